@@ -9,9 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .design.blueprint import Blueprint
-    from .design.components import BlueprintQuestion, SupportsFactory, register_to_factory
-    from .design.tasks import Task
+    from .components.registration import BlueprintQuestion, SupportsFactory, register_to_factory
     from .errors import AdgtkError
     from .planning.plan import Plan
     from .project import Project
@@ -19,8 +17,10 @@ if TYPE_CHECKING:
     from .scenario.context import current_run
     from .scenario.results import Answer, RunResult, RunResultBuilder, ScenarioProtocol, Score
     from .scenario.tracking import MetricTracker, ObservationWriter
+    from .schema.blueprint import Blueprint
+    from .schema.task import Task
+    from .stats.estimates import compare, effects, pass_at_k, summarize, tasks_needed
     from .studies import plots
-    from .studies.statistics import compare, effects, pass_at_k, summarize, tasks_needed
     from .studies.study import Study
     from .widgets.browser import RunBrowser
     from .widgets.composer import Composer
@@ -62,9 +62,9 @@ __all__ = [
 
 # Names load on first use, so that a run's process pays for no widgets and no statistics.
 _HOMES = {
-    "design.blueprint": ["Blueprint"],
-    "design.components": ["BlueprintQuestion", "SupportsFactory", "register_to_factory"],
-    "design.tasks": ["Task"],
+    "schema.blueprint": ["Blueprint"],
+    "components.registration": ["BlueprintQuestion", "SupportsFactory", "register_to_factory"],
+    "schema.task": ["Task"],
     "errors": ["AdgtkError"],
     "planning.plan": ["Plan"],
     "project": ["Project"],
@@ -72,7 +72,7 @@ _HOMES = {
     "scenario.context": ["current_run"],
     "scenario.results": ["Answer", "RunResult", "RunResultBuilder", "ScenarioProtocol", "Score"],
     "scenario.tracking": ["MetricTracker", "ObservationWriter"],
-    "studies.statistics": ["compare", "effects", "pass_at_k", "summarize", "tasks_needed"],
+    "stats.estimates": ["compare", "effects", "pass_at_k", "summarize", "tasks_needed"],
     "studies.study": ["Study"],
     "widgets.browser": ["RunBrowser"],
     "widgets.composer": ["Composer"],

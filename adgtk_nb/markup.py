@@ -1,6 +1,7 @@
-"""Users' and models' text as HTML that shows it as typed."""
+"""Users' and models' text as HTML or Markdown that shows it as typed."""
 
 import html
+import re
 from collections.abc import Iterable
 
 # Jupyter's typesetter leaves these classes alone.
@@ -24,3 +25,16 @@ def html_table(header: Iterable[object], rows: Iterable[Iterable[str]]) -> str:
     body = "".join("<tr>" + "".join(f"<td {style}>{cell}</td>" for cell in row) + "</tr>" for row in rows)
     inside = f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody>"
     return f'<table class="{VERBATIM}" style="margin-left:0">{inside}</table>'
+
+
+def markdown_text(value: object) -> str:
+    """One line that Markdown shows as typed, in a paragraph or a table's cell."""
+    line = " ".join(str(value).split())
+    # Entities, not backslashes: renderers differ on which characters a backslash escapes.
+    return re.sub(r"[\\`*\[\]<>&|$~#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]", lambda m: f"&#{ord(m[0])};", line)
+
+
+def markdown_block(text: str, language: str = "text") -> str:
+    """A fenced block that no backticks in `text` can close."""
+    fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -6,18 +6,19 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .design.blueprint import Blueprint
-from .design.documents import YAML_SUFFIXES, Document, check_name, dump_yaml, find_file, read_document
-from .design.factory import Factory
-from .design.files import visible
-from .design.findings import FileError, Finding
-from .design.importing import find_root
-from .design.study import StudySpec, read_study
-from .errors import AdgtkError, brief, suggest
+from .components.factory import Factory
+from .components.importing import find_root
+from .errors import AdgtkError
+from .formatting import brief, suggest
+from .planning.experiment import Experiment
 from .planning.plan import Outlook, Plan
 from .planning.planner import make_plan
-from .planning.recipe import Recipe
-from .store.files import write_text
+from .schema.blueprint import Blueprint
+from .schema.codes import FileError, Finding
+from .schema.project_files import visible
+from .schema.study_spec import StudySpec, read_study
+from .schema.yaml_files import YAML_SUFFIXES, Document, check_name, dump_yaml, find_file, read_document
+from .store.atomic import write_text
 from .store.reading import run_folders
 
 if TYPE_CHECKING:
@@ -141,7 +142,7 @@ class Project:
             lab.save(Blueprint(agent="chat", dataset="questions"), "first")
         """
         if hasattr(thing, "columns"):
-            from .design.datasets import write_dataset
+            from .datasets.loading import write_dataset
 
             return write_dataset(thing, self.root, name)
         stem = check_name(name if Path(name).suffix.lower() not in YAML_SUFFIXES else name.rpartition(".")[0])
@@ -212,7 +213,7 @@ class Project:
         Example:
             runs = lab.run("depth", workers=4, resume=True)
         """
-        from .running.bar import follow
+        from .running.progress_bar import follow
 
         execution = self.start(plan, workers=workers, resume=resume, executor=executor)
         follow(execution)
@@ -228,7 +229,7 @@ class Project:
         """
         import pandas as pd
 
-        from .running.bar import follow
+        from .running.progress_bar import follow
 
         execution = self._start_regrade(name, workers)
         follow(execution)
@@ -248,7 +249,7 @@ class Project:
         from .planning.selection import all_tasks
 
         plan = self._runnable(name)
-        assert plan.blueprint and plan._recipe
+        assert plan.blueprint and plan._experiment
         if not plan.blueprint.evaluators:
             raise AdgtkError(f"{plan.name} has no `evaluators` to grade with; add one")
         if plan.name not in self.experiments:
@@ -258,7 +259,7 @@ class Project:
             plan,
             workers,
             resume=True,
-            regrade=all_tasks(self.root, dataset) if dataset else plan._recipe.tasks,
+            regrade=all_tasks(self.root, dataset) if dataset else plan._experiment.tasks,
         )
 
     def runs(self, *experiments: Names) -> "pd.DataFrame":
@@ -336,7 +337,7 @@ def _tables() -> Any:
     return tables
 
 
-def _outlook(recipe: Recipe) -> Outlook:
-    from .running.history import Ledger
+def _outlook(experiment: Experiment) -> Outlook:
+    from .running.resume import Ledger
 
-    return Ledger(recipe, resume=True).outlook()
+    return Ledger(experiment, resume=True).outlook()

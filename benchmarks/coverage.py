@@ -13,15 +13,7 @@ import pandas as pd
 from scipy import stats
 
 from adgtk_nb import compare, summarize
-from adgtk_nb.studies.intervals import (
-    Arm,
-    Estimate,
-    Z,
-    one_mean,
-    paired,
-    paired_over_variants,
-    unpaired_rates,
-)
+from adgtk_nb.stats.intervals import Arm, Estimate, Z, one_mean, paired, paired_over_variants, unpaired_rates
 
 TASKS = (10, 20, 30, 100, 300)
 RATES = (0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95)

@@ -17,9 +17,10 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
-from adgtk_nb.design import cells, documents
-from adgtk_nb.design.datasets import read_tasks
-from adgtk_nb.design.findings import FileError
+from adgtk_nb.datasets import cells
+from adgtk_nb.datasets.loading import read_tasks
+from adgtk_nb.schema import yaml_files
+from adgtk_nb.schema.codes import FileError
 
 CAP = 1_000_000_000
 
@@ -58,7 +59,7 @@ def write_tasks(path: Path, count: int) -> None:
         ".csv": lambda: frame.to_csv(path, index=False),
         ".jsonl": lambda: frame.to_json(path, orient="records", lines=True),
         ".json": lambda: frame.to_json(path, orient="records"),
-        ".yaml": lambda: path.write_text(documents.dump_yaml(rows)),
+        ".yaml": lambda: path.write_text(yaml_files.dump_yaml(rows)),
         ".xlsx": lambda: frame.to_excel(path, index=False),
         ".parquet": lambda: frame.to_parquet(path),
     }
@@ -116,7 +117,7 @@ def limits(folder: Path) -> None:
     aliases = "0: &0 x\n" + "".join(f"{n + 1}: &{n + 1} [{f'*{n}, ' * 10}]\n" for n in range(12))
     long_row = f'<row><c t="inlineStr"><is><t>{"x" * 30_000}</t></is></c></row>'
     cases = [
-        ("file size", ".yaml", oversized(documents.MAX_BYTES)),
+        ("file size", ".yaml", oversized(yaml_files.MAX_BYTES)),
         ("nesting", ".yaml", text(lambda: "[" * 1_000_000)),
         ("aliases for 10^12 values", ".yaml", text(lambda: aliases)),
         ("values", ".yaml", text(lambda: "- 1\n" * 7_000_000)),

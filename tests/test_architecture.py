@@ -7,8 +7,11 @@ from pathlib import Path
 import adgtk_nb
 
 PACKAGE = Path(adgtk_nb.__file__).parent
-LAYERS = ["errors", "markup", "design", "planning", "store", "scenario", "running", "studies", "project"]
-LAYERS += ["widgets", "cli", "__main__"]
+LAYERS = [
+    *("errors", "formatting", "markup", "redaction"),
+    *("schema", "design", "datasets", "components", "planning", "store", "kernels", "scenario", "running"),
+    *("stats", "studies", "project", "widgets", "cli", "__main__"),
+]
 
 
 def imported_layers(file):

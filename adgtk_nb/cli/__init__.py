@@ -171,7 +171,7 @@ def regrade(name: Name, workers: Workers = None) -> None:
 
 
 def _follow(execution: "Execution") -> None:
-    from ..running.bar import follow
+    from ..running.progress_bar import follow
 
     follow(execution)
     progress = execution.progress

@@ -7,16 +7,17 @@ from typing import Any
 
 import typer
 
-from ..design.blueprint import DEFAULT_SCENARIO, Blueprint
-from ..design.datasets import dataset_names
-from ..design.documents import YAML_SUFFIXES, check_name, parse_document
-from ..design.factory import Factory
-from ..design.fields import MISSING, Parameter
-from ..design.values import as_text, shown
-from ..errors import AdgtkError, brief, one_of, suggest
-from ..planning.parts import Part, find_part
+from ..components.factory import Factory
+from ..components.parameters import MISSING, Parameter
+from ..datasets.loading import dataset_names
+from ..errors import AdgtkError
+from ..formatting import brief, one_of, suggest
 from ..planning.plan import Plan
+from ..planning.resolving import ResolvedComponent, find_part
 from ..project import Project
+from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
+from ..schema.values import as_text, shown
+from ..schema.yaml_files import YAML_SUFFIXES, check_name, parse_document
 
 
 def _ask(question: str, read: Callable[[str], Any] = str, default: str = "") -> Any:
@@ -86,13 +87,14 @@ def _component(
     ids = (ids if many else [ids]) if ids else []
     inner = f"{prefix}{parameter.name}." if prefix is not None and len(ids) == 1 and not is_list else None
     built = [
-        {"factory_id": id, "init_config": _arguments(factory, Part(found[id]), inner, factors)} for id in ids
+        {"factory_id": id, "init_config": _arguments(factory, ResolvedComponent(found[id]), inner, factors)}
+        for id in ids
     ]
     return ([built] if is_list else built) if built else [MISSING]
 
 
 def _arguments(
-    factory: Factory, part: Part | None, prefix: str | None, factors: dict[str, Any]
+    factory: Factory, part: ResolvedComponent | None, prefix: str | None, factors: dict[str, Any]
 ) -> dict[str, Any]:
     """What is given several values goes into `factors`, under `prefix`; with no prefix nothing can vary."""
     arguments = {}

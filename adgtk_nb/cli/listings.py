@@ -8,13 +8,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..design.documents import read_document
-from ..design.factory import Factory
-from ..design.findings import FileError
-from ..design.values import as_text
-from ..errors import AdgtkError, brief, count, suggest
+from ..components.factory import Factory
+from ..errors import AdgtkError
+from ..formatting import brief, count, suggest
 from ..planning.plan import Plan
 from ..project import Project
+from ..schema.codes import FileError
+from ..schema.values import as_text
+from ..schema.yaml_files import read_document
 
 
 def show(header: list[str], rows: Iterable[Iterable[object]]) -> None:

@@ -1,1 +1,1 @@
-"""What the user declares: blueprints, components, descriptors, datasets and studies."""
+"""Keeps the documented command `python -m adgtk_nb.design.schema` working."""

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..design.components import is_component
-from ..design.factory import Component
-from ..design.fields import MISSING, Parameter
-from ..design.findings import KeyPath
-from ..design.models import misspelt_number
-from ..design.values import plain
-from ..errors import brief, suggest
-from .parts import Part, Review
+from ..components.factory import Component
+from ..components.parameters import MISSING, Parameter
+from ..components.registration import is_component
+from ..formatting import brief, suggest
+from ..schema.codes import KeyPath
+from ..schema.validation import misspelt_number
+from ..schema.values import to_data
+from .resolving import ResolvedComponent, Resolver
 
 
 class Codes(NamedTuple):
@@ -29,12 +29,12 @@ EVALUATOR = Codes(*["blueprint_invalid"] * 4)
 FACTOR = Codes("scenario_unknown", *["factor_unusable"] * 3)
 
 _COMPONENT_KEYS = ("factory_id", "init_config", "factory_init")
-_Change = Callable[[Part, dict[str, Any], Mapping[str, Component]], dict[str, Any]]
+_Change = Callable[[ResolvedComponent, dict[str, Any], Mapping[str, Component]], dict[str, Any]]
 _FACTORY_INIT = Parameter("factory_init", bool, None)
 
 
 def check_arguments(
-    review: Review, part: Part, given: dict[str, Any], at: KeyPath, codes: Codes
+    review: Resolver, part: ResolvedComponent, given: dict[str, Any], at: KeyPath, codes: Codes
 ) -> dict[str, Any]:
     """The arguments, coerced. One that is at fault gets a finding and stays as it is."""
     checked = dict(given)
@@ -44,7 +44,9 @@ def check_arguments(
     return checked
 
 
-def find_parameter(review: Review, part: Part, name: Any, at: KeyPath, codes: Codes) -> Parameter | None:
+def find_parameter(
+    review: Resolver, part: ResolvedComponent, name: Any, at: KeyPath, codes: Codes
+) -> Parameter | None:
     parameter = part.parameters.get(name)
     if parameter is None and part.takes_others and isinstance(name, str):
         return Parameter(name)
@@ -57,7 +59,7 @@ def find_parameter(review: Review, part: Part, name: Any, at: KeyPath, codes: Co
     return parameter
 
 
-def check_value(review: Review, parameter: Parameter, value: Any, at: KeyPath, codes: Codes) -> Any:
+def check_value(review: Resolver, parameter: Parameter, value: Any, at: KeyPath, codes: Codes) -> Any:
     if isinstance(value, str) and _names_a_component(review, parameter, value):
         value = {"factory_id": value}
     nests = parameter.group is not None or (not parameter.is_plain and any(components_in(value)))
@@ -84,7 +86,7 @@ def check_value(review: Review, parameter: Parameter, value: Any, at: KeyPath, c
         return value
 
 
-def _names_a_component(review: Review, parameter: Parameter, id: str) -> bool:
+def _names_a_component(review: Resolver, parameter: Parameter, id: str) -> bool:
     if parameter.group is not None:
         return True
     component = review.factory.find(id)
@@ -92,7 +94,7 @@ def _names_a_component(review: Review, parameter: Parameter, id: str) -> bool:
     return bool(undeclared and component and not component.builtin)
 
 
-def _check_component(review: Review, parameter: Parameter, value: Any, at: KeyPath, codes: Codes) -> Any:
+def _check_component(review: Resolver, parameter: Parameter, value: Any, at: KeyPath, codes: Codes) -> Any:
     factory, id, given = review.factory, str(value["factory_id"]), value.get("init_config", {})
     for key in (key for key in value if key not in _COMPONENT_KEYS):
         advice = "put its arguments under `init_config`"
@@ -117,7 +119,9 @@ def _check_component(review: Review, parameter: Parameter, value: Any, at: KeyPa
         return {"factory_id": id, "factory_init": False}
     return {
         "factory_id": id,
-        "init_config": check_arguments(review, Part(component), given, (*at, "init_config"), codes),
+        "init_config": check_arguments(
+            review, ResolvedComponent(component), given, (*at, "init_config"), codes
+        ),
     }
 
 
@@ -130,9 +134,9 @@ def components_in(value: Any) -> Iterator[dict[str, Any]]:
             yield from components_in(item)
 
 
-def missing_arguments(review: Review, part: Part, given: dict[str, Any]) -> Iterator[str]:
+def missing_arguments(review: Resolver, part: ResolvedComponent, given: dict[str, Any]) -> Iterator[str]:
     owners = [(part, given)] + [
-        (Part(review.nested[str(value["factory_id"])]), value["init_config"])
+        (ResolvedComponent(review.nested[str(value["factory_id"])]), value["init_config"])
         for value in components_in(list(given.values()))
         if str(value["factory_id"]) in review.nested and isinstance(value.get("init_config"), dict)
     ]
@@ -148,14 +152,18 @@ def _each_component(value: Any, nested: Mapping[str, Component], change: _Change
     """The value, with `change` applied to the arguments of the outermost components in it."""
     if is_component(value) and isinstance(given := value.get("init_config"), dict):
         component = nested.get(str(value["factory_id"]))
-        return {**value, "init_config": change(Part(component), given, nested)} if component else value
+        return (
+            {**value, "init_config": change(ResolvedComponent(component), given, nested)}
+            if component
+            else value
+        )
     if isinstance(value, dict):
         return {key: _each_component(item, nested, change) for key, item in value.items()}
     return [_each_component(item, nested, change) for item in value] if isinstance(value, list) else value
 
 
 def with_defaults(
-    part: Part, given: dict[str, Any], nested: Mapping[str, Component], *, every: bool
+    part: ResolvedComponent, given: dict[str, Any], nested: Mapping[str, Component], *, every: bool
 ) -> dict[str, Any]:
     """The arguments with the defaults that the code does not apply by itself, or with `every` default."""
     defaults = {}
@@ -163,14 +171,16 @@ def with_defaults(
         applies = every or not (parameter.default_in_code or name in part.fixed)
         if parameter.default is not MISSING and parameter.controllable and applies:
             try:
-                defaults[name] = plain(parameter.default)
+                defaults[name] = to_data(parameter.default)
             except ValueError:
                 defaults[name] = repr(parameter.default)
     complete = partial(with_defaults, every=every)
     return defaults | {name: _each_component(value, nested, complete) for name, value in given.items()}
 
 
-def without_defaults(part: Part, given: dict[str, Any], nested: Mapping[str, Component]) -> dict[str, Any]:
+def without_defaults(
+    part: ResolvedComponent, given: dict[str, Any], nested: Mapping[str, Component]
+) -> dict[str, Any]:
     """The arguments but for those that the code would take anyway."""
     return {
         name: _each_component(value, nested, without_defaults)

@@ -6,18 +6,18 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any
 
-from ..design.blueprint import DEFAULT_SCENARIO, Blueprint
-from ..design.components import is_component
-from ..design.descriptors import USABLE
-from ..design.factory import Factory
-from ..design.fields import Parameter
-from ..design.files import is_inside
-from ..design.findings import Finding, KeyPath
-from ..design.tasks import Task
-from ..errors import brief, count, suggest
+from ..components.factory import Factory
+from ..components.parameters import Parameter
+from ..components.registration import is_component
+from ..formatting import brief, count, suggest
+from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
+from ..schema.codes import Finding, KeyPath
+from ..schema.descriptors import USABLE
+from ..schema.project_files import is_inside
+from ..schema.task import Task
 from .arguments import components_in
-from .factors import Cast, Factor, target_of
-from .parts import Part, Server
+from .factors import ConfiguredComponent, Factor, target_of
+from .resolving import ResolvedComponent, ResolvedRuntime
 from .strategies import MOST_VARIANTS, Row
 from .variants import Template, Variant
 
@@ -34,7 +34,9 @@ BUILTIN_METRICS: dict[str, tuple[str, str]] = {
 _MODEL = {("agent", "model"), ("scenario", "model")}
 
 
-def check_scenario(scenario: Part, has_agent: bool, agents: list[Part]) -> Iterator[Finding]:
+def check_scenario(
+    scenario: ResolvedComponent, has_agent: bool, agents: list[ResolvedComponent]
+) -> Iterator[Finding]:
     target = scenario.adapter.target
     if target and not hasattr(target, "run_scenario"):
         message = f"{scenario} has no method `run_scenario(self, result_folders)`; add it"
@@ -49,7 +51,7 @@ def check_scenario(scenario: Part, has_agent: bool, agents: list[Part]) -> Itera
             yield Finding("agent_unknown", f"{agent} has no method `solve(self, task)`; add it", ("agent",))
 
 
-def check_evaluator(part: Part, at: KeyPath) -> Iterator[Finding]:
+def check_evaluator(part: ResolvedComponent, at: KeyPath) -> Iterator[Finding]:
     target = part.adapter.target
     methods = [getattr(target, name) for name in ("evaluate", "__call__") if name in dir(target)]
     grade, arguments = (next(iter(methods), None), 3) if inspect.isclass(target) else (target, 2)
@@ -85,7 +87,7 @@ def _holds_no_component(parameter: Parameter, value: Any) -> bool:
     return parameter.is_plain or (parameter.group is None and not any(components_in(value)))
 
 
-def check_descriptor(part: Part, factory: Factory) -> Iterator[Finding]:
+def check_descriptor(part: ResolvedComponent, factory: Factory) -> Iterator[Finding]:
     """A descriptor may pass on only what its adapter takes."""
     for key in ("config", "parameters"):
         for name, value in getattr(part.descriptor, key, {}).items():
@@ -102,7 +104,9 @@ def check_descriptor(part: Part, factory: Factory) -> Iterator[Finding]:
                 yield factory.fault("descriptor_invalid", problem, part.descriptor.kind, part.id, (key, name))
 
 
-def check_capabilities(blueprint: Blueprint, agent: Part | None, server: Server | None) -> Iterator[Finding]:
+def check_capabilities(
+    blueprint: Blueprint, agent: ResolvedComponent | None, server: ResolvedRuntime | None
+) -> Iterator[Finding]:
     offers: list[Mapping[str, str]] = [
         agent.capabilities if agent else {},
         server.runtime.capabilities if server else {},
@@ -126,7 +130,7 @@ def check_capabilities(blueprint: Blueprint, agent: Part | None, server: Server 
             yield Finding("capability_unavailable", message, ("required_capabilities", index))
 
 
-def check_plugin(factor: Factor, server: Server | None, factory: Factory) -> Iterator[Finding]:
+def check_plugin(factor: Factor, server: ResolvedRuntime | None, factory: Factory) -> Iterator[Finding]:
     id = factor.target[1]
     if server is None or server.mode == "direct":
         message = f"direct mode cannot switch the plugin {id!r}; add a `runtime` that has it"
@@ -162,7 +166,10 @@ def check_comparison(blueprint: Blueprint, factors: list[Factor]) -> Iterator[Fi
 
 
 def check_metrics(
-    blueprint: Blueprint, factory: Factory, evaluators: list[Cast], agents: list[Part]
+    blueprint: Blueprint,
+    factory: Factory,
+    evaluators: list[ConfiguredComponent],
+    agents: list[ResolvedComponent],
 ) -> Iterator[Finding]:
     described = factory.descriptors["metric"]
     reasons = {}
@@ -218,7 +225,7 @@ def check_isolation(blueprint: Blueprint, variants: list[Variant]) -> Iterator[F
 
 
 def check_adapter(
-    part: Part, arguments: dict[str, Any], tasks: list[Task], at: KeyPath, code: str
+    part: ResolvedComponent, arguments: dict[str, Any], tasks: list[Task], at: KeyPath, code: str
 ) -> Iterator[Finding]:
     """The adapter must take what a descriptor lets through. A built-in also knows what it cannot work
     with, such as a template that names no column."""
@@ -231,8 +238,8 @@ def check_adapter(
             if name not in part.fixed:  # else it is the descriptor's fault, and said there
                 yield Finding(code, f"{part}: {name}: {error}", at)
             return
-    if part.adapter.builtin and hasattr(part.adapter.target, "objections"):
-        for message in part.adapter.target.objections(arguments, tasks):
+    if part.adapter.builtin and hasattr(part.adapter.target, "plan_errors"):
+        for message in part.adapter.target.plan_errors(arguments, tasks):
             yield Finding(code, f"{part}: {message}", at)
 
 
@@ -260,7 +267,9 @@ def check_distinct(template: Template, rows: list[Row]) -> Iterator[Finding]:
             return
 
 
-def check_prices(blueprint: Blueprint, variants: list[Variant], evaluators: list[Cast]) -> Iterator[Finding]:
+def check_prices(
+    blueprint: Blueprint, variants: list[Variant], evaluators: list[ConfiguredComponent]
+) -> Iterator[Finding]:
     capped = blueprint.limits.max_cost is not None
     if not (capped or (blueprint.prices and "cost" in blueprint.metrics)):
         return
@@ -287,7 +296,7 @@ def check_prices(blueprint: Blueprint, variants: list[Variant], evaluators: list
             yield Finding("metric_unavailable", f"'cost' may be missing: {cause}", ("metrics",))
 
 
-def check_judges(variants: list[Variant], evaluators: list[Cast]) -> Iterator[Finding]:
+def check_judges(variants: list[Variant], evaluators: list[ConfiguredComponent]) -> Iterator[Finding]:
     servers = {repr((v.server.runtime.id, v.plugin_variables)) for v in variants if v.server}
     for index, (part, given) in enumerate(evaluators):
         is_judge = part.adapter.builtin and part.adapter.id == "judge"

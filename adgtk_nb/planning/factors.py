@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ..design.blueprint import AgentRequest, RuntimeRequest, as_mapping_form
-from ..design.components import is_component
-from ..design.descriptors import Dimension
-from ..design.digests import digest
-from ..design.fields import MISSING, Parameter
-from ..design.findings import KeyPath
-from ..design.models import ModelError
-from ..design.values import as_text, plain, shown
-from ..errors import brief, suggest
+from ..components.parameters import MISSING, Parameter
+from ..components.registration import is_component
+from ..formatting import brief, suggest
+from ..schema.blueprint import AgentRequest, RuntimeRequest, as_mapping_form
+from ..schema.codes import KeyPath
+from ..schema.descriptors import Dimension
+from ..schema.digests import digest
+from ..schema.validation import ModelError
+from ..schema.values import as_text, shown, to_data
 from .arguments import AGENT, FACTOR, check_arguments, check_value, find_parameter
-from .parts import Part, Review, Server, find_part
+from .resolving import ResolvedComponent, ResolvedRuntime, Resolver, find_part
 
 # ("scenario", *path), ("agent_id",), ("agent", *path), ("runtime",), ("plugin", id) or ("env", name)
 Target = tuple[str, ...]
-Cast = tuple[Part, dict[str, Any]]  # a part with its checked arguments
+ConfiguredComponent = tuple[ResolvedComponent, dict[str, Any]]  # a part with its checked arguments
 
 _ONE_SERVER = ("id", "base_url", "api_key_env")  # the other keys of `runtime` hold for all of a factor's
 
@@ -29,7 +29,7 @@ class Factor:
     name: str
     target: Target
     labels: list[Any]  # what stands for each value in baselines, tables and plots
-    values: list[Any]  # plain data; a Cast for an agent; a Server, or None, for a runtime
+    values: list[Any]  # plain data; a ConfiguredComponent for an agent; a Server, or None, for a runtime
     written: list[Any]  # as the blueprint has them
     parameter: Parameter
     dimension: Dimension | None = None
@@ -46,7 +46,7 @@ class Factor:
     def index(self, given: Any) -> int | None:
         """The position of a value, given by its name or as it could be typed in the list."""
         try:
-            given = plain(given)
+            given = to_data(given)
         except ValueError:  # no default, or one that is an object
             return None
         try:
@@ -60,13 +60,13 @@ class Factor:
 def _identity(value: Any) -> str:
     if isinstance(value, tuple):
         return digest([value[0].id, value[1]])
-    return digest(value.runtime.id if isinstance(value, Server) else value)
+    return digest(value.runtime.id if isinstance(value, ResolvedRuntime) else value)
 
 
 def _label(value: Any) -> Any:
     if isinstance(value, tuple):
         value = {"factory_id": value[0].id, "init_config": value[1]}
-    if isinstance(value, Server):
+    if isinstance(value, ResolvedRuntime):
         return value.runtime.id
     if is_component(value):
         given = value.get("init_config")
@@ -93,7 +93,9 @@ def target_of(source: str) -> Target:
     return ("scenario", *rest.split(".")) if kind == "scenario" else (kind, rest)
 
 
-def find_target(review: Review, scenario: Part | None, name: str) -> tuple[Target, Dimension | None] | None:
+def find_target(
+    review: Resolver, scenario: ResolvedComponent | None, name: str
+) -> tuple[Target, Dimension | None] | None:
     """What a factor's name means: a scenario parameter, else a dimension, else the agent or the runtime."""
     dimensions: dict[str, Dimension] = review.factory.descriptors["dimension"]
     at, dimension = _at(name), dimensions.get(name)
@@ -123,7 +125,7 @@ def find_target(review: Review, scenario: Part | None, name: str) -> tuple[Targe
     return target, dimension
 
 
-def _refuse_name(review: Review, scenario: Part, name: str, at: KeyPath) -> None:
+def _refuse_name(review: Resolver, scenario: ResolvedComponent, name: str, at: KeyPath) -> None:
     if lacks_parameters_cell(review, scenario, at):
         return
     dimensions = review.factory.descriptors["dimension"].values()
@@ -147,7 +149,7 @@ def _refuse_name(review: Review, scenario: Part, name: str, at: KeyPath) -> None
     review.refuse("factor_unusable", message, at)
 
 
-def lacks_parameters_cell(review: Review, scenario: Part, at: KeyPath) -> bool:
+def lacks_parameters_cell(review: Resolver, scenario: ResolvedComponent, at: KeyPath) -> bool:
     notebook = scenario.adapter.notebook
     if notebook is None or notebook.parameters is not None or scenario.adapter.builtin:
         return False
@@ -159,12 +161,14 @@ def lacks_parameters_cell(review: Review, scenario: Part, at: KeyPath) -> bool:
     return True
 
 
-def resolve_factors(review: Review, scenario: Cast | None, agent: Cast | None) -> dict[str, Factor | None]:
+def resolve_factors(
+    review: Resolver, scenario: ConfiguredComponent | None, agent: ConfiguredComponent | None
+) -> dict[str, Factor | None]:
     """Each declared factor, or None where it, or something that it rests on, is at fault."""
     declared = review.blueprint.factors.dimensions
     targets = {name: find_target(review, scenario and scenario[0], name) for name in declared}
     factors: dict[str, Factor | None] = dict.fromkeys(declared)
-    owners: dict[Target, list[Cast] | None] = {("scenario",): [scenario] if scenario else None}
+    owners: dict[Target, list[ConfiguredComponent] | None] = {("scenario",): [scenario] if scenario else None}
     named_agent = review.blueprint.agent and review.blueprint.agent.id
     owners["agent",] = [agent] if agent else None if named_agent else []
     found = [(name, *target) for name, target in targets.items() if target]
@@ -187,13 +191,15 @@ def _at(name: str) -> KeyPath:
     return ("factors", "dimensions", name)
 
 
-def _casts(review: Review, values: list[Any]) -> Iterator[Cast]:
+def _casts(review: Resolver, values: list[Any]) -> Iterator[ConfiguredComponent]:
     for value in values:
         if is_component(value) and "init_config" in value and value["factory_id"] in review.nested:
-            yield Part(review.nested[value["factory_id"]]), value["init_config"]
+            yield ResolvedComponent(review.nested[value["factory_id"]]), value["init_config"]
 
 
-def _owners(review: Review, path: Target, known: dict[Target, list[Cast] | None]) -> list[Cast] | None:
+def _owners(
+    review: Resolver, path: Target, known: dict[Target, list[ConfiguredComponent] | None]
+) -> list[ConfiguredComponent] | None:
     """The components that can stand at a path: a factor's values, or the one that the blueprint fixes."""
     if path in known:
         return known[path]
@@ -206,7 +212,7 @@ def _owners(review: Review, path: Target, known: dict[Target, list[Cast] | None]
 
 
 def _parameters(
-    review: Review, name: str, target: Target, owners: list[Cast] | None
+    review: Resolver, name: str, target: Target, owners: list[ConfiguredComponent] | None
 ) -> list[Parameter] | None:
     """The parameter that a factor sets, in each component that can own it."""
     at = _at(name)
@@ -233,11 +239,11 @@ def _parameters(
 
 
 def _resolve(
-    review: Review,
+    review: Resolver,
     name: str,
     target: Target,
     dimension: Dimension | None,
-    owners: dict[Target, list[Cast] | None],
+    owners: dict[Target, list[ConfiguredComponent] | None],
 ) -> Factor | None:
     parameters = [dimension.parameter(name)] if dimension else []
     if target[0] in ("scenario", "agent"):
@@ -288,7 +294,7 @@ def _resolve(
     return Factor(name, target, labels, values, written, replace(typed, default=default), dimension)
 
 
-def _listed(review: Review, name: str, parameters: list[Parameter]) -> list[Any] | dict[Any, Any]:
+def _listed(review: Resolver, name: str, parameters: list[Parameter]) -> list[Any] | dict[Any, Any]:
     """A factor's values as the blueprint gives them, with their names if they have any."""
     given, problem = review.blueprint.factors.dimensions[name], ""
     if given is None:
@@ -305,7 +311,7 @@ def _listed(review: Review, name: str, parameters: list[Parameter]) -> list[Any]
     return given if isinstance(given, list | dict) and not is_component(given) else [given]
 
 
-def _requested(review: Review, target: Target, value: Any, at: KeyPath, allowed: Parameter | None) -> Any:
+def _requested(review: Resolver, target: Target, value: Any, at: KeyPath, allowed: Parameter | None) -> Any:
     """The agent or runtime that a value names, with what the blueprint asks of all of them; else MISSING."""
     blueprint, before = review.blueprint, len(review.findings)
     if allowed and not isinstance(value, dict):

@@ -11,11 +11,11 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from ..design.digests import digest, digest_path, digest_text
-from ..design.factory import Component
-from ..design.files import is_inside
-from ..design.tasks import Task
-from .parts import Part, Server
+from ..components.factory import Component
+from ..schema.digests import digest, digest_path, digest_text
+from ..schema.project_files import is_inside
+from ..schema.task import Task
+from .resolving import ResolvedComponent, ResolvedRuntime
 
 _GRADES_ONLY = ("hidden_tests", "task.yaml")
 
@@ -28,7 +28,7 @@ class Pin:
     path: Path | None = None  # a file or folder that runs read as they go
 
 
-def part_pins(part: Part, root: Path, arguments: Iterable[dict[str, Any]] = ()) -> Iterator[Pin]:
+def part_pins(part: ResolvedComponent, root: Path, arguments: Iterable[dict[str, Any]] = ()) -> Iterator[Pin]:
     own = component_pin(part.adapter)
     if descriptor := part.descriptor:
         whole = digest([descriptor.model_dump(exclude_defaults=True), own.digest])
@@ -50,7 +50,7 @@ def component_pin(component: Component) -> Pin:
     return Pin(name, digest(cells), digest([cell for cell in cells if cell[0] == "code" and cell[1].strip()]))
 
 
-def server_pins(server: Server, root: Path) -> Iterator[Pin]:
+def server_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
     runtime = server.runtime
     command = runtime.command if server.lifecycle == "managed" else []
     shape = digest([runtime.version, runtime.base_url, command, server.mode])

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..design.blueprint import Blueprint, Strategy
-from ..design.digests import digest
-from ..design.findings import Finding
-from ..design.values import strict
 from ..errors import AdgtkError
-from . import views
+from ..schema.blueprint import Blueprint, Strategy
+from ..schema.codes import Finding
+from ..schema.digests import digest
+from ..schema.values import to_json
+from . import plan_display
+from .experiment import Experiment
 from .pins import Pin
-from .recipe import Recipe
 from .strategies import MOST_REFUSED, OWN_KEYS, Space, matrix
 from .variants import Variant
 
@@ -54,10 +54,10 @@ class Plan:
     counts: dict[str, int | None] = field(
         default_factory=lambda: dict.fromkeys(("tasks", "variants", "repetitions", "runs"))
     )
-    _recipe: Recipe | None = None
+    _experiment: Experiment | None = None
     _space: Space | None = None
     _pins: dict[str, Pin] = field(default_factory=dict)
-    _look_ahead: Callable[[Recipe], Outlook] | None = None
+    _look_ahead: Callable[[Experiment], Outlook] | None = None
 
     @property
     def valid(self) -> bool:
@@ -84,7 +84,11 @@ class Plan:
     @property
     def outlook(self) -> Outlook | None:
         """How many runs are `done`, `to_run` and `to_regrade` just now; None for a refused plan."""
-        return self._look_ahead(self._recipe) if self.valid and self._recipe and self._look_ahead else None
+        return (
+            self._look_ahead(self._experiment)
+            if self.valid and self._experiment and self._look_ahead
+            else None
+        )
 
     @property
     def variants(self) -> "pd.DataFrame":
@@ -92,15 +96,15 @@ class Plan:
         import pandas as pd
 
         own = ["variant_id", "baseline"]
-        names = [factor.name for factor in self._recipe.template.factors] if self._recipe else []
+        names = [factor.name for factor in self._experiment.template.factors] if self._experiment else []
         rows = [[v.id, v.baseline, *v.values.values()] for v in self._listed()]
         return pd.DataFrame(rows, columns=own + [f"factor_{name}" if name in own else name for name in names])
 
     def _listed(self) -> list[Variant]:
         too_many = any(finding.code.startswith("limit_") for finding in self.findings)
-        if not self._recipe or (too_many and len(self._recipe.rows) > MOST_REFUSED):
+        if not self._experiment or (too_many and len(self._experiment.rows) > MOST_REFUSED):
             return []
-        return self._recipe.variants
+        return self._experiment.variants
 
     def strategy_sizes(self) -> dict[str, int | None]:
         """How many variants each strategy would give for these factors; None where it cannot apply."""
@@ -127,11 +131,11 @@ class Plan:
             "cost_bound": self.cost_bound,
             "findings": [finding.to_dict() for finding in self.findings],
             "pins": self.pins,
-            "variants": strict([variant.to_dict() for variant in self._listed()]),
+            "variants": to_json([variant.to_dict() for variant in self._listed()]),
         }
 
     def __repr__(self) -> str:
-        return views.as_lines(self)
+        return plan_display.as_lines(self)
 
     def _repr_html_(self) -> str:
-        return views.as_html(self)
+        return plan_display.as_html(self)

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..design.blueprint import DEFAULT_SCENARIO, Blueprint, RuntimeRequest
-from ..design.documents import Document
-from ..design.factory import Factory
-from ..design.findings import Finding
-from ..design.models import ModelError
-from ..design.tasks import Task
+from ..components.factory import Factory
 from ..errors import AdgtkError
+from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint, RuntimeRequest
+from ..schema.codes import Finding
+from ..schema.task import Task
+from ..schema.validation import ModelError
+from ..schema.yaml_files import Document
 from . import checks
 from .arguments import AGENT, EVALUATOR, SCENARIO, Codes, check_arguments, missing_arguments
-from .factors import Cast, Factor, lacks_parameters_cell, resolve_factors
-from .parts import Part, Review, Server
+from .experiment import Experiment
+from .factors import ConfiguredComponent, Factor, lacks_parameters_cell, resolve_factors
 from .plan import Plan
-from .recipe import Recipe
+from .resolving import ResolvedComponent, ResolvedRuntime, Resolver
 from .selection import select_tasks
 from .strategies import MOST_REFUSED, Row, Space, matrix, read_space
 from .variants import Template, Variant
@@ -40,7 +40,9 @@ _MOST_FINDINGS = 200
 def make_plan(name: str, document: Document, file: str | None, factory: Factory) -> Plan:
     findings, blueprint, faulty = _parse(document)
     plan = (
-        _review(name, Review(blueprint, factory, document), "factors" in faulty) if blueprint else Plan(name)
+        _review(name, Resolver(blueprint, factory, document), "factors" in faulty)
+        if blueprint
+        else Plan(name)
     )
     if faulty:
         skipped = faulty | {key for key, others in _RESTS_ON.items() if others & faulty}
@@ -79,7 +81,9 @@ def _parse(document: Document) -> tuple[list[Finding], Blueprint | None, set[str
     )
 
 
-def _cast(review: Review, group: str, id: str, given: dict[str, Any], at: Any, codes: Codes) -> Cast | None:
+def _cast(
+    review: Resolver, group: str, id: str, given: dict[str, Any], at: Any, codes: Codes
+) -> ConfiguredComponent | None:
     """The part that `id` names, with its checked arguments."""
     if not (part := review.part(group, id, at)):
         return None
@@ -89,7 +93,7 @@ def _cast(review: Review, group: str, id: str, given: dict[str, Any], at: Any, c
     return part, check_arguments(review, part, given, where, codes)
 
 
-def _review(name: str, review: Review, factors_unread: bool) -> Plan:
+def _review(name: str, review: Resolver, factors_unread: bool) -> Plan:
     blueprint, factory = review.blueprint, review.factory
     scenario = _cast(
         review, "scenario", blueprint.factory_id, blueprint.init_config, ("factory_id",), SCENARIO
@@ -107,7 +111,7 @@ def _review(name: str, review: Review, factors_unread: bool) -> Plan:
     sound = len(factors) == len(declared) and not factors_unread
 
     varied = {factor.target: factor.values for factor in factors}
-    agents: list[Cast] = varied.get(("agent_id",)) or list(filter(None, [agent]))
+    agents: list[ConfiguredComponent] = varied.get(("agent_id",)) or list(filter(None, [agent]))
     servers = varied.get(("runtime",)) or _fixed_server(review, sound)
     if ("runtime",) in varied and blueprint.runtime and blueprint.runtime.id:
         review.server(RuntimeRequest(id=blueprint.runtime.id), ("runtime",))
@@ -137,18 +141,20 @@ def _review(name: str, review: Review, factors_unread: bool) -> Plan:
     review.findings += checks.check_distinct(template, rows or [])
     review.findings += checks.check_prices(blueprint, probes, evaluators)
     review.findings += checks.check_judges(probes, evaluators)
-    recipe = Recipe(name, factory.root, blueprint, template, rows or [], tasks or [], evaluators, factory)
-    plan = Plan(name, blueprint, review.findings, counts, _recipe=recipe, _space=space)
+    experiment = Experiment(
+        name, factory.root, blueprint, template, rows or [], tasks or [], evaluators, factory
+    )
+    plan = Plan(name, blueprint, review.findings, counts, _experiment=experiment, _space=space)
     if not plan.valid or factory.findings:
         return plan
     try:
-        return replace(plan, _pins={pin.name: pin for pin in recipe.all_pins(probes)})
+        return replace(plan, _pins={pin.name: pin for pin in experiment.all_pins(probes)})
     except OSError as error:
         message = f"{factory.relative(error.filename or '')} cannot be read: {error.strerror}"
         return replace(plan, findings=[*plan.findings, Finding("blueprint_invalid", message, ("inputs",))])
 
 
-def _fixed_server(review: Review, factors_are_sound: bool) -> list[Server | None]:
+def _fixed_server(review: Resolver, factors_are_sound: bool) -> list[ResolvedRuntime | None]:
     """The one runtime, [None] in direct mode, or [] if it is at fault."""
     request = review.blueprint.runtime
     if request is None or (request.mode in ("direct", None) and not request.model_fields_set - {"mode"}):
@@ -159,11 +165,11 @@ def _fixed_server(review: Review, factors_are_sound: bool) -> list[Server | None
 
 
 def _weigh(
-    review: Review,
-    scenario: Cast | None,
+    review: Resolver,
+    scenario: ConfiguredComponent | None,
     has_agent: bool,
-    agents: list[Cast],
-    servers: list[Server | None],
+    agents: list[ConfiguredComponent],
+    servers: list[ResolvedRuntime | None],
     factors: list[Factor],
     factors_are_sound: bool,
 ) -> Iterator[Finding]:
@@ -172,7 +178,7 @@ def _weigh(
         yield Finding("agent_unknown", "the agent has no `id`; add one, such as chat", ("agent",))
     elif scenario:
         yield from checks.check_scenario(scenario[0], has_agent, parts)
-    holders: Sequence[Part | None] = parts if has_agent else [None]
+    holders: Sequence[ResolvedComponent | None] = parts if has_agent else [None]
     for agent, server in itertools.product(holders, servers):
         yield from checks.check_capabilities(blueprint, agent, server)
     for factor, server in itertools.product(factors, servers):
@@ -185,7 +191,7 @@ def _weigh(
 
 
 def _check_evaluator(
-    review: Review, cast: Cast | None, tasks: list[Task] | None, at: Any
+    review: Resolver, cast: ConfiguredComponent | None, tasks: list[Task] | None, at: Any
 ) -> Iterator[Finding]:
     if cast is None or any(finding.at[:2] == at for finding in review.findings):
         return
@@ -200,7 +206,7 @@ def _check_evaluator(
     yield from missing or checks.check_adapter(part, part.fixed | given, known, at, EVALUATOR.value)
 
 
-def _matrix(review: Review, space: Space | None) -> tuple[int | None, list[Row] | None]:
+def _matrix(review: Resolver, space: Space | None) -> tuple[int | None, list[Row] | None]:
     spec = review.blueprint.factors
     if space is None:
         return None, None
@@ -233,7 +239,7 @@ def _probes(template: Template, space: Space) -> list[Variant]:
     return [template.variant(row) for row in dict.fromkeys(rows)]
 
 
-def _check_variants(review: Review, probes: list[Variant], tasks: list[Task] | None) -> Iterator[Finding]:
+def _check_variants(review: Resolver, probes: list[Variant], tasks: list[Task] | None) -> Iterator[Finding]:
     for variant in probes:
         for missing in missing_arguments(review, variant.scenario, variant.scenario_parameters):
             yield Finding(SCENARIO.value, f"{missing}; add it under `init_config`", ("init_config",))

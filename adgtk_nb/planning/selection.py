@@ -3,13 +3,13 @@
 from functools import lru_cache
 from pathlib import Path
 
-from ..design.blueprint import DatasetRequest
-from ..design.datasets import find_dataset, read_tasks
-from ..design.digests import digest_path, digest_text
-from ..design.findings import FileError, Finding
-from ..design.tasks import Task
-from ..errors import brief, suggest
-from .parts import Review
+from ..datasets.loading import find_dataset, read_tasks
+from ..formatting import brief, suggest
+from ..schema.blueprint import DatasetRequest
+from ..schema.codes import FileError, Finding
+from ..schema.digests import digest_path, digest_text
+from ..schema.task import Task
+from .resolving import Resolver
 
 _FILTERS = {"categories": "category", "difficulties": "difficulty", "task_ids": "id"}
 _READING = {"columns", "encoding", "header_row", "delimiter", "sheet"}
@@ -31,7 +31,7 @@ def _read(path: Path, options: str, stamp: object) -> list[Task]:
     return read_tasks(path, **DatasetRequest.model_validate_json(options).model_dump(include=_READING))
 
 
-def select_tasks(review: Review) -> list[Task] | None:
+def select_tasks(review: Resolver) -> list[Task] | None:
     request = review.blueprint.dataset
     if request is None:
         return [Task()]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ..design.findings import KeyPath
-from ..design.values import shown
-from ..errors import brief, suggest
+from ..formatting import brief, suggest
+from ..schema.codes import KeyPath
+from ..schema.values import shown
 from .factors import Factor
 from .pairwise import covering_rows
-from .parts import Review
+from .resolving import Resolver
 
 Row = tuple[int, ...]
 Partial = dict[int, int]
@@ -83,7 +83,7 @@ def _allowed(axes: list[Any], total: int, exclude: tuple[Partial, ...]) -> list[
     return allowed.tolist()
 
 
-def read_space(review: Review, factors: dict[str, Factor | None]) -> Space | None:
+def read_space(review: Resolver, factors: dict[str, Factor | None]) -> Space | None:
     """None if a factor is at fault, or the blueprint names what is not declared."""
     spec, names, before = review.blueprint.factors, list(factors), len(review.findings)
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..design.digests import digest
-from ..design.factory import Component
-from ..design.values import as_text
+from ..components.factory import Component
+from ..schema.digests import digest
+from ..schema.values import as_text
 from .arguments import components_in, with_defaults, without_defaults
-from .factors import Cast, Factor
-from .parts import Part, Server
+from .factors import ConfiguredComponent, Factor
+from .resolving import ResolvedComponent, ResolvedRuntime
 from .strategies import Row
 
 
@@ -17,11 +17,11 @@ from .strategies import Row
 class Variant:
     values: dict[str, Any]
     baseline: bool
-    scenario: Part
+    scenario: ResolvedComponent
     scenario_parameters: dict[str, Any]
-    agent: Part | None
+    agent: ResolvedComponent | None
     agent_parameters: dict[str, Any]
-    server: Server | None
+    server: ResolvedRuntime | None
     variables: dict[str, str]  # of the run
     plugins: dict[str, Any]  # by plugin id
     plugin_variables: dict[str, str]  # of a managed runtime
@@ -81,9 +81,9 @@ class Variant:
 class Template:
     """What all variants share, and the factors that tell them apart."""
 
-    scenario: Cast
-    agent: Cast | None
-    server: Server | None
+    scenario: ConfiguredComponent
+    agent: ConfiguredComponent | None
+    server: ResolvedRuntime | None
     factors: list[Factor]
     reference: Row
     nested: dict[str, Component]

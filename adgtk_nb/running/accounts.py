@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..design.blueprint import Blueprint
 from ..planning.variants import Variant
+from ..schema.blueprint import Blueprint
 from ..store.journal import Record
 from ..store.manifests import turn_cost, turns
 from ..store.reading import Manifest

@@ -16,17 +16,17 @@ from typing import Any
 
 import distributed
 
-from ..design.descriptors import Runtime
-from ..design.importing import is_owned
+from ..components.importing import is_owned
 from ..errors import AdgtkError
+from ..schema.descriptors import Runtime
 from ..store.archives import pack, pack_folder, unpack
 from ..store.journal import Journal
 from ..store.manifests import failure
 from . import machine
-from .endings import CANCELLED
 from .host import Host
 from .jobs import Job
-from .turns import Gate
+from .outcomes import CANCELLED
+from .rate_limits import Gate
 
 # A worker cannot tell a client that was killed from a slow one, so it stops what has long been idle.
 IDLE_SECONDS = 30

@@ -13,27 +13,27 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
-from ..design.tasks import Task
-from ..design.values import strict
-from ..errors import AdgtkError, count
+from ..errors import AdgtkError
+from ..formatting import count, money
+from ..kernels import kernel_note
 from ..planning.plan import Plan
 from ..planning.variants import Variant
-from ..planning.views import money
+from ..redaction import redact, redact_folder, secret_values
+from ..schema.task import Task
+from ..schema.values import to_json
 from ..store import tracking
 from ..store.manifests import conclude
 from ..store.reading import Manifest, read_manifest
-from ..store.secrets import redact, redact_folder, secret_values
 from ..store.writing import unfinished_runs
 from . import remote
 from .accounts import Entry, tally
-from .history import Ledger, Slot
 from .host import Host
 from .jobs import Job, regrade_job, run_job
-from .kernels import kernel_note
 from .machine import lacks
 from .past import Past
 from .progress import Progress, State
 from .recording import Performer, Recorder, changed_verdicts
+from .resume import Ledger, Slot
 from .schedule import Watch, blocks, most_alive
 
 if TYPE_CHECKING:
@@ -61,10 +61,10 @@ class Execution:
         executor: Any = None,
         regrade: list[Task] | None = None,
     ) -> None:
-        assert plan._recipe
+        assert plan._experiment
         self.plan = plan
         self.id = tracking.new_execution_id()
-        self._recipe, self._table, self._resume, self._regrade = plan._recipe, table, resume, regrade
+        self._experiment, self._table, self._resume, self._regrade = plan._experiment, table, resume, regrade
         self._progress, self._lock = Progress(), threading.RLock()
         self._folders: list[str] = []
         self._changes: list[dict[str, Any]] = []  # the verdicts that regrading changed
@@ -73,19 +73,19 @@ class Execution:
         self._end: tuple[State, str] | None = None
         self._bug: BaseException | None = None
 
-        jobs = [regrade_job(self._recipe)] if regrade is not None else self._sample_jobs()
+        jobs = [regrade_job(self._experiment)] if regrade is not None else self._sample_jobs()
         self._secrets = secret_values({name for job in jobs for name in job.spec.secrets})
-        self._most = most_alive(jobs, self._recipe.blueprint.limits.max_runtimes)
-        logs = tracking.log_folder(self._recipe.root, self.id)
+        self._most = most_alive(jobs, self._experiment.blueprint.limits.max_runtimes)
+        logs = tracking.log_folder(self._experiment.root, self.id)
         self._open: Callable[[], Performer]
         if executor is None:
             lacking, self._workers = lacks(jobs), workers or 1
-            self._open = partial(Host, self._recipe.root, logs, self._most)
+            self._open = partial(Host, self._experiment.root, logs, self._most)
         else:
             cluster = remote.cluster()
             lacking, self._workers = cluster.lacks(executor, jobs), workers or cluster.capacity(executor)
             self._open = partial(
-                cluster.Cluster, executor, self._recipe.root, self._pinned_paths(), logs, self._most
+                cluster.Cluster, executor, self._experiment.root, self._pinned_paths(), logs, self._most
             )
         if lacking:
             raise AdgtkError("\n".join(lacking))
@@ -150,12 +150,12 @@ class Execution:
     def _sample_jobs(self) -> list[Job]:
         distinct = {
             (v.server, v.agent, repr([v.agent_parameters, list(v.variables)])): v
-            for v in self._recipe.variants
+            for v in self._experiment.variants
         }
-        return [run_job(self._recipe, variant) for variant in distinct.values()]
+        return [run_job(self._experiment, variant) for variant in distinct.values()]
 
     def _pinned_paths(self) -> list[Path]:
-        folders = [task.folder for task in self._regrade or self._recipe.tasks]
+        folders = [task.folder for task in self._regrade or self._experiment.tasks]
         return list(filter(None, [*(pin.path for pin in self.plan._pins.values()), *folders]))
 
     def _update(self, **changes: Any) -> None:
@@ -192,7 +192,7 @@ class Execution:
         self._over.set()
 
     def _under_lock(self) -> None:
-        root, name = self._recipe.root, self._recipe.name
+        root, name = self._experiment.root, self._experiment.name
         lock = tracking.experiment_lock(root, name)
         while not self._cancelled.is_set():
             with suppress(Timeout), lock.acquire(timeout=0.2):
@@ -208,7 +208,7 @@ class Execution:
 
     def _carry_out(self) -> None:
         self._update(message="")
-        ledger = Ledger(self._recipe, self._resume)
+        ledger = Ledger(self._experiment, self._resume)
         self._recorder = Recorder(ledger, self.id, self.plan.pins)
         rounds = list(self._regrades(ledger) if self._regrade is not None else self._rounds(ledger))
         total = sum(map(len, rounds))
@@ -223,14 +223,15 @@ class Execution:
         ungraded = [(slot, run) for slot, run in standing if ledger.needs_grading(slot.task, run)]
         if missing or ungraded:
             stored = redact(
-                self.plan.to_dict() | {"blueprint": strict(self._recipe.blueprint.to_dict())}, self._secrets
+                self.plan.to_dict() | {"blueprint": to_json(self._experiment.blueprint.to_dict())},
+                self._secrets,
             )
-            tracking.store_plan(self._recipe.root, stored, self.id, ledger.first_repetition)
+            tracking.store_plan(self._experiment.root, stored, self.id, ledger.first_repetition)
         for run, reason in ledger.asides():
             self._recorder.amend(run, set_aside=reason)
         for run in ledger.deposed():
             self._recorder.amend(run, baseline=False)
-        passes = {variant.label: (0, 0) for variant in self._recipe.variants}
+        passes = {variant.label: (0, 0) for variant in self._experiment.variants}
         for slot, run in standing:
             if ledger.needs_labels(slot.variant, run):
                 self._recorder.relabel(slot.variant, run)
@@ -242,7 +243,7 @@ class Execution:
             missing,
             lambda slot: self._recorder.job(slot.variant).launch,
             self._most,
-            self._recipe.blueprint.seed,
+            self._experiment.blueprint.seed,
         )
         yield from ([partial(self._run_one, slot) for slot in block] for block in ordered)
 
@@ -280,7 +281,7 @@ class Execution:
         with self._lock:
             if self._end or not (step := next(queue, None)):
                 return None
-            budget, spent = self._recipe.blueprint.limits.max_cost, self._progress.cost or 0
+            budget, spent = self._experiment.blueprint.limits.max_cost, self._progress.cost or 0
             if budget is not None and spent >= budget:
                 advice = "resume to go on, which may spend as much again"
                 self._halt(
@@ -288,8 +289,8 @@ class Execution:
                 )
             elif edited := self._watch.edited():
                 name = (
-                    edited.relative_to(self._recipe.root)
-                    if edited.is_relative_to(self._recipe.root)
+                    edited.relative_to(self._experiment.root)
+                    if edited.is_relative_to(self._experiment.root)
                     else edited
                 )
                 self._halt("failed", f"{name} was changed during the execution; plan again and resume")
@@ -298,14 +299,14 @@ class Execution:
     def _run_one(self, slot: Slot, performer: Performer) -> None:
         folder, manifest, record = self._recorder.run(slot, performer, self._cancelled.is_set)
         self._folders.append(str(folder))
-        self._count(Entry(self._recipe.blueprint, manifest, record, slot.variant))
+        self._count(Entry(self._experiment.blueprint, manifest, record, slot.variant))
 
     def _regrade_one(
         self, task: Task, run: Past, variant: Variant | None, overrule: bool, performer: Performer
     ) -> None:
         before, after, record = self._recorder.regrade(task, run, overrule, performer, self._cancelled.is_set)
         self._changes += changed_verdicts(before, after)
-        self._count(Entry(self._recipe.blueprint, after, record, variant, before["verdict"]))
+        self._count(Entry(self._experiment.blueprint, after, record, variant, before["verdict"]))
 
     def _count(self, entry: Entry) -> None:
         with self._lock:

@@ -11,23 +11,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..design.descriptors import Runtime
+from ..kernels import Kernels, NotebookJob
+from ..redaction import DEFAULT_KEY, redact_folder, secret_values
 from ..scenario import workspace
 from ..scenario.calls import NO_KEY, backoff
 from ..scenario.results import measured
 from ..scenario.spec import SPEC_VARIABLE, RunSpec
-from ..store.files import now
+from ..schema.descriptors import Runtime
+from ..store.atomic import now
 from ..store.journal import Journal, read_journal
 from ..store.manifests import failure
 from ..store.reading import NOTEBOOK
-from ..store.secrets import DEFAULT_KEY, redact_folder, secret_values
 from ..store.writing import WORKSPACE
-from .endings import CANCELLED, judge
 from .jobs import Job
-from .kernels import Kernels, NotebookJob
 from .machine import software
+from .outcomes import CANCELLED, judge
+from .rate_limits import TICK, Clock, Gate, Turnstile
 from .runtimes import Managed, RuntimeDown, Runtimes
-from .turns import TICK, Clock, Gate, Turnstile
 
 Stop = Callable[[], bool]
 

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from ..design.descriptors import Runtime
-from ..design.factory import Component
-from ..design.tasks import Task
-from ..design.values import as_text
+from ..components.factory import Component
 from ..planning.arguments import components_in
-from ..planning.parts import Part, Server
-from ..planning.recipe import Recipe
+from ..planning.experiment import Experiment
+from ..planning.resolving import ResolvedComponent, ResolvedRuntime
 from ..planning.variants import Variant
 from ..scenario.builtins import NOTEBOOKS
 from ..scenario.spec import Connection, Locator, Order, RunSpec
+from ..schema.descriptors import Runtime
+from ..schema.task import Task
+from ..schema.values import as_text
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,13 @@ def _locator(component: Component) -> Locator:
     return Locator(component.group, component.id, target.__module__, target.__qualname__, component.builtin)
 
 
-def _order(part: Part, arguments: dict[str, Any], name: str = "") -> Order:
+def _order(part: ResolvedComponent, arguments: dict[str, Any], name: str = "") -> Order:
     return Order(name or part.id, _locator(part.adapter), part.fixed | arguments)
 
 
-def _evaluators(recipe: Recipe) -> tuple[Order, ...]:
+def _evaluators(experiment: Experiment) -> tuple[Order, ...]:
     orders, ids = [], []
-    for part, given in recipe.evaluators:
+    for part, given in experiment.evaluators:
         ids.append(part.id)
         orders.append(_order(part, given, f"{part.id}_{n}" if (n := ids.count(part.id)) > 1 else ""))
     return tuple(orders)
@@ -81,10 +81,10 @@ def _callers(orders: list[Order]) -> list[Order]:
     return [order for order in orders if order.locator.builtin and order.locator.id in ("chat", "judge")]
 
 
-def run_job(recipe: Recipe, variant: Variant) -> Job:
+def run_job(experiment: Experiment, variant: Variant) -> Job:
     """What a variant's runs share; `Job.on` gives each its task and seed."""
     agent = _order(variant.agent, variant.agent_parameters) if variant.agent else None
-    job = _job(recipe, variant.server, agent, variant)
+    job = _job(experiment, variant.server, agent, variant)
     if notebook := variant.scenario.adapter.notebook:
         given = variant.scenario_parameters.items()
         parameters = {name: _Built(value) if any(components_in(value)) else value for name, value in given}
@@ -93,18 +93,23 @@ def run_job(recipe: Recipe, variant: Variant) -> Job:
     return replace(job, spec=spec, source=(NOTEBOOKS / "class-scenario.ipynb").read_text(encoding="utf-8"))
 
 
-def regrade_job(recipe: Recipe) -> Job:
+def regrade_job(experiment: Experiment) -> Job:
     """It has no agent, and a runtime only if a judge needs one."""
-    judged = any(not order.arguments.get("base_url") for order in _callers(list(_evaluators(recipe))))
+    judged = any(not order.arguments.get("base_url") for order in _callers(list(_evaluators(experiment))))
     job = _job(
-        recipe, recipe.template.variant(recipe.template.reference).server if judged else None, None, None
+        experiment,
+        experiment.template.variant(experiment.template.reference).server if judged else None,
+        None,
+        None,
     )
     source = (NOTEBOOKS / "regrade.ipynb").read_text(encoding="utf-8")
     return replace(job, source=source, keep_workspace=False)
 
 
-def _job(recipe: Recipe, server: Server | None, agent: Order | None, variant: Variant | None) -> Job:
-    blueprint, evaluators = recipe.blueprint, _evaluators(recipe)
+def _job(
+    experiment: Experiment, server: ResolvedRuntime | None, agent: Order | None, variant: Variant | None
+) -> Job:
+    blueprint, evaluators = experiment.blueprint, _evaluators(experiment)
     plugins, variables = (variant.plugins, variant.variables) if variant else ({}, {})
     runtime, managed = (
         server.runtime if server else None,
@@ -118,18 +123,18 @@ def _job(recipe: Recipe, server: Server | None, agent: Order | None, variant: Va
     callers = _callers([*evaluators, *filter(None, [agent])])
     keys = [runtime and runtime.api_key_env, *(order.arguments.get("api_key_env") for order in callers)]
     required = tuple(dict.fromkeys([*blueprint.secrets, *(as_text(key) for key in keys if key)]))
-    described = recipe.descriptors["plugin"]
+    described = experiment.descriptors["plugin"]
     spec = RunSpec(
-        experiment=recipe.name,
+        experiment=experiment.name,
         task=Task(),
         seed=0,
-        project_root=recipe.root,
+        project_root=experiment.root,
         agent=agent,
         evaluators=evaluators,
-        nested={id: _locator(component) for id, component in recipe.template.nested.items()},
+        nested={id: _locator(component) for id, component in experiment.template.nested.items()},
         connection=connection,
         signals={id: described[id].signal for id in plugins if id in described and described[id].signal},
-        observed={dimension.id: dimension.response_field for dimension in recipe.observed_dimensions},
+        observed={dimension.id: dimension.response_field for dimension in experiment.observed_dimensions},
         retries=blueprint.retries,
         secrets=required,
         declared=(*blueprint.secrets, *variables),

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import AdgtkError
+from ..kernels import check_kernel
+from ..redaction import DEFAULT_KEY
 from ..scenario.commands import sandbox
-from ..store.secrets import DEFAULT_KEY
 from .jobs import Job
-from .kernels import check_kernel
 
 _PACKAGES = ("adgtk-nb", "papermill", "ipykernel", "openai", "numpy", "pandas", "torch", "transformers")
 _LOCAL_EXTRA = {"airportsdata", "bm25s", "fastapi", "torch", "transformers", "uvicorn"}

@@ -6,21 +6,21 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..design.tasks import Task
-from ..design.values import strict
 from ..planning.variants import Variant
+from ..redaction import redact, secret_values
 from ..scenario.spec import Stored
+from ..schema.task import Task
+from ..schema.values import to_json
 from ..store.archives import pack_folder
-from ..store.files import now
+from ..store.atomic import now
 from ..store.journal import Record, read_journal
 from ..store.manifests import conclude, has_gradable_answer, measured_again, regraded
 from ..store.reading import Manifest, read_manifest
-from ..store.secrets import redact, secret_values
 from ..store.writing import CHANGES, begin_run, highest_run, write_run
-from .history import Ledger, Slot
 from .jobs import Job, regrade_job, run_job
 from .machine import git_state
 from .past import Past
+from .resume import Ledger, Slot
 
 Stop = Callable[[], bool]
 
@@ -39,32 +39,32 @@ class Recorder:
     """Makes one execution's runs. It must hold the experiment's lock; any number of threads may use it."""
 
     def __init__(self, ledger: Ledger, execution_id: str, pins: dict[str, str]) -> None:
-        self._ledger, self._recipe, self._pins = ledger, ledger.recipe, pins
-        self._numbers = itertools.count(highest_run(self._recipe.root, self._recipe.name) + 1)
-        self._regrade_job = regrade_job(self._recipe)
+        self._ledger, self._experiment, self._pins = ledger, ledger.experiment, pins
+        self._numbers = itertools.count(highest_run(self._experiment.root, self._experiment.name) + 1)
+        self._regrade_job = regrade_job(self._experiment)
         self._secrets = secret_values(self._regrade_job.spec.secrets)
-        blueprint = redact(strict(self._recipe.blueprint.to_dict()), self._secrets)
+        blueprint = redact(to_json(self._experiment.blueprint.to_dict()), self._secrets)
         self._graders = {
             "evaluators": blueprint.get("evaluators", []),
-            "pins": {pin.name: pin.digest for pin in self._recipe.grading_pins},
+            "pins": {pin.name: pin.digest for pin in self._experiment.grading_pins},
         }
         self._variants: dict[Variant, tuple[Job, dict[str, Any], Manifest]] = {}
         self._shared = {
-            "experiment_name": self._recipe.name,
+            "experiment_name": self._experiment.name,
             "execution_id": execution_id,
             "first_repetition": ledger.first_repetition,
-            "declared_metrics": self._recipe.declared_metrics,
+            "declared_metrics": self._experiment.declared_metrics,
             "prices": ledger.prices,
             "set_aside": None,
             "graders": self._graders,
             "blueprint": blueprint,
-            "environment": {"git": git_state(self._recipe.root)},
+            "environment": {"git": git_state(self._experiment.root)},
         }
 
     def _of(self, variant: Variant) -> tuple[Job, dict[str, Any], Manifest]:
         """The job, the configuration and the manifest's keys that a variant's runs share."""
         if variant not in self._variants:
-            job, config = run_job(self._recipe, variant), self._recipe.configuration(variant)
+            job, config = run_job(self._experiment, variant), self._experiment.configuration(variant)
             setup, setup_hash = self._ledger.setup(variant)
             known = self._shared | {
                 "variant_id": variant.id,
@@ -75,7 +75,7 @@ class Recorder:
                 "setup_hash": setup_hash,
                 "setup": setup,
                 "pins": self._pins,
-                "config_snapshot": strict(config),
+                "config_snapshot": to_json(config),
             }
             secrets = secret_values(job.spec.secrets)
             self._variants[variant] = job, redact(config, secrets), redact(known, secrets)
@@ -100,12 +100,12 @@ class Recorder:
             "task_hash": task_hash,
             "grading_hash": grading_hash,
         }
-        folder = begin_run(self._recipe.root, own | known, config)
+        folder = begin_run(self._experiment.root, own | known, config)
         performer.perform(job.on(slot.task, slot.seed, overrule=self._ledger.overrule), folder, should_stop)
         return folder, *conclude(folder)
 
     def _expected(self, task: Task) -> Any:
-        return redact(strict(task.expected), self._secrets)
+        return redact(to_json(task.expected), self._secrets)
 
     def relabel(self, variant: Variant, run: Past) -> None:
         """Give a standing run today's names and prices, so that it lines up with the new ones."""
@@ -119,7 +119,7 @@ class Recorder:
     def _terms(self, manifest: Manifest) -> dict[str, Any]:
         return manifest["config_snapshot"] | {
             "prices": self._ledger.prices,
-            "metrics": self._recipe.blueprint.metrics,
+            "metrics": self._experiment.blueprint.metrics,
         }
 
     def regrade(

@@ -17,8 +17,8 @@ from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 from ..errors import AdgtkError
-from ..store.secrets import redact_bytes
-from . import guard
+from ..kernels import guard
+from ..redaction import redact_bytes
 from .jobs import Launch
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

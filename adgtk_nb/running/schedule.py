@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ..design.digests import files_in
-from .history import Slot
+from ..schema.digests import files_in
 from .jobs import Job, Launch
+from .resume import Slot
 
 
 def most_alive(jobs: Iterable[Job], limit: int) -> int:

@@ -1,4 +1,4 @@
-"""The built-in agents. `objections` says at plan time what one cannot work with."""
+"""The built-in agents. `plan_errors` says at plan time what one cannot work with."""
 
 import inspect
 import json
@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from ..design.components import BlueprintQuestion
-from ..design.models import check_url, check_variable
-from ..design.tasks import Task
+from ..components.registration import BlueprintQuestion
 from ..errors import AdgtkError
+from ..schema.task import Task
+from ..schema.validation import check_url, check_variable
 from . import calls, commands, current, templates, workspace
 from .results import Answer
 from .tracking import ObservationWriter
@@ -17,7 +17,7 @@ from .tracking import ObservationWriter
 _NO_TOKENS = {"token_usage": "unsupported"}
 
 
-def endpoint_objections(arguments: dict[str, Any]) -> Iterator[str]:
+def endpoint_plan_errors(arguments: dict[str, Any]) -> Iterator[str]:
     for key, check in (("base_url", check_url), ("api_key_env", check_variable)):
         try:
             if arguments.get(key):
@@ -35,6 +35,7 @@ class Chat:
     """Asks a model at any OpenAI-compatible endpoint."""
 
     factory_id = "chat"
+    needs = ("server",)
     capabilities = {"token_usage": "verified"}
     interview_blueprint = [
         BlueprintQuestion.ml_string_field("system", "The system prompt."),
@@ -89,8 +90,8 @@ class Chat:
         )
 
     @staticmethod
-    def objections(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
-        yield from endpoint_objections(arguments)
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+        yield from endpoint_plan_errors(arguments)
         if tasks:
             text = f"{arguments.get('system')}\n{arguments.get('prompt', '{input}')}"
             columns = templates.task_names(tasks)
@@ -105,6 +106,7 @@ class Command:
     """Runs a command-line agent in the workspace. What it prints is the answer."""
 
     factory_id = "command"
+    needs = ("workspace", "network")
     capabilities = _NO_TOKENS | {"workspace": "verified"}
 
     def __init__(
@@ -153,9 +155,9 @@ class Command:
         return Answer(done.stdout.strip())
 
     @staticmethod
-    def objections(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
         settings = {"model", "seed", "base_url", *_extras(Command, arguments)}
-        return templates.command_objections(arguments.get("command"), tasks, set(), settings)
+        return templates.command_plan_errors(arguments.get("command"), tasks, set(), settings)
 
 
 class Reference:
@@ -170,7 +172,7 @@ class Reference:
         return str(known[0] if isinstance(known, list) else known)
 
     @staticmethod
-    def objections(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
         solved = (
             t.expected or t.fields.get("solution") or (t.folder and (t.folder / "solution").is_dir())
             for t in tasks

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from ..design.components import collecting, is_component
-from ..design.fields import signature_parameters
-from ..design.importing import from_source, import_name, run_bootstrap
+from ..components.importing import from_source, import_name, run_bootstrap
+from ..components.parameters import signature_parameters
+from ..components.registration import collecting, is_component
 from . import current
 from .spec import Locator, Order
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..design.factory import Component, builtin
+from ..components.factory import Component, builtin
 from .agents import Chat, Command, Noop, Reference
 from .code_evaluators import CommandCheck, Pytest
 from .evaluators import ExactMatch, Includes, Judge, Numeric, Regex

@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..store.secrets import DEFAULT_KEY
+from ..redaction import DEFAULT_KEY
 from . import current, replies
 from .replies import Passing
 from .results import Answer

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from ..design.tasks import Task
 from ..errors import AdgtkError
+from ..schema.task import Task
 from . import commands, current, templates, workspace
 from .results import Score
 
@@ -53,7 +53,7 @@ def _copy(task: Task, answer: str, answer_file: str | None) -> Iterator[Path]:
         yield copy
 
 
-def _file_objections(arguments: dict[str, Any]) -> Iterator[str]:
+def _file_plan_errors(arguments: dict[str, Any]) -> Iterator[str]:
     path = Path(arguments.get("answer_file") or "")
     if arguments.get("answer_file") and (path.anchor or ".." in path.parts or not path.name):
         yield "`answer_file` must be a file inside the workspace"
@@ -66,6 +66,8 @@ class Pytest:
     """The task's hidden tests pass."""
 
     factory_id = "pytest"
+    needs = ("workspace",)
+    metric = "hidden_test_pass_rate"
     answer_file: AnswerFile = None
     timeout_seconds: Timeout = None
 
@@ -105,8 +107,8 @@ class Pytest:
         return Score(False, share, "\n".join([note, *causes])[:1000])
 
     @staticmethod
-    def objections(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
-        yield from _file_objections(arguments)
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+        yield from _file_plan_errors(arguments)
         if tasks and not any(map(_has_tests, tasks)):
             yield f"no task has {HIDDEN}/; use a dataset of task folders"
 
@@ -120,6 +122,7 @@ class CommandCheck:
     """A command exits with status 0. It gets the answer on standard input."""
 
     factory_id = "command"
+    needs = ("workspace",)
     command: Annotated[list[str], "The program and its arguments; {answer} and {expected} are filled in."]
     answer_file: AnswerFile = None
     timeout_seconds: Timeout = None
@@ -145,8 +148,8 @@ class CommandCheck:
         return Score(done.status == 0, note=done.last_words)
 
     @staticmethod
-    def objections(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
-        yield from _file_objections(arguments)
-        yield from templates.command_objections(
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+        yield from _file_plan_errors(arguments)
+        yield from templates.command_plan_errors(
             arguments.get("command"), tasks, {"answer", "expected"}, set()
         )

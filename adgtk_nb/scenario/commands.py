@@ -15,7 +15,7 @@ from typing import IO, NamedTuple
 import psutil
 
 from ..errors import AdgtkError
-from ..store.secrets import DEFAULT_KEY
+from ..redaction import DEFAULT_KEY
 from . import current
 from .spec import SPEC_VARIABLE, RunSpec
 

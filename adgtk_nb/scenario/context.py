@@ -7,8 +7,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from ..design.tasks import Task
-from ..errors import AdgtkError, brief
+from ..errors import AdgtkError
+from ..formatting import brief
+from ..schema.task import Task
 from ..store.manifests import score_metrics
 from ..store.writing import ResultFolders
 from . import calls, current, grading, scratch, tracking, workspace

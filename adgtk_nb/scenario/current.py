@@ -7,10 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..design.importing import find_root
-from ..design.tasks import Task
+from ..components.importing import find_root
+from ..redaction import secret_values
+from ..schema.task import Task
 from ..store.journal import Journal
-from ..store.secrets import secret_values
 from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec
 
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Any
 
-from ..design.components import BlueprintQuestion
-from ..design.tasks import Task
-from ..design.values import as_text
-from ..errors import AdgtkError, brief
+from ..components.registration import BlueprintQuestion
+from ..errors import AdgtkError
+from ..formatting import brief
+from ..schema.task import Task
+from ..schema.values import as_text
 from . import calls, templates
-from .agents import endpoint_objections
+from .agents import endpoint_plan_errors
 from .results import Score
 
 _NUMBER = re.compile(
@@ -72,7 +73,7 @@ def _score(passed: bool, task: Task) -> Score:
 
 class _NeedsExpected:
     @staticmethod
-    def objections(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
         if tasks and not any(task.expected for task in tasks):
             yield "no task has an `expected` answer; add that column, or name it in `dataset.columns`"
 
@@ -125,10 +126,10 @@ class Regex:
         return Score(bool(matches), note="" if matches else f"nothing matches {brief(patterns[0])}")
 
     @staticmethod
-    def objections(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
         pattern, group = arguments.get("pattern"), arguments.get("group")
         if not pattern or group is not None:
-            yield from _NeedsExpected.objections(arguments, tasks)
+            yield from _NeedsExpected.plan_errors(arguments, tasks)
         if group is not None and not pattern:
             yield "`group` needs a `pattern`"
         for text in [pattern] if pattern else [it for task in tasks for it in _acceptable(task)]:
@@ -183,6 +184,7 @@ class Judge:
     """A model grades by a rubric. Its verdicts are model-labelled."""
 
     factory_id = "judge"
+    needs = ("server",)
     interview_blueprint = [BlueprintQuestion.ml_string_field("rubric", "What a passing answer does.")]
     rubric: str
     model: Annotated[str | None, "The judge's name on the server."] = None
@@ -213,8 +215,8 @@ class Judge:
         return Score(words[-1] == "pass", note=f"model-labelled: {reply.strip()}")
 
     @staticmethod
-    def objections(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
-        yield from endpoint_objections(arguments)
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+        yield from endpoint_plan_errors(arguments)
         if tasks:
             yield from templates.unknown_names(
                 arguments.get("rubric"), templates.task_names(tasks) | {"expected"}

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-from ..design.digests import digest
-from ..design.tasks import Task
-from ..errors import AdgtkError, brief
-from ..store.files import now
+from ..errors import AdgtkError
+from ..formatting import brief
+from ..schema.digests import digest
+from ..schema.task import Task
+from ..store.atomic import now
 from ..store.manifests import score_metrics
 from . import current, workspace
 from .building import build

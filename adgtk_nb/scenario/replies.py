@@ -6,8 +6,8 @@ import time
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ..design.values import as_text
 from ..errors import AdgtkError
+from ..schema.values import as_text
 from . import current
 from .results import Answer, measured
 

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self, runtime_checkable
 
-from ..design.values import as_text, plain
-from ..errors import AdgtkError, brief, suggest
+from ..errors import AdgtkError
+from ..formatting import brief, suggest
+from ..schema.values import as_text, to_data
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -136,7 +137,7 @@ class ScenarioProtocol(Protocol):
 
 def measured(value: Any) -> Any:
     """A value as strict JSON holds it: what is not a finite number is missing."""
-    value = plain(value)
+    value = to_data(value)
     if isinstance(value, dict):
         return {as_text(key): measured(item) for key, item in value.items()}
     if isinstance(value, list):

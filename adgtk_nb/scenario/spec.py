@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..design.tasks import Task
 from ..errors import AdgtkError
+from ..schema.task import Task
 from ..store.manifests import is_gradable
 
 SPEC_VARIABLE = "ADGTK_NB_RUN"  # holds the path of a pickled RunSpec

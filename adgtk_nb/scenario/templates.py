@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..design.tasks import Task
-from ..design.values import as_text
-from ..errors import suggest
+from ..formatting import suggest
+from ..schema.task import Task
+from ..schema.values import as_text
 from . import current
 
 _PLACEHOLDER = re.compile(r"\{(\{[^\W\d][\w -]*\})\}|\{([^\W\d][\w -]*)\}")
@@ -63,7 +63,9 @@ def project_files(words: Iterable[str]) -> list[Path]:
     return [current.spec().project_root / match[1] for match in named if match]
 
 
-def command_objections(command: Any, tasks: list[Task], texts: set[str], settings: set[str]) -> Iterator[str]:
+def command_plan_errors(
+    command: Any, tasks: list[Task], texts: set[str], settings: set[str]
+) -> Iterator[str]:
     """Besides the tasks' columns, `texts` and `settings` are filled in. Only the user writes the last."""
     if not command:
         yield "`command` is empty; give the program and its arguments as a list"

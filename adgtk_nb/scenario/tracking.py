@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..errors import AdgtkError, brief, suggest
-from ..store.files import now
+from ..errors import AdgtkError
+from ..formatting import brief, suggest
+from ..redaction import redact
+from ..store.atomic import now
 from ..store.manifests import JUDGE_TAG
-from ..store.secrets import redact
 from ..store.writing import write_series
 from . import current
 from .results import Answer, measured

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .secrets import redact
+from ..redaction import redact
 
 JOURNAL = ".journal.jsonl"
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..design.values import as_text
-from .files import now
+from ..schema.values import as_text
+from .atomic import now
 from .journal import Record, read_journal
 from .reading import FORMAT_VERSION, Manifest
 from .writing import read_started, write_run, write_series

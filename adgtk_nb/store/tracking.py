@@ -9,7 +9,7 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock
 
-from .files import write_json, write_text
+from .atomic import write_json, write_text
 from .reading import FORMAT_VERSION, DamagedRunWarning, read_manifests, run_folders
 
 _INDEXED = (

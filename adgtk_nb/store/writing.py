@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..design.documents import dump_yaml
-from ..design.values import as_text
-from .files import markdown_block, markdown_text, write_json, write_text
+from ..markup import markdown_block, markdown_text
+from ..schema.values import as_text
+from ..schema.yaml_files import dump_yaml
+from .atomic import write_json, write_text
 from .journal import JOURNAL
 from .reading import CONFIG, MANIFEST, NOTEBOOK, STARTED, Manifest, run_folders
 

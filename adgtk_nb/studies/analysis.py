@@ -8,13 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from ..design.study import StudySpec
-from ..errors import AdgtkError, brief, suggest
+from ..errors import AdgtkError
+from ..formatting import brief, suggest
+from ..schema.study_spec import StudySpec
+from ..stats.estimates import compare, effects, summarize
+from ..stats.levels import codes
+from ..stats.measurements import column, factor_columns, usable
+from .display_names import Scale, group_name, level_name
 from .evidence import VARIANT, Evidence
-from .levels import codes
-from .sample import column, factor_columns, usable
-from .statistics import compare, effects, summarize
-from .words import Scale, group_name, level_name
 
 _USAGE = [
     f"metric_{name}" for name in ("total_tokens", "cost", "execution_time", "input_tokens", "output_tokens")

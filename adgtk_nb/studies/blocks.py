@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
-from ..markup import VERBATIM
-from ..store.files import markdown_block, markdown_text
-from .columns import encodable
+from ..formatting import encodable
+from ..markup import VERBATIM, markdown_block, markdown_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,14 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from ..formatting import encodable
+
 Typed = Callable[[list[Any]], pd.Series]
 
 _NUMERAL = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
-
-
-def encodable(value: str) -> str:
-    """Half a surrogate pair, which a model can send, becomes its escape: Arrow cannot hold it."""
-    return value if value.isascii() else value.encode("utf-8", "backslashreplace").decode()
 
 
 def text(values: list[Any]) -> pd.Series:

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import count
+from ..formatting import count
 from . import plots
 from .analysis import Analysis
 from .blocks import Block, Picture, folded, heading, paragraph, picture, statement, table
+from .display_names import NOTHING, Scale, group_name, level_name, shorten
 from .drawing import blank
-from .finding import ALPHA, finding, summary_line
-from .words import NOTHING, Scale, group_name, level_name, shorten
+from .findings import ALPHA, finding, summary_line
 
 _OPEN_ROWS = 12  # a longer table is folded away, since the plot shows the same
 _PLOTTED_ROWS = 120

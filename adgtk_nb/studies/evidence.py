@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.values import as_text
+from ..formatting import encodable
+from ..schema.values import as_text
+from ..stats.levels import codes
+from ..stats.measurements import factor_columns, unanswered
 from ..store.reading import Manifest, read_manifests
-from .columns import encodable
-from .levels import codes
-from .sample import factor_columns, unanswered
+from .display_names import evaluator_names
 from .tables import items_frame, run_order, runs_frame
-from .words import evaluator_names
 
 BROKEN = ["scenario_error", "timeout"]
 VARIANT = ["experiment_name", "variant_id"]

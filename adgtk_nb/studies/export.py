@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from ..errors import AdgtkError, brief, suggest
-from .columns import encodable
+from ..errors import AdgtkError
+from ..formatting import brief, encodable, suggest
 
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")

@@ -9,15 +9,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..design.blueprint import Blueprint
-from ..design.documents import YAML_SUFFIXES, find_file, read_document
-from ..design.values import strict
-from ..errors import AdgtkError, count
+from ..errors import AdgtkError
+from ..formatting import count
+from ..schema.blueprint import Blueprint
+from ..schema.values import to_json
+from ..schema.yaml_files import YAML_SUFFIXES, find_file, read_document
+from ..stats.levels import codes
+from ..stats.measurements import factor_columns
 from .analysis import variant_columns
+from .display_names import describe, evaluator_names, level_name, listing, shorten
 from .evidence import BROKEN, VARIANT, Evidence
-from .levels import codes
-from .sample import factor_columns
-from .words import describe, evaluator_names, level_name, listing, shorten
 
 _SHAPING = re.compile(r"factory_id|init_config|agent|runtime(\.id)?$|factors\.dimensions\..+\.")
 
@@ -145,7 +146,7 @@ def _gradings(root: Path, experiment: str, rows: pd.DataFrame) -> Iterator[str]:
     try:
         if not used or not (path := find_file(root / "blueprints", experiment, YAML_SUFFIXES)):
             return
-        now = strict(Blueprint.parse(read_document(path).data).to_dict().get("evaluators", []))
+        now = to_json(Blueprint.parse(read_document(path).data).to_dict().get("evaluators", []))
     except AdgtkError:  # a half-edited blueprint does not stand in the way of its results
         return
     if now != used[0]:

@@ -11,13 +11,14 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from ..errors import AdgtkError, brief, suggest
+from ..errors import AdgtkError
+from ..formatting import brief, suggest
+from ..stats.estimates import compare, summarize
+from ..stats.levels import codes
+from ..stats.measurements import By, column, draw, factor_columns, unanswered
 from . import drawing
+from .display_names import Scale, task_name
 from .drawing import BLUE, GREY, literal
-from .levels import codes
-from .sample import By, column, draw, factor_columns, unanswered
-from .statistics import compare, summarize
-from .words import Scale, task_name
 
 __all__ = ["differences", "estimates", "heatmap", "interactions", "series", "tradeoff"]
 

@@ -10,12 +10,12 @@ import pandas as pd
 from nbconvert import HTMLExporter, MarkdownExporter
 from traitlets.config import Config
 
-from ..design.files import MB, read_bytes
-from ..design.findings import FileError
-from ..design.study import StudySpec
 from ..errors import AdgtkError
-from ..running.kernels import Kernels, NotebookJob
-from ..store.files import write_text
+from ..kernels import Kernels, NotebookJob
+from ..schema.codes import FileError
+from ..schema.project_files import MB, read_bytes
+from ..schema.study_spec import StudySpec
+from ..store.atomic import write_text
 from .export import export
 
 _TEMPLATES = Path(__file__).with_name("templates")

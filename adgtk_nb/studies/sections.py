@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from ..errors import count
+from ..formatting import count
+from ..stats.levels import codes
+from ..stats.measurements import usable
 from . import plots
 from .analysis import Analysis
 from .blocks import Block, Picture, code, folded, heading, paragraph, picture, table
+from .display_names import Scale, describe, group_name, level_name, listing, shorten, task_name
 from .drawing import blank
 from .evidence import BROKEN, Evidence
-from .levels import codes
 from .notes import days, period, variant_names
-from .sample import usable
-from .words import Scale, describe, group_name, level_name, listing, shorten, task_name
 
 _MOST_ROWS = 20
 _MOST_TASKS = 60

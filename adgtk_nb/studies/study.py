@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..design.study import StudySpec
 from ..errors import AdgtkError
+from ..schema.study_spec import StudySpec
 from .analysis import Analysis, groupings, metric_column, metrics
 from .blocks import Block, Section, cautions, heading, link, paragraph, statement
 from .evidence import Evidence, gather
-from .finding import basis, finding
+from .findings import basis, finding
 from .notes import notes
 
 

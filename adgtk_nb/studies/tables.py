@@ -7,8 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..formatting import encodable
 from ..store.reading import Manifest, read_manifests, read_series
-from .columns import Typed, encodable, flag, inferred, integer, level, moment, number, text
+from .columns import Typed, flag, inferred, integer, level, moment, number, text
 
 Row = dict[str, Any]
 

@@ -10,11 +10,12 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
-from ..errors import AdgtkError, count
+from ..errors import AdgtkError
+from ..formatting import count
 from ..project import Project
 from ..store.reading import NOTEBOOK, DamagedRunWarning, Manifest, read_manifest, read_manifests
+from ..studies.display_names import task_name
 from ..studies.tables import runs_frame
-from ..studies.words import task_name
 from . import run_html
 from .controls import Choice, Link, Pager, View, box, button, html, labelled, on_change, show
 from .elements import badge, cut, div, spelt, text

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
 
-from ..design.blueprint import DEFAULT_SCENARIO, Blueprint
-from ..design.documents import dump_yaml, parse_document, read_document
-from ..design.findings import FileError
 from ..errors import AdgtkError
 from ..planning.plan import Plan
 from ..project import Project, Source
+from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
+from ..schema.codes import FileError
+from ..schema.yaml_files import dump_yaml, parse_document, read_document
 from . import edits
 from .controls import View, box, button, html, on_change, show, styled
 from .draft import Draft

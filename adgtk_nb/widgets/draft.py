@@ -3,11 +3,11 @@
 from copy import deepcopy
 from typing import Any
 
-from ..design.blueprint import Blueprint
-from ..design.fields import MISSING
-from ..design.findings import KeyPath
-from ..design.models import listed
+from ..components.parameters import MISSING
 from ..errors import AdgtkError
+from ..schema.blueprint import Blueprint
+from ..schema.codes import KeyPath
+from ..schema.validation import listed
 
 DIMENSIONS = ("factors", "dimensions")
 _STEPS = 100

@@ -8,10 +8,11 @@ from typing import Any
 
 import ipywidgets as w
 
-from ..design.documents import dump_yaml, parse_document
-from ..design.fields import MISSING
-from ..design.scalars import scalar
-from ..errors import AdgtkError, brief
+from ..components.parameters import MISSING
+from ..errors import AdgtkError
+from ..formatting import brief
+from ..schema.yaml_files import dump_yaml, parse_document
+from ..schema.yaml_scalars import scalar
 from .controls import box, button, fill, on_change, styled
 from .elements import cut, spelt
 from .form import Field, id_of, values_of

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..design.factory import Factory
-from ..design.fields import MISSING
-from ..design.values import plain
+from ..components.factory import Factory
+from ..components.parameters import MISSING
+from ..schema.values import to_data
 from .draft import DIMENSIONS, Draft
 from .editors import key_of
 from .form import Field, Form, values_of
@@ -58,7 +58,7 @@ def fix(draft: Draft, field: Field) -> None:
 
 def _default(field: Field) -> Any:
     try:
-        return plain(field.parameter.default)
+        return to_data(field.parameter.default)
     except ValueError:
         return MISSING
 

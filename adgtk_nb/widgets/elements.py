@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..design.findings import Finding, place
-from ..design.values import as_text
 from ..markup import VERBATIM, html_text
+from ..schema.codes import Finding, place
+from ..schema.values import as_text
 
 _LONGEST = 20_000
 _TONES = {"pass": "good", "valid": "good", "done": "good", "running": "busy", "baseline": "busy"}

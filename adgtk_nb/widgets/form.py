@@ -8,17 +8,17 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from ..design import blueprint as schema
-from ..design.components import is_component
-from ..design.datasets import dataset_names
-from ..design.factory import Factory
-from ..design.fields import MISSING, Parameter, declared
-from ..design.findings import Finding, KeyPath
+from ..components.factory import Factory
+from ..components.parameters import MISSING, Parameter, declared
+from ..components.registration import is_component
+from ..datasets.loading import dataset_names
 from ..errors import AdgtkError
 from ..planning.checks import BUILTIN_METRICS
 from ..planning.factors import Target, target_of
-from ..planning.parts import Part, find_part
+from ..planning.resolving import ResolvedComponent, find_part
 from ..planning.selection import all_tasks
+from ..schema import blueprint as schema
+from ..schema.codes import Finding, KeyPath
 from .draft import DIMENSIONS, Draft
 
 _PROMINENT = 4  # of a component's parameters; the rest are folded away
@@ -121,7 +121,7 @@ class Form:
     def fields(self) -> list[Field]:
         return [field for fields in self.sections.values() for field in fields]
 
-    def _part(self, group: str, id: Any) -> Part | None:
+    def _part(self, group: str, id: Any) -> ResolvedComponent | None:
         """None if it is unknown or damaged, which the plan says."""
         with suppress(AdgtkError):
             part = find_part(self._factory, group, str(id))
@@ -141,7 +141,9 @@ class Form:
         else:
             yield replace(field, factor=factor, fixed_at=field.at)
 
-    def _arguments(self, parts: list[Part], at: KeyPath, target: Target, depth: int) -> Iterator[Field]:
+    def _arguments(
+        self, parts: list[ResolvedComponent], at: KeyPath, target: Target, depth: int
+    ) -> Iterator[Field]:
         """The parameters that all of `parts` have. With no `target`, they cannot vary."""
         shared = [it for part in parts[:1] for it in part.parameters.values()]
         shared = [it for it in shared if all(it.name in part.parameters for part in parts)]
@@ -174,7 +176,7 @@ class Form:
             if component := self._factory.find(str(id), field.parameter.group):
                 alone = at == field.at
                 inner = self._arguments(
-                    [Part(component)], (*at, "init_config"), target * alone, field.depth + 1
+                    [ResolvedComponent(component)], (*at, "init_config"), target * alone, field.depth + 1
                 )
                 yield from inner if alone else _prefixed(inner, component.id)
 
@@ -303,7 +305,7 @@ def _prefixed(fields: Iterable[Field], owner: str) -> Iterator[Field]:
     return (replace(field, label=f"{owner} {field.label}") for field in fields)
 
 
-def _summary(parts: list[Part]) -> str:
+def _summary(parts: list[ResolvedComponent]) -> str:
     if len(parts) != 1:
         return ""
     return getattr(parts[0].descriptor, "description", "") or parts[0].adapter.summary

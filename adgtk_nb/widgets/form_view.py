@@ -7,9 +7,9 @@ from typing import Any
 
 import ipywidgets as w
 
-from ..design.fields import MISSING
-from ..design.findings import Finding, KeyPath
+from ..components.parameters import MISSING
 from ..errors import AdgtkError
+from ..schema.codes import Finding, KeyPath
 from . import elements
 from .controls import box, button, fill, html, show, styled
 from .draft import Draft

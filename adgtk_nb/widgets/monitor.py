@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as w
 from IPython import get_ipython
 
-from ..errors import AdgtkError, count
-from ..planning.views import duration, money
+from ..errors import AdgtkError
+from ..formatting import count, duration, money
 from ..running.progress import Progress
 from . import elements
 from .controls import Pager, View, box, button, html, in_background, show, styled
@@ -56,8 +56,10 @@ class ProgressPanel(w.Box):
     ) -> None:
         self._cells = _CellWatch(in_cell)
         self._execution, self._ended, self._name, self._drawing = execution, ended, name, threading.Lock()
-        recipe = execution.plan._recipe
-        self._values = {it.label: (it.values, it.baseline) for it in recipe.variants} if recipe else {}
+        experiment = execution.plan._experiment
+        self._values = (
+            {it.label: (it.values, it.baseline) for it in experiment.variants} if experiment else {}
+        )
         self._title, self._figures, self._rates = html("grow"), html(), html()
         self._cancel = button("Cancel", guard(self._stop))
         self._pager = Pager(8, guard(self._draw))

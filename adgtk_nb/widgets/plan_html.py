@@ -1,8 +1,8 @@
 """The parts of the plan view."""
 
-from ..errors import count
+from ..formatting import count, duration
 from ..planning.plan import Outlook, Plan
-from ..planning.views import duration, outlook_lines
+from ..planning.plan_display import outlook_lines
 from . import elements
 from .elements import badge, div, spelt, table, text
 
@@ -34,18 +34,18 @@ def findings(plan: Plan) -> str:
 
 
 def variant_count(plan: Plan) -> int:
-    return len(plan._recipe.rows) if plan._recipe else 0
+    return len(plan._experiment.rows) if plan._experiment else 0
 
 
 def variants(plan: Plan, page: slice) -> str:
     """Only the page's variants are made, so a large matrix costs no more than a small one."""
-    if not (recipe := plan._recipe) or not recipe.rows:
+    if not (experiment := plan._experiment) or not experiment.rows:
         return div("help", "The variants show once the plan can list them.")
-    factors, reference = recipe.template.factors, recipe.template.reference
+    factors, reference = experiment.template.factors, experiment.template.reference
     if not factors:
         return div("help", "Nothing varies, so there is one variant.")
     rows = []
-    for number, row in enumerate(recipe.rows[page], page.start + 1):
+    for number, row in enumerate(experiment.rows[page], page.start + 1):
         labels = (text(spelt(factor.labels[index]), 60) for factor, index in zip(factors, row, strict=True))
         cells = [
             it if a == b else f"<mark>{it}</mark>" for it, a, b in zip(labels, row, reference, strict=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
 
-from ..errors import count
+from ..formatting import count
 from ..planning.plan import Plan
 from ..project import Project, Source
 from . import plan_html

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..design.values import as_text
-from ..planning.views import duration
+from ..formatting import duration
+from ..schema.values import as_text
 from ..store.reading import Manifest
 from . import elements
 from .elements import badge, block, div, spelt, table, text

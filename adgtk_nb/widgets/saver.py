@@ -6,8 +6,8 @@ from typing import Any
 
 import ipywidgets as w
 
-from ..design.documents import YAML_SUFFIXES, check_name, find_file
 from ..project import Project
+from ..schema.yaml_files import YAML_SUFFIXES, check_name, find_file
 from .controls import box, button, html, labelled, on_change, show
 from .elements import text
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import ipywidgets as w
 
-from ..design.values import plain
 from ..errors import AdgtkError
 from ..project import Project
+from ..schema.values import to_data
+from ..stats.measurements import factor_columns
 from ..studies import plots
 from ..studies.analysis import Analysis, metric_column
 from ..studies.blocks import picture
 from ..studies.drawing import blank
-from ..studies.sample import factor_columns
 from ..studies.study import Study
 from .controls import (
     Choice,
@@ -195,7 +195,7 @@ def _bare(column: str) -> str:
 
 def _level(row: Mapping[Any, Any]) -> Any:
     """A level as a study file names its baseline."""
-    level = {_bare(column): plain(value) for column, value in row.items()}
+    level = {_bare(column): to_data(value) for column, value in row.items()}
     return level["experiment"] if list(level) == ["experiment"] else level
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from adgtk_nb import Task
-from adgtk_nb.design.components import collecting
+from adgtk_nb.components.registration import collecting
 
 with collecting():
     makes_24 = runpy.run_path(str(Path(__file__).parents[2] / "components" / "make24.py"))["makes_24"]

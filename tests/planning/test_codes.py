@@ -6,7 +6,7 @@ import yaml
 from support import CASES, scenario, write
 
 from adgtk_nb import AdgtkError
-from adgtk_nb.design.findings import ERRORS, WARNINGS
+from adgtk_nb.schema.codes import ERRORS, WARNINGS
 
 REPOSITORY = Path(__file__).parents[2]
 SHARED = yaml.safe_load((CASES / "plans.yaml").read_text(encoding="utf-8"))

@@ -176,7 +176,7 @@ def test_a_sample_is_seeded_and_a_larger_one_contains_the_smaller(rich):
 
     def drawn(size, seed=0):
         planned = rich.plan({"factory_id": "score", "dataset": {"id": "many", "sample": size}, "seed": seed})
-        return {task.input for task in planned._recipe.tasks}
+        return {task.input for task in planned._experiment.tasks}
 
     assert len(drawn(5)) == 5 and drawn(5) < drawn(9) < drawn(99)
     assert drawn(5, seed=1) != drawn(5)

@@ -7,8 +7,8 @@ import pytest
 from support import write
 
 from adgtk_nb import AdgtkError, Project
-from adgtk_nb.design.digests import digest
 from adgtk_nb.planning.pins import task_hash
+from adgtk_nb.schema.digests import digest
 
 BLUEPRINT = """
     description: Before
@@ -42,13 +42,13 @@ def edit(lab, file, old, new):
 def identity(plan):
     """What a recorded run of the first variant and task is matched by."""
     assert plan.valid, plan
-    recipe = plan._recipe
-    variant, task = recipe.variants[0], recipe.tasks[0]
+    experiment = plan._experiment
+    variant, task = experiment.variants[0], experiment.tasks[0]
     return {
         "config": variant.config_hash,
-        "setup": digest({pin.name: pin.shape for pin in recipe.setup_pins(variant)}),
+        "setup": digest({pin.name: pin.shape for pin in experiment.setup_pins(variant)}),
         "task": task_hash(task),
-        "grading": recipe.grading_hash(task),
+        "grading": experiment.grading_hash(task),
         **plan.pins,
     }
 

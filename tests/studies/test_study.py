@@ -9,9 +9,9 @@ from recorded import Results, failure
 from support import write
 
 from adgtk_nb import AdgtkError, Project, Study, compare, plots, summarize, tasks_needed
-from adgtk_nb.design.study import StudySpec
+from adgtk_nb.schema.study_spec import StudySpec
 from adgtk_nb.store.reading import DamagedRunWarning
-from adgtk_nb.studies.words import Scale
+from adgtk_nb.studies.display_names import Scale
 
 
 class Lab(Results):

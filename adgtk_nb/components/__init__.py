@@ -1,0 +1,1 @@
+"""The factory: the classes, functions and notebooks that blueprints name, and their parameters."""

@@ -1,0 +1,156 @@
+"""What a scenario notebook declares, read without running a cell."""
+
+import ast
+import io
+import json
+import operator
+import re
+import tokenize
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import reduce
+from pathlib import Path
+from typing import Any, Literal
+
+from ..schema.codes import FileError
+from .parameters import MISSING, TYPES, Parameter, declared
+
+LARGEST_NOTEBOOK = 100_000_000
+
+_CONTAINERS: dict[str, Any] = {"list": list, "sequence": list, "dict": dict, "mapping": dict, "tuple": tuple}
+_MAGIC = re.compile(r"^(\s*)[%!].*$", re.MULTILINE)
+_PAPERMILLS = {"injected-parameters", "papermill-error-cell-tag"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    type: str
+    source: str
+    tags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Notebook:
+    text: str
+    cells: tuple[Cell, ...]
+    kernel: str
+    parameters: dict[str, Parameter] | None  # None when no cell is tagged `parameters`
+    is_python: bool
+
+    @property
+    def summary(self) -> str:
+        lines = (line for cell in self.cells if cell.type == "markdown" for line in cell.source.splitlines())
+        return next(filter(None, (line.strip("# ") for line in lines)), "")
+
+
+def read_notebook(path: Path) -> Notebook:
+    try:
+        if path.stat().st_size > LARGEST_NOTEBOOK:
+            raise FileError(f"it is larger than {LARGEST_NOTEBOOK // 10**6} MB; clear its outputs", path)
+        text = path.read_text(encoding="utf-8-sig")
+        data = json.loads(text)
+        every = [_cell(cell) for cell in data["cells"]]
+        spec = data.get("metadata", {}).get("kernelspec", {})
+        kernel, is_python = str(spec.get("name", "")), str(spec.get("language", "python")).lower() == "python"
+    except FileError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        message = f"it is not a notebook ({cause}); save it again from JupyterLab"
+        raise FileError(message, path, getattr(error, "lineno", None)) from None
+    cells = tuple(cell for cell in every if _PAPERMILLS.isdisjoint(cell.tags))
+    tagged = [cell.source for cell in cells if cell.type == "code" and "parameters" in cell.tags]
+    if len(tagged) > 1:
+        raise FileError("several cells are tagged `parameters`; merge them into one", path)
+    try:
+        parameters = (cell_parameters(tagged[0]) if is_python else {}) if tagged else None
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise FileError(f"its parameters cell is not valid Python: {error}", path) from None
+    return Notebook(text, cells, kernel, parameters, is_python)
+
+
+def _cell(data: Any) -> Cell:
+    tags = data.get("metadata", {}).get("tags", ())
+    return Cell(str(data["cell_type"]), "".join(data["source"]), tuple(map(str, tags)))
+
+
+def cell_parameters(source: str) -> dict[str, Parameter]:
+    """The names that a cell assigns. A comment at the end of the line is the parameter's help."""
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            tree = ast.parse(source)
+        except SyntaxError:
+            source = _MAGIC.sub(r"\1pass", source)
+            tree = ast.parse(source)
+    comments = {}
+    with suppress(tokenize.TokenError):
+        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            if token.type == tokenize.COMMENT:
+                comments[token.start[0]] = token.string.strip("# ")
+    found: dict[str, Parameter] = {}
+    for node in tree.body:
+        if not isinstance(node, ast.Assign | ast.AnnAssign):
+            stored = (
+                it.id for it in ast.walk(node) if isinstance(it, ast.Name) and type(it.ctx) is ast.Store
+            )
+            for name in (
+                found.keys() & stored
+            ):  # as in `if gpu: size = 64`, after which the default is unknown
+                found[name] = replace(found[name], default=MISSING, default_in_code=False)
+            continue
+        annotated = isinstance(node, ast.AnnAssign)
+        annotation = _type(node.annotation) if isinstance(node, ast.AnnAssign) else MISSING
+        for target in [node.target] if isinstance(node, ast.AnnAssign) else node.targets:
+            for name, value in _assigned(target, node.value):
+                parameter = declared(name, annotation, _literal(value), comments.get(node.lineno, ""))
+                found[name] = replace(parameter, required=annotated and node.value is None)
+    return found
+
+
+def _assigned(target: ast.expr, value: ast.expr | None) -> list[tuple[str, ast.expr | None]]:
+    if isinstance(target, ast.Tuple):
+        values = value.elts if isinstance(value, ast.Tuple) else []
+        parts = values if len(values) == len(target.elts) else [None] * len(target.elts)
+        return [pair for item, part in zip(target.elts, parts, strict=True) for pair in _assigned(item, part)]
+    return [(target.id, value)] if isinstance(target, ast.Name) else []
+
+
+def _literal(node: ast.expr | None) -> Any:
+    try:
+        value = ast.literal_eval(node) if node else MISSING
+        repr(value)  # raises for a number of thousands of digits, which nothing could show
+        return value
+    except (ValueError, TypeError, OverflowError):
+        return MISSING
+
+
+def _type(node: ast.expr) -> Any:
+    """The type that an annotation names, as far as it is made of built-in ones; else `Any`."""
+    match node:
+        case ast.Constant(value=None):
+            return type(None)
+        case ast.BinOp(op=ast.BitOr()):
+            return _union([_type(node.left), _type(node.right)])
+        case ast.Name(id=name) | ast.Attribute(attr=name):
+            return TYPES.get(name) or _CONTAINERS.get(name.lower(), Any)
+        case ast.Subscript(value=ast.Name(id=name) | ast.Attribute(attr=name)):
+            return _generic(name, node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])
+    return Any
+
+
+def _generic(name: str, arguments: list[ast.expr]) -> Any:
+    if name == "Literal":
+        values = tuple(map(_literal, arguments))
+        return Literal[values] if values and all(isinstance(v, str | int | None) for v in values) else Any
+    types = [_type(argument) for argument in arguments] or [Any]
+    if name in ("Optional", "Union"):
+        return _union([*types, type(None)] if name == "Optional" else types)
+    container = _CONTAINERS.get(name.lower(), Any)
+    if {list: 1, dict: 2}.get(container) == len(types):
+        return container[tuple(types)]
+    return types[0] if name == "Annotated" else container
+
+
+def _union(types: list[Any]) -> Any:
+    return Any if Any in types else reduce(operator.or_, types)

@@ -1,0 +1,1 @@
+"""Datasets: one reader for each format, and choosing tasks from them."""

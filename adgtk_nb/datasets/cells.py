@@ -1,0 +1,150 @@
+"""What all dataset formats share: the limits, the text of a file, and the value of a cell."""
+
+import datetime
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from ..errors import AdgtkError
+from ..formatting import brief
+from ..schema.codes import FileError
+from ..schema.project_files import MB, composed, read_bytes
+from ..schema.yaml_files import MAX_DEPTH, TOO_DEEP
+from ..schema.yaml_scalars import MAX_DIGITS, TOO_LONG
+
+MAX_BYTES = 250 * MB
+MAX_TASKS = 1_000_000
+MAX_CELLS = 10_000_000
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Record(NamedTuple):
+    """One task as its file has it. `line` is a line or a row, where the format tells."""
+
+    cells: dict[Any, Any]
+    file: Path
+    line: int | None = None
+    folder: Path | None = None
+
+
+class Spelled(NamedTuple):
+    """A number and how it was written: 1.10 is 1.1 in a field, but "1.10" as an id or an answer."""
+
+    value: Any
+    text: str
+
+
+class Broken(str):
+    """A spreadsheet's error value, such as #REF!. A field may hold it, but it is no question or answer."""
+
+
+def check_size(path: Path, *, tasks: int = 0, cells: int = 0, size: int = 0) -> None:
+    """Refuse a dataset that is past a limit. `size` is in bytes, once unpacked."""
+    if tasks > MAX_TASKS:
+        raise FileError(f"there are over {MAX_TASKS:,} tasks, the limit; save a sample", path)
+    if cells > MAX_CELLS:
+        raise FileError(f"there are over {MAX_CELLS:,} cells, the limit; save fewer rows or columns", path)
+    if size > MAX_BYTES:
+        raise FileError(f"the data unpack to over {MAX_BYTES // MB} MB, the limit; save a sample", path)
+
+
+def read_text(path: Path, encoding: str | None) -> str:
+    """A file's text, with no byte-order mark and one kind of line end."""
+    source = read_bytes(path, MAX_BYTES)
+    advice = "save it as UTF-8, or set dataset.encoding: likely cp1252 (Excel's CSV) or utf-16 (Unicode Text)"
+    fault = f"this is not {encoding or 'UTF-8'} text; {advice}"
+    try:
+        text = source.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        raise FileError(fault, path, source.count(b"\n", 0, error.start) + 1) from None
+    except (LookupError, ValueError):
+        raise FileError(f"dataset.encoding {brief(encoding)} is unknown; {advice}", path) from None
+    if "\0" in text:
+        message = "there is a NUL character here; remove it, or if the text is UTF-16 set dataset.encoding"
+        raise FileError(f"{message} to utf-16", path, text.count("\n", 0, text.index("\0")) + 1)
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def label(name: Any) -> str:
+    """A column's name without the spaces and invisible marks around it."""
+    return composed(as_text(str(name) if isinstance(name, Broken) else name) or "").strip(
+        " \t\r\n\xa0\u3000\u200b\ufeff"
+    )
+
+
+def folded(name: Any) -> str:
+    """A column's name for comparing: 'Task ID' is 'task_id'."""
+    return " ".join(label(name).casefold().replace("_", " ").split())
+
+
+def is_blank(cell: Any) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def as_text(cell: Any) -> str | None:
+    """A cell as text, or None if it is empty."""
+    if type(cell) is str and cell.isascii():  # nearly every cell
+        return cell if cell.strip() else None
+    if isinstance(cell, Spelled):
+        return cell.text
+    if isinstance(cell, Broken):
+        raise AdgtkError(f"the cell shows the error {cell}; mend its formula, or type it as '{cell}")
+    if isinstance(cell, Decimal) and cell.is_finite():
+        return f"{cell:f}"
+    value = plain(cell)
+    if value is None or isinstance(value, str):
+        return value if value and not value.isspace() else None
+    if isinstance(value, dict | list):
+        kind = "list" if isinstance(value, list) else "mapping"
+        raise AdgtkError(f"text is needed, not the {kind} {brief(value)}")
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        return str(int(value))  # one empty cell turns a column of integers into floats
+    return str(value).lower()
+
+
+def plain(cell: Any, depth: int = 1) -> Any:
+    """A cell as what strict JSON can hold."""
+    if isinstance(cell, str):
+        if not cell.isascii() and _SURROGATE.search(cell):
+            raise AdgtkError(f"{brief(cell)} holds half of a character (a lone surrogate); remove it")
+        return str.__str__(cell)
+    if cell is None or isinstance(cell, int):
+        if cell and abs(cell) >= TOO_LONG:
+            raise AdgtkError(f"a number has over {MAX_DIGITS:,} digits, the limit")
+        return cell
+    if isinstance(cell, Spelled):
+        return plain(cell.value)
+    if isinstance(cell, float | Decimal):
+        number = float(cell)
+        return number if math.isfinite(number) else None if math.isnan(number) else str(number)
+    if isinstance(cell, Mapping | list | tuple):
+        if depth > MAX_DEPTH:
+            raise AdgtkError(TOO_DEEP)
+        if isinstance(cell, Mapping):
+            return {_key(key): plain(item, depth + 1) for key, item in cell.items()}
+        return [plain(item, depth + 1) for item in cell]
+    return _converted(cell, depth)
+
+
+def _key(key: Any) -> str:
+    return plain(key) if isinstance(key, str) else as_text(key) or "null"
+
+
+def _converted(cell: Any, depth: int) -> Any:
+    kind = type(cell)
+    if kind.__name__ in ("NAType", "NaTType"):  # by name, so that a CSV file needs no pandas
+        return None
+    if kind.__module__ == "numpy":
+        native = cell.astype("datetime64[us]").tolist() if cell.dtype.kind == "M" else cell.tolist()
+        if type(native) is not kind:
+            return plain(native, depth)
+    if isinstance(cell, datetime.date | datetime.time):
+        return cell.isoformat().removesuffix("T00:00:00")  # spreadsheets have no date without a time
+    if isinstance(cell, datetime.timedelta | UUID | Path) or kind.__name__ in ("Interval", "Period"):
+        return str(cell)
+    raise AdgtkError(f"a task holds text, numbers, dates, lists and mappings, not {kind.__name__}")

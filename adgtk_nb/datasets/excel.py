@@ -1,0 +1,151 @@
+"""Datasets in Excel workbooks."""
+
+import re
+import warnings
+import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from ..errors import AdgtkError
+from ..formatting import brief, one_of, suggest
+from ..schema.codes import FileError
+from ..schema.project_files import check_file, unreadable
+from .cells import MAX_BYTES, Broken, Record, Spelled, check_size, folded
+from .delimited import HEADER_SEARCH, Row, filled, find_header, header_among, records, top_rows
+
+
+def read_workbook(path: Path, wanted: str, header_row: int | None, sheet: str | None) -> list[Record]:
+    """The records of the sheet named, or of the only one that has the input column."""
+    import openpyxl
+
+    check_file(path, MAX_BYTES)
+    try:
+        with path.open("rb") as file, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which do not matter here
+            has_formulas, merges = _survey(file, path)
+            options = {"read_only": True, "keep_links": False}
+            with closing(openpyxl.load_workbook(file, data_only=True, **options)) as book:
+                page = _choose(book.worksheets, wanted, header_row, sheet, path)
+                formulas: set[str] = set()
+                if has_formulas:
+                    with closing(openpyxl.load_workbook(file, **options)) as source:
+                        cells = (cell for row in _cells(source[page.title], path) for cell in row)
+                        formulas = {cell.coordinate for cell in cells if cell.data_type == "f"}
+                header = find_header(list(top_rows(_rows(page, path), header_row)), wanted, header_row, path)
+                rows = _rows(page, path, formulas, header[0])
+                # In read-only mode openpyxl tells neither merged cells nor, publicly, a sheet's file.
+                merged = merges.get(getattr(page, "_worksheet_path", ""), [])
+                return list(records(_unmerged(rows, merged, header[0]), header, path))
+    except AdgtkError:
+        raise
+    except PermissionError as error:
+        raise unreadable(path, error) from None
+    except Exception as error:  # a damaged workbook raises whatever zipfile, the XML parser or openpyxl meet
+        raise FileError(
+            f"this is not a readable .xlsx workbook ({brief(error)}); save it again as one, with no password",
+            path,
+        ) from None
+
+
+def _survey(file: Any, path: Path) -> tuple[bool, dict[str, list[bytes]]]:
+    """Whether there are formulas, and each sheet's merged ranges. Checks the limits, as parsing is slow."""
+    has_formulas, merges = False, {}
+    with zipfile.ZipFile(file) as archive:
+        # zipfile never unpacks more than an entry declares.
+        check_size(path, size=sum(entry.file_size for entry in archive.infolist()))
+        for entry in archive.infolist():
+            if entry.filename.endswith(".xml"):
+                xml = archive.read(entry)
+                cells = xml.count(b"<c ") + xml.count(b"<c>") + xml.count(b"<si>")
+                check_size(path, tasks=xml.count(b"</row>") - HEADER_SEARCH, cells=cells)
+                has_formulas = has_formulas or bool(re.search(rb"[<:]f[ >]", xml))
+                merges[entry.filename] = re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', xml)
+    return has_formulas, merges
+
+
+def _unmerged(rows: Iterator[Row], ranges: list[bytes], below: int) -> Iterator[Row]:
+    """A cell merged over several rows, as a category often is, belongs to each of them."""
+    from openpyxl.utils import range_boundaries
+
+    starts = defaultdict(list)
+    for area in ranges:
+        left, top, _, bottom = range_boundaries(area.decode())
+        if top > below:
+            starts[top].append((left - 1, bottom))
+    carried: dict[int, tuple[int, Any]] = {}
+    for line, cells in rows:
+        carried = {column: merge for column, merge in carried.items() if merge[0] >= line}
+        for column, (_, value) in carried.items():
+            cells += [None] * (column + 1 - len(cells))
+            cells[column] = value
+        carried |= {
+            column: (end, cells[column]) for column, end in starts.get(line, ()) if column < len(cells)
+        }
+        yield line, cells
+
+
+def _choose(pages: list[Any], wanted: str, header_row: int | None, sheet: str | None, path: Path) -> Any:
+    if sheet is not None:
+        for page in pages:
+            if folded(page.title) == folded(sheet):
+                return page
+        titles = [page.title for page in pages]
+        raise FileError(f"dataset.sheet: there is no sheet {brief(sheet)}; {suggest(sheet, titles)}", path)
+    shown = [page for page in pages if page.sheet_state == "visible"] or pages
+    tops = {page: list(top_rows(_rows(page, path), header_row)) for page in shown}
+    fitting = [page for page in shown if header_among(tops[page], wanted)]
+    candidates = fitting or [page for page in shown if tops[page]] or shown[:1]
+    if len(candidates) > 1:
+        cause = f"{'several sheets have' if fitting else 'no sheet has'} a column {wanted!r}"
+        titles = [page.title for page in candidates]
+        raise FileError(f"{cause}; set dataset.sheet to {one_of(titles)}", path)
+    return candidates[0]
+
+
+def _cells(page: Any, path: Path) -> Iterator[tuple[Any, ...]]:
+    page.reset_dimensions()  # some programs declare too few rows, and openpyxl would stop there
+    cells = 0
+    for row in page.iter_rows():
+        cells += len(row) or 1
+        check_size(path, cells=cells)
+        yield row
+
+
+def _rows(page: Any, path: Path, formulas: set[str] | None = None, below: int = 0) -> Iterator[Row]:
+    size = 0
+    for line, row in enumerate(_cells(page, path), 1):
+        values = [_value(cell) for cell in row]
+        # A text is stored once, however many cells show it.
+        size += sum(len(value) for value in values if isinstance(value, str))
+        check_size(path, size=size)
+        for cell in row if formulas and line > below else ():
+            uncalculated = cell.value is None and cell.data_type == "n"
+            if uncalculated and getattr(cell, "coordinate", None) in (formulas or ()):
+                message = f"cell {cell.coordinate} is a formula with no stored result"
+                raise FileError(f"{message}; open the workbook in a spreadsheet and save it", path, line)
+        if filled(values):
+            yield line, values
+
+
+def _value(cell: Any) -> Any:
+    """A cell's value. What was typed as 007, 50% or TRUE is stored as a number and a format."""
+    value = cell.value
+    if cell.data_type == "e" and value:
+        return Broken(value)
+    if isinstance(value, str):
+        # Excel escapes a carriage return, and openpyxl leaves the escape in.
+        return re.sub(r"(?:_x000D_|\r)\n?", "\n", value)
+    if isinstance(value, bool):
+        return Spelled(value, str(value).upper())
+    if isinstance(value, int | float):
+        shown = cell.number_format
+        if re.fullmatch(r"0(\.0+)?%", shown):
+            return Spelled(value, f"{value * 100:.15g}%")
+        if re.fullmatch("00+", shown) and isinstance(value, int):
+            return f"{value:0{len(shown)}d}"
+        if isinstance(value, float):
+            return Spelled(value, f"{value:.15g}")  # Excel's precision: 0.1 + 0.2 shows as 0.3
+    return value

@@ -1,0 +1,50 @@
+"""The project's own Python modules that a component imports, found without running it."""
+
+import ast
+import re
+import warnings
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from ..components.factory import Component
+from ..components.importing import is_owned
+
+
+def imported_files(component: Component, root: Path, apart: Collection[Path]) -> list[Path]:
+    """Directly or through one another. The files in `apart` are neither listed nor followed."""
+    queue: list[tuple[str | bytes, Path]] = []
+    if notebook := component.notebook:
+        queue = [(cell.source, root) for cell in notebook.cells if cell.type == "code"]
+    elif component.file and is_owned(component.file, root):
+        queue = [(component.file.read_bytes(), component.file.parent)]
+    found: list[Path] = []
+    for source, folder in queue:
+        for level, name in _imports(source):
+            start = Path(folder, *[".."] * (level - 1)).resolve() if level else root
+            for file in _files(start, name):
+                if file not in found and file not in apart and is_owned(file, root) and file.is_file():
+                    found.append(file)
+                    queue.append((file.read_bytes(), file.parent))
+    return found
+
+
+def _files(folder: Path, name: str) -> Iterator[Path]:
+    for part in filter(None, name.split(".")):
+        yield from (folder / f"{part}.py", folder / part / "__init__.py")
+        folder /= part
+
+
+@lru_cache(512)
+def _imports(source: str | bytes) -> list[tuple[int, str]]:
+    """Each import's leading dots and dotted name. Of a cell with magics, the lines that parse alone."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        lines = source.splitlines() if isinstance(source, str) else []
+        alone = (re.sub(r"\(.*", "*", line.strip()) for line in lines if "import " in line)
+        return [it for line in alone for it in _imports(line)] if len(lines) > 1 else []
+    plain = [(0, it.name) for node in nodes if isinstance(node, ast.Import) for it in node.names]
+    froms = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    return plain + [(node.level, f"{node.module or ''}.{it.name}") for node in froms for it in node.names]

@@ -1,0 +1,131 @@
+"""Rate limits, and a deadline that stands still while its run waits for a turn.
+
+A run's process asks over loopback, so the runner sees each wait, and a turn ends with its
+connection however the process ends.
+"""
+
+import json
+import secrets
+import socket
+import socketserver
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from ..schema.descriptors import Runtime
+
+TICK = 0.05
+
+
+class Gate:
+    """One runtime's limits, shared by the threads of this process."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.interval = 60 / runtime.requests_per_minute if runtime.requests_per_minute else 0
+        self.slots: Any = threading.Semaphore(runtime.max_concurrency) if runtime.max_concurrency else None
+        self.lock: Any = threading.Lock()
+        self.opens = 0.0
+
+    def now(self) -> float:
+        return time.monotonic()
+
+    def hold(self, seconds: float) -> None:
+        with self.lock:
+            self.opens = max(self.opens, self.now() + seconds)
+
+    def enter(self) -> float:
+        """Take the next start and return 0, or return how long it is until then."""
+        with self.lock:
+            if (wait := self.opens - self.now()) <= 0 and self.interval:
+                self.opens = self.now() + self.interval
+        return max(wait, 0)
+
+
+class Clock:
+    """The time that counts against one run's deadline."""
+
+    def __init__(self, timeout: float | None, retries: int) -> None:
+        self._timeout = timeout
+        self._credit = (timeout or 0) * retries  # all that failed tries can get back, so the cost bound holds
+        self._lock = threading.Lock()
+        self._spent, self._since, self._waits = 0.0, time.monotonic(), 1  # it waits for its kernel first
+
+    @property
+    def elapsed(self) -> float:
+        with self._lock:
+            return self._spent + (0 if self._waits else time.monotonic() - self._since)
+
+    @property
+    def expired(self) -> bool:
+        return self._timeout is not None and self.elapsed > self._timeout
+
+    def pause(self, credit: float = 0) -> None:
+        with self._lock:
+            credit = min(credit, self._credit)
+            self._credit -= credit
+            self._spent += (0 if self._waits else time.monotonic() - self._since) - credit
+            self._waits += 1
+
+    def go(self) -> None:
+        with self._lock:
+            self._waits -= 1
+            self._since = time.monotonic()
+
+
+class _Over(Exception):
+    """The run ended while it waited."""
+
+
+class Turnstile(socketserver.ThreadingTCPServer):
+    daemon_threads = True
+    request_queue_size = socket.SOMAXCONN
+
+    def __init__(self) -> None:
+        super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
+        self._runs: dict[str, tuple[Clock, Gate | None, threading.Event]] = {}
+        threading.Thread(target=self.serve_forever, args=(TICK,), daemon=True).start()
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+    @contextmanager
+    def admit(self, clock: Clock, gate: Gate | None) -> Iterator[tuple[int, str]]:
+        """The port and the token with which one run asks for its turns."""
+        token, over = secrets.token_hex(16), threading.Event()
+        self._runs[token] = clock, gate, over
+        try:
+            yield self.server_address[1], token
+        finally:
+            over.set()
+            del self._runs[token]
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        with suppress(OSError, ValueError, LookupError, TypeError, _Over), ExitStack() as stack:
+            asked = json.loads(stack.enter_context(request.makefile("rb")).readline(1000))
+            clock, gate, over = self._runs[asked["token"]]
+            clock.pause(asked["credit"])
+            try:
+                _wait(gate if asked["gated"] else None, asked["delay"], asked["hold"], over, stack)
+            finally:
+                clock.go()
+            request.sendall(b"!")
+            request.recv(1)
+
+
+def _wait(gate: Gate | None, delay: float, hold: float, over: threading.Event, stack: ExitStack) -> None:
+    def sleep(seconds: float) -> None:
+        if over.wait(seconds):
+            raise _Over
+
+    if gate and hold:
+        gate.hold(hold)
+    sleep(delay)
+    if gate and gate.slots:
+        while not gate.slots.acquire(timeout=1):
+            sleep(0)
+        stack.callback(gate.slots.release)
+    while gate and (wait := gate.enter()):
+        sleep(wait)

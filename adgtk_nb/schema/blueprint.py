@@ -1,0 +1,273 @@
+"""The schema of a blueprint: one experiment."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from ..components.registration import is_component
+from ..markup import html_block
+from .validation import Model, ModelError, Names, Reference, Url, Variable, listed, problems
+from .values import to_data
+from .yaml_files import dump_yaml
+
+DEFAULT_SCENARIO = "agent-task"
+
+Mode = Literal["direct", "runtime", "router"]
+Lifecycle = Literal["managed", "external"]
+Strategy = Literal["full_factorial", "selected_factors", "one_factor_at_a_time", "pairwise", "custom_matrix"]
+Arguments = Annotated[dict[str, Any], BeforeValidator(to_data)]
+Assignments = Annotated[list[Arguments], BeforeValidator(listed)]
+
+
+class AgentRequest(Reference):
+    holds_others = "config"
+
+    id: str | None = None
+    """A built-in agent, a registered class or an agent descriptor."""
+    config: Arguments = {}
+    """Its parameters."""
+
+
+class EvaluatorRequest(Reference):
+    holds_others = "config"
+
+    id: str
+    """A built-in evaluator, a registered function or class, or an evaluator descriptor."""
+    config: Arguments = {}
+    """Its parameters."""
+
+
+class Endpoint(Model):
+    """How a model server is reached, in a blueprint or a descriptor."""
+
+    base_url: Url | None = None
+    """The address of its OpenAI-compatible API, usually ending in `/v1`."""
+    api_key_env: Variable | None = None
+    """The environment variable that holds its key."""
+    requests_per_minute: PositiveFloat | None = None
+    """At most this many requests start in a minute, over all workers."""
+    max_concurrency: PositiveInt | None = None
+    """At most this many requests are open at once, over all workers."""
+
+
+class RuntimeRequest(Reference, Endpoint):
+    id: str | None = None
+    """A runtime descriptor. Leave it out to describe an external server in place, with `base_url`."""
+    mode: Mode | None = None
+    """Whether the agent finds its own model, calls a model server or calls a gateway."""
+    lifecycle: Lifecycle | None = None
+    """Whether the runner starts and stops it."""
+
+
+class DatasetRequest(Reference):
+    id: str
+    """The name of a table or folder in `datasets/`."""
+    categories: Names = []
+    """Keep only the tasks in these categories."""
+    difficulties: Names = []
+    """Keep only the tasks of these difficulties."""
+    task_ids: Names = []
+    """Keep only these tasks."""
+    sample: PositiveInt | None = None
+    """Then draw at most this many, by `seed`. A larger sample contains the smaller."""
+    columns: dict[str, str] = {}
+    """Our name for a column, to the table's: `{input: Question}`."""
+    encoding: str | None = None
+    """The text encoding, if it is not UTF-8."""
+    header_row: PositiveInt | None = None
+    """The row that holds the column names, counted from 1."""
+    delimiter: str | None = None
+    """The character between cells."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+
+
+class Factors(Model):
+    holds_others = "dimensions"
+
+    strategy: Strategy = "full_factorial"
+    """Which combinations of values become variants."""
+    dimensions: Arguments = {}
+    """Each factor with a list of values, a mapping of named values, or nothing for all declared ones."""
+    baseline: Arguments = {}
+    """The values that the others are compared with."""
+    selected: Names = []
+    """For `selected_factors`: the factors to cross."""
+    combinations: Assignments = []
+    """For `custom_matrix`: the variants."""
+    exclude: Assignments = []
+    """Partial assignments that no variant may match."""
+
+
+class Isolation(Model):
+    kernel: Literal["auto", "warm", "cold"] = "auto"
+    """Whether each run's kernel is forked from a server that has imported the libraries."""
+    sandbox: Literal["none", "bubblewrap"] = "none"
+    """What confines command agents and the code that evaluators run."""
+    network: bool = True
+    """Whether what is in the sandbox may use the network."""
+    keep_workspace: bool = False
+    """Whether the run's folder keeps the whole workspace."""
+
+
+class Price(Model):
+    input: NonNegativeFloat
+    """For a million input tokens."""
+    output: NonNegativeFloat
+    """For a million output tokens."""
+
+
+class Limits(Model):
+    max_runs: PositiveInt = 10_000
+    """A plan with more runs is refused."""
+    max_variants: PositiveInt | None = None
+    """A plan with more variants is refused."""
+    max_tasks: PositiveInt | None = None
+    """A plan with more tasks is refused."""
+    max_cost: NonNegativeFloat | None = None
+    """An execution starts no further run once it has spent this much."""
+    max_runtimes: PositiveInt = 2
+    """How many managed runtimes may be alive at once on a machine."""
+
+
+class Blueprint(Model):
+    """One experiment. It takes the keys of a blueprint file as arguments.
+
+    Example:
+        draft = Blueprint(factory_id="score", factors={"dimensions": {"depth": [1, 2, 4]}})
+        lab.save(draft, "depth")
+    """
+
+    other_words = {
+        **dict.fromkeys(["scenario", "notebook"], "factory_id"),
+        **dict.fromkeys(["parameters", "params", "config"], "init_config"),
+        "model": "agent.config.model",
+    }
+
+    schema_version: Literal[1] = 1
+    """The version of this file format."""
+    version: str = ""
+    """Your own label for this state of the experiment."""
+    description: str = ""
+    """The question that the experiment asks."""
+    type: Literal["configuration", "model_comparison", "agent_comparison"] = "configuration"
+    """A comparison is refused unless a factor varies the model, or the agent."""
+    factory_id: str = DEFAULT_SCENARIO
+    """The scenario: a notebook in `notebooks/scenarios/` or a registered class."""
+    init_config: Arguments = {}
+    """The scenario's arguments. A mapping with `factory_id` is built by the factory."""
+    inputs: Names = []
+    """Project files or folders, which are pinned and linked into each workspace."""
+    agent: AgentRequest | None = None
+    """Who solves the tasks."""
+    runtime: RuntimeRequest | None = None
+    """The model server."""
+    dataset: DatasetRequest | None = None
+    """The tasks. With no dataset there is one."""
+    factors: Factors = Factors()
+    """What varies."""
+    repetitions: PositiveInt = 1
+    """How often each variant runs on each task."""
+    seed: int = 0
+    """Decides the sample, the order of runs and each run's seed."""
+    timeout_seconds: Annotated[PositiveFloat, Field(le=1e9)] | None = None
+    """One deadline for a whole run, evaluation included."""
+    retries: Annotated[NonNegativeInt, Field(le=1000)] = 0
+    """How often an infrastructure error is tried again."""
+    isolation: Isolation = Isolation()
+    """How runs are kept apart."""
+    evaluators: Annotated[list[EvaluatorRequest], BeforeValidator(listed)] = []
+    """What grades an answer. The verdict is `pass` when all pass."""
+    metrics: Names = []
+    """The built-in or described metrics that the blueprint's report shows."""
+    required_capabilities: Names = []
+    """What the agent or the runtime must be able to do."""
+    prices: dict[str, Price] = {}
+    """For each model, in any one currency."""
+    limits: Limits = Limits()
+    """Guards against spending more than you meant to."""
+    secrets: Annotated[list[Variable], BeforeValidator(listed)] = []
+    """Names of environment variables that runs need, whose values are kept out of every file."""
+
+    def __init__(self, /, **keys: Any) -> None:
+        try:
+            super().__init__(**keys)
+        except ValidationError as error:
+            raise ModelError(list(problems(error, type(self)))) from None
+
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]  # validation need not call it
+
+    @classmethod
+    def from_shorthand(cls, data: Any) -> Any:
+        """ADGTK's builder wraps the scenario in an `experiment` entry."""
+        if not isinstance(data, dict):
+            return data
+        keys = {key: value for key, value in data.items() if key not in ("attribute", "factory_init")}
+        inner = keys.get("init_config")
+        if "attribute" in data and keys.get("factory_id") is None:
+            inner = inner[0] if isinstance(inner, list) and len(inner) == 1 else inner
+            if is_component(inner):
+                keys["factory_id"], inner = inner["factory_id"], inner.get("init_config")
+        return {**keys, "init_config": _arguments(to_data(inner))} if "init_config" in keys else keys
+
+    @model_validator(mode="after")
+    def _something_runs(self) -> Self:
+        if not ({"factory_id", "agent"} & self.model_fields_set or self.factors.dimensions):
+            raise ValueError("say what runs: add `factory_id` (a scenario) or `agent`")
+        return self
+
+    def to_dict(self) -> dict[str, Any]:
+        """The keys that were given, each in its shortest spelling."""
+        keys = self.model_dump(exclude_unset=True)
+        for key in {"agent", "runtime", "dataset"} & keys.keys():
+            keys[key] = _shortest(keys[key])
+        if self.timeout_seconds and self.timeout_seconds.is_integer():
+            keys["timeout_seconds"] = int(self.timeout_seconds)
+        if "evaluators" in keys:
+            keys["evaluators"] = [_shortest(evaluator) for evaluator in keys["evaluators"]]
+        return keys
+
+    def __str__(self) -> str:
+        return dump_yaml(self.to_dict())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        return html_block(str(self))
+
+
+def _shortest(reference: Any) -> Any:
+    return reference["id"] if isinstance(reference, dict) and list(reference) == ["id"] else reference
+
+
+def _arguments(config: Any) -> Any:
+    if isinstance(config, list) and all(isinstance(entry, dict) and "attribute" in entry for entry in config):
+        entries = {str(entry["attribute"]): {"factory_id": None, **entry} for entry in config}
+        return {name: as_mapping_form(entry) for name, entry in entries.items()}
+    return (
+        {key: as_mapping_form(value) for key, value in config.items()} if isinstance(config, dict) else config
+    )
+
+
+def as_mapping_form(value: Any) -> Any:
+    """A value with its nested components in the one spelling that the rest of the code knows."""
+    if isinstance(value, list):
+        return [as_mapping_form(item) for item in value]
+    if not is_component(value):
+        return _arguments(value) if isinstance(value, dict) else value
+    if value["factory_id"] is None:
+        return as_mapping_form(value.get("init_config"))
+    keys = {key: item for key, item in value.items() if key != "attribute"}
+    if keys.get("factory_init") is True:
+        del keys["factory_init"]
+    return {**keys, "init_config": _arguments(keys.get("init_config") or {})}

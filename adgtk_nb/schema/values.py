@@ -1,0 +1,49 @@
+"""Plain data: what a blueprint, a manifest and a notebook's parameters can all hold."""
+
+import json
+import math
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+
+from ..formatting import brief
+
+
+def to_data(value: Any) -> Any:
+    """The same value in dicts, lists and built-in scalars. ValueError if there is no such form."""
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if isinstance(value, dict):
+        return {_key(key): to_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [to_data(item) for item in value]
+    if isinstance(value, Enum):
+        return to_data(value.value)
+    if isinstance(value, str | PurePath):
+        return "".join(str(value))
+    if hasattr(value, "tolist"):  # numpy's scalars and arrays, and a pandas Series
+        return to_data(value.tolist())
+    raise ValueError(f"{brief(value)} is a {type(value).__name__}; use numbers, text, lists and mappings")
+
+
+def _key(key: Any) -> Any:
+    return str(key) if isinstance(simple := to_data(key), list) else simple
+
+
+def as_text(value: Any) -> str:
+    """A value as it is typed in YAML or held in an environment variable."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def shown(value: Any) -> str:
+    """A value for a message, with YAML's words for true, false and null."""
+    return as_text(value) if isinstance(value, bool | None) else brief(value)
+
+
+def to_json(value: Any) -> Any:
+    """Plain data as strict JSON can hold it: keys are text, and so are NaN and infinity."""
+    if isinstance(value, dict):
+        return {as_text(key): to_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [to_json(item) for item in value]
+    return as_text(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,150 @@
+"""Main effects and two-way interactions, as weighted sums of variant means.
+
+A least-squares fit to the variants says how to weigh them. The weights are applied task by task,
+so that an effect is a paired difference like any other, and gets the same interval.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+
+from .intervals import Arm, Estimate, paired, paired_over_variants, student, unpaired_rates, welch
+from .levels import codes
+from .measurements import Sample, listed
+from .pairing import baseline_level
+
+_ZERO = 1e-8
+
+
+@dataclass(frozen=True)
+class _Term:
+    effect: str
+    level: str
+    column: np.ndarray  # its column of the model, over the variants
+
+
+def effect_rows(sample: Sample) -> Iterator[dict[str, Any]]:
+    """One row for each effect. `sample` is grouped by its factors, so a level is a variant."""
+    by_factor = _main_terms(sample)
+    mains = [term for terms in by_factor for term in terms]
+    terms = mains + [
+        _Term(f"{one.effect} × {other.effect}", f"{one.level} × {other.level}", one.column * other.column)
+        for first, second in combinations(by_factor, 2)
+        for one, other in product(first, second)
+    ]
+    full = np.column_stack([*(term.column for term in terms), np.ones(len(sample.levels))])
+    additive = full[:, [*range(len(mains)), -1]]
+    has_tasks = len(np.unique(sample.task)) > 1
+    sizes = np.zeros((sample.task.max() + 1, len(sample.levels)))
+    sums = sizes.copy()
+    cells = sample.task[sample.usable], sample.level[sample.usable]
+    np.add.at(sizes, cells, 1)
+    np.add.at(sums, cells, sample.value[sample.usable])
+    means = sums / np.maximum(sizes, 1)
+
+    measured = sizes.sum(axis=0) > 0
+    found: dict[int, tuple[Estimate, int, str]] = {}
+    for model in (full, additive):
+        weights = _weights(model, measured)
+        wanted = [place for place, row in enumerate(weights[:-1]) if row.any() and place not in found]
+        if not wanted:
+            continue
+        # A task that lost some runs still counts for the effects that its other runs determine.
+        patterns, pattern = np.unique(sizes > 0, axis=0, return_inverse=True)
+        by_pattern = np.array([_weights(model, present)[wanted] for present in patterns])
+        for index, place in enumerate(wanted):
+            if has_tasks:
+                estimate, n_tasks = _over_tasks(
+                    by_pattern[pattern.ravel(), index], means, sizes, sample.is_rate
+                )
+            else:
+                estimate, n_tasks = _over_runs(sample, model, weights[place], sizes[0]), 1
+            leaks = np.flatnonzero(np.abs(weights[place] @ full[:, :-1]) > _ZERO)
+            confounded = dict.fromkeys(terms[other].effect for other in leaks if other != place)
+            found[place] = estimate, n_tasks, listed(confounded)
+
+    unknown = Estimate(math.nan, "not separable from other effects by the variants with usable runs"), 0, ""
+    for place, term in enumerate(terms):
+        estimate, n_tasks, aliases = found.get(place, unknown)
+        yield {
+            "effect": term.effect,
+            "level": term.level,
+            "estimate": estimate.value,
+            "ci_low": estimate.low,
+            "ci_high": estimate.high,
+            "p_value": estimate.p_value,
+            "n_tasks": n_tasks,
+            "separable": place in found,
+            "confounded_with": aliases,
+            "method": estimate.method + ("; assumes no interactions" if aliases else ""),
+        }
+
+
+def _main_terms(sample: Sample) -> list[list[_Term]]:
+    """Centred indicators: a coefficient is then a level against the baseline's, averaged over the rest."""
+    base = baseline_level(sample, None, np.arange(len(sample.levels)))
+    by_factor = []
+    for name in sample.by:
+        code = codes(sample.levels, [name])
+        labels = sample.levels[name].tolist()
+        first = np.unique(code, return_index=True)[1]
+        by_factor.append(
+            [
+                _Term(name, f"{labels[row]} vs {labels[base]}", (code == code[row]) - 1 / len(first))
+                for row in first
+                if code[row] != code[base]
+            ]
+        )
+    return by_factor
+
+
+def _weights(model: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """For each coefficient, the variants' weights in it; all zero if those present do not determine it."""
+    model = model * present[:, None]
+    weights = np.linalg.pinv(model, rcond=1e-10)
+    determined = np.abs(np.einsum("ij,ji->i", weights, model) - 1) < _ZERO
+    return np.where(determined[:, None] & (np.abs(weights) > _ZERO), weights, 0)
+
+
+def _over_tasks(
+    weights: np.ndarray, means: np.ndarray, sizes: np.ndarray, is_rate: bool
+) -> tuple[Estimate, int]:
+    """Each argument has a row for each task and a column for each variant."""
+    counted = weights.any(axis=1)
+    if not counted.any():
+        return Estimate(math.nan, "not estimated: no task has the variants that it needs"), 0
+    weights, means, sizes = weights[counted], means[counted], sizes[counted]
+    # The positive and the negative weights each make an arm, scaled so that a rate stays a rate.
+    scale = np.maximum(weights, 0).sum(axis=1).max()
+    centre = means[sizes > 0].mean()
+    arms = [
+        Arm.of_tasks(
+            centre + (side * (means - centre)).sum(axis=1),
+            len(side) ** 2 / (side**2 / np.maximum(sizes, 1)).sum(),
+        )
+        for side in (np.maximum(weights, 0) / scale, np.maximum(-weights, 0) / scale)
+    ]
+    interval = paired_over_variants if np.count_nonzero(weights, axis=1).max() > 2 else paired
+    estimate = interval(arms[0], arms[1], is_rate).times(scale)
+    return replace(estimate, method=f"paired on task; {estimate.method}"), len(means)
+
+
+def _over_runs(sample: Sample, model: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> Estimate:
+    values, variant = sample.value[sample.usable], sample.level[sample.usable]
+    each = weights[variant] / sizes[variant]
+    needed = np.flatnonzero(weights)
+    if sample.is_rate:
+        arms = (Arm.of_runs(values[side > 0], side[side > 0]) for side in (each, -each))
+        estimate = unpaired_rates(*arms).times(each[each > 0].sum())
+    elif sizes[needed].min() < 2 and (freedom := len(values) - np.linalg.matrix_rank(model[sizes > 0])):
+        # With no repetitions, what the model leaves unexplained is the only measure of noise.
+        residuals = values - model[variant] @ np.linalg.lstsq(model[variant], values, rcond=1e-10)[0]
+        error = math.sqrt(residuals @ residuals / freedom * (each @ each))
+        estimate = student(float(each @ values), error, freedom, "least squares", np.abs(values).max())
+    else:
+        estimate = welch([values[variant == one] for one in needed], list(weights[needed]))
+    return replace(estimate, method=f"unpaired, runs are the unit; {estimate.method}")

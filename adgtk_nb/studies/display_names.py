@@ -1,0 +1,150 @@
+"""How metrics, numbers and levels are written, in sentences, tables and plots alike."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ..stats.measurements import column
+
+NOTHING = "–"
+_UNSET = "(not set)"
+_NAMES = {
+    "passed": "the pass rate",
+    "hidden_test_pass_rate": "the hidden-test pass rate",
+    "duration_seconds": "run time",
+    "execution_time": "execution time",
+    "input_tokens": "input tokens",
+    "output_tokens": "output tokens",
+    "total_tokens": "total tokens",
+}
+_UNITS = {"duration_seconds": "s", "execution_time": "s"}
+_GROUPS = {"experiment_name": "experiment", "variant_id": "variant"}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A metric's name and unit. A rate is written in percent, and its differences in points."""
+
+    name: str
+    unit: str = ""
+    is_rate: bool = False
+    direction: str = ""
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, metric: str) -> "Scale":
+        full = column(table, metric)
+        name = full.removeprefix("metric_")
+        declared = table.attrs.get("declared_metrics", {}).get(name, {})
+        shares = pd.to_numeric(table[full], errors="coerce").dropna().between(0, 1).all()
+        is_rate = bool(shares) and (name.endswith(("passed", "_rate")) or table[full].dtype.kind == "b")
+        unit = "" if is_rate else _UNITS.get(name) or str(declared.get("unit") or "")
+        direction = str(declared.get("direction") or "").replace("_", " ")
+        if full.startswith("meas_") and full.endswith("_mean"):
+            name = full.removeprefix("meas_").removesuffix("_mean")
+        if name in _NAMES:  # their names say it all
+            return cls(_NAMES[name], "" if unit in name.split("_") else unit, is_rate)
+        return cls(name, unit, is_rate, direction)
+
+    @property
+    def title(self) -> str:
+        return self.name.removeprefix("the ").capitalize() if self.name in _NAMES.values() else self.name
+
+    @property
+    def axis(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
+    def number(self, value: float, width: float = math.nan, sign: str = "") -> str:
+        """`value` to the digits that an interval of `width` makes meaningful."""
+        if not math.isfinite(value):
+            return NOTHING
+        if self.is_rate:
+            value, digits = round(value * 100, 9), int(width < 0.05)
+        else:
+            size = min(width * 3, abs(value) or math.inf) if width > 0 else abs(value)
+            digits = max(2 - math.floor(math.log10(size)), 0) if size else 0
+            if width > 0:
+                digits = max(min(digits, 1 - math.floor(math.log10(width))), 0)
+        # Rounding must not turn nearly none into none, or nearly all into all.
+        ends = (0, 100) if self.is_rate else (0,)
+        needed = (more for more in range(digits, digits + 3) if abs(round(value, more)) not in ends)
+        digits = next(needed, digits)
+        sign = sign if value else ""
+        if digits > 8 or abs(value) >= 1e15:
+            return f"{value:{sign}.3g}".replace("-", "−")
+        text = f"{value + 0.0:{sign},.{digits}f}".replace("-", "−")
+        return text.rstrip("0").rstrip(".") if digits and not width > 0 else text
+
+    def value(self, value: float, width: float = math.nan) -> str:
+        return self._with_unit(self.number(value, width), "%")
+
+    def change(self, value: float, width: float = math.nan, sign: str = "") -> str:
+        text = self.number(value, width, sign)
+        return self._with_unit(text, " point" if text.lstrip("+−") == "1" else " points")
+
+    def interval(self, low: float, high: float) -> str:
+        if not math.isfinite(high - low):
+            return NOTHING
+        return f"{self.number(low, high - low)} to {self.number(high, high - low)}"
+
+    def _with_unit(self, text: str, of_rate: str) -> str:
+        return text if text == NOTHING else text + (of_rate if self.is_rate else f" {self.unit}".rstrip())
+
+
+def group_name(full: str) -> str:
+    """'model' for the column 'factor_model'."""
+    prefix = next((prefix for prefix in ("factor_", "tag_") if full.startswith(prefix)), "")
+    return _GROUPS.get(full, full.removeprefix(prefix))
+
+
+def level_name(value: Any) -> str:
+    if pd.api.types.is_bool(value):
+        return "on" if value else "off"
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return _UNSET
+    return f"{value:.12g}" if isinstance(value, float) else str(value) or '""'
+
+
+def describe(level: Mapping[str, Any]) -> str:
+    """'depth=2, tone=curt'. Experiments and variants go by their names alone."""
+    parts = {name: shorten(level_name(value), 80) for name, value in level.items()}
+    if "experiment_name" in parts:  # which need not have another experiment's factors
+        parts = {name: text for name, text in parts.items() if text != _UNSET}
+    return ", ".join(
+        f"'{text}'" if name in _GROUPS else f"{group_name(name)}={text}" for name, text in parts.items()
+    )
+
+
+def evaluator_names(evaluators: list[Any]) -> str:
+    """'includes and judge (model=small)', from a blueprint's list."""
+
+    def name(one: Any) -> str:
+        if not isinstance(one, dict):
+            return str(one)
+        config = (f"{key}={shorten(str(value), 60)}" for key, value in (one.get("config") or {}).items())
+        return f"{one.get('id')} ({', '.join(config)})".removesuffix(" ()")
+
+    return listing(map(name, evaluators))
+
+
+def task_name(task: Any, question: Any) -> str:
+    """A task's id, unless that was made up from its question and so tells a reader nothing."""
+    return question if isinstance(question, str) and re.fullmatch("t-[0-9a-f]{12}", str(task)) else str(task)
+
+
+def shorten(text: str, width: int) -> str:
+    """One line, cut in the middle: names differ at either end."""
+    line = " ".join(text.split())
+    return line if len(line) <= width else f"{line[: width // 2]}…{line[-((width - 1) // 2) :]}"
+
+
+def listing(parts: Iterable[str], most: int = 6) -> str:
+    """'a, b and c'."""
+    shown = list(parts)
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
+    comma = "; " if any(", " in part for part in shown) else ", "
+    return " and ".join(filter(None, [comma.join(shown[:-1]), *shown[-1:]]))

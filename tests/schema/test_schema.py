@@ -1,0 +1,69 @@
+import json
+import re
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+from support import CASES
+
+from adgtk_nb.schema.json_schemas import schemas
+from adgtk_nb.schema.yaml_files import parse_document, read_documents
+
+REPOSITORY = Path(__file__).parents[2]
+FOLDERS = {"blueprint": "blueprints", "descriptor": "registry", "study": "studies"}
+
+
+def schema(name):
+    return json.loads(schemas()[f"{name}.json"])
+
+
+def test_the_files_are_in_step_with_the_models():
+    """To mend: python -m adgtk_nb.design.schema schemas"""
+    stored = {path.name: json.loads(path.read_text("utf-8")) for path in (REPOSITORY / "schemas").iterdir()}
+    assert stored == {f"{name}.json": schema(name) for name in FOLDERS}
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_an_editor_accepts_the_files_that_we_accept(name):
+    roots = [REPOSITORY, CASES / "lab", CASES / "adgtk-project"]
+    documents = [
+        it for root in roots for file in root.glob(f"{FOLDERS[name]}/*.yaml") for it in read_documents(file)
+    ]
+    if name == "blueprint":
+        cases = yaml.safe_load((CASES / "plans.yaml").read_text("utf-8"))
+        documents += [parse_document(case["blueprint"]) for case in cases if "errors" not in case]
+        documents += [
+            parse_document("agent: noop\nevaluators: includes\nsecrets: KEY\nfactors: {exclude: {a: 1}}")
+        ]
+    jsonschema.Draft202012Validator.check_schema(schema(name))
+    validator = jsonschema.Draft202012Validator(schema(name))
+    assert documents and not [error.message for it in documents for error in validator.iter_errors(it.data)]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("blueprint", {"agent": "chat", "repetitons": 2}),
+        ("blueprint", {"agent": "chat", "factors": {"strategy": "random"}}),
+        ("descriptor", {"kind": "metric", "id": "a", "adapter": "b"}),
+        ("study", {"description": "no experiments"}),
+    ],
+)
+def test_an_editor_marks_a_slip(name, data):
+    assert not jsonschema.Draft202012Validator(schema(name)).is_valid(data)
+
+
+@pytest.mark.parametrize(("name", "page"), [("blueprint", "blueprints.md"), ("descriptor", "factory.md")])
+def test_the_reference_has_every_key_and_no_other(name, page):
+    models = [schema(name), *schema(name)["$defs"].values()]
+    keys = {key: it for model in models for key, it in model.get("properties", {}).items()}
+    keys = {key: it for key, it in keys.items() if key not in ("attribute", "factory_init")}
+    tables = re.findall(
+        r"^\| Key \|.*?\n\n", (REPOSITORY / "docs" / page).read_text("utf-8") + "\n", re.M | re.S
+    )
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", "".join(tables), re.M))
+    assert {
+        step for path in re.findall(r"`(.*?)`", first_cells) for step in path.split(".") if step.islower()
+    } == set(keys)
+    assert all(it.get("description") for it in keys.values())
