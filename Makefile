@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 # The release that the examples were measured with.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo lab test test-model test-browser test-wheel lint
+.PHONY: demo lab test test-slow test-model test-browser test-wheel lint
 
 demo: $(VENV)/.local
 	$(BIN)/adgtk-nb run knowledge-on-off --workers 2 --resume
@@ -16,6 +16,9 @@ lab: $(VENV)/.base
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2
+
+test-slow: $(VENV)/.dev
+	$(BIN)/pytest -n 2 -m slow
 
 test-model: $(VENV)/.dev $(VENV)/.local
 	$(INSTALL) "transformers[serving]" $(TORCH)
