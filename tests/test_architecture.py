@@ -32,6 +32,11 @@ def test_imports_point_only_towards_the_lower_layers():
     assert wrong == []
 
 
+def test_kernels_know_nothing_of_experiments():
+    imported = {layer for file in (PACKAGE / "kernels").glob("*.py") for layer in imported_layers(file)}
+    assert imported <= {"errors", "formatting", "redaction", "kernels"}
+
+
 def test_a_scenarios_imports_load_nothing_heavy():
     code = "from adgtk_nb import current_run, RunResult, MetricTracker; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
