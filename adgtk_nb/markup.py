@@ -1,11 +1,67 @@
 """Users' and models' text as HTML or Markdown that shows it as typed."""
 
+import functools
 import html
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from .formatting import encodable
+
+if TYPE_CHECKING:
+    from jinja2 import Environment, Template
 
 # Jupyter's typesetter leaves these classes alone.
 VERBATIM = "tex2jax_ignore mathjax_ignore"
+
+_MACROS = """
+{% macro table(header, rows) %}
+{% set style = "text-align:left;padding:2px 10px;overflow-wrap:anywhere" %}
+<table class="{{ verbatim }}" style="margin-left:0"><thead><tr>
+{%- for name in header %}<th style="{{ style }}">{{ name }}</th>{% endfor -%}
+</tr></thead><tbody>
+{%- for row in rows %}
+<tr>{% for cell in row %}<td style="{{ style }}">{{ cell }}</td>{% endfor %}</tr>
+{%- endfor -%}
+</tbody></table>
+{%- endmacro %}
+
+{% macro pre(text) %}
+<pre class="{{ verbatim }}" style="white-space:pre-wrap;overflow-wrap:anywhere">{{ text }}</pre>
+{%- endmacro %}
+"""
+
+
+def render(source: str, /, **values: Any) -> str:
+    """HTML from the source of a jinja2 template, in which every value is escaped.
+
+    A template can call `table(header, rows)` and `pre(text)`. Any other element that holds users'
+    text needs `class="{{ verbatim }}"`, or Jupyter typesets what lies between two dollar signs.
+
+    The result is a `markupsafe.Markup`: as a value or a cell of another template it is not escaped
+    again, and a plain string that is added to it is escaped.
+    """
+    from markupsafe import Markup
+
+    return Markup(encodable(_compile(source).render(values)))
+
+
+@functools.cache
+def _compile(source: str) -> "Template":
+    return _environment().from_string(source)
+
+
+@functools.cache
+def _environment() -> "Environment":
+    import jinja2  # here, because every run's process imports this module for Markdown alone
+
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.globals["verbatim"] = VERBATIM
+    macros = vars(environment.from_string(_MACROS).module)
+    environment.globals.update(table=macros["table"], pre=macros["pre"])
+    return environment
 
 
 def html_text(value: object) -> str:
