@@ -4,7 +4,7 @@ import json
 import math
 from enum import Enum
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Literal
 
 from ..formatting import brief
 
@@ -40,10 +40,17 @@ def shown(value: Any) -> str:
     return as_text(value) if isinstance(value, bool | None) else brief(value)
 
 
-def to_json(value: Any) -> Any:
-    """Plain data as strict JSON can hold it: keys are text, and so are NaN and infinity."""
+def to_json(value: Any, nonfinite: Literal["text", "missing"] = "text") -> Any:
+    """Data as strict JSON can hold it: keys become text, and NaN and infinity become text or None.
+
+    "missing" is for measurements, which come from the user's code, so it applies `to_data` first.
+    """
+    if nonfinite == "missing":
+        value = to_data(value)
     if isinstance(value, dict):
-        return {as_text(key): to_json(item) for key, item in value.items()}
+        return {as_text(key): to_json(item, nonfinite) for key, item in value.items()}
     if isinstance(value, list):
-        return [to_json(item) for item in value]
-    return as_text(value) if isinstance(value, float) and not math.isfinite(value) else value
+        return [to_json(item, nonfinite) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return as_text(value) if nonfinite == "text" else None
+    return value
