@@ -1,10 +1,20 @@
+import compileall
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 from fake_server import FakeServer
 from support import CASES
 
+import adgtk_nb
 from adgtk_nb import Project
+
+
+def pytest_configure():
+    """The tests start thousands of processes, so what each one would repeat is done once or not at all."""
+    compileall.compile_dir(Path(adgtk_nb.__file__).parent, quiet=2)  # even under PYTHONDONTWRITEBYTECODE
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(autouse=True)

@@ -1,12 +1,10 @@
-"""Executing one notebook through papermill, in a fresh kernel process.
+"""Executing one notebook through papermill, in a fresh kernel process. Start reading at `pool`.
 
-In the calling process: `pool` picks a kernel as `choice` says, `processes` holds it, `client` drives
-it, `outputs` bounds what it sends and `notebook` saves that. In other processes: `server` forks
-kernels, `inside` is a kernel's life, and `prepare` fits a kernel to its run.
+`fork_server`, `kernel_app`, `kernel_setup` and the second half of `guard` run in other processes.
 """
 
-from .choice import check_kernel, kernel_note
-from .jobs import Ending, NotebookJob
+from .kernelspecs import check_kernel, kernel_note
+from .notebook_job import Ending, NotebookJob
 from .pool import Kernels
 
 __all__ = ["Ending", "Kernels", "NotebookJob", "check_kernel", "kernel_note"]

@@ -8,12 +8,10 @@ if __name__ == "__main__":
     if not sys.flags.safe_path:
         del sys.path[0]  # the folder that we were started in
     if role == "server":
-        from .server import serve
+        from .fork_server import serve
 
-        live_in = serve(Path(folder), int(rest[0]), rest[1:])
-    else:
-        live_in = Path(folder)
+        folder = str(serve(Path(folder), int(rest[0]), rest[1:]))  # returns in each forked kernel
 
-    from .inside import live
+    from .kernel_app import run_kernel
 
-    live(live_in)
+    run_kernel(Path(folder))

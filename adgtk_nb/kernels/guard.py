@@ -21,7 +21,7 @@ import psutil
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
 
-class Guarded:
+class GuardedProcess:
     """A running command. `stdout` is its merged output, if that was asked for as a pipe."""
 
     def __init__(self, guard: subprocess.Popen[bytes]) -> None:
@@ -39,8 +39,8 @@ class Guarded:
         with self._lock:
             if not self._guard.stdin.closed:
                 # Closing alone would go unseen while a fork of this process holds the pipe.
-                with contextlib.suppress(OSError), self._guard.stdin as orders:
-                    orders.write(b"\n")
+                with contextlib.suppress(OSError), self._guard.stdin as pipe:
+                    pipe.write(b"\n")
             self._guard.wait()
 
 
@@ -52,7 +52,7 @@ def start(
     stdout: int | IO[Any] | None = subprocess.DEVNULL,
     grace: float = 1.5,
     scratch: Path | None = None,
-) -> Guarded:
+) -> GuardedProcess:
     """Start a command, out of reach of the terminal's Ctrl-C.
 
     `env` is its whole environment, `grace` the seconds between SIGTERM and SIGKILL, and `scratch`
@@ -67,12 +67,15 @@ def start(
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
     env = dict(os.environ if env is None else env)
-    order = {"argv": argv, "env": env, "cwd": cwd, "grace": grace, "scratch": scratch, "owner": os.getpid()}
+    request = {"argv": argv, "env": env, "cwd": cwd, "grace": grace, "scratch": scratch, "owner": os.getpid()}
     assert guard.stdin
     with contextlib.suppress(BrokenPipeError):  # then poll() tells
-        guard.stdin.write(json.dumps(order, default=os.fspath).encode() + b"\n")
+        guard.stdin.write(json.dumps(request, default=os.fspath).encode() + b"\n")
         guard.stdin.flush()
-    return Guarded(guard)
+    return GuardedProcess(guard)
+
+
+# From here on, the code runs in the guard's process or in a fork server.
 
 
 def prctl(option: int, value: int) -> None:
@@ -81,36 +84,36 @@ def prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
-def kill_children(but: Container[int] = ()) -> None:
+def kill_children(keep: Container[int] = ()) -> None:
     """In a Linux subreaper, kill each child's tree: its orphans become children in turn."""
     listing = Path(f"/proc/self/task/{os.getpid()}/children")  # psutil reads all of /proc
-    foreign: set[int] = set()
+    not_ours: set[int] = set()
     while True:
         if listing.exists():
             children = [int(pid) for pid in listing.read_text().split()]
         else:
             children = [child.pid for child in psutil.Process().children()]
-        if not (doomed := {pid for pid in children if pid not in but} - foreign):
+        if not (targets := {pid for pid in children if pid not in keep} - not_ours):
             return
-        for pid in doomed:
+        for pid in targets:
             try:
                 os.kill(pid, signal.SIGKILL)
             except PermissionError:
-                foreign.add(pid)
-        for pid in doomed - foreign:
+                not_ours.add(pid)
+        for pid in targets - not_ours:
             os.waitpid(pid, 0)
 
 
-def _alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
 
 
-def _living(known: set[psutil.Process]) -> set[psutil.Process]:
+def _descendants(known: set[psutil.Process]) -> set[psutil.Process]:
     """Our descendants, with those seen earlier: outside Linux an orphan leaves the tree."""
-    return set(filter(_alive, known | set(psutil.Process().children(recursive=True))))
+    return set(filter(is_alive, known | set(psutil.Process().children(recursive=True))))
 
 
 def _send(processes: set[psutil.Process], action: str) -> None:
@@ -119,48 +122,48 @@ def _send(processes: set[psutil.Process], action: str) -> None:
             getattr(process, action)()
 
 
-def _guard(order: dict[str, Any], adopts: bool = sys.platform == "linux") -> int:
-    if adopts:
+def _guard(request: dict[str, Any], adopts_orphans: bool = sys.platform == "linux") -> int:
+    if adopts_orphans:
         prctl(PR_SET_CHILD_SUBREAPER, 1)
-    over = threading.Event()
+    finished = threading.Event()
     signalled = []
     signal.signal(signal.SIGTERM, lambda *_: signalled.append(True))
     try:
-        owner = psutil.Process(order["owner"])
+        owner = psutil.Process(request["owner"])
         command = subprocess.Popen(
-            order["argv"],
-            env=order["env"],
-            cwd=order["cwd"],
+            request["argv"],
+            env=request["env"],
+            cwd=request["cwd"],
             stdin=subprocess.DEVNULL,
             start_new_session=True,
         )
     except (OSError, ValueError, psutil.Error) as error:
-        print(f"cannot start {order['argv'][0]!r}: {error}", flush=True)
+        print(f"cannot start {request['argv'][0]!r}: {error}", flush=True)
         return 127
 
     def end_after(wait: Any) -> None:
         wait()
-        over.set()
+        finished.set()
 
     for wait in (command.wait, sys.stdin.buffer.readline):
         threading.Thread(target=end_after, args=(wait,), daemon=True).start()
     known: set[psutil.Process] = set()
-    while not over.wait(0.2) and not signalled and _alive(owner):
-        if not adopts:
-            known = _living(known)
+    while not finished.wait(0.2) and not signalled and is_alive(owner):
+        if not adopts_orphans:
+            known = _descendants(known)
 
-    if order["grace"]:
-        _send(known := _living(known), "terminate")
-        deadline = time.monotonic() + order["grace"]
-        while (known := _living(known)) and time.monotonic() < deadline:
+    if request["grace"]:
+        _send(known := _descendants(known), "terminate")
+        deadline = time.monotonic() + request["grace"]
+        while (known := _descendants(known)) and time.monotonic() < deadline:
             time.sleep(0.02)
-    known = _living(known)
+    known = _descendants(known)
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
             os.killpg(command.pid, signal.SIGKILL)
     _send(known, "kill")
     status = command.wait()
-    if adopts:
+    if adopts_orphans:
         kill_children()
     return status if status >= 0 else 128 - status
 
@@ -168,10 +171,10 @@ def _guard(order: dict[str, Any], adopts: bool = sys.platform == "linux") -> int
 if __name__ == "__main__":
     import shutil
 
-    _order = json.loads(sys.stdin.buffer.readline())
+    _request = json.loads(sys.stdin.buffer.readline())
     try:
-        _status = _guard(_order)
+        _status = _guard(_request)
     finally:  # if the caller is already dead, even printing fails
-        if _order["scratch"]:
-            shutil.rmtree(_order["scratch"], ignore_errors=True)
+        if _request["scratch"]:
+            shutil.rmtree(_request["scratch"], ignore_errors=True)
     os._exit(_status)  # a thread still holds standard input

@@ -1,4 +1,4 @@
-"""Giving each notebook a fresh kernel, from a few fork servers where that is safe."""
+"""Giving each notebook a fresh kernel: forked from one of a few servers where that is safe, else cold."""
 
 import contextlib
 import functools
@@ -6,25 +6,22 @@ import importlib
 import os
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
 
 from ..errors import AdgtkError
 from ..redaction import redact
-from .choice import CAN_FORK, Choice, check_start, choose, own_modules
-from .jobs import TICK, Ending, KernelGone, NotebookJob, Stopped
-from .processes import ColdKernel, ForkServer, Kernel
+from .kernel_processes import ColdKernel, ForkServer, Kernel
+from .kernelspecs import CAN_FORK, KernelChoice, check_start, choose_kernel
+from .notebook_job import START_SECONDS, Ending, KernelDied, NotebookJob, Stopped
+from .preloading import library_imports, project_modules
 
-MOST_SERVERS = 8
-START_SECONDS = 180
+MAX_SERVERS = 8
 
 # The first two tie a kernel to the caller's Jupyter server; the third stops ipykernel from
 # capturing what subprocesses write.
 _NOT_INHERITED = ("JPY_PARENT_PID", "JPY_INTERRUPT_EVENT", "PYTEST_CURRENT_TEST")
-
-Key = tuple[frozenset[tuple[str, str]], tuple[str, ...]]
 
 
 class Kernels:
@@ -37,12 +34,9 @@ class Kernels:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._servers: dict[Key, ForkServer] = {}
-        self._recent: deque[int] = deque(maxlen=8 * MOST_SERVERS)
-        self._choose = functools.lru_cache(16)(choose)
+        self._servers: dict[object, ForkServer] = {}
+        self._choose_kernel = functools.lru_cache(16)(choose_kernel)
         self._closed = False
-        # papermill takes a second to import: meanwhile a server starts, and a stop is heard.
-        self._importing = threading.Thread(target=importlib.import_module, args=(f"{__package__}.client",))
 
     def __enter__(self) -> Self:
         return self
@@ -74,120 +68,77 @@ class Kernels:
             return self._closed or should_stop()
 
         try:
-            choice = self._choose(job.source)
+            choice = self._choose_kernel(job.source)
             check_start(choice, job.kernel)
         except AdgtkError as error:
             return Ending("no_kernel", type(error).__name__, str(error))
-        with self._lock:
-            if self._importing.ident is None:
-                self._importing.start()
         warm = CAN_FORK and job.kernel != "cold" and not choice.spec
         ending = self._attempt(job, choice, warm, started, stopping)
-        if ending.kind == "no_kernel" and ending.kernel.get("start") != "cold" and warm:
+        if warm and ending.kind == "no_kernel":
             # No cell has run. If the fault is not the server's, a cold start shows what it is.
-            choice = replace(choice, note=_joined(choice.note, "no kernel could be forked"))
-            ending = self._attempt(job, choice, False, started, stopping)
+            note = "; ".join(filter(None, [choice.note, "no kernel could be forked"]))
+            ending = self._attempt(job, replace(choice, note=note), False, started, stopping)
         texts = ("error_type", "message", "traceback", "scraps")
         return replace(ending, **{name: redact(getattr(ending, name), job.secrets) for name in texts})
 
     def _attempt(
         self,
         job: NotebookJob,
-        choice: Choice,
+        choice: KernelChoice,
         warm: bool,
         started: Callable[[], None],
-        stop: Callable[[], bool],
+        should_stop: Callable[[], bool],
     ) -> Ending:
-        deadline = time.monotonic() + START_SECONDS
-
-        def wait_until(ready: Callable[[], bool]) -> None:
-            while not stop():
-                if ready():
-                    return
-                if time.monotonic() > deadline:
-                    raise KernelGone(f"it did not answer in {START_SECONDS} seconds")
-                time.sleep(TICK / 5)
-            raise Stopped
-
         environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         environment |= job.environment
-        with contextlib.ExitStack() as stack:
-            try:
-                kernel: Kernel | None = (
-                    self._fork(job, choice, environment, wait_until, stack) if warm else None
-                )
-                if warm and not kernel:
-                    choice = replace(choice, note=_joined(choice.note, "every fork server was taken"))
-                kernel = kernel or ColdKernel(choice, environment | dict(job.run_environment), job.workspace)
-                stack.callback(kernel.kill)
-                wait_until(lambda: not self._importing.is_alive())
-            except Stopped:
-                return Ending("stopped", message="stopped before the kernel started")
-            except (OSError, ValueError, KernelGone) as error:
-                return Ending("no_kernel", type(error).__name__, f"the kernel did not start: {error}")
+        kernel: Kernel
+        try:
+            if warm:
+                kernel = self._fork(job, environment, should_stop)
+            else:
+                kernel = ColdKernel(choice, environment | dict(job.run_environment), job.workspace)
+        except Stopped:
+            return Ending("stopped", message="stopped before the kernel started")
+        except (OSError, ValueError, KernelDied) as error:
+            return Ending("no_kernel", type(error).__name__, f"the kernel did not start: {error}")
+        with contextlib.closing(kernel):
+            from .papermill_client import execute_notebook
 
-            from .client import execute
-
-            ending = execute(job, choice, kernel, started, stop, deadline)
-        about = {
+            ending = execute_notebook(job, choice, kernel, started, should_stop)
+        facts = {
             "start": kernel.start,
             "name": choice.name,
             "requested": choice.requested,
             "note": choice.note,
         }
-        return replace(ending, kernel={key: value for key, value in about.items() if value})
+        return replace(ending, kernel={key: value for key, value in facts.items() if value})
 
-    def _fork(
-        self,
-        job: NotebookJob,
-        choice: Choice,
-        environment: dict[str, str],
-        wait_until: Callable[[Callable[[], bool]], None],
-        stack: contextlib.ExitStack,
-    ) -> Kernel | None:
-        own = own_modules(job.workspace, job.import_root)
-        wanted = tuple(name for name in (*choice.imports, *job.preload) if name.partition(".")[0] not in own)
-        for modules in (wanted, ()):  # a library may bring in a module that the project shadows
-            if not (server := self._server((frozenset(environment.items()), modules), stack)):
-                return None
-            wait_until(lambda: server.loaded() is not None or not server.alive())
-            if (loaded := server.loaded()) is None:
-                raise KernelGone("the fork server ended")
-            if not own & loaded:
-                return server.take()
-        return None
+    def _fork(self, job: NotebookJob, environment: dict[str, str], should_stop: Callable[[], bool]) -> Kernel:
+        own = project_modules(job.workspace, job.import_root)
+        libraries = (*library_imports(job.source), *job.preload)
+        server = self._server(environment, tuple(name for name in libraries if name.split(".")[0] not in own))
+        importlib.import_module(f"{__package__}.papermill_client")  # takes a second, while the server starts
+        deadline = time.monotonic() + START_SECONDS
+        while (preloaded := server.preloaded()) is None:
+            if should_stop():
+                raise Stopped
+            if not server.alive() or time.monotonic() > deadline:
+                raise KernelDied("the fork server did not answer")
+            time.sleep(0.01)
+        if own & preloaded:  # a library brought in a module that the project shadows
+            server = self._server(environment, ())
+        return server.take_kernel()
 
-    def _server(self, key: Key, stack: contextlib.ExitStack) -> ForkServer | None:
+    def _server(self, environment: dict[str, str], modules: tuple[str, ...]) -> ForkServer:
+        """Libraries read variables at import, so each environment has its own server."""
+        key = (frozenset(environment.items()), modules)
         with self._lock:
             if self._closed:
                 raise Stopped
-            self._recent.append(hash(key))
             if key in self._servers and not self._servers[key].alive():
                 self._servers.pop(key).close()
             if key not in self._servers:
-                if len(self._servers) >= MOST_SERVERS and not self._make_room(key):
-                    return None
-                self._servers[key] = ForkServer(dict(key[0]), key[1])
-            server = self._servers[key]
-            server.users += 1
-        stack.callback(self._release, server)
-        return server
-
-    def _make_room(self, key: Key) -> bool:
-        """Close a server only for one in clearly more demand: in shuffled order, LRU would always miss."""
-        demand = {
-            old: self._recent.count(hash(old)) for old, server in self._servers.items() if not server.users
-        }
-        least = min(demand, key=demand.__getitem__, default=None)
-        if least is None or self._recent.count(hash(key)) < 2 * demand[least] + 3:
-            return False
-        self._servers.pop(least).close()
-        return True
-
-    def _release(self, server: ForkServer) -> None:
-        with self._lock:
-            server.users -= 1
-
-
-def _joined(*notes: str) -> str:
-    return "; ".join(filter(None, notes))
+                if len(self._servers) >= MAX_SERVERS:
+                    raise KernelDied("every fork server is taken")
+                self._servers[key] = ForkServer(environment, modules)
+            return self._servers[key]

@@ -56,7 +56,7 @@ def test_stop_asks_first_and_can_be_repeated():
     command.stop()
     command.stop()
     assert command.stdout.read() == b"asked\n"
-    assert not any(map(guard._alive, processes))
+    assert not any(map(guard.is_alive, processes))
 
 
 def test_stop_kills_a_tree_that_ignores_the_request():
@@ -64,7 +64,7 @@ def test_stop_kills_a_tree_that_ignores_the_request():
     processes = tree(command.stdout)
     command.stop()
     assert command.poll() == 128 + signal.SIGKILL
-    assert not any(map(guard._alive, processes))
+    assert not any(map(guard.is_alive, processes))
 
 
 def test_children_end_when_the_command_exits():
@@ -78,7 +78,7 @@ def test_the_tree_outlives_ctrl_c_but_not_a_killed_caller(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     caller = f"""
 import signal, sys, time
-from adgtk_nb.running import guard
+from adgtk_nb.kernels import guard
 signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
 argv = [sys.executable, "-c", {TREE + "time.sleep(300)"!r}]
 command = guard.start(argv, stdout=None, scratch={str(scratch)!r})
@@ -91,10 +91,10 @@ time.sleep(300)
             os.killpg(owner.pid, signal.SIGINT)
             assert owner.stdout.readline() == b"interrupted\n"
             time.sleep(0.3)
-            assert [guard._alive(process) for process in processes] == [True] * 3
+            assert [guard.is_alive(process) for process in processes] == [True] * 3
         finally:
             owner.kill()
-    assert eventually(lambda: not any(map(guard._alive, processes)))
+    assert eventually(lambda: not any(map(guard.is_alive, processes)))
     assert not scratch.exists()
 
 
@@ -102,11 +102,11 @@ def test_where_orphans_cannot_be_adopted_they_are_remembered():
     """The path taken on macOS and Windows."""
     code = f"""
 import os, sys
-from adgtk_nb.running.guard import _guard
+from adgtk_nb.kernels.guard import _guard
 order = dict(argv=[sys.executable, "-c", {TREE + "time.sleep(1)"!r}], env=None, cwd=None, grace=0)
-os._exit(_guard(order | dict(owner=os.getppid()), adopts=False))
+os._exit(_guard(order | dict(owner=os.getppid()), adopts_orphans=False))
 """
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as own:
         processes = tree(own.stdout)
         assert own.wait(20) == 0
-    assert eventually(lambda: not any(map(guard._alive, processes)))
+    assert eventually(lambda: not any(map(guard.is_alive, processes)))

@@ -22,11 +22,11 @@ from hypothesis import strategies as st
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from adgtk_nb.errors import AdgtkError
-from adgtk_nb.kernels import Kernels, NotebookJob, check_kernel, choice, outputs, pool
-from adgtk_nb.kernels.guard import _alive
+from adgtk_nb.kernels import Kernels, NotebookJob, check_kernel, kernelspecs, output_limits, pool
+from adgtk_nb.kernels.guard import is_alive
 
-STARTS = ["warm", "cold"] if choice.CAN_FORK else ["cold"]
-forks = pytest.mark.skipif(not choice.CAN_FORK, reason="needs a fork server")
+STARTS = ["warm", "cold"] if kernelspecs.CAN_FORK else ["cold"]
+forks = pytest.mark.skipif(not kernelspecs.CAN_FORK, reason="needs a fork server")
 PYTHON3 = {"name": "python3", "language": "python", "display_name": "Python 3"}
 SECRET = "sk-very/secret-123"
 SECRETS = {SECRET: "[secret KEY]"}
@@ -140,7 +140,7 @@ def comparable(nb):
         for out in cell.outputs:
             out.get("data", {}).get("application/vnd.jupyter.widget-view+json", {}).pop("model_id", None)
             if "traceback" in out:
-                out.traceback = list(map(outputs.plain, out.traceback))
+                out.traceback = list(map(output_limits.strip_ansi, out.traceback))
             if merged and out.get("name") and merged[-1].get("name") == out.name:
                 merged[-1].text += out.text
             else:
@@ -361,7 +361,7 @@ IPKernelApp.launch_instance(kernel_class=Echo)
 def test_what_cannot_work_is_refused_beforehand(monkeypatch):
     with pytest.raises(AdgtkError, match="julia kernel 'julia-9', which is not installed"):
         check_kernel(notebook("1", kernelspec=PYTHON3 | {"name": "julia-9", "language": "julia"}), "auto")
-    monkeypatch.setattr(choice, "CAN_FORK", False)
+    monkeypatch.setattr(kernelspecs, "CAN_FORK", False)
     check_kernel(notebook("1"), "auto")
     with pytest.raises(AdgtkError, match="only on Linux"):
         check_kernel(notebook("1"), "warm")
@@ -471,7 +471,7 @@ def test_a_flood_is_capped_and_says_so_and_loses_no_scrap(run, root):
     ending, nb = run(GLUE, flood, displays, "display('x' * 21_000_000); glue('label', 'é', 'text')")
     assert (ending.kind, ending.scraps) == ("finished", {"score": {"a": 0.5}, "label": "é"})
     head, note = nb.cells[1].outputs
-    assert len(head.text) == outputs.CELL_TEXT
+    assert len(head.text) == output_limits.CELL_TEXT
     assert "Output is capped: 533,890 printed characters" in note.text
     assert note.text.endswith("99998\n99999\n")
     assert "101 outputs" in nb.cells[2].outputs[-1].text
@@ -493,7 +493,8 @@ def test_a_secret_reaches_no_file_no_ending_and_no_terminal(run, root, capfd):
     cells = [
         f"{GLUE}import os, sys\nkey = os.environ['KEY']\nglue('key', key, 'text')",
         "for letter in key: print(end=letter, flush=True); print(end='.', file=sys.stderr, flush=True)",
-        f"print('x' * {outputs.CELL_TEXT - 10} + key + 'y' * 9000 + key + 'z' * {outputs.CELL_TAIL - 10})",
+        f"print('x' * {output_limits.CELL_TEXT - 10} + key + 'y' * 9000"
+        f" + key + 'z' * {output_limits.CELL_TAIL - 10})",
         "os.write(1, key.encode()); os.write(2, key.encode()); display({key: key})",
         f"raise ValueError(key)  # {SECRET}",
     ]
@@ -509,8 +510,10 @@ def test_a_secret_reaches_no_file_no_ending_and_no_terminal(run, root, capfd):
 @given(st.lists(st.text("ab", max_size=6)))
 def test_redacting_in_pieces_equals_redacting_the_whole(pieces):
     secrets = {"abaaba": "1", "bbab": "2"}
-    redactor = outputs.StreamRedactor(secrets)
-    assert "".join(map(redactor.feed, pieces)) + redactor.rest() == outputs.redact("".join(pieces), secrets)
+    redactor = output_limits.StreamRedactor(secrets)
+    assert "".join(map(redactor.feed, pieces)) + redactor.flush() == output_limits.redact(
+        "".join(pieces), secrets
+    )
 
 
 def test_a_failed_save_is_raised_and_leaves_no_file(kernels, job, root):
@@ -555,13 +558,11 @@ def test_runs_leave_no_descriptor_thread_or_process(job):
 
 
 @forks
-def test_more_environments_than_servers_start_cold_until_one_is_in_demand(job, monkeypatch):
-    monkeypatch.setattr(pool, "MOST_SERVERS", 1)
+def test_more_environments_than_servers_start_cold(job, monkeypatch):
+    monkeypatch.setattr(pool, "MAX_SERVERS", 1)
     with Kernels() as kernels:
         starts = [kernels.execute(job("1", environment={"A": a})).kernel["start"] for a in "abab"]
         assert starts == ["warm", "cold", "warm", "cold"]
-        kernels._recent.extend([kernels._recent[-1]] * 5)
-        assert kernels.execute(job("1", environment={"A": "b"})).kernel["start"] == "warm"
 
 
 @forks
@@ -575,7 +576,7 @@ def test_a_dead_server_is_replaced(job):
 def test_it_works_from_inside_a_kernel(execute):
     code = f"""
 from pathlib import Path
-from adgtk_nb.running.kernels import Kernels, NotebookJob
+from adgtk_nb.kernels import Kernels, NotebookJob
 with Kernels() as kernels:
     print(kernels.execute(NotebookJob({notebook("1")!r}, None, Path(), Path())).kind)
 """
@@ -588,7 +589,7 @@ def test_nothing_outlives_a_killed_caller(root, start, moment):
     source = notebook(ORPHAN, "open('looping', 'w')\nwhile True: pass")
     code = f"""
 from pathlib import Path
-from adgtk_nb.running.kernels import Kernels, NotebookJob
+from adgtk_nb.kernels import Kernels, NotebookJob
 Kernels().execute(NotebookJob({source!r}, Path("out.ipynb"), Path(), Path(), kernel={start!r}))
 """
     with subprocess.Popen([sys.executable, "-c", code], cwd=root) as caller:
@@ -598,7 +599,7 @@ Kernels().execute(NotebookJob({source!r}, Path("out.ipynb"), Path(), Path(), ker
             processes = descendants(recursive=True)
         finally:
             caller.kill()
-    assert eventually(lambda: not any(map(_alive, processes)))
+    assert eventually(lambda: not any(map(is_alive, processes)))
     if moment == "in a cell":
         assert int((root / "orphan").read_text()) in [process.pid for process in processes]
         assert nbformat.read(root / "out.ipynb", 4).cells

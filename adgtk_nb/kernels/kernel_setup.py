@@ -1,4 +1,4 @@
-"""Fitting a started kernel to its run.
+"""Giving a started kernel its variables, working directory, import path and seed.
 
 The kernel gets this file's text, since it may belong to an environment without this package.
 """
@@ -12,17 +12,17 @@ import sys
 class SeedOnImport:
     """Seeds a library when it is imported, so that a run that never imports it does not pay."""
 
-    def __init__(self, waiting: dict, seed: int) -> None:
-        self.waiting, self.seed = waiting, seed
+    def __init__(self, seed_functions: dict, seed: int) -> None:
+        self.seed_functions, self.seed = seed_functions, seed
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> object:
-        if name not in self.waiting:
+        if name not in self.seed_functions:
             return None
-        function = self.waiting.pop(name)
+        function = self.seed_functions.pop(name)
         try:
             spec = importlib.util.find_spec(name)
         finally:
-            self.waiting[name] = function  # this may be a mere look, with the import still to come
+            self.seed_functions[name] = function  # this may be only a lookup, with the import still to come
         if spec and spec.loader:
             load = spec.loader.exec_module
 
@@ -35,7 +35,7 @@ class SeedOnImport:
         return spec
 
 
-def prepare(workspace: str, import_root: str, environment: dict, seed: "int | None") -> None:
+def set_up(workspace: str, import_root: str, environment: dict, seed: "int | None") -> None:
     from IPython import get_ipython
 
     os.environ.update(environment)
@@ -49,11 +49,11 @@ def prepare(workspace: str, import_root: str, environment: dict, seed: "int | No
     # With no seed, forked kernels must still not share their parent's generators.
     number = int.from_bytes(os.urandom(4), "big") if seed is None else seed % 2**32
     random.seed(seed)
-    waiting = {}
+    seed_functions = {}
     for name, function in {"numpy.random": "seed", "torch": "manual_seed"}.items():
         if name in sys.modules:
             getattr(sys.modules[name], function)(number)
         elif seed is not None:
-            waiting[name] = function
-    if waiting:
-        sys.meta_path.insert(0, SeedOnImport(waiting, number))  # type: ignore[arg-type]
+            seed_functions[name] = function
+    if seed_functions:
+        sys.meta_path.insert(0, SeedOnImport(seed_functions, number))  # type: ignore[arg-type]

@@ -1,8 +1,8 @@
 """The fork server: imports libraries once, then forks a kernel for each request. Linux only.
 
 Standard input is a socket. A request on it is a folder's name and one end of a new socket, the
-kernel's line. When the caller hangs up the line, the kernel is killed. When the kernel and all
-that it started have ended, the line gets the exit status. Kernels adopt their own orphans, so any
+kernel's status socket. When the caller closes that, the kernel is killed. When the kernel and all
+that it started have ended, the exit status is sent on it. Kernels adopt their own orphans, so any
 child of the server that is not a kernel was left by a dead one.
 """
 
@@ -28,7 +28,7 @@ KERNEL_MODULES = [
     "importlib.readers",
     "tornado.platform.asyncio",
 ]
-LATE_MODULES = {
+LAZY_MODULES = {
     "numpy": ["numpy.random"],
     "pandas": [
         "pandas.io.formats.html",
@@ -60,21 +60,21 @@ def serve(folder: Path, owner: int, modules: list[str]) -> Path:
     with Path(os.devnull).open() as nothing:
         os.dup2(nothing.fileno(), 0)
     (folder / "loading").write_text(" ".join(_preload(folder, modules)))
-    (folder / "loading").rename(folder / "loaded")
+    (folder / "loading").rename(folder / "preloaded")
 
-    woken, wake = socket.socketpair()
-    wake.setblocking(False)
-    signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
+    signals, signal_writer = socket.socketpair()
+    signal_writer.setblocking(False)
+    signal.set_wakeup_fd(signal_writer.fileno(), warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     selector = selectors.PollSelector()
     selector.register(requests, selectors.EVENT_READ)
-    selector.register(woken, selectors.EVENT_READ)
-    lines: dict[int, socket.socket] = {}
+    selector.register(signals, selectors.EVENT_READ)
+    kernels: dict[int, socket.socket] = {}
     server = os.getpid()
     while True:
         for key, _ in selector.select():
-            if key.fileobj is woken:
-                woken.recv(4096)
+            if key.fileobj is signals:
+                signals.recv(4096)
             elif key.fileobj is not requests:
                 selector.unregister(key.fileobj)
                 os.kill(key.data, signal.SIGKILL)
@@ -82,24 +82,24 @@ def serve(folder: Path, owner: int, modules: list[str]) -> Path:
                 name, fds, _, _ = socket.recv_fds(requests, 256, 1)
                 if not name:
                     end()
-                if not fds:  # out of descriptors; the caller sees its line close
+                if not fds:  # out of descriptors; the caller sees its socket close
                     continue
-                line = socket.socket(fileno=fds[0])
+                status_socket = socket.socket(fileno=fds[0])
                 try:
                     pid = _fork()
                 except OSError:  # out of processes or memory, which must not end the other kernels
-                    line.close()
+                    status_socket.close()
                     continue
                 if pid:
-                    lines[pid] = line
-                    selector.register(line, selectors.EVENT_READ, pid)
+                    kernels[pid] = status_socket
+                    selector.register(status_socket, selectors.EVENT_READ, pid)
                     continue
-                for inherited in (requests, woken, wake, line, *lines.values()):
+                for inherited in (requests, signals, signal_writer, status_socket, *kernels.values()):
                     inherited.close()
                 if os.getppid() != server:
                     os._exit(1)
                 return folder / name.decode()
-        _report_ended(lines, selector)
+        _report_ended(kernels, selector)
 
 
 def _fork() -> int:
@@ -118,25 +118,24 @@ def _fork() -> int:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, handled)
 
 
-def _report_ended(lines: dict[int, socket.socket], selector: selectors.BaseSelector) -> None:
-    for pid in list(lines):
+def _report_ended(kernels: dict[int, socket.socket], selector: selectors.BaseSelector) -> None:
+    for pid in list(kernels):
         ended, status = os.waitpid(pid, os.WNOHANG)
         if ended:
-            with lines.pop(pid) as line:
+            with kernels.pop(pid) as status_socket:
                 with contextlib.suppress(OSError):
                     os.killpg(pid, signal.SIGKILL)
-                kill_children(but=lines)
+                kill_children(keep=kernels)
                 with contextlib.suppress(KeyError):
-                    selector.unregister(line)
+                    selector.unregister(status_socket)
                 with contextlib.suppress(OSError):
                     code = os.waitstatus_to_exitcode(status)
-                    line.send(b"%d" % (code if code >= 0 else 128 - code))
+                    status_socket.send(b"%d" % (code if code >= 0 else 128 - code))
 
 
 def _preload(folder: Path, modules: list[str]) -> set[str]:
     """Import what can be imported, and name the top-level modules that `modules` brought in."""
-    gc.disable()
-    from .inside import build_shell
+    from .kernel_app import build_shell
 
     shell = build_shell(folder)
     _import(KERNEL_MODULES)
@@ -150,9 +149,8 @@ def _preload(folder: Path, modules: list[str]) -> set[str]:
     os.environ["MPLBACKEND"] = os.environ.get("MPLBACKEND") or "module://matplotlib_inline.backend_inline"
     with shell.builtin_trap:
         _import(modules)
-        _import([late for name in LATE_MODULES if name in sys.modules for late in LATE_MODULES[name]])
+        _import([lazy for name in LAZY_MODULES if name in sys.modules for lazy in LAZY_MODULES[name]])
     gc.freeze()  # a child's collector would otherwise touch, and so copy, every page
-    gc.enable()
     return {name for name in set(sys.modules) - before if "." not in name} - sys.stdlib_module_names
 
 

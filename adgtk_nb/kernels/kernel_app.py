@@ -1,4 +1,4 @@
-"""The life of a kernel's process: a real ipykernel with a quick end."""
+"""What runs in a kernel's process: a real ipykernel that starts and exits quickly."""
 
 import atexit
 import contextlib
@@ -25,7 +25,7 @@ sys.modules["debugpy"] = None  # type: ignore[assignment]
 importlib.import_module("ipykernel.debugger")
 del sys.modules["debugpy"]
 
-CHUNK = 1_000_000  # characters in one message
+MESSAGE_SIZE = 1_000_000  # characters in one message
 THREAD_SECONDS = 2  # how long the notebook's unfinished threads may hold up its exit hooks
 
 
@@ -35,18 +35,18 @@ class OutStream(iostream.OutStream):
     _unsent = 0
 
     def write(self, string: str) -> int:
-        if not isinstance(string, str) or self._unsent + len(string) < CHUNK:
+        if not isinstance(string, str) or self._unsent + len(string) < MESSAGE_SIZE:
             super().write(string)
             self._unsent += len(string)
             return len(string)
-        for start in range(0, len(string), CHUNK):
-            super().write(string[start : start + CHUNK])
+        for start in range(0, len(string), MESSAGE_SIZE):
+            super().write(string[start : start + MESSAGE_SIZE])
             self.flush()
         self._unsent = 0
         return len(string)
 
 
-class App(IPKernelApp):
+class KernelApp(IPKernelApp):
     def parse_command_line(self, argv: Any = None) -> None:
         """There are no options, and building the parser is a tenth of a forked kernel's start."""
 
@@ -84,39 +84,37 @@ def build_shell(folder: Path) -> Any:
     return ZMQInteractiveShell.instance(config=_config(folder), ipython_dir=str(folder), profile_dir=profile)
 
 
-def live(folder: Path) -> NoReturn:
+def run_kernel(folder: Path) -> NoReturn:
     """Be the kernel that `folder/connection.json` describes, until the client ends the event loop."""
-    gc.disable()
     sys.argv = [sys.argv[0], "-f", str(folder / "connection.json")]
-    app: Any = App.instance(config=_config(folder), connection_file=sys.argv[2])
+    app: Any = KernelApp.instance(config=_config(folder), connection_file=sys.argv[2])
     app.initialize([])
     # The system frees sockets and threads at once; these hooks take from 0.1 s to several.
     for hook in (app.close, app.iopub_thread.stop, app.shell.atexit_operations):
         atexit.unregister(hook)
-    gc.freeze()
-    gc.enable()
+    gc.freeze()  # so that gc.get_objects() lists only what the notebook makes
     app.start()
     try:
-        _leave(app)
+        _shut_down(app)
     finally:
         os._exit(0)
 
 
-def _leave(app: Any) -> None:
-    """What a notebook can notice of Python's own exit, without taking every library apart."""
-    _files("flush")
+def _shut_down(app: Any) -> None:
+    """Do the parts of Python's own exit that a notebook can notice. Unloading libraries is slow."""
+    _for_open_files("flush")
     # threading's own exit hook ends idle pools, then joins without a limit.
     for hook in reversed(threading._threading_atexits):  # type: ignore[attr-defined]
         threading.Thread(target=hook).start()
-    timer = threading.Thread(target=_join_threads, daemon=True)
-    timer.start()
-    timer.join(THREAD_SECONDS)
+    waiter = threading.Thread(target=_join_threads, daemon=True)
+    waiter.start()
+    waiter.join(THREAD_SECONDS)
     atexit._run_exitfuncs()
     logging.shutdown()
-    _files("flush")
+    _for_open_files("flush")
     app.shell.user_ns.clear()  # an archive is completed by its finalizer
     gc.collect()
-    _files("close")
+    _for_open_files("close")
     if sys.platform != "win32":
         ctypes.CDLL(None).fflush(None)
 
@@ -127,7 +125,7 @@ def _join_threads() -> None:
             thread.join()
 
 
-def _files(action: str) -> None:
+def _for_open_files(action: str) -> None:
     """Flush or close the files opened since the kernel started, wrappers before what they wrap."""
     objects = gc.get_objects()
     kinds = {kind for kind in set(map(type, objects)) if io.IOBase.__base__ in kind.__mro__}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ..formatting import join
 from ..redaction import redact
 
 CELL_TEXT = 50_000  # printed characters kept from a cell's start
@@ -14,7 +15,7 @@ NOTEBOOK_SIZE = 20_000_000  # characters of all outputs and widgets
 _ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))")
 
 
-def plain(text: str) -> str:
+def strip_ansi(text: str) -> str:
     return _ANSI.sub("", text)
 
 
@@ -27,12 +28,12 @@ def size_of(data: Any) -> int:
     return len(data) + 4 if isinstance(data, str) else 8
 
 
-def shortened(text: str, secrets: Mapping[str, str], most: int = CELL_TEXT) -> str:
-    """Redacted before it is cut, since half a secret would not be recognised."""
-    if redact(bare := plain(text), secrets) != bare:  # colours may lie inside a secret
+def redact_and_shorten(text: str, secrets: Mapping[str, str], width: int = CELL_TEXT) -> str:
+    """The text's start and end. It is redacted first, since half a secret would not be recognised."""
+    if redact(bare := strip_ansi(text), secrets) != bare:  # colours may lie inside a secret
         text = bare
     text = redact(text, secrets)
-    return text if len(text) <= most else f"{text[: most // 2]} […] {text[-most // 2 :]}"
+    return text if len(text) <= width else f"{text[: width // 2]} […] {text[-width // 2 :]}"
 
 
 class StreamRedactor:
@@ -40,10 +41,10 @@ class StreamRedactor:
 
     def __init__(self, secrets: Mapping[str, str]) -> None:
         self._secrets = secrets
-        self.held = ""
+        self._held = ""
 
     def feed(self, piece: str) -> str:
-        text = self.held + piece
+        text = self._held + piece
         cut = len(text)
         for secret in self._secrets:
             starts = range(max(0, len(text) - len(secret) + 1), cut)
@@ -55,15 +56,15 @@ class StreamRedactor:
             if 0 <= (start := text.find(secret, max(0, cut - len(secret) + 1))) < cut
         ]:
             cut = min(starts_before)
-        self.held = text[cut:]
+        self._held = text[cut:]
         return redact(text[:cut], self._secrets)
 
-    def rest(self) -> str:
-        text, self.held = self.held, ""
+    def flush(self) -> str:
+        text, self._held = self._held, ""
         return redact(text, self._secrets)
 
 
-class Allowance:
+class OutputQuota:
     """What the current cell, and the notebook, may still store."""
 
     def __init__(self) -> None:
@@ -96,7 +97,8 @@ class Allowance:
             self.refuse()
             return False
         self._charge(size, outputs)
-        self._size -= size if lasting else 0
+        if lasting:
+            self._size -= size
         return True
 
     def refuse(self) -> None:
@@ -110,6 +112,6 @@ class Allowance:
     def note(self) -> str:
         """What to say at the cell's end about what was left out, then the end of its text."""
         lost = {"printed characters": self._lost_text - len(self._tail), "outputs": self._lost_outputs}
-        if not (amounts := " and ".join(f"{number:,} {noun}" for noun, number in lost.items() if number)):
+        if not (amounts := join(f"{number:,} {noun}" for noun, number in lost.items() if number)):
             return self._tail
         return f"\n[Output is capped: {amounts} of this cell are not stored.]\n{self._tail}"

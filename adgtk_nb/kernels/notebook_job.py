@@ -1,11 +1,12 @@
-"""What goes into a kernel, and what comes out."""
+"""A notebook to execute, and how its execution ended."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-TICK = 0.05  # seconds between looks at should_stop and at the kernel's process
+POLL_SECONDS = 0.05  # between checks of should_stop and of the kernel's process
+START_SECONDS = 180  # for a fork server or a kernel to answer
 
 
 @dataclass(frozen=True)
@@ -41,5 +42,5 @@ class Stopped(Exception):
     """The caller asked to stop."""
 
 
-class KernelGone(Exception):
+class KernelDied(Exception):
     """The kernel's process ended or never answered; the message says how."""

@@ -1,4 +1,4 @@
-"""The notebook as a document: cleaned, given its parameters, marked where it failed, and saved."""
+"""The executed copy of a notebook: cleaned, given its parameters, marked where it failed, and saved."""
 
 import functools
 import html
@@ -17,8 +17,8 @@ from papermill.parameterize import parameterize_notebook
 from papermill.translators import Translator, papermill_translators
 
 from ..redaction import redact
-from .choice import Choice
-from .jobs import NotebookJob
+from .kernelspecs import KernelChoice
+from .notebook_job import NotebookJob
 
 AUTOSAVE_SECONDS = 1.0
 
@@ -47,7 +47,7 @@ papermill_translators.register("adgtk-nb", ExactPython)
 
 
 @functools.lru_cache(16)
-def _cleaned(source: str) -> tuple[NotebookNode, dict[str, int]]:
+def _without_outputs(source: str) -> tuple[NotebookNode, dict[str, int]]:
     """The notebook without traces of earlier executions, and each cell's number in the user's file."""
     nb = nbformat.convert(nbformat.reader.reads(source.removeprefix("\ufeff")), 4)
     nb.nbformat_minor = nbformat.v4.nbformat_minor
@@ -67,11 +67,11 @@ def _cleaned(source: str) -> tuple[NotebookNode, dict[str, int]]:
     return nb, numbers
 
 
-class Document(NotebookExecutionManager):
+class SavedNotebook(NotebookExecutionManager):
     """papermill's record of an execution, saved atomically, redacted, and by the clock, not by the cell."""
 
-    def __init__(self, job: NotebookJob, choice: Choice) -> None:
-        template, self._numbers = _cleaned(job.source)
+    def __init__(self, job: NotebookJob, choice: KernelChoice) -> None:
+        template, self._numbers = _without_outputs(job.source)
         nb = nbformat.from_dict(template)
         nb.metadata.papermill = {"version": papermill.__version__}
         if job.parameters:
@@ -113,7 +113,7 @@ class Document(NotebookExecutionManager):
             partial.unlink(missing_ok=True)
             raise
 
-    def mark(self, message: str, index: int | None) -> None:
+    def mark_failure(self, message: str, index: int | None) -> None:
         """Put the failure on top, linked to its cell, in cells that papermill knows as its markers."""
         text = html.escape(redact(message, self._job.secrets).partition("\n")[0])
         link = "" if index is None else ' <a href="#papermill-error-cell">Go to the cell.</a>'
