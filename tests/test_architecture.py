@@ -10,7 +10,7 @@ PACKAGE = Path(adgtk_nb.__file__).parent
 LAYERS = [
     *("errors", "formatting", "markup", "redaction"),
     *("schema", "design", "datasets", "components", "planning", "store", "kernels", "scenario", "running"),
-    *("stats", "studies", "project", "widgets", "cli", "__main__"),
+    *("stats", "studies", "definition_files", "launch", "project", "frontend", "widgets", "cli", "__main__"),
 ]
 
 
