@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from .planning.plan import Plan
     from .project import Project
     from .running.execution import Execution
-    from .scenario.context import current_run
     from .scenario.results import Answer, RunResult, RunResultBuilder, ScenarioProtocol, Score
+    from .scenario.run import Run, current_run
     from .scenario.tracking import MetricTracker, ObservationWriter
     from .schema.blueprint import Blueprint
     from .schema.task import Task
@@ -40,6 +40,7 @@ __all__ = [
     "Plan",
     "PlanViewer",
     "Project",
+    "Run",
     "RunBrowser",
     "RunMonitor",
     "RunResult",
@@ -69,7 +70,7 @@ _HOMES = {
     "planning.plan": ["Plan"],
     "project": ["Project"],
     "running.execution": ["Execution"],
-    "scenario.context": ["current_run"],
+    "scenario.run": ["Run", "current_run"],
     "scenario.results": ["Answer", "RunResult", "RunResultBuilder", "ScenarioProtocol", "Score"],
     "scenario.tracking": ["MetricTracker", "ObservationWriter"],
     "stats.estimates": ["compare", "effects", "pass_at_k", "summarize", "tasks_needed"],

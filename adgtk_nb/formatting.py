@@ -4,9 +4,13 @@ import difflib
 from collections.abc import Iterable
 
 
-def shorten(text: str, width: int) -> str:
-    """The text, or its start and an ellipsis, in at most `width` characters."""
-    return text if len(text) <= width else text[: width - 1] + "…"
+def shorten(text: str, width: int, *, middle: bool = False) -> str:
+    """The text in at most `width` characters. Cut names in the `middle`, as they differ at either end."""
+    if len(text) <= width:
+        return text
+    if middle:
+        return f"{text[: width // 2]}…{text[-((width - 1) // 2) :]}"
+    return text[: width - 1] + "…"
 
 
 def brief(value: object, width: int = 60) -> str:
@@ -20,13 +24,15 @@ def encodable(text: str) -> str:
 
 
 def join(parts: Iterable[str], conjunction: str = "and", most: int = 6) -> str:
-    """'a, b and c'; past `most` parts, 'a, b and 5 more'."""
+    """'a, b and c', or with no conjunction 'a, b, c'; past `most` parts, 'a, b and 5 more'."""
     shown = list(parts)
     if len(shown) > most:
         shown[most:] = [f"{len(shown) - most:,} more"]
-    if len(shown) < 2:
-        return "".join(shown)
-    return f"{', '.join(shown[:-1])} {conjunction} {shown[-1]}"
+        conjunction = conjunction or "and"
+    comma = "; " if any(", " in part for part in shown) else ", "
+    if len(shown) < 2 or not conjunction:
+        return comma.join(shown)
+    return f"{comma.join(shown[:-1])} {conjunction} {shown[-1]}"
 
 
 def one_of(options: Iterable[object], most: int = 12) -> str:

@@ -20,13 +20,12 @@ from ..components.importing import is_owned
 from ..errors import AdgtkError
 from ..schema.descriptors import Runtime
 from ..store.archives import pack, pack_folder, unpack
-from ..store.journal import Journal
-from ..store.manifests import failure
+from ..store.journal import Journal, failure
 from . import machine
 from .host import Host
 from .jobs import Job
 from .outcomes import CANCELLED
-from .rate_limits import Gate
+from .rate_limits import RateLimit
 
 # A worker cannot tell a client that was killed from a slow one, so it stops what has long been idle.
 IDLE_SECONDS = 30
@@ -38,13 +37,13 @@ def _check(client: Any) -> None:
         raise AdgtkError(f"`executor` takes a Dask Client, not a {type(client).__name__}")
 
 
-def lacks(client: Any, jobs: list[Job]) -> list[str]:
+def missing_requirements(client: Any, jobs: list[Job]) -> list[str]:
     _check(client)
     try:
-        found = client.run(machine.lacks, jobs)
+        found = client.run(machine.missing_requirements, jobs)
     except ImportError as error:
         return [f"a worker cannot load this library ({error}); install the same adgtk-nb on every worker"]
-    return list(dict.fromkeys(f"on a worker, {lack}" for each in found.values() for lack in each))
+    return list(dict.fromkeys(f"on a worker, {problem}" for each in found.values() for problem in each))
 
 
 def capacity(client: Any) -> int:
@@ -66,7 +65,7 @@ def _modules(root: Path) -> Iterator[Path]:
         )
 
 
-class SharedGate(Gate):
+class SharedRateLimit(RateLimit):
     """A runtime's limits, kept by the scheduler."""
 
     def __init__(self, name: str, worker: Any, client: Any, runtime: Runtime) -> None:
@@ -92,7 +91,7 @@ class SharedGate(Gate):
         self._client.set_metadata(self._key, moment)
 
 
-class Station(distributed.WorkerPlugin):
+class WorkerHost(distributed.WorkerPlugin):
     """One execution's copy of the project on one worker, and its Host."""
 
     def __init__(self, name: str, bundle: bytes, most_runtimes: int) -> None:
@@ -106,28 +105,28 @@ class Station(distributed.WorkerPlugin):
         self._busy, self._idle = 0, threading.Timer(0, print)
         self.cancelled = False
 
-    def perform(self, job: Job) -> bytes:
+    def execute(self, job: Job) -> bytes:
         with self._lock:
             self._idle.cancel()
             if not self.root.exists():
                 self.root.mkdir()
                 unpack(self._bundle, self.root)
-            gate = partial(SharedGate, self.name, self._worker, distributed.get_client())
-            host = self._host = self._host or Host(self.root, self.logs, self._most, gate)
+            limit = partial(SharedRateLimit, self.name, self._worker, distributed.get_client())
+            host = self._host = self._host or Host(self.root, self.logs, self._most, limit)
             self._busy += 1
         try:
             with tempfile.TemporaryDirectory(dir=self._folder.name) as folder:
-                host.perform(job, Path(folder), lambda: self.cancelled)
+                host.execute(job, Path(folder), lambda: self.cancelled)
                 return pack_folder(Path(folder))
         finally:
             with self._lock:
                 self._busy -= 1
                 if not self._busy:
-                    self._idle = threading.Timer(IDLE_SECONDS, self._rest)
+                    self._idle = threading.Timer(IDLE_SECONDS, self._release)
                     self._idle.daemon = True
                     self._idle.start()
 
-    def _rest(self, even_if_busy: bool = False) -> None:
+    def _release(self, even_if_busy: bool = False) -> None:
         with self._lock:
             if self._host and (even_if_busy or not self._busy):
                 self._host.close()
@@ -136,12 +135,12 @@ class Station(distributed.WorkerPlugin):
     async def teardown(self, worker: Any) -> None:
         self.cancelled = True
         self._idle.cancel()
-        await asyncio.to_thread(self._rest, even_if_busy=True)
+        await asyncio.to_thread(self._release, even_if_busy=True)
         self._folder.cleanup()
 
 
-def _perform(name: str, job: Job) -> bytes:
-    return distributed.get_worker().plugins[name].perform(job)
+def _execute(name: str, job: Job) -> bytes:
+    return distributed.get_worker().plugins[name].execute(job)
 
 
 def _cancel(name: str, dask_worker: Any) -> None:
@@ -161,10 +160,12 @@ class Cluster:
         self._client, self._logs, self._name = client, logs, f"adgtk-nb-{uuid.uuid4().hex[:12]}"
         paths = {path for path in pinned if is_owned(path, root)} | set(_modules(root))
         outermost = sorted(path for path in paths if paths.isdisjoint(path.parents))
-        client.register_plugin(Station(self._name, pack(root, outermost, follow_links=True), most_runtimes))
+        client.register_plugin(
+            WorkerHost(self._name, pack(root, outermost, follow_links=True), most_runtimes)
+        )
 
-    def perform(self, job: Job, folder: Path, should_stop: Callable[[], bool]) -> None:
-        future = self._client.submit(_perform, self._name, job, pure=False)
+    def execute(self, job: Job, folder: Path, should_stop: Callable[[], bool]) -> None:
+        future = self._client.submit(_execute, self._name, job, pure=False)
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
         while not done.wait(0.1):

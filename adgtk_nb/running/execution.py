@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -17,29 +17,28 @@ from ..errors import AdgtkError
 from ..formatting import count, money
 from ..kernels import kernel_note
 from ..planning.plan import Plan
-from ..planning.variants import Variant
 from ..redaction import redact, redact_folder, secret_values
 from ..schema.task import Task
 from ..schema.values import to_json
-from ..store import tracking
-from ..store.manifests import conclude
-from ..store.reading import Manifest, read_manifest
+from ..store import executions
+from ..store.concluding import conclude
+from ..store.manifest import Manifest
+from ..store.reading import read_manifest
 from ..store.writing import unfinished_runs
-from . import remote
-from .accounts import Entry, tally
+from . import budget, remote
 from .host import Host
 from .jobs import Job, regrade_job, run_job
-from .machine import lacks
-from .past import Past
-from .progress import Progress, State
-from .recording import Performer, Recorder, changed_verdicts
-from .resume import Ledger, Slot
-from .schedule import Watch, blocks, most_alive
+from .machine import missing_requirements
+from .pinned_files import PinnedFiles
+from .progress import Failure, Progress, State
+from .recording import Executor, Recorded, Recorder, changed_verdicts
+from .resume import PlannedRun, Regrade, ResumePlan
+from .scheduler import Scheduler, in_order
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Step = Callable[[Performer], None]
+Work = PlannedRun | Regrade
 
 
 class Execution:
@@ -63,7 +62,7 @@ class Execution:
     ) -> None:
         assert plan._experiment
         self.plan = plan
-        self.id = tracking.new_execution_id()
+        self.id = executions.new_execution_id()
         self._experiment, self._table, self._resume, self._regrade = plan._experiment, table, resume, regrade
         self._progress, self._lock = Progress(), threading.RLock()
         self._folders: list[str] = []
@@ -75,24 +74,29 @@ class Execution:
 
         jobs = [regrade_job(self._experiment)] if regrade is not None else self._sample_jobs()
         self._secrets = secret_values({name for job in jobs for name in job.spec.secrets})
-        self._most = most_alive(jobs, self._experiment.blueprint.limits.max_runtimes)
-        logs = tracking.log_folder(self._experiment.root, self.id)
-        self._open: Callable[[], Performer]
+        self._most = self._experiment.blueprint.limits.max_runtimes
+        if not all(job.launch.has_own_port for job in jobs if job.launch):
+            self._most = 1  # two runtimes cannot share a fixed port
+        logs = executions.log_folder(self._experiment.root, self.id)
+        self._open: Callable[[], Executor]
         if executor is None:
-            lacking, self._workers = lacks(jobs), workers or 1
+            missing, self._workers = missing_requirements(jobs), workers or 1
             self._open = partial(Host, self._experiment.root, logs, self._most)
         else:
             cluster = remote.cluster()
-            lacking, self._workers = cluster.lacks(executor, jobs), workers or cluster.capacity(executor)
+            missing, self._workers = (
+                cluster.missing_requirements(executor, jobs),
+                workers or cluster.capacity(executor),
+            )
             self._open = partial(
                 cluster.Cluster, executor, self._experiment.root, self._pinned_paths(), logs, self._most
             )
-        if lacking:
-            raise AdgtkError("\n".join(lacking))
+        if missing:
+            raise AdgtkError("\n".join(missing))
         if executor is None and (note := kernel_note(jobs[0].source)):
             warnings.warn(f"{plan.name}: {note}", stacklevel=5)
-        self._watch = Watch(self._pinned_paths())
-        threading.Thread(target=self._main, name=f"execution of {plan.name}", daemon=True).start()
+        self._pinned = PinnedFiles(self._pinned_paths())
+        threading.Thread(target=self._run_to_end, name=f"execution of {plan.name}", daemon=True).start()
 
     @property
     def progress(self) -> Progress:
@@ -101,7 +105,7 @@ class Execution:
 
     @property
     def runs(self) -> "pd.DataFrame":
-        """This execution's rows so far. With `resume`, the earlier runs that stand are among them."""
+        """This execution's rows so far. With `resume`, the earlier runs that it reuses are among them."""
         return self._table(filter(None, map(read_manifest, list(self._folders))))
 
     def wait(self, timeout: float | None = None) -> "pd.DataFrame":
@@ -172,28 +176,28 @@ class Execution:
         with self._lock:
             self._end = self._end or (state, message)
 
-    def _guarded(self, action: Callable[[], None]) -> None:
+    def _halt_on_error(self, action: Callable[[], None]) -> None:
         try:
             action()
         except AdgtkError as error:
             self._halt("failed", str(error))
         except OSError as error:
             where = f" ({error.filename})" if error.filename else ""
-            advice = "what had finished is kept; mend that, then resume"
+            advice = "what had finished is kept; fix that, then resume"
             self._halt("failed", f"results cannot be written: {error.strerror or error}{where}; {advice}")
         except BaseException as error:
             self._bug = self._bug or error
             self._halt("failed", f"{type(error).__name__}: {error}")
 
-    def _main(self) -> None:
-        self._guarded(self._under_lock)
+    def _run_to_end(self) -> None:
+        self._halt_on_error(self._under_lock)
         state, message = self._end or ("done", self._progress.message)
         self._update(state=state, message=message)
         self._over.set()
 
     def _under_lock(self) -> None:
         root, name = self._experiment.root, self._experiment.name
-        lock = tracking.experiment_lock(root, name)
+        lock = executions.experiment_lock(root, name)
         while not self._cancelled.is_set():
             with suppress(Timeout), lock.acquire(timeout=0.2):
                 try:
@@ -202,113 +206,123 @@ class Execution:
                         conclude(folder)
                     self._carry_out()
                 finally:
-                    self._guarded(partial(tracking.update_index, root, name))
+                    self._halt_on_error(partial(executions.update_index, root, name))
                 return
             self._update(message=f"waiting for another execution of {name} to end")
 
     def _carry_out(self) -> None:
         self._update(message="")
-        ledger = Ledger(self._experiment, self._resume)
-        self._recorder = Recorder(ledger, self.id, self.plan.pins)
-        rounds = list(self._regrades(ledger) if self._regrade is not None else self._rounds(ledger))
-        total = sum(map(len, rounds))
-        self._update(state="running", total=total, began=time.monotonic(), cost=0 if ledger.prices else None)
-        if total:
-            with closing(self._open()) as performer:
-                for steps in rounds:
-                    self._in_parallel(steps, performer)
+        resume = ResumePlan(self._experiment, self._resume)
+        self._recorder = Recorder(resume, self.id, self.plan.pins)
+        phases = self._run_phases(resume) if self._regrade is None else self._regrade_phases(resume)
+        total = sum(map(len, phases))
+        self._update(state="running", total=total, began=time.monotonic(), cost=0 if resume.prices else None)
+        if not total:
+            return
+        scheduler = Scheduler(phases)
+        with closing(self._open()) as executor:
+            name, work = f"execution of {self.plan.name}", partial(self._work, scheduler, executor)
+            threads = [
+                threading.Thread(target=work, name=name, daemon=True)
+                for _ in range(min(total, self._workers))
+            ]
+            for thread in threads:
+                thread.start()
+            for thread in threads:
+                thread.join()
 
-    def _rounds(self, ledger: Ledger) -> Iterator[Sequence[Step]]:
-        standing, missing, _ = ledger.weighed
-        ungraded = [(slot, run) for slot, run in standing if ledger.needs_grading(slot.task, run)]
-        if missing or ungraded:
-            stored = redact(
-                self.plan.to_dict() | {"blueprint": to_json(self._experiment.blueprint.to_dict())},
-                self._secrets,
+    def _run_phases(self, resume: ResumePlan) -> list[list[Any]]:
+        experiment = self._experiment
+        if resume.missing or resume.to_regrade:
+            plan = self.plan.to_dict() | {"blueprint": to_json(experiment.blueprint.to_dict())}
+            executions.store_plan(
+                experiment.root, redact(plan, self._secrets), self.id, resume.first_repetition
             )
-            tracking.store_plan(self._experiment.root, stored, self.id, ledger.first_repetition)
-        for run, reason in ledger.asides():
-            self._recorder.amend(run, set_aside=reason)
-        for run in ledger.deposed():
-            self._recorder.amend(run, baseline=False)
-        passes = {variant.label: (0, 0) for variant in self._experiment.variants}
-        for slot, run in standing:
-            if ledger.needs_labels(slot.variant, run):
-                self._recorder.relabel(slot.variant, run)
-            tally(passes, slot.variant.label, run.verdict)
-        self._folders += [run.folder for _, run in standing]
-        self._update(standing=len(standing), passes=passes)
-        yield [partial(self._regrade_one, s.task, run, s.variant, ledger.overrule) for s, run in ungraded]
-        ordered = blocks(
-            missing,
-            lambda slot: self._recorder.job(slot.variant).launch,
-            self._most,
-            self._experiment.blueprint.seed,
-        )
-        yield from ([partial(self._run_one, slot) for slot in block] for block in ordered)
+        self._recorder.update_earlier_runs()
+        passes = {variant.label: (0, 0) for variant in experiment.variants}
+        for planned, run in resume.reusable:
+            _tally(passes, planned.variant.label, run.verdict)
+            self._folders.append(run.folder)
+        self._update(standing=len(resume.reusable), passes=passes)
 
-    def _regrades(self, ledger: Ledger) -> Iterator[Sequence[Step]]:
-        tasks = {task.id: task for task in self._regrade or ()}
-        runs = [run for run in reversed(ledger.past) if run.counts and (run.gradable or run.overrulable)]
-        current = [
-            (tasks[r.task_id], r)
-            for r in runs
-            if r.task_id in tasks and ledger.hashes(tasks[r.task_id])[0] == r.task_hash
+        def runtime_of(planned: PlannedRun) -> str | None:
+            launch = self._recorder.of(planned.variant).job.launch
+            return launch.key if launch else None
+
+        return [
+            resume.to_regrade,
+            *in_order(resume.missing, runtime_of, self._most, experiment.blueprint.seed),
         ]
-        if stale := len(runs) - len(current):
+
+    def _regrade_phases(self, resume: ResumePlan) -> list[list[Any]]:
+        regrades, stale = resume.all_regrades(self._regrade or [])
+        if stale:
             self._update(
                 message=f"left as they were, since their tasks have changed or gone: {count(stale, 'run')}"
             )
-        yield [partial(self._regrade_one, task, run, None, True) for task, run in current]
+        return [regrades]
 
-    def _in_parallel(self, steps: Sequence[Step], performer: Performer) -> None:
-        queue = iter(steps)
+    def _work(self, scheduler: Scheduler[Work], executor: Executor) -> None:
+        while not self._end and (work := scheduler.next()):
+            try:
+                self._halt_on_error(partial(self._do, work, executor))
+            finally:
+                scheduler.done()
 
-        def work() -> None:
-            while step := self._next(queue):
-                self._guarded(partial(step, performer))
-
-        threads = [
-            threading.Thread(target=work, name=f"execution of {self.plan.name}", daemon=True)
-            for _ in steps[: self._workers]
-        ]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-
-    def _next(self, queue: Iterator[Step]) -> Step | None:
+    def _do(self, work: Work, executor: Executor) -> None:
         with self._lock:
-            if self._end or not (step := next(queue, None)):
-                return None
-            budget, spent = self._experiment.blueprint.limits.max_cost, self._progress.cost or 0
-            if budget is not None and spent >= budget:
-                advice = "resume to go on, which may spend as much again"
-                self._halt(
-                    "stopped", f"the budget is spent: {money(spent)} of `max_cost` {money(budget)}; {advice}"
-                )
-            elif edited := self._watch.edited():
-                name = (
-                    edited.relative_to(self._experiment.root)
-                    if edited.is_relative_to(self._experiment.root)
-                    else edited
-                )
-                self._halt("failed", f"{name} was changed during the execution; plan again and resume")
-            return None if self._end else step
+            self._check_limits()
+        if self._end:
+            return
+        if isinstance(work, Regrade):
+            self._count(self._recorder.regrade(work, executor, self._cancelled.is_set))
+        else:
+            self._count(self._recorder.run(work, executor, self._cancelled.is_set))
 
-    def _run_one(self, slot: Slot, performer: Performer) -> None:
-        folder, manifest, record = self._recorder.run(slot, performer, self._cancelled.is_set)
-        self._folders.append(str(folder))
-        self._count(Entry(self._experiment.blueprint, manifest, record, slot.variant))
+    def _check_limits(self) -> None:
+        limit, spent = self._experiment.blueprint.limits.max_cost, self._progress.cost or 0
+        if limit is not None and spent >= limit:
+            advice = "resume to go on, which may spend as much again"
+            self._halt(
+                "stopped", f"the budget is spent: {money(spent)} of `max_cost` {money(limit)}; {advice}"
+            )
+        elif edited := self._pinned.edited():
+            name = self._experiment.factory.relative(edited)
+            self._halt("failed", f"{name} was changed during the execution; plan again and resume")
 
-    def _regrade_one(
-        self, task: Task, run: Past, variant: Variant | None, overrule: bool, performer: Performer
-    ) -> None:
-        before, after, record = self._recorder.regrade(task, run, overrule, performer, self._cancelled.is_set)
-        self._changes += changed_verdicts(before, after)
-        self._count(Entry(self._experiment.blueprint, after, record, variant, before["verdict"]))
-
-    def _count(self, entry: Entry) -> None:
+    def _count(self, run: Recorded) -> None:
+        blueprint, manifest, events = self._experiment.blueprint, run.manifest, run.events
         with self._lock:
-            self._end = self._end or entry.halt()
-            self._update(**entry.added_to(self._progress))
+            if run.before:
+                self._changes += changed_verdicts(run.before, manifest)
+            else:
+                self._folders.append(run.folder)
+            if events.fatal:
+                self._halt("failed", f"the execution stopped early: {events.fatal}")
+            elif message := budget.why_uncountable(blueprint, run):
+                self._halt("stopped", message)
+            now = self._progress
+            passes, failures = dict(now.passes), now.failures
+            if run.variant:
+                _tally(
+                    passes, run.variant.label, manifest.verdict, run.before.verdict if run.before else None
+                )
+            error = (events.ending.get("error") if events.ending else None) or manifest.error
+            if error and error["type"] != "Cancelled":
+                outcome = str(manifest.outcome) if manifest.error else "evaluation_error"
+                failures += (Failure(manifest.run_id, outcome, error["message"], bool(events.fatal)),)
+            self._update(
+                finished=now.finished + 1,
+                regraded=now.regraded + (run.before is not None),
+                cost=None if now.cost is None else now.cost + sum(filter(None, budget.costs(blueprint, run))),
+                passes=passes,
+                failures=failures,
+            )
+
+
+def _tally(
+    passes: dict[str, tuple[int, int]], label: str, verdict: str | None, instead_of: str | None = None
+) -> None:
+    passed, graded = passes[label]
+    passed += (verdict == "pass") - (instead_of == "pass")
+    passes[label] = passed, graded + (verdict in ("pass", "fail")) - (instead_of in ("pass", "fail"))

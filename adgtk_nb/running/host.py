@@ -9,25 +9,23 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..kernels import Kernels, NotebookJob
 from ..redaction import DEFAULT_KEY, redact_folder, secret_values
 from ..scenario import workspace
-from ..scenario.calls import NO_KEY, backoff
+from ..scenario.model_requests import NO_KEY, backoff
 from ..scenario.results import measured
 from ..scenario.spec import SPEC_VARIABLE, RunSpec
 from ..schema.descriptors import Runtime
 from ..store.atomic import now
-from ..store.journal import Journal, read_journal
-from ..store.manifests import failure
+from ..store.journal import Journal, RunEnd, failure, read_journal
 from ..store.reading import NOTEBOOK
 from ..store.writing import WORKSPACE
 from .jobs import Job
 from .machine import software
-from .outcomes import CANCELLED, judge
-from .rate_limits import TICK, Clock, Gate, Turnstile
-from .runtimes import Managed, RuntimeDown, Runtimes
+from .outcomes import CANCELLED, classify_outcome
+from .rate_limits import TICK, Clock, PermitServer, RateLimit
+from .runtimes import ManagedRuntime, RuntimeDown, Runtimes
 
 Stop = Callable[[], bool]
 
@@ -36,20 +34,24 @@ class Host:
     """Kernels, managed runtimes and rate limits for one execution. Any number of threads may use it."""
 
     def __init__(
-        self, root: Path, logs: Path, most_runtimes: int, make_gate: Callable[[Runtime], Gate] = Gate
+        self,
+        root: Path,
+        logs: Path,
+        most_runtimes: int,
+        make_limit: Callable[[Runtime], RateLimit] = RateLimit,
     ) -> None:
-        self._root, self._make_gate, self._software = root, make_gate, software()
-        self._gates: dict[str, Gate] = {}
+        self._root, self._make_limit, self._software = root, make_limit, software()
+        self._limits: dict[str, RateLimit] = {}
         self._kernels = Kernels()
         self._runtimes = Runtimes(root, logs, most_runtimes)
-        self._turnstile = Turnstile()
+        self._permits = PermitServer()
 
     def close(self) -> None:
         with ExitStack() as stack:
-            for part in (self._runtimes, self._turnstile, self._kernels):
+            for part in (self._runtimes, self._permits, self._kernels):
                 stack.callback(part.close)
 
-    def perform(self, job: Job, folder: Path, should_stop: Stop) -> None:
+    def execute(self, job: Job, folder: Path, should_stop: Stop) -> None:
         journal = Journal(folder, secret_values(job.spec.secrets))
         for attempt in range(job.spec.retries + 1):
             if attempt:
@@ -60,9 +62,7 @@ class Host:
         redact_folder(folder, journal.secrets)
         journal.add("ending", ending)
 
-    def _attempt(
-        self, job: Job, journal: Journal, folder: Path, should_stop: Stop
-    ) -> tuple[dict[str, Any], bool]:
+    def _attempt(self, job: Job, journal: Journal, folder: Path, should_stop: Stop) -> tuple[RunEnd, bool]:
         with ExitStack() as stack:
             managed = None
             if job.launch:
@@ -82,7 +82,7 @@ class Host:
             )
             spec = self._place(job, folder, scratch.resolve() / "workspace", managed)
             spec = replace(
-                spec, turns=stack.enter_context(self._turnstile.admit(clock, self._gate(job.runtime)))
+                spec, permits=stack.enter_context(self._permits.admit(clock, self._limit(job.runtime)))
             )
             (scratch / "run.pickle").write_bytes(pickle.dumps(spec))
             workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
@@ -104,7 +104,8 @@ class Host:
             ended = self._kernels.execute(
                 notebook, started=clock.go, should_stop=lambda: clock.expired or should_stop()
             )
-            facts = {
+            facts: RunEnd = {
+                "outcome": "completed",
                 "timestamp_start": started,
                 "timestamp_end": now(),
                 "duration_seconds": round(time.monotonic() - began, 3),
@@ -114,14 +115,14 @@ class Host:
             }
             if job.keep_workspace:
                 _keep_workspace(spec, folder, journal)
-            ending, worth_retrying = judge(
+            ending, worth_retrying = classify_outcome(
                 ended, job.timeout if clock.expired else None, journal, folder, self._root
             )
             if managed and (fault := _runtime_fault(managed, ending, folder)):
                 ending, worth_retrying = failure("infrastructure_error", "RuntimeDown", fault), True
             return facts | ending, worth_retrying
 
-    def _place(self, job: Job, folder: Path, cwd: Path, managed: Managed | None) -> RunSpec:
+    def _place(self, job: Job, folder: Path, cwd: Path, managed: ManagedRuntime | None) -> RunSpec:
         """The job's spec with this machine's paths and addresses."""
         spec, task = job.spec, job.spec.task
         if task.folder:
@@ -135,10 +136,10 @@ class Host:
             spec, task=task, project_root=self._root, folder=folder, workspace=cwd, connection=connection
         )
 
-    def _gate(self, runtime: Runtime | None) -> Gate | None:
+    def _limit(self, runtime: Runtime | None) -> RateLimit | None:
         if runtime is None:
             return None
-        return self._gates.get(runtime.id) or self._gates.setdefault(runtime.id, self._make_gate(runtime))
+        return self._limits.get(runtime.id) or self._limits.setdefault(runtime.id, self._make_limit(runtime))
 
 
 def _keep_workspace(spec: RunSpec, folder: Path, journal: Journal) -> None:
@@ -173,7 +174,7 @@ def _client_variables(job: Job, spec: RunSpec) -> Mapping[str, str]:
     return {"OPENAI_BASE_URL": spec.connection.base_url, **key}
 
 
-def _runtime_fault(managed: Managed, ending: dict[str, Any], folder: Path) -> str | None:
+def _runtime_fault(managed: ManagedRuntime, ending: RunEnd, folder: Path) -> str | None:
     """A dead runtime takes the blame, unless the run had all its answers by then."""
     if ending["outcome"] in ("cancelled", "evaluation_error"):
         return None

@@ -9,14 +9,14 @@ from ..planning.experiment import Experiment
 from ..planning.resolving import ResolvedComponent, ResolvedRuntime
 from ..planning.variants import Variant
 from ..scenario.builtins import NOTEBOOKS
-from ..scenario.spec import Connection, Locator, Order, RunSpec
+from ..scenario.spec import BuildRequest, Connection, Locator, RunSpec
 from ..schema.descriptors import Runtime
 from ..schema.task import Task
 from ..schema.values import as_text
 
 
 @dataclass(frozen=True)
-class Launch:
+class RuntimeLaunch:
     """A managed runtime in one environment."""
 
     runtime: Runtime
@@ -38,7 +38,7 @@ class Job:
     parameters: dict[str, Any]
     variables: dict[str, str]
     runtime: Runtime | None
-    launch: Launch | None
+    launch: RuntimeLaunch | None
     required: tuple[str, ...]  # the variables that must be set
     needs_endpoint: tuple[str, ...]  # built-ins that depend on the openai client's variables
     preload: tuple[str, ...]
@@ -62,40 +62,51 @@ class _Built:
 
 def _locator(component: Component) -> Locator:
     target = component.target
-    return Locator(component.group, component.id, target.__module__, target.__qualname__, component.builtin)
+    return Locator(
+        component.group,
+        component.id,
+        target.__module__,
+        target.__qualname__,
+        component.builtin,
+        component.needs,
+    )
 
 
-def _order(part: ResolvedComponent, arguments: dict[str, Any], name: str = "") -> Order:
-    return Order(name or part.id, _locator(part.adapter), part.fixed | arguments)
+def _request(component: ResolvedComponent, arguments: dict[str, Any], name: str = "") -> BuildRequest:
+    return BuildRequest(name or component.id, _locator(component.adapter), component.fixed | arguments)
 
 
-def _evaluators(experiment: Experiment) -> tuple[Order, ...]:
-    orders, ids = [], []
-    for part, given in experiment.evaluators:
-        ids.append(part.id)
-        orders.append(_order(part, given, f"{part.id}_{n}" if (n := ids.count(part.id)) > 1 else ""))
-    return tuple(orders)
+def _evaluators(experiment: Experiment) -> tuple[BuildRequest, ...]:
+    requests, ids = [], []
+    for component, given in experiment.evaluators:
+        ids.append(component.id)
+        requests.append(
+            _request(component, given, f"{component.id}_{n}" if (n := ids.count(component.id)) > 1 else "")
+        )
+    return tuple(requests)
 
 
-def _callers(orders: list[Order]) -> list[Order]:
-    return [order for order in orders if order.locator.builtin and order.locator.id in ("chat", "judge")]
+def _needing_a_server(requests: list[BuildRequest]) -> list[BuildRequest]:
+    return [request for request in requests if "server" in request.locator.needs]
 
 
 def run_job(experiment: Experiment, variant: Variant) -> Job:
     """What a variant's runs share; `Job.on` gives each its task and seed."""
-    agent = _order(variant.agent, variant.agent_parameters) if variant.agent else None
+    agent = _request(variant.agent, variant.agent_parameters) if variant.agent else None
     job = _job(experiment, variant.server, agent, variant)
     if notebook := variant.scenario.adapter.notebook:
         given = variant.scenario_parameters.items()
         parameters = {name: _Built(value) if any(components_in(value)) else value for name, value in given}
         return replace(job, source=notebook.text, parameters=parameters)
-    spec = replace(job.spec, scenario=_order(variant.scenario, variant.scenario_parameters))
+    spec = replace(job.spec, scenario=_request(variant.scenario, variant.scenario_parameters))
     return replace(job, spec=spec, source=(NOTEBOOKS / "class-scenario.ipynb").read_text(encoding="utf-8"))
 
 
 def regrade_job(experiment: Experiment) -> Job:
     """It has no agent, and a runtime only if a judge needs one."""
-    judged = any(not order.arguments.get("base_url") for order in _callers(list(_evaluators(experiment))))
+    judged = any(
+        not request.arguments.get("base_url") for request in _needing_a_server(list(_evaluators(experiment)))
+    )
     job = _job(
         experiment,
         experiment.template.variant(experiment.template.reference).server if judged else None,
@@ -107,7 +118,10 @@ def regrade_job(experiment: Experiment) -> Job:
 
 
 def _job(
-    experiment: Experiment, server: ResolvedRuntime | None, agent: Order | None, variant: Variant | None
+    experiment: Experiment,
+    server: ResolvedRuntime | None,
+    agent: BuildRequest | None,
+    variant: Variant | None,
 ) -> Job:
     blueprint, evaluators = experiment.blueprint, _evaluators(experiment)
     plugins, variables = (variant.plugins, variant.variables) if variant else ({}, {})
@@ -120,8 +134,8 @@ def _job(
         connection = Connection(
             str(server.runtime.base_url), server.runtime.api_key_env, {} if managed else plugins
         )
-    callers = _callers([*evaluators, *filter(None, [agent])])
-    keys = [runtime and runtime.api_key_env, *(order.arguments.get("api_key_env") for order in callers)]
+    callers = _needing_a_server([*evaluators, *filter(None, [agent])])
+    keys = [runtime and runtime.api_key_env, *(request.arguments.get("api_key_env") for request in callers)]
     required = tuple(dict.fromkeys([*blueprint.secrets, *(as_text(key) for key in keys if key)]))
     described = experiment.descriptors["plugin"]
     spec = RunSpec(
@@ -153,11 +167,13 @@ def _job(
         parameters={},
         variables=variables,
         runtime=runtime,
-        launch=Launch(runtime, variant.plugin_variables if variant else {}) if runtime and managed else None,
+        launch=RuntimeLaunch(runtime, variant.plugin_variables if variant else {})
+        if runtime and managed
+        else None,
         required=required,
         needs_endpoint=() if "OPENAI_BASE_URL" in variables else tuple(unplaced),
         preload=(
-            "adgtk_nb.scenario.context",
+            "adgtk_nb.scenario.run",
             "adgtk_nb.scenario.builtins",
             *(["openai"] if callers or connection else []),
         ),

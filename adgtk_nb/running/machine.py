@@ -15,23 +15,23 @@ from typing import Any
 from ..errors import AdgtkError
 from ..kernels import check_kernel
 from ..redaction import DEFAULT_KEY
-from ..scenario.commands import sandbox
+from ..scenario.subprocesses import sandbox
 from .jobs import Job
 
 _PACKAGES = ("adgtk-nb", "papermill", "ipykernel", "openai", "numpy", "pandas", "torch", "transformers")
 _LOCAL_EXTRA = {"airportsdata", "bm25s", "fastapi", "torch", "transformers", "uvicorn"}
 
 
-def lacks(jobs: Iterable[Job]) -> list[str]:
+def missing_requirements(jobs: Iterable[Job]) -> list[str]:
     """What would make these jobs fail here. A plan does not depend on the machine, so it cannot know."""
     alike = {
         repr((job.runtime, bool(job.launch), job.required, job.needs_endpoint, job.source)): job
         for job in jobs
     }
-    return list(dict.fromkeys(lack for job in alike.values() for lack in _lacks(job)))
+    return list(dict.fromkeys(problem for job in alike.values() for problem in _missing(job)))
 
 
-def _lacks(job: Job) -> Iterator[str]:
+def _missing(job: Job) -> Iterator[str]:
     for name in job.required:
         if not os.environ.get(name):
             yield f"the variable {name} is not set; set it before the execution starts"
@@ -51,14 +51,14 @@ def _lacks(job: Job) -> Iterator[str]:
             remedy = 'install the extra `local`: in adgtk-nb\'s checkout, pip install ".[local]"'
         yield f"runtime {job.launch.runtime.id!r} cannot import {', '.join(absent)}; {remedy}"
     if job.spec.sandbox:
-        yield from _sandbox_lacks(job)
+        yield from _sandbox_problems(job)
     try:
         check_kernel(job.source, job.kernel)
     except AdgtkError as error:
         yield str(error)
 
 
-def _sandbox_lacks(job: Job) -> Iterator[str]:
+def _sandbox_problems(job: Job) -> Iterator[str]:
     if not shutil.which("bwrap"):
         yield "the sandbox bubblewrap (bwrap) is not installed; install it, which needs Linux"
         return

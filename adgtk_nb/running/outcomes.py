@@ -2,19 +2,17 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 from ..kernels import Ending
-from ..store.journal import Journal, read_journal
-from ..store.manifests import failure
+from ..store.journal import Journal, RunEnd, failure, read_journal
 
 CANCELLED = failure("cancelled", "Cancelled", "the execution was cancelled")
 
 # For code that calls a model by itself: what the openai and anthropic clients raise,
-_PASSING = {"APIConnectionError", "APITimeoutError", "RateLimitError", "InternalServerError"}
+_TRANSIENT = {"APIConnectionError", "APITimeoutError", "RateLimitError", "InternalServerError"}
 _FATAL = {"AuthenticationError", "PermissionDeniedError"}
 # and what sockets, urllib, requests and httpx do.
-_PASSING_HTTP = re.compile(
+_TRANSIENT_HTTP = re.compile(
     r"(ConnectionRefusedError|ConnectError|RemoteDisconnected)\b"
     r"|(URLError|ConnectionError): .*refused"
     r"|HTTP(Status)?Error: \D*(429|5\d\d)\b"
@@ -22,9 +20,9 @@ _PASSING_HTTP = re.compile(
 _MISSING = re.compile(r"(?:No module named|No such file or directory:) '([^']+)'")
 
 
-def judge(
+def classify_outcome(
     ended: Ending, deadline: float | None, journal: Journal, folder: Path, root: Path
-) -> tuple[dict[str, Any], bool]:
+) -> tuple[RunEnd, bool]:
     """The outcome, and whether another attempt could change it. `deadline` is the one that it passed."""
     if ended.kind == "finished":
         return {"outcome": "completed"}, False
@@ -42,9 +40,11 @@ def judge(
         return failure("infrastructure_error", kind, said, ended.traceback), False
     if fatal := kind in _FATAL or (kind == "NotFoundError" and "404" in message):
         journal.add("fatal", message)
-    passing = kind in _PASSING or ended.kind == "no_kernel" or bool(_PASSING_HTTP.match(f"{kind}: {said}"))
-    if fatal or passing or "No space left on device" in message:
-        return failure("infrastructure_error", kind, message, ended.traceback), passing
+    transient = (
+        kind in _TRANSIENT or ended.kind == "no_kernel" or bool(_TRANSIENT_HTTP.match(f"{kind}: {said}"))
+    )
+    if fatal or transient or "No space left on device" in message:
+        return failure("infrastructure_error", kind, message, ended.traceback), transient
     return failure("scenario_error", kind, message + _remedy(kind, message, root), ended.traceback), False
 
 

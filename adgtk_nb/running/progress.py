@@ -8,6 +8,8 @@ State = Literal["waiting", "running", "done", "cancelled", "stopped", "failed"]
 
 
 class Failure(NamedTuple):
+    """A run that did not complete."""
+
     run_id: str
     outcome: str
     message: str
@@ -24,7 +26,7 @@ class Progress:
         total: the runs to make and to regrade; `finished` of them are through.
         standing: the runs that were done before it began.
         cost: what it has spent, if the blueprint has prices.
-        passes: for each variant, the runs that passed and those that have a verdict, standing ones included.
+        passes: for each variant, the runs that passed and those that have a verdict, earlier ones included.
     """
 
     state: State = "waiting"
@@ -40,10 +42,12 @@ class Progress:
 
     @property
     def ended(self) -> bool:
+        """Whether the execution is over, for whatever reason."""
         return self.state not in ("waiting", "running")
 
     @property
     def seconds_left(self) -> float | None:
+        """At the pace so far; None before the first run has finished, and after the end."""
         if self.ended or not self.finished:
             return None
         return (time.monotonic() - self.began) / self.finished * (self.total - self.finished)

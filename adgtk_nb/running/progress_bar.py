@@ -1,4 +1,4 @@
-"""A progress bar for a terminal or a notebook, and the words for how an execution ended."""
+"""A progress bar for a terminal or a notebook, and the lines that say how an execution ended."""
 
 import sys
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ def follow(execution: Execution) -> None:
         raise
     finally:
         calm = execution.progress.state == "done" and not execution.progress.failures
-        words = closing_words(execution.plan.name, execution.progress)
+        words = closing_lines(execution.plan.name, execution.progress)
         # A notebook shows standard error in red.
         print(*words, sep="\n", file=sys.stdout if calm and in_notebook else sys.stderr)
 
@@ -46,7 +46,7 @@ def _wait_with_bar(execution: Execution, redraw: float) -> None:
         execution._join(meanwhile=draw)
 
 
-def closing_words(name: str, progress: Progress) -> Iterator[str]:
+def closing_lines(name: str, progress: Progress) -> Iterator[str]:
     """Every run that did not complete is named; those with one cause share a line."""
     made, left = progress.finished - progress.regraded, progress.total - progress.finished
     parts = [
@@ -66,6 +66,6 @@ def closing_words(name: str, progress: Progress) -> Iterator[str]:
     for cause, ids in causes.items():
         unbroken = len(ids) > 9 and int(ids[-1]) - int(ids[0]) == len(ids) - 1
         named = f"{ids[0]} to {ids[-1]}" if unbroken else ", ".join(ids)
-        yield f"run{'s' * (len(ids) > 1)} {named}: {cause}"
+        yield f"{'runs' if len(ids) > 1 else 'run'} {named}: {cause}"
     if progress.message and progress.state != "failed":
         yield progress.message

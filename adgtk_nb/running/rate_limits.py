@@ -1,6 +1,6 @@
-"""Rate limits, and a deadline that stands still while its run waits for a turn.
+"""Rate limits, and a deadline that stands still while its run waits for a permit.
 
-A run's process asks over loopback, so the runner sees each wait, and a turn ends with its
+A run's process asks over loopback, so the runner sees each wait, and a permit ends with its
 connection however the process ends.
 """
 
@@ -19,7 +19,7 @@ from ..schema.descriptors import Runtime
 TICK = 0.05
 
 
-class Gate:
+class RateLimit:
     """One runtime's limits, shared by the threads of this process."""
 
     def __init__(self, runtime: Runtime) -> None:
@@ -78,13 +78,15 @@ class _Over(Exception):
     """The run ended while it waited."""
 
 
-class Turnstile(socketserver.ThreadingTCPServer):
+class PermitServer(socketserver.ThreadingTCPServer):
+    """Lets each request go once its limits allow. `scenario/permits.py` is the other end."""
+
     daemon_threads = True
     request_queue_size = socket.SOMAXCONN
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
-        self._runs: dict[str, tuple[Clock, Gate | None, threading.Event]] = {}
+        self._runs: dict[str, tuple[Clock, RateLimit | None, threading.Event]] = {}
         threading.Thread(target=self.serve_forever, args=(TICK,), daemon=True).start()
 
     def close(self) -> None:
@@ -92,10 +94,10 @@ class Turnstile(socketserver.ThreadingTCPServer):
         self.server_close()
 
     @contextmanager
-    def admit(self, clock: Clock, gate: Gate | None) -> Iterator[tuple[int, str]]:
-        """The port and the token with which one run asks for its turns."""
+    def admit(self, clock: Clock, limit: RateLimit | None) -> Iterator[tuple[int, str]]:
+        """The port and the token with which one run asks for its permits."""
         token, over = secrets.token_hex(16), threading.Event()
-        self._runs[token] = clock, gate, over
+        self._runs[token] = clock, limit, over
         try:
             yield self.server_address[1], token
         finally:
@@ -105,27 +107,29 @@ class Turnstile(socketserver.ThreadingTCPServer):
     def finish_request(self, request: Any, client_address: Any) -> None:
         with suppress(OSError, ValueError, LookupError, TypeError, _Over), ExitStack() as stack:
             asked = json.loads(stack.enter_context(request.makefile("rb")).readline(1000))
-            clock, gate, over = self._runs[asked["token"]]
+            clock, limit, over = self._runs[asked["token"]]
             clock.pause(asked["credit"])
             try:
-                _wait(gate if asked["gated"] else None, asked["delay"], asked["hold"], over, stack)
+                _wait(limit if asked["limited"] else None, asked["delay"], asked["hold"], over, stack)
             finally:
                 clock.go()
             request.sendall(b"!")
             request.recv(1)
 
 
-def _wait(gate: Gate | None, delay: float, hold: float, over: threading.Event, stack: ExitStack) -> None:
+def _wait(
+    limit: RateLimit | None, delay: float, hold: float, over: threading.Event, stack: ExitStack
+) -> None:
     def sleep(seconds: float) -> None:
         if over.wait(seconds):
             raise _Over
 
-    if gate and hold:
-        gate.hold(hold)
+    if limit and hold:
+        limit.hold(hold)
     sleep(delay)
-    if gate and gate.slots:
-        while not gate.slots.acquire(timeout=1):
+    if limit and limit.slots:
+        while not limit.slots.acquire(timeout=1):
             sleep(0)
-        stack.callback(gate.slots.release)
-    while gate and (wait := gate.enter()):
+        stack.callback(limit.slots.release)
+    while limit and (wait := limit.enter()):
         sleep(wait)

@@ -3,174 +3,207 @@
 import itertools
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..planning.variants import Variant
 from ..redaction import redact, secret_values
-from ..scenario.spec import Stored
+from ..scenario.spec import StoredAnswer
 from ..schema.task import Task
 from ..schema.values import to_json
 from ..store.archives import pack_folder
 from ..store.atomic import now
-from ..store.journal import Record, read_journal
-from ..store.manifests import conclude, has_gradable_answer, measured_again, regraded
-from ..store.reading import Manifest, read_manifest
+from ..store.concluding import conclude, regraded
+from ..store.counting import BROKEN
+from ..store.journal import Events, read_journal
+from ..store.manifest import FORMAT_VERSION, Graders, Manifest
+from ..store.metrics import Config, remeasured
+from ..store.reading import read_manifest
 from ..store.writing import CHANGES, begin_run, highest_run, write_run
+from .earlier_runs import EarlierRun
 from .jobs import Job, regrade_job, run_job
 from .machine import git_state
-from .past import Past
-from .resume import Ledger, Slot
+from .resume import PlannedRun, Regrade, ResumePlan
 
 Stop = Callable[[], bool]
 
 SHOWN_INPUT = 500  # characters; enough for a report to say which question it was
 
 
-class Performer(Protocol):
+class Executor(Protocol):
     """This machine, or a cluster."""
 
-    def perform(self, job: Job, folder: Path, should_stop: Stop) -> None: ...
+    def execute(self, job: Job, folder: Path, should_stop: Stop) -> None: ...
 
     def close(self) -> None: ...
+
+
+class Recorded(NamedTuple):
+    """A run that has been made or, if it has a manifest from `before`, regraded."""
+
+    folder: str
+    variant: Variant | None
+    manifest: Manifest
+    events: Events
+    before: Manifest | None = None
+
+
+class _VariantRuns(NamedTuple):
+    """What all runs of a variant share."""
+
+    job: Job
+    config: Config
+    manifest: Manifest
 
 
 class Recorder:
     """Makes one execution's runs. It must hold the experiment's lock; any number of threads may use it."""
 
-    def __init__(self, ledger: Ledger, execution_id: str, pins: dict[str, str]) -> None:
-        self._ledger, self._experiment, self._pins = ledger, ledger.experiment, pins
-        self._numbers = itertools.count(highest_run(self._experiment.root, self._experiment.name) + 1)
-        self._regrade_job = regrade_job(self._experiment)
+    def __init__(self, resume: ResumePlan, execution_id: str, pins: dict[str, str]) -> None:
+        self._resume, self._experiment = resume, resume.experiment
+        experiment = resume.experiment
+        self._numbers = itertools.count(highest_run(experiment.root, experiment.name) + 1)
+        self._regrade_job = regrade_job(experiment)
         self._secrets = secret_values(self._regrade_job.spec.secrets)
-        blueprint = redact(to_json(self._experiment.blueprint.to_dict()), self._secrets)
-        self._graders = {
+        blueprint = redact(to_json(experiment.blueprint.to_dict()), self._secrets)
+        self._graders: Graders = {
             "evaluators": blueprint.get("evaluators", []),
-            "pins": {pin.name: pin.digest for pin in self._experiment.grading_pins},
+            "pins": {pin.name: pin.digest for pin in experiment.grading_pins},
         }
-        self._variants: dict[Variant, tuple[Job, dict[str, Any], Manifest]] = {}
-        self._shared = {
-            "experiment_name": self._experiment.name,
-            "execution_id": execution_id,
-            "first_repetition": ledger.first_repetition,
-            "declared_metrics": self._experiment.declared_metrics,
-            "prices": ledger.prices,
-            "set_aside": None,
-            "graders": self._graders,
-            "blueprint": blueprint,
-            "environment": {"git": git_state(self._experiment.root)},
-        }
+        self._shared = Manifest(
+            format_version=FORMAT_VERSION,
+            experiment_name=experiment.name,
+            run_id="",
+            status="incomplete",
+            execution_id=execution_id,
+            first_repetition=resume.first_repetition,
+            declared_metrics=experiment.declared_metrics,
+            prices=resume.prices,
+            pins=pins,
+            blueprint=blueprint,
+            environment={"git": git_state(experiment.root)},
+        )
+        self.of = cache(self._of)
 
-    def _of(self, variant: Variant) -> tuple[Job, dict[str, Any], Manifest]:
-        """The job, the configuration and the manifest's keys that a variant's runs share."""
-        if variant not in self._variants:
-            job, config = run_job(self._experiment, variant), self._experiment.configuration(variant)
-            setup, setup_hash = self._ledger.setup(variant)
-            known = self._shared | {
-                "variant_id": variant.id,
-                "baseline": variant.baseline,
-                "factors": variant.values,
-                "plugins": variant.plugins,
-                "config_hash": variant.config_hash,
-                "setup_hash": setup_hash,
-                "setup": setup,
-                "pins": self._pins,
-                "config_snapshot": to_json(config),
-            }
-            secrets = secret_values(job.spec.secrets)
-            self._variants[variant] = job, redact(config, secrets), redact(known, secrets)
-        return self._variants[variant]
+    def _of(self, variant: Variant) -> _VariantRuns:
+        job = run_job(self._experiment, variant)
+        secrets = secret_values(job.spec.secrets)
+        config = redact(self._experiment.configuration(variant), secrets)
+        setup, setup_hash = self._resume.setup(variant)
+        manifest = self._shared.replace(
+            variant_id=variant.id,
+            baseline=variant.baseline,
+            factors=redact(variant.values, secrets),
+            plugins=redact(variant.plugins, secrets),
+            config_hash=variant.config_hash,
+            setup_hash=setup_hash,
+            setup=setup,
+            config_snapshot=to_json(config),
+        )
+        return _VariantRuns(job, config, manifest)
 
-    def job(self, variant: Variant) -> Job:
-        return self._of(variant)[0]
-
-    def run(self, slot: Slot, performer: Performer, should_stop: Stop) -> tuple[Path, Manifest, Record]:
-        job, config, known = self._of(slot.variant)
-        task_hash, grading_hash = self._ledger.hashes(slot.task)
-        own = {
-            "run_id": str(next(self._numbers)),
-            "timestamp_start": now(),
-            "task_id": slot.task.id,
-            "task_input": redact(slot.task.input, self._secrets)[:SHOWN_INPUT],
-            "task_expected": self._expected(slot.task),
-            "task_category": slot.task.category,
-            "task_difficulty": slot.task.difficulty,
-            "repetition": slot.repetition,
-            "seed": slot.seed,
-            "task_hash": task_hash,
-            "grading_hash": grading_hash,
-        }
-        folder = begin_run(self._experiment.root, own | known, config)
-        performer.perform(job.on(slot.task, slot.seed, overrule=self._ledger.overrule), folder, should_stop)
-        return folder, *conclude(folder)
+    def run(self, planned: PlannedRun, executor: Executor, should_stop: Stop) -> Recorded:
+        shared, task = self.of(planned.variant), planned.task
+        task_hash, grading_hash = self._resume.hashes(task)
+        started = shared.manifest.replace(
+            run_id=str(next(self._numbers)),
+            timestamp_start=now(),
+            task_id=task.id,
+            task_input=redact(task.input, self._secrets)[:SHOWN_INPUT],
+            task_expected=self._expected(task),
+            task_category=task.category,
+            task_difficulty=task.difficulty,
+            repetition=planned.repetition,
+            seed=planned.seed,
+            task_hash=task_hash,
+            grading_hash=grading_hash,
+        )
+        folder = begin_run(self._experiment.root, started, self._graders, shared.config)
+        executor.execute(
+            shared.job.on(task, planned.seed, overrule=self._resume.overrule), folder, should_stop
+        )
+        return Recorded(str(folder), planned.variant, *conclude(folder))
 
     def _expected(self, task: Task) -> Any:
         return redact(to_json(task.expected), self._secrets)
 
-    def relabel(self, variant: Variant, run: Past) -> None:
-        """Give a standing run today's names and prices, so that it lines up with the new ones."""
-        manifest, known = _read(run), self._of(variant)[2]
-        manifest |= {key: known[key] for key in ("factors", "baseline", "declared_metrics")}
-        write_run(Path(run.folder), measured_again(manifest, self._terms(manifest)))
+    def update_earlier_runs(self) -> None:
+        """Bring the runs on disk in line with the plan: which are in the tables, their names and prices."""
+        for run, mark in self._resume.set_aside_changes():
+            write_run(Path(run.folder), _read(run).replace(set_aside=mark))
+        for run in self._resume.former_baseline_runs():
+            write_run(Path(run.folder), _read(run).replace(baseline=False))
+        for variant, run in self._resume.to_relabel():
+            today = self.of(variant).manifest
+            manifest = _read(run).replace(
+                factors=today.factors, baseline=today.baseline, declared_metrics=today.declared_metrics
+            )
+            write_run(Path(run.folder), remeasured(manifest, self._todays_config(manifest)))
 
-    def amend(self, run: Past, **keys: Any) -> None:
-        write_run(Path(run.folder), _read(run) | keys)
+    def _todays_config(self, manifest: Manifest) -> Config:
+        today = {"prices": self._resume.prices, "metrics": self._experiment.blueprint.metrics}
+        return manifest.config_snapshot | today
 
-    def _terms(self, manifest: Manifest) -> dict[str, Any]:
-        return manifest["config_snapshot"] | {
-            "prices": self._ledger.prices,
-            "metrics": self._experiment.blueprint.metrics,
-        }
-
-    def regrade(
-        self, task: Task, run: Past, overrule: bool, performer: Performer, should_stop: Stop
-    ) -> tuple[Manifest, Manifest, Record]:
-        """The manifest before and after. It is replaced in one step, or not at all."""
-        before, folder = _read(run), Path(run.folder)
-        stored = Stored(
-            answer=before["output"] if has_gradable_answer(before) else None,
+    def regrade(self, work: Regrade, executor: Executor, should_stop: Stop) -> Recorded:
+        """The manifest is replaced in one step, or not at all."""
+        before, folder = _read(work.earlier), Path(work.earlier.folder)
+        stored = StoredAnswer(
+            answer=before.output if before.has_gradable_answer else None,
             changes=pack_folder(folder / CHANGES),
-            deleted=before["deleted_files"],
-            items=before["items"],
-            scores=[score for grading in before["gradings"] for score in grading["scores"]],
+            deleted=before.deleted_files,
+            items=before.items,
+            scores=[score for grading in before.gradings for score in grading["scores"]],
         )
         with tempfile.TemporaryDirectory(prefix="adgtk-nb-regrade-") as scratch:
-            job = self._regrade_job.on(task, run.seed, stored=stored, overrule=overrule)
-            performer.perform(job, Path(scratch), should_stop)
-            record = read_journal(Path(scratch))
-        outcome = record.ending and record.ending["outcome"]
+            job = self._regrade_job.on(work.task, before.seed or 0, stored=stored, overrule=work.overrule)
+            executor.execute(job, Path(scratch), should_stop)
+            events = read_journal(Path(scratch))
+        unchanged = Recorded(str(folder), work.variant, before, events, before)
+        outcome = events.ending and events.ending["outcome"]
         if outcome == "completed":
-            after = regraded(before, record, self._graders, self._terms(before))
-        elif outcome == before["outcome"] and outcome in ("timeout", "scenario_error"):
-            after = dict(before)  # the answer itself hangs or crashes its graders, so no resume tries again
+            after = regraded(before, events, self._graders, self._todays_config(before))
+        elif outcome == before.outcome and outcome in BROKEN:
+            after = before  # the answer itself hangs or crashes its graders, so no resume tries again
         else:
-            return before, before, record
-        after |= {"grading_hash": self._ledger.hashes(task)[1], "task_expected": self._expected(task)}
-        if _gist(after) == _gist(before):
-            return before, before, record
+            return unchanged
+        after = after.replace(
+            grading_hash=self._resume.hashes(work.task)[1], task_expected=self._expected(work.task)
+        )
+        if _graded_state(after) == _graded_state(before):
+            return unchanged
         write_run(folder, after)
-        return before, after, record
+        return unchanged._replace(manifest=after)
 
 
-def _read(run: Past) -> Manifest:
+def _read(run: EarlierRun) -> Manifest:
     manifest = read_manifest(run.folder)
     assert manifest
     return manifest
 
 
-def _gist(manifest: Manifest) -> list[Any]:
-    keys = ("grading_hash", "outcome", "verdict", "result_metrics", "run_metrics", "items")
-    return [*(manifest[key] for key in keys), *(it.get("evaluators") for it in manifest["gradings"][-1:])]
+def _graded_state(run: Manifest) -> list[Any]:
+    evaluators = [grading.get("evaluators") for grading in run.gradings[-1:]]
+    return [
+        run.grading_hash,
+        run.outcome,
+        run.verdict,
+        run.result_metrics,
+        run.run_metrics,
+        run.items,
+        evaluators,
+    ]
 
 
 def changed_verdicts(before: Manifest, after: Manifest) -> Iterator[dict[str, Any]]:
     """A row for the run, and for each of its items, whose verdict differs."""
     words = {True: "pass", False: "fail", None: "unknown"}
-    run = {key: after[key] for key in ("experiment_name", "run_id", "task_id", "variant_id", "repetition")}
-    rows = [
-        run | {"verdict_before": before["verdict"], "verdict": after["verdict"], "output": after["output"]}
-    ]
-    for old, new in zip(before["items"], after["items"], strict=True):
+    run = {
+        key: getattr(after, key)
+        for key in ("experiment_name", "run_id", "task_id", "variant_id", "repetition")
+    }
+    rows = [run | {"verdict_before": before.verdict, "verdict": after.verdict, "output": after.output}]
+    for old, new in zip(before.items, after.items, strict=True):
         verdicts = {"verdict_before": words[old["passed"]], "verdict": words[new["passed"]]}
         rows.append(run | {"task_id": new["task_id"], **verdicts, "output": new["output"]})
     return (row for row in rows if row["verdict_before"] != row["verdict"])

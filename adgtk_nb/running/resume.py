@@ -1,31 +1,35 @@
-"""Which runs a plan calls for, and which of them are on disk already."""
+"""What a resume does: which of a plan's runs are on disk already, and which must be made or regraded."""
 
 import hashlib
-import statistics
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from ..formatting import count
 from ..planning.experiment import Experiment
 from ..planning.pins import task_hash
-from ..planning.plan import Outlook
 from ..planning.variants import Variant
 from ..schema.digests import digest
 from ..schema.task import Task
-from ..store.manifests import configured_model
-from ..store.tracking import latest_execution
-from .past import Past, labels, read_past
+from ..store.counting import classify, factors_key, set_aside_marks
+from ..store.executions import latest_execution
+from .earlier_runs import EarlierRun, labels, read_earlier_runs
+
+_LOST = {"cancelled": "cancelled", "infrastructure_error": "lost to an infrastructure error"}
 
 
-class Slot(NamedTuple):
-    """One run of a plan."""
-
+class PlannedRun(NamedTuple):
     variant: Variant
     task: Task
     repetition: int
     seed: int
+
+
+class Regrade(NamedTuple):
+    variant: Variant | None  # None in `Project.regrade`, which also covers variants that the plan has left
+    task: Task
+    earlier: EarlierRun
+    overrule: bool  # grade even the items that have the notebook's own verdict
 
 
 def run_seed(seed: int, task_id: str | None, repetition: int) -> int:
@@ -33,29 +37,31 @@ def run_seed(seed: int, task_id: str | None, repetition: int) -> int:
     return int.from_bytes(hashlib.sha256(ascii((seed, task_id, repetition)).encode()).digest()[:4]) >> 1
 
 
-class Ledger:
-    """A plan's runs, weighed against the experiment's recorded ones."""
+class ResumePlan:
+    """A plan's runs, compared with the experiment's recorded ones.
+
+    Attributes:
+        reusable: the planned runs that are on disk, each with its record.
+        missing: those to make.
+        reasons: why earlier runs are out of date, with their numbers.
+    """
 
     def __init__(self, experiment: Experiment, resume: bool) -> None:
-        self.experiment, self.resume = experiment, resume
+        self.experiment = experiment
         self.prices = experiment.blueprint.model_dump(include={"prices"})["prices"]
-        self.past = list(read_past(experiment.root, experiment.name, self.prices))
+        self.earlier = read_earlier_runs(experiment.root, experiment.name, self.prices)
+        self.setup = cache(self._setup)
         self._task_hashes: dict[str | None, tuple[str, str]] = {}
-        self._setups: dict[Variant, tuple[dict[str, str], str]] = {}
+        if resume:
+            stored = latest_execution(experiment.root, experiment.name) or ("", 1)
+            self.first_repetition = max([*(run.execution for run in self.earlier), stored])[1]
+        else:
+            self.first_repetition = 1 + max((run.key.repetition or 0 for run in self.earlier), default=0)
 
-    @cached_property
-    def first_repetition(self) -> int:
-        if not self.resume:
-            return 1 + max((run.repetition for run in self.past), default=0)
-        stored = latest_execution(self.experiment.root, self.experiment.name)
-        return max([*(run.execution for run in self.past), stored or ("", 1)])[1]
-
-    def setup(self, variant: Variant) -> tuple[dict[str, str], str]:
+    def _setup(self, variant: Variant) -> tuple[dict[str, str], str]:
         """What shapes the variant's answers, and its `setup_hash`."""
-        if variant not in self._setups:
-            shapes = {pin.name: pin.shape for pin in self.experiment.setup_pins(variant)}
-            self._setups[variant] = shapes, digest(shapes)
-        return self._setups[variant]
+        shapes = {pin.name: pin.shape for pin in self.experiment.setup_pins(variant)}
+        return shapes, digest(shapes)
 
     def hashes(self, task: Task) -> tuple[str, str]:
         """The `task_hash` and the `grading_hash` of a run on this task."""
@@ -63,150 +69,118 @@ class Ledger:
             self._task_hashes[task.id] = task_hash(task), self.experiment.grading_hash(task)
         return self._task_hashes[task.id]
 
-    def slots(self) -> Iterator[Slot]:
+    def _planned(self) -> Iterator[PlannedRun]:
         blueprint, first = self.experiment.blueprint, self.first_repetition
         for repetition in range(first, first + blueprint.repetitions):
             for task in self.experiment.tasks:
                 seed = run_seed(blueprint.seed, task.id, repetition)
-                yield from (Slot(variant, task, repetition, seed) for variant in self.experiment.variants)
+                yield from (PlannedRun(it, task, repetition, seed) for it in self.experiment.variants)
+
+    reusable = property(lambda self: self._compared[0])
+    missing = property(lambda self: self._compared[1])
+    reasons = property(lambda self: self._compared[2])
 
     @cached_property
-    def weighed(self) -> tuple[list[tuple[Slot, Past]], list[Slot], Counter[str]]:
-        """The runs that stand, those to make, and why earlier ones no longer stand."""
-        by_slot: dict[Any, list[Past]] = {}
-        by_name = {(run.factors, run.task_id, run.repetition) for run in self.past}
-        for run in self.past:
-            by_slot.setdefault((run.config_hash, run.task_id, run.repetition), []).append(run)
-        standing, missing, reasons = [], [], Counter[str]()
-        for slot in self.slots():
-            earlier = (
-                by_slot.get((slot.variant.config_hash, slot.task.id, slot.repetition), []) if by_slot else []
-            )
-            faults = [self._fault(slot, run) for run in earlier]
+    def _compared(self) -> tuple[list[tuple[PlannedRun, EarlierRun]], list[PlannedRun], Counter[str]]:
+        attempts: dict[Any, list[EarlierRun]] = defaultdict(list)  # the latest first
+        for run in reversed(self.earlier):
+            attempts[run.key.variant, run.key.task_id, run.key.repetition].append(run)
+        by_values = {(run.key.factors, run.key.task_id, run.key.repetition) for run in self.earlier}
+        names = {variant: (variant.id, factors_key(variant.values)) for variant in self.experiment.variants}
+        reusable, missing, reasons = [], [], Counter[str]()
+        for planned in self._planned():
+            variant_id, values = names[planned.variant]
+            candidates = attempts.get((variant_id, planned.task.id, planned.repetition), [])
+            faults = [self._why_out_of_date(planned, run) for run in candidates]
             if None in faults:
-                standing.append((slot, earlier[faults.index(None)]))
+                reusable.append((planned, candidates[faults.index(None)]))
                 continue
-            missing.append(slot)
+            missing.append(planned)
             if faults:
                 reasons[str(faults[0])] += 1
-            elif by_name and (repr(slot.variant.values), slot.task.id, slot.repetition) in by_name:
+            elif (values, planned.task.id, planned.repetition) in by_values:
                 reasons["the variant's parameters, agent or runtime have changed"] += 1
-        return standing, missing, reasons
+        return reusable, missing, reasons
 
-    def _fault(self, slot: Slot, run: Past) -> str | None:
-        setup, setup_hash = self.setup(slot.variant)
-        if run.setup_hash != setup_hash:
-            names = sorted(
-                name for name in setup.keys() | run.setup.keys() if setup.get(name) != run.setup.get(name)
-            )
-            return f"{', '.join(names)} changed"
-        if run.task_hash != self.hashes(slot.task)[0]:
+    def _why_out_of_date(self, planned: PlannedRun, run: EarlierRun) -> str | None:
+        setup, setup_hash = self.setup(planned.variant)
+        if run.key.setup_hash != setup_hash:
+            names = {name for name, _ in setup.items() ^ run.setup.items()}
+            return f"{', '.join(sorted(names))} changed"
+        if run.key.task_hash != self.hashes(planned.task)[0]:
             return "the task has changed"
-        if run.seed != slot.seed:
+        if run.key.seed != planned.seed:
             return "the seed has changed"
-        lost = {
-            "cancelled": "cancelled",
-            "infrastructure_error": "lost to an infrastructure error",
-        }
-        return None if run.gradable and self.experiment.evaluators else lost.get(run.outcome)
+        if run.gradable and self.experiment.evaluators:  # only its grading is left
+            return None
+        return _LOST.get(str(run.key.outcome))
 
-    def needs_grading(self, task: Task, run: Past) -> bool:
+    @cached_property
+    def overrule(self) -> bool:
+        """Once a regrade has replaced the notebook's own verdicts, all runs are graded that way."""
+        return bool(self.experiment.evaluators) and any(run.overruled for run in self.earlier)
+
+    @cached_property
+    def to_regrade(self) -> list[Regrade]:
+        """The reusable runs whose grading is out of date or failed."""
+        return [
+            Regrade(planned.variant, planned.task, run, self.overrule)
+            for planned, run in self.reusable
+            if self._needs_grading(planned.task, run)
+        ]
+
+    def _needs_grading(self, task: Task, run: EarlierRun) -> bool:
         outdated = run.grading_failed or run.grading_hash != self.hashes(task)[1]
         if self.overrule and run.overrulable:
             return outdated or not run.overruled
         return bool(self.experiment.evaluators) and run.gradable and outdated
 
-    @cached_property
-    def overrule(self) -> bool:
-        """Once a regrade has replaced the notebook's own verdicts, all runs are graded that way."""
-        return bool(self.experiment.evaluators) and any(run.overruled for run in self.past)
+    def all_regrades(self, tasks: list[Task]) -> tuple[list[Regrade], int]:
+        """Every stored answer to one of `tasks`, and how many others are to changed or removed tasks."""
+        by_id, counted = {task.id: task for task in tasks}, classify([run.key for run in self.earlier])
+        answered = [
+            run
+            for run, it in zip(self.earlier, counted, strict=True)
+            if it.in_tables and (run.gradable or run.overrulable)
+        ]
+        regrades = [
+            Regrade(None, task, run, True)
+            for run in answered
+            if (task := by_id.get(run.key.task_id)) and self.hashes(task)[0] == run.key.task_hash
+        ]
+        return regrades, len(answered) - len(regrades)
 
-    def asides(self) -> Iterator[tuple[Past, str | None]]:
-        """The runs to take out of the tables, with the reason, and those to bring back, with None.
+    def set_aside_changes(self) -> Iterator[tuple[EarlierRun, str | None]]:
+        """The runs to take out of the tables, with the reason, and those to bring back, with None."""
+        if not self.earlier:
+            return
+        values = {run: factors_key(planned.variant.values) for planned, run in self.reusable}
+        reused = {n: values[run] for n, run in enumerate(self.earlier) if run in values}
+        planned = {(self.experiment.name, it.id, self.setup(it)[1]) for it in self.experiment.variants}
+        marks = set_aside_marks([run.key for run in self.earlier], reused, planned)
+        for run, mark in zip(self.earlier, marks, strict=True):
+            if mark != run.key.set_aside:
+                yield run, mark
 
-        When an edit is undone the older runs stand again, and the newer must not pass for the latest.
-        """
-        today = {(v.config_hash, self.setup(v)[1]) for v in self.experiment.variants} if self.past else set()
-        standing = {run.folder: slot for slot, run in self.weighed[0]}
-        older: set[Any] = set()  # the slots and variants that have a standing run below this one
-        for run in reversed(self.past):
-            slot, reason = (
-                (run.config_hash, run.setup_hash, run.task_id, run.repetition, run.seed),
-                run.set_aside,
-            )
-            if run.folder in standing:
-                older |= {slot, run.config_hash, repr(standing[run.folder].variant.values)}
-                reason = None
-            elif slot in older:
-                reason = "task"
-            elif (run.config_hash, run.setup_hash) in today:
-                reason = None if reason == "setup" else reason
-            elif older & {run.config_hash, run.factors}:
-                reason = reason or "setup"
-            if reason != run.set_aside:
-                yield run, reason
+    def former_baseline_runs(self) -> list[EarlierRun]:
+        """Runs whose `baseline` flag must be cleared because the blueprint now names another baseline."""
+        baselines = {planned.variant.id for planned, _ in self.reusable if planned.variant.baseline}
+        if not baselines or any(planned.variant.baseline for planned in self.missing):
+            return []  # a new run of the baseline will be the latest, and tables follow that
+        return [run for run in self.earlier if run.baseline and run.key.variant not in baselines]
 
-    def deposed(self) -> list[Past]:
-        """The runs of a former baseline, which would outrank today's if that has only older runs."""
-        standing, missing, _ = self.weighed
-        kept = {slot.variant.config_hash for slot, _ in standing if slot.variant.baseline}
-        if not kept or any(slot.variant.baseline for slot in missing):
-            return []
-        return [run for run in self.past if run.baseline and run.config_hash not in kept]
+    def to_relabel(self) -> Iterator[tuple[Variant, EarlierRun]]:
+        """The reusable runs whose variant the plan now names otherwise, or gives other metrics or prices."""
+        metrics = self.experiment.declared_metrics
+        today = cache(lambda variant: labels(variant.values, variant.baseline, metrics, self.prices))
+        return ((it.variant, run) for it, run in self.reusable if run.labels != today(it.variant))
 
-    def needs_labels(self, variant: Variant, run: Past) -> bool:
-        """Whether today's plan names this run's variant otherwise, or has other metrics or prices."""
-        today = {
-            "baseline": variant.baseline,
-            "declared_metrics": self.experiment.declared_metrics,
-            "prices": self.prices,
-        }
-        return (run.factors, run.labels) != (repr(variant.values), labels(today))
 
-    def _likely(self, variant: Variant, runs: list[Past]) -> tuple[float | None, float | None]:
-        """One run's seconds and cost: from the variant's own runs, else from the others' tokens."""
+class Ledger:
+    def __init__(self, experiment: Experiment, resume: bool) -> None:
+        self.experiment = experiment
 
-        def mean(values: Any) -> float | None:
-            known = [value for value in values if value is not None]
-            return statistics.fmean(known) if known else None
+    def outlook(self) -> Any:
+        from .outlook import outlook
 
-        own = [run for run in runs if run.config_hash == variant.config_hash]
-        cost = mean(run.metrics.get("cost") for run in own)
-        if cost is None and self.prices:
-            model = configured_model(self.experiment.configuration(variant))
-            tokens = [mean(run.metrics.get(f"{side}_tokens") for run in runs) for side in ("input", "output")]
-            if (price := self.prices.get(str(model))) and tokens[0] is not None and tokens[1] is not None:
-                cost = (tokens[0] * price["input"] + tokens[1] * price["output"]) / 1e6
-            elif model is None:
-                cost = mean(run.metrics.get("cost") for run in runs)
-        if cost is not None:
-            cost += mean(run.metrics.get("grading_cost") for run in runs) or 0
-        return mean(run.seconds for run in own or runs), cost
-
-    def outlook(self) -> Outlook:
-        if not self.past:
-            return Outlook(
-                to_run=len(self.experiment.rows)
-                * len(self.experiment.tasks)
-                * self.experiment.blueprint.repetitions
-            )
-        standing, missing, reasons = self.weighed
-        recent = [run for run in self.past if run.outcome not in ("cancelled", "infrastructure_error")][:2000]
-        left = Counter(slot.variant for slot in missing)
-        likely = {variant: self._likely(variant, recent) for variant in left}
-
-        def total(index: int) -> float | None:
-            each = [(likely[variant][index], n) for variant, n in left.items()]
-            return None if any(one is None for one, _ in each) else sum((one or 0) * n for one, n in each)
-
-        return Outlook(
-            done=len(standing),
-            to_run=len(missing),
-            to_regrade=sum(self.needs_grading(slot.task, run) for slot, run in standing),
-            reasons=tuple(
-                f"{count(n, 'earlier run')} no longer stand{'s' * (n == 1)}: {why}"
-                for why, n in reasons.items()
-            ),
-            seconds=total(0),
-            cost=total(1),
-        )
+        return outlook(self.experiment)

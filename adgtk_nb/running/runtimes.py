@@ -19,7 +19,7 @@ from urllib.parse import urljoin, urlsplit
 from ..errors import AdgtkError
 from ..kernels import guard
 from ..redaction import redact_bytes
-from .jobs import Launch
+from .jobs import RuntimeLaunch
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -28,10 +28,10 @@ class RuntimeDown(AdgtkError):
     """It did not start, or it died. The message ends with its log."""
 
 
-class Managed:
+class ManagedRuntime:
     """One runtime's process."""
 
-    def __init__(self, launch: Launch, root: Path, log: Path, secrets: Mapping[str, str]) -> None:
+    def __init__(self, launch: RuntimeLaunch, root: Path, log: Path, secrets: Mapping[str, str]) -> None:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
 
@@ -124,14 +124,14 @@ class Runtimes:
     def __init__(self, root: Path, logs: Path, most: int) -> None:
         self._root, self._logs, self._most = root, logs, most
         self._changed = threading.Condition()
-        self._alive: dict[str, Managed] = {}  # the longest unused first
-        self._failed_starts: dict[str, dict[Managed, str]] = {}
+        self._alive: dict[str, ManagedRuntime] = {}  # the longest unused first
+        self._failed_starts: dict[str, dict[ManagedRuntime, str]] = {}
         self._numbers = itertools.count(1)
 
     @contextmanager
     def use(
-        self, launch: Launch, secrets: Mapping[str, str], retries: int, should_stop: Callable[[], bool]
-    ) -> Iterator[Managed | None]:
+        self, launch: RuntimeLaunch, secrets: Mapping[str, str], retries: int, should_stop: Callable[[], bool]
+    ) -> Iterator[ManagedRuntime | None]:
         """A runtime that is ready, or None if told to stop meanwhile."""
         with self._changed:
             failures = self._failed_starts.setdefault(launch.key, {})
@@ -153,7 +153,7 @@ class Runtimes:
                 managed.users -= 1
                 self._changed.notify_all()
 
-    def _claim(self, launch: Launch, secrets: Mapping[str, str]) -> Managed | None:
+    def _claim(self, launch: RuntimeLaunch, secrets: Mapping[str, str]) -> ManagedRuntime | None:
         self._alive = {key: managed for key, managed in self._alive.items() if not managed.fault()}
         if launch.key not in self._alive:
             if len(self._alive) >= self._most:
@@ -161,7 +161,7 @@ class Runtimes:
                     return None
                 self._alive.pop(idle).stop()
             name = re.sub(r"[^\w.-]", "_", launch.runtime.id)[:100]
-            self._alive[launch.key] = Managed(
+            self._alive[launch.key] = ManagedRuntime(
                 launch, self._root, self._logs / f"{name}-{next(self._numbers)}.log", secrets
             )
         managed = self._alive[launch.key] = self._alive.pop(launch.key)

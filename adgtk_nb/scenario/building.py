@@ -3,35 +3,37 @@
 import inspect
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from ..components.importing import from_source, import_name, run_bootstrap
 from ..components.parameters import signature_parameters
 from ..components.registration import collecting, is_component
-from . import current
-from .spec import Locator, Order
+from .context import run_context
+from .spec import BuildRequest, Locator
 
 
 @cache
-def _bootstrapped() -> dict[tuple[str, str], Any]:
-    with from_source(current.spec().project_root), collecting() as made:
-        run_bootstrap(current.spec().project_root)
+def _bootstrapped(root: Path) -> dict[tuple[str, str], Any]:
+    with from_source(root), collecting() as made:
+        run_bootstrap(root)
     return {(registration.group, registration.id): registration.target for registration in made}
 
 
 def _locate(locator: Locator) -> Any:
-    if not locator.builtin and (found := _bootstrapped().get((locator.group, locator.id))):
+    root = run_context().spec.project_root
+    if not locator.builtin and (found := _bootstrapped(root).get((locator.group, locator.id))):
         return found
-    with from_source(current.spec().project_root):
+    with from_source(root):
         return import_name(locator.module, locator.qualname)
 
 
-def build(order: Order) -> Any:
+def build(request: BuildRequest) -> Any:
     """An instance of a class, or a function with its arguments bound."""
-    target = _locate(order.locator)
+    target = _locate(request.locator)
     parameters, _ = signature_parameters(target)
     arguments = {}
-    for name, value in order.arguments.items():
+    for name, value in request.arguments.items():
         built = build_nested(value)
         # The plan holds plain data; here it becomes the Path, Enum or tuple that the signature asks for.
         arguments[name] = parameters[name].convert(value) if name in parameters and built is value else built
@@ -39,13 +41,20 @@ def build(order: Order) -> Any:
     return make(**arguments)
 
 
+def build_once(request: BuildRequest) -> Any:
+    built, key = run_context().built, (request.locator.group, request.name)
+    if key not in built:
+        built[key] = build(request)
+    return built[key]
+
+
 def build_nested(value: Any) -> Any:
     """The value with each component in it built; the very same object if it holds none."""
     if is_component(value):
-        locator = current.spec().nested[value["factory_id"]]
+        locator = run_context().spec.nested[value["factory_id"]]
         if value.get("factory_init") is False:
             return _locate(locator)
-        return build(Order(locator.id, locator, value.get("init_config", {})))
+        return build(BuildRequest(locator.id, locator, value.get("init_config", {})))
     if not isinstance(value, dict | list):
         return value
     items = list(value.values()) if isinstance(value, dict) else value

@@ -3,9 +3,13 @@
 from pathlib import Path
 
 from ..components.factory import Component, builtin
-from .agents import Chat, Command, Noop, Reference
-from .code_evaluators import CommandCheck, Pytest
-from .evaluators import ExactMatch, Includes, Judge, Numeric, Regex
+from .agents.baselines import Noop, Reference
+from .agents.chat import Chat
+from .agents.command import Command
+from .evaluators.code import CommandCheck, Pytest
+from .evaluators.judge import Judge
+from .evaluators.numeric import Numeric
+from .evaluators.text import ExactMatch, Includes, Regex
 
 NOTEBOOKS = Path(__file__).parent / "notebooks"
 

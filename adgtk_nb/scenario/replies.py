@@ -1,4 +1,4 @@
-"""What a model server's reply means: an answer, a passing fault, or a cause to stop."""
+"""What a model server's reply means: an answer, a transient error, or a cause to stop."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any
 
 from ..errors import AdgtkError
 from ..schema.values import as_text
-from . import current
+from .context import run_context
 from .results import Answer, measured
 
 NO_MODEL = "default"  # the protocol insists on some name
@@ -28,7 +28,7 @@ _UNKNOWN_FIELD = re.compile(
 _THINKING = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)\s*|((?:(?!<think>).)*?)\n</think>\s*", re.DOTALL)
 
 
-class Passing(Exception):
+class TransientError(Exception):
     """A fault that may be gone at the next try."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
@@ -38,15 +38,17 @@ class Passing(Exception):
 
 def parse(text: str, where: str) -> dict[str, Any]:
     if text.lstrip()[:1] not in ("", "{"):
-        raise current.fatal(f"{where} answered {text[:80]!r}, which is no chat completion; check base_url")
+        raise run_context().fatal(
+            f"{where} answered {text[:80]!r}, which is no chat completion; check base_url"
+        )
     try:
         reply = json.loads(text)
     except ValueError:
-        raise Passing(f"{where} sent a reply that is cut short") from None
+        raise TransientError(f"{where} sent a reply that is cut short") from None
     if not isinstance(field(reply, "choices.0.message"), dict) or (
         field(reply, "choices.0.finish_reason") == "error"  # a gateway whose provider failed midway
     ):
-        raise Passing(f"{where} sent no answer: {as_text(reply.get('error') or reply)[:300]}")
+        raise TransientError(f"{where} sent no answer: {as_text(reply.get('error') or reply)[:300]}")
     return reply
 
 
@@ -63,7 +65,7 @@ def refusal(error: Any, where: str, model: str, key_variable: str | None) -> Exc
         advice = "add credit, then resume"
     elif status in (408, 429) or (status >= 500 and "model_not_found" not in details):
         message += f" (for the model {model!r})" if status == 500 else ""  # some say no more of a wrong one
-        return Passing(message, _retry_after(error.response.headers.get("retry-after", "")))
+        return TransientError(message, _retry_after(error.response.headers.get("retry-after", "")))
     elif status in (404, 405) or status < 400 or _UNKNOWN_MODEL.search(details):
         advice = (
             f"{'name a `model`' if model == NO_MODEL else f'check the model {model!r}'}, and check base_url"
@@ -73,7 +75,7 @@ def refusal(error: Any, where: str, model: str, key_variable: str | None) -> Exc
         advice = "leave that parameter out" + (" with `send_seed: false`" if "seed" in details else "")
     else:  # the request's own fault, such as a prompt that is too long
         return AdgtkError(message)
-    return current.fatal(f"{message}; {advice}")
+    return run_context().fatal(f"{message}; {advice}")
 
 
 def wants_new_limit(details: Any) -> bool:

@@ -1,13 +1,12 @@
 """What agents, evaluators and scenarios return."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, Self, runtime_checkable
 
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
-from ..schema.values import as_text, to_data
+from ..schema.values import to_json
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -34,12 +33,13 @@ class Answer(str):
 
     @property
     def text(self) -> str:
+        """The answer as a plain string."""
         return str(self)
 
 
 @dataclass(frozen=True)
 class Score:
-    """An evaluator's word on an answer.
+    """What an evaluator says of an answer.
 
     Args:
         passed: whether the answer is good enough.
@@ -98,12 +98,15 @@ class RunResultBuilder:
         return self
 
     def mark_pass(self, note: str = "") -> Self:
+        """Set the verdict to `pass`."""
         return self._mark("pass", note)
 
     def mark_fail(self, reason: str = "") -> Self:
+        """Set the verdict to `fail`."""
         return self._mark("fail", reason)
 
     def mark_inconclusive(self, note: str = "") -> Self:
+        """Set the verdict to `inconclusive`, which counts as neither."""
         return self._mark("inconclusive", note)
 
     def pass_if(self, condition: Callable[[dict[str, Any]], Any] | bool, on_fail: str = "") -> Self:
@@ -112,10 +115,12 @@ class RunResultBuilder:
         return self.mark_pass() if holds else self.mark_fail(on_fail)
 
     def summarize(self, text: str) -> Self:
+        """Set the run's one-line summary."""
         self._result.summary = text
         return self
 
     def finalize(self) -> RunResult:
+        """The RunResult, for `run.finish`."""
         so_far = self._result
         return RunResult(
             dict(so_far.metrics), so_far.verdict, so_far.verdict_note, dict(so_far.tags), so_far.summary
@@ -136,13 +141,8 @@ class ScenarioProtocol(Protocol):
 
 
 def measured(value: Any) -> Any:
-    """A value as strict JSON holds it: what is not a finite number is missing."""
-    value = to_data(value)
-    if isinstance(value, dict):
-        return {as_text(key): measured(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [measured(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    """A measurement as JSON holds it: what is not a finite number is missing."""
+    return to_json(value, nonfinite="missing")
 
 
 def measured_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..errors import AdgtkError
 from ..schema.task import Task
-from ..store.manifests import is_gradable
+from ..store.manifest import Item, StoredScore, is_gradable
 
 SPEC_VARIABLE = "ADGTK_NB_RUN"  # holds the path of a pickled RunSpec
 
@@ -27,9 +27,10 @@ class Locator(NamedTuple):
     module: str
     qualname: str
     builtin: bool
+    needs: frozenset[str] = frozenset()
 
 
-class Order(NamedTuple):
+class BuildRequest(NamedTuple):
     """A component to build."""
 
     name: str
@@ -47,14 +48,14 @@ class Connection:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredAnswer:
     """What an earlier run left, to be graded again."""
 
     answer: str | None
     changes: bytes
     deleted: list[str]
-    items: list[dict[str, Any]]
-    scores: list[dict[str, Any]]
+    items: list[Item]
+    scores: list[StoredScore]
 
 
 @dataclass(frozen=True)
@@ -65,23 +66,23 @@ class RunSpec:
     project_root: Path
     workspace: Path = Path()
     folder: Path | None = None  # None for a scratch run
-    scenario: Order | None = None  # of a class scenario
-    agent: Order | None = None
-    evaluators: tuple[Order, ...] = ()
+    scenario: BuildRequest | None = None  # of a class scenario
+    agent: BuildRequest | None = None
+    evaluators: tuple[BuildRequest, ...] = ()
     nested: dict[str, Locator] = field(default_factory=dict)
     connection: Connection | None = None
     signals: dict[str, str] = field(default_factory=dict)  # plugin id: field of a response
     observed: dict[str, str] = field(default_factory=dict)  # dimension id: field of a response
     retries: int = 0
-    turns: tuple[int, str] | None = None  # the loopback port and the token to ask for a turn with
+    permits: tuple[int, str] | None = None  # the loopback port and the token to ask for a permit with
     secrets: tuple[str, ...] = ()  # names, keys among them
     declared: tuple[str, ...] = ()  # the names of the variables that the blueprint gives its agent
     inputs: tuple[str, ...] = ()
     sandbox: bool = False
     network: bool = True
-    stored: Stored | None = None
+    stored: StoredAnswer | None = None
     overrule: bool = False  # a regrade has put the evaluators' verdicts in place of the notebook's own
 
-    def grades(self, item: dict[str, Any]) -> bool:
+    def grades(self, item: Item) -> bool:
         """Whether the evaluators give this recorded item its verdict."""
         return bool(self.evaluators) and is_gradable(item, self.overrule)

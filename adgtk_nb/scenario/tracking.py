@@ -7,34 +7,33 @@ from ..errors import AdgtkError
 from ..formatting import brief, suggest
 from ..redaction import redact
 from ..store.atomic import now
-from ..store.manifests import JUDGE_TAG
+from ..store.manifest import JUDGE_TAG
 from ..store.writing import write_series
-from . import current
+from .context import run_context
 from .results import Answer, measured
 
 Tags = Iterable[str] | None
 
-_reports_turns = False  # whether the agent or the notebook writes its own
-_spent: dict[int, Answer] = {}  # holding an answer keeps its id its own
-
 
 def observe(kind: str, tags: list[str], **fields: Any) -> None:
-    global _reports_turns
-    _reports_turns |= kind == "agent_turn" and JUDGE_TAG not in tags
+    if kind == "agent_turn" and JUDGE_TAG not in tags:
+        run_context().reports_turns = True
     _write(kind, tags, fields)
 
 
 def count_usage(prompt: str, answer: Answer) -> None:
     """Make a turn of an answer's tokens, unless the run's turns hold them already."""
+    context = run_context()
     tokens = {"tokens_in": answer.usage["input_tokens"], "tokens_out": answer.usage["output_tokens"]}
-    if not _reports_turns and id(answer) not in _spent and set(tokens.values()) != {None}:
-        _spent[id(answer)] = answer
-        texts = {"prompt": prompt, "response": answer.text}
-        _write("agent_turn", ["component:agent"], texts | tokens | {"model": None, "latency_ms": None})
+    if context.reports_turns or id(answer) in context.counted_answers or set(tokens.values()) == {None}:
+        return
+    context.counted_answers[id(answer)] = answer
+    texts = {"prompt": prompt, "response": answer.text}
+    _write("agent_turn", ["component:agent"], texts | tokens | {"model": None, "latency_ms": None})
 
 
 def _write(kind: str, tags: list[str], fields: dict[str, Any]) -> None:
-    current.record("observation", {"timestamp": now(), "tags": tags, "kind": kind} | _storable(fields))
+    run_context().record("observation", {"timestamp": now(), "tags": tags, "kind": kind} | _storable(fields))
 
 
 def _storable(fields: dict[str, Any]) -> dict[str, Any]:
@@ -66,9 +65,11 @@ class ObservationWriter:
         self._tags = [f"component:{component}", *_listed(tags)]
 
     def note(self, message: str, tags: Tags = None) -> None:
+        """Record a remark."""
         observe("note", self._tags + _listed(tags), message=message)
 
     def warn(self, message: str, tags: Tags = None) -> None:
+        """Record a warning, which the run's report lists."""
         observe("warn", self._tags + _listed(tags), message=message)
 
     def agent_turn(
@@ -121,9 +122,11 @@ class MetricTracker:
         self.add_raw_data(label, [])
 
     def add_data(self, label: str, value: float) -> None:
+        """Add one value to the series `label`."""
         self.add_raw_data(label, [value])
 
     def add_raw_data(self, label: str, values: Iterable[float]) -> None:
+        """Add several values to the series `label`."""
         if len(f"{self.name}.{label}".encode()) > 200:
             raise AdgtkError(
                 f"the metric {brief(label)} has too long a name for a file; the limit is 200 bytes"
@@ -134,12 +137,14 @@ class MetricTracker:
             raise AdgtkError(f"the metric {label!r} takes numbers, not {brief(values)}") from None
         self._series.setdefault(label, []).extend(numbers)
         event = {"label": f"{self.name}.{label}", "purpose": str(self.purpose), "values": measured(numbers)}
-        current.record("series", event)
+        run_context().record("series", event)
 
     def get_all_data(self, label: str) -> list[float]:
+        """The values so far."""
         return list(self._values(label))
 
     def get_sum(self, label: str) -> float:
+        """The sum of the values so far."""
         return sum(self._values(label))
 
     def get_average(self, label: str) -> float:
@@ -151,15 +156,17 @@ class MetricTracker:
         return values[-1] if (values := self._values(label)) else float("nan")
 
     def measurement_count(self, label: str) -> int:
+        """How many values the series has."""
         return len(self._values(label))
 
     def metric_labels(self) -> list[str]:
+        """The labels of this tracker's series."""
         return list(self._series)
 
     def save_data(self, result_folders: Any) -> None:
         """Write the files now. They are written when the run ends in any case."""
         for label, values in self._series.items():
-            name = redact(f"{self.name}.{label}", current.secrets())
+            name = redact(f"{self.name}.{label}", run_context().secrets)
             write_series(result_folders.root_dir, name, measured(values))
 
     def _values(self, label: str) -> list[float]:

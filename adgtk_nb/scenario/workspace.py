@@ -14,12 +14,12 @@ from ..schema.task import Task
 from ..store.archives import unpack
 from ..store.atomic import write_text
 from ..store.writing import CHANGES, DIFF
-from .spec import RunSpec, Stored
+from .spec import RunSpec, StoredAnswer
 
 
 def fill(workspace: Path, task: Task, root: Path, inputs: Iterable[str]) -> None:
     workspace.mkdir()
-    lay(task_files(task, "workspace"), workspace)
+    overlay(task_files(task, "workspace"), workspace)
     if task.folder:
         _make_folders(task.folder / "workspace", workspace)
     for name in sorted(inputs):
@@ -44,14 +44,14 @@ def task_files(task: Task, part: str) -> dict[str, Path]:
 
 
 def copy_files(source: Path, target: Path) -> None:
-    lay(files_in(source), target)
+    overlay(files_in(source), target)
     _make_folders(source, target)
 
 
-def lay(files: Mapping[str, Path], target: Path) -> None:
-    """Lay files over a folder's. Links stay links, and none in `target` is written through."""
+def overlay(files: Mapping[str, Path], target: Path) -> None:
+    """Copy files over a folder's. Links stay links, and none in `target` is written through."""
     for name, path in files.items():
-        shutil.copy(path, vacated(target, name), follow_symlinks=False)
+        shutil.copy(path, cleared_path(target, name), follow_symlinks=False)
         if not path.is_symlink():
             (target / name).chmod(path.stat().st_mode & 0o777 | stat.S_IWUSR)
 
@@ -61,10 +61,10 @@ def _make_folders(source: Path, target: Path) -> None:
     for folder, subfolders, files in os.walk(source):
         name = Path(folder).relative_to(source)
         if not (subfolders or files or ".git" in name.parts or (target / name).exists()):
-            vacated(target, str(name)).mkdir()
+            cleared_path(target, str(name)).mkdir()
 
 
-def vacated(root: Path, name: str) -> Path:
+def cleared_path(root: Path, name: str) -> Path:
     """The path `name` below `root`, with nothing at it and only real folders on the way."""
     path = root
     for part in Path(name).parts:
@@ -107,7 +107,7 @@ def store_changes(spec: RunSpec) -> list[str]:
         if old != new or _is_executable(before[name]) != _is_executable(after[name]):
             diff += _diff(name, old, new)
             if new is not None:
-                _keep(after[name], vacated(spec.folder / CHANGES, name), redact_bytes(new, secrets))
+                _keep(after[name], cleared_path(spec.folder / CHANGES, name), redact_bytes(new, secrets))
     if diff:
         write_text(spec.folder / DIFF, redact("".join(diff), secrets))
     return sorted(before.keys() - after.keys())
@@ -136,9 +136,9 @@ def _diff(name: str, old: bytes | None, new: bytes | None) -> Iterator[str]:
         yield line if line.endswith("\n") else line + "\n\\ No newline at end of file\n"
 
 
-def restore_changes(workspace: Path, stored: Stored) -> None:
+def restore_changes(workspace: Path, stored: StoredAnswer) -> None:
     for name in stored.deleted:
-        vacated(workspace, name)
+        cleared_path(workspace, name)
     changes = workspace.with_name("changes")
     unpack(stored.changes, changes)
     copy_files(changes, workspace)

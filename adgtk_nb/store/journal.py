@@ -7,9 +7,10 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from ..redaction import redact
+from .manifest import Grading, Item, Observation, Outcome, RunError
 
 JOURNAL = ".journal.jsonl"
 
@@ -27,33 +28,50 @@ class Journal:
                 file.write(line.encode())
 
 
-@dataclass
-class Record:
-    """A journal's events. The lists gather; for the rest the last event counts."""
+class RunEnd(TypedDict):
+    """The runner's last event: how the run ended and, if its notebook began, when and where it ran."""
 
-    observation: list[dict[str, Any]] = field(default_factory=list)
+    outcome: Outcome
+    error: NotRequired[RunError]
+    timestamp_start: NotRequired[str]
+    timestamp_end: NotRequired[str]
+    duration_seconds: NotRequired[float]
+    active_seconds: NotRequired[float]
+    scraps: NotRequired[dict[str, Any]]
+    environment: NotRequired[dict[str, Any]]
+
+
+def failure(outcome: Outcome, type: str, message: str, traceback: str = "") -> RunEnd:
+    return {"outcome": outcome, "error": {"type": type, "message": message, "traceback": traceback}}
+
+
+@dataclass
+class Events:
+    """A journal's events, by name. The lists gather; for the rest the last event counts."""
+
+    observation: list[Observation] = field(default_factory=list)
     response: list[dict[str, Any]] = field(default_factory=list)
     series: list[dict[str, Any]] = field(default_factory=list)
-    item: list[dict[str, Any]] = field(default_factory=list)
+    item: list[Item] = field(default_factory=list)
     answer: dict[str, Any] | None = None
-    grading: dict[str, Any] | None = None
+    grading: Grading | None = None
     result: dict[str, Any] | None = None
     fatal: str | None = None
-    ending: dict[str, Any] | None = None
+    ending: RunEnd | None = None
     attempts: int = 1
 
 
-def read_journal(folder: Path) -> Record:
-    record, path = Record(), folder / JOURNAL
+def read_journal(folder: Path) -> Events:
+    events, path = Events(), folder / JOURNAL
     for line in path.read_bytes().splitlines() if path.exists() else ():
         try:
             event, data = json.loads(line)
         except ValueError:
             continue
         if event == "attempt":  # starts afresh, but what the last one spent still counts
-            record = Record(observation=record.observation, attempts=record.attempts + 1)
-        elif isinstance(gathered := getattr(record, event), list):
+            events = Events(observation=events.observation, attempts=events.attempts + 1)
+        elif isinstance(gathered := getattr(events, event), list):
             gathered.append(data)
         else:
-            setattr(record, event, data)
-    return record
+            setattr(events, event, data)
+    return events

@@ -11,29 +11,21 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from ..errors import AdgtkError
+from .counting import RunKey, classify
+from .manifest import Manifest
 
-FORMAT_VERSION = 1
 MANIFEST = "run.manifest.json"
 CONFIG = "run.exp.config.yaml"
 NOTEBOOK = "scenario.ipynb"
 STARTED = ".started.json"
 
-Manifest = dict[str, Any]
+T = TypeVar("T")
 
 _NUMBERED = re.compile(r"([0-9]+)(?:\.(.+))?")
-_REQUIRED: dict[str, Any] = {"experiment_name": str, "run_id": str | int, "status": str}
-_OPTIONAL: dict[str, type[dict] | type[list]] = {
-    **dict.fromkeys(("result_metrics", "metric_summaries", "tags", "factors", "observed"), dict),
-    **dict.fromkeys(("run_metrics", "declared_metrics", "setup", "blueprint", "error"), dict),
-    **dict.fromkeys(("observations", "items", "gradings"), list),
-}
-_HOLD_OBJECTS = {"metric_summaries", "declared_metrics", "observations", "items", "gradings"}
-# Two manifests that agree on these are attempts at one run.
-_SAME_RUN = ("config_hash", "setup_hash", "task_id", "repetition", "seed")
 
 
 class DamagedRunWarning(UserWarning):
@@ -67,39 +59,39 @@ def _subfolders(folder: str) -> list[os.DirEntry[str]]:
         return []
 
 
-def read_manifests(
-    root: Path, experiments: Collection[str] | None = None, on_damage: Callable[[str], None] | None = None
-) -> Iterator[tuple[str, Manifest]]:
-    """Each run's folder and manifest, one at a time, in the reverse of the tables' order."""
-    attempts = read_attempts(root, experiments, on_damage)
-    return ((folder, manifest) for folder, manifest, counts in attempts if counts)
-
-
 def read_attempts(
     root: Path, experiments: Collection[str] | None, on_damage: Callable[[str], None] | None = None
-) -> Iterator[tuple[str, Manifest, bool]]:
-    """All that is recorded, and whether it counts: not if it is superseded or set aside.
-
-    Newest comes first so that this is known without holding any manifest.
-    """
-    for folders in reversed(run_folders(root, experiments).values()):
-        seen = set()
-        for _, folder in reversed(folders):
+) -> Iterator[tuple[str, Manifest]]:
+    """The folder and manifest of all that is recorded, by experiment and from the oldest."""
+    for folders in run_folders(root, experiments).values():
+        for _, folder in folders:
             try:
-                manifest = read_manifest(folder)
+                if manifest := read_manifest(folder):
+                    yield folder, manifest
             except AdgtkError as error:
                 warnings.warn(f"{error}; the run is skipped", DamagedRunWarning, stacklevel=2)
                 if on_damage:
                     on_damage(str(error))
-                continue
-            if manifest is None:
-                continue
-            counts = not manifest.get("set_aside")
-            if counts and "config_hash" in manifest:
-                key = str([manifest.get(name) for name in _SAME_RUN])
-                counts = key not in seen
-                seen.add(key)
-            yield folder, manifest, counts
+
+
+def read_runs(
+    root: Path,
+    experiments: Collection[str] | None,
+    keep: Callable[[str, Manifest], T],
+    on_damage: Callable[[str], None] | None = None,
+) -> list[T]:
+    """`keep(folder, manifest)` of each run that tables list. No manifest is held, as they can be large."""
+    keys, kept = [], []
+    for folder, manifest in read_attempts(root, experiments, on_damage):
+        keys.append(RunKey.of(manifest))
+        kept.append(keep(folder, manifest))
+    return [value for value, run in zip(kept, classify(keys), strict=True) if run.in_tables]
+
+
+def read_manifests(
+    root: Path, experiments: Collection[str] | None = None, on_damage: Any = None
+) -> Iterator[tuple[str, Any]]:
+    return reversed(read_runs(root, experiments, lambda folder, manifest: (folder, manifest), on_damage))
 
 
 def read_manifest(folder: str | Path) -> Manifest | None:
@@ -108,7 +100,7 @@ def read_manifest(folder: str | Path) -> Manifest | None:
         path = f"{folder}/{conclusion}/{MANIFEST}"
         try:
             with open(path, "rb") as file:
-                return _checked(json.loads(file.read()))
+                return Manifest.from_json(json.loads(file.read()))
         except FileNotFoundError:
             continue
         except (OSError, ValueError, RecursionError) as error:
@@ -118,26 +110,6 @@ def read_manifest(folder: str | Path) -> Manifest | None:
     if os.path.exists(f"{folder}/conclusion/{MANIFEST}"):  # it ended just now
         return read_manifest(folder)
     raise AdgtkError(f"{folder} has no {MANIFEST}")
-
-
-def _checked(manifest: Any) -> Manifest:
-    if not isinstance(manifest, dict):
-        raise ValueError("it is not a JSON object")
-    for key, kind in _REQUIRED.items():
-        if not isinstance(manifest.get(key), kind):
-            raise ValueError(f"{key!r} is missing")
-    for key, shape in _OPTIONAL.items():
-        if not (value := manifest.get(key)):
-            continue
-        if not isinstance(value, shape):
-            raise ValueError(f"{key!r} is not a {shape.__name__}")
-        if key in _HOLD_OBJECTS and {*map(type, value.values() if isinstance(value, dict) else value)} != {
-            dict
-        }:
-            raise ValueError(f"an entry of {key!r} is not a JSON object")
-    if manifest.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise ValueError(f"its format is version {manifest['format_version']}; upgrade adgtk-nb")
-    return manifest
 
 
 def read_series(folder: str | Path) -> dict[str, list[float]]:

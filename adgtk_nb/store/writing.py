@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..markup import markdown_block, markdown_text
-from ..schema.values import as_text
+from ..markup import markdown_text
 from ..schema.yaml_files import dump_yaml
 from .atomic import write_json, write_text
 from .journal import JOURNAL
-from .reading import CONFIG, MANIFEST, NOTEBOOK, STARTED, Manifest, run_folders
+from .manifest import FORMAT_VERSION, Graders, Manifest
+from .reading import CONFIG, MANIFEST, NOTEBOOK, STARTED, run_folders
+from .run_report import run_report
 
 CHANGES = "changes"  # the files that the agent added or changed, whole
 DIFF = "workspace.diff"
@@ -31,22 +32,22 @@ class ResultFolders:
         (self.root_dir / name).mkdir(exist_ok=True)
         return self.root_dir / name
 
-    metrics = property(lambda self: self._made("metrics"))
-    datasets = property(lambda self: self._made("datasets"))
-    images = property(lambda self: self._made("images"))
-    other = property(lambda self: self._made("other"))
-    conclusion = property(lambda self: self._made("conclusion"))
+    metrics = property(lambda self: self._made("metrics"), doc="Where each MetricTracker series is written.")
+    datasets = property(lambda self: self._made("datasets"), doc="For data that the run made.")
+    images = property(lambda self: self._made("images"), doc="For pictures.")
+    other = property(lambda self: self._made("other"), doc="For any other file.")
+    conclusion = property(lambda self: self._made("conclusion"), doc="Where the manifest is written.")
 
 
 def highest_run(root: Path, experiment: str) -> int:
     return max((number for number, _ in run_folders(root, [experiment]).get(experiment, [])), default=0)
 
 
-def begin_run(root: Path, started: Manifest, config: dict[str, Any]) -> Path:
+def begin_run(root: Path, started: Manifest, graders: Graders, config: dict[str, Any]) -> Path:
     """Make a run's folder, with what is known before it runs."""
-    folder = root / "results" / f"{started['run_id']}.{started['experiment_name']}"
+    folder = root / "results" / f"{started.run_id}.{started.experiment_name}"
     (folder / "conclusion").mkdir(parents=True)
-    write_text(folder / STARTED, json.dumps(started))
+    write_text(folder / STARTED, json.dumps(started.to_json() | {"graders": graders}))
     write_text(folder / CONFIG, dump_yaml(config))
     return folder
 
@@ -69,8 +70,10 @@ def unfinished_runs(root: Path, experiment: str) -> Iterator[Path]:
             yield folder
 
 
-def read_started(folder: Path) -> Manifest:
-    return json.loads((folder / STARTED).read_bytes())
+def read_started(folder: Path) -> tuple[Manifest, Graders]:
+    started = json.loads((folder / STARTED).read_bytes())
+    graders = started.pop("graders")
+    return Manifest.from_json({"format_version": FORMAT_VERSION, "status": "incomplete"} | started), graders
 
 
 def write_series(folder: Path, label: str, values: list[float | None]) -> Path:
@@ -83,57 +86,18 @@ def write_series(folder: Path, label: str, values: list[float | None]) -> Path:
 def write_run(folder: Path, manifest: Manifest) -> None:
     (folder / "metrics").mkdir(exist_ok=True)
     if not (folder / CONFIG).exists():
-        write_text(folder / CONFIG, dump_yaml(manifest["config_snapshot"]))
+        write_text(folder / CONFIG, dump_yaml(manifest.config_snapshot))
     if not (folder / NOTEBOOK).exists():
-        note = f"This run ended before its notebook began: {markdown_text(manifest['verdict_note'])}"
+        note = f"This run ended before its notebook began: {markdown_text(manifest.verdict_note)}"
         cell = {"cell_type": "markdown", "id": "note", "metadata": {}, "source": note}
         write_json(folder / NOTEBOOK, {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
-    result = {key: manifest[key] for key in ("summary", "tags", "verdict", "verdict_note")}
-    write_text(
-        folder / "conclusion/results.yaml", dump_yaml({"metrics": manifest["result_metrics"], **result})
-    )
-    write_text(folder / "conclusion/report.md", "\n\n".join(_report(manifest)) + "\n")
-    write_json(folder / "conclusion" / MANIFEST, manifest)
+    result = {key: getattr(manifest, key) for key in ("summary", "tags", "verdict", "verdict_note")}
+    write_text(folder / "conclusion/results.yaml", dump_yaml({"metrics": manifest.result_metrics, **result}))
+    write_text(folder / "conclusion/report.md", run_report(manifest))
+    write_json(folder / "conclusion" / MANIFEST, manifest.to_json())
     _tidy(folder)
 
 
 def _tidy(folder: Path) -> None:
     for name in (JOURNAL, STARTED):
         (folder / name).unlink(missing_ok=True)
-
-
-def _report(manifest: Manifest) -> Iterator[str]:
-    def table(heading: str, rows: dict[str, Any]) -> Iterator[str]:
-        lines = [
-            f"| {markdown_text(k)} | {markdown_text(as_text(v))} |"
-            for k, v in rows.items()
-            if v not in (None, "")
-        ]
-        if lines:
-            yield "\n".join([f"| {heading} | Value |", "| --- | --- |", *lines])
-
-    facts = (
-        "verdict",
-        "verdict_note",
-        "summary",
-        "outcome",
-        "verification",
-        "task_id",
-        "variant_id",
-        "repetition",
-    )
-    yield f"# Run {manifest['run_id']} of {markdown_text(manifest['experiment_name'])}"
-    yield from table("Run", {key: manifest[key] for key in (*facts, "timestamp_start", "duration_seconds")})
-    if manifest["gradings"] and any(score["model_labelled"] for score in manifest["gradings"][-1]["scores"]):
-        yield "The verdict is model-labelled."
-    yield from table("Factor", manifest["factors"])
-    yield from table("Observed", manifest["observed"])
-    yield from table("Metric", manifest["run_metrics"] | manifest["result_metrics"])
-    yield from table("Mean of", {label: it["mean"] for label, it in manifest["metric_summaries"].items()})
-    yield from table("Tag", manifest["tags"])
-    if manifest["output"] is not None:
-        yield "## Answer\n\n" + markdown_block(manifest["output"])
-    if error := manifest["error"]:
-        yield "## Error\n\n" + markdown_block(error["traceback"] or error["message"])
-    if warnings := [it["message"] for it in manifest["observations"] if it["kind"] == "warn"]:
-        yield "## Warnings\n\n" + "\n".join(f"- {markdown_text(message)}" for message in warnings)

@@ -1,11 +1,10 @@
 """The runs that a study rests on: read once, and cut down to the latest setups and tasks."""
 
 import contextlib
-import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,17 +14,19 @@ import pandas as pd
 
 from ..formatting import encodable
 from ..schema.values import as_text
-from ..stats.levels import codes
-from ..stats.measurements import factor_columns, unanswered
-from ..store.reading import Manifest, read_manifests
+from ..stats.measurements import factor_columns
+from ..store.counting import BROKEN as BROKEN
+from ..store.counting import RunKey, Status, classify
+from ..store.manifest import Manifest, is_judges
+from ..store.reading import read_attempts
 from .display_names import evaluator_names
-from .tables import items_frame, run_order, runs_frame
+from .tables import frame_of_item_rows, frame_of_run_rows, item_rows, run_order, run_row
 
-BROKEN = ["scenario_error", "timeout"]
 VARIANT = ["experiment_name", "variant_id"]
 _FACTS = [
     *("variant_id", "error", "setup", "config", "software", "n_items", "task_input", "task_expected"),
     *("grading_hash", "model_labelled", "evaluators", "graded_by", "regraded", "cut_off", "kernel_note"),
+    *("new_setup", "new_config"),
 ]
 
 
@@ -60,95 +61,78 @@ class Evidence:
 
 
 def gather(root: Path, experiments: list[str]) -> Evidence:
-    facts: list[dict[str, Any]] = []
-    itemised: list[Manifest] = []
     damaged: list[str] = []
     texts: dict[str, str] = {}
+    keys, read = [], []
+    for _, run in read_attempts(root, experiments, damaged.append):
+        keys.append(RunKey.of(run))
+        read.append((run_row(run), item_rows(run), _facts(run, keys[-1].variant, texts)))
+    listed = []
+    for (row, own_items, facts), counted in zip(read, classify(keys), strict=True):
+        if counted.replaced_by is not None:
+            new = read[counted.replaced_by][2]
+            facts |= {"new_setup": new["setup"], "new_config": new["config"]}
+        if counted.in_tables:
+            listed.append((row, own_items, facts, counted.status))
+    listed.sort(key=lambda entry: run_order(entry[0]))  # as the tables are, so that positions agree
 
-    def manifests() -> Iterator[Manifest]:
-        for _, manifest in read_manifests(root, experiments, damaged.append):
-            facts.append(_facts(manifest, texts))
-            if manifest.get("items"):
-                itemised.append(manifest | {"observations": None})
-            yield manifest
-
-    # All three are sorted by one key, so a run's facts and items are found by position.
-    runs, items = runs_frame(manifests()), items_frame(itemised)
-    extra = pd.DataFrame(sorted(facts, key=run_order), columns=_FACTS)
+    runs = frame_of_run_rows(row for row, *_ in listed)
+    items = frame_of_item_rows(item for _, own_items, *_ in listed for item in own_items)
+    extra = pd.DataFrame([facts for _, _, facts, _ in listed], columns=_FACTS)
+    status = pd.Series([status for *_, status in listed], dtype=object)
     items.index = pd.Index(np.repeat(runs.index, extra["n_items"].to_numpy(dtype=int)))
     rows = _comparable(runs.assign(**extra), experiments)
 
-    # An edited setting or named value gives a new variant under the old labels. ADGTK's runs have none.
-    cells = rows.assign(adgtk=rows["variant_id"].where(rows["setup_hash"].isna()))
-    setup = codes(rows, [*VARIANT, "setup_hash"])
-    fruitful = np.isin(setup, setup[~unanswered(rows)])
-    successor = _last_of(cells, ["experiment_name", "adgtk", *factor_columns(rows)], fruitful)
-    latest = setup == setup[successor]
-    version = codes(rows, ["task_hash"])
-    newest = version[_last_of(rows, ["experiment_name", "task_id"], latest)]
-    current = rows["task_hash"].isna() | (version == newest)
-    kept = rows[latest & current].sort_values("experiment_name", kind="stable")
+    kept = rows[status == Status.CURRENT].sort_values("experiment_name", kind="stable")
     items = items.loc[kept.index[kept["n_items"] > 0]]
     own = ["task_id", "passed", "output", *items.filter(regex="^metric_")]
     of_the_run = ("metric_", "meas_", "duration", "task_hash")
     shared = [name for name in rows if name not in own and not name.startswith(of_the_run)]
-    item_rows = rows.loc[items.index, shared].assign(**{name: items[name].array for name in own})
+    of_items = rows.loc[items.index, shared].assign(**{name: items[name].array for name in own})
     for name in ("input", "expected"):
-        item_rows[f"task_{name}"] = items[name].astype(object).map(_text, na_action="ignore").array
+        of_items[f"task_{name}"] = items[name].astype(object).map(_text, na_action="ignore").array
     return Evidence(
         runs=runs.loc[kept.index].reset_index(drop=True),
         items=items.reset_index(drop=True),
         rows=kept.reset_index(drop=True),
-        item_rows=item_rows.reset_index(drop=True),
-        outdated=rows.assign(
-            new_setup=rows["setup"].array[successor], new_config=rows["config"].array[successor]
-        )[~latest & fruitful],
-        on_old_tasks=rows[latest & ~current],
-        n_false_starts=int((~latest & ~fruitful).sum()),
-        damaged=[message.replace(f"{root}{os.sep}", "") for message in reversed(damaged)],
+        item_rows=of_items.reset_index(drop=True),
+        outdated=rows[status == Status.OLD_SETUP],
+        on_old_tasks=rows[status == Status.OLD_TASK],
+        n_false_starts=int((status == Status.FALSE_START).sum()),
+        damaged=[message.replace(f"{root}{os.sep}", "") for message in damaged],
     )
 
 
-def _last_of(rows: pd.DataFrame, columns: list[str], preferred: np.ndarray) -> np.ndarray:
-    """For each row, the position of the last one that has the same values; a preferred one if any is."""
-    ranks = pd.Series(np.arange(len(rows)) + preferred * len(rows))
-    return ranks.groupby(codes(rows, columns)).transform("max").to_numpy(dtype=int) % len(rows)
-
-
-def _facts(manifest: Manifest, texts: dict[str, str]) -> dict[str, Any]:
+def _facts(run: Manifest, variant: str, texts: dict[str, str]) -> dict[str, Any]:
     def shared(value: Any) -> str:
         """Thousands of runs have the same blueprint, and one copy of it will do."""
         text = json.dumps(value)
         return texts.setdefault(text, text)
 
-    error = manifest.get("error") or {}
-    *earlier, grading = manifest.get("gradings") or [{}]
-    scores = grading.get("scores") or []
+    grading: Mapping[str, Any] = run.gradings[-1] if run.gradings else {}
     pinned = [
-        pin.removeprefix("evaluator:") for pin in grading.get("pins") or {} if pin.startswith("evaluator:")
+        pin.removeprefix("evaluator:") for pin in grading.get("pins", {}) if pin.startswith("evaluator:")
     ]
     evaluators = grading.get("evaluators", pinned)
-    regraded = bool(earlier) or str(grading.get("timestamp", "")) > str(manifest.get("timestamp_end"))
-    config = manifest.get("blueprint") or manifest.get("config_snapshot") or {}
-    turns = [one for one in manifest.get("observations") or [] if one.get("finish_reason") == "length"]
+    regraded = len(run.gradings) > 1 or str(grading.get("timestamp", "")) > str(run.timestamp_end)
+    config = run.blueprint or run.config_snapshot
+    error = [run.error["type"], run.error["message"]] if run.error else []
     return {
-        "experiment_name": manifest["experiment_name"],
-        "run_id": manifest["run_id"],
-        "variant_id": manifest.get("variant_id") or _adgtk_variant(manifest.get("config_snapshot")),
-        "grading_hash": manifest.get("grading_hash"),
-        "model_labelled": any(one.get("model_labelled") for one in [*scores, *(manifest.get("items") or [])]),
-        "error": encodable(": ".join(str(error[key]) for key in ("type", "message") if error.get(key))),
-        "setup": shared(manifest.get("setup") or {}),
+        "variant_id": variant,
+        "grading_hash": run.grading_hash,
+        "model_labelled": any(one.get("model_labelled") for one in [*run.scores, *run.items]),
+        "error": encodable(": ".join(filter(None, error))),
+        "setup": shared(run.setup),
         "config": shared(config | {"evaluators": evaluators} if regraded else config),
-        "software": sys.intern(_software(manifest.get("environment"))),
-        "n_items": len(manifest.get("items") or []),
-        "task_input": _text(manifest.get("task_input")),
-        "task_expected": _text(manifest.get("task_expected")),
+        "software": sys.intern(_software(run.environment)),
+        "n_items": len(run.items),
+        "task_input": _text(run.task_input),
+        "task_expected": _text(run.task_expected),
         "evaluators": shared(evaluators) if "evaluators" in grading else None,
         "graded_by": sys.intern(encodable(evaluator_names(evaluators))),
         "regraded": regraded,
-        "cut_off": any("component:judge" not in (turn.get("tags") or []) for turn in turns),
-        "kernel_note": _kernel_note(manifest.get("environment")),
+        "cut_off": any(turn.get("finish_reason") == "length" and not is_judges(turn) for turn in run.turns),
+        "kernel_note": _kernel_note(run.environment.get("kernel") or {}),
     }
 
 
@@ -156,30 +140,18 @@ def _text(value: Any) -> str | None:
     return None if value in (None, "") else sys.intern(encodable(as_text(value)))
 
 
-def _kernel_note(environment: Any) -> str | None:
-    kernel = (isinstance(environment, dict) and environment.get("kernel")) or {}
-    return (
-        _text(kernel.get("note")) if kernel.get("requested") not in (None, "", kernel.get("name")) else None
-    )
+def _kernel_note(kernel: dict[str, str]) -> str | None:
+    """Why the notebook did not get the kernel that it names."""
+    return None if kernel.get("requested") in (None, "", kernel.get("name")) else _text(kernel.get("note"))
 
 
-def _software(environment: Any) -> str:
-    if not isinstance(environment, dict):
-        return ""
+def _software(environment: dict[str, Any]) -> str:
     packages, git = environment.get("packages") or {}, environment.get("git") or {}
-    parts = {
-        "Python": environment.get("python"),
-        "adgtk-nb": packages.get("adgtk-nb"),
-        "commit": str(git.get("commit") or "")[:10]
-        + " with edits" * bool(git.get("commit") and git.get("dirty")),
-    }
+    commit = str(git.get("commit") or "")[:10]
+    if commit and git.get("dirty"):
+        commit += " with edits"
+    parts = {"Python": environment.get("python"), "adgtk-nb": packages.get("adgtk-nb"), "commit": commit}
     return encodable(", ".join(f"{name} {version}" for name, version in parts.items() if version))
-
-
-def _adgtk_variant(snapshot: Any) -> str:
-    """ADGTK has no variants, but runs of an edited blueprint must not pass for repetitions."""
-    settings = snapshot.get("init_config") if isinstance(snapshot, dict) else None
-    return "adgtk-" + hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:6]
 
 
 def _declared_order(rows: pd.DataFrame, factor: str) -> list[str]:

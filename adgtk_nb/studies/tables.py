@@ -1,6 +1,6 @@
 """One DataFrame for each row level: runs, recorded items, observations and metric series."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 import pandas as pd
 
 from ..formatting import encodable
-from ..store.reading import Manifest, read_manifests, read_series
+from ..store.manifest import Manifest
+from ..store.reading import read_runs, read_series
 from .columns import Typed, flag, inferred, integer, level, moment, number, text
 
-Row = dict[str, Any]
+Cells = dict[str, Any]  # one row, by column
 
 _RUNS: dict[str, Typed] = {
     **dict.fromkeys(("experiment_name", "run_id", "execution_id", "task_id", "variant_id"), text),
@@ -38,21 +39,24 @@ _FAMILIES: dict[str, Typed] = {
     "metric_": inferred,
     "meas_": inferred,
 }
+_STORED = [name for name in _RUNS if name != "passed"]
+_ITEM_KEYS = ("task_id", "passed", "output", "input", "expected")
 _PASSED = {"pass": 1.0, "fail": 0.0}
 
 
 def runs_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each run of `experiments`, or of every experiment."""
-    return runs_frame(manifest for _, manifest in read_manifests(root, experiments))
+    return frame_of_run_rows(read_runs(root, experiments, lambda _, run: run_row(run)))
 
 
 def runs_frame(manifests: Iterable[Manifest]) -> pd.DataFrame:
-    """One row for each manifest, sorted by experiment and run number. No manifest is kept."""
-    rows = []
-    declared: dict[str, Any] = {}
-    for manifest in manifests:
-        rows.append(_run_row(manifest))
-        declared.update(manifest.get("declared_metrics") or {})
+    return frame_of_run_rows(map(run_row, manifests))
+
+
+def frame_of_run_rows(rows: Iterable[Cells]) -> pd.DataFrame:
+    """The table of these `run_row`s, sorted by experiment and run number."""
+    rows = list(rows)
+    declared = {name: metric for row in rows for name, metric in row.pop("declared_metrics").items()}
     table = _frame(rows, _RUNS)
     if declared:
         table.attrs["declared_metrics"] = declared  # plots label their axes with these units
@@ -61,25 +65,31 @@ def runs_frame(manifests: Iterable[Manifest]) -> pd.DataFrame:
 
 def items_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each call of `run.record`."""
-    return items_frame(manifest for _, manifest in read_manifests(root, experiments))
+    return frame_of_item_rows(
+        chain.from_iterable(read_runs(root, experiments, lambda _, run: item_rows(run)))
+    )
 
 
-def items_frame(manifests: Iterable[Manifest]) -> pd.DataFrame:
-    return _frame(chain.from_iterable(map(_item_rows, manifests)), _ITEMS)
+def frame_of_item_rows(rows: Iterable[Cells]) -> pd.DataFrame:
+    return _frame(rows, _ITEMS)
 
 
 def observations_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each observation, with a column for each field that any kind has."""
-    rows = (_observation_rows(manifest) for _, manifest in read_manifests(root, experiments))
-    return _frame(chain.from_iterable(rows), _OBSERVATIONS)
+
+    def rows(folder: str, run: Manifest) -> list[Cells]:
+        identity = _identity(run)
+        return [observation | identity for observation in run.observations]
+
+    return _frame(chain.from_iterable(read_runs(root, experiments, rows)), _OBSERVATIONS)
 
 
 def series_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each value that a MetricTracker holds; `step` counts from 0."""
     # A series can be long, so its run's columns are typed once and then repeated.
     rows = (
-        {**_identity(manifest), "label": label, "value": values}
-        for folder, manifest in read_manifests(root, experiments)
+        {**identity, "label": label, "value": values}
+        for folder, identity in read_runs(root, experiments, lambda folder, run: (folder, _identity(run)))
         for label, values in read_series(folder).items()
         if values
     )
@@ -89,56 +99,43 @@ def series_table(root: Path, experiments: Collection[str] | None = None) -> pd.D
     return table.reset_index(drop=True)
 
 
-def _run_row(manifest: Manifest) -> Row:
-    row = {name: manifest.get(name) for name in _RUNS}
-    row["passed"] = _PASSED.get(str(row["verdict"]))
-    if row["outcome"] is None and row["status"] == "complete":  # ADGTK records no outcome
-        row["outcome"] = "completed"
-    _add_groups(row, manifest)
-    _add(row, "observed_", manifest.get("observed"))
-    _add(row, "metric_", manifest.get("run_metrics"))
-    _add(row, "metric_", manifest.get("result_metrics"))
-    for label, summary in (manifest.get("metric_summaries") or {}).items():
+def run_row(run: Manifest) -> Cells:
+    row = _identity(run, _STORED)
+    row["passed"] = _PASSED.get(str(run.verdict))
+    row["declared_metrics"] = run.declared_metrics
+    _add(row, "observed_", run.observed)
+    _add(row, "metric_", run.run_metrics)
+    _add(row, "metric_", run.result_metrics)
+    for label, summary in run.metric_summaries.items():
         for name in ("n", "mean", "std", "min", "max"):
             row[f"meas_{label}_{name}"] = summary.get(name)
     return row
 
 
-def _item_rows(manifest: Manifest) -> Iterator[Row]:
-    identity = _identity(manifest)
-    for item in manifest.get("items") or []:
-        row = identity | {
-            name: item.get(name) for name in ("task_id", "passed", "output", "input", "expected")
-        }
-        _add(row, "metric_", item.get("metrics"))
-        yield row
+def item_rows(run: Manifest) -> list[Cells]:
+    rows = []
+    for item in run.items:
+        row = _identity(run) | {name: item.get(name) for name in _ITEM_KEYS}
+        _add(row, "metric_", item.get("metrics", {}))
+        rows.append(row)
+    return rows
 
 
-def _observation_rows(manifest: Manifest) -> Iterator[Row]:
-    identity = _identity(manifest)
-    return (observation | identity for observation in manifest.get("observations") or [])
-
-
-def _identity(manifest: Manifest) -> Row:
-    row = {name: manifest.get(name) for name in _IDENTITY}
-    _add_groups(row, manifest)
+def _identity(run: Manifest, keys: Iterable[str] = _IDENTITY) -> Cells:
+    row = {name: getattr(run, name) for name in keys}
+    for name, value in run.factors.items():
+        # Missing is kept for the runs that have no such factor.
+        row[f"factor_{name}"] = "null" if value is None else value
+    _add(row, "tag_", run.tags)
     return row
 
 
-def _add_groups(row: Row, manifest: Manifest) -> None:
-    for name, value in (manifest.get("factors") or {}).items():
-        # Missing is kept for the runs that have no such factor.
-        row[f"factor_{name}"] = "null" if value is None else value
-    _add(row, "tag_", manifest.get("tags"))
+def _add(row: Cells, prefix: str, values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        row[prefix + name] = value
 
 
-def _add(row: Row, prefix: str, values: dict[str, Any] | None) -> None:
-    if values:
-        for name, value in values.items():
-            row[prefix + name] = value
-
-
-def _frame(rows: Iterable[Row], fixed: dict[str, Typed]) -> pd.DataFrame:
+def _frame(rows: Iterable[Cells], fixed: dict[str, Typed]) -> pd.DataFrame:
     ordered = sorted(rows, key=run_order)
     found = dict.fromkeys(chain.from_iterable(ordered))
     _relabel(ordered, [name for name in found if name.startswith("factor_")])
@@ -152,7 +149,7 @@ def _frame(rows: Iterable[Row], fixed: dict[str, Typed]) -> pd.DataFrame:
     )
 
 
-def _relabel(rows: list[Row], factors: list[str]) -> None:
+def _relabel(rows: list[Cells], factors: list[str]) -> None:
     """A variant has the labels of its latest run, and the baseline is the one that was flagged last."""
     latest = {(row["experiment_name"], row["variant_id"]): row for row in rows if row["variant_id"]}
     labels = {key: {name: row.get(name) for name in factors} for key, row in latest.items()}
@@ -165,6 +162,6 @@ def _relabel(rows: list[Row], factors: list[str]) -> None:
         row.update(relabelled.get((row["experiment_name"], row["variant_id"]), ()))
 
 
-def run_order(row: Row) -> tuple[str, int, str]:
+def run_order(row: Cells) -> tuple[str, int, str]:
     run = str(row["run_id"])
     return row["experiment_name"], len(run), run

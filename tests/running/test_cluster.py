@@ -137,7 +137,7 @@ def test_a_budget_holds_and_the_command_resumes_on_the_scheduler(cluster, far, s
 
 
 def test_task_folders_and_classes_travel(cluster, far):
-    write(far.root, "datasets/fix/one/description.md", "Mend it.")
+    write(far.root, "datasets/fix/one/description.md", "Fix it.")
     write(far.root, "datasets/fix/one/task.yaml", "id: one")
     write(far.root, "datasets/fix/one/workspace/value.py", "VALUE = 1")
     write(far.root, "datasets/fix/one/solution/value.py", "VALUE = 2")

@@ -142,7 +142,7 @@ def test_recorded_items_are_regraded(empty):
 
 
 def test_a_workspace_is_regraded_from_its_stored_changes(empty):
-    write(empty.root, "datasets/fix/one/description.md", "Mend it.")
+    write(empty.root, "datasets/fix/one/description.md", "Fix it.")
     write(empty.root, "datasets/fix/one/task.yaml", "id: one")
     write(empty.root, "datasets/fix/one/workspace/value.py", "VALUE = 1")
     write(empty.root, "datasets/fix/one/solution/value.py", "VALUE = 2")
@@ -171,14 +171,14 @@ def test_without_resume_an_execution_adds_repetitions_with_new_seeds(empty, serv
 
 def test_the_plan_says_why_earlier_runs_no_longer_stand(empty, server, asked):
     empty.run(asked())
-    assert "3 earlier runs no longer stand: the seed has changed" in str(asked(seed=1))
+    assert "3 earlier runs are out of date and will run again: the seed has changed" in str(asked(seed=1))
     assert "parameters, agent or runtime have changed" in str(
         asked(agent={"id": "chat", "config": {"top_p": 1}})
     )
     write(empty.root, "notes.txt", "x")
     assert "input:notes.txt changed" in str(asked(inputs=["notes.txt"]))
     write(empty.root, "datasets/q.csv", "id,input,expected\na,1?,1\nb,two 2?,2\nc,3?,3\n")
-    assert "2 done, 1 to run\n  1 earlier run no longer stands: the task has changed" in str(asked())
+    assert "2 done, 1 to run\n  1 earlier run is out of date and will run again: the task has changed" in str(asked())
     empty.run("ask", resume=True)
     assert (sorted(empty.runs().output), len(manifests(empty.root))) == (["1?", "3?", "two 2?"], 4)
 
@@ -268,7 +268,7 @@ def test_an_edit_to_a_module_that_the_notebook_imports_is_noticed(empty):
     assert "input:tools/deep.py changed" in str(empty.plan("uses"))
 
 
-def test_answers_whose_grader_hung_are_graded_once_it_is_mended(empty, server, asked):
+def test_answers_whose_grader_hung_are_graded_once_it_is_fixed(empty, server, asked):
     write(empty.root, "bootstrap.py", GRADER.format("__import__('time').sleep(999)"))
     assert set(empty.run(asked(evaluators=["grader"], timeout_seconds=6), workers=3).outcome) == {"timeout"}
     assert empty.plan("ask").outlook.to_regrade == 0

@@ -1,46 +1,34 @@
-import pickle
 import shutil
 import subprocess
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 from support import write
 
 from adgtk_nb import Task
-from adgtk_nb.scenario import building, calls, context, current, grading, tracking, workspace
-from adgtk_nb.scenario.spec import SPEC_VARIABLE, RunSpec
+from adgtk_nb.scenario import model_requests, workspace
+from adgtk_nb.scenario.context import RunContext
+from adgtk_nb.scenario.spec import RunSpec
 from adgtk_nb.store.journal import read_journal
 
 
 class Inside:
     """Makes the test's own process a run, which spares a kernel where none is needed."""
 
-    def __init__(self, home, monkeypatch):
+    def __init__(self, home, stack):
         self.root, self.folder, self.workspace = home / "project", home / "run", home / "workspace"
-        self._file, self._monkeypatch = home / "run.pickle", monkeypatch
+        self._stack = stack
         for folder in (self.root, self.folder):
             folder.mkdir(parents=True)
         self.spec = RunSpec("unit", Task("t", "Why?"), 7, self.root, self.workspace, self.folder)
 
     def __call__(self, **changes):
         self.spec = replace(self.spec, **changes)
-        self._file.write_bytes(pickle.dumps(self.spec))
-        self._monkeypatch.setenv(SPEC_VARIABLE, str(self._file))
         shutil.rmtree(self.workspace, ignore_errors=True)
         workspace.fill(self.workspace, self.spec.task, self.root, self.spec.inputs)
-        self.forget()
+        self._stack.enter_context(RunContext(self.spec).activated())
         return self
-
-    def forget(self):
-        for cached in (
-            current.spec,
-            current.secrets,
-            context._run,
-            grading._evaluator,
-            building._bootstrapped,
-        ):
-            cached.cache_clear()
-        self._monkeypatch.setattr(tracking, "_reports_turns", False)
 
     @property
     def record(self):
@@ -52,10 +40,9 @@ class Inside:
 
 @pytest.fixture
 def inside(tmp_path, monkeypatch):
-    monkeypatch.setattr(calls, "backoff", lambda attempt: 0)
-    run = Inside(tmp_path / "unit", monkeypatch)
-    yield run()
-    run.forget()
+    monkeypatch.setattr(model_requests, "backoff", lambda attempt: 0)
+    with ExitStack() as stack:
+        yield Inside(tmp_path / "unit", stack)()
 
 
 @pytest.fixture
@@ -64,7 +51,7 @@ def bug():
 
     def make(root, tests=None):
         folder = root / "datasets/bugs/add"
-        write(folder, "description.md", "Mend add.")
+        write(folder, "description.md", "Fix add.")
         write(folder, "workspace/sums.py", "def add(a, b):\n    return a - b\n")
         write(folder, "solution/sums.py", "def add(a, b):\n    return a + b\n")
         usual = """
@@ -77,7 +64,7 @@ def bug():
                 assert add(1, 2) == 3
             """
         write(folder, "hidden_tests/test_sums.py", tests or usual)
-        return Task("add", "Mend add.", folder=folder)
+        return Task("add", "Fix add.", folder=folder)
 
     return make
 

@@ -4,7 +4,9 @@ import pytest
 from support import manifests, write
 
 from adgtk_nb import AdgtkError, Task
-from adgtk_nb.scenario.agents import Chat, Command, Reference
+from adgtk_nb.scenario.agents.baselines import Reference
+from adgtk_nb.scenario.agents.chat import Chat
+from adgtk_nb.scenario.agents.command import Command
 from adgtk_nb.scenario.spec import Connection, InfrastructureError
 
 AWKWARD = '$(touch made) `a`; "é" {id}\n-x'
@@ -112,24 +114,24 @@ def test_reference_answers_with_the_solution_else_the_first_expected(inside):
 
 def test_reference_passes_noop_fails_and_a_command_sees_no_hidden_test(empty, bug):
     bug(empty.root)
-    write(empty.root, "mend.sh", "ls -A; printf 'def add(a, b):\\n    return b + a\\n' > sums.py")
-    descriptor = "{kind: agent, id: mender, adapter: command, config: {command: [sh, '{project}/mend.sh']}}"
-    write(empty.root, "registry/mender.yaml", descriptor)
+    write(empty.root, "fix.sh", "ls -A; printf 'def add(a, b):\\n    return b + a\\n' > sums.py")
+    descriptor = "{kind: agent, id: fixer, adapter: command, config: {command: [sh, '{project}/fix.sh']}}"
+    write(empty.root, "registry/fixer.yaml", descriptor)
     check = {"id": "command", "config": {"command": ["test", "-f", "hidden_tests/test_sums.py"]}}
     blueprint = {
         "dataset": "bugs",
-        "factors": {"dimensions": {"agent": ["reference", "noop", "mender"]}},
+        "factors": {"dimensions": {"agent": ["reference", "noop", "fixer"]}},
         "evaluators": ["pytest", check],
         "isolation": {"keep_workspace": True},
     }
     runs = empty.run(blueprint, workers=2).set_index("factor_agent")
-    assert runs.verdict.to_dict() == {"reference": "pass", "noop": "fail", "mender": "pass"}
-    assert runs.metric_hidden_test_pass_rate.to_dict() == {"reference": 1, "noop": 0.5, "mender": 1}
-    assert runs.output["mender"] == "sums.py"
+    assert runs.verdict.to_dict() == {"reference": "pass", "noop": "fail", "fixer": "pass"}
+    assert runs.metric_hidden_test_pass_rate.to_dict() == {"reference": 1, "noop": 0.5, "fixer": 1}
+    assert runs.output["fixer"] == "sums.py"
     assert "metric_total_tokens" not in runs
-    mended, idle = (empty.root / f"results/{runs.run_id[agent]}.draft" for agent in ("mender", "noop"))
-    assert [path.name for path in (mended / "workspace").iterdir()] == ["sums.py"]
-    assert "-    return a - b\n+    return b + a\n" in (mended / "workspace.diff").read_text()
+    fixed, idle = (empty.root / f"results/{runs.run_id[agent]}.draft" for agent in ("fixer", "noop"))
+    assert [path.name for path in (fixed / "workspace").iterdir()] == ["sums.py"]
+    assert "-    return a - b\n+    return b + a\n" in (fixed / "workspace.diff").read_text()
     assert not (idle / "workspace.diff").exists()
     assert "a - b" in (empty.root / "datasets/bugs/add/workspace/sums.py").read_text()
 

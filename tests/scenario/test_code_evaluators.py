@@ -5,8 +5,8 @@ import pytest
 from support import until, write
 
 from adgtk_nb import AdgtkError
-from adgtk_nb.scenario import commands
-from adgtk_nb.scenario.code_evaluators import CommandCheck, Pytest
+from adgtk_nb.scenario import subprocesses
+from adgtk_nb.scenario.evaluators.code import CommandCheck, Pytest
 
 RIGHT = "def add(a, b):\n    return a + b\n"
 WRONG = "def add(a, b):\n    return a - b\n"
@@ -147,7 +147,7 @@ def test_code_that_never_ends_fails_and_leaves_no_process(inside, tmp_path):
 
 
 def test_code_that_prints_for_ever_is_stopped(inside, bug, monkeypatch):
-    monkeypatch.setattr(commands, "LARGEST_OUTPUT", 10**6)
+    monkeypatch.setattr(subprocesses, "LARGEST_OUTPUT", 10**6)
     inside(task=bug(inside.root))
     score = Pytest("sums.py")(inside.spec.task, "while True: print('a' * 1000)")
     assert (score.passed, score.note) == (False, "the tests printed more than the limit of 1 MB")

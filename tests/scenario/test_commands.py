@@ -6,15 +6,15 @@ import pytest
 from support import write
 
 from adgtk_nb import AdgtkError
-from adgtk_nb.scenario import commands
-from adgtk_nb.scenario.agents import Command
-from adgtk_nb.scenario.code_evaluators import CommandCheck
+from adgtk_nb.scenario import subprocesses
+from adgtk_nb.scenario.agents.command import Command
+from adgtk_nb.scenario.evaluators.code import CommandCheck
 from adgtk_nb.scenario.spec import InfrastructureError
 
 
 def succeeds(inside, code, **isolation):
     inside(**isolation)
-    return commands.execute([sys.executable, "-c", code], inside.workspace).status == 0
+    return subprocesses.execute([sys.executable, "-c", code], inside.workspace).status == 0
 
 
 def test_only_the_workspace_can_be_changed(inside, bwrap, tmp_path):
@@ -42,7 +42,8 @@ def test_the_project_is_hidden_even_inside_a_folder_that_is_shown(inside, bwrap)
     files = [write(inside.root.parent, name, "a") for name in ("beside.txt", "project/datasets/q.csv")]
     inside(sandbox=True)
     done = [
-        commands.execute(["cat", str(it)], inside.workspace, readable=[inside.root.parent]) for it in files
+        subprocesses.execute(["cat", str(it)], inside.workspace, readable=[inside.root.parent])
+        for it in files
     ]
     assert [it.status for it in done] == [0, 1]
 

@@ -2,7 +2,9 @@ import pytest
 from support import manifests, write
 
 from adgtk_nb import AdgtkError, Task
-from adgtk_nb.scenario.evaluators import ExactMatch, Includes, Judge, Numeric, Regex
+from adgtk_nb.scenario.evaluators.judge import Judge
+from adgtk_nb.scenario.evaluators.numeric import Numeric
+from adgtk_nb.scenario.evaluators.text import ExactMatch, Includes, Regex
 from adgtk_nb.scenario.spec import Connection
 
 LENIENT = ExactMatch(ignore_case=True, ignore_punctuation=True)

@@ -4,11 +4,11 @@ from support import manifests, write
 
 from adgtk_nb import Answer, Score
 from adgtk_nb.scenario import grading
-from adgtk_nb.scenario.spec import Locator, Order
+from adgtk_nb.scenario.spec import BuildRequest, Locator
 
 
 def graded(inside, monkeypatch, function):
-    inside(evaluators=(Order("mine", Locator("evaluator", "mine", "", "", False), {}),))
+    inside(evaluators=(BuildRequest("mine", Locator("evaluator", "mine", "", "", False), {}),))
     monkeypatch.setattr(grading, "build", lambda order: function)
     return grading.grade(inside.spec.task, Answer("a"))
 

@@ -6,7 +6,7 @@ import pytest
 from support import write
 
 from adgtk_nb.scenario import workspace
-from adgtk_nb.scenario.spec import Stored
+from adgtk_nb.scenario.spec import StoredAnswer
 from adgtk_nb.store.archives import pack_folder
 
 
@@ -74,7 +74,7 @@ def test_every_kind_of_change_is_in_the_diff_and_can_be_restored(inside, bug, tm
 
     left = listing(here)
     workspace.restore_changes(
-        inside().workspace, Stored("", pack_folder(inside.folder / "changes"), deleted, [], [])
+        inside().workspace, StoredAnswer("", pack_folder(inside.folder / "changes"), deleted, [], [])
     )
     assert listing(here) == left
 

@@ -7,6 +7,7 @@ import pytest
 from support import CASES, manifests
 
 from adgtk_nb import Project
+from adgtk_nb.store.manifest import Manifest
 
 
 @pytest.fixture
@@ -45,6 +46,5 @@ def test_a_newer_format_is_skipped_with_the_remedy(stored):
 def test_the_manual_names_every_key_that_the_manifest_adds():
     adgtks = json.loads(next((CASES / "adgtk-project").rglob("run.manifest.json")).read_text())
     page = (CASES.parents[1] / "docs/formats.md").read_text("utf-8")
-    ours = manifests(CASES / "format-1")[0]
-    assert adgtks.keys() <= ours.keys()
-    assert [key for key in ours.keys() - adgtks.keys() if f"`{key}`" not in page] == []
+    assert adgtks.keys() <= Manifest.model_fields.keys()
+    assert [key for key in Manifest.model_fields.keys() - adgtks.keys() if f"`{key}`" not in page] == []

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 from recorded import Results, failure, manifest
 
+from adgtk_nb.store.manifest import Manifest
 from adgtk_nb.store.reading import DamagedRunWarning
-from adgtk_nb.studies.tables import items_table, observations_table, runs_frame, runs_table, series_table
+from adgtk_nb.studies import tables
+from adgtk_nb.studies.tables import items_table, observations_table, runs_table, series_table
 
 ADGTK = Path(__file__).parents[1] / "cases" / "adgtk-project"
 
@@ -17,6 +19,10 @@ ADGTK = Path(__file__).parents[1] / "cases" / "adgtk-project"
 @pytest.fixture
 def results(tmp_path):
     return Results(tmp_path)
+
+
+def runs_frame(manifests):
+    return tables.runs_frame(map(Manifest.from_json, manifests))
 
 
 def factor(*values):
@@ -160,7 +166,7 @@ def test_a_later_attempt_supersedes_the_earlier(results):
 
 
 def test_the_runs_table_holds_no_observations():
-    class Observations(list):
+    class Observation(dict):
         pass
 
     alive = weakref.WeakValueDictionary()
@@ -168,7 +174,7 @@ def test_the_runs_table_holds_no_observations():
     def manifests():
         for run in range(20):
             assert len(alive) <= 1
-            yield manifest(run=run, observations=alive.setdefault(run, Observations([{"kind": "note"}])))
+            yield manifest(run=run, observations=[alive.setdefault(run, Observation(kind="note"))])
 
     assert len(runs_frame(manifests())) == 20
 

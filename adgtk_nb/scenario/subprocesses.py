@@ -16,7 +16,7 @@ import psutil
 
 from ..errors import AdgtkError
 from ..redaction import DEFAULT_KEY
-from . import current
+from .context import run_context
 from .spec import SPEC_VARIABLE, RunSpec
 
 LARGEST_OUTPUT = 16_000_000
@@ -36,7 +36,7 @@ class Finished(NamedTuple):
     stderr: str
 
     @property
-    def last_words(self) -> str:
+    def output_tail(self) -> str:
         return (self.stderr.strip() or self.stdout.strip())[-1000:]
 
 
@@ -51,7 +51,7 @@ def execute(
     trusted: bool = False,
 ) -> Finished:
     """Only a `trusted` command, an agent, gets the secrets. `readable` files show in the sandbox too."""
-    spec = current.spec()
+    spec = run_context().spec
     env = _environment(spec, trusted) | dict(variables or {})
     program = shutil.which(cwd / argv[0] if os.sep in argv[0] else argv[0], path=env["PATH"])
     if program is None:
@@ -79,7 +79,7 @@ def execute(
         stopped = _wait(process, timeout, [out, err])
         done = Finished(process.wait(), stopped, _text(out), _text(err))
         if spec.sandbox and done.status == 1 and "exit-code" not in _text(state):
-            raise NotStarted(f"the command {argv[0]!r} cannot start in the sandbox: {done.last_words}")
+            raise NotStarted(f"the command {argv[0]!r} cannot start in the sandbox: {done.output_tail}")
         return done
 
 

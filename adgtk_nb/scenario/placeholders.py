@@ -1,5 +1,6 @@
 """`{name}` placeholders in prompts and commands. Other braces, and the text put in, are left alone."""
 
+import inspect
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,7 +10,7 @@ from typing import Any
 from ..formatting import suggest
 from ..schema.task import Task
 from ..schema.values import as_text
-from . import current
+from .context import run_context
 
 _PLACEHOLDER = re.compile(r"\{(\{[^\W\d][\w -]*\})\}|\{([^\W\d][\w -]*)\}")
 _PLACES = ("python", "project", "workspace")
@@ -46,6 +47,11 @@ def task_names(tasks: list[Task]) -> set[str]:
     return set(task_values(Task())).union(*(task.fields for task in tasks))
 
 
+def extra_parameters(agent: type, arguments: dict[str, Any]) -> set[str]:
+    """The parameters that a descriptor adds to its adapter's."""
+    return arguments.keys() - inspect.signature(agent).parameters.keys()
+
+
 def unknown_names(template: str | None, known: set[str]) -> Iterator[str]:
     for name in names_in(template):
         if name not in known:
@@ -54,13 +60,13 @@ def unknown_names(template: str | None, known: set[str]) -> Iterator[str]:
 
 
 def places(cwd: Path) -> dict[str, str]:
-    return dict(zip(_PLACES, map(str, (sys.executable, current.spec().project_root, cwd)), strict=True))
+    return dict(zip(_PLACES, map(str, (sys.executable, run_context().spec.project_root, cwd)), strict=True))
 
 
 def project_files(words: Iterable[str]) -> list[Path]:
     """Those that a command names, as in `{project}/agent.py` or `--config={project}/agent.yaml`."""
     named = (re.fullmatch(r"(?:[\w-]+=)?\{project\}/([^{]+)", word) for word in words)
-    return [current.spec().project_root / match[1] for match in named if match]
+    return [run_context().spec.project_root / match[1] for match in named if match]
 
 
 def command_plan_errors(

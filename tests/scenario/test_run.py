@@ -129,7 +129,7 @@ def test_metrics_are_strict_json_or_an_error_that_names_them(inside):
         current_run().finish(RunResult({"table": pd.DataFrame()}))
 
 
-def test_slips_in_a_notebook_say_how_to_mend_them(inside):
+def test_slips_in_a_notebook_say_how_to_fix_them(inside):
     with pytest.raises(AdgtkError, match=r"needs \.finalize\(\)"):
         current_run().finish(RunResultBuilder())
     with pytest.raises(AdgtkError, match="the blueprint has no `agent`"):

@@ -1,6 +1,7 @@
 """`.tracking/`: the index of runs, each execution's plan and logs, and the locks."""
 
 import json
+import os
 import uuid
 import warnings
 from datetime import UTC, datetime
@@ -10,7 +11,8 @@ from typing import Any
 from filelock import BaseFileLock, FileLock
 
 from .atomic import write_json, write_text
-from .reading import FORMAT_VERSION, DamagedRunWarning, read_manifests, run_folders
+from .manifest import FORMAT_VERSION, Manifest
+from .reading import DamagedRunWarning, read_runs, run_folders
 
 _INDEXED = (
     "run_id",
@@ -59,25 +61,22 @@ def latest_execution(root: Path, experiment: str) -> tuple[str, int] | None:
 
 def update_index(root: Path, experiment: str) -> None:
     """Derive an experiment's entries of `runs.json` anew, and those of any that it lacks."""
+
+    def entry(folder: str, manifest: Manifest) -> dict[str, Any]:
+        place = {"results_path": os.path.relpath(folder, root).replace(os.sep, "/"), "tags": manifest.tags}
+        return {key: getattr(manifest, key) for key in _INDEXED} | place
+
     path = root / ".tracking/runs.json"
     with (
         FileLock(root / ".tracking/runs.lock"),
         warnings.catch_warnings(action="ignore", category=DamagedRunWarning),
     ):
-        present = run_folders(root)
+        present = run_folders(root).keys()
+        others = present - {experiment}
         try:
-            entries = [
-                it
-                for it in json.loads(path.read_bytes())
-                if it["experiment_name"] in present.keys() - {experiment}
-            ]
+            entries = [it for it in json.loads(path.read_bytes()) if it["experiment_name"] in others]
         except (FileNotFoundError, ValueError, LookupError, TypeError):
             entries = []
-        lacking = present.keys() - {entry["experiment_name"] for entry in entries}
-        derived = [
-            {key: manifest.get(key) for key in _INDEXED}
-            | {"results_path": Path(folder).relative_to(root).as_posix(), "tags": manifest.get("tags", {})}
-            for folder, manifest in read_manifests(root, lacking)
-        ]
-        lines = (json.dumps(entry, ensure_ascii=False) for entry in [*entries, *reversed(derived)])
+        entries += read_runs(root, present - {it["experiment_name"] for it in entries}, entry)
+        lines = (json.dumps(it, ensure_ascii=False) for it in entries)
         write_text(path, "[\n" + ",\n".join(lines) + "\n]\n")

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from ..errors import AdgtkError
-from ..schema.task import Task
-from . import commands, current, templates, workspace
-from .results import Score
+from ...errors import AdgtkError
+from ...schema.task import Task
+from .. import placeholders, subprocesses, workspace
+from ..context import run_context
+from ..results import Score
 
 HIDDEN = "hidden_tests"
 
@@ -44,12 +45,12 @@ def _code(answer: str, file: str) -> str:
 def _copy(task: Task, answer: str, answer_file: str | None) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="adgtk-nb-grading-", ignore_cleanup_errors=True) as name:
         copy = Path(name).resolve()
-        workspace.copy_files(current.spec().workspace, copy)
+        workspace.copy_files(run_context().spec.workspace, copy)
         if answer_file and answer.strip():
-            workspace.vacated(copy, answer_file).write_bytes(
+            workspace.cleared_path(copy, answer_file).write_bytes(
                 _code(answer, answer_file).encode(errors="replace")
             )
-        workspace.lay(workspace.task_files(task, HIDDEN), workspace.vacated(copy, HIDDEN))
+        workspace.overlay(workspace.task_files(task, HIDDEN), workspace.cleared_path(copy, HIDDEN))
         yield copy
 
 
@@ -81,7 +82,7 @@ class Pytest:
             # Settings, a conftest.py or a pytest.py that the agent left have no say.
             settings, file = copy / HIDDEN / ".pytest.ini", copy / HIDDEN / ".report.json"
             settings.write_text(_SETTINGS)
-            done = commands.execute(
+            done = subprocesses.execute(
                 [sys.executable, "-P", str(_RUNNER), str(file), "-c", str(settings), HIDDEN],
                 copy,
                 variables=_VARIABLES,
@@ -89,7 +90,7 @@ class Pytest:
                 timeout=self.timeout_seconds,
             )
             if not file.is_file():
-                raise AdgtkError(f"pytest could not start: {done.last_words}")
+                raise AdgtkError(f"pytest could not start: {done.output_tail}")
             report = file.read_text(errors="replace")
         if done.stopped or not report:
             return Score(False, 0, f"the tests {done.stopped or 'were cut short by an exit or a crash'}")
@@ -128,28 +129,28 @@ class CommandCheck:
     timeout_seconds: Timeout = None
 
     def __call__(self, task: Task, answer: str) -> Score:
-        values = templates.task_values(task) | {"expected": task.expected, "answer": str(answer)}
-        files = templates.project_files(self.command)
+        values = placeholders.task_values(task) | {"expected": task.expected, "answer": str(answer)}
+        files = placeholders.project_files(self.command)
         if absent := [file for file in files if not file.exists()]:
             raise AdgtkError(f"the project has no file {absent[0].name}; add it and regrade")
         with _copy(task, answer, self.answer_file) as copy:
-            argv = [templates.fill(word, values | templates.places(copy)) for word in self.command]
+            argv = [placeholders.fill(word, values | placeholders.places(copy)) for word in self.command]
             try:
-                done = commands.execute(
+                done = subprocesses.execute(
                     argv, copy, stdin=answer, readable=files, timeout=self.timeout_seconds
                 )
-            except commands.NotStarted:
+            except subprocesses.NotStarted:
                 program = copy / argv[0]
                 if "/" not in argv[0] or copy not in program.parents or copy / HIDDEN in program.parents:
                     raise
                 return Score(False, note=f"the agent left no program {program.name} that can be executed")
         if done.stopped:
             return Score(False, note=f"the command {done.stopped}")
-        return Score(done.status == 0, note=done.last_words)
+        return Score(done.status == 0, note=done.output_tail)
 
     @staticmethod
     def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
         yield from _file_plan_errors(arguments)
-        yield from templates.command_plan_errors(
+        yield from placeholders.command_plan_errors(
             arguments.get("command"), tasks, {"answer", "expected"}, set()
         )

@@ -9,7 +9,7 @@ from fake_server import completion
 from support import manifests, scenario, write
 
 from adgtk_nb import AdgtkError, current_run
-from adgtk_nb.scenario import calls
+from adgtk_nb.scenario import model_requests
 from adgtk_nb.scenario.spec import Connection, InfrastructureError
 
 
@@ -76,8 +76,8 @@ def test_a_refused_connection_is_an_infrastructure_error(inside):
     ("header", "least", "most"), [("7", 7, 7), (300, 200, 300), ("99999", 600, 600), ("soon", 0, 0)]
 )
 def test_retry_after_is_waited_for(ask, server, monkeypatch, header, least, most):
-    waits, turn = [], calls.turn
-    monkeypatch.setattr(calls, "turn", lambda **wait: waits.append(wait.get("delay")) or turn())
+    waits, turn = [], model_requests.turn
+    monkeypatch.setattr(model_requests, "turn", lambda **wait: waits.append(wait.get("delay")) or turn())
     value = header if isinstance(header, str) else formatdate(time.time() + header, usegmt=True)
     server.reply = lambda body: "ok" if waits[1:] else (429, {}, {"Retry-After": value})
     assert ask() == "ok"
@@ -167,12 +167,12 @@ def test_each_server_gets_only_its_own_key(inside, server, monkeypatch):
         "OTHER": " other\n",
     }.items():
         monkeypatch.setenv(name, value)
-    calls.ask("Hi", None, {})
-    calls.ask("Hi", None, {}, base_url=server.url)
-    calls.ask("Hi", None, {}, base_url=server.url, api_key_env="OTHER")
+    model_requests.ask("Hi", None, {})
+    model_requests.ask("Hi", None, {}, base_url=server.url)
+    model_requests.ask("Hi", None, {}, base_url=server.url, api_key_env="OTHER")
     inside(connection=Connection(server.url))
-    calls.ask("Hi", None, {})
-    calls.ask("Hi", None, {}, api_key_env="OTHER")
+    model_requests.ask("Hi", None, {})
+    model_requests.ask("Hi", None, {}, api_key_env="OTHER")
     keys = [call["headers"]["Authorization"].removeprefix("Bearer ") for call in server.calls]
     assert keys == ["usual", "none", "other", "none", "other"]
 
@@ -180,7 +180,7 @@ def test_each_server_gets_only_its_own_key(inside, server, monkeypatch):
 def test_a_key_pasted_with_curly_quotes_is_named_but_not_shown(inside, server, monkeypatch):
     monkeypatch.setenv("KEY", "“hunter22”")
     with pytest.raises(InfrastructureError, match="the key in KEY holds") as raised:
-        calls.ask("Hi", None, {}, base_url=server.url, api_key_env="KEY")
+        model_requests.ask("Hi", None, {}, base_url=server.url, api_key_env="KEY")
     assert "hunter22" not in str(raised.value)
 
 

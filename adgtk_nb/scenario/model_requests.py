@@ -1,20 +1,22 @@
-"""Calling a model: turns, retries, signals and the record of each exchange."""
+"""Calling a model: rate limits, retries, signals and the record of each exchange."""
 
 import json
 import os
 import random
-import socket
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
 from ..redaction import DEFAULT_KEY
-from . import current, replies
-from .replies import Passing
+from ..schema.validation import check_url, check_variable
+from ..store.manifest import JUDGE_TAG
+from . import replies
+from .context import run_context
+from .permits import permit
+from .replies import TransientError
 from .results import Answer
 from .spec import Connection, InfrastructureError
 from .tracking import observe
@@ -24,61 +26,31 @@ NO_KEY = "none"  # the client insists on some key
 LONGEST_BACKOFF = 30
 
 _jitter = random.SystemRandom()  # the scenario's own random numbers must not depend on retries
-_advance: list[ExitStack] = []
 
 
 def backoff(attempt: int) -> float:
     return min(0.5 * 2 ** min(attempt, 10), LONGEST_BACKOFF) * _jitter.uniform(0.75, 1)
 
 
-@contextmanager
-def turn(*, gated: bool = True, delay: float = 0, hold: float = 0, credit: float = 0) -> Iterator[None]:
-    """Wait, off the run's clock, for `delay` seconds and then for the runtime's rate limits.
-
-    `hold` keeps every other run waiting too; `credit` gives back the time of a failed try.
-    """
-    if not (address := current.spec().turns):
-        time.sleep(delay)
-        yield
-        return
-    try:
-        held = _advance.pop()  # by whichever thread comes first
-    except IndexError:
-        pass
-    else:
-        with held:
-            yield
-        return
-    request = {"token": address[1], "gated": gated, "delay": delay, "hold": hold, "credit": credit}
-    with socket.create_connection(("127.0.0.1", address[0])) as line:  # the turn lasts until it closes
-        line.sendall(json.dumps(request).encode() + b"\n")
-        if not line.recv(1):
-            raise InfrastructureError("the runner gave this run no turn")
-        yield
-
-
-@contextmanager
-def turn_in_advance() -> Iterator[None]:
-    """One turn for code that may use a client of its own. Its first `ask` takes the turn over."""
-    with ExitStack() as held:
-        held.enter_context(turn())
-        _advance.append(held)
+def endpoint_plan_errors(arguments: dict[str, Any]) -> Iterator[str]:
+    for key, check in (("base_url", check_url), ("api_key_env", check_variable)):
         try:
-            yield
-        finally:
-            _advance.clear()
+            if arguments.get(key):
+                check(str(arguments[key]))
+        except ValueError as error:
+            yield f"{key}: {error}"
 
 
 def _connection(base_url: str | None, api_key_env: str | None) -> Connection:
     """The caller's own server, else the runtime, else where the client's variables point."""
     if base_url:
         return Connection(base_url, api_key_env)
-    if runtime := current.spec().connection:
+    if runtime := run_context().spec.connection:
         return replace(runtime, api_key_env=api_key_env or runtime.api_key_env)
     # Only the client's default address gets its default key.
     variable = api_key_env or (DEFAULT_KEY if os.environ.get(DEFAULT_KEY) else None)
     if not (address := os.environ.get("OPENAI_BASE_URL", "")) and not variable:
-        raise current.fatal(
+        raise run_context().fatal(
             "there is no server to call; add `runtime: {base_url: …}` to the blueprint, "
             f"or set OPENAI_BASE_URL or {DEFAULT_KEY}"
         )
@@ -88,9 +60,9 @@ def _connection(base_url: str | None, api_key_env: str | None) -> Connection:
 def key_in(variable: str | None) -> str:
     key = os.environ.get(variable, "").strip() if variable else NO_KEY
     if not key:
-        raise current.fatal(f"the variable {variable} is not set; set it to the server's key")
+        raise run_context().fatal(f"the variable {variable} is not set; set it to the server's key")
     if not (key.isascii() and key.isprintable()):
-        raise current.fatal(f"the key in {variable} holds a character that no key has; copy it again")
+        raise run_context().fatal(f"the key in {variable} holds a character that no key has; copy it again")
     return key
 
 
@@ -121,14 +93,14 @@ def ask(
     judging: bool = False,
 ) -> Answer:
     """One chat completion, recorded as a turn."""
-    spec, connection = current.spec(), _connection(base_url, api_key_env)
+    spec, connection = run_context().spec, _connection(base_url, api_key_env)
     if judging:  # a judge must be the same for every variant
         connection = replace(connection, plugins={})
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     body = {"model": model or replies.NO_MODEL, "messages": messages}
     body |= {name: value for name, value in options.items() if value is not None}
-    tags = ["component:judge" if judging else "component:chat"]
-    reply, latency = _with_retries(connection, body, tags, gated=not base_url)
+    tags = [JUDGE_TAG if judging else "component:chat"]
+    reply, latency = _with_retries(connection, body, tags, limited=not base_url)
 
     answer, reasoning = replies.answer_in(reply)
     ending = replies.field(reply, "choices.0.finish_reason")
@@ -154,22 +126,22 @@ def ask(
     if not judging:
         observed = replies.fields(reply, {"model": "model"} | spec.observed)
         signals = {} if base_url else replies.fields(reply, spec.signals)
-        current.record("response", {"observed": observed, "signals": signals})
+        run_context().record("response", {"observed": observed, "signals": signals})
     return answer
 
 
 def _with_retries(
-    connection: Connection, body: dict[str, Any], tags: list[str], gated: bool
+    connection: Connection, body: dict[str, Any], tags: list[str], limited: bool
 ) -> tuple[dict[str, Any], float]:
     """The reply, and the milliseconds that its own try took."""
-    client, retries = _client(connection.base_url, key_in(connection.api_key_env)), current.spec().retries
+    client, retries = _client(connection.base_url, key_in(connection.api_key_env)), run_context().spec.retries
     wait: dict[str, float] = {}
     for attempt in range(retries + 1):
-        with turn(gated=gated, **wait):
+        with permit(limited=limited, **wait):
             began = time.perf_counter()
             try:
                 return _post(client, body, connection), round(1000 * (time.perf_counter() - began), 1)
-            except Passing as fault:
+            except TransientError as fault:
                 cause, delay = str(fault), max(fault.retry_after, backoff(attempt))
                 wait = {"delay": delay, "hold": fault.retry_after, "credit": time.perf_counter() - began}
         if attempt < retries:
@@ -186,7 +158,9 @@ def _post(client: Any, body: dict[str, Any], connection: Connection) -> dict[str
         # As text: signals are fields that the client's own types do not know.
         text = client.post("/chat/completions", body=body, cast_to=str, options={"headers": headers})
     except openai.APIConnectionError as error:
-        raise Passing(f"{where} could not be reached ({error.__cause__ or error}); is it running?") from None
+        raise TransientError(
+            f"{where} could not be reached ({error.__cause__ or error}); is it running?"
+        ) from None
     except openai.APIStatusError as error:
         # Some servers know only the old name of this limit, and OpenAI's reasoning models only the new.
         if error.status_code == 400 and "max_tokens" in body and replies.wants_new_limit(error.body):

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from adgtk_nb.scenario.loops import call
+from adgtk_nb.scenario.event_loop import call
 
 
 def test_calls_nest_inside_a_running_loop_which_then_goes_on():

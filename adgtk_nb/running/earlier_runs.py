@@ -1,0 +1,66 @@
+"""The little that an execution keeps in memory of the runs on disk."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..store.counting import RunKey
+from ..store.manifest import Manifest, is_gradable
+from ..store.metrics import run_metrics
+from ..store.reading import read_attempts
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class EarlierRun:
+    folder: str
+    key: RunKey
+    setup: dict[str, str]
+    verdict: str | None
+    baseline: bool
+    labels: str
+    grading_hash: str | None
+    gradable: bool
+    overrulable: bool  # it has items with an output and the notebook's own verdict
+    overruled: bool
+    grading_failed: bool
+    seconds: float | None
+    metrics: dict[str, float]
+    execution: tuple[str, int]  # its id and first repetition
+
+
+def labels(*parts: Any) -> str:
+    """What a plan may say differently of a run that it reuses, in a form that is cheap to keep."""
+    return sys.intern(repr(parts))
+
+
+def read_earlier_runs(root: Path, experiment: str, prices: dict[str, Any]) -> list[EarlierRun]:
+    """Every attempt, from the oldest. Costs are at today's prices."""
+    setups: dict[str | None, dict[str, str]] = {}  # one copy of each will do
+    return [
+        _earlier(folder, run, setups.setdefault(run.setup_hash, run.setup), prices)
+        for folder, run in read_attempts(root, [experiment])
+        if run.format_version and run.config_snapshot
+    ]
+
+
+def _earlier(folder: str, run: Manifest, setup: dict[str, str], prices: dict[str, Any]) -> EarlierRun:
+    items = run.items if run.outcome == "completed" else []
+    answered = run.has_gradable_answer
+    cut_short = run.outcome in ("evaluation_error", "cancelled")
+    return EarlierRun(
+        folder=folder,
+        key=RunKey.of(run),
+        setup=setup,
+        verdict=run.verdict,
+        baseline=bool(run.baseline),
+        labels=labels(run.factors, run.baseline, run.declared_metrics, run.prices),
+        grading_hash=run.grading_hash,
+        gradable=answered or any(is_gradable(item, False) for item in items),
+        overrulable=any(item["own_verdict"] is not None for item in items if is_gradable(item, True)),
+        overruled=any(item["own_verdict"] is not None for item in items if "scores" in item),
+        grading_failed=(answered and cut_short) or any(item.get("error") for item in items),
+        seconds=run.duration_seconds,
+        metrics=run_metrics(run, run.config_snapshot | {"prices": prices}),
+        execution=(str(run.execution_id), run.first_repetition),
+    )

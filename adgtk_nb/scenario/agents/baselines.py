@@ -1,0 +1,41 @@
+"""Agents that check an experiment: one is always right, and one does nothing."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...schema.task import Task
+from .. import workspace
+from ..context import run_context
+
+_NO_TOKENS = {"token_usage": "unsupported"}
+
+
+class Reference:
+    """Applies the task's own solution. It should pass every task."""
+
+    factory_id = "reference"
+    capabilities = _NO_TOKENS | {"workspace": "verified"}
+
+    def solve(self, task: Task) -> str:
+        workspace.overlay(workspace.task_files(task, "solution"), run_context().spec.workspace)
+        known = task.fields.get("solution") or task.expected or ""
+        return str(known[0] if isinstance(known, list) else known)
+
+    @staticmethod
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+        solved = (
+            t.expected or t.fields.get("solution") or (t.folder and (t.folder / "solution").is_dir())
+            for t in tasks
+        )
+        if tasks and not any(solved):
+            yield "no task has an `expected` answer or a `solution`; add them"
+
+
+class Noop:
+    """Does nothing. It should fail every task."""
+
+    factory_id = "noop"
+    capabilities = _NO_TOKENS
+
+    def solve(self, task: Task) -> str:
+        return ""

@@ -1,0 +1,1 @@
+"""The built-in evaluators. Each one's `plan_errors` says at plan time what it cannot work with."""

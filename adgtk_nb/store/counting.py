@@ -1,0 +1,143 @@
+"""Which recorded runs count. Tables, studies, statistics and resume all take it from here."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple, Self
+
+from .manifest import Manifest
+
+BROKEN = ("scenario_error", "timeout")  # the variant's own fault, so a fail
+ERRORS = ("infrastructure_error", "evaluation_error")  # not the variant's fault
+NO_VERDICT = (*ERRORS, "cancelled")  # in no statistic
+UNANSWERED = ("infrastructure_error", "cancelled")  # made again by a resume
+
+
+class Status(Enum):
+    CURRENT = auto()  # in tables and studies
+    OLD_SETUP = auto()  # in tables only: the variant has since run with other code or settings
+    OLD_TASK = auto()  # in tables only: the task has since been edited
+    FALSE_START = auto()  # in tables only: its setup never gave an answer, as with a mistyped address
+    SUPERSEDED = auto()  # in neither: the same run was made again
+    SET_ASIDE = auto()  # in neither: a resume marked it so
+
+
+class Classified(NamedTuple):
+    status: Status
+    replaced_by: int | None = None  # for an old setup, the position of a run under the new one
+
+    @property
+    def in_tables(self) -> bool:
+        return self.status not in (Status.SUPERSEDED, Status.SET_ASIDE)
+
+
+class RunKey(NamedTuple):
+    """All of a manifest that decides whether its run counts."""
+
+    experiment: str
+    variant: str
+    factors: str
+    setup_hash: str | None
+    task_id: str | None
+    task_hash: str | None
+    repetition: int | None
+    seed: int | None
+    outcome: str | None
+    set_aside: str | None
+
+    @classmethod
+    def of(cls, run: Manifest) -> Self:
+        variant = run.variant_id or _adgtk_variant(run)
+        task = (run.task_id, run.task_hash, run.repetition, run.seed)
+        factors = factors_key(run.factors)
+        return cls(run.experiment_name, variant, factors, run.setup_hash, *task, run.outcome, run.set_aside)
+
+    @property
+    def setup(self) -> tuple[Any, ...]:
+        return self.experiment, self.variant, self.setup_hash
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Two records that agree on this are attempts at one run."""
+        return *self.setup, self.task_id, self.repetition, self.seed
+
+
+def factors_key(values: Mapping[str, Any]) -> str:
+    return sys.intern(repr(sorted(values.items())))
+
+
+def _adgtk_variant(run: Manifest) -> str:
+    """ADGTK has no variants, but runs of an edited blueprint must not pass for repetitions."""
+    settings = json.dumps(run.config_snapshot.get("init_config"), sort_keys=True)
+    return "adgtk-" + hashlib.sha256(settings.encode()).hexdigest()[:6]
+
+
+def classify(runs: Sequence[RunKey]) -> list[Classified]:
+    """Whether each run counts, given all of them from the oldest to the latest.
+
+    The latest wins: the latest attempt at a run, the latest setup that gave an answer for each
+    combination of factor values, and the latest wording of each task. With one variant:
+
+        run  task  setup  outcome               status
+        1    a     old    completed             OLD_SETUP: the agent was edited afterwards
+        2    a     new    infrastructure_error  SUPERSEDED by run 3
+        3    a     new    completed             CURRENT
+        4    b     new    completed             OLD_TASK: b was reworded before run 5
+        5    b'    new    completed             CURRENT, as a further repetition
+        6    a     typo   infrastructure_error  FALSE_START: it does not displace the setup `new`
+    """
+    result = [Classified(Status.SET_ASIDE if run.set_aside else Status.SUPERSEDED) for run in runs]
+    # Each of ADGTK's runs is one of its own.
+    attempts = {run.identity if run.setup_hash else n: n for n, run in enumerate(runs) if not run.set_aside}
+    listed = {n: runs[n] for n in sorted(attempts.values())}
+
+    # A variant goes by the factor values of its latest run. An edited setting gives a new variant
+    # under the old values, which then takes the place of the old variant.
+    values = {(run.experiment, run.variant): run.factors for run in listed.values()}
+
+    def place(run: RunKey) -> tuple[str, str]:
+        return run.experiment, values[run.experiment, run.variant] if run.setup_hash else run.variant
+
+    answered = {run.setup for run in listed.values() if run.outcome not in UNANSWERED}
+    latest = {place(run): n for n, run in listed.items()}
+    latest |= {place(run): n for n, run in listed.items() if run.setup in answered}
+    current = {n: run for n, run in listed.items() if run.setup == runs[latest[place(run)]].setup}
+    wording = {(run.experiment, run.task_id): run.task_hash for run in current.values()}
+
+    for n, run in listed.items():
+        if n not in current:
+            status = Status.OLD_SETUP if run.setup in answered else Status.FALSE_START
+            result[n] = Classified(status, latest[place(run)])
+        elif run.task_hash in (None, wording[run.experiment, run.task_id]):
+            result[n] = Classified(Status.CURRENT)
+        else:
+            result[n] = Classified(Status.OLD_TASK)
+    return result
+
+
+def set_aside_marks(
+    runs: Sequence[RunKey], reused: Mapping[int, str], planned: Collection[tuple[Any, ...]]
+) -> Iterator[str | None]:
+    """The `set_aside` that each run needs, so that `classify` counts the runs that a resume reuses.
+
+    When an edit is undone, older runs are right again, and the newer must not pass for the latest.
+
+    Args:
+        reused: the position of each run that the plan reuses, with its factor values in that plan.
+        planned: the `setup` of each of the plan's variants.
+    """
+    older: set[Any] = set()  # the identities, variants and factor values that have a reused run so far
+    for n, run in enumerate(runs):
+        if n in reused:
+            older |= {run.identity, run.variant, reused[n]}
+            yield None
+        elif run.identity in older:
+            yield "task"
+        elif run.setup in planned:
+            yield None if run.set_aside == "setup" else run.set_aside
+        elif older & {run.variant, run.factors}:
+            yield run.set_aside or "setup"
+        else:
+            yield run.set_aside
