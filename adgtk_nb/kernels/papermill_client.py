@@ -8,6 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from . import quick_jsonschema  # noqa: F401
+
+# isort: split
 import zmq
 from nbclient.exceptions import CellExecutionComplete, CellExecutionError
 from nbformat import NotebookNode, ValidationError

@@ -58,6 +58,11 @@ def eventually(condition, seconds=30):
     return condition()
 
 
+@pytest.fixture
+def reuse_fork_servers():
+    """These tests start and end their own."""
+
+
 @pytest.fixture(scope="module")
 def kernels():
     with Kernels() as kernels:
@@ -163,6 +168,7 @@ def from_papermill(tmp_path_factory):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the notebook forks")
+@pytest.mark.slow
 def test_outputs_equal_plain_papermills(run, from_papermill):
     ending, nb = run(*EVERYTHING, parameters={"n": 2})
     cells, widgets = comparable(nb)
@@ -177,6 +183,7 @@ def test_outputs_equal_plain_papermills(run, from_papermill):
     assert "\x1b" not in ending.traceback
 
 
+@pytest.mark.slow
 def test_no_message_is_lost_while_output_widgets_are_answered(run):
     give_up = time.monotonic() + 120
     cells = ["box = ipywidgets.Output()\ndisplay(box)\nwith box:\n    print('boxed')"] * 300
@@ -521,6 +528,15 @@ def test_a_failed_save_is_raised_and_leaves_no_file(kernels, job, root):
     with pytest.raises(OSError, match="out"):
         kernels.execute(job("1"))
     assert sorted(path.name for path in root.iterdir()) == ["workspace", "{out}.ipynb"]
+
+
+def test_jsonschema_checks_iris_although_their_parsers_are_not_built_at_import():
+    code = """
+import sys, adgtk_nb.kernels.papermill_client, jsonschema
+print('rfc3987_syntax' in sys.modules)
+print([jsonschema.FormatChecker().conforms(text, 'iri') for text in ('http://localhost/a', 'no iri')])
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n[True, False]\n"
 
 
 # Many runs
