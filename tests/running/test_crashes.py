@@ -13,6 +13,7 @@ from support import command, manifests, processes_in, scenario, toy_runtime, unt
 from adgtk_nb import AdgtkError, Blueprint
 
 
+@pytest.mark.slow
 def test_kills_at_many_points_lose_no_run_repeat_none_and_leave_no_process(empty, monkeypatch):
     toy_runtime(empty.root, monkeypatch)
     factors = {"dimensions": {"level": ["a", "b"]}}

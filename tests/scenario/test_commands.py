@@ -33,6 +33,7 @@ def test_datasets_results_and_other_files_are_hidden(inside, bwrap, bug, tmp_pat
     bug(inside.root)
     write(inside.root, "results/a", "an earlier answer")
     write(tmp_path, "a", "private")
+    write(inside.root.parent, "run.pickle", "the answer key")
     code = f"open({str((inside.root.parent / name).resolve())!r})"
     assert succeeds(inside, code, sandbox=False)
     assert not succeeds(inside, code, sandbox=True)

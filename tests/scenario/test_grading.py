@@ -9,7 +9,7 @@ from adgtk_nb.scenario.spec import BuildRequest, Locator
 
 def graded(inside, monkeypatch, function):
     inside(evaluators=(BuildRequest("mine", Locator("evaluator", "mine", "", "", False), {}),))
-    monkeypatch.setattr(grading, "build", lambda order: function)
+    monkeypatch.setattr(grading, "build_once", lambda request: function)
     return grading.grade(inside.spec.task, Answer("a"))
 
 

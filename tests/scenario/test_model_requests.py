@@ -76,8 +76,8 @@ def test_a_refused_connection_is_an_infrastructure_error(inside):
     ("header", "least", "most"), [("7", 7, 7), (300, 200, 300), ("99999", 600, 600), ("soon", 0, 0)]
 )
 def test_retry_after_is_waited_for(ask, server, monkeypatch, header, least, most):
-    waits, turn = [], model_requests.turn
-    monkeypatch.setattr(model_requests, "turn", lambda **wait: waits.append(wait.get("delay")) or turn())
+    waits, permit = [], model_requests.permit
+    monkeypatch.setattr(model_requests, "permit", lambda **wait: waits.append(wait.get("delay")) or permit())
     value = header if isinstance(header, str) else formatdate(time.time() + header, usegmt=True)
     server.reply = lambda body: "ok" if waits[1:] else (429, {}, {"Retry-After": value})
     assert ask() == "ok"

@@ -78,10 +78,9 @@ def test_opened_by_hand_the_same_notebook_works_and_records_nothing(looping):
 def test_an_example_is_the_task_of_a_scratch_run_only(inside, monkeypatch, tmp_path):
     example = Task("mine", "Why not?")
     assert current_run(example).task == inside.spec.task
-    monkeypatch.delenv("ADGTK_NB_RUN")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    inside.forget()
+    inside(folder=None, workspace=tmp_path / "scratch")
     assert current_run(example).task == example
 
 
