@@ -1,128 +1,136 @@
-"""Checking and completing the arguments of a component, and of the components nested in them."""
+"""Checking and coercing the arguments of a component, and of the components nested in them."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..components.factory import Component
 from ..components.parameters import MISSING, Parameter
 from ..components.registration import is_component
-from ..formatting import brief, suggest
+from ..formatting import brief, nearest, suggest
 from ..schema.codes import KeyPath
 from ..schema.validation import misspelt_number
-from ..schema.values import to_data
 from .resolving import ResolvedComponent, Resolver
 
 
 class Codes(NamedTuple):
-    """What each fault is called, which depends on whose arguments these are."""
+    """The code for each kind of error, which depends on whose arguments these are."""
 
-    component: str
-    unknown: str
+    unknown_component: str
+    unknown_parameter: str
     uncontrollable: str
-    value: str
+    bad_value: str
 
 
-SCENARIO = Codes("scenario_unknown", "scenario_parameter_unknown", *["scenario_parameter_value"] * 2)
-AGENT = Codes(*(f"agent_parameter_{fault}" for fault in ("value", "unknown", "uncontrollable", "value")))
-EVALUATOR = Codes(*["blueprint_invalid"] * 4)
-FACTOR = Codes("scenario_unknown", *["factor_unusable"] * 3)
+SCENARIO_CODES = Codes(
+    "scenario_unknown", "scenario_parameter_unknown", "scenario_parameter_value", "scenario_parameter_value"
+)
+AGENT_CODES = Codes(
+    "agent_parameter_value",
+    "agent_parameter_unknown",
+    "agent_parameter_uncontrollable",
+    "agent_parameter_value",
+)
+EVALUATOR_CODES = Codes("blueprint_invalid", "blueprint_invalid", "blueprint_invalid", "blueprint_invalid")
+FACTOR_CODES = Codes("scenario_unknown", "factor_unusable", "factor_unusable", "factor_unusable")
 
-_COMPONENT_KEYS = ("factory_id", "init_config", "factory_init")
-_Change = Callable[[ResolvedComponent, dict[str, Any], Mapping[str, Component]], dict[str, Any]]
 _FACTORY_INIT = Parameter("factory_init", bool, None)
 
 
 def check_arguments(
-    review: Resolver, part: ResolvedComponent, given: dict[str, Any], at: KeyPath, codes: Codes
+    resolver: Resolver, component: ResolvedComponent, given: dict[str, Any], at: KeyPath, codes: Codes
 ) -> dict[str, Any]:
-    """The arguments, coerced. One that is at fault gets a finding and stays as it is."""
+    """The arguments, coerced. An invalid one gets a finding and stays as it is."""
     checked = dict(given)
     for name, value in given.items():
-        if parameter := find_parameter(review, part, name, (*at, name), codes):
-            checked[name] = check_value(review, parameter, value, (*at, name), codes)
+        if parameter := find_parameter(resolver, component, name, (*at, name), codes):
+            checked[name] = check_value(resolver, parameter, value, (*at, name), codes)
     return checked
 
 
 def find_parameter(
-    review: Resolver, part: ResolvedComponent, name: Any, at: KeyPath, codes: Codes
+    resolver: Resolver, component: ResolvedComponent, name: Any, at: KeyPath, codes: Codes
 ) -> Parameter | None:
-    parameter = part.parameters.get(name)
-    if parameter is None and part.takes_others and isinstance(name, str):
+    parameter = component.parameters.get(name)
+    if parameter is None and component.takes_others and isinstance(name, str):
         return Parameter(name)
     if parameter is None:
-        hint = suggest(name, part.parameters, "it takes none")
-        review.refuse(codes.unknown, f"{part} has no parameter {brief(name)}; {hint}", at)
+        hint = suggest(name, component.parameters, "it takes none")
+        resolver.refuse(codes.unknown_parameter, f"{component} has no parameter {brief(name)}; {hint}", at)
     elif not parameter.controllable:
-        review.refuse(codes.uncontrollable, f"{part} does not let {name!r} be set; remove it", at)
+        resolver.refuse(codes.uncontrollable, f"{component} does not let {name!r} be set; remove it", at)
         return None
     return parameter
 
 
-def check_value(review: Resolver, parameter: Parameter, value: Any, at: KeyPath, codes: Codes) -> Any:
-    if isinstance(value, str) and _names_a_component(review, parameter, value):
+def check_value(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPath, codes: Codes) -> Any:
+    if isinstance(value, str) and _is_component_id(resolver, parameter, value):
         value = {"factory_id": value}
-    nests = parameter.group is not None or (not parameter.is_plain and any(components_in(value)))
-    if nests and is_component(value):
-        return _check_component(review, parameter, value, at, codes)
-    inner = Parameter(parameter.name, group=parameter.group)
-    if nests and isinstance(value, list):
-        return [check_value(review, inner, item, (*at, index), codes) for index, item in enumerate(value)]
-    if nests and isinstance(value, dict) and any(components_in(value)):
-        return {key: check_value(review, inner, item, (*at, key), codes) for key, item in value.items()}
+    if takes_components(parameter, value):
+        item = Parameter(parameter.name, group=parameter.group)
+        if is_component(value):
+            return _check_component(resolver, parameter, value, at, codes)
+        if isinstance(value, list):
+            return [check_value(resolver, item, it, (*at, index), codes) for index, it in enumerate(value)]
+        if any(components_in(value)):
+            return {key: check_value(resolver, item, it, (*at, key), codes) for key, it in value.items()}
     try:
-        if parameter.group is not None and value is not None and parameter.annotation is Any:
-            raise ValueError(f"{brief(value)} is not a component; give a `factory_id`")
-        coerced = parameter.coerce(value)
-        changed = (
-            zip(value, coerced, strict=False) if isinstance(value, list) and isinstance(coerced, list) else ()
-        )
-        for where, pair in [(at, (value, coerced)), *(((*at, i), pair) for i, pair in enumerate(changed))]:
-            if lost := misspelt_number(review.document, where, *pair):
-                raise ValueError(lost)
-        return coerced
+        return _coerce(resolver, parameter, value, at)
     except ValueError as error:
-        review.refuse(codes.value, f"{parameter.name}: {error}", at)
+        resolver.refuse(codes.bad_value, f"{parameter.name}: {error}", at)
         return value
 
 
-def _names_a_component(review: Resolver, parameter: Parameter, id: str) -> bool:
+def takes_components(parameter: Parameter, value: Any) -> bool:
+    """Whether the value is read as components, and not as data."""
+    return parameter.group is not None or (not parameter.is_plain and any(components_in(value)))
+
+
+def _coerce(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPath) -> Any:
+    if parameter.group is not None and value is not None and parameter.annotation is Any:
+        raise ValueError(f"{brief(value)} is not a component; give a `factory_id`")
+    coerced = parameter.coerce(value)
+    changes = [(at, value, coerced)]
+    if isinstance(value, list) and isinstance(coerced, list):
+        changes += [((*at, i), old, new) for i, (old, new) in enumerate(zip(value, coerced, strict=False))]
+    for where, old, new in changes:
+        if problem := misspelt_number(resolver.document, where, old, new):
+            raise ValueError(problem)
+    return coerced
+
+
+def _is_component_id(resolver: Resolver, parameter: Parameter, text: str) -> bool:
     if parameter.group is not None:
         return True
-    component = review.factory.find(id)
-    undeclared = parameter.annotation is Any and parameter.default in (MISSING, None)
-    return bool(undeclared and component and not component.builtin)
+    component = resolver.factory.find(text)
+    untyped = parameter.annotation is Any and parameter.default in (MISSING, None)
+    return untyped and component is not None and not component.builtin
 
 
-def _check_component(review: Resolver, parameter: Parameter, value: Any, at: KeyPath, codes: Codes) -> Any:
-    factory, id, given = review.factory, str(value["factory_id"]), value.get("init_config", {})
-    for key in (key for key in value if key not in _COMPONENT_KEYS):
-        advice = "put its arguments under `init_config`"
-        review.refuse(
-            codes.unknown, f"the component {id!r} has the unknown key {brief(key)}; {advice}", (*at, key)
-        )
-    component = factory.find(id, parameter.group)
+def _check_component(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPath, codes: Codes) -> Any:
+    factory, group = resolver.factory, parameter.group
+    id, given = str(value["factory_id"]), value.get("init_config", {})
+    for key in value:
+        if key not in ("factory_id", "init_config", "factory_init"):
+            cause = f"the component {id!r} has the unknown key {brief(key)}"
+            message = f"{cause}; put its arguments under `init_config`"
+            resolver.refuse(codes.unknown_parameter, message, (*at, key))
+    component = factory.find(id, group)
     if component is None or component.target is None:
-        options = [it for it in factory.ids(parameter.group) if factory.find(it, parameter.group)]
-        review.unknown(codes.component, parameter.group or "component", id, at, options, "register it")
+        options = [it for it in factory.ids(group) if factory.find(it, group)]
+        resolver.refuse_id(codes.unknown_component, group or "component", id, at, options, "register it")
         return value
-    if not review.usable(component, at):
+    if not resolver.check_loadable(component, at):
         return value
     if not isinstance(given, dict):
-        review.refuse(codes.value, f"the `init_config` of {id!r} should be lines of `key: value`", at)
+        resolver.refuse(codes.bad_value, f"the `init_config` of {id!r} should be lines of `key: value`", at)
         return value
-    review.nested[id] = component
-    asked = check_value(review, _FACTORY_INIT, value.get("factory_init"), (*at, "factory_init"), codes)
-    if asked is False or not getattr(component.target, "factory_can_init", True):
+    resolver.nested[id] = component
+    build = check_value(resolver, _FACTORY_INIT, value.get("factory_init"), (*at, "factory_init"), codes)
+    if build is False or not getattr(component.target, "factory_can_init", True):
         if given:
-            review.refuse(codes.value, f"{id!r} is passed as a class, so it takes no `init_config`", at)
+            resolver.refuse(codes.bad_value, f"{id!r} is passed as a class, so it takes no `init_config`", at)
         return {"factory_id": id, "factory_init": False}
-    return {
-        "factory_id": id,
-        "init_config": check_arguments(
-            review, ResolvedComponent(component), given, (*at, "init_config"), codes
-        ),
-    }
+    arguments = check_arguments(resolver, ResolvedComponent(component), given, (*at, "init_config"), codes)
+    return {"factory_id": id, "init_config": arguments}
 
 
 def components_in(value: Any) -> Iterator[dict[str, Any]]:
@@ -134,56 +142,18 @@ def components_in(value: Any) -> Iterator[dict[str, Any]]:
             yield from components_in(item)
 
 
-def missing_arguments(review: Resolver, part: ResolvedComponent, given: dict[str, Any]) -> Iterator[str]:
-    owners = [(part, given)] + [
-        (ResolvedComponent(review.nested[str(value["factory_id"])]), value["init_config"])
-        for value in components_in(list(given.values()))
-        if str(value["factory_id"]) in review.nested and isinstance(value.get("init_config"), dict)
-    ]
+def missing_arguments(
+    resolver: Resolver, component: ResolvedComponent, given: dict[str, Any]
+) -> Iterator[str]:
+    """A sentence for each required argument that the component, or one nested in it, is not given."""
+    owners = [(component, given)]
+    for value in components_in(list(given.values())):
+        nested = resolver.nested.get(str(value["factory_id"]))
+        if nested and isinstance(value.get("init_config"), dict):
+            owners.append((ResolvedComponent(nested), value["init_config"]))
     for owner, arguments in owners:
-        misspelt = [name for name in arguments if name not in owner.parameters]
+        unknown = [name for name in arguments if name not in owner.parameters]
         for name, parameter in owner.adapter.parameters.items():
             absent = parameter.required and name not in arguments and name not in owner.fixed
-            if absent and not suggest(name, misspelt).endswith("?"):
+            if absent and nearest(name, unknown) is None:  # a misspelt one has its finding already
                 yield f"{owner} needs the argument {name!r}"
-
-
-def _each_component(value: Any, nested: Mapping[str, Component], change: _Change) -> Any:
-    """The value, with `change` applied to the arguments of the outermost components in it."""
-    if is_component(value) and isinstance(given := value.get("init_config"), dict):
-        component = nested.get(str(value["factory_id"]))
-        return (
-            {**value, "init_config": change(ResolvedComponent(component), given, nested)}
-            if component
-            else value
-        )
-    if isinstance(value, dict):
-        return {key: _each_component(item, nested, change) for key, item in value.items()}
-    return [_each_component(item, nested, change) for item in value] if isinstance(value, list) else value
-
-
-def with_defaults(
-    part: ResolvedComponent, given: dict[str, Any], nested: Mapping[str, Component], *, every: bool
-) -> dict[str, Any]:
-    """The arguments with the defaults that the code does not apply by itself, or with `every` default."""
-    defaults = {}
-    for name, parameter in part.parameters.items():
-        applies = every or not (parameter.default_in_code or name in part.fixed)
-        if parameter.default is not MISSING and parameter.controllable and applies:
-            try:
-                defaults[name] = to_data(parameter.default)
-            except ValueError:
-                defaults[name] = repr(parameter.default)
-    complete = partial(with_defaults, every=every)
-    return defaults | {name: _each_component(value, nested, complete) for name, value in given.items()}
-
-
-def without_defaults(
-    part: ResolvedComponent, given: dict[str, Any], nested: Mapping[str, Component]
-) -> dict[str, Any]:
-    """The arguments but for those that the code would take anyway."""
-    return {
-        name: _each_component(value, nested, without_defaults)
-        for name, value in given.items()
-        if not (name in part.parameters and part.parameters[name].takes_anyway(value))
-    }

@@ -11,8 +11,8 @@ from ..components.factory import Component
 from ..components.importing import is_owned
 
 
-def imported_files(component: Component, root: Path, apart: Collection[Path]) -> list[Path]:
-    """Directly or through one another. The files in `apart` are neither listed nor followed."""
+def imported_files(component: Component, root: Path, skip: Collection[Path]) -> list[Path]:
+    """Directly or through one another. The files in `skip` are left out, with their imports."""
     queue: list[tuple[str | bytes, Path]] = []
     if notebook := component.notebook:
         queue = [(cell.source, root) for cell in notebook.cells if cell.type == "code"]
@@ -23,16 +23,16 @@ def imported_files(component: Component, root: Path, apart: Collection[Path]) ->
         for level, name in _imports(source):
             start = Path(folder, *[".."] * (level - 1)).resolve() if level else root
             for file in _files(start, name):
-                if file not in found and file not in apart and is_owned(file, root) and file.is_file():
+                if file not in found and file not in skip and is_owned(file, root) and file.is_file():
                     found.append(file)
                     queue.append((file.read_bytes(), file.parent))
     return found
 
 
 def _files(folder: Path, name: str) -> Iterator[Path]:
-    for part in filter(None, name.split(".")):
-        yield from (folder / f"{part}.py", folder / part / "__init__.py")
-        folder /= part
+    for module in filter(None, name.split(".")):
+        yield from (folder / f"{module}.py", folder / module / "__init__.py")
+        folder /= module
 
 
 @lru_cache(512)
@@ -45,6 +45,6 @@ def _imports(source: str | bytes) -> list[tuple[int, str]]:
         lines = source.splitlines() if isinstance(source, str) else []
         alone = (re.sub(r"\(.*", "*", line.strip()) for line in lines if "import " in line)
         return [it for line in alone for it in _imports(line)] if len(lines) > 1 else []
-    plain = [(0, it.name) for node in nodes if isinstance(node, ast.Import) for it in node.names]
+    absolute = [(0, it.name) for node in nodes if isinstance(node, ast.Import) for it in node.names]
     froms = [node for node in nodes if isinstance(node, ast.ImportFrom)]
-    return plain + [(node.level, f"{node.module or ''}.{it.name}") for node in froms for it in node.names]
+    return absolute + [(node.level, f"{node.module or ''}.{it.name}") for node in froms for it in node.names]

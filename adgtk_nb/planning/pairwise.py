@@ -106,15 +106,15 @@ class _Model:
         self.values = [range(end - size, end) for size, end in zip(sizes, accumulate(sizes), strict=True)]
         self.factor = [factor for factor, values in enumerate(self.values) for _ in values]
         self.masks = [_bits(values) for values in self.values]
-        self.siblings = [self.masks[factor] for factor in self.factor]
-        self.everything = sum(self.masks)
+        self.factor_mask = [self.masks[factor] for factor in self.factor]
+        self.all_values = sum(self.masks)
         self.origin = _bits(values[0] for values in self.values)
         self.rules = sorted({_bits(self.values[f][value] for f, value in rule.items()) for rule in exclude})
         self.rules_with: list[list[int]] = [[] for _ in self.factor]
         for rule in self.rules:
             for value in _members(rule):
                 self.rules_with[value].append(rule)
-        self.trouble: Counter[int] = Counter()
+        self.times_broken: Counter[int] = Counter()
         self.work = 0
 
     def allows(self, row: int, changed: int) -> bool:
@@ -128,10 +128,10 @@ class _Model:
 
         A backtracking search: one value of a broken rule is either banned or, failing that, fixed.
         """
-        usable = self.everything
+        usable = self.all_values
         for value in fixed:
-            row = row & ~self.siblings[value] | 1 << value
-            usable = usable & ~self.siblings[value] | 1 << value
+            row = row & ~self.factor_mask[value] | 1 << value
+            usable = usable & ~self.factor_mask[value] | 1 << value
         stack = [(row, usable)]
         while stack:
             row, usable = stack.pop()
@@ -144,13 +144,13 @@ class _Model:
                 )
             if not broken:
                 return row
-            free = {r: [v for v in _members(r) if usable & self.siblings[v] != 1 << v] for r in broken}
+            free = {r: [v for v in _members(r) if usable & self.factor_mask[v] != 1 << v] for r in broken}
             # Forced moves go first, then the rules that keep coming back: a contradiction is among them.
-            rule = min(broken, key=lambda r: (min(len(free[r]), 2), -self.trouble[r]))
-            self.trouble[rule] += 1
+            rule = min(broken, key=lambda r: (min(len(free[r]), 2), -self.times_broken[r]))
+            self.times_broken[rule] += 1
             if free[rule]:
                 value = free[rule][0]
-                others = usable & self.siblings[value] ^ 1 << value
+                others = usable & self.factor_mask[value] ^ 1 << value
                 if len(free[rule]) > 1:
                     stack.append((row, usable ^ others))
                 stack.append((row ^ 1 << value | others & -others, usable ^ 1 << value))
@@ -159,20 +159,22 @@ class _Model:
 
 def _greedy(model: _Model, first: int) -> list[int]:
     """Start each row from a pair that is still missing, and fill it with the values that cover most."""
-    alive = _bits(v for v in range(len(model.factor)) if model.complete(first, [v]) is not None)
-    missing = [alive & ~siblings if alive >> v & 1 else 0 for v, siblings in enumerate(model.siblings)]
-    choices = [list(_members(alive & mask)) for mask in model.masks]
+    possible = _bits(v for v in range(len(model.factor)) if model.complete(first, [v]) is not None)
+    missing = [
+        possible & ~factor_mask if possible >> v & 1 else 0 for v, factor_mask in enumerate(model.factor_mask)
+    ]
+    choices = [list(_members(possible & mask)) for mask in model.masks]
 
-    def strike(values: int) -> None:
+    def mark_covered(values: int) -> None:
         for value in _members(values):
             missing[value] &= ~values
 
     def fill(row: int, chosen: int) -> int:
-        def merit(value: int) -> tuple[int, int]:
+        def coverage_gain(value: int) -> tuple[int, int]:
             return (missing[value] & chosen).bit_count(), missing[value].bit_count()
 
         for values, mask in zip(choices, model.masks, strict=True):
-            for value in [] if chosen & mask else sorted(values, key=merit, reverse=True):
+            for value in [] if chosen & mask else sorted(values, key=coverage_gain, reverse=True):
                 trial = row & ~mask | 1 << value
                 found = (
                     trial if model.allows(trial, value) else model.complete(row, [*_members(chosen), value])
@@ -184,14 +186,14 @@ def _greedy(model: _Model, first: int) -> list[int]:
 
     rows = [first]
     for values in [first, *(rule for rule in model.rules if rule.bit_count() == 2)]:
-        strike(values)
+        mark_covered(values)
     for value in range(len(missing)):
         while missing[value]:
             pair = [value, next(_members(missing[value]))]
-            strike(_bits(pair))
+            mark_covered(_bits(pair))
             if (row := model.complete(first, pair)) is not None:
                 rows.append(fill(row, _bits(pair)))
-                strike(rows[-1])
+                mark_covered(rows[-1])
     return rows
 
 
@@ -219,13 +221,13 @@ class _Coverage:
         self.rows = dict(enumerate(rows))
         self.cells = [dict(enumerate(_members(row))) for row in rows]
         # Dictionaries serve as sets whose order is defined.
-        self.holders: list[dict[int, None]] = [{} for _ in model.factor]
+        self.rows_holding: list[dict[int, None]] = [{} for _ in model.factor]
         for number, cells in enumerate(self.cells):
             for value in cells.values():
-                self.holders[value][number] = None
-        held = [_bits(holders) for holders in self.holders]
+                self.rows_holding[value][number] = None
+        held = [_bits(rows_holding) for rows_holding in self.rows_holding]
         self.times = [
-            [(a & b).bit_count() * (i != j) for j, b in enumerate(held)] for i, a in enumerate(held)
+            [0 if i == j else (a & b).bit_count() for j, b in enumerate(held)] for i, a in enumerate(held)
         ]
         self.once = [_bits(value for value, n in enumerate(times) if n == 1) for times in self.times]
         self.missing = [0] * len(held)
@@ -241,11 +243,11 @@ class _Coverage:
         """Change a row. Old values leave before new ones come, so that no forbidden pair is ever counted."""
         old, cells = self.rows[number], self.cells[number]
         for value in _members(old & ~row):
-            del cells[self.model.factor[value]], self.holders[value][number]
+            del cells[self.model.factor[value]], self.rows_holding[value][number]
             self._count(value, cells.values(), -1)
         for value in _members(row & ~old):
             self._count(value, cells.values(), 1)
-            cells[self.model.factor[value]], self.holders[value][number] = value, None
+            cells[self.model.factor[value]], self.rows_holding[value][number] = value, None
         self.rows[number] = row
         self.model.work += (row ^ old).bit_count() * (len(cells) + len(self.gaps) // 4)
 
@@ -253,7 +255,7 @@ class _Coverage:
         times, once, missing = self.times, self.once, self.missing
         for b in others:
             now = times[a][b] = times[b][a] = times[a][b] + step
-            lesser = now - (step > 0)
+            lesser = min(now, now - step)
             if lesser < 2:
                 once[a] ^= 1 << b
                 once[b] ^= 1 << a
@@ -270,7 +272,7 @@ def _shrink(model: _Model, rows: list[int], *, keep_first: bool) -> list[int]:
         return rows
     coverage, random, model.work = _Coverage(model, rows), Random(0), 0
     moves = min(_MOVES_PER_REPAIR, _MOVES_PER_PAIR * comb(len(model.factor), 2))
-    movable = list(range(keep_first, len(rows)))
+    movable = list(range(1 if keep_first else 0, len(rows)))
     while len(rows) > bound and model.work < _SHRINK_WORK:
         # Greedy rows cover less and less, so the last hundred hold a good one to drop.
         dropped = min(movable[-100:], key=coverage.usefulness)
@@ -288,7 +290,7 @@ def _shrink(model: _Model, rows: list[int], *, keep_first: bool) -> list[int]:
 def _repair(coverage: _Coverage, movable: list[int], random: Random, moves: int) -> None:
     """Close random gaps, each by the best change of one cell that has not just been changed."""
     model, rows, once = coverage.model, coverage.rows, coverage.once
-    rests_until: dict[tuple[int, int], int] = {}
+    tabu_until: dict[tuple[int, int], int] = {}
 
     def pick(options: Sequence[_T]) -> _T:
         return options[int(random.random() * len(options))]
@@ -308,11 +310,11 @@ def _repair(coverage: _Coverage, movable: list[int], random: Random, moves: int)
         most = -len(model.values)
         for held, wanted in (gap, gap[::-1]):
             factor, missing = model.factor[wanted], coverage.missing[wanted]
-            model.work += 3 * len(coverage.holders[held]) + 30
-            for number in coverage.holders[held]:
+            model.work += 3 * len(coverage.rows_holding[held]) + 30
+            for number in coverage.rows_holding[held]:
                 row, old = rows[number], coverage.cells[number][factor]
                 gain = (missing & row).bit_count() - (once[old] & row).bit_count()
-                if gain < most or number < movable[0] or rests_until.get((number, factor), 0) > move:
+                if gain < most or number < movable[0] or tabu_until.get((number, factor), 0) > move:
                     continue
                 if model.allows(changed := row ^ 1 << old | 1 << wanted, wanted):
                     if gain > most:
@@ -320,7 +322,7 @@ def _repair(coverage: _Coverage, movable: list[int], random: Random, moves: int)
                     best.append((number, factor, changed))
         if best and random.random() > _KICK_CHANCE:
             number, factor, changed = pick(best)
-            rests_until[number, factor] = move + 1 + _TABU_MOVES
+            tabu_until[number, factor] = move + 1 + _TABU_MOVES
             coverage.replace(number, changed)
         else:  # Forcing the pair into any row ends cycles, and gets past rules that bar single changes.
             number = pick(movable)

@@ -1,10 +1,11 @@
 """Digests of what a plan depends on.
 
-A pin covers the whole of a thing. Its `shape` covers only what can change an answer, so that
-rewording a description or raising a rate limit leaves paid runs standing.
+A pin's `digest` covers the whole of a thing. Its `shape` covers only what can change an answer, so that
+paid runs are still reused after a description is reworded or a rate limit is raised.
 """
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
@@ -17,7 +18,7 @@ from ..schema.project_files import is_inside
 from ..schema.task import Task
 from .resolving import ResolvedComponent, ResolvedRuntime
 
-_GRADES_ONLY = ("hidden_tests", "task.yaml")
+_GRADING_FILES = ("hidden_tests", "task.yaml")
 
 
 @dataclass(frozen=True)
@@ -28,33 +29,33 @@ class Pin:
     path: Path | None = None  # a file or folder that runs read as they go
 
 
-def part_pins(part: ResolvedComponent, root: Path, arguments: Iterable[dict[str, Any]] = ()) -> Iterator[Pin]:
-    own = component_pin(part.adapter)
-    if descriptor := part.descriptor:
-        whole = digest([descriptor.model_dump(exclude_defaults=True), own.digest])
-        shape = digest([descriptor.version, descriptor.adapter, descriptor.config, own.shape])
-        yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, shape, own.path)
-    if not descriptor or descriptor.id != part.adapter.id:
-        yield own
-    for given in [part.fixed, *arguments] if part.adapter.builtin else ():
-        yield from command_pins(given.get("command") or (), root)
+def component_pins(component: ResolvedComponent) -> Iterator[Pin]:
+    """Its descriptor and its adapter. With one id for both, the descriptor's pin covers the two."""
+    adapter = adapter_pin(component.adapter)
+    if descriptor := component.descriptor:
+        whole = digest([descriptor.model_dump(exclude_defaults=True), adapter.digest])
+        behaviour = digest([descriptor.version, descriptor.adapter, descriptor.config, adapter.shape])
+        yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, behaviour, adapter.path)
+    if not descriptor or descriptor.id != component.adapter.id:
+        yield adapter
 
 
-def component_pin(component: Component) -> Pin:
+def adapter_pin(component: Component) -> Pin:
     name = f"{component.group}:{component.id}"
     if component.builtin:
         return Pin(name, component.source_digest, component.source_digest)
     if not (notebook := component.notebook):
         return Pin(name, component.source_digest, component.source_digest, component.file)
     cells = [(cell.type, cell.source, cell.tags) for cell in notebook.cells]
-    return Pin(name, digest(cells), digest([cell for cell in cells if cell[0] == "code" and cell[1].strip()]))
+    code = [(kind, source, tags) for kind, source, tags in cells if kind == "code" and source.strip()]
+    return Pin(name, digest(cells), digest(code))
 
 
-def server_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
+def runtime_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
     runtime = server.runtime
     command = runtime.command if server.lifecycle == "managed" else []
-    shape = digest([runtime.version, runtime.base_url, command, server.mode])
-    yield Pin(f"runtime:{runtime.id}", digest(runtime.model_dump(exclude_defaults=True)), shape)
+    behaviour = digest([runtime.version, runtime.base_url, command, server.mode])
+    yield Pin(f"runtime:{runtime.id}", digest(runtime.model_dump(exclude_defaults=True)), behaviour)
     yield from command_pins(command, root)
 
 
@@ -62,11 +63,8 @@ def command_pins(command: Iterable[Any], root: Path) -> Iterator[Pin]:
     """The project's files that a command names, such as a server's script."""
     for word in command:
         name = str(word).removeprefix("{project}/")
-        try:
-            if is_inside(name) and (root / name).is_file():
-                yield input_pin(name, root)
-        except (OSError, ValueError):  # a word that cannot be a file's name
-            continue
+        if is_inside(name) and os.path.isfile(root / name):  # unlike Path.is_file, it raises for no word
+            yield input_pin(name, root)
 
 
 def input_pin(name: str, root: Path) -> Pin:
@@ -80,12 +78,13 @@ def descriptor_pin(descriptor: Any) -> Pin:
 
 
 def answer_key(task: Task) -> list[Any]:
-    """The part of a task that only grades."""
+    """What only an evaluator sees of a task."""
     return [task.expected, task.folder and digest_path(task.folder / "hidden_tests")]
 
 
 def task_hash(task: Task) -> str:
-    files = task.folder and digest_path(task.folder, skip=_GRADES_ONLY)
+    """Covers what an agent sees of a task."""
+    files = task.folder and digest_path(task.folder, skip=_GRADING_FILES)
     return digest([task.id, task.input, task.category, task.difficulty, task.fields, files])
 
 

@@ -1,4 +1,4 @@
-"""A plan: what would run, what it may cost, and what stands in the way."""
+"""A plan: what would run, what it may cost, and why it is refused."""
 
 import typing
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from ..schema.values import to_json
 from . import plan_display
 from .experiment import Experiment
 from .pins import Pin
-from .strategies import MOST_REFUSED, OWN_KEYS, Space, matrix
+from .strategies import MAX_VARIANTS_OVER_LIMIT, REQUIRED_KEYS, FactorSpace, matrix
 from .variants import Variant
 
 if TYPE_CHECKING:
@@ -25,8 +25,13 @@ if TYPE_CHECKING:
 class Outlook:
     """What `resume` would do, given the runs on disk.
 
-    `reasons` says why earlier runs no longer stand. `seconds` (on one worker) and `cost` are
-    estimates for the runs still to make, from earlier ones; None when there is nothing to go by.
+    Attributes:
+        done: runs that are reused.
+        to_run: runs still to make.
+        to_regrade: runs whose answer is kept and graded again.
+        reasons: why earlier runs are out of date.
+        seconds: the likely time of `to_run` on one worker, from earlier runs; None if there are none.
+        cost: their likely cost, in the same way.
     """
 
     done: int = 0
@@ -45,7 +50,7 @@ class Plan:
         name: the experiment's name.
         blueprint: None if it could not be read.
         findings: each with `code`, `severity`, `message`, `file` and `line`; errors first.
-        counts: `tasks`, `variants`, `repetitions` and `runs`; None where a fault hides one.
+        counts: `tasks`, `variants`, `repetitions` and `runs`; None where an error hides one.
     """
 
     name: str
@@ -55,12 +60,13 @@ class Plan:
         default_factory=lambda: dict.fromkeys(("tasks", "variants", "repetitions", "runs"))
     )
     _experiment: Experiment | None = None
-    _space: Space | None = None
+    _space: FactorSpace | None = None
     _pins: dict[str, Pin] = field(default_factory=dict)
     _look_ahead: Callable[[Experiment], Outlook] | None = None
 
     @property
     def valid(self) -> bool:
+        """Whether it can run: no finding is an error."""
         return all(finding.severity == "warning" for finding in self.findings)
 
     @property
@@ -79,30 +85,31 @@ class Plan:
 
     @cached_property
     def digest(self) -> str:
+        """One hash of the blueprint and the `pins`. It changes whenever one of them does."""
         return digest([self.blueprint and self.blueprint.model_dump(exclude_defaults=True), self.pins])
 
     @property
     def outlook(self) -> Outlook | None:
         """How many runs are `done`, `to_run` and `to_regrade` just now; None for a refused plan."""
-        return (
-            self._look_ahead(self._experiment)
-            if self.valid and self._experiment and self._look_ahead
-            else None
-        )
+        if self.valid and self._experiment and self._look_ahead:
+            return self._look_ahead(self._experiment)
+        return None
 
     @property
     def variants(self) -> "pd.DataFrame":
         """One row for each variant: `variant_id`, `baseline` and a column for each factor."""
         import pandas as pd
 
-        own = ["variant_id", "baseline"]
-        names = [factor.name for factor in self._experiment.template.factors] if self._experiment else []
-        rows = [[v.id, v.baseline, *v.values.values()] for v in self._listed()]
-        return pd.DataFrame(rows, columns=own + [f"factor_{name}" if name in own else name for name in names])
+        reserved = ["variant_id", "baseline"]
+        factors = self._experiment.template.factors if self._experiment else []
+        columns = [f"factor_{it.name}" if it.name in reserved else it.name for it in factors]
+        rows = [[variant.id, variant.baseline, *variant.values.values()] for variant in self._listed()]
+        return pd.DataFrame(rows, columns=reserved + columns)
 
     def _listed(self) -> list[Variant]:
+        """The variants to show: none if the plan is far past its limits."""
         too_many = any(finding.code.startswith("limit_") for finding in self.findings)
-        if not self._experiment or (too_many and len(self._experiment.rows) > MOST_REFUSED):
+        if not self._experiment or (too_many and len(self._experiment.rows) > MAX_VARIANTS_OVER_LIMIT):
             return []
         return self._experiment.variants
 
@@ -110,7 +117,7 @@ class Plan:
         """How many variants each strategy would give for these factors; None where it cannot apply."""
 
         def size(strategy: str) -> int | None:
-            space, key = self._space, OWN_KEYS.get(strategy)
+            space, key = self._space, REQUIRED_KEYS.get(strategy)
             if not space or (key and not getattr(space, key)):
                 return None
             try:

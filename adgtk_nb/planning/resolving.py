@@ -1,23 +1,19 @@
-"""Resolving the ids in a blueprint to scenarios, agents, evaluators and runtimes."""
+"""Resolving the ids in a blueprint to scenarios, agents, evaluators, runtimes and tasks."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..components.factory import Component, Factory
 from ..components.parameters import Parameter
-from ..formatting import brief, one_of, suggest
+from ..datasets.selection import all_tasks, check_filters, select_tasks
+from ..formatting import brief, nearest, one_of, suggest
 from ..schema.blueprint import Blueprint, Endpoint, RuntimeRequest
 from ..schema.codes import FileError, Finding, KeyPath
 from ..schema.descriptors import Runtime
+from ..schema.task import Task
 from ..schema.yaml_files import Document
-
-_CODES = {  # not described; described, but not implemented
-    "scenario": ("scenario_unknown", "scenario_unknown"),
-    "agent": ("agent_unknown", "agent_unknown"),
-    "evaluator": ("evaluator_undeclared", "evaluator_not_implemented"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,38 +29,49 @@ class ResolvedComponent:
 
     @property
     def fixed(self) -> dict[str, Any]:
+        """The arguments that its descriptor sets."""
         return self.descriptor.config if self.descriptor else {}
 
     @property
     def takes_others(self) -> bool:
-        # A built-in takes others only from a descriptor, so that a slip in a blueprint is caught.
-        return self.adapter.takes_others and not (self.adapter.builtin or self._own_parameters)
+        # A built-in takes others only from a descriptor, so that a typo in a blueprint is caught.
+        return self.adapter.takes_others and not (self.adapter.builtin or self._declared_parameters)
 
     @property
     def capabilities(self) -> dict[str, str]:
         return getattr(self.adapter.target, "capabilities", {}) | getattr(self.descriptor, "capabilities", {})
 
     @property
-    def _own_parameters(self) -> dict[str, Parameter]:
+    def _declared_parameters(self) -> dict[str, Parameter]:
         return {name: it.parameter(name) for name, it in getattr(self.descriptor, "parameters", {}).items()}
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        def preset(name: str, parameter: Parameter) -> Parameter:
-            overridable = self.adapter.group == "evaluator"
-            return replace(parameter, default=self.fixed[name], required=False, controllable=overridable)
-
-        inherited = self.adapter.parameters.items()
-        return self._own_parameters or {n: preset(n, p) if n in self.fixed else p for n, p in inherited}
+        """Those that its descriptor declares; otherwise the adapter's, with the fixed values as defaults."""
+        if self._declared_parameters:
+            return self._declared_parameters
+        parameters = dict(self.adapter.parameters)
+        overridable = self.adapter.group == "evaluator"
+        for name in parameters.keys() & self.fixed.keys():
+            parameters[name] = replace(
+                parameters[name], default=self.fixed[name], required=False, controllable=overridable
+            )
+        return parameters
 
     def __str__(self) -> str:
         return f"{self.adapter.group} {self.id!r}"
 
 
-def find_part(factory: Factory, group: str, id: str) -> ResolvedComponent | None:
-    descriptor = factory.descriptors.get(group, {}).get(id)
-    adapter = factory.find(descriptor.adapter if descriptor else id, group)
-    return ResolvedComponent(adapter, descriptor) if adapter else None
+class ConfiguredComponent(NamedTuple):
+    """A component with the checked arguments that a blueprint gives it."""
+
+    component: ResolvedComponent
+    arguments: dict[str, Any]
+
+    @property
+    def all_arguments(self) -> dict[str, Any]:
+        """With those that its descriptor sets."""
+        return self.component.fixed | self.arguments
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +83,15 @@ class ResolvedRuntime:
     lifecycle: str
 
 
+def find_part(factory: Factory, group: str, id: str) -> ResolvedComponent | None:
+    descriptor = factory.descriptors.get(group, {}).get(id)
+    adapter = factory.find(descriptor.adapter if descriptor else id, group)
+    return ResolvedComponent(adapter, descriptor) if adapter else None
+
+
 @dataclass
 class Resolver:
-    """One blueprint under review, with what has been found so far."""
+    """Looks up what one blueprint names. Where a lookup fails, it records a finding and returns None."""
 
     blueprint: Blueprint
     factory: Factory
@@ -89,39 +102,43 @@ class Resolver:
     def refuse(self, code: str, message: str, at: KeyPath) -> None:
         self.findings.append(Finding(code, message, at))
 
-    def unknown(self, code: str, kind: str, id: str, at: KeyPath, options: list[str], remedy: str) -> None:
-        if not self.factory.in_doubt(kind, id):
-            hint = suggest(Path(id).stem if id.endswith(".ipynb") else id, options, "")
-            advice = hint if hint.endswith("?") else ", or ".join(filter(None, [hint, remedy]))
-            if other := next((c.group for c in self.factory.components.values() if c.id == id), None):
-                advice = f"that id is in the group {other!r}; {advice}"
-            self.refuse(code, f"there is no {kind} {brief(id)}; {advice}", at)
+    def has_findings_at(self, at: KeyPath) -> bool:
+        """Whether a finding is about this key, or one below it."""
+        return any(finding.at[: len(at)] == at for finding in self.findings)
 
-    def part(self, group: str, id: str, at: KeyPath) -> ResolvedComponent | None:
-        """None, and a finding, if it cannot be used."""
-        undescribed, unimplemented = _CODES[group]
-        if part := find_part(self.factory, group, id):
-            return part if self.usable(part.adapter, at) else None
-        if descriptor := self.factory.descriptors.get(group, {}).get(id):
-            if not self.factory.in_doubt(group, descriptor.adapter):
-                adapters = [c.id for c in self.factory.components.values() if c.group == group]
-                message = (
-                    f"{group} {id!r} names the adapter {descriptor.adapter!r}, which is not in the factory"
-                )
-                self.refuse(unimplemented, f"{message}; {suggest(descriptor.adapter, adapters)}", at)
-        else:
-            notebook = "put its notebook in notebooks/scenarios/" if group == "scenario" else ""
-            remedy = notebook or "register yours in bootstrap.py"
-            self.unknown(undescribed, group, id, at, self.factory.ids(group), remedy)
+    def refuse_id(self, code: str, kind: str, id: str, at: KeyPath, options: list[str], remedy: str) -> None:
+        if self.factory.in_doubt(kind, id):
+            return
+        if near := nearest(Path(id).stem if id.endswith(".ipynb") else id, options):
+            remedy = f"did you mean {brief(near)}?"
+        elif options:
+            remedy = f"use {one_of(options)}, or {remedy}"
+        if other := next((c.group for c in self.factory.components.values() if c.id == id), None):
+            remedy = f"that id is in the group {other!r}; {remedy}"
+        self.refuse(code, f"there is no {kind} {brief(id)}; {remedy}", at)
+
+    def component(self, group: str, id: str, at: KeyPath) -> ResolvedComponent | None:
+        if component := find_part(self.factory, group, id):
+            return component if self.check_loadable(component.adapter, at) else None
+        descriptor = self.factory.descriptors.get(group, {}).get(id)
+        if descriptor is None:
+            code = "evaluator_undeclared" if group == "evaluator" else f"{group}_unknown"
+            remedy = "register yours in bootstrap.py"
+            if group == "scenario":
+                remedy = "put its notebook in notebooks/scenarios/"
+            self.refuse_id(code, group, id, at, self.factory.ids(group), remedy)
+        elif not self.factory.in_doubt(group, descriptor.adapter):
+            code = "evaluator_not_implemented" if group == "evaluator" else f"{group}_unknown"
+            adapters = [c.id for c in self.factory.components.values() if c.group == group]
+            cause = f"{group} {id!r} names the adapter {descriptor.adapter!r}, which is not in the factory"
+            self.refuse(code, f"{cause}; {suggest(descriptor.adapter, adapters)}", at)
         return None
 
-    def usable(self, component: Component, at: KeyPath) -> bool:
+    def check_loadable(self, component: Component, at: KeyPath) -> bool:
         if not component.importable:
-            where = (
-                f"in {self.factory.relative(component.file)}" if component.file else "in a cell or a script"
-            )
+            where = self.factory.relative(component.file) if component.file else "a cell or a script"
             message = (
-                f"{component.id!r} is defined {where}, where a run's process cannot import it; move it to "
+                f"{component.id!r} is defined in {where}, where a run's process cannot import it; move it to "
                 "the top level of a .py file in the project's root, and import that file in bootstrap.py"
             )
             self.refuse("component_not_importable", message, at)
@@ -134,27 +151,59 @@ class Resolver:
             return False
         return True
 
-    def server(self, request: RuntimeRequest, at: KeyPath) -> ResolvedRuntime | None:
-        reach = request.model_dump(include=set(Endpoint.model_fields), exclude_none=True)
+    def check_parameters_cell(self, component: ResolvedComponent, at: KeyPath) -> bool:
+        """Whether arguments can reach it."""
+        notebook = component.adapter.notebook
+        if notebook is None or notebook.parameters is not None or component.adapter.builtin:
+            return True
+        message = (
+            f"{component} has no cell tagged `parameters`, so no value would reach it; in JupyterLab select "
+            "the cell that sets them, open the Property Inspector and add the tag"
+        )
+        self.refuse("scenario_parameters_cell_missing", message, at)
+        return False
+
+    def runtime(self, request: RuntimeRequest, at: KeyPath) -> ResolvedRuntime | None:
+        endpoint = request.model_dump(include=set(Endpoint.model_fields), exclude_none=True)
         runtimes = self.factory.descriptors["runtime"]
         if request.id in runtimes:
-            runtime = runtimes[request.id].model_copy(update=reach)
+            runtime = runtimes[request.id].model_copy(update=endpoint)
         elif request.id:
             remedy = "describe a server in place, as in `runtime: {base_url: http://127.0.0.1:8000/v1}`"
-            self.unknown("runtime_unknown", "runtime", request.id, at, list(runtimes), remedy)
+            self.refuse_id("runtime_unknown", "runtime", request.id, at, list(runtimes), remedy)
             return None
         elif request.base_url:
-            runtime = Runtime(kind="runtime", id=request.base_url, modes=["runtime", "router"], **reach)
+            runtime = Runtime(kind="runtime", id=request.base_url, modes=["runtime", "router"], **endpoint)
         else:
             self.refuse("runtime_unknown", "the runtime has no `id` and no `base_url`; add one", at)
             return None
-        before = len(self.findings)
+        chosen = {}
         for key, offered in (("mode", runtime.modes), ("lifecycle", runtime.usable_lifecycles)):
-            if (asked := getattr(request, key)) and asked not in offered:
-                message = f"runtime {runtime.id!r} has no {key} {asked!r}; use {one_of(offered)}"
+            value = getattr(request, key) or offered[0]
+            if value in offered:
+                chosen[key] = value
+            else:
+                message = f"runtime {runtime.id!r} has no {key} {value!r}; use {one_of(offered)}"
                 self.refuse(f"runtime_{key}_unsupported", message, ("runtime", key))
-        if len(self.findings) > before:
+        return ResolvedRuntime(runtime, **chosen) if len(chosen) == 2 else None
+
+    def tasks(self) -> list[Task] | None:
+        """The selected tasks. A blueprint with no dataset has one empty task."""
+        request = self.blueprint.dataset
+        if request is None:
+            return [Task()]
+        try:
+            tasks = all_tasks(self.factory.root, request)
+        except FileError as error:
+            finding = Finding("dataset_invalid", error.message, ("dataset",))
+            if error.file and Path(str(error.file)).is_file():
+                finding = replace(finding, file=self.factory.relative(error.file), line=error.line or 1)
+            self.findings.append(finding)
             return None
-        return ResolvedRuntime(
-            runtime, request.mode or runtime.modes[0], request.lifecycle or runtime.usable_lifecycles[0]
-        )
+        except OSError as error:
+            self.refuse("dataset_invalid", str(error), ("dataset",))
+            return None
+        if findings := list(check_filters(tasks, request)):
+            self.findings += findings
+            return None
+        return select_tasks(tasks, request, self.blueprint.seed)

@@ -1,49 +1,47 @@
-"""A variant: one cell of the matrix, with everything that it requests."""
+"""A variant: one row of the matrix, with everything that it requests."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from ..components.factory import Component
+from ..components.parameters import MISSING
+from ..components.registration import is_component
 from ..schema.digests import digest
-from ..schema.values import as_text
-from .arguments import components_in, with_defaults, without_defaults
-from .factors import ConfiguredComponent, Factor
-from .resolving import ResolvedComponent, ResolvedRuntime
-from .strategies import Row
+from ..schema.values import as_text, to_data
+from .arguments import components_in
+from .factors import AGENT_ID, RUNTIME, Factor
+from .resolving import ConfiguredComponent, ResolvedComponent, ResolvedRuntime
+from .strategies import MatrixRow
+
+Arguments = dict[str, Any]
+Nested = dict[str, Component]  # the components inside arguments, by id
 
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    values: dict[str, Any]
+    values: dict[str, Any]  # each factor's label
     baseline: bool
     scenario: ResolvedComponent
-    scenario_parameters: dict[str, Any]
+    scenario_parameters: Arguments
     agent: ResolvedComponent | None
-    agent_parameters: dict[str, Any]
+    agent_parameters: Arguments
     server: ResolvedRuntime | None
-    variables: dict[str, str]  # of the run
+    variables: dict[str, str]  # the environment of a run
     plugins: dict[str, Any]  # by plugin id
-    plugin_variables: dict[str, str]  # of a managed runtime
-    nested: dict[str, Component]
+    plugin_variables: dict[str, str]  # the environment of a managed runtime
+    nested: Nested
 
     @cached_property
     def config_hash(self) -> str:
-        """Spelling out a default changes nothing, so that runs stand when a parameter becomes a factor."""
-        agent, nested = self.agent, self.nested
-        return digest(
-            {
-                "scenario": [
-                    self.scenario.id,
-                    without_defaults(self.scenario, self.scenario_parameters, nested),
-                ],
-                "agent": [agent.id, without_defaults(agent, self.agent_parameters, nested)]
-                if agent
-                else [None, {}],
-                "runtime": [self.server and self.server.runtime.id, self.plugins],
-                "variables": self.variables,
-            }
-        )
+        """Spelling out a default changes nothing, so runs are reused when a parameter becomes a factor."""
+        scenario = [self.scenario.id, _without_defaults(self.scenario, self.scenario_parameters, self.nested)]
+        agent: list[Any] = [None, {}]
+        if self.agent:
+            agent = [self.agent.id, _without_defaults(self.agent, self.agent_parameters, self.nested)]
+        runtime = [self.server and self.server.runtime.id, self.plugins]
+        return digest({"scenario": scenario, "agent": agent, "runtime": runtime, "variables": self.variables})
 
     @property
     def id(self) -> str:
@@ -54,7 +52,7 @@ class Variant:
         return ", ".join(f"{name}={as_text(value)}" for name, value in self.values.items()) or "(no factors)"
 
     @property
-    def agent_arguments(self) -> dict[str, Any]:
+    def agent_arguments(self) -> Arguments:
         """What the agent's class is called with."""
         return self.agent.fixed | self.agent_parameters if self.agent else {}
 
@@ -78,46 +76,47 @@ class Variant:
 
 
 @dataclass(frozen=True)
-class Template:
+class VariantBuilder:
     """What all variants share, and the factors that tell them apart."""
 
     scenario: ConfiguredComponent
     agent: ConfiguredComponent | None
     server: ResolvedRuntime | None
     factors: list[Factor]
-    reference: Row
-    nested: dict[str, Component]
+    reference: MatrixRow
+    nested: Nested
 
-    def variant(self, row: Row) -> Variant:
-        agent, server = self.agent, self.server
-        arguments = {"scenario": self.scenario[1], "agent": agent[1] if agent else {}}
+    def variant(self, row: MatrixRow) -> Variant:
+        scenario, scenario_arguments = self.scenario
+        agent, agent_arguments = self.agent or (None, {})
+        server = self.server
         variables, plugins, plugin_variables = {}, {}, {}
         chosen = list(zip(self.factors, row, strict=True))
+        # Shorter targets first: a component is chosen before its arguments are set.
         for factor, index in sorted(chosen, key=lambda pair: len(pair[0].target)):
-            value, (kind, *path) = factor.values[index], factor.target
-            if kind == "agent_id":
-                agent, arguments["agent"] = value, value[1]
-            elif kind == "runtime":
+            value = factor.values[index]
+            kind, *path = factor.target
+            if factor.target == AGENT_ID:
+                agent, agent_arguments = value
+            elif factor.target == RUNTIME:
                 server = value
+            elif kind == "scenario":
+                scenario_arguments = _set_argument(scenario_arguments, path, value)
+            elif kind == "agent":
+                agent_arguments = _set_argument(agent_arguments, path, value)
             elif kind == "env":
                 variables[path[0]] = as_text(value)
-            elif kind == "plugin":
+            else:
                 plugins[path[0]] = value
                 if factor.dimension and factor.dimension.env:
                     plugin_variables[factor.dimension.env] = as_text(value)
-            else:
-                arguments[kind] = _with(arguments[kind], path, value)
         return Variant(
             values={factor.name: factor.labels[index] for factor, index in chosen},
             baseline=row == self.reference,
-            scenario=self.scenario[0],
-            scenario_parameters=with_defaults(
-                self.scenario[0], arguments["scenario"], self.nested, every=False
-            ),
-            agent=agent[0] if agent else None,
-            agent_parameters=with_defaults(agent[0], arguments["agent"], self.nested, every=False)
-            if agent
-            else {},
+            scenario=scenario,
+            scenario_parameters=with_defaults(scenario, scenario_arguments, self.nested),
+            agent=agent,
+            agent_parameters=with_defaults(agent, agent_arguments, self.nested) if agent else {},
             server=server,
             variables=variables,
             plugins=plugins,
@@ -126,11 +125,49 @@ class Template:
         )
 
 
-def _with(arguments: dict[str, Any], path: list[str], value: Any) -> dict[str, Any]:
+def _set_argument(arguments: Arguments, path: list[str], value: Any) -> Arguments:
     name, *deeper = path
     if not deeper:
         return {**arguments, name: value}
     owner = arguments.get(name)
     if not (isinstance(owner, dict) and "init_config" in owner):  # this variant has no component there
         return arguments
-    return {**arguments, name: {**owner, "init_config": _with(owner["init_config"], deeper, value)}}
+    return {**arguments, name: {**owner, "init_config": _set_argument(owner["init_config"], deeper, value)}}
+
+
+def with_defaults(
+    component: ResolvedComponent, given: Arguments, nested: Nested, *, every: bool = False
+) -> Arguments:
+    """The arguments with the defaults that the code does not apply by itself, or with `every` default."""
+    defaults = {}
+    for name, parameter in component.parameters.items():
+        needed = every or not (parameter.default_in_code or name in component.fixed)
+        if needed and parameter.default is not MISSING and parameter.controllable:
+            try:
+                defaults[name] = to_data(parameter.default)
+            except ValueError:
+                defaults[name] = repr(parameter.default)
+    complete = partial(with_defaults, every=every)
+    return defaults | {name: _map_components(complete, value, nested) for name, value in given.items()}
+
+
+def _without_defaults(component: ResolvedComponent, given: Arguments, nested: Nested) -> Arguments:
+    """The arguments, except those that equal the default in the code."""
+    return {
+        name: _map_components(_without_defaults, value, nested)
+        for name, value in given.items()
+        if not (name in component.parameters and component.parameters[name].takes_anyway(value))
+    }
+
+
+def _map_components(change: Callable[..., Arguments], value: Any, nested: Nested) -> Any:
+    """The value, with `change` applied to the arguments of the outermost components in it."""
+    if is_component(value) and isinstance(value.get("init_config"), dict):
+        if component := nested.get(str(value["factory_id"])):
+            return value | {"init_config": change(ResolvedComponent(component), value["init_config"], nested)}
+        return value
+    if isinstance(value, dict):
+        return {key: _map_components(change, item, nested) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map_components(change, item, nested) for item in value]
+    return value

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import write
 
-from adgtk_nb.planning.strategies import Space, matrix
+from adgtk_nb.planning.strategies import FactorSpace, matrix
 
 STRATEGIES = ["full_factorial", "selected_factors", "one_factor_at_a_time", "pairwise", "custom_matrix"]
 
@@ -18,7 +18,7 @@ def spaces(draw):
     sizes = draw(st.lists(st.integers(1, 3), min_size=1, max_size=4))
     values = {factor: st.integers(0, size - 1) for factor, size in enumerate(sizes)}
     partial = st.fixed_dictionaries({}, optional=values)
-    return Space(
+    return FactorSpace(
         tuple(sizes),
         draw(st.tuples(*values.values())),
         tuple(draw(st.sets(st.sampled_from(list(values)), min_size=1))),

@@ -1,0 +1,69 @@
+"""Choosing a blueprint's tasks from its dataset: reading, filtering and sampling."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from ..formatting import brief, suggest
+from ..schema.blueprint import DatasetRequest
+from ..schema.codes import Finding
+from ..schema.digests import digest_path, digest_text
+from ..schema.task import Task
+from .loading import find_dataset, read_tasks
+
+_FILTERS = {"categories": "category", "difficulties": "difficulty", "task_ids": "id"}
+_READ_OPTIONS = {"columns", "encoding", "header_row", "delimiter", "sheet"}
+
+
+def all_tasks(root: Path, request: DatasetRequest) -> list[Task]:
+    """Every task of the dataset, before filters and sampling."""
+    path = find_dataset(root, request.id)
+    if path.is_dir():
+        return read_tasks(path, **request.model_dump(include=_READ_OPTIONS))
+    status = path.stat()
+    # A small file can be rewritten within one tick of the clock, so its content counts too.
+    content = digest_path(path) if status.st_size < 1e6 else None
+    options = request.model_dump_json(include=_READ_OPTIONS | {"id"})
+    return _read_file(path, options, version=(status.st_size, status.st_ctime_ns, content))
+
+
+@lru_cache(maxsize=2)  # the composer plans again at each keystroke
+def _read_file(path: Path, options: str, version: object) -> list[Task]:
+    return read_tasks(path, **DatasetRequest.model_validate_json(options).model_dump(include=_READ_OPTIONS))
+
+
+def select_tasks(tasks: list[Task], request: DatasetRequest, seed: int) -> list[Task]:
+    """The tasks that pass every filter, or a sample of them, in the dataset's order."""
+    for key in _FILTERS:
+        tasks = _filter(tasks, request, key)
+    if request.sample is None or request.sample >= len(tasks):
+        return tasks
+    # Ranking by a hash of the id makes a larger sample contain the smaller, so its runs are reused.
+    ranked = sorted((task.id for task in tasks), key=lambda id: digest_text(f"{seed}:{id}"))
+    sampled = set(ranked[: request.sample])
+    return [task for task in tasks if task.id in sampled]
+
+
+def _filter(tasks: list[Task], request: DatasetRequest, key: str) -> list[Task]:
+    wanted = set(getattr(request, key))
+    return [task for task in tasks if getattr(task, _FILTERS[key]) in wanted] if wanted else tasks
+
+
+def check_filters(tasks: list[Task], request: DatasetRequest) -> Iterator[Finding]:
+    """The first filter that leaves no task; otherwise, each that names a value which no task has."""
+    remaining, findings = tasks, []
+    for key, attribute in _FILTERS.items():
+        if not (wanted := getattr(request, key)):
+            continue
+        present = dict.fromkeys(filter(None, (getattr(task, attribute) for task in tasks)))
+        hint = "the filters must all hold, so loosen one"
+        if unknown := [value for value in wanted if value not in present]:
+            hint = suggest(unknown[0], list(present)[:1000], f"no task has a {attribute}")
+            message = f"no task of {request.id!r} has the {attribute} {brief(unknown[0])}; {hint}"
+            findings.append(Finding("dataset_invalid", message, ("dataset", key)))
+        remaining = _filter(remaining, request, key)
+        if not remaining:
+            message = f"no task of {request.id!r} is left after `{key}: {brief(list(wanted))}`; {hint}"
+            yield Finding("dataset_selection_empty", message, ("dataset", key))
+            return
+    yield from findings
