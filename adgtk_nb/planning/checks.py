@@ -94,7 +94,7 @@ def check_inputs(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
         if not is_inside(name):
             message = f"the input {brief(name)} is not inside the project; give a path below its root"
             yield Finding("blueprint_invalid", message, ("inputs", index))
-        elif not os.path.exists(factory.root / name):  # unlike Path.exists, it raises for no name
+        elif not os.path.exists(factory.root / name):  # noqa: PTH110  (Path.exists raises for too long a name)
             message = f"the input {brief(name)} does not exist; give its path from the project's root"
             yield Finding("blueprint_invalid", message, ("inputs", index))
 

@@ -65,16 +65,16 @@ class Experiment:
         return list(self._pin_cache[key])
 
     def _component_pins(self, component: ResolvedComponent) -> list[Pin]:
-        def take() -> Iterator[Pin]:
-            yield from pins.component_pins(component)
-            yield from self._command_pins(component, component.fixed)
-            if not component.adapter.builtin:
-                # Another component's file is left to its own pin, so that fixing an evaluator repeats no run.
-                others = {it.file for it in self.factory.components.values() if it.file}
-                for file in imported_files(component.adapter, self.root, skip=others):
-                    yield pins.input_pin(file.relative_to(self.root).as_posix(), self.root)
+        return self._once((component.adapter, component.id), lambda: self._take_pins(component))
 
-        return self._once((component.adapter, component.id), take)
+    def _take_pins(self, component: ResolvedComponent) -> Iterator[Pin]:
+        yield from pins.component_pins(component)
+        yield from self._command_pins(component, component.fixed)
+        if not component.adapter.builtin:
+            # Another component's file is left to its own pin, so that fixing an evaluator repeats no run.
+            others = {it.file for it in self.factory.components.values() if it.file}
+            for file in imported_files(component.adapter, self.root, skip=others):
+                yield pins.input_pin(file.relative_to(self.root).as_posix(), self.root)
 
     def _command_pins(self, component: ResolvedComponent, arguments: dict[str, Any]) -> list[Pin]:
         if not (component.adapter.builtin and arguments.get("command")):
@@ -87,7 +87,7 @@ class Experiment:
         """The pins of what can change a verdict."""
         found = []
         for evaluator, arguments in self.evaluators:
-            found += self._component_pins(evaluator) + self._command_pins(evaluator, arguments)
+            found += [*self._take_pins(evaluator), *self._command_pins(evaluator, arguments)]
         nested = components_in([evaluator.all_arguments for evaluator in self.evaluators])
         return found + [pins.adapter_pin(self.template.nested[value["factory_id"]]) for value in nested]
 

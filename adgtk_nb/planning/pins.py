@@ -63,7 +63,7 @@ def command_pins(command: Iterable[Any], root: Path) -> Iterator[Pin]:
     """The project's files that a command names, such as a server's script."""
     for word in command:
         name = str(word).removeprefix("{project}/")
-        if is_inside(name) and os.path.isfile(root / name):  # unlike Path.is_file, it raises for no word
+        if is_inside(name) and os.path.isfile(root / name):  # noqa: PTH113  (Path.is_file raises for a long word)
             yield input_pin(name, root)
 
 
