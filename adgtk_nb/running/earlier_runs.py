@@ -1,6 +1,7 @@
 """The little that an execution keeps in memory of the runs on disk."""
 
 import sys
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 from ..store.counting import RunKey
 from ..store.manifest import Manifest, is_gradable
 from ..store.metrics import run_metrics
-from ..store.reading import read_attempts
+from ..store.reading import DamagedRunWarning, read_attempts
+
+_NEEDED = {"config_snapshot", "setup_hash", "task_hash", "outcome", "gradings", "items", "observations"}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -37,11 +40,16 @@ def labels(*parts: Any) -> str:
 def read_earlier_runs(root: Path, experiment: str, prices: dict[str, Any]) -> list[EarlierRun]:
     """Every attempt, from the oldest. Costs are at today's prices."""
     setups: dict[str | None, dict[str, str]] = {}  # one copy of each will do
-    return [
-        _earlier(folder, run, setups.setdefault(run.setup_hash, run.setup), prices)
-        for folder, run in read_attempts(root, [experiment])
-        if run.format_version and run.config_snapshot
-    ]
+    earlier = []
+    for folder, run in read_attempts(root, [experiment]):
+        if not run.format_version:  # ADGTK's own
+            continue
+        if lacking := _NEEDED - run.model_fields_set:
+            message = f"the manifest in {folder} lacks {min(lacking)!r}; it is skipped"
+            warnings.warn(message, DamagedRunWarning, stacklevel=2)
+        else:
+            earlier.append(_earlier(folder, run, setups.setdefault(run.setup_hash, run.setup), prices))
+    return earlier
 
 
 def _earlier(folder: str, run: Manifest, setup: dict[str, str], prices: dict[str, Any]) -> EarlierRun:

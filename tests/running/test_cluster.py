@@ -14,6 +14,8 @@ from support import CASES, command, manifests, processes_in, scenario, toy_runti
 
 from adgtk_nb import AdgtkError, Blueprint, Project
 
+pytestmark = pytest.mark.slow
+
 SAME = [
     "task_id",
     "variant_id",

@@ -101,6 +101,7 @@ def test_a_manifest_that_cannot_be_written_is_written_at_the_resume(empty, serve
 
 
 @pytest.mark.parametrize("kilobytes", [8, 36, 100, 124])
+@pytest.mark.slow
 def test_a_really_full_disk_gives_a_clear_error_and_no_half_manifest(empty, server, kilobytes):
     if subprocess.run("unshare -rm mount -t tmpfs none /mnt", shell=True, capture_output=True).returncode:
         pytest.skip("a small file system needs Linux's user namespaces")

@@ -234,6 +234,7 @@ def test_the_deadline_is_for_the_whole_run_not_for_each_cell(start, empty):
     assert runs.outcome.tolist() == ["timeout"]
 
 
+@pytest.mark.slow
 def test_64_runs_on_16_workers_share_no_file_port_or_number(start, empty):
     code = """
     import os, time

@@ -22,6 +22,7 @@ def test_max_concurrency_holds_across_workers(empty, server):
     assert (len(server.calls), most_at_once(server.calls)) == (12, 2)
 
 
+@pytest.mark.slow
 def test_requests_per_minute_holds_and_waiting_is_off_the_clock(empty, server):
     runs = empty.run(
         chat(server, runtime={"requests_per_minute": 30}, repetitions=6, timeout_seconds=7), workers=6
@@ -31,6 +32,7 @@ def test_requests_per_minute_holds_and_waiting_is_off_the_clock(empty, server):
     assert runs.duration_seconds.max() > 7
 
 
+@pytest.mark.slow
 def test_retry_after_is_honoured_off_the_clock(empty, server):
     server.reply = lambda body: (429, {}, {"Retry-After": "7"}) if len(server.calls) == 1 else "x"
     runs = empty.run(chat(server, retries=1, timeout_seconds=6))
