@@ -11,12 +11,20 @@ from typing import Any
 from ..schema.codes import FileError, Finding, KeyPath
 from ..schema.descriptors import KINDS, read_descriptor
 from ..schema.digests import digest, digest_path
+from ..schema.parameter import Parameter
 from ..schema.validation import ModelError
 from ..schema.yaml_files import Document, read_documents
-from .importing import apart, find_root, import_name, is_installed, is_owned, run_bootstrap
-from .notebooks import Notebook, read_notebook
-from .parameters import Parameter, signature_parameters
-from .registration import Registration, collecting, describe, loose, remember, source_file
+from .importing import find_root, import_name, is_installed, is_owned, isolated_imports, run_bootstrap
+from .parameters import signature_parameters
+from .registration import (
+    Registration,
+    collecting,
+    describe,
+    global_registrations,
+    register_globally,
+    source_file,
+)
+from .scenario_notebooks import Notebook, read_notebook
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +54,7 @@ class Component:
 
     @property
     def parameters(self) -> dict[str, Parameter]:
+        """Its parameters by name."""
         return self._signature[0]
 
     @property
@@ -65,6 +74,7 @@ class Component:
 
     @property
     def summary(self) -> str:
+        """One line for listings."""
         try:
             return self.notebook.summary if self.notebook else self.description
         except FileError as error:
@@ -72,17 +82,16 @@ class Component:
 
 
 def builtin(item: Any, group: str) -> Component:
-    """A built-in's pin names it and no more, so that upgrading the library buys no answer again."""
+    """A built-in component. It is pinned by name only, so that upgrading the library repeats no run."""
     if isinstance(item, Path):
         return Component(item.stem, group, item, builtin=True, source_digest=digest([group, item.stem]))
-    made = describe(item, group=group)
-    return Component(
-        made.id, group, None, item, made.summary, builtin=True, source_digest=digest([group, made.id])
-    )
+    known = describe(item, group=group)
+    pin = digest([group, known.id])
+    return Component(known.id, group, None, item, known.summary, builtin=True, source_digest=pin)
 
 
 class Factory:
-    """A project's components and descriptors, as its files stood when this was made."""
+    """A project's components and descriptors, as its files were when this was created."""
 
     def __init__(self, root: Path, builtins: Iterable[Component] = ()) -> None:
         self.root = root
@@ -91,18 +100,19 @@ class Factory:
         self.findings: list[Finding] = []
         self.modules: list[Path] = []
         self._places: dict[tuple[str, str], tuple[Path, Document]] = {}
-        self._doubts: set[tuple[str | None, str | None]] = set()
+        self._failed: set[tuple[str | None, str | None]] = set()  # (kind, id); None is any
         self._load_python()
         for path in self._files("notebooks/scenarios", ".ipynb"):
             self._add(Component(path.stem, "scenario", path))
         for path in self._files("registry", ".yaml", ".yml"):
             self._load_descriptors(path)
-        self._stamp = self._present_stamp()
+        self._loaded_digests = self._file_digests()
 
     @property
     def outdated(self) -> bool:
+        """Whether it must be loaded again: a file has changed, or `bootstrap.py` failed."""
         failed = any(finding.code == "bootstrap_failed" for finding in self.findings)
-        return failed or self._stamp != self._present_stamp()
+        return failed or self._loaded_digests != self._file_digests()
 
     def find(self, id: str, group: str | None = None) -> Component | None:
         """A component of this group; with none, of any group, the project's own first."""
@@ -116,8 +126,8 @@ class Factory:
         return sorted(found | self.descriptors.get(group or "", {}).keys())
 
     def in_doubt(self, kind: str, id: str) -> bool:
-        """Whether a fault that is already reported may be why this is absent."""
-        return not self._doubts.isdisjoint([(None, None), (kind, None), (kind, id), (None, id)])
+        """Whether it may be missing because of a load error that is already reported."""
+        return not self._failed.isdisjoint([(None, None), (kind, None), (kind, id), (None, id)])
 
     def fault(self, code: str, message: str, kind: str, id: str, at: KeyPath = ()) -> Finding:
         """A finding at a descriptor's own line."""
@@ -125,59 +135,63 @@ class Factory:
         return Finding(code, message, file=self.relative(path), line=document.line(at))
 
     def relative(self, path: Any) -> str:
-        return (
-            Path(path).relative_to(self.root).as_posix()
-            if Path(path).is_relative_to(self.root)
-            else str(path)
-        )
+        """A path as messages show it: from the project's root, if it is inside."""
+        if Path(path).is_relative_to(self.root):
+            return Path(path).relative_to(self.root).as_posix()
+        return str(path)
 
     def _files(self, folder: str, *suffixes: str) -> list[Path]:
         found = (self.root / folder).glob("*")
         return sorted(path for path in found if path.suffix.lower() in suffixes and path.name[0] != ".")
 
-    def _present_stamp(self) -> list[Any]:
+    def _file_digests(self) -> list[Any]:
         declared = [*self._files("notebooks/scenarios", ".ipynb"), *self._files("registry", ".yaml", ".yml")]
         files = [self.root / "bootstrap.py", *self.modules, *declared]
-        return [*((path, digest_path(path)) for path in files), *loose.values()]
+        return [*((path, digest_path(path)) for path in files), *global_registrations.values()]
 
     def _add(self, component: Component) -> None:
         other = self.components.get((component.group, component.id))
-        if other and other.importable and not other.builtin and not _same(other, component):
+        if other and other.importable and not other.builtin and not _same_definition(other, component):
             where = " and ".join(self.relative(c.file or "a cell") for c in (other, component))
             message = f"the {component.group} {component.id!r} is defined twice, in {where}; rename one"
-            self.findings.append(
-                Finding("descriptor_invalid", message, file=self.relative(component.file), line=1)
-            )
+            self._report(message, component.file)
         self.components[component.group, component.id] = component
 
     def _load_python(self) -> None:
-        with apart(self.root) as self.modules, collecting() as made:
+        with isolated_imports(self.root) as self.modules, collecting() as registrations:
             try:
                 run_bootstrap(self.root)
-                made += list(self._adopted({(r.group, r.id) for r in made}))
+                registrations += list(
+                    self._import_global_registrations({(r.group, r.id) for r in registrations})
+                )
             except (Exception, SystemExit) as error:
                 self._bootstrap_failed(error)
-            loaded = [self._component(registration) for registration in made]
-        for registration in made:
+            loaded = [self._component(registration) for registration in registrations]
+        for registration in registrations:
             if registration.on_import and not is_owned(registration.file, self.root):
-                remember(registration)  # its module will not run a second time
-        for registration in loose.values():
-            if self._is_stray(registration) and (registration.group, registration.id) not in self.components:
+                register_globally(registration)  # its module will not run a second time
+        for registration in global_registrations.values():
+            if (
+                self._is_unreachable(registration)
+                and (registration.group, registration.id) not in self.components
+            ):
                 self._add(replace(self._component(registration), importable=False))
         for component in loaded:
             self._add(component)
 
-    def _adopted(self, known: set[tuple[str, str]]) -> Iterator[Registration]:
+    def _import_global_registrations(self, known: set[tuple[str, str]]) -> Iterator[Registration]:
         """What was registered outside `bootstrap.py` and that a run can import, imported anew."""
-        for made in list(loose.values()):
-            if (made.group, made.id) in known or not self._is_importable(made):
+        for registration in list(global_registrations.values()):
+            if (registration.group, registration.id) in known or not self._is_importable(registration):
                 continue
             try:
-                target = import_name(made.target.__module__, made.target.__qualname__)
+                target = import_name(registration.target.__module__, registration.target.__qualname__)
             except AttributeError:  # it has been edited away
                 continue
-            if not (made.on_import and is_owned(made.file, self.root)):  # else the import registered it
-                yield replace(made, target=target)
+            if not (
+                registration.on_import and is_owned(registration.file, self.root)
+            ):  # else the import registered it
+                yield replace(registration, target=target)
 
     def _is_importable(self, registration: Registration) -> bool:
         file, target = registration.file, registration.target
@@ -186,8 +200,8 @@ class Factory:
         module = self.root.joinpath(*target.__module__.split("."))
         return is_installed(file) or file in (module.with_suffix(".py"), module / "__init__.py")
 
-    def _is_stray(self, registration: Registration) -> bool:
-        """Whether it is out of every run's reach and belongs to no other project."""
+    def _is_unreachable(self, registration: Registration) -> bool:
+        """Whether no run can import it, and it belongs to no other project."""
         file = registration.file
         if self._is_importable(registration):
             return False
@@ -195,22 +209,22 @@ class Factory:
             return True
         return find_root(file.parent) in (None, self.root) and file.is_file()
 
-    def _component(self, made: Registration) -> Component:
-        bases = map(source_file, made.target.__mro__) if inspect.isclass(made.target) else ()
-        files = dict.fromkeys(
-            filter(None, [made.file, *(base for base in bases if is_owned(base, self.root))])
-        )
-        source = digest([digest_path(file) for file in files])
+    def _component(self, registration: Registration) -> Component:
+        target, file = registration.target, registration.file
+        files = [file] if file else []
+        for base in target.__mro__ if inspect.isclass(target) else ():
+            base_file = source_file(base)
+            if base_file and base_file not in files and is_owned(base_file, self.root):
+                files.append(base_file)
         return Component(
-            made.id,
-            made.group,
-            made.file,
-            made.target,
-            made.summary,
-            made.tags,
-            False,
-            bool(made.file),
-            source,
+            registration.id,
+            registration.group,
+            file,
+            target,
+            registration.summary,
+            registration.tags,
+            importable=file is not None,
+            source_digest=digest([digest_path(file) for file in files]),
         )
 
     def _bootstrap_failed(self, error: BaseException) -> None:
@@ -219,46 +233,42 @@ class Factory:
             places.append((error.filename or "", error.lineno))
         file, line = next((p for p in reversed(places) if is_owned(p[0], self.root)), ("bootstrap.py", 1))
         ported = isinstance(error, ImportError) and (error.name or "").partition(".")[0] == "adgtk"
-        remedy = "change `from adgtk…` to `from adgtk_nb`" if ported else "mend that line"
+        remedy = "change `from adgtk…` to `from adgtk_nb`" if ported else "fix that line"
         message = f"loading the project's components raised {type(error).__name__}: {error}; {remedy}"
         self.findings.append(Finding("bootstrap_failed", message, file=self.relative(file), line=line))
-        self._doubts |= {(group, None) for group in ("scenario", "agent", "evaluator", "component")}
+        self._failed |= {(group, None) for group in ("scenario", "agent", "evaluator", "component")}
 
     def _load_descriptors(self, path: Path) -> None:
-        def refuse(message: str, line: int | None) -> None:
-            self.findings.append(
-                Finding("descriptor_invalid", message, file=self.relative(path), line=line or 1)
-            )
-
         try:
             documents = read_documents(path)
         except FileError as error:
-            self._doubts.add((None, None))
-            return refuse(error.message, error.line)
+            self._failed.add((None, None))
+            self._report(error.message, path, error.line)
+            return
         for document in documents:
             try:
                 descriptor: Any = read_descriptor(document)
             except ModelError as error:
                 named = isinstance(document.data, dict) and "id" in document.data
-                self._doubts.add((None, str(document.data["id"]) if named else None))
+                self._failed.add((None, str(document.data["id"]) if named else None))
                 for at, message in error.problems:
-                    refuse(message, document.line(at))
+                    self._report(message, path, document.line(at))
                 continue
             key = descriptor.kind, descriptor.id
             if key in self._places:
                 first = self.relative(self._places[key][0])
-                refuse(
-                    f"the {key[0]} {key[1]!r} is already described in {first}; rename one",
-                    document.line(("id",)),
+                message = (
+                    f"the {descriptor.kind} {descriptor.id!r} is already described in {first}; rename one"
                 )
+                self._report(message, path, document.line(("id",)))
             else:
                 self.descriptors[descriptor.kind][descriptor.id] = descriptor
                 self._places[key] = path, document
-        return None
+
+    def _report(self, message: str, file: Path | None, line: int | None = None) -> None:
+        self.findings.append(Finding("descriptor_invalid", message, file=self.relative(file), line=line or 1))
 
 
-def _same(one: Component, other: Component) -> bool:
-    return (one.file, getattr(one.target, "__qualname__", None)) == (
-        other.file,
-        getattr(other.target, "__qualname__", None),
-    )
+def _same_definition(one: Component, other: Component) -> bool:
+    names = {getattr(component.target, "__qualname__", None) for component in (one, other)}
+    return one.file == other.file and len(names) == 1

@@ -1,4 +1,4 @@
-"""Importing a project's Python modules as they stand on disk, and apart from other projects'."""
+"""Importing a project's Python modules as they are on disk now, isolated from other projects'."""
 
 import sys
 import threading
@@ -12,7 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 _PACKAGE = __name__.partition(".")[0]
-_one_at_a_time = threading.RLock()
+_import_lock = threading.RLock()
 
 
 def find_root(start: Path) -> Path | None:
@@ -21,6 +21,7 @@ def find_root(start: Path) -> Path | None:
 
 
 def is_installed(file: str | Path) -> bool:
+    """Whether a file belongs to an installed package or the standard library."""
     text = str(file)
     return (
         "site-packages" in text
@@ -36,13 +37,13 @@ def is_owned(file: str | Path | None, root: Path) -> bool:
     return Path(file).is_relative_to(root) and not Path(file).is_relative_to(Path(__file__).parents[1])
 
 
-class _FromSource(SourceFileLoader):
+class _UncachedLoader(SourceFileLoader):
     # Cached bytecode misses an edit made within the same second, and planning writes no file.
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
-class _Finder:
+class _ProjectFinder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.files: list[Path] = []
@@ -51,7 +52,7 @@ class _Finder:
         spec = PathFinder.find_spec(name, path)
         if not (spec and spec.origin and spec.origin.endswith(".py") and is_owned(spec.origin, self.root)):
             return None
-        spec.loader = _FromSource(name, spec.origin)
+        spec.loader = _UncachedLoader(name, spec.origin)
         self.files.append(Path(spec.origin))
         return spec
 
@@ -59,7 +60,7 @@ class _Finder:
 @contextmanager
 def from_source(root: Path) -> Iterator[list[Path]]:
     """Import the project's modules from their source. Yields the files that were read."""
-    finder = _Finder(root)
+    finder = _ProjectFinder(root)
     sys.meta_path.insert(0, finder)
     invalidate_caches()
     try:
@@ -69,11 +70,11 @@ def from_source(root: Path) -> Iterator[list[Path]]:
 
 
 @contextmanager
-def apart(root: Path) -> Iterator[list[Path]]:
+def isolated_imports(root: Path) -> Iterator[list[Path]]:
     """Like `from_source`, but every module runs anew and the interpreter is left as it was."""
     names = {entry.name.removesuffix(".py") for entry in root.iterdir()}
 
-    def local() -> dict[str, ModuleType]:
+    def pop_project_modules() -> dict[str, ModuleType]:
         found = {}
         for name, module in list(sys.modules.items()):
             top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
@@ -83,20 +84,21 @@ def apart(root: Path) -> Iterator[list[Path]]:
                 found[name] = sys.modules.pop(name)
         return found
 
-    with _one_at_a_time:
-        hidden, path, writes = local(), sys.path[:], sys.dont_write_bytecode
+    with _import_lock:
+        hidden, path, writes = pop_project_modules(), sys.path[:], sys.dont_write_bytecode
         sys.path.insert(0, str(root))
         sys.dont_write_bytecode = True
         try:
             with from_source(root) as files:
                 yield files
         finally:
-            local()
+            pop_project_modules()
             sys.modules.update(hidden)
             sys.path[:], sys.dont_write_bytecode = path, writes
 
 
 def run_bootstrap(root: Path) -> None:
+    """Import the project's `bootstrap.py`, if it has one, and call its hooks."""
     if (root / "bootstrap.py").is_file():
         module = import_module("bootstrap")
         for hook in ("foundation", "builtin", "user_code"):
@@ -105,4 +107,5 @@ def run_bootstrap(root: Path) -> None:
 
 
 def import_name(module: str, qualname: str) -> Any:
+    """The class or function of this qualified name."""
     return reduce(getattr, qualname.split("."), import_module(module))

@@ -9,25 +9,33 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, TypeGuard
+from typing import Any, ClassVar
 
 from ..errors import AdgtkError
 from ..formatting import brief
+from ..schema.values import is_component as is_component
 
 
-class _Asking:
-    """A constructor of questions of one entry type."""
+def _constructor(entry_type: str) -> Any:
+    def question(attribute: str, question: str, **fields: Any) -> "BlueprintQuestion":
+        return BlueprintQuestion(attribute, question, entry_type, **fields)
 
-    def __init__(self, entry_type: str) -> None:
-        self.entry_type = entry_type
-
-    def __call__(self, attribute: str, question: str, **fields: Any) -> "BlueprintQuestion":
-        return BlueprintQuestion(attribute, question, self.entry_type, **fields)
+    question.__doc__ = f"A question of the entry type `{entry_type}`. `fields` are `BlueprintQuestion`'s."
+    return staticmethod(question)
 
 
 @dataclass(frozen=True)
 class BlueprintQuestion:
     """What the composer and `adgtk-nb build` ask for one argument, and the answers that are valid.
+
+    Args:
+        attribute: the argument's name.
+        question, helper: the text that is shown.
+        entry_type: `str`, `int`, `float`, `bool`, `ml-string` (several lines), `expand` (a component)
+            or `list[…]` of one. `int_field` and the like fill it in.
+        group: for `expand`, the group of the component.
+        choices, min_value, max_value: the values that are valid.
+        default_value: used if the signature has no default.
 
     Example:
         interview_blueprint = [BlueprintQuestion.int_field("depth", "How deep?", min_value=1)]
@@ -43,17 +51,17 @@ class BlueprintQuestion:
     min_value: float | None = None
     max_value: float | None = None
 
-    str_field: ClassVar = _Asking("str")
-    int_field: ClassVar = _Asking("int")
-    float_field: ClassVar = _Asking("float")
-    bool_field: ClassVar = _Asking("bool")
-    ml_string_field: ClassVar = _Asking("ml-string")
-    expand_field: ClassVar = _Asking("expand")
-    list_str_field: ClassVar = _Asking("list[str]")
-    list_int_field: ClassVar = _Asking("list[int]")
-    list_float_field: ClassVar = _Asking("list[float]")
-    list_bool_field: ClassVar = _Asking("list[bool]")
-    list_expand_field: ClassVar = _Asking("list[expand]")
+    str_field: ClassVar = _constructor("str")
+    int_field: ClassVar = _constructor("int")
+    float_field: ClassVar = _constructor("float")
+    bool_field: ClassVar = _constructor("bool")
+    ml_string_field: ClassVar = _constructor("ml-string")
+    expand_field: ClassVar = _constructor("expand")
+    list_str_field: ClassVar = _constructor("list[str]")
+    list_int_field: ClassVar = _constructor("list[int]")
+    list_float_field: ClassVar = _constructor("list[float]")
+    list_bool_field: ClassVar = _constructor("list[bool]")
+    list_expand_field: ClassVar = _constructor("list[expand]")
 
 
 class SupportsFactory:
@@ -76,26 +84,29 @@ class SupportsFactory:
 
 @dataclass(frozen=True)
 class Registration:
+    """A registered class or function, with its defaults filled in."""
+
     target: Any
     id: str
     group: str
     summary: str
     tags: tuple[str, ...]
     file: Path | None
-    on_import: bool  # made by the module that defines it
+    on_import: bool  # registered by the module that defines it, while that was imported
 
 
-# Those made while no project was loading, and those that a library's module makes only once.
-loose: dict[tuple[str, str, Path | None], Registration] = {}
+# Registered while no project was loading (in a cell, say), or by a library, which is imported only once.
+global_registrations: dict[tuple[str, str, Path | None], Registration] = {}
 _collected: ContextVar[list[Registration] | None] = ContextVar("collected", default=None)
 
 
 @contextmanager
 def collecting() -> Iterator[list[Registration]]:
-    made: list[Registration] = []
-    token = _collected.set(made)
+    """Yields the list that registrations go into meanwhile, in place of the global ones."""
+    registrations: list[Registration] = []
+    token = _collected.set(registrations)
     try:
-        yield made
+        yield registrations
     finally:
         _collected.reset(token)
 
@@ -130,14 +141,15 @@ def register_to_factory(
         return partial(register_to_factory, factory_id=factory_id, group=group, summary=summary, tags=tags)
     registration = describe(item, factory_id, group, summary, tags)
     if (collected := _collected.get()) is None:
-        remember(registration)
+        register_globally(registration)
     else:
         collected.append(registration)
     return item
 
 
-def remember(registration: Registration) -> None:
-    loose[registration.group, registration.id, registration.file] = registration
+def register_globally(registration: Registration) -> None:
+    """Keep a registration for every project that is loaded later."""
+    global_registrations[registration.group, registration.id, registration.file] = registration
 
 
 def describe(
@@ -147,23 +159,20 @@ def describe(
     summary: str | None = None,
     tags: Iterable[str] | None = None,
 ) -> Registration:
+    """The registration that `register_to_factory` makes of these arguments."""
     if not (inspect.isclass(item) or inspect.isfunction(item)):
         raise AdgtkError(f"register_to_factory takes a class or a function, not {brief(item)}")
-    file = source_file(item)
-    running = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None) if _at_top(frame))
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    importing = (frame.f_globals.get("__name__") for frame in frames if frame.f_code.co_name == "<module>")
     return Registration(
         target=item,
         id=factory_id or getattr(item, "factory_id", "") or item.__name__,
-        group=group or getattr(item, "group", "") or _evident_group(item),
+        group=group or getattr(item, "group", "") or _infer_group(item),
         summary=summary or getattr(item, "summary", "") or (item.__doc__ or "").strip().partition("\n")[0],
         tags=tuple(tags or getattr(item, "tags", ())),
-        file=file,
-        on_import=item.__module__ in running,
+        file=source_file(item),
+        on_import=item.__module__ in importing,
     )
-
-
-def _at_top(frame: Any) -> bool:
-    return frame.f_code.co_name == "<module>"
 
 
 def source_file(item: Any) -> Path | None:
@@ -172,13 +181,13 @@ def source_file(item: Any) -> Path | None:
     return Path(file).resolve() if file and item.__module__ != "__main__" else None
 
 
-def _evident_group(item: Any) -> str:
+def _infer_group(item: Any) -> str:
     if inspect.isfunction(item):
         return "evaluator"
-    marks = {"run_scenario": "scenario", "solve": "agent", "evaluate": "evaluator", "__call__": "evaluator"}
-    return next((group for method, group in marks.items() if method in dir(item)), "component")
-
-
-def is_component(value: Any) -> TypeGuard[dict[str, Any]]:
-    """Whether a value in a blueprint asks the factory for something."""
-    return isinstance(value, dict) and "factory_id" in value
+    by_method = {
+        "run_scenario": "scenario",
+        "solve": "agent",
+        "evaluate": "evaluator",
+        "__call__": "evaluator",
+    }
+    return next((group for method, group in by_method.items() if method in dir(item)), "component")

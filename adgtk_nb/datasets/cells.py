@@ -2,7 +2,6 @@
 
 import datetime
 import math
-import re
 from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
@@ -12,18 +11,16 @@ from uuid import UUID
 from ..errors import AdgtkError
 from ..formatting import brief
 from ..schema.codes import FileError
-from ..schema.project_files import MB, composed, read_bytes
+from ..schema.project_files import MB, check_file, normalize_accents
 from ..schema.yaml_files import MAX_DEPTH, TOO_DEEP
-from ..schema.yaml_scalars import MAX_DIGITS, TOO_LONG
+from ..schema.yaml_scalars import MAX_DIGITS, SURROGATE, TOO_LONG
 
 MAX_BYTES = 250 * MB
 MAX_TASKS = 1_000_000
 MAX_CELLS = 10_000_000
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
-
-class Record(NamedTuple):
+class RawTask(NamedTuple):
     """One task as its file has it. `line` is a line or a row, where the format tells."""
 
     cells: dict[Any, Any]
@@ -32,14 +29,14 @@ class Record(NamedTuple):
     folder: Path | None = None
 
 
-class Spelled(NamedTuple):
+class TypedNumber(NamedTuple):
     """A number and how it was written: 1.10 is 1.1 in a field, but "1.10" as an id or an answer."""
 
     value: Any
     text: str
 
 
-class Broken(str):
+class ErrorCell(str):
     """A spreadsheet's error value, such as #REF!. A field may hold it, but it is no question or answer."""
 
 
@@ -55,48 +52,48 @@ def check_size(path: Path, *, tasks: int = 0, cells: int = 0, size: int = 0) -> 
 
 def read_text(path: Path, encoding: str | None) -> str:
     """A file's text, with no byte-order mark and one kind of line end."""
-    source = read_bytes(path, MAX_BYTES)
+    check_file(path, MAX_BYTES)
     advice = "save it as UTF-8, or set dataset.encoding: likely cp1252 (Excel's CSV) or utf-16 (Unicode Text)"
-    fault = f"this is not {encoding or 'UTF-8'} text; {advice}"
     try:
-        text = source.decode(encoding or "utf-8")
+        text = path.read_text(encoding or "utf-8")
     except UnicodeDecodeError as error:
-        raise FileError(fault, path, source.count(b"\n", 0, error.start) + 1) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise FileError(f"this is not {encoding or 'UTF-8'} text; {advice}", path, line) from None
     except (LookupError, ValueError):
-        raise FileError(f"dataset.encoding {brief(encoding)} is unknown; {advice}", path) from None
+        raise FileError(f"dataset.encoding {brief(encoding)} is unknown or wrong; {advice}", path) from None
     if "\0" in text:
-        message = "there is a NUL character here; remove it, or if the text is UTF-16 set dataset.encoding"
-        raise FileError(f"{message} to utf-16", path, text.count("\n", 0, text.index("\0")) + 1)
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise FileError(f"there is a NUL character here; remove it, {advice}", path, line)
+    return text.removeprefix("\ufeff")
 
 
-def label(name: Any) -> str:
+def column_name(name: Any) -> str:
     """A column's name without the spaces and invisible marks around it."""
-    return composed(as_text(str(name) if isinstance(name, Broken) else name) or "").strip(
-        " \t\r\n\xa0\u3000\u200b\ufeff"
-    )
+    text = str(name) if isinstance(name, ErrorCell) else cell_text(name)
+    return normalize_accents(text or "").strip(" \t\r\n\xa0\u3000\u200b\ufeff")
 
 
-def folded(name: Any) -> str:
+def column_key(name: Any) -> str:
     """A column's name for comparing: 'Task ID' is 'task_id'."""
-    return " ".join(label(name).casefold().replace("_", " ").split())
+    return " ".join(column_name(name).casefold().replace("_", " ").split())
 
 
 def is_blank(cell: Any) -> bool:
+    """Whether a cell is empty or holds only spaces."""
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def as_text(cell: Any) -> str | None:
+def cell_text(cell: Any) -> str | None:
     """A cell as text, or None if it is empty."""
     if type(cell) is str and cell.isascii():  # nearly every cell
         return cell if cell.strip() else None
-    if isinstance(cell, Spelled):
+    if isinstance(cell, TypedNumber):
         return cell.text
-    if isinstance(cell, Broken):
-        raise AdgtkError(f"the cell shows the error {cell}; mend its formula, or type it as '{cell}")
+    if isinstance(cell, ErrorCell):
+        raise AdgtkError(f"the cell shows the error {cell}; fix its formula, or type it as '{cell}")
     if isinstance(cell, Decimal) and cell.is_finite():
         return f"{cell:f}"
-    value = plain(cell)
+    value = field_value(cell)
     if value is None or isinstance(value, str):
         return value if value and not value.isspace() else None
     if isinstance(value, dict | list):
@@ -107,42 +104,48 @@ def as_text(cell: Any) -> str | None:
     return str(value).lower()
 
 
-def plain(cell: Any, depth: int = 1) -> Any:
-    """A cell as what strict JSON can hold."""
+def field_value(cell: Any, depth: int = 1) -> Any:
+    """A cell as a value of `task.fields`.
+
+    Task hashes cover the result, so it differs from `to_json` for good: NaN is None but infinity is
+    "inf", and dates, which a blueprint refuses, are ISO text.
+    """
     if isinstance(cell, str):
-        if not cell.isascii() and _SURROGATE.search(cell):
+        if not cell.isascii() and SURROGATE.search(cell):
             raise AdgtkError(f"{brief(cell)} holds half of a character (a lone surrogate); remove it")
         return str.__str__(cell)
     if cell is None or isinstance(cell, int):
         if cell and abs(cell) >= TOO_LONG:
             raise AdgtkError(f"a number has over {MAX_DIGITS:,} digits, the limit")
         return cell
-    if isinstance(cell, Spelled):
-        return plain(cell.value)
+    if isinstance(cell, TypedNumber):
+        return field_value(cell.value)
     if isinstance(cell, float | Decimal):
         number = float(cell)
-        return number if math.isfinite(number) else None if math.isnan(number) else str(number)
+        if math.isnan(number):
+            return None
+        return str(number) if math.isinf(number) else number
     if isinstance(cell, Mapping | list | tuple):
         if depth > MAX_DEPTH:
             raise AdgtkError(TOO_DEEP)
         if isinstance(cell, Mapping):
-            return {_key(key): plain(item, depth + 1) for key, item in cell.items()}
-        return [plain(item, depth + 1) for item in cell]
-    return _converted(cell, depth)
+            return {_key(key): field_value(item, depth + 1) for key, item in cell.items()}
+        return [field_value(item, depth + 1) for item in cell]
+    return _other_value(cell, depth)
 
 
 def _key(key: Any) -> str:
-    return plain(key) if isinstance(key, str) else as_text(key) or "null"
+    return field_value(key) if isinstance(key, str) else cell_text(key) or "null"
 
 
-def _converted(cell: Any, depth: int) -> Any:
+def _other_value(cell: Any, depth: int) -> Any:
     kind = type(cell)
     if kind.__name__ in ("NAType", "NaTType"):  # by name, so that a CSV file needs no pandas
         return None
     if kind.__module__ == "numpy":
         native = cell.astype("datetime64[us]").tolist() if cell.dtype.kind == "M" else cell.tolist()
         if type(native) is not kind:
-            return plain(native, depth)
+            return field_value(native, depth)
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat().removesuffix("T00:00:00")  # spreadsheets have no date without a time
     if isinstance(cell, datetime.timedelta | UUID | Path) or kind.__name__ in ("Interval", "Period"):

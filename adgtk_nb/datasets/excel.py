@@ -4,7 +4,7 @@ import re
 import warnings
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -12,37 +12,48 @@ from typing import Any
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
 from ..schema.codes import FileError
-from ..schema.project_files import check_file, unreadable
-from .cells import MAX_BYTES, Broken, Record, Spelled, check_size, folded
-from .delimited import HEADER_SEARCH, Row, filled, find_header, header_among, records, top_rows
+from ..schema.project_files import check_file
+from .cells import MAX_BYTES, ErrorCell, RawTask, TypedNumber, check_size, column_key
+from .grids import (
+    HEADER_SEARCH,
+    GridRow,
+    count_filled,
+    find_header,
+    header_among,
+    header_candidates,
+    rows_below,
+)
 
 
-def read_workbook(path: Path, wanted: str, header_row: int | None, sheet: str | None) -> list[Record]:
-    """The records of the sheet named, or of the only one that has the input column."""
+def read_workbook(path: Path, input_column: str, header_row: int | None, sheet: str | None) -> list[RawTask]:
+    """The tasks of the sheet named, or of the only one that has the input column."""
     import openpyxl
 
     check_file(path, MAX_BYTES)
     try:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which do not matter here
-            has_formulas, merges = _survey(file, path)
+            has_formulas, merges = _scan_archive(file, path)
             options = {"read_only": True, "keep_links": False}
             with closing(openpyxl.load_workbook(file, data_only=True, **options)) as book:
-                page = _choose(book.worksheets, wanted, header_row, sheet, path)
+                worksheet = _choose_sheet(book.worksheets, input_column, header_row, sheet, path)
                 formulas: set[str] = set()
                 if has_formulas:
                     with closing(openpyxl.load_workbook(file, **options)) as source:
-                        cells = (cell for row in _cells(source[page.title], path) for cell in row)
+                        cells = (cell for row in _cells(source[worksheet.title], path) for cell in row)
                         formulas = {cell.coordinate for cell in cells if cell.data_type == "f"}
-                header = find_header(list(top_rows(_rows(page, path), header_row)), wanted, header_row, path)
-                rows = _rows(page, path, formulas, header[0])
+                header = find_header(
+                    list(header_candidates(_rows(worksheet, path), header_row)),
+                    input_column,
+                    header_row,
+                    path,
+                )
+                rows = _rows(worksheet, path, formulas, header[0])
                 # In read-only mode openpyxl tells neither merged cells nor, publicly, a sheet's file.
-                merged = merges.get(getattr(page, "_worksheet_path", ""), [])
-                return list(records(_unmerged(rows, merged, header[0]), header, path))
-    except AdgtkError:
+                merged = merges.get(getattr(worksheet, "_worksheet_path", ""), [])
+                return list(rows_below(_fill_merged(rows, merged, header[0]), header, path))
+    except (AdgtkError, PermissionError):
         raise
-    except PermissionError as error:
-        raise unreadable(path, error) from None
     except Exception as error:  # a damaged workbook raises whatever zipfile, the XML parser or openpyxl meet
         raise FileError(
             f"this is not a readable .xlsx workbook ({brief(error)}); save it again as one, with no password",
@@ -50,7 +61,7 @@ def read_workbook(path: Path, wanted: str, header_row: int | None, sheet: str | 
         ) from None
 
 
-def _survey(file: Any, path: Path) -> tuple[bool, dict[str, list[bytes]]]:
+def _scan_archive(file: Any, path: Path) -> tuple[bool, dict[str, list[bytes]]]:
     """Whether there are formulas, and each sheet's merged ranges. Checks the limits, as parsing is slow."""
     has_formulas, merges = False, {}
     with zipfile.ZipFile(file) as archive:
@@ -66,7 +77,7 @@ def _survey(file: Any, path: Path) -> tuple[bool, dict[str, list[bytes]]]:
     return has_formulas, merges
 
 
-def _unmerged(rows: Iterator[Row], ranges: list[bytes], below: int) -> Iterator[Row]:
+def _fill_merged(rows: Iterator[GridRow], ranges: list[bytes], below: int) -> Iterator[GridRow]:
     """A cell merged over several rows, as a category often is, belongs to each of them."""
     from openpyxl.utils import range_boundaries
 
@@ -87,46 +98,48 @@ def _unmerged(rows: Iterator[Row], ranges: list[bytes], below: int) -> Iterator[
         yield line, cells
 
 
-def _choose(pages: list[Any], wanted: str, header_row: int | None, sheet: str | None, path: Path) -> Any:
+def _choose_sheet(
+    worksheets: list[Any], input_column: str, header_row: int | None, sheet: str | None, path: Path
+) -> Any:
     if sheet is not None:
-        for page in pages:
-            if folded(page.title) == folded(sheet):
-                return page
-        titles = [page.title for page in pages]
+        for worksheet in worksheets:
+            if column_key(worksheet.title) == column_key(sheet):
+                return worksheet
+        titles = [worksheet.title for worksheet in worksheets]
         raise FileError(f"dataset.sheet: there is no sheet {brief(sheet)}; {suggest(sheet, titles)}", path)
-    shown = [page for page in pages if page.sheet_state == "visible"] or pages
-    tops = {page: list(top_rows(_rows(page, path), header_row)) for page in shown}
-    fitting = [page for page in shown if header_among(tops[page], wanted)]
-    candidates = fitting or [page for page in shown if tops[page]] or shown[:1]
+    shown = [worksheet for worksheet in worksheets if worksheet.sheet_state == "visible"] or worksheets
+    tops = {worksheet: list(header_candidates(_rows(worksheet, path), header_row)) for worksheet in shown}
+    fitting = [worksheet for worksheet in shown if header_among(tops[worksheet], input_column)]
+    candidates = fitting or [worksheet for worksheet in shown if tops[worksheet]] or shown[:1]
     if len(candidates) > 1:
-        cause = f"{'several sheets have' if fitting else 'no sheet has'} a column {wanted!r}"
-        titles = [page.title for page in candidates]
+        cause = f"{'several sheets have' if fitting else 'no sheet has'} a column {input_column!r}"
+        titles = [worksheet.title for worksheet in candidates]
         raise FileError(f"{cause}; set dataset.sheet to {one_of(titles)}", path)
     return candidates[0]
 
 
-def _cells(page: Any, path: Path) -> Iterator[tuple[Any, ...]]:
-    page.reset_dimensions()  # some programs declare too few rows, and openpyxl would stop there
+def _cells(worksheet: Any, path: Path) -> Iterator[tuple[Any, ...]]:
+    worksheet.reset_dimensions()  # some programs declare too few rows, and openpyxl would stop there
     cells = 0
-    for row in page.iter_rows():
+    for row in worksheet.iter_rows():
         cells += len(row) or 1
         check_size(path, cells=cells)
         yield row
 
 
-def _rows(page: Any, path: Path, formulas: set[str] | None = None, below: int = 0) -> Iterator[Row]:
+def _rows(worksheet: Any, path: Path, formulas: Container[str] = (), below: int = 0) -> Iterator[GridRow]:
     size = 0
-    for line, row in enumerate(_cells(page, path), 1):
+    for line, row in enumerate(_cells(worksheet, path), 1):
         values = [_value(cell) for cell in row]
         # A text is stored once, however many cells show it.
         size += sum(len(value) for value in values if isinstance(value, str))
         check_size(path, size=size)
-        for cell in row if formulas and line > below else ():
+        for cell in row:
             uncalculated = cell.value is None and cell.data_type == "n"
-            if uncalculated and getattr(cell, "coordinate", None) in (formulas or ()):
+            if uncalculated and line > below and getattr(cell, "coordinate", None) in formulas:
                 message = f"cell {cell.coordinate} is a formula with no stored result"
                 raise FileError(f"{message}; open the workbook in a spreadsheet and save it", path, line)
-        if filled(values):
+        if count_filled(values):
             yield line, values
 
 
@@ -134,18 +147,18 @@ def _value(cell: Any) -> Any:
     """A cell's value. What was typed as 007, 50% or TRUE is stored as a number and a format."""
     value = cell.value
     if cell.data_type == "e" and value:
-        return Broken(value)
+        return ErrorCell(value)
     if isinstance(value, str):
         # Excel escapes a carriage return, and openpyxl leaves the escape in.
         return re.sub(r"(?:_x000D_|\r)\n?", "\n", value)
     if isinstance(value, bool):
-        return Spelled(value, str(value).upper())
+        return TypedNumber(value, str(value).upper())
     if isinstance(value, int | float):
         shown = cell.number_format
         if re.fullmatch(r"0(\.0+)?%", shown):
-            return Spelled(value, f"{value * 100:.15g}%")
+            return TypedNumber(value, f"{value * 100:.15g}%")
         if re.fullmatch("00+", shown) and isinstance(value, int):
             return f"{value:0{len(shown)}d}"
         if isinstance(value, float):
-            return Spelled(value, f"{value:.15g}")  # Excel's precision: 0.1 + 0.2 shows as 0.3
+            return TypedNumber(value, f"{value:.15g}")  # Excel's precision: 0.1 + 0.2 shows as 0.3
     return value

@@ -9,25 +9,23 @@ from typing import Any
 from ..errors import AdgtkError
 from ..formatting import brief
 from ..schema.codes import FileError
-from ..schema.project_files import check_file, unreadable
-from .cells import MAX_BYTES, Record, check_size
+from ..schema.project_files import check_file
+from .cells import MAX_BYTES, RawTask, check_size
 
 
-def read_parquet(path: Path) -> Iterator[Record]:
-    """The records of a Parquet file, with rows counted from 1."""
+def read_parquet(path: Path) -> Iterator[RawTask]:
+    """The tasks of a Parquet file, with rows counted from 1."""
     import pyarrow
 
     check_file(path, MAX_BYTES)
     try:
         with path.open("rb") as file:
             rows = [row for batch in _batches(file, path) for row in batch.to_pylist()]
-    except AdgtkError:
+    except (AdgtkError, PermissionError):
         raise
-    except PermissionError as error:
-        raise unreadable(path, error) from None
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError, KeyError) as error:
         raise FileError(f"this is not a readable Parquet file: {brief(str(error), 120)}", path) from None
-    return (Record(row, path, line) for line, row in enumerate(rows, 1))
+    return (RawTask(row, path, line) for line, row in enumerate(rows, 1))
 
 
 def _batches(file: Any, path: Path) -> list[Any]:

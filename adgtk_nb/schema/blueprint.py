@@ -1,5 +1,6 @@
 """The schema of a blueprint: one experiment."""
 
+from inspect import Parameter, Signature
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,11 +14,10 @@ from pydantic import (
     model_validator,
 )
 
-from ..components.registration import is_component
 from ..markup import html_block
-from .validation import Model, ModelError, Names, Reference, Url, Variable, listed, problems
-from .values import to_data
-from .yaml_files import dump_yaml
+from .validation import Model, ModelError, Names, Reference, Url, Variable, explain_errors, listed
+from .values import is_component, to_data
+from .yaml_scalars import dump_yaml
 
 DEFAULT_SCENARIO = "agent-task"
 
@@ -29,7 +29,7 @@ Assignments = Annotated[list[Arguments], BeforeValidator(listed)]
 
 
 class AgentRequest(Reference):
-    holds_others = "config"
+    _user_keys_under = "config"
 
     id: str | None = None
     """A built-in agent, a registered class or an agent descriptor."""
@@ -38,7 +38,7 @@ class AgentRequest(Reference):
 
 
 class EvaluatorRequest(Reference):
-    holds_others = "config"
+    _user_keys_under = "config"
 
     id: str
     """A built-in evaluator, a registered function or class, or an evaluator descriptor."""
@@ -92,7 +92,7 @@ class DatasetRequest(Reference):
 
 
 class Factors(Model):
-    holds_others = "dimensions"
+    _user_keys_under = "dimensions"
 
     strategy: Strategy = "full_factorial"
     """Which combinations of values become variants."""
@@ -140,14 +140,43 @@ class Limits(Model):
 
 
 class Blueprint(Model):
-    """One experiment. It takes the keys of a blueprint file as arguments.
+    """One experiment. It takes the keys of a blueprint file; only `factory_id` or `agent` is required.
+
+    Args:
+        agent: who solves the tasks: an id, or `{"id": "chat", "config": {"model": "my-model"}}`.
+        runtime: the model server: an id, or `{"base_url": …, "api_key_env": …}`.
+        dataset: the name of a dataset in `datasets/`, or `{"id": …, "sample": 100}`.
+        evaluators: what grades an answer, each an id or `{"id": …, "config": …}`.
+        factors: what varies: `{"dimensions": {NAME: VALUES}, "baseline": …, "strategy": …}`.
+        factory_id: the scenario: a notebook in `notebooks/scenarios/` or a registered class.
+        init_config: the scenario's arguments.
+        inputs: project files or folders to pin and to link into each workspace.
+        repetitions: how often each variant runs on each task.
+        seed: decides the sample, the order of runs and each run's seed.
+        timeout_seconds: the deadline of one run, evaluation included.
+        retries: further tries after an infrastructure error.
+        isolation: `kernel`, `sandbox`, `network` and `keep_workspace`.
+        metrics: the metrics that the report shows.
+        required_capabilities: what the agent or the runtime must be able to do.
+        prices: `{MODEL: {"input": …, "output": …}}`, for a million tokens.
+        limits: `max_runs`, `max_variants`, `max_tasks`, `max_cost` and `max_runtimes`.
+        secrets: names of environment variables whose values are kept out of every file.
+        type: `configuration`, `model_comparison` or `agent_comparison`.
+        description: the question that the experiment asks.
+        version: your own label.
+        schema_version: the version of the file format.
 
     Example:
-        draft = Blueprint(factory_id="score", factors={"dimensions": {"depth": [1, 2, 4]}})
-        lab.save(draft, "depth")
+        draft = Blueprint(
+            agent={"id": "chat", "config": {"model": "my-model"}},
+            dataset="capitals",
+            factors={"dimensions": {"agent.temperature": [0, 0.7]}},
+            evaluators=["includes"],
+        )
+        lab.save(draft, "temperature")
     """
 
-    other_words = {
+    _synonyms = {
         **dict.fromkeys(["scenario", "notebook"], "factory_id"),
         **dict.fromkeys(["parameters", "params", "config"], "init_config"),
         "model": "agent.config.model",
@@ -202,12 +231,12 @@ class Blueprint(Model):
         try:
             super().__init__(**keys)
         except ValidationError as error:
-            raise ModelError(list(problems(error, type(self)))) from None
+            raise ModelError(explain_errors(error, type(self))) from None
 
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]  # validation need not call it
 
     @classmethod
-    def from_shorthand(cls, data: Any) -> Any:
+    def _expand_shorthand(cls, data: Any) -> Any:
         """ADGTK's builder wraps the scenario in an `experiment` entry."""
         if not isinstance(data, dict):
             return data
@@ -217,10 +246,12 @@ class Blueprint(Model):
             inner = inner[0] if isinstance(inner, list) and len(inner) == 1 else inner
             if is_component(inner):
                 keys["factory_id"], inner = inner["factory_id"], inner.get("init_config")
-        return {**keys, "init_config": _arguments(to_data(inner))} if "init_config" in keys else keys
+        if "init_config" in keys:
+            keys["init_config"] = _arguments(to_data(inner))
+        return keys
 
     @model_validator(mode="after")
-    def _something_runs(self) -> Self:
+    def _check_something_runs(self) -> Self:
         if not ({"factory_id", "agent"} & self.model_fields_set or self.factors.dimensions):
             raise ValueError("say what runs: add `factory_id` (a scenario) or `agent`")
         return self
@@ -246,17 +277,27 @@ class Blueprint(Model):
         return html_block(str(self))
 
 
+# Pydantic's own signature spells out every validator, which buries the keys in Shift+Tab.
+Blueprint.__signature__ = Signature(
+    [
+        Parameter(name, Parameter.KEYWORD_ONLY, default={} if isinstance(key.default, Model) else key.default)
+        for name, key in Blueprint.model_fields.items()
+    ]
+)
+
+
 def _shortest(reference: Any) -> Any:
     return reference["id"] if isinstance(reference, dict) and list(reference) == ["id"] else reference
 
 
 def _arguments(config: Any) -> Any:
+    """`init_config` as a mapping, also where ADGTK's builder wrote a list of `attribute` entries."""
     if isinstance(config, list) and all(isinstance(entry, dict) and "attribute" in entry for entry in config):
         entries = {str(entry["attribute"]): {"factory_id": None, **entry} for entry in config}
         return {name: as_mapping_form(entry) for name, entry in entries.items()}
-    return (
-        {key: as_mapping_form(value) for key, value in config.items()} if isinstance(config, dict) else config
-    )
+    if isinstance(config, dict):
+        return {key: as_mapping_form(value) for key, value in config.items()}
+    return config
 
 
 def as_mapping_form(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Coded findings: what is wrong, where, and how to mend it."""
+"""The errors and warnings of a plan, by code: what is wrong, where, and how to fix it."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -49,7 +49,13 @@ KeyPath = tuple[Any, ...]
 
 @dataclass(frozen=True)
 class Finding:
-    """One cause. `at` is the blueprint key at fault, from which planning fills in `file` and `line`."""
+    """One error or warning of a plan.
+
+    Attributes:
+        code: its kind, as listed in docs/codes.md.
+        message: what is wrong, and how to fix it.
+        at: the path of the blueprint key, from which planning fills in `file` and `line`.
+    """
 
     code: str
     message: str
@@ -59,6 +65,7 @@ class Finding:
 
     @property
     def severity(self) -> Literal["error", "warning"]:
+        """An `error` makes the plan invalid; a `warning` does not."""
         return "warning" if self.code in WARNINGS else "error"
 
     def __str__(self) -> str:
@@ -66,10 +73,12 @@ class Finding:
         return ": ".join(filter(None, [place(self.file, self.line), label, self.message]))
 
     def to_dict(self) -> dict[str, Any]:
+        """The code, severity, message, file and line, for JSON."""
         return {key: getattr(self, key) for key in ("code", "severity", "message", "file", "line")}
 
 
 def place(file: object, line: int | None) -> str:
+    """'FILE:LINE', as far as they are known."""
     return ":".join(str(part) for part in (file, line) if file and part)
 
 

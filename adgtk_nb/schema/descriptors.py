@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
-from ..components.parameters import MISSING, TYPES, Parameter
 from ..formatting import brief, suggest
 from .blueprint import Arguments, Endpoint, Lifecycle, Mode
+from .parameter import MISSING, TYPES, Parameter
 from .validation import Model, ModelError, Names, Variable, listed
 from .values import as_text
 from .yaml_files import Document
@@ -30,7 +30,7 @@ class Descriptor(Model):
     """One line for listings."""
 
 
-class Typed(Model):
+class TypedValue(Model):
     type: TypeName | None = None
     """What values are coerced to; with none, they are taken as read."""
     default: Any = None
@@ -38,7 +38,7 @@ class Typed(Model):
     controllable: bool = True
     """If false, it can be observed but never set."""
 
-    def limited(self, name: str, choices: list[Any], **bounds: Any) -> Parameter:
+    def _parameter(self, name: str, choices: list[Any], **bounds: Any) -> Parameter:
         annotation = TYPES.get(self.type or "", Any)
         coerce = Parameter(name, annotation).coerce
         return Parameter(
@@ -52,22 +52,23 @@ class Typed(Model):
         )
 
     def parameter(self, name: str) -> Parameter:
+        """The parameter that checks and coerces its values."""
         raise NotImplementedError
 
     @model_validator(mode="after")
-    def _agrees_with_itself(self) -> Self:
+    def _check_own_values(self) -> Self:
         parameter = self.parameter("")
         for value in [*parameter.choices, *([] if self.default is None else [self.default])]:
             parameter.coerce(value)
         return self
 
 
-class AgentParameter(Typed):
+class AgentParameter(TypedValue):
     allowed: list[Any] = []
     """The only values that it takes."""
 
     def parameter(self, name: str) -> Parameter:
-        return self.limited(name, self.allowed)
+        return self._parameter(name, self.allowed)
 
 
 class Agent(Descriptor):
@@ -83,7 +84,7 @@ class Agent(Descriptor):
     """What it can do. `verified` and `partial` count as usable."""
 
 
-def _words(command: Any) -> Any:
+def _command_words(command: Any) -> Any:
     if isinstance(command, str):
         raise ValueError('write a list of words, such as ["{python}", server.py, --port, "{port}"]')
     if isinstance(command, list) and any(isinstance(word, dict) for word in command):
@@ -98,7 +99,7 @@ class Runtime(Descriptor, Endpoint):
     """How agents may use it; the first is the default."""
     lifecycles: Annotated[list[Lifecycle], BeforeValidator(listed)] = []
     """The first is the default. With none: `managed` if there is a command, else `external`."""
-    command: Annotated[list[str], BeforeValidator(_words)] = []
+    command: Annotated[list[str], BeforeValidator(_command_words)] = []
     """Starts it, in the project's root. `{port}` and `{python}` are filled in."""
     health: str | None = None
     """A path that answers 200 once it is ready; by default `models` under `base_url`."""
@@ -111,10 +112,11 @@ class Runtime(Descriptor, Endpoint):
 
     @property
     def usable_lifecycles(self) -> list[Lifecycle]:
+        """`lifecycles`, or its default."""
         return self.lifecycles or ["managed" if self.command else "external"]
 
     @model_validator(mode="after")
-    def _reachable(self) -> Self:
+    def _check_reachable(self) -> Self:
         if "managed" in self.lifecycles and not self.command:
             raise ValueError("a managed runtime needs a `command` that starts it")
         if not self.base_url:
@@ -129,7 +131,7 @@ class Plugin(Descriptor):
     """The dotted field of a response that reports its real value."""
 
 
-class Dimension(Descriptor, Typed):
+class Dimension(Descriptor, TypedValue):
     kind: Literal["dimension"]
     """Something that a factor can vary, or that is only observed."""
     source: str
@@ -146,20 +148,22 @@ class Dimension(Descriptor, Typed):
 
     @property
     def response_field(self) -> str | None:
+        """The field of a response that it is read from, if it is only observed."""
         prefix = "runtime.response."
         return self.source.removeprefix(prefix) if self.source.startswith(prefix) else None
 
     @property
     def settable(self) -> bool:
+        """Whether a factor can vary it."""
         return self.controllable and not self.response_field
 
     def parameter(self, name: str) -> Parameter:
-        return self.limited(
+        return self._parameter(
             name, self.values, minimum=self.minimum, maximum=self.maximum, help=self.description
         )
 
     @model_validator(mode="after")
-    def _has_a_source(self) -> Self:
+    def _check_source(self) -> Self:
         if not _SOURCE.fullmatch(self.source):
             raise ValueError(
                 f"source {brief(self.source)} is none of scenario.PARAM, agent.id, agent.config.PARAM, "
@@ -207,6 +211,7 @@ KINDS: dict[str, type[Descriptor]] = {
 
 
 def read_descriptor(document: Document) -> Descriptor:
+    """The descriptor of the kind that a document names."""
     data = document.data
     if not isinstance(data, dict):
         raise ModelError([((), "a descriptor is lines of `key: value`; put `---` between two of them")])

@@ -7,16 +7,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-_NOISE = {"__pycache__", ".ipynb_checkpoints", ".pytest_cache", ".git", ".DS_Store"}
-_LARGE = 1 << 20
+_IGNORED = {"__pycache__", ".ipynb_checkpoints", ".pytest_cache", ".git", ".DS_Store"}
+_CACHE_ABOVE_BYTES = 1 << 20
 
 
 def digest(data: Any) -> str:
-    """Of plain data, whatever the order of its keys."""
+    """The digest of data, whatever the order of its keys."""
     return digest_text(json.dumps(_canonical(data), sort_keys=True))
 
 
 def digest_text(text: str) -> str:
+    """'sha256:' and the text's hash."""
     return "sha256:" + hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
 
 
@@ -27,13 +28,13 @@ def _canonical(data: Any) -> Any:
 
 
 def files_in(folder: Path, skip: Collection[str] = ()) -> dict[str, Path]:
-    """The files below a folder by relative name, but for caches and the top-level names in `skip`."""
+    """The files below a folder by relative name, except caches and the top-level names in `skip`."""
     found = {}
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
         if (
             name.parts[0] not in skip
-            and _NOISE.isdisjoint(name.parts)
+            and _IGNORED.isdisjoint(name.parts)
             and (path.is_file() or path.is_symlink())
         ):
             found[name.as_posix()] = path
@@ -41,14 +42,14 @@ def files_in(folder: Path, skip: Collection[str] = ()) -> dict[str, Path]:
 
 
 def digest_path(path: Path, skip: Collection[str] = ()) -> str:
-    """Of a file, or of the files in a folder. What is absent has the digest of an empty folder."""
+    """The digest of a file, or of a folder's files. A missing path counts as an empty folder."""
     if not path.is_file():
         return digest(
             {name: digest_path(file) for name, file in files_in(path, skip).items() if file.is_file()}
         )
     status = path.stat()
     # A small file is read each time, since two quick edits can share one time stamp.
-    read = _digest_file if status.st_size > _LARGE else _digest_file.__wrapped__
+    read = _digest_file if status.st_size > _CACHE_ABOVE_BYTES else _digest_file.__wrapped__
     return read(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 

@@ -15,24 +15,24 @@ from .study_spec import StudySpec
 from .validation import Reference, listed
 
 
-class _AsTyped(GenerateJsonSchema):
-    """Allows what the models take besides their own types."""
+class _WithShorthands(GenerateJsonSchema):
+    """Also allows the shorthands that the models accept, such as an id in place of a mapping."""
 
     def model_schema(self, schema: Any) -> dict[str, Any]:
-        made = super().model_schema(schema)
+        result = super().model_schema(schema)
         if schema["cls"] is Blueprint:  # as ADGTK's builder writes it
-            made["properties"] |= {"attribute": {}, "factory_init": {}}
-            made["properties"]["init_config"]["type"] = ["object", "array"]
-        for name, key in made["properties"].items():
-            if "type" in key and name not in made.get("required", ()):  # a key with nothing after it
-                key["type"] = [*([key["type"]] if isinstance(key["type"], str) else key["type"]), "null"]
+            result["properties"] |= {"attribute": {}, "factory_init": {}}
+            result["properties"]["init_config"]["type"] = ["object", "array"]
+        for name, key in result["properties"].items():
+            if "type" in key and name not in result.get("required", ()):  # a key with nothing after it
+                key["type"] = [*listed(key["type"]), "null"]
         if schema["cls"] is StudySpec:
-            made["required"].remove("name")
-        return made | {"type": ["object", "string"]} if issubclass(schema["cls"], Reference) else made
+            result["required"].remove("name")
+        return result | {"type": ["object", "string"]} if issubclass(schema["cls"], Reference) else result
 
     def function_before_schema(self, schema: Any) -> dict[str, Any]:
-        made = super().function_before_schema(schema)
-        return {"anyOf": [made, made["items"]]} if schema["function"]["function"] is listed else made
+        result = super().function_before_schema(schema)
+        return {"anyOf": [result, result["items"]]} if schema["function"]["function"] is listed else result
 
     def str_schema(self, schema: Any) -> dict[str, Any]:
         return {"type": ["string", "number"]}
@@ -48,11 +48,15 @@ def schemas() -> dict[str, str]:
     """Each file's name and text."""
     descriptor: Any = reduce(operator.or_, list[Any](KINDS.values()))
     models: dict[str, Any] = {"blueprint": Blueprint, "descriptor": descriptor, "study": StudySpec}
-    made = {name: TypeAdapter(model).json_schema(schema_generator=_AsTyped) for name, model in models.items()}
-    dialect = {"$schema": _AsTyped.schema_dialect}
-    return {f"{name}.json": json.dumps(dialect | schema, indent=1) + "\n" for name, schema in made.items()}
+    result = {
+        name: TypeAdapter(model).json_schema(schema_generator=_WithShorthands)
+        for name, model in models.items()
+    }
+    dialect = {"$schema": _WithShorthands.schema_dialect}
+    return {f"{name}.json": json.dumps(dialect | schema, indent=1) + "\n" for name, schema in result.items()}
 
 
 def write_schemas(folder: str) -> None:
+    """Write blueprint.json, descriptor.json and study.json into a folder."""
     for name, text in schemas().items():
         Path(folder, name).write_text(text, encoding="utf-8")

@@ -1,10 +1,10 @@
-"""Plain data: what a blueprint, a manifest and a notebook's parameters can all hold."""
+"""Converting values to dicts, lists and scalars, which blueprints, manifests and notebooks can hold."""
 
 import json
 import math
 from enum import Enum
 from pathlib import PurePath
-from typing import Any, Literal
+from typing import Any, Literal, TypeGuard
 
 from ..formatting import brief
 
@@ -20,14 +20,15 @@ def to_data(value: Any) -> Any:
     if isinstance(value, Enum):
         return to_data(value.value)
     if isinstance(value, str | PurePath):
-        return "".join(str(value))
+        return "".join(str(value))  # `str()` alone can return a subclass
     if hasattr(value, "tolist"):  # numpy's scalars and arrays, and a pandas Series
         return to_data(value.tolist())
     raise ValueError(f"{brief(value)} is a {type(value).__name__}; use numbers, text, lists and mappings")
 
 
 def _key(key: Any) -> Any:
-    return str(key) if isinstance(simple := to_data(key), list) else simple
+    data = to_data(key)
+    return str(key) if isinstance(data, list) else data
 
 
 def as_text(value: Any) -> str:
@@ -54,3 +55,8 @@ def to_json(value: Any, nonfinite: Literal["text", "missing"] = "text") -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return as_text(value) if nonfinite == "text" else None
     return value
+
+
+def is_component(value: Any) -> TypeGuard[dict[str, Any]]:
+    """Whether a value in a blueprint asks the factory for something."""
+    return isinstance(value, dict) and "factory_id" in value

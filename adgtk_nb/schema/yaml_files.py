@@ -1,4 +1,4 @@
-"""YAML files as plain data that remembers its lines."""
+"""YAML files as data, with the line of each value."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -32,14 +32,14 @@ MAX_VALUES = 2_000_000
 MAX_ALIASED = 250_000
 TOO_DEEP = f"lists and mappings are nested over {MAX_DEPTH} deep, the limit"
 
-_COUNT_AHEAD = 50_000  # a file with this many values is counted before more of it is built
+_COUNT_ALL_AT = 50_000  # values; a file past the limit is then refused in seconds, not built first
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _TYPES = {_TAG + "int": int, _TAG + "float": float, _TAG + "bool": bool, _TAG + "null": type(None)}
 
 
 class Place(NamedTuple):
-    """Where a value stands. `inside` holds its children's places, or a scalar's text as typed."""
+    """Where a value is in its file. `inside` holds its children's places, or a scalar's text as typed."""
 
     line: int
     inside: Any = None
@@ -89,10 +89,7 @@ def read_document(path: Path) -> Document:
 
 def parse_document(text: str) -> Document:
     """The one document of typed text."""
-    source = text.encode(errors="surrogatepass")
-    if len(source) > MAX_BYTES:
-        raise FileError(f"the text has {len(source):,} bytes; the limit is {MAX_BYTES // MB} MB")
-    return _single(_parse(source, None), None)
+    return _single(_parse(text.encode(errors="surrogatepass"), None), None)
 
 
 def _single(documents: list[Document], path: Path | None) -> Document:
@@ -132,7 +129,7 @@ class _Builder:
         self.line = 1
         self.values = 0
         self.aliased = 0
-        self.weight = 0  # of everything so far, aliases expanded and long texts counted by length
+        self.weight = 0  # values so far, with aliases expanded and long texts counted by length
 
     def documents(self) -> Iterator[Document]:
         for event in self.events:
@@ -140,7 +137,7 @@ class _Builder:
                 self.anchors, aliased = {}, self.aliased
                 data, place = self.value(next(self.events), 1)
                 if data is not None:
-                    yield Document(self.unshared(data, place) if self.aliased > aliased else data, place)
+                    yield Document(self.copy_aliased(data, place) if self.aliased > aliased else data, place)
 
     def value(self, event: Any, depth: int) -> tuple[Any, Place]:
         self.line = line = event.start_mark.line + 1
@@ -148,7 +145,7 @@ class _Builder:
         if kind is yaml.AliasEvent:
             return self.alias(event.anchor)
         self.values += 1
-        if self.values > MAX_VALUES or (self.values == _COUNT_AHEAD and self.events_in_all() > MAX_VALUES):
+        if self.values > MAX_VALUES or (self.values == _COUNT_ALL_AT and self.count_events() > MAX_VALUES):
             raise AdgtkError(f"there are over {MAX_VALUES:,} keys and values, the limit for YAML")
         before = self.weight
         self.weight += 1
@@ -158,7 +155,7 @@ class _Builder:
         else:
             _check_depth(depth)
             if event.tag not in (None, "!", _TAG + ("seq" if kind is yaml.SequenceStartEvent else "map")):
-                raise _tag_refused(event.tag)
+                raise _tag_error(event.tag)
             if event.anchor:
                 self.anchors[event.anchor] = None
             build = self.sequence if kind is yaml.SequenceStartEvent else self.mapping
@@ -168,11 +165,11 @@ class _Builder:
             self.anchors[event.anchor] = (data, place, self.weight - before)
         return data, place
 
-    def events_in_all(self) -> int:
+    def count_events(self) -> int:
         """Counted in C, many times faster than they are built. A list or mapping counts twice."""
         try:
             return _Loader(self.source).raw_parse()  # type: ignore[union-attr]
-        except (yaml.YAMLError, AttributeError):  # building finds the slip; or there is no libyaml
+        except (yaml.YAMLError, AttributeError):  # building finds the error; or there is no libyaml
             return 0
 
     def alias(self, name: str) -> tuple[Any, Place]:
@@ -198,11 +195,11 @@ class _Builder:
     def mapping(self, start: Any, depth: int) -> tuple[Any, Any]:
         data: dict[Any, Any] = {}
         places: dict[Any, Place] = {}
-        written: dict[Any, int] = {}
+        key_lines: dict[Any, int] = {}
         while type(event := next(self.events)) is not yaml.MappingEndEvent:
             key, (line, _) = self.value(event, depth)
-            _check_key(key, written, event)
-            written[key] = line
+            _check_key(key, key_lines, event)
+            key_lines[key] = line
             following = next(self.events)
             if start.flow_style and getattr(following, "value", None) == "" and not following.style:
                 self.check_colon(key, event.end_mark)
@@ -229,19 +226,19 @@ class _Builder:
         if ":" in str(key):
             raise AdgtkError(f"put a space after the colon in {brief(key)}")
         raise AdgtkError(
-            f"{brief(key)} stands between braces with no value; "
+            f"{brief(key)} is between braces with no value; "
             "quote text that starts with '{' or has a comma, as in \"{input}\", or write 'key: value'"
         )
 
-    def unshared(self, data: Any, place: Place, depth: int = 1) -> Any:
-        """A copy in which no list or mapping stands twice, so that changing one changes no other."""
+    def copy_aliased(self, data: Any, place: Place, depth: int = 1) -> Any:
+        """A copy in which no list or mapping is shared, so that changing one changes no other."""
         if not isinstance(data, dict | list):
             return data
         self.line = place.line
         _check_depth(depth)
         if isinstance(data, dict):
-            return {key: self.unshared(item, place.inside[key], depth + 1) for key, item in data.items()}
-        return [self.unshared(item, at, depth + 1) for item, at in zip(data, place.inside, strict=True)]
+            return {key: self.copy_aliased(item, place.inside[key], depth + 1) for key, item in data.items()}
+        return [self.copy_aliased(item, at, depth + 1) for item, at in zip(data, place.inside, strict=True)]
 
 
 def _scalar(event: Any) -> Any:
@@ -253,11 +250,11 @@ def _scalar(event: Any) -> Any:
     if event.tag == _TAG + "float" and type(value) is int:
         value = scalar(event.value + ".0")
     if type(value) is not _TYPES.get(event.tag):
-        raise _tag_refused(event.tag)
+        raise _tag_error(event.tag)
     return value
 
 
-def _tag_refused(tag: str) -> AdgtkError:
+def _tag_error(tag: str) -> AdgtkError:
     shown = brief(tag.replace(_TAG, "!!"))
     return AdgtkError(f"the tag {shown} is not allowed here; remove it, or quote text that starts with '!'")
 
@@ -267,10 +264,10 @@ def _check_depth(depth: int) -> None:
         raise AdgtkError(TOO_DEEP)
 
 
-def _check_key(key: Any, written: dict[Any, int], event: Any) -> None:
+def _check_key(key: Any, key_lines: dict[Any, int], event: Any) -> None:
     if isinstance(key, dict | list):
         raise AdgtkError("a key cannot be a list or a mapping; quote text that starts with '{' or '['")
-    if key in written:
-        raise AdgtkError(f"duplicate key {brief(key)}: it is also on line {written[key]}; keep one")
+    if key in key_lines:
+        raise AdgtkError(f"duplicate key {brief(key)}: it is also on line {key_lines[key]}; keep one")
     if isinstance(key, str) and key.startswith("\xa0") and not getattr(event, "style", None):
         raise AdgtkError(NO_BREAK_SPACE)

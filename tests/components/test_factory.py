@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import sys
+from unittest import mock
 
 import pytest
 from support import CASES, scenario, write
@@ -21,8 +22,9 @@ SCENARIO = """
 
 
 @pytest.fixture(autouse=True)
-def nothing_registered(monkeypatch):
-    monkeypatch.setattr(registration, "loose", {})
+def nothing_registered():
+    with mock.patch.dict(registration.global_registrations, clear=True):
+        yield
 
 
 def project(root, module="mine", id="mine", name="depth"):
@@ -59,7 +61,7 @@ def test_an_edit_within_the_same_second_is_seen_without_a_restart(tmp_path):
     assert parameters(lab) == parameters(Project(tmp_path)) == ["width"]
 
 
-def test_new_files_and_a_mended_bootstrap_are_seen(empty):
+def test_new_files_and_a_fixed_bootstrap_are_seen(empty):
     write(empty.root, "bootstrap.py", "import later")
     assert codes(empty.plan({"factory_id": "mine"})) == ["bootstrap_failed"]
     write(empty.root, "later.py", SCENARIO.format(id="mine", name="depth"))
@@ -77,7 +79,7 @@ def test_bootstrap_runs_once_with_its_hooks_in_order_and_not_to_read_results(emp
     assert capsys.readouterr().out.split() == ["foundation", "builtin", "user_code"]
 
 
-def test_registering_is_a_decorator_or_a_call_and_the_group_is_evident(empty):
+def test_registering_is_a_decorator_or_a_call_and_the_group_is_inferred(empty):
     text = """
         from adgtk_nb import SupportsFactory, register_to_factory
 
@@ -139,7 +141,7 @@ def test_a_class_made_inside_a_hook_can_be_used(empty):
     assert empty.plan({"agent": "Inner"}).valid
 
 
-def test_a_module_that_the_user_imported_is_used_as_it_stands_on_disk(empty, monkeypatch):
+def test_a_module_that_the_user_imported_is_used_as_it_is_on_disk(empty, monkeypatch):
     write(empty.root, "by_hand.py", SCENARIO.format(id="mine", name="depth"))
     monkeypatch.syspath_prepend(empty.root)
     module = __import__("by_hand")

@@ -16,6 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from adgtk_nb import AdgtkError, Blueprint
 from adgtk_nb.datasets import cells
 from adgtk_nb.datasets.loading import dataset_names, find_dataset, read_tasks, write_dataset
 from adgtk_nb.schema.codes import FileError
@@ -128,7 +129,7 @@ def test_another_encoding_needs_its_key(put, encoding):
         ("a.csv", "input,,b\nx,y,z\n", 2, "no name"),
         ("a.csv", "input\n", None, "no tasks"),
         ("a.csv", "", None, "empty"),
-        ("a.jsonl", '{"input": "x"}\n\n{"input": "y",}\n', 3, "comma"),
+        ("a.jsonl", '{"input": "x"}\n\n{"input": "y",}\n', 3, "not valid JSON"),
         ("a.jsonl", '{"input": "x", "input": "y"}', 1, "duplicate key 'input'"),
         ("a.jsonl", "{'input': 'x'}", 1, "double quotes"),
         ("a.jsonl", '{"input": "\\ud83d"}', 1, "surrogate"),
@@ -146,7 +147,7 @@ def test_another_encoding_needs_its_key(put, encoding):
         ("a.xls", "", None, "save it as"),
     ],
 )
-def test_a_fault_is_named_with_its_line(put, name, text, line, words):
+def test_an_error_is_named_with_its_line(put, name, text, line, words):
     path = put(name, text)
     error = refusal(path)
     assert words in error.message
@@ -157,7 +158,8 @@ def test_header_row_and_delimiter_settle_a_table(put):
     path = put("a.csv", "by:me:today\n\nid:input\na:x,y\n")
     assert read_tasks(path, header_row=3, delimiter=":") == [Task("a", "x,y")]
     assert "empty" in refusal(path, header_row=2).message
-    assert "from 1" in refusal(path, header_row=0).message
+    with pytest.raises(AdgtkError, match="header_row should be greater than 0"):
+        Blueprint(agent="noop", dataset={"id": "a", "header_row": 0})
     assert "one character" in refusal(path, delimiter="::").message
 
 
@@ -187,7 +189,7 @@ def test_numbers_are_text_as_typed_but_numbers_in_fields(put, name):
     assert read_tasks(put(name, text)) == [Task("1.10", "7", ["2.50", "true"], fields={"n": {"x": [1.1]}})]
 
 
-def test_ids_survive_inserting_reordering_and_mending_answers(put):
+def test_ids_survive_inserting_reordering_and_correcting_answers(put):
     def ids(*rows):
         tasks = read_tasks(put("a.csv", "\n".join(["input,passage,expected", *rows])))
         assert len({task.id for task in tasks}) == len(rows)
@@ -266,13 +268,13 @@ def test_a_damaged_parquet_footer_does_not_end_the_process(tmp_path):
 
 
 def test_a_folder_holds_one_task_in_each_folder(put, tmp_path, monkeypatch):
-    put("d/007/description.md", "\ufeffMend it.\r\n")
+    put("d/007/description.md", "\ufeffFix it.\r\n")
     put("d/b/task.yml", "id: 1.10\ninput: x\nExpected: no\nlines: 3\n")
     put("d/README.md")
     put("d/.ipynb_checkpoints/x")
     monkeypatch.chdir(tmp_path)
     assert read_tasks(Path("d")) == [
-        Task("007", "Mend it.\n", folder=tmp_path / "d/007"),
+        Task("007", "Fix it.\n", folder=tmp_path / "d/007"),
         Task("1.10", "x", "no", fields={"lines": 3}, folder=tmp_path / "d/b"),
     ]
 
@@ -286,7 +288,7 @@ def test_a_folder_holds_one_task_in_each_folder(put, tmp_path, monkeypatch):
         ("b/workspace/x.py", "", "b", "no description.md"),
     ],
 )
-def test_a_fault_in_a_folder_task_names_its_file(put, tmp_path, name, text, file, words):
+def test_an_error_in_a_folder_task_names_its_file(put, tmp_path, name, text, file, words):
     put("a/description.md", "x")
     put(name, text)
     error = refusal(tmp_path)
@@ -423,6 +425,7 @@ PIECES = [
 ]
 
 
+@pytest.mark.slow
 @settings(seeded, max_examples=1000)
 @given(
     st.sampled_from(["csv", "tsv", "json", "yaml"]),

@@ -1,3 +1,4 @@
+import inspect
 import json
 import re
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 import yaml
 from support import CASES
 
+from adgtk_nb import Blueprint
 from adgtk_nb.schema.json_schemas import schemas
 from adgtk_nb.schema.yaml_files import parse_document, read_documents
 
@@ -19,7 +21,7 @@ def schema(name):
 
 
 def test_the_files_are_in_step_with_the_models():
-    """To mend: python -m adgtk_nb.design.schema schemas"""
+    """To fix: python -m adgtk_nb.design.schema schemas"""
     stored = {path.name: json.loads(path.read_text("utf-8")) for path in (REPOSITORY / "schemas").iterdir()}
     assert stored == {f"{name}.json": schema(name) for name in FOLDERS}
 
@@ -50,7 +52,7 @@ def test_an_editor_accepts_the_files_that_we_accept(name):
         ("study", {"description": "no experiments"}),
     ],
 )
-def test_an_editor_marks_a_slip(name, data):
+def test_an_editor_marks_a_mistake(name, data):
     assert not jsonschema.Draft202012Validator(schema(name)).is_valid(data)
 
 
@@ -67,3 +69,10 @@ def test_the_reference_has_every_key_and_no_other(name, page):
         step for path in re.findall(r"`(.*?)`", first_cells) for step in path.split(".") if step.islower()
     } == set(keys)
     assert all(it.get("description") for it in keys.values())
+
+
+def test_a_blueprints_help_shows_every_key_and_no_validator():
+    signature = inspect.signature(Blueprint)
+    assert list(signature.parameters) == list(Blueprint.model_fields)
+    assert "Validator" not in str(signature)
+    assert [key for key in signature.parameters if f" {key}: " not in Blueprint.__doc__] == []

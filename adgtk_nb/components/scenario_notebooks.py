@@ -14,13 +14,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ..schema.codes import FileError
-from .parameters import MISSING, TYPES, Parameter, declared
+from ..schema.parameter import MISSING, TYPES, Parameter
+from ..schema.project_files import MB, check_file
+from .parameters import declared
 
-LARGEST_NOTEBOOK = 100_000_000
+MAX_BYTES = 100 * MB
 
 _CONTAINERS: dict[str, Any] = {"list": list, "sequence": list, "dict": dict, "mapping": dict, "tuple": tuple}
 _MAGIC = re.compile(r"^(\s*)[%!].*$", re.MULTILINE)
-_PAPERMILLS = {"injected-parameters", "papermill-error-cell-tag"}
+_PAPERMILL_TAGS = {"injected-parameters", "papermill-error-cell-tag"}
 
 
 @dataclass(frozen=True)
@@ -40,31 +42,32 @@ class Notebook:
 
     @property
     def summary(self) -> str:
+        """The first line of its text cells."""
         lines = (line for cell in self.cells if cell.type == "markdown" for line in cell.source.splitlines())
         return next(filter(None, (line.strip("# ") for line in lines)), "")
 
 
 def read_notebook(path: Path) -> Notebook:
+    """A scenario notebook, without the cells that papermill added. Raises FileError if it is damaged."""
+    check_file(path, MAX_BYTES)
     try:
-        if path.stat().st_size > LARGEST_NOTEBOOK:
-            raise FileError(f"it is larger than {LARGEST_NOTEBOOK // 10**6} MB; clear its outputs", path)
         text = path.read_text(encoding="utf-8-sig")
         data = json.loads(text)
-        every = [_cell(cell) for cell in data["cells"]]
+        all_cells = [_cell(cell) for cell in data["cells"]]
         spec = data.get("metadata", {}).get("kernelspec", {})
         kernel, is_python = str(spec.get("name", "")), str(spec.get("language", "python")).lower() == "python"
-    except FileError:
-        raise
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         message = f"it is not a notebook ({cause}); save it again from JupyterLab"
         raise FileError(message, path, getattr(error, "lineno", None)) from None
-    cells = tuple(cell for cell in every if _PAPERMILLS.isdisjoint(cell.tags))
+    cells = tuple(cell for cell in all_cells if _PAPERMILL_TAGS.isdisjoint(cell.tags))
     tagged = [cell.source for cell in cells if cell.type == "code" and "parameters" in cell.tags]
     if len(tagged) > 1:
         raise FileError("several cells are tagged `parameters`; merge them into one", path)
+    if not tagged:
+        return Notebook(text, cells, kernel, None, is_python)
     try:
-        parameters = (cell_parameters(tagged[0]) if is_python else {}) if tagged else None
+        parameters = cell_parameters(tagged[0]) if is_python else {}
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise FileError(f"its parameters cell is not valid Python: {error}", path) from None
     return Notebook(text, cells, kernel, parameters, is_python)
@@ -90,21 +93,20 @@ def cell_parameters(source: str) -> dict[str, Parameter]:
                 comments[token.start[0]] = token.string.strip("# ")
     found: dict[str, Parameter] = {}
     for node in tree.body:
-        if not isinstance(node, ast.Assign | ast.AnnAssign):
-            stored = (
-                it.id for it in ast.walk(node) if isinstance(it, ast.Name) and type(it.ctx) is ast.Store
-            )
-            for name in (
-                found.keys() & stored
-            ):  # as in `if gpu: size = 64`, after which the default is unknown
-                found[name] = replace(found[name], default=MISSING, default_in_code=False)
+        if isinstance(node, ast.AnnAssign):
+            targets: list[ast.expr] = [node.target]
+            annotation = _type(node.annotation)
+        elif isinstance(node, ast.Assign):
+            targets, annotation = node.targets, MISSING
+        else:  # after `if gpu: size = 64`, the default is unknown
+            for part in ast.walk(node):
+                if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store) and part.id in found:
+                    found[part.id] = replace(found[part.id], default=MISSING, default_in_code=False)
             continue
-        annotated = isinstance(node, ast.AnnAssign)
-        annotation = _type(node.annotation) if isinstance(node, ast.AnnAssign) else MISSING
-        for target in [node.target] if isinstance(node, ast.AnnAssign) else node.targets:
+        for target in targets:
             for name, value in _assigned(target, node.value):
                 parameter = declared(name, annotation, _literal(value), comments.get(node.lineno, ""))
-                found[name] = replace(parameter, required=annotated and node.value is None)
+                found[name] = replace(parameter, required=node.value is None)
     return found
 
 

@@ -7,9 +7,10 @@ import pytest
 from support import scenario
 
 from adgtk_nb import BlueprintQuestion
-from adgtk_nb.components.notebooks import cell_parameters, read_notebook
-from adgtk_nb.components.parameters import MISSING, signature_parameters
+from adgtk_nb.components.parameters import signature_parameters
+from adgtk_nb.components.scenario_notebooks import cell_parameters, read_notebook
 from adgtk_nb.schema.codes import FileError
+from adgtk_nb.schema.parameter import MISSING
 
 
 class Colour(enum.Enum):
@@ -34,25 +35,29 @@ class Everything:
     interview_blueprint = [BlueprintQuestion.float_field("share", "How much?", min_value=0, max_value=1)]
 
 
-def test_a_signature_and_its_questions_give_one_list_of_fields():
-    fields, takes_others = signature_parameters(Everything)
-    assert not takes_others and [name for name, it in fields.items() if it.required] == ["tool", "size"]
-    kinds = {name: it.kind for name, it in fields.items()}
+def test_a_signature_and_its_questions_give_one_list_of_parameters():
+    parameters, takes_others = signature_parameters(Everything)
+    assert not takes_others and [name for name, it in parameters.items() if it.required] == ["tool", "size"]
+    kinds = {name: it.kind for name, it in parameters.items()}
     assert kinds.items() >= {"tool": "component", "size": "int", "sizes": "list", "later": "any"}.items()
-    assert (fields["tool"].group, fields["mode"].choices, fields["colour"].choices) == (
+    assert (parameters["tool"].group, parameters["mode"].choices, parameters["colour"].choices) == (
         "tool",
         ("a", "b"),
         ("red",),
     )
-    assert (fields["file"].help, fields["share"].help) == ("Where.", "How much?")
+    assert (parameters["file"].help, parameters["share"].help) == ("Where.", "How much?")
     given = {"colour": "red", "file": "a/b", "sizes": ["1"]}
-    assert [fields[name].convert(value) for name, value in given.items()] == [Colour.RED, Path("a/b"), (1,)]
+    assert [parameters[name].convert(value) for name, value in given.items()] == [
+        Colour.RED,
+        Path("a/b"),
+        (1,),
+    ]
     with pytest.raises(ValueError, match="above the maximum"):
-        fields["share"].coerce(2)
+        parameters["share"].coerce(2)
 
 
 def test_a_parameters_cell_is_read_as_python():
-    fields = cell_parameters(
+    parameters = cell_parameters(
         "%matplotlib inline\nimport os\ns = 'a=b'  # the text\nu: str | None = None\nxs = [\n  1,\n  2,\n]\n"
         "a, b = 1, -2.5\nhome = os.getcwd()\nneeded: int\nk: Optional[Literal['x', 'y']] = 'x'\nos.x = 1\n"
     )
@@ -66,9 +71,13 @@ def test_a_parameters_cell_is_read_as_python():
         "needed": MISSING,
         "k": "x",
     }
-    assert {name: it.default for name, it in fields.items()} == defaults
-    assert [name for name, it in fields.items() if it.required] == ["needed"]
-    assert (fields["s"].help, fields["u"].kind, fields["k"].choices) == ("the text", "str", ("x", "y"))
+    assert {name: it.default for name, it in parameters.items()} == defaults
+    assert [name for name, it in parameters.items() if it.required] == ["needed"]
+    assert (parameters["s"].help, parameters["u"].kind, parameters["k"].choices) == (
+        "the text",
+        "str",
+        ("x", "y"),
+    )
 
 
 def test_a_default_that_later_lines_may_change_is_unknown():

@@ -109,6 +109,7 @@ def test_any_blueprint_gives_a_plan(lab, cases):
             assert lab.plan(plan.blueprint).to_dict()["variants"] == plan.to_dict()["variants"]
 
 
+@pytest.mark.slow
 def test_any_descriptor_gives_a_plan(lab, cases):
     files = sorted((lab.root / "registry").iterdir())
     documents = [it.data for file in files for it in read_documents(file)]
@@ -146,6 +147,7 @@ def test_any_study_is_read_or_refused_with_its_file(tmp_path):
             assert "s.yaml" in str(error)
 
 
+@pytest.mark.slow
 def test_any_parameters_cell_gives_a_plan(empty):
     random = Random(4)
     types = [
@@ -215,6 +217,7 @@ def test_any_parameters_cell_gives_a_plan(empty):
         )
 
 
+@pytest.mark.slow
 def test_any_notebook_gives_a_plan(lab):
     notebook = json.loads((lab.root / "notebooks/scenarios/score.ipynb").read_text("utf-8"))
     for data in mutants([notebook], seed=5):

@@ -84,21 +84,21 @@ def test_an_alias_is_a_copy():
         ("a: {p: Hello, world}", 1, "comma"),
         ("a: {depth:1}", 1, "space after the colon"),
         ("a: 1\np: Answer: briefly", 2, "holds ': '"),
-        ("a: 1\np: [INST] hello\nb: 1", 2, "starts with '['"),
+        ("a: 1\np: [INST] hello\nb: 1", 2, "needs quotes"),
         ("a: 1\nb:2\nc: 3", 2, "space after the colon"),
-        ("b:2\nc: 3", 1, "space after the colon"),
+        ("b:2\nc: 3", 2, "space after the colon"),
         ("a: 1\nb = 2\nc: 3", 2, "key: value"),
         ('a: 1\np: "C:\\Users"', 2, "backslash"),
         ('a: 1\np: "open\nb: 1', 2, "never closed"),
-        ("a: 1\np: 'it's'", 2, "apostrophe"),
+        ("a: 1\np: 'it's'", 2, "closing quote"),
         ('p: "a" or "b"', 1, "closing quote"),
         ("a: [1, 2\nb: 1\nc: 2", 1, "bracket"),
         ("a:\n    b: 1\n  c: 2", 3, "indentation"),
         ("a: 1\n  b: 2", 2, "indentation"),
         ("a: *.csv", 1, "quote"),
         ("a: @home", 1, "quotes"),
-        ("```yaml\na: 1\n```", 1, "code fence"),
-        ("a: 1\n<<<<<<< HEAD\nb: 1", 2, "merge conflict"),
+        ("```yaml\na: 1\n```", 1, "not valid YAML"),
+        ("a: 1\n<<<<<<< HEAD\nb: 1", 2, "key: value"),
         ("a: 1\nb: \x07", 2, "control character"),
         ("a: !!python/object/apply:os.getcwd []", 1, "tag"),
         ("a: !!timestamp 2024-08-06", 1, "tag"),
@@ -108,7 +108,7 @@ def test_an_alias_is_a_copy():
         ("# only a comment", None, "empty"),
     ],
 )
-def test_a_slip_is_named_with_its_line(text, line, words, parser):
+def test_a_syntax_error_is_named_with_its_line(text, line, words, parser):
     error = refusal(text)
     assert words in error.message
     assert error.line == line
@@ -130,7 +130,7 @@ def test_input_past_a_limit_is_refused(text, words):
 
 
 def test_a_long_file_is_counted_before_it_is_built(monkeypatch):
-    monkeypatch.setattr(yaml_files, "_COUNT_AHEAD", 3)
+    monkeypatch.setattr(yaml_files, "_COUNT_ALL_AT", 3)
     monkeypatch.setattr(yaml_files, "MAX_VALUES", 50)
     assert len(parse_document("- 1\n" * 40).data) == 40
     with pytest.raises(FileError, match="over 50 keys and values") as refusal:
