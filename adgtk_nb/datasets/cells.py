@@ -107,7 +107,7 @@ def cell_text(cell: Any) -> str | None:
 def field_value(cell: Any, depth: int = 1) -> Any:
     """A cell as a value of `task.fields`.
 
-    Task hashes cover the result, so it differs from `to_json` for good: NaN is None but infinity is
+    Task hashes cover the result, so it cannot be `to_json`: NaN is None but infinity is
     "inf", and dates, which a blueprint refuses, are ISO text.
     """
     if isinstance(cell, str):

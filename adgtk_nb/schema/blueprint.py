@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from ..markup import html_block
+from ..markup import render
 from .validation import Model, ModelError, Names, Reference, Url, Variable, explain_errors, listed
 from .values import is_component, to_data
 from .yaml_scalars import dump_yaml
@@ -236,8 +236,8 @@ class Blueprint(Model):
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]  # validation need not call it
 
     @classmethod
-    def _expand_shorthand(cls, data: Any) -> Any:
-        """ADGTK's builder wraps the scenario in an `experiment` entry."""
+    def from_shorthand(cls, data: Any) -> Any:
+        """The keys in our spelling, also where ADGTK's builder wrapped them in an `experiment` entry."""
         if not isinstance(data, dict):
             return data
         keys = {key: value for key, value in data.items() if key not in ("attribute", "factory_init")}
@@ -274,7 +274,7 @@ class Blueprint(Model):
         printer.text(str(self))
 
     def _repr_html_(self) -> str:
-        return html_block(str(self))
+        return render("{{ pre(text) }}", text=str(self))
 
 
 # Pydantic's own signature spells out every validator, which buries the keys in Shift+Tab.

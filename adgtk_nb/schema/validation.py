@@ -43,14 +43,14 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _normalize(cls, data: Any) -> Any:
-        data = cls._expand_shorthand(data)
+        data = cls.from_shorthand(data)
         if not isinstance(data, dict):
             return data
         # A key with nothing after it means the same as no key.
         return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
     @classmethod
-    def _expand_shorthand(cls, data: Any) -> Any:
+    def from_shorthand(cls, data: Any) -> Any:
         """The full mapping for a shorter spelling."""
         return data
 
@@ -89,7 +89,7 @@ class Reference(Model):
     """A mapping that may be written as just its id."""
 
     @classmethod
-    def _expand_shorthand(cls, data: Any) -> Any:
+    def from_shorthand(cls, data: Any) -> Any:
         return {"id": data} if isinstance(data, str | int | float) else data
 
 
