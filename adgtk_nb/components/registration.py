@@ -16,12 +16,14 @@ from ..formatting import brief
 from ..schema.values import is_component as is_component
 
 
-def _constructor(entry_type: str) -> Any:
-    def question(attribute: str, question: str, **fields: Any) -> "BlueprintQuestion":
-        return BlueprintQuestion(attribute, question, entry_type, **fields)
+class _Constructor:
+    """Makes a question of one entry type. `fields` are the other arguments of `BlueprintQuestion`."""
 
-    question.__doc__ = f"A question of the entry type `{entry_type}`. `fields` are `BlueprintQuestion`'s."
-    return staticmethod(question)
+    def __init__(self, entry_type: str) -> None:
+        self.entry_type = entry_type
+
+    def __call__(self, attribute: str, question: str, **fields: Any) -> "BlueprintQuestion":
+        return BlueprintQuestion(attribute, question, self.entry_type, **fields)
 
 
 @dataclass(frozen=True)
@@ -51,17 +53,17 @@ class BlueprintQuestion:
     min_value: float | None = None
     max_value: float | None = None
 
-    str_field: ClassVar = _constructor("str")
-    int_field: ClassVar = _constructor("int")
-    float_field: ClassVar = _constructor("float")
-    bool_field: ClassVar = _constructor("bool")
-    ml_string_field: ClassVar = _constructor("ml-string")
-    expand_field: ClassVar = _constructor("expand")
-    list_str_field: ClassVar = _constructor("list[str]")
-    list_int_field: ClassVar = _constructor("list[int]")
-    list_float_field: ClassVar = _constructor("list[float]")
-    list_bool_field: ClassVar = _constructor("list[bool]")
-    list_expand_field: ClassVar = _constructor("list[expand]")
+    str_field: ClassVar = _Constructor("str")
+    int_field: ClassVar = _Constructor("int")
+    float_field: ClassVar = _Constructor("float")
+    bool_field: ClassVar = _Constructor("bool")
+    ml_string_field: ClassVar = _Constructor("ml-string")
+    expand_field: ClassVar = _Constructor("expand")
+    list_str_field: ClassVar = _Constructor("list[str]")
+    list_int_field: ClassVar = _Constructor("list[int]")
+    list_float_field: ClassVar = _Constructor("list[float]")
+    list_bool_field: ClassVar = _Constructor("list[bool]")
+    list_expand_field: ClassVar = _Constructor("list[expand]")
 
 
 class SupportsFactory:
