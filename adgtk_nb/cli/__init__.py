@@ -5,7 +5,8 @@ import os
 import signal
 import sys
 import warnings
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,14 +20,14 @@ if TYPE_CHECKING:
     from ..running.execution import Execution
     from ..studies.study import Study
 
-_PLAIN: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
+_HELP_OPTIONS: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": None}
 app = typer.Typer(
     help="Plan, run and compare experiments on LLMs and agents. Run it in a project's folder.",
     add_completion=False,
     pretty_exceptions_enable=False,
-    **_PLAIN,
+    **_HELP_OPTIONS,
 )
-studies = typer.Typer(help="Compare recorded runs.", **_PLAIN)
+studies = typer.Typer(help="Compare recorded runs.", **_HELP_OPTIONS)
 app.add_typer(studies, name="study")
 
 Name = Annotated[str, typer.Argument(help="A blueprint's name, or its file.")]
@@ -46,14 +47,15 @@ def _lab() -> "Project":
     return Project()
 
 
-def _quietly(action: Any, *arguments: Any) -> Any:
+@contextmanager
+def _output_to_stderr() -> Iterator[None]:
     """What `bootstrap.py` prints, or a library or program that it starts, must not spoil the output."""
     sys.stdout.flush()
     output = os.dup(1)
     os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr):
-            return action(*arguments)
+            yield
     finally:
         os.dup2(output, 1)
         os.close(output)
@@ -73,9 +75,9 @@ def init(directory: Path) -> None:
 @app.command("list")
 def list_blueprints() -> None:
     """List the blueprints with their descriptions."""
-    from .listings import described
+    from .listings import print_definitions
 
-    described(_lab(), "blueprints", "blueprint")
+    print_definitions(_lab(), "blueprints")
 
 
 @app.command()
@@ -83,10 +85,12 @@ def factory(
     group: Annotated[str | None, typer.Argument(help="Such as scenario, agent or evaluator.")] = None,
 ) -> None:
     """List the components and descriptors that blueprints can name."""
-    from .listings import components
+    from .. import frontend
+    from .listings import print_components
 
-    found = _quietly(lambda: _lab()._factory)
-    components(found, group)
+    with _output_to_stderr():
+        found = frontend.factory(_lab())
+    print_components(found, group)
     if found.findings:
         raise AdgtkError("\n".join(map(str, found.findings)))
 
@@ -107,7 +111,8 @@ def validate(files: Annotated[list[str] | None, typer.Argument()] = None, as_jso
     lab = _lab()
     if not (names := files or lab.blueprints):
         raise AdgtkError(f"{lab.root / 'blueprints'} holds no blueprint; `adgtk-nb init DIR` makes a project")
-    plans = [_quietly(lab.plan, name) for name in names]
+    with _output_to_stderr():
+        plans = [lab.plan(name) for name in names]
     if as_json:
         rows = [
             {"experiment": p.name, "valid": p.valid, "findings": [f.to_dict() for f in p.findings]}
@@ -127,12 +132,13 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Show the counts, the cost bound and the findings. Nothing runs."""
-    from .listings import plan_json, variant_table
+    from .listings import plan_json, print_variants
 
-    planned = _quietly(_lab().plan, name)
+    with _output_to_stderr():
+        planned = _lab().plan(name)
     print(json.dumps(plan_json(planned), indent=2) if as_json else planned)
     if variants and not as_json:
-        variant_table(planned)
+        print_variants(planned)
     raise typer.Exit(0 if planned.valid else 1)
 
 
@@ -161,13 +167,14 @@ def run(
 @app.command()
 def regrade(name: Name, workers: Workers = None) -> None:
     """Grade the stored answers again, with no call to the agent."""
-    from .listings import changed_verdicts
+    from .. import frontend
+    from .listings import print_changed_verdicts
 
-    execution = _lab()._start_regrade(name, workers)
+    execution = frontend.start_regrade(_lab(), name, workers)
     try:
         _follow(execution)
     finally:
-        changed_verdicts(execution._changes)
+        print_changed_verdicts(frontend.changed_verdicts(execution))
 
 
 def _follow(execution: "Execution") -> None:
@@ -181,10 +188,12 @@ def _follow(execution: "Execution") -> None:
 @app.command()
 def report(name: Name) -> None:
     """Write the report on all runs of one blueprint."""
-    _publish(_lab()._rollup(name))
+    from .. import frontend
+
+    _write_report(frontend.study_of_experiment(_lab(), name))
 
 
-def _publish(study: "Study") -> None:
+def _write_report(study: "Study") -> None:
     page = study.report()
     notes = (f"Note: {note}" for note in study.notes)
     print(*notes, f"{study.spec.name}: {study.finding}", f"Report: {os.path.relpath(page)}", sep="\n")
@@ -210,9 +219,9 @@ def export(
 @studies.command("list")
 def list_studies() -> None:
     """List the studies with their descriptions."""
-    from .listings import described
+    from .listings import print_definitions
 
-    described(_lab(), "studies", "study")
+    print_definitions(_lab(), "studies")
 
 
 @studies.command("build")
@@ -226,7 +235,7 @@ def build_study(name: Annotated[str | None, typer.Argument(help="The new study's
 @studies.command("run")
 def run_study(name: Annotated[str, typer.Argument(help="A study's name, or its file.")]) -> None:
     """Write a study's report: an executed notebook, HTML, Markdown and CSV."""
-    _publish(_lab().study(name))
+    _write_report(_lab().study(name))
 
 
 def _interrupt(*_: object) -> None:

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from .. import definition_files, frontend
 from ..components.factory import Factory
 from ..errors import AdgtkError
 from ..formatting import brief, count, suggest
@@ -18,7 +19,7 @@ from ..schema.values import as_text
 from ..schema.yaml_files import read_document
 
 
-def show(header: list[str], rows: Iterable[Iterable[object]]) -> None:
+def _print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(box=None, pad_edge=False, header_style=None)
     for name in header:
         table.add_column(Text(name), overflow="fold")
@@ -32,21 +33,22 @@ def show(header: list[str], rows: Iterable[Iterable[object]]) -> None:
     print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
 
 
-def described(lab: Project, folder: str, what: str) -> None:
+def print_definitions(lab: Project, folder: definition_files.Folder) -> None:
     def description(name: str) -> str:
         try:
-            data = read_document(lab._find(folder, name)).data
+            data = read_document(definition_files.find(lab.root, folder, name)).data
         except FileError as error:
             return f"(unreadable: {error.message})"
         return str(data.get("description") or "") if isinstance(data, dict) else ""
 
-    if names := getattr(lab, folder):
-        show([what, "description"], ([name, description(name)] for name in names))
+    noun = definition_files.NOUNS[folder]
+    if names := definition_files.names(lab.root, folder):
+        _print_table([noun, "description"], ([name, description(name)] for name in names))
     else:
-        print(f"{lab.root / folder} holds no {what}.")
+        print(f"{lab.root / folder} holds no {noun}.")
 
 
-def components(factory: Factory, group: str | None) -> None:
+def print_components(factory: Factory, group: str | None) -> None:
     rows = [[it.group, it.id, it.summary] for it in factory.components.values()]
     rows += [
         [kind, id, it.description] for kind, each in factory.descriptors.items() for id, it in each.items()
@@ -54,25 +56,25 @@ def components(factory: Factory, group: str | None) -> None:
     groups = {row[0] for row in rows} | factory.descriptors.keys()
     if group and group not in groups:
         raise AdgtkError(f"there is no group {brief(group)}; {suggest(group, sorted(groups))}")
-    show(["group", "id", "summary"], sorted(row for row in rows if group in (None, row[0])))
+    _print_table(["group", "id", "summary"], sorted(row for row in rows if group in (None, row[0])))
 
 
-def variant_table(plan: Plan) -> None:
-    if variants := plan._listed():
-        rows = ([it.id, *it.values.values(), "baseline" * it.baseline] for it in variants)
-        show(["variant", *variants[0].values, ""], rows)
+def print_variants(plan: Plan) -> None:
+    if variants := frontend.variants(plan):
+        rows = ([it.id, *it.values.values(), "baseline" if it.baseline else ""] for it in variants)
+        _print_table(["variant", *variants[0].values, ""], rows)
 
 
 def plan_json(plan: Plan) -> dict[str, Any]:
     """With `outlook` once the experiment has runs."""
-    outlook = plan.outlook
-    return plan.to_dict() | (
-        {"outlook": asdict(outlook)} if outlook and (outlook.done or outlook.reasons) else {}
-    )
+    data, outlook = plan.to_dict(), plan.outlook
+    if outlook and (outlook.done or outlook.reasons):
+        data["outlook"] = asdict(outlook)
+    return data
 
 
-def changed_verdicts(changes: list[dict[str, Any]]) -> None:
+def print_changed_verdicts(changes: list[dict[str, Any]]) -> None:
     print(f"{count(len(changes), 'verdict')} changed")
     if changes:
         keys = ("run_id", "task_id", "verdict_before", "verdict")
-        show(["run", "task", "before", "now"], ([row[key] for key in keys] for row in changes))
+        _print_table(["run", "task", "before", "now"], ([row[key] for key in keys] for row in changes))

@@ -6,20 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
 
+from .. import definition_files, frontend
 from ..errors import AdgtkError
 from ..planning.plan import Plan
 from ..project import Project, Source
 from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
 from ..schema.codes import FileError
 from ..schema.yaml_files import dump_yaml, parse_document, read_document
-from . import edits
-from .controls import View, box, button, html, on_change, show, styled
+from . import draft_edits
+from .controls import View, box, button, html, on_change, set_visible, styled
 from .draft import Draft
-from .elements import div, text
-from .form import Field, Form
+from .form_fields import Field, Form
 from .form_view import UNREADABLE, FormView
+from .html_elements import div
 from .plan_viewer import PlanPanel
-from .saver import Saver
+from .save_controls import SaveControls
 
 if TYPE_CHECKING:
     from ..running.execution import Execution
@@ -39,21 +40,21 @@ class Composer(View):
 
     def __init__(self, lab: Project, blueprint: Source | None = None) -> None:
         super().__init__()
-        name, data = _opened(lab, blueprint)
+        name, data = _load(lab, blueprint)
         self._lab, self._draft, self._name = lab, Draft(data), name
-        self._saver = Saver(lab, "blueprints", name, lambda: self.blueprint, self._guard)
+        self._saver = SaveControls(lab, "blueprints", name, lambda: self.blueprint, self._guard)
         self._form = FormView(self._guard(self._edit), self._guard(self._toggle))
         self._yaml, self._yaml_note = styled(w.Textarea(rows=24), "code"), html("note")
-        self._yaml_written, self._yaml_fault = "", ""
+        self._yaml_written, self._yaml_error = "", ""
         self._source = box("stack hidden", self._yaml_note, self._yaml)
         self._panel = PlanPanel(lab, self._replan, self._guard)
-        self._undo = button("Undo", self._guard(self._step_back), "button quiet")
+        self._undo_button = button("Undo", self._guard(self._undo_change), "button quiet")
         self._mode = styled(w.ToggleButtons(options=["Form", "YAML"]), "tabs")
-        on_change(self._mode, self._guard(self._switch))
+        on_change(self._mode, self._guard(self._redraw))
         on_change(self._yaml, self._guard(self._edit_yaml))
         on_change(self._saver.name_box, self._guard(self._replan))
         self._lay_out(
-            box("line toolbar", *self._saver.controls, self._undo, self._mode),
+            box("line toolbar", *self._saver.controls, self._undo_button, self._mode),
             self._saver.question,
             self._notice,
             box("panes", box("stack form", self._form, self._source), self._panel),
@@ -62,7 +63,7 @@ class Composer(View):
 
     @property
     def blueprint(self) -> Blueprint:
-        """What the form holds. It raises while a value is off the schema."""
+        """What the form holds. It raises while a value does not fit the schema."""
         if unreadable := self._unreadable():
             raise AdgtkError(unreadable)
         return Blueprint.parse(self._draft.data)
@@ -78,19 +79,19 @@ class Composer(View):
         return self._panel.execution
 
     def _unreadable(self) -> str:
-        labels = ["the YAML"] if self._yaml_fault else self._form.unreadable
-        return f"what is typed in {labels[0]} cannot be read; mend that first" if labels else ""
+        labels = ["the YAML"] if self._yaml_error else self._form.unreadable
+        return f"what is typed in {labels[0]} cannot be read; fix that first" if labels else ""
 
     def _replan(self) -> None:
         try:
-            self._name, obstacle = self._saver.name, ""
+            self._name, problem = self._saver.name, ""
         except AdgtkError as error:
-            obstacle = str(error)
+            problem = str(error)
         plan = self._lab.plan(self._draft.data, name=self._name)
-        form = Form(self._draft, self._lab._factory, plan.findings)
+        form = Form(self._draft, frontend.factory(self._lab), plan.findings)
         self._form.update(form, self._draft, plan.findings)
-        self._panel.update(plan, obstacle or self._unreadable())
-        self._undo.disabled = not self._draft.can_undo
+        self._panel.update(plan, problem or self._unreadable())
+        self._undo_button.disabled = not self._draft.can_undo
 
     def _changed(self) -> None:
         self._saver.changed()
@@ -98,56 +99,59 @@ class Composer(View):
 
     def _edit(self, field: Field, value: Any) -> None:
         if value is not UNREADABLE:
-            self._draft.remember(None if field.choices else field.at)
-            edits.set_value(self._draft, self._lab._factory, field, value)
+            self._draft.checkpoint(None if field.choices else field.at)
+            draft_edits.set_value(self._draft, frontend.factory(self._lab), field, value)
         self._changed()
 
     def _toggle(self, field: Field) -> None:
-        self._draft.remember()
-        (edits.fix if field.varied else edits.vary)(self._draft, field)
+        self._draft.checkpoint()
+        if field.varied:
+            draft_edits.fix(self._draft, field)
+        else:
+            draft_edits.vary(self._draft, field)
         self._changed()
 
-    def _step_back(self) -> None:
+    def _undo_change(self) -> None:
         self._draft.undo()
         self._saver.changed()
-        self._switch()
+        self._redraw()
 
-    def _switch(self) -> None:
-        """Show the draft anew, as a form or as YAML. Text that could not be read is left behind."""
+    def _redraw(self) -> None:
+        """Show the draft again, as a form or as YAML. Text that could not be read is discarded."""
         try:
             data = Blueprint.parse(self._draft.data).to_dict()
         except AdgtkError:
             data = self._draft.data
-        self._yaml_fault = self._yaml_note.value = ""
+        self._yaml_error = self._yaml_note.value = ""
         self._yaml.value = self._yaml_written = dump_yaml(data)
-        self._form.forget_typing()
-        show(self._form, self._mode.value == "Form")
-        show(self._source, self._mode.value == "YAML")
+        self._form.discard_unreadable()
+        set_visible(self._form, self._mode.value == "Form")
+        set_visible(self._source, self._mode.value == "YAML")
         self._replan()
 
     def _edit_yaml(self) -> None:
         if self._yaml.value == self._yaml_written:
             return
-        self._yaml_written, self._yaml_fault = self._yaml.value, ""
+        self._yaml_written, self._yaml_error = self._yaml.value, ""
         try:
             data = parse_document(self._yaml.value).data
-            self._draft.remember("yaml")
+            self._draft.checkpoint("yaml")
             self._draft.replace(data)
         except AdgtkError as error:
             line = error.line if isinstance(error, FileError) else None
-            self._yaml_fault = f"line {line}: {error}" if line else str(error)
-        self._yaml_note.value = div("message bad", text(self._yaml_fault))
+            self._yaml_error = f"line {line}: {error}" if line else str(error)
+        self._yaml_note.value = div("message bad", self._yaml_error)
         self._changed()
 
 
-def _opened(lab: Project, source: Source | None) -> tuple[str, Any]:
+def _load(lab: Project, source: Source | None) -> tuple[str, Any]:
     """The experiment's name and the blueprint's keys."""
     if source is None:
-        own = [id for id in lab._factory.ids("scenario") if id != DEFAULT_SCENARIO]
+        own = [id for id in frontend.factory(lab).ids("scenario") if id != DEFAULT_SCENARIO]
         source = ({"factory_id": own[0]} if own else {"agent": "chat"}) | {"timeout_seconds": 300}
     if isinstance(source, Blueprint | Mapping):
         return "draft", source.to_dict() if isinstance(source, Blueprint) else dict(source)
     if not isinstance(source, str | Path):
         raise AdgtkError(f"give a blueprint or its name, not a {type(source).__name__}")
-    path = lab._find("blueprints", source)
+    path = definition_files.find(lab.root, "blueprints", source)
     return path.stem, read_document(path).data

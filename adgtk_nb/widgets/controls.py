@@ -11,26 +11,26 @@ import ipywidgets as w
 from ..errors import AdgtkError
 from ..markup import VERBATIM
 from ..studies.blocks import link
-from .elements import block, div, text
+from .html_elements import css_classes, div, folded_traceback, fragment
 
 _STYLE = f"<style>{Path(__file__).with_name('style.css').read_text(encoding='utf-8')}</style>"
 
 
-def styled(widget: Any, role: str) -> Any:
-    widget._dom_classes = (*widget._dom_classes, *(f"adg-{name}" for name in role.split()))
+def styled(widget: Any, roles: str) -> Any:
+    widget._dom_classes = (*widget._dom_classes, *css_classes(roles))
     return widget
 
 
-def box(role: str, *children: w.Widget) -> w.Box:
-    return styled(w.Box(children), role)
+def box(roles: str, *children: w.Widget) -> w.Box:
+    return styled(w.Box(children), roles)
 
 
-def html(role: str = "html", value: str = "") -> w.HTML:
-    return styled(w.HTML(value), role)
+def html(roles: str = "html", value: str = "") -> w.HTML:
+    return styled(w.HTML(value), roles)
 
 
-def button(label: str, action: Callable[[], None], role: str = "button", **traits: Any) -> w.Button:
-    made = styled(w.Button(description=label, **traits), role)
+def button(label: str, action: Callable[[], None], roles: str = "button", **traits: Any) -> w.Button:
+    made = styled(w.Button(description=label, **traits), roles)
     made.on_click(lambda _: action())
     return made
 
@@ -41,25 +41,32 @@ def on_change(widget: Any, action: Callable[[], None]) -> Any:
 
 
 def labelled(label: str, control: w.Widget) -> w.Box:
-    return box("labelled", html("label", text(label)), control)
+    return box("labelled", html("label", fragment(label)), control)
 
 
-def show(widget: w.Widget, visible: object) -> None:
-    (widget.remove_class if visible else widget.add_class)("adg-hidden")
+def set_role(widget: w.Widget, role: str, applies: object) -> None:
+    if applies:
+        widget.add_class(f"adg-{role}")
+    else:
+        widget.remove_class(f"adg-{role}")
 
 
-def dispose(widget: w.Widget) -> None:
+def set_visible(widget: w.Widget, visible: object) -> None:
+    set_role(widget, "hidden", not visible)
+
+
+def close_all(widget: w.Widget) -> None:
     """A widget that is merely dropped stays in the kernel and in the browser."""
     own = [getattr(widget, name) for name in ("layout", "style") if widget.has_trait(name)]
-    for part in [*getattr(widget, "children", ()), *own]:
-        dispose(part)
+    for inner in [*getattr(widget, "children", ()), *own]:
+        close_all(inner)
     widget.close()
 
 
-def fill(container: w.Box, children: Iterable[w.Widget]) -> None:
+def set_children(container: w.Box, children: Iterable[w.Widget]) -> None:
     before, container.children = container.children, tuple(children)
     for child in set(before).difference(container.children):
-        dispose(child)
+        close_all(child)
 
 
 def in_background(action: Callable[[], None]) -> None:
@@ -77,16 +84,18 @@ class View(w.Box):
         self.children = (html("hidden", _STYLE), *children)
 
     def _guard(self, action: Callable[..., None], *, clears: bool = True) -> Callable[..., None]:
+        """`action` as a callback whose errors show in the widget. Jupyter would only log them."""
+
         def guarded(*arguments: Any) -> None:
             if clears:
                 self._notice.value = ""
             try:
                 action(*arguments)
             except AdgtkError as error:
-                self._notice.value = div("message bad", text(error))
+                self._notice.value = div("message bad", str(error))
             except Exception as error:
-                trace = f"<details><summary>Traceback</summary>{block(traceback.format_exc())}</details>"
-                self._notice.value = div("message bad", text(f"{type(error).__name__}: {error}"), trace)
+                trace = folded_traceback(traceback.format_exc())
+                self._notice.value = div("message bad", f"{type(error).__name__}: {error}", trace)
 
         return guarded
 
@@ -101,50 +110,51 @@ class Choice(w.Dropdown):
 
     def __init__(self, chosen: Callable[[], None]) -> None:
         super().__init__()
-        self._offering = False
-        on_change(self, lambda: None if self._offering else chosen())
+        self._replacing = False
+        on_change(self, lambda: None if self._replacing else chosen())
 
-    def offer(self, options: Iterable[tuple[str, Any]], value: Any = None) -> None:
+    def set_options(self, options: Iterable[tuple[str, Any]], value: Any = None) -> None:
         """Select `value`, or else the first option."""
         listed = tuple(options)
         values = [it for _, it in listed]
-        self._offering = True
+        self._replacing = True
         try:
             if listed != self.options:
-                self.index = None  # or the browser, whose list is new, would not hear of an equal index
+                self.index = None  # or the browser, whose list is new, is not sent an unchanged index
                 self.options = listed
-            self.index = values.index(value) if value in values else 0 if values else None
+            if values:
+                self.index = values.index(value) if value in values else 0
         finally:
-            self._offering = False
+            self._replacing = False
 
 
 class Pager(w.Box):
     """Chooses a page of a long list, and hides while there is only one."""
 
-    def __init__(self, size: int, turned: Callable[[], None]) -> None:
-        self._size, self._start, self._turned = size, 0, turned
-        self._back = button("‹", lambda: self._turn(-1), "button quiet", tooltip="Previous page")
-        self._next = button("›", lambda: self._turn(1), "button quiet", tooltip="Next page")
-        self._place = html("help")
-        super().__init__([self._place, self._back, self._next], _dom_classes=("adg-pager", "adg-hidden"))
+    def __init__(self, size: int, on_page: Callable[[], None]) -> None:
+        self._size, self._start, self._on_change = size, 0, on_page
+        self._back = button("‹", lambda: self._move(-1), "button quiet", tooltip="Previous page")
+        self._next = button("›", lambda: self._move(1), "button quiet", tooltip="Next page")
+        self._position = html("help")
+        super().__init__([self._position, self._back, self._next], _dom_classes=("adg-pager", "adg-hidden"))
 
-    def rewind(self) -> None:
+    def reset(self) -> None:
         self._start = 0
 
     def page(self, total: int) -> slice:
         self._start = min(self._start, max(0, total - 1) // self._size * self._size)
         end = min(total, self._start + self._size)
-        self._place.value = f"{self._start + 1:,}–{end:,} of {total:,}"
+        self._position.value = f"{self._start + 1:,}–{end:,} of {total:,}"
         self._back.disabled, self._next.disabled = not self._start, end == total
-        show(self, total > self._size)
+        set_visible(self, total > self._size)
         return slice(self._start, end)
 
-    def _turn(self, pages: int) -> None:
+    def _move(self, pages: int) -> None:
         self._start = max(0, self._start + pages * self._size)
-        self._turned()
+        self._on_change()
 
 
-class Link(w.Output):
+class FileLink(w.Output):
     """A link to a file. It is an output, since those are the links that JupyterLab opens by itself."""
 
     outputs: tuple[dict[str, Any], ...]

@@ -1,4 +1,4 @@
-"""A half-made blueprint: plain data that is edited by key path, and that remembers its past."""
+"""A half-made blueprint: plain data that is edited by key path, with undo."""
 
 from copy import deepcopy
 from typing import Any
@@ -10,21 +10,22 @@ from ..schema.codes import KeyPath
 from ..schema.validation import listed
 
 DIMENSIONS = ("factors", "dimensions")
-_STEPS = 100
+_UNDO_STEPS = 100
 
 
 class Draft:
     def __init__(self, data: Any) -> None:
-        self.data = _longhand(data)
-        self._past: list[dict[str, Any]] = []
-        self._cause: object = None
+        self.data = _normalize(data)
+        self._history: list[dict[str, Any]] = []
+        self._last_field: object = None
 
-    def get(self, at: KeyPath, otherwise: Any = MISSING) -> Any:
+    def get(self, at: KeyPath, default: Any = MISSING) -> Any:
         value: Any = self.data
         for key in at:
-            keys = range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ()
-            if key not in keys:
-                return otherwise
+            in_list = isinstance(value, list) and key in range(len(value))
+            in_mapping = isinstance(value, dict) and key in value
+            if not (in_list or in_mapping):
+                return default
             value = value[key]
         return value
 
@@ -42,15 +43,15 @@ class Draft:
                 if at[:-1] and self.get(at[:-1]) == {}:
                     self.set(at[:-1], MISSING)
             return
-        holder = self.get(at[:-1])
-        if not isinstance(holder, list if isinstance(at[-1], int) else dict):
+        parent = self.get(at[:-1])
+        if not isinstance(parent, list if isinstance(at[-1], int) else dict):
             # A component may have been written as just its id.
-            named = isinstance(holder, str) and at[-1] == "init_config"
-            self.set(at[:-1], {"factory_id": holder} if named else {})
+            named = isinstance(parent, str) and at[-1] == "init_config"
+            self.set(at[:-1], {"factory_id": parent} if named else {})
         self.get(at[:-1])[at[-1]] = deepcopy(value)
 
     def replace(self, data: Any) -> None:
-        self.data = _longhand(data)
+        self.data = _normalize(data)
 
     def drop_factor(self, name: str) -> None:
         """With everything that names it. A rule of `exclude` goes whole: the rest would exclude more."""
@@ -64,22 +65,22 @@ class Draft:
             if kept != entries:
                 self.set(("factors", key), kept if any(kept) else MISSING)
 
-    def remember(self, cause: object = None) -> None:
-        """Before a change. Keystrokes in one field, which have one `cause`, are undone together."""
-        if cause is None or cause != self._cause:
-            self._past = [*self._past[-_STEPS:], deepcopy(self.data)]
-        self._cause = cause
+    def checkpoint(self, field: object = None) -> None:
+        """Call it before a change. Successive keystrokes in one `field` are undone together."""
+        if field is None or field != self._last_field:
+            self._history = [*self._history[-_UNDO_STEPS:], deepcopy(self.data)]
+        self._last_field = field
 
     @property
     def can_undo(self) -> bool:
-        return bool(self._past)
+        return bool(self._history)
 
     def undo(self) -> None:
-        if self._past:
-            self.data, self._cause = self._past.pop(), None
+        if self._history:
+            self.data, self._last_field = self._history.pop(), None
 
 
-def _longhand(data: Any) -> dict[str, Any]:
+def _normalize(data: Any) -> dict[str, Any]:
     """One spelling for each thing, so that a field has one path."""
     if not isinstance(data, dict):
         raise AdgtkError("a blueprint is lines of `key: value`, such as `agent: chat`")

@@ -1,6 +1,5 @@
 """The form on screen. A line outlives each change, so that typing in it is never disturbed."""
 
-import re
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
@@ -10,16 +9,17 @@ import ipywidgets as w
 from ..components.parameters import MISSING
 from ..errors import AdgtkError
 from ..schema.codes import Finding, KeyPath
-from . import elements
-from .controls import box, button, fill, html, show, styled
+from .controls import box, button, html, set_children, set_visible, styled
 from .draft import Draft
-from .editors import editor
-from .elements import div, text
-from .form import Field, Form, field_at_fault, id_of
+from .field_editors import editor
+from .form_fields import Field, Form, field_of_finding, id_of
+from .html_elements import caption, css_classes, div, finding_message, fragment, tag
+
+UNREADABLE: Any = object()  # passed as the value of a field whose text gives none
 
 
 class FormView(w.Box):
-    """`edited(field, read)` is called for a new value, and `toggled(field)` for Vary and Fix."""
+    """`edited(field, value)` is called for a new value, and `toggled(field)` for Vary and Fix."""
 
     def __init__(self, edited: Callable[[Field, Any], None], toggled: Callable[[Field], None]) -> None:
         super().__init__(_dom_classes=("adg-stack",))
@@ -30,24 +30,25 @@ class FormView(w.Box):
     def unreadable(self) -> list[str]:
         """The labels of the fields whose text gives no value."""
         return [
-            line.field.label for it in self._sections.values() for line in it.lines.values() if line.fault
+            line.field.label for it in self._sections.values() for line in it.lines.values() if line.error
         ]
 
-    def forget_typing(self) -> None:
+    def discard_unreadable(self) -> None:
         for section in self._sections.values():
             for line in section.lines.values():
-                line.shown = line.shown if not line.fault else None
+                if line.error:
+                    line.shown = None
 
     def update(self, form: Form, draft: Draft, findings: list[Finding]) -> None:
-        found: dict[KeyPath, list[Finding]] = {}
+        findings_at: dict[KeyPath, list[Finding]] = {}
         every = form.fields
         for finding in findings:
-            if field := field_at_fault(finding, every):
-                found.setdefault(field.at, []).append(finding)
+            if field := field_of_finding(finding, every):
+                findings_at.setdefault(field.at, []).append(finding)
         for title, fields in form.sections.items():
             if title not in self._sections:
                 self._sections[title] = _Section(title, lambda: _Line(self._edited, self._toggled))
-            self._sections[title].update(fields, draft, found)
+            self._sections[title].update(fields, draft, findings_at)
         self.children = tuple(self._sections.values())
 
 
@@ -58,7 +59,7 @@ class _Section(w.Box):
         self.lines: dict[KeyPath, _Line] = {}
         self._new_line, self._unfolded = new_line, False
         self._fold, self._body = button("", self._toggle, "button quiet"), box("stack")
-        super().__init__([box("line heading", html("grow", text(title)), self._fold), self._body])
+        super().__init__([box("line heading", html("grow", fragment(title)), self._fold), self._body])
         styled(self, "stack")
 
     def _toggle(self) -> None:
@@ -66,31 +67,31 @@ class _Section(w.Box):
         self.update(*self._state, tidy=True)
 
     def update(
-        self, fields: list[Field], draft: Draft, found: dict[KeyPath, list[Finding]], tidy: bool = False
+        self, fields: list[Field], draft: Draft, findings_at: dict[KeyPath, list[Finding]], tidy: bool = False
     ) -> None:
-        self._state = fields, draft, found
+        self._state = fields, draft, findings_at
         lines = {}
         for field in fields:
             value = draft.get(field.at)
             key = ("factor", field.factor) if field.factor else field.at
-            needed = not field.rare or value is not MISSING or field.at in found
+            needed = not field.rare or value is not MISSING or field.at in findings_at
             if needed or self._unfolded or (key in self.lines and not tidy):
                 lines[key] = self.lines.get(key) or self._new_line()
-                lines[key].update(field, value, found.get(field.at, []))
+                lines[key].update(field, value, findings_at.get(field.at, []))
         self.lines = lines
-        fill(self._body, lines.values())
+        set_children(self._body, lines.values())
         hidden = len(fields) - len(lines)
         self._fold.description = "Fewer" if self._unfolded else f"{hidden} more"
-        show(self._fold, self._unfolded or hidden)
-        show(self, fields)
+        set_visible(self._fold, self._unfolded or hidden)
+        set_visible(self, fields)
 
 
 class _Line(w.Box):
     field: Field
 
     def __init__(self, edited: Callable[[Field, Any], None], toggled: Callable[[Field], None]) -> None:
-        self.fault = ""
-        self.shown: Any = None  # what the editor was made for, and the value that it stands for
+        self.error = ""
+        self.shown: Any = None  # what the editor was made for, and the value that it shows
         self._edited, self._typing = edited, False
         self._label, self._note = html("label"), html("note")
         self._switch = button("Vary", lambda: toggled(self.field), "button vary")
@@ -103,30 +104,28 @@ class _Line(w.Box):
         )
         wanted = shape, repr(value if field.many else id_of(value, field.id_key))
         if wanted != self.shown and not (self._typing and shape == self.shown[0]):
-            self.fault = ""
+            self.error = ""
             made = styled(editor(field, deepcopy(value), self._emit), "editor")
-            fill(self, [self._label, made, self._switch, self._note])
+            set_children(self, [self._label, made, self._switch, self._note])
         self.shown = wanted
-        self._label.value = text(field.label, 80)
+        self._label.value = fragment(caption(field.label))
         self._switch.description = "Fix" if field.varied else "Vary"
         self._switch.tooltip = "Keep one value" if field.varied else "Make it a factor with several values"
-        show(self._switch, field.factor)
-        messages = [elements.finding(it, coded=False) for it in findings[:3]]
-        self._note.value = div("message bad", text(self.fault)) or "".join(messages) or _help(field)
-        at_fault = self.fault or any(it.severity == "error" for it in findings)
-        roles = {
-            "field": True,
-            f"depth{min(field.depth, 3)}": True,
-            "varied": field.varied,
-            "wrong": at_fault,
-        }
-        self._dom_classes = tuple(f"adg-{role}" for role, applies in roles.items() if applies)
+        set_visible(self._switch, field.factor)
+        messages = [finding_message(it, with_code=False) for it in findings[:3]]
+        self._note.value = div("message bad", self.error) or fragment(*messages) or _help(field)
+        roles = f"field depth{min(field.depth, 3)}"
+        if field.varied:
+            roles += " varied"
+        if self.error or any(it.severity == "error" for it in findings):
+            roles += " wrong"
+        self._dom_classes = css_classes(roles)
 
     def _emit(self, read: Callable[[], Any]) -> None:
         try:
-            value, self.fault = read(), ""
+            value, self.error = read(), ""
         except AdgtkError as error:
-            value, self.fault = UNREADABLE, getattr(error, "message", str(error))
+            value, self.error = UNREADABLE, getattr(error, "message", str(error))
         self._typing = True
         try:
             self._edited(self.field, value)
@@ -134,12 +133,11 @@ class _Line(w.Box):
             self._typing = False
 
 
-UNREADABLE: Any = object()
-
-
 def _help(field: Field) -> str:
     low, high = field.parameter.minimum, field.parameter.maximum
     bounds = [f"{word} {it:g}" for word, it in (("at least", low), ("at most", high)) if it is not None]
-    limits = ", ".join(bounds).capitalize() + "." * bool(bounds)
-    words = text(f"{field.parameter.help} {limits}".strip(), 400)
-    return div("help", re.sub("`([^`]+)`", r"<code>\1</code>", words))
+    text = field.parameter.help
+    if bounds:
+        text += f" {', '.join(bounds).capitalize()}."
+    pieces = caption(text.strip(), 400).split("`")  # every second one was in backticks
+    return div("help", *(tag("code", piece) if index % 2 else piece for index, piece in enumerate(pieces)))

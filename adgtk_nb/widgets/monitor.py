@@ -8,27 +8,29 @@ from typing import TYPE_CHECKING, Any
 import ipywidgets as w
 from IPython import get_ipython
 
+from .. import frontend
 from ..errors import AdgtkError
 from ..formatting import count, duration, money
 from ..running.progress import Progress
-from . import elements
-from .controls import Pager, View, box, button, html, in_background, show, styled
-from .elements import badge, bar, div, spelt, table, text
+from .controls import Pager, View, box, button, html, in_background, set_visible, styled
+from .html_elements import badge, bar, caption, div, format_factors, fragment, table, tag, tiles, title
 
 if TYPE_CHECKING:
     from ..running.execution import Execution
 
-_TICK = 0.25  # seconds; a thousand quick runs then cost the browser no more than a few slow ones
-_MOST_CAUSES = 4
-_MOST_IDS = 8
-_BUSY = "While a cell is running, Jupyter holds back clicks. To cancel now, also interrupt the kernel (■)."
+_REDRAW_SECONDS = 0.25  # a thousand quick runs then cost the browser no more than a few slow ones
+_MAX_CAUSES = 4
+_MAX_IDS = 8
+_BUSY = (
+    "While a cell is running, Jupyter holds back clicks. To cancel progress, also interrupt the kernel (■)."
+)
 
 
 class RunMonitor(View):
     """An execution's progress, time left, cost, failures and pass rates so far, with Cancel.
 
     Args:
-        execution: from `Project.start`.
+        execution: from `Project.start`. It is kept as the attribute `execution`.
 
     Example:
         RunMonitor(lab.start("spelling", workers=2, resume=True))
@@ -46,6 +48,8 @@ class RunMonitor(View):
 
 
 class ProgressPanel(w.Box):
+    """Follows an execution from a thread, and calls `ended` when it is over."""
+
     def __init__(
         self,
         execution: "Execution",
@@ -56,10 +60,7 @@ class ProgressPanel(w.Box):
     ) -> None:
         self._cells = _CellWatch(in_cell)
         self._execution, self._ended, self._name, self._drawing = execution, ended, name, threading.Lock()
-        experiment = execution.plan._experiment
-        self._values = (
-            {it.label: (it.values, it.baseline) for it in experiment.variants} if experiment else {}
-        )
+        self._variants = {variant.label: variant for variant in frontend.variants(execution.plan)}
         self._title, self._figures, self._rates = html("grow"), html(), html()
         self._cancel = button("Cancel", guard(self._stop))
         self._pager = Pager(8, guard(self._draw))
@@ -71,7 +72,7 @@ class ProgressPanel(w.Box):
     def _follow(self) -> None:
         try:
             while not self._draw().ended:
-                time.sleep(_TICK)
+                time.sleep(_REDRAW_SECONDS)
         finally:
             self._cells.close()
             self._ended()
@@ -82,22 +83,26 @@ class ProgressPanel(w.Box):
 
     def _draw(self) -> Progress:
         with self._drawing:
-            now = self._execution.progress
-            self._title.value = elements.title(self._name, badge(now.state))
-            held = div("help", _BUSY) if self._cells.busy and not now.ended else ""
-            self._figures.value = _figures(now) + held + _failures(now)
-            self._rates.value = self._pass_rates(list(now.passes.items())[self._pager.page(len(now.passes))])
-            show(self._cancel, not now.ended)
-            return now
+            progress = self._execution.progress
+            self._title.value = title(self._name, badge(progress.state))
+            hint = div("help", _BUSY) if self._cells.busy and not progress.ended else ""
+            self._figures.value = fragment(_figures(progress), hint, _failures(progress))
+            self._rates.value = self._pass_rates(
+                list(progress.passes.items())[self._pager.page(len(progress.passes))]
+            )
+            set_visible(self._cancel, not progress.ended)
+            return progress
 
     def _pass_rates(self, passes: list[tuple[str, tuple[int, int]]]) -> str:
         rows = []
         for label, (passed, judged) in passes:
-            values, baseline = self._values.get(label, ({}, False))
-            name = ", ".join(f"{factor}={spelt(value)}" for factor, value in values.items()) or label
-            rate = f"<b>{passed / judged:.0%}</b>" if judged else "–"
-            marked = text(name, 120) + (f" {badge('baseline')}" if baseline and values else "")
-            rows.append([marked, bar(passed / judged if judged else 0), rate, f"{passed:,} of {judged:,}"])
+            variant = self._variants[label]
+            name = caption(format_factors(variant.values) or label, 120)
+            if variant.baseline and variant.values:
+                name = fragment(name, " ", badge("baseline"))
+            share = passed / judged if judged else 0
+            rate = tag("b", f"{share:.0%}") if judged else "–"
+            rows.append([name, bar(share), rate, f"{passed:,} of {judged:,}"])
         return table(["Variant", "Passed", "", ""], rows, "rates")
 
 
@@ -127,29 +132,32 @@ class _CellWatch:
             self._shell.events.unregister(event, hook)
 
 
-def _figures(now: Progress) -> str:
-    figures = {f"of {count(now.total, 'run')}": f"{now.finished:,}"}
-    if not now.ended:
-        figures["left"] = "–" if now.seconds_left is None else duration(now.seconds_left)
-    if now.cost is not None:
-        figures["spent"] = money(now.cost)
-    figures["error" if len(now.failures) == 1 else "errors"] = f"{len(now.failures):,}"
-    if now.standing:
-        figures["done before"] = f"{now.standing:,}"
-    share = now.finished / now.total if now.total else float(now.state == "done")
-    tone = {"failed": "message bad", "stopped": "message warn"}.get(now.state, "fact")
-    return bar(share) + elements.tiles(figures) + div(tone, text(now.message))
+def _figures(progress: Progress) -> str:
+    figures = {f"of {count(progress.total, 'run')}": f"{progress.finished:,}"}
+    if not progress.ended:
+        figures["left"] = "–" if progress.seconds_left is None else duration(progress.seconds_left)
+    if progress.cost is not None:
+        figures["spent"] = money(progress.cost)
+    figures["error" if len(progress.failures) == 1 else "errors"] = f"{len(progress.failures):,}"
+    if progress.standing:
+        figures["done before"] = f"{progress.standing:,}"
+    share = progress.finished / progress.total if progress.total else float(progress.state == "done")
+    tone = {"failed": "message bad", "stopped": "message warn"}.get(progress.state, "fact")
+    return fragment(bar(share), tiles(figures), div(tone, progress.message))
 
 
-def _failures(now: Progress) -> str:
+def _failures(progress: Progress) -> str:
     """Runs with one cause share a line."""
     causes: dict[tuple[str, str], list[str]] = {}
-    for failure in now.failures:
+    for failure in progress.failures:
         causes.setdefault((failure.outcome, failure.message), []).append(failure.run_id)
     lines = []
-    for (outcome, message), ids in list(causes.items())[:_MOST_CAUSES]:
-        runs = ", ".join(ids[:_MOST_IDS]) + (f" and {len(ids) - _MOST_IDS:,} more" * (len(ids) > _MOST_IDS))
-        head = f"<div><code>{text(outcome)}</code> run{'s' * (len(ids) > 1)} {text(runs)}</div>"
-        lines.append(div("message bad", head, text(message, 300)))
-    rest = len(causes) - _MOST_CAUSES
-    return "".join(lines) + div("help", f"… and {count(rest, 'more cause')}; see RunBrowser" * (rest > 0))
+    for (outcome, message), ids in list(causes.items())[:_MAX_CAUSES]:
+        runs = ", ".join(ids[:_MAX_IDS])
+        if len(ids) > _MAX_IDS:
+            runs += f" and {len(ids) - _MAX_IDS:,} more"
+        head = tag("div", tag("code", outcome), " runs " if len(ids) > 1 else " run ", runs)
+        lines.append(div("message bad", head, caption(message, 300)))
+    if len(causes) > _MAX_CAUSES:
+        lines.append(div("help", f"… and {count(len(causes) - _MAX_CAUSES, 'more cause')}; see RunBrowser"))
+    return fragment(*lines)

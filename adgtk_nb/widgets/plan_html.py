@@ -1,57 +1,70 @@
-"""The parts of the plan view."""
+"""The sections of the plan view as HTML."""
 
+from .. import frontend
 from ..formatting import count, duration
+from ..markup import render
 from ..planning.plan import Outlook, Plan
 from ..planning.plan_display import outlook_lines
-from . import elements
-from .elements import badge, div, spelt, table, text
+from .html_elements import (
+    badge,
+    caption,
+    div,
+    finding_message,
+    format_value,
+    fragment,
+    table,
+    tag,
+    tiles,
+    title,
+)
 
-_MOST_FINDINGS = 12
+_MAX_FINDINGS = 12
+_DIGEST = '<code title="{{ digest }}">{{ digest.removeprefix("sha256:")[:12] }}</code>'
 
 
 def summary(plan: Plan) -> str:
-    figures = {noun[:-1] if n == 1 else noun: _number(n) for noun, n in plan.counts.items()}
+    figures = {noun.removesuffix("s") if n == 1 else noun: _number(n) for noun, n in plan.counts.items()}
     seconds = plan.cost_bound["seconds"]
     bound = f"Cost bound: at most {duration(seconds)} of run time" if seconds else ""
     state = badge("valid" if plan.valid else "refused")
-    return elements.title(plan.name, state) + elements.tiles(figures) + div("fact", bound)
+    return fragment(title(plan.name, state), tiles(figures), div("fact", bound))
 
 
 def _number(n: int | None) -> str:
-    return "–" if n is None else f"{n:,}" if n < 10**8 else f"≈10^{len(str(n)) - 1}"
+    if n is None:
+        return "–"
+    return f"{n:,}" if n < 10**8 else f"≈10^{len(str(n)) - 1}"
 
 
-def outlook(plan: Plan, ahead: Outlook | None) -> str:
-    lines = outlook_lines(ahead, priced=bool(plan.blueprint.prices)) if ahead and plan.blueprint else ()
-    return "".join(div("fact", text(line)) for line in lines)
+def outlook(plan: Plan, outlook: Outlook | None) -> str:
+    if not (outlook and plan.blueprint):
+        return ""
+    lines = outlook_lines(outlook, priced=bool(plan.blueprint.prices))
+    return fragment(*(div("fact", line) for line in lines))
 
 
 def findings(plan: Plan) -> str:
-    ordered = sorted(plan.findings, key=lambda it: (it.severity, it.code))
-    rest = len(ordered) - _MOST_FINDINGS
-    more = div("help", f"… and {count(rest, 'more finding')}") if rest > 0 else ""
-    return "".join(map(elements.finding, ordered[:_MOST_FINDINGS])) + more
-
-
-def variant_count(plan: Plan) -> int:
-    return len(plan._experiment.rows) if plan._experiment else 0
+    ordered = sorted(plan.findings, key=lambda finding: (finding.severity, finding.code))
+    messages = [finding_message(finding) for finding in ordered[:_MAX_FINDINGS]]
+    if len(ordered) > _MAX_FINDINGS:
+        messages.append(div("help", f"… and {count(len(ordered) - _MAX_FINDINGS, 'more finding')}"))
+    return fragment(*messages)
 
 
 def variants(plan: Plan, page: slice) -> str:
-    """Only the page's variants are made, so a large matrix costs no more than a small one."""
-    if not (experiment := plan._experiment) or not experiment.rows:
+    shown = frontend.variant_page(plan, page)
+    if not shown.rows:
         return div("help", "The variants show once the plan can list them.")
-    factors, reference = experiment.template.factors, experiment.template.reference
-    if not factors:
+    if not shown.factors:
         return div("help", "Nothing varies, so there is one variant.")
     rows = []
-    for number, row in enumerate(experiment.rows[page], page.start + 1):
-        labels = (text(spelt(factor.labels[index]), 60) for factor, index in zip(factors, row, strict=True))
-        cells = [
-            it if a == b else f"<mark>{it}</mark>" for it, a, b in zip(labels, row, reference, strict=True)
-        ]
-        rows.append([badge("baseline") if row == reference else div("help", f"{number:,}"), *cells])
-    return table(["", *(factor.name for factor in factors)], rows, "matrix")
+    for number, (labels, differs) in enumerate(zip(shown.rows, shown.differs, strict=True), page.start + 1):
+        cells = [div("help", f"{number:,}") if any(differs) else badge("baseline")]
+        for label, marked in zip(labels, differs, strict=True):
+            text = caption(format_value(label), 60)
+            cells.append(tag("mark", text) if marked else text)
+        rows.append(cells)
+    return table(["", *shown.factors], rows, "matrix")
 
 
 def strategies(plan: Plan) -> str:
@@ -63,16 +76,11 @@ def strategies(plan: Plan) -> str:
         bound = duration(seconds / runs * its_runs) if its_runs and runs and seconds else "–"
         cells = [name, _number(n), _number(its_runs), bound]
         chosen = plan.blueprint and plan.blueprint.factors.strategy == name
-        rows.append([f"<b>{cell}</b>" for cell in cells] if chosen else cells)
-    needs = "selected_factors and custom_matrix are counted once `selected` or `combinations` is given."
-    return table(["Strategy", "Variants", "Runs", "At most"], rows, "figures") + div(
-        "help", needs.replace("`", "")
-    )
+        rows.append([tag("b", cell) for cell in cells] if chosen else cells)
+    note = "selected_factors and custom_matrix are counted once selected or combinations is given."
+    return fragment(table(["Strategy", "Variants", "Runs", "At most"], rows, "figures"), div("help", note))
 
 
 def pins(plan: Plan, page: slice) -> str:
-    rows = [
-        [text(name), f'<code title="{digest}">{digest.removeprefix("sha256:")[:12]}</code>']
-        for name, digest in list(plan.pins.items())[page]
-    ]
+    rows = [[name, render(_DIGEST, digest=digest)] for name, digest in list(plan.pins.items())[page]]
     return table(["The plan depends on", "Digest"], rows) or div("help", "A refused plan pins nothing.")

@@ -1,132 +1,120 @@
-"""One run's manifest as HTML. ADGTK's manifests lack our keys, so any key may be absent."""
+"""One run's manifest as HTML."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..formatting import duration
+from ..frontend import Manifest
 from ..schema.values import as_text
-from ..store.reading import Manifest
-from . import elements
-from .elements import badge, block, div, spelt, table, text
+from .html_elements import (
+    badge,
+    caption,
+    div,
+    folded_traceback,
+    format_value,
+    fragment,
+    table,
+    tag,
+    text_block,
+    title,
+)
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_MOST_METRICS = 40
-
-
-def heading(manifest: Manifest, variant: str) -> str:
-    odd = [manifest.get("outcome"), manifest.get("verification")]
-    words = [manifest.get("verdict"), *(word for word in odd if word != "completed")]
-    seconds = manifest.get("duration_seconds")
-    facts: list[Any] = [
-        variant,
-        manifest.get("task_id") and f"task {manifest['task_id']}",
-        manifest.get("repetition") and f"repetition {manifest['repetition']}",
-        isinstance(seconds, int | float) and duration(seconds),
-    ]
-    head = elements.title(f"Run {manifest['run_id']}", *map(badge, filter(None, words)))
-    return head + div("help", text(" · ".join(filter(None, facts))))
+_ANSI_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_MAX_METRICS = 40
+_VERDICTS = {True: "pass", False: "fail", None: "unknown"}
 
 
-def body(manifest: Manifest, page: slice) -> str:
-    """`page` is of `entries`."""
-    expected = manifest.get("task_expected")
-    parts = {
-        "Error": _error(manifest.get("error")),
-        "Question": block(manifest["task_input"]) if manifest.get("task_input") else "",
-        "Answer": block(manifest["output"]) if manifest.get("output") is not None else "",
-        "Expected": block(as_text(expected)) if expected is not None else "",
-        "Verdict": _verdict(manifest),
-        "Metrics": table([], list(_metrics(manifest))[:_MOST_METRICS], "figures"),
-        "Items": _items((manifest.get("items") or [])[page]),
-        "Observations": "".join(map(_observation, (manifest.get("observations") or [])[page])),
+def heading(run: Manifest, variant: str) -> str:
+    states = [run.verdict, run.outcome, run.verification]
+    badges = [badge(state) for state in states if state and state != "completed"]
+    facts = [variant] if variant else []
+    if run.task_id:
+        facts.append(f"task {run.task_id}")
+    if run.repetition:
+        facts.append(f"repetition {run.repetition}")
+    if run.duration_seconds is not None:
+        facts.append(duration(run.duration_seconds))
+    return fragment(title(f"Run {run.run_id}", *badges), div("help", " · ".join(facts)))
+
+
+def body(run: Manifest, page: slice) -> str:
+    """`page` chooses among the items and the observations."""
+    sections = {
+        "Error": _error(run.error) if run.error else "",
+        "Question": text_block(run.task_input) if run.task_input else "",
+        "Answer": text_block(run.output) if run.output is not None else "",
+        "Expected": text_block(as_text(run.task_expected)) if run.task_expected is not None else "",
+        "Verdict": _verdict(run),
+        "Metrics": _metrics(run),
+        "Items": _items(run.items[page]),
+        "Observations": fragment(*map(_observation, run.observations[page])),
     }
-    return "".join(div("heading", name) + html for name, html in parts.items() if html)
+    return fragment(*(fragment(div("heading", name), html) for name, html in sections.items() if html))
 
 
-def entries(manifest: Manifest) -> int:
-    return max(len(manifest.get("items") or []), len(manifest.get("observations") or []))
+def _error(error: Mapping[str, Any]) -> str:
+    traceback = folded_traceback(_ANSI_COLOUR.sub("", str(error.get("traceback") or "")))
+    return div("message bad", tag("div", tag("code", error.get("type"))), error.get("message"), traceback)
 
 
-def _error(error: dict[str, Any] | None) -> str:
-    if not error:
-        return ""
-    trace = _COLOUR.sub("", str(error.get("traceback") or ""))
-    folded = f"<details><summary>Traceback</summary>{block(trace)}</details>" if trace else ""
-    return div(
-        "message bad",
-        f"<div><code>{text(error.get('type'))}</code></div>",
-        text(error.get("message")),
-        folded,
+def _verdict(run: Manifest) -> str:
+    lines = []
+    for score in run.scores:
+        evaluator = score["evaluator"] + (" (model-labelled)" if score["model_labelled"] else "")
+        note = tag("span", score["note"], roles="help")
+        lines.append(div("fact", badge(_VERDICTS[score["passed"]]), f" {evaluator} ", note))
+    already_shown = run.error or any(
+        score["note"] and score["note"] in run.verdict_note for score in run.scores
     )
+    if not already_shown:
+        lines.append(div("fact", run.verdict_note))
+    return fragment(*lines, div("fact", run.summary))
 
 
-def _passed(graded: dict[str, Any]) -> str:
-    return badge("unknown" if graded.get("passed") is None else "pass" if graded["passed"] else "fail")
+def _metrics(run: Manifest) -> str:
+    values = run.result_metrics | run.run_metrics
+    values |= {f"{name} (observed)": value for name, value in run.observed.items()}
+    values |= {f"{name} (tag)": value for name, value in run.tags.items()}
+    values |= {f"{name} (mean)": summary.get("mean") for name, summary in run.metric_summaries.items()}
+    rows = [[caption(name), _cell(value)] for name, value in values.items()]
+    return table([], rows[:_MAX_METRICS], "figures")
 
 
-def _verdict(manifest: Manifest) -> str:
-    scores = (manifest.get("gradings") or [{}])[-1].get("scores") or []
-    lines = [
-        " ".join(
-            [
-                _passed(score),
-                text(score.get("evaluator")) + " (model-labelled)" * bool(score.get("model_labelled")),
-                f'<span class="adg-help">{text(score.get("note") or "")}</span>',
-            ]
-        )
-        for score in scores
-    ]
-    note = "" if manifest.get("error") else manifest.get("verdict_note") or ""
-    if not any(score.get("note") and score["note"] in note for score in scores):
-        lines.append(text(note))
-    return "".join(div("fact", line) for line in [*lines, text(manifest.get("summary") or "")])
+def _cell(value: Any) -> str:
+    if value is None:
+        return "–"
+    return f"{value:.6g}" if isinstance(value, float) else caption(format_value(value), 300)
 
 
-def _metrics(manifest: Manifest) -> Iterator[list[str]]:
-    named = {name: it.get("mean") for name, it in (manifest.get("metric_summaries") or {}).items()}
-    groups = [
-        ("{}", "result_metrics"),
-        ("{}", "run_metrics"),
-        ("{} (observed)", "observed"),
-        ("{} (tag)", "tags"),
-    ]
-    values = {form.format(name): it for form, key in groups for name, it in (manifest.get(key) or {}).items()}
-    for name, value in (values | {f"{name} (mean)": it for name, it in named.items()}).items():
-        yield [text(name, 80), _value(value)]
-
-
-def _value(value: Any) -> str:
-    return "–" if value is None else text(f"{value:.6g}" if isinstance(value, float) else spelt(value), 300)
-
-
-def _items(items: list[dict[str, Any]]) -> str:
-    rows = [
-        [
-            text(item.get("task_id"), 80),
-            _passed(item),
-            *(_value(item.get(key)) for key in ("input", "output", "expected")),
-        ]
-        for item in items
-    ]
+def _items(items: Sequence[Mapping[str, Any]]) -> str:
+    rows = []
+    for item in items:
+        texts = [_cell(item.get(key)) for key in ("input", "output", "expected")]
+        rows.append([caption(item.get("task_id")), badge(_VERDICTS[item.get("passed")]), *texts])
     return table(["Task", "Verdict", "Question", "Answer", "Expected"], rows)
 
 
-def _observation(seen: dict[str, Any]) -> str:
-    kind = seen.get("kind")
-    if kind == "agent_turn":
-        tokens: list[Any] = [seen.get("tokens_in"), seen.get("tokens_out")]
-        facts = [
-            seen.get("model"),
-            all(isinstance(it, int) for it in tokens) and f"{tokens[0]:,} + {tokens[1]:,} tokens",
-            isinstance(seen.get("latency_ms"), int | float) and f"{seen['latency_ms']:,.0f} ms",
-            seen.get("finish_reason") == "length" and "cut off at the token limit",
-        ]
-        response = " · ".join(["Response", *map(str, filter(None, facts))])
-        sides = {"Prompt": seen.get("prompt"), response: seen.get("response")}
-        return div("turn", *(div("help", text(name)) + block(spelt(it)) for name, it in sides.items()))
-    fields = {
-        key: it for key, it in seen.items() if key not in ("kind", "timestamp", "tags") and it is not None
-    }
-    words = fields.get("message") or ", ".join(f"{key}: {spelt(it)}" for key, it in fields.items())
-    return div("fact", badge(kind), " ", text(words))
+def _observation(observation: dict[str, Any]) -> str:
+    if observation.get("kind") == "agent_turn":
+        return _turn(observation)
+    fields = [
+        f"{key}: {format_value(value)}"
+        for key, value in observation.items()
+        if key not in ("kind", "timestamp", "tags") and value is not None
+    ]
+    return div("fact", badge(observation.get("kind")), " ", observation.get("message") or ", ".join(fields))
+
+
+def _turn(turn: dict[str, Any]) -> str:
+    facts = ["Response"]
+    if turn.get("model"):
+        facts.append(str(turn["model"]))
+    if isinstance(turn.get("tokens_in"), int) and isinstance(turn.get("tokens_out"), int):
+        facts.append(f"{turn['tokens_in']:,} + {turn['tokens_out']:,} tokens")
+    if isinstance(turn.get("latency_ms"), int | float):
+        facts.append(f"{turn['latency_ms']:,.0f} ms")
+    if turn.get("finish_reason") == "length":
+        facts.append("cut off at the token limit")
+    prompt, response = (text_block(format_value(turn.get(key))) for key in ("prompt", "response"))
+    return div("turn", div("help", "Prompt"), prompt, div("help", " · ".join(facts)), response)

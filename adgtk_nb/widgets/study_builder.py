@@ -1,12 +1,12 @@
 """The study builder: choose what to compare, see the comparison, and keep it."""
 
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from os import PathLike
 from typing import Any
 
 import ipywidgets as w
+import pandas as pd
 
 from ..errors import AdgtkError
 from ..project import Project
@@ -19,22 +19,22 @@ from ..studies.drawing import blank
 from ..studies.study import Study
 from .controls import (
     Choice,
-    Link,
+    FileLink,
     View,
     box,
     button,
-    fill,
     html,
     in_background,
     labelled,
     on_change,
-    show,
+    set_children,
+    set_visible,
     styled,
 )
-from .elements import cut, div, spelt, text
-from .saver import Saver
+from .html_elements import caption, div, format_factors, fragment
+from .save_controls import SaveControls
 
-_MOST_PLOTTED = 60
+_MAX_PLOTTED = 60
 
 
 class StudyBuilder(View):
@@ -56,7 +56,7 @@ class StudyBuilder(View):
         if study is not None:
             self._spec = lab.study(study).spec.model_dump(exclude_defaults=True)
         self._listed_metrics = self._spec.get("metrics", [])
-        self._saver = Saver(lab, "studies", self._spec["name"], lambda: self.study, guard)
+        self._saver = SaveControls(lab, "studies", self._spec["name"], lambda: self.study, guard)
         self._question = w.Text(
             self._spec.get("description", ""), placeholder="shown at the top of the report"
         )
@@ -64,18 +64,18 @@ class StudyBuilder(View):
         self._ticks = box("ticks")
         self._metric, self._by = Choice(guard(self._choose_metric)), Choice(guard(self._choose_by))
         self._baseline = Choice(guard(self._choose_baseline))
-        self._finding, self._notes, self._link = html(), html(), Link()
+        self._finding, self._notes, self._link = html(), html(), FileLink()
         self._plot = styled(w.Image(format="png"), "plot")
         self._result = box("stack", self._finding, self._plot, self._notes)
         self._report = button("Write the report", guard(self._start_report), "button primary")
-        again = button("Refresh", guard(self._refresh), "button quiet", tooltip="Read the runs again")
+        refresh = button("Refresh", guard(self._refresh), "button quiet", tooltip="Read the runs refresh")
         choices = {"Metric": self._metric, "Compare by": self._by, "Baseline": self._baseline}
         self._lay_out(
             box("line toolbar", *self._saver.controls, self._link, self._report),
             self._saver.question,
             self._notice,
             box("field", html("label", "Question"), styled(self._question, "editor")),
-            box("field", html("label", "Experiments"), styled(self._ticks, "editor"), again),
+            box("field", html("label", "Experiments"), styled(self._ticks, "editor"), refresh),
             box("filters", *(labelled(name, choice) for name, choice in choices.items())),
             self._result,
         )
@@ -84,9 +84,9 @@ class StudyBuilder(View):
     @property
     def study(self) -> Study:
         """The study as it is set up here. It raises while no experiment is ticked."""
-        words = {"description": self._question.value} if self._question.value else {}
+        description = {"description": self._question.value} if self._question.value else {}
         rest = {key: value for key, value in self._spec.items() if key != "description"}
-        return self._study(rest | words | {"name": self._saver.name})
+        return self._study(rest | description | {"name": self._saver.name})
 
     def _study(self, keys: dict[str, Any]) -> Study:
         if not keys["experiments"]:
@@ -95,14 +95,16 @@ class StudyBuilder(View):
 
     def _refresh(self) -> None:
         def tick(name: str) -> w.ToggleButton:
-            toggle = w.ToggleButton(name in self._spec["experiments"], description=cut(name))
+            toggle = w.ToggleButton(name in self._spec["experiments"], description=caption(name))
             return on_change(toggle, self._guard(lambda: self._tick(name, toggle.value)))
 
-        fill(self._ticks, map(tick, sorted({*self._lab.experiments, *self._spec["experiments"]})))
+        set_children(self._ticks, map(tick, sorted({*self._lab.experiments, *self._spec["experiments"]})))
         self._compare()
 
     def _tick(self, name: str, ticked: bool) -> None:
-        experiments = [it for it in self._spec["experiments"] if it != name] + [name] * ticked
+        experiments = [it for it in self._spec["experiments"] if it != name]
+        if ticked:
+            experiments.append(name)
         # What was compared, and with what, may not exist among these experiments.
         self._change(experiments=experiments, by=None, baseline=None)
 
@@ -118,7 +120,7 @@ class StudyBuilder(View):
     def _change(self, **keys: Any) -> None:
         self._spec = {key: value for key, value in (self._spec | keys).items() if value is not None}
         self._saver.changed()
-        self._link.point("", None)
+        self._link.update("", None)
         self._compare()
 
     def _compare(self) -> None:
@@ -132,84 +134,85 @@ class StudyBuilder(View):
                 return
             study = self._study(self._spec)
             self._offer_groupings(study)
-            if main := study._main:
-                self._offer_levels(main)
-            finding = div(
-                "finding", *(div("fact", text(it)) for it in re.split(r"(?<=\. )(?=[A-Z])", study.finding))
-            )
-            notes = "".join(div("message warn", text(note)) for note in study.notes)
-            png = _plot(main) if main else b""
+            if analysis := study.analysis:
+                self._offer_levels(analysis)
+            finding = div("finding", *(div("fact", sentence) for sentence in study.sentences))
+            notes = fragment(*(div("message warn", note) for note in study.notes))
+            png = _plot(analysis) if analysis else b""
         finally:
             self._finding.value, self._notes.value, self._plot.value = finding, notes, png
-            show(self._plot, png)
+            set_visible(self._plot, png)
             self._result.remove_class("adg-stale")
 
     def _offer_groupings(self, study: Study) -> None:
         runs, chosen = study.runs, tuple(study.spec.by)
-        names = ["experiment"] * (len(study.spec.experiments) > 1)
-        names += [_bare(column) for column in factor_columns(runs)]
+        several = len(study.spec.experiments) > 1
+        names = ["experiment"] if several else []
+        names += [_name_in_study(column) for column in factor_columns(runs)]
         names += [
             it for it in runs.filter(regex="^(tag_|task_category|task_difficulty)") if runs[it].nunique() > 1
         ]
-        automatic = "experiment, then variant" if len(study.spec.experiments) > 1 else "variant"
+        automatic = "experiment, then variant" if several else "variant"
         groupings = dict.fromkeys([(), *((name,) for name in names), chosen])
-        self._by.offer(((cut(", ".join(it) or automatic), it) for it in groupings), chosen)
+        self._by.set_options(((caption(", ".join(it) or automatic), it) for it in groupings), chosen)
 
-    def _offer_levels(self, main: Analysis) -> None:
-        columns = [*main.evidence.item_rows, *main.evidence.rows]
+    def _offer_levels(self, analysis: Analysis) -> None:
+        columns = [*analysis.evidence.item_rows, *analysis.evidence.rows]
         own = [
             it
             for it in columns
             if it.startswith("metric_") or (it.startswith("meas_") and it.endswith("_mean"))
         ]
         metrics: dict[str, str] = {}
-        for column in dict.fromkeys(["passed", *own, "duration_seconds", main.metric]):
+        for column in dict.fromkeys(["passed", *own, "duration_seconds", analysis.metric]):
             with suppress(AdgtkError):  # it is no number, or no run has it
-                metrics.setdefault(metric_column(main.evidence, column), column.removeprefix("metric_"))
-        self._metric.offer(((cut(name), name) for name in metrics.values()), metrics.get(main.metric))
-        levels = {main.key(row): row for row in main.summary[main.by].dropna().to_dict("records")}
-        options = {key: _level(row) for key, row in levels.items() if row}
-        labelled_options = [(cut(_named(it)), it) for it in options.values()]
-        self._baseline.offer(
-            labelled_options, options.get(main.key(main.baseline)) if main.baseline else None
+                metrics.setdefault(metric_column(analysis.evidence, column), column.removeprefix("metric_"))
+        self._metric.set_options(
+            ((caption(name), name) for name in metrics.values()), metrics.get(analysis.metric)
         )
+        levels = [
+            _level(level) for level in analysis.levels if level and not any(map(pd.isna, level.values()))
+        ]
+        baseline = _level(analysis.baseline) if analysis.baseline else None
+        self._baseline.set_options(((caption(_level_label(level)), level) for level in levels), baseline)
 
     def _start_report(self) -> None:
         study = self.study
 
         def write() -> None:
             try:
-                self._link.point("Open the report", study.report())
+                self._link.update("Open the report", study.report())
             finally:
                 self._report.description, self._report.disabled = "Write the report", False
 
         if not self._report.disabled:
-            self._link.point("", None)
+            self._link.update("", None)
             self._report.description, self._report.disabled = "Writing…", True
             in_background(self._guard(write))
 
 
-def _bare(column: str) -> str:
+def _name_in_study(column: str) -> str:
     return "experiment" if column == "experiment_name" else column.removeprefix("factor_")
 
 
 def _level(row: Mapping[Any, Any]) -> Any:
     """A level as a study file names its baseline."""
-    level = {_bare(column): to_data(value) for column, value in row.items()}
+    level = {_name_in_study(column): to_data(value) for column, value in row.items()}
     return level["experiment"] if list(level) == ["experiment"] else level
 
 
-def _named(level: Any) -> str:
-    return level if isinstance(level, str) else ", ".join(f"{name}={spelt(it)}" for name, it in level.items())
+def _level_label(level: Any) -> str:
+    return level if isinstance(level, str) else format_factors(level)
 
 
-def _plot(main: Analysis) -> bytes:
-    if not main.summary["n_runs"].any() or len(main.summary) > _MOST_PLOTTED:
+def _plot(analysis: Analysis) -> bytes:
+    if not analysis.summary["n_runs"].any() or len(analysis.summary) > _MAX_PLOTTED:
         return b""
     figure = blank(8.6)
-    axes = figure.subplots(1, 1 + (len(main.summary) > 1), squeeze=False, gridspec_kw={"wspace": 0.06})[0]
-    plots.estimates(main.table, main.metric, main.by, ax=axes[0])
+    panels = 2 if len(analysis.summary) > 1 else 1
+    axes = figure.subplots(1, panels, squeeze=False, gridspec_kw={"wspace": 0.06})[0]
+    plots.estimates(analysis.table, analysis.metric, analysis.by, ax=axes[0])
     for right in axes[1:]:
-        plots.differences(main.table, main.metric, main.by, main.grouping.baseline, ax=right)
+        plots.differences(analysis.table, analysis.metric, analysis.by, analysis.grouping.baseline, ax=right)
         right.set(yticks=[], ylabel="")
     return picture(figure, "").png

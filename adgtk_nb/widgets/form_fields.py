@@ -21,7 +21,7 @@ from ..schema import blueprint as schema
 from ..schema.codes import Finding, KeyPath
 from .draft import DIMENSIONS, Draft
 
-_PROMINENT = 4  # of a component's parameters; the rest are folded away
+_SHOWN_PARAMETERS = 4  # of a component's parameters; the rest are folded away
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class Field:
     factor: str = ""  # the name under which it varies, or could
     fixed_at: KeyPath = ()  # where its one value goes while it does not vary
     locked: str = ""  # why nothing can be typed here
-    rare: bool = False
+    rare: bool = False  # folded away until it has a value or a finding
     depth: int = 0
-    owned: bool = False  # it is there because of a choice above it
-    stray: bool = False  # it is there only because the blueprint has the key
+    of_component: bool = False  # it is a parameter of a component chosen above it
+    unknown: bool = False  # it is there only because the blueprint has the key
 
     @property
     def varied(self) -> bool:
@@ -59,13 +59,13 @@ def id_of(value: Any, key: str) -> Any:
 
 
 def values_of(field: Field, given: Any) -> dict[Any, Any] | list[Any]:
-    """What a factor's entry stands for."""
+    """The values that a factor's entry means."""
     if given is None:
         return list(field.parameter.declared_values)
     return given if isinstance(given, list | dict) and not is_component(given) else [given]
 
 
-def field_at_fault(finding: Finding, fields: Iterable[Field]) -> Field | None:
+def field_of_finding(finding: Finding, fields: Iterable[Field]) -> Field | None:
     """The field that holds the key; else one within the key, at best one that the message names."""
     at, listed = finding.at, list(fields)
     around = [it for it in listed if at[: len(it.at)] == it.at]
@@ -84,15 +84,21 @@ def _key_parameter(model: type[BaseModel], name: str) -> Parameter:
     )
 
 
-def _key(model: type[BaseModel], *at: str, label: str = "", hint: str | None = None, **more: Any) -> Field:
+def _schema_field(
+    model: type[BaseModel], *at: str, label: str = "", hint: str | None = None, **more: Any
+) -> Field:
     """The field for a key of the blueprint's schema."""
     parameter = _key_parameter(model, at[-1])
     parameter = parameter if hint is None else replace(parameter, help=hint)
     return Field(at, label or at[-1].replace("_", " ").capitalize(), parameter, **more)
 
 
-def _rest(model: type[BaseModel], at: KeyPath, *shown: str, depth: int = 0) -> Iterator[Field]:
-    return (_key(model, *at, key, rare=True, depth=depth) for key in model.model_fields if key not in shown)
+def _rare_fields(model: type[BaseModel], at: KeyPath, *shown: str, depth: int = 0) -> Iterator[Field]:
+    return (
+        _schema_field(model, *at, key, rare=True, depth=depth)
+        for key in model.model_fields
+        if key not in shown
+    )
 
 
 class Form:
@@ -121,14 +127,14 @@ class Form:
     def fields(self) -> list[Field]:
         return [field for fields in self.sections.values() for field in fields]
 
-    def _part(self, group: str, id: Any) -> ResolvedComponent | None:
+    def _component(self, group: str, id: Any) -> ResolvedComponent | None:
         """None if it is unknown or damaged, which the plan says."""
         with suppress(AdgtkError):
-            part = find_part(self._factory, group, str(id))
-            return part if part and part.parameters is not None else None
+            component = find_part(self._factory, group, str(id))
+            return component if component and component.parameters is not None else None
         return None
 
-    def _variable(self, field: Field, factor: str, target: Target) -> Iterator[Field]:
+    def _fixed_or_varied(self, field: Field, factor: str, target: Target) -> Iterator[Field]:
         """The field with one value or with several; both, if the blueprint has both."""
         self._places[target] = field.at
         is_set = self._draft.get(field.at) is not MISSING
@@ -142,29 +148,34 @@ class Form:
             yield replace(field, factor=factor, fixed_at=field.at)
 
     def _arguments(
-        self, parts: list[ResolvedComponent], at: KeyPath, target: Target, depth: int
+        self, components: list[ResolvedComponent], at: KeyPath, target: Target, depth: int
     ) -> Iterator[Field]:
-        """The parameters that all of `parts` have. With no `target`, they cannot vary."""
-        shared = [it for part in parts[:1] for it in part.parameters.values()]
-        shared = [it for it in shared if all(it.name in part.parameters for part in parts)]
+        """The parameters that all of `components` have. With no `target`, they cannot vary."""
+        shared = [it for component in components[:1] for it in component.parameters.values()]
+        shared = [it for it in shared if all(it.name in component.parameters for component in components)]
         for place, parameter in enumerate(shared):
-            name, rare = parameter.name, place >= _PROMINENT and not parameter.required
-            field = Field((*at, name), name, parameter, rare=rare, depth=depth, owned=True)
+            name, rare = parameter.name, place >= _SHOWN_PARAMETERS and not parameter.required
+            field = Field((*at, name), name, parameter, rare=rare, depth=depth, of_component=True)
             if not parameter.controllable and self._draft.get(field.at) is MISSING:
-                fixed = name in parts[0].fixed
-                yield replace(field, locked=f"{parts[0]} {'fixes it' if fixed else 'does not let it be set'}")
+                fixed = name in components[0].fixed
+                yield replace(
+                    field, locked=f"{components[0]} {'fixes it' if fixed else 'does not let it be set'}"
+                )
                 continue
             if parameter.group is not None:
                 ids = self._factory.ids(parameter.group)
                 options = tuple(id for id in ids if self._factory.find(id, parameter.group))
                 field = replace(field, options=options, id_key="factory_id")
             own = (*target, name) if target else ()
-            yield from self._variable(field, ".".join(own[own[0] == "scenario" :]), own) if own else [field]
+            if own:
+                yield from self._fixed_or_varied(field, ".".join(own).removeprefix("scenario."), own)
+            else:
+                yield field
             if parameter.group is not None:
                 yield from self._nested(field, own)
         for name in self._draft.mapping(at):
             if name not in {it.name for it in shared} and isinstance(name, str):
-                yield Field((*at, name), name, Parameter(name), depth=depth, stray=True)
+                yield Field((*at, name), name, Parameter(name), depth=depth, unknown=True)
 
     def _nested(self, field: Field, target: Target) -> Iterator[Field]:
         value = self._draft.get(field.at)
@@ -174,38 +185,40 @@ class Form:
         for at in places:
             id = id_of(self._draft.get(at), "factory_id")
             if component := self._factory.find(str(id), field.parameter.group):
-                alone = at == field.at
-                inner = self._arguments(
-                    [ResolvedComponent(component)], (*at, "init_config"), target * alone, field.depth + 1
-                )
-                yield from inner if alone else _prefixed(inner, component.id)
+                resolved, config = [ResolvedComponent(component)], (*at, "init_config")
+                if at == field.at:
+                    yield from self._arguments(resolved, config, target, field.depth + 1)
+                else:  # the parameters of one in a list cannot vary
+                    yield from _prefixed(self._arguments(resolved, config, (), field.depth + 1), component.id)
 
     def _scenario(self) -> Iterator[Field]:
-        yield _key(schema.Blueprint, "description", label="Question", hint="")
-        part = self._part("scenario", self._draft.get(("factory_id",), schema.DEFAULT_SCENARIO))
-        parameter = Parameter("", str, schema.DEFAULT_SCENARIO, help=_summary([part] if part else []))
+        yield _schema_field(schema.Blueprint, "description", label="Question", hint="")
+        component = self._component("scenario", self._draft.get(("factory_id",), schema.DEFAULT_SCENARIO))
+        parameter = Parameter(
+            "", str, schema.DEFAULT_SCENARIO, help=_summary([component] if component else [])
+        )
         yield Field(("factory_id",), "Scenario", parameter, tuple(self._factory.ids("scenario")))
-        yield from self._arguments([part] if part else [], ("init_config",), ("scenario",), 1)
+        yield from self._arguments([component] if component else [], ("init_config",), ("scenario",), 1)
 
     def _agent(self) -> Iterator[Field]:
         name = self._varied_as.get(("agent_id",), "agent")
         varied = self._factors.get(name, MISSING)
         given = list(varied.values()) if isinstance(varied, dict) else varied
         ids = given if isinstance(given, list) else [self._draft.get(("agent", "id"))]
-        parts = list(filter(None, (self._part("agent", id_of(id, "id")) for id in ids)))
-        parameter = Parameter("", str, help=_summary(parts))
+        components = list(filter(None, (self._component("agent", id_of(id, "id")) for id in ids)))
+        parameter = Parameter("", str, help=_summary(components))
         field = Field(("agent", "id"), "Agent", parameter, tuple(self._factory.ids("agent")))
-        yield from self._variable(field, "agent", ("agent_id",))
-        yield from self._arguments(parts, ("agent", "config"), ("agent",), 1)
+        yield from self._fixed_or_varied(field, "agent", ("agent_id",))
+        yield from self._arguments(components, ("agent", "config"), ("agent",), 1)
 
     def _runtime(self) -> Iterator[Field]:
         runtime = self._factory.descriptors["runtime"].get(str(self._draft.get(("runtime", "id"))))
         parameter = Parameter("", str, help=runtime.description if runtime else "")
         options, rare = tuple(self._factory.ids("runtime")), not self._draft.get(("agent",), None)
         field = Field(("runtime", "id"), "Runtime", parameter, options, rare=rare)
-        yield from self._variable(field, "runtime", ("runtime",))
+        yield from self._fixed_or_varied(field, "runtime", ("runtime",))
         offered = {"mode": runtime.modes, "lifecycle": runtime.usable_lifecycles} if runtime else {}
-        for field in _rest(schema.RuntimeRequest, ("runtime",), "id", depth=1):
+        for field in _rare_fields(schema.RuntimeRequest, ("runtime",), "id", depth=1):
             yield replace(field, options=tuple(offered.get(field.at[-1], ())))
 
     def _other_factors(self, setup: list[Field]) -> Iterator[Field]:
@@ -219,17 +232,16 @@ class Form:
             if id in self._factors:
                 yield field
             elif dimension.settable:
-                needs_agent = not self._draft.get(("agent",), None) and dimension.source.startswith(
-                    _OF_AGENTS
-                )
-                yield replace(field, at=("dimension", id), locked="not varied", rare=needs_agent)
+                needs_agent = dimension.source.startswith(("agent.", "plugin."))
+                rare = needs_agent and not self._draft.get(("agent",), None)
+                yield replace(field, at=("dimension", id), locked="not varied", rare=rare)
             else:
                 source = dimension.response_field
                 why = f"observed only: the runtime reports {source}" if source else "declared uncontrollable"
                 yield replace(field, at=("dimension", id), factor="", locked=why)
         for name in self._factors:
             if name not in taken and name not in self._dimensions:
-                yield Field((*DIMENSIONS, name), str(name), Parameter(str(name)), factor=name, stray=True)
+                yield Field((*DIMENSIONS, name), str(name), Parameter(str(name)), factor=name, unknown=True)
 
     def _dataset(self) -> Iterator[Field]:
         root, request = self._factory.root, self._draft.mapping(("dataset",))
@@ -241,11 +253,11 @@ class Form:
             tasks = all_tasks(root, schema.DatasetRequest.parse(request | {"sample": None}))
         for key, attribute in (("categories", "category"), ("difficulties", "difficulty")):
             options = tuple(sorted({getattr(task, attribute) for task in tasks} - {None, ""}))
-            yield _key(
+            yield _schema_field(
                 schema.DatasetRequest, "dataset", key, hint="", options=options, rare=not options, depth=1
             )
-        yield _key(schema.DatasetRequest, "dataset", "sample", hint="", depth=1)
-        yield from _rest(
+        yield _schema_field(schema.DatasetRequest, "dataset", "sample", hint="", depth=1)
+        yield from _rare_fields(
             schema.DatasetRequest, ("dataset",), "id", "categories", "difficulties", "sample", depth=1
         )
 
@@ -253,19 +265,25 @@ class Form:
         options = tuple(self._factory.ids("evaluator"))
         yield Field(("evaluators",), "Evaluators", Parameter("", list), options, "id")
         for index, entry in enumerate(self._draft.entries(("evaluators",))):
-            if part := self._part("evaluator", id_of(entry, "id")):
-                fields = self._arguments([part], ("evaluators", index, "config"), (), 1)
-                yield from (replace(it, rare=not it.parameter.required) for it in _prefixed(fields, part.id))
+            if component := self._component("evaluator", id_of(entry, "id")):
+                fields = self._arguments([component], ("evaluators", index, "config"), (), 1)
+                yield from (
+                    replace(it, rare=not it.parameter.required) for it in _prefixed(fields, component.id)
+                )
         metrics = tuple(dict.fromkeys([*BUILTIN_METRICS, *self._factory.descriptors["metric"]]))
-        yield _key(schema.Blueprint, "metrics", options=metrics, rare=True)
+        yield _schema_field(schema.Blueprint, "metrics", options=metrics, rare=True)
 
     def _design(self, factors: list[Field]) -> Iterator[Field]:
         strategy = self._draft.get(("factors", "strategy"))
-        yield _key(schema.Factors, "factors", "strategy", hint="", rare=not factors)
+        yield _schema_field(schema.Factors, "factors", "strategy", hint="", rare=not factors)
         names = tuple(it.factor for it in factors)
-        yield _key(schema.Factors, "factors", "selected", options=names, rare=strategy != "selected_factors")
+        yield _schema_field(
+            schema.Factors, "factors", "selected", options=names, rare=strategy != "selected_factors"
+        )
         example = "One on each line, as in `- {depth: 2, tone: curt}`."
-        yield _key(schema.Factors, "factors", "combinations", hint=example, rare=strategy != "custom_matrix")
+        yield _schema_field(
+            schema.Factors, "factors", "combinations", hint=example, rare=strategy != "custom_matrix"
+        )
         for field in factors:
             options = tuple(values_of(field, self._factors[field.factor]))
             parameter = Parameter("", field.parameter.annotation, help="", group=field.parameter.group)
@@ -273,16 +291,18 @@ class Form:
             yield Field(at, f"Baseline {field.factor}", parameter, options)
         for name in self._draft.mapping(("factors", "baseline")):
             if name not in names:
-                yield Field(("factors", "baseline", name), f"Baseline {name}", Parameter(""), stray=True)
-        yield _key(schema.Blueprint, "repetitions", hint="")
-        yield _key(schema.Blueprint, "timeout_seconds", label="Timeout (s)", hint="")
-        yield _key(
+                yield Field(("factors", "baseline", name), f"Baseline {name}", Parameter(""), unknown=True)
+        yield _schema_field(schema.Blueprint, "repetitions", hint="")
+        yield _schema_field(schema.Blueprint, "timeout_seconds", label="Timeout (s)", hint="")
+        yield _schema_field(
             schema.Factors, "factors", "exclude", hint=f"What no variant may match. {example}", rare=True
         )
-        yield from (_key(schema.Blueprint, key, rare=True) for key in ("seed", "retries", "type", "version"))
+        yield from (
+            _schema_field(schema.Blueprint, key, rare=True) for key in ("seed", "retries", "type", "version")
+        )
 
     def _unknown_keys(self, findings: Iterable[Finding]) -> Iterator[Field]:
-        """A key that is at fault and has no field gets one, in which it can be emptied."""
+        """A key that has a finding and has no field gets one, in which it can be emptied."""
         known = [field.at for field in self.fields]
         for at in dict.fromkeys(finding.at for finding in findings if finding.at):
             has_field = any(at[: len(other)] == other[: len(at)] for other in known)
@@ -290,22 +310,19 @@ class Form:
                 yield Field(at, ".".join(map(str, at)), Parameter(""))
 
     def _limits(self) -> Iterator[Field]:
-        yield from _rest(schema.Limits, ("limits",))
+        yield from _rare_fields(schema.Limits, ("limits",))
         example = "For a million tokens, as in `MODEL: {input: 0.15, output: 0.6}`."
-        yield _key(schema.Blueprint, "prices", hint=example, rare=True)
-        yield from _rest(schema.Isolation, ("isolation",))
+        yield _schema_field(schema.Blueprint, "prices", hint=example, rare=True)
+        yield from _rare_fields(schema.Isolation, ("isolation",))
         for key in ("inputs", "secrets", "required_capabilities"):
-            yield _key(schema.Blueprint, key, rare=True)
-
-
-_OF_AGENTS = ("agent.", "plugin.")
+            yield _schema_field(schema.Blueprint, key, rare=True)
 
 
 def _prefixed(fields: Iterable[Field], owner: str) -> Iterator[Field]:
     return (replace(field, label=f"{owner} {field.label}") for field in fields)
 
 
-def _summary(parts: list[ResolvedComponent]) -> str:
-    if len(parts) != 1:
+def _summary(components: list[ResolvedComponent]) -> str:
+    if len(components) != 1:
         return ""
-    return getattr(parts[0].descriptor, "description", "") or parts[0].adapter.summary
+    return getattr(components[0].descriptor, "description", "") or components[0].adapter.summary

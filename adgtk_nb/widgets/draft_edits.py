@@ -6,8 +6,8 @@ from ..components.factory import Factory
 from ..components.parameters import MISSING
 from ..schema.values import to_data
 from .draft import DIMENSIONS, Draft
-from .editors import key_of
-from .form import Field, Form, values_of
+from .field_editors import key_of
+from .form_fields import Field, Form, values_of
 
 
 def set_value(draft: Draft, factory: Factory, field: Field, value: Any) -> None:
@@ -20,14 +20,18 @@ def set_value(draft: Draft, factory: Factory, field: Field, value: Any) -> None:
     if field.varied or not field.options:
         draft.set(field.at, value)
         return
-    owned = {it.at for it in Form(draft, factory).fields if it.owned}
+    owned = {it.at for it in Form(draft, factory).fields if it.of_component}
     draft.set(field.at, value)
     if field.at == ("runtime", "id"):
         draft.set(("runtime", "mode"), MISSING)
         draft.set(("runtime", "lifecycle"), MISSING)
-    for left in Form(draft, factory).fields:
-        if left.stray and left.at in owned:
-            draft.drop_factor(left.factor) if left.varied else draft.set(left.at, MISSING)
+    for other in Form(draft, factory).fields:
+        if not (other.unknown and other.at in owned):
+            continue
+        if other.varied:
+            draft.drop_factor(other.factor)
+        else:
+            draft.set(other.at, MISSING)
 
 
 def vary(draft: Draft, field: Field) -> None:
@@ -35,7 +39,9 @@ def vary(draft: Draft, field: Field) -> None:
     parameter = field.parameter
     present = draft.get(field.fixed_at) if field.fixed_at else MISSING
     present = _default(field) if present is MISSING else present
-    values: Any = list(parameter.declared_values) or [present][: present not in (MISSING, None)]
+    values: Any = list(parameter.declared_values)
+    if not values and present not in (MISSING, None):
+        values = [present]
     if parameter.multiline:
         values = {"first": present if isinstance(present, str) else ""}
     if field.fixed_at:

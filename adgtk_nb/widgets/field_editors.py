@@ -13,14 +13,14 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from ..schema.yaml_files import dump_yaml, parse_document
 from ..schema.yaml_scalars import scalar
-from .controls import box, button, fill, on_change, styled
-from .elements import cut, spelt
-from .form import Field, id_of, values_of
+from .controls import box, button, on_change, set_children, styled
+from .form_fields import Field, id_of, values_of
+from .html_elements import caption, format_value
 
 # Takes a function that gives the new value, or raises AdgtkError if what was typed has none.
 Emit = Callable[[Callable[[], Any]], None]
 
-_MOST_TICKS = 24
+_MAX_TOGGLES = 24
 
 
 def key_of(field: Field, value: Any) -> str:
@@ -28,7 +28,7 @@ def key_of(field: Field, value: Any) -> str:
     with suppress(ValueError):
         value = field.parameter.coerce(value)
     try:
-        return spelt(value)
+        return format_value(value)
     except TypeError:  # no value, or a default that is no plain data
         return repr(value)
 
@@ -38,53 +38,58 @@ def editor(field: Field, value: Any, emit: Emit) -> w.Widget:
     if field.locked:
         return w.Text(placeholder=field.locked, tooltip=field.locked, disabled=True)
     if field.many:
-        return _many(field, value, emit)
+        return _list_editor(field, value, emit)
     if field.choices or field.id_key:
-        return _one_of(field, value, emit)
+        return _dropdown(field, value, emit)
     if parameter.kind == "str" and (value is MISSING or (isinstance(value, str) and value)):
-        return _text(field, value, emit)
+        return _text_editor(field, value, emit)
     if parameter.kind in ("int", "float") and not isinstance(value, list | dict | None):
         line = w.Text("" if value is MISSING else _inline(value), placeholder=_placeholder(field))
-        return _typed(line, emit, lambda typed: scalar(typed.strip()))
-    return _yaml(field, value, emit)
+        return _emit_on_typing(line, emit, lambda typed: scalar(typed.strip()))
+    return _yaml_editor(field, value, emit)
 
 
-def _many(field: Field, value: Any, emit: Emit) -> w.Widget:
+def _list_editor(field: Field, value: Any, emit: Emit) -> w.Widget:
     parameter = field.parameter
     of_lists = field.varied and parameter.kind == "list"
-    items = values_of(field, value) if field.varied else [] if value in (MISSING, None) else value
-    items = [items] if isinstance(items, str) else items
+    if field.varied:
+        items = values_of(field, value)
+    elif value in (MISSING, None):
+        items = []
+    else:
+        items = [value] if isinstance(value, str) else value
     if of_lists or not isinstance(items, list | dict):
-        return _yaml(field, value, emit)
+        return _yaml_editor(field, value, emit)
     texts = all(isinstance(it, str) for it in (items.values() if isinstance(items, dict) else items))
     if field.varied and texts and not field.id_key and (parameter.multiline or isinstance(items, dict)):
-        return _NamedTexts(items, emit) if parameter.kind == "str" else _yaml(field, value, emit)
+        return _NamedTexts(items, emit) if parameter.kind == "str" else _yaml_editor(field, value, emit)
     if isinstance(items, dict):
-        return _yaml(field, value, emit)
+        return _yaml_editor(field, value, emit)
     ids = [id_of(it, field.id_key) for it in items]
     if any(isinstance(it, list | dict) or it is MISSING for it in ids) or "dict" in str(parameter.annotation):
-        return _yaml(field, value, emit)
-    if field.choices and (len(field.choices) <= _MOST_TICKS or field.id_key):
+        return _yaml_editor(field, value, emit)
+    if field.choices and (len(field.choices) <= _MAX_TOGGLES or field.id_key):
         default = parameter.default if value is MISSING and isinstance(parameter.default, list) else items
-        return _ticks(field, default, emit)
+        return _toggles(field, default, emit)
     of_texts = parameter.kind == "str" or "list[str]" in str(parameter.annotation)
-    if (
-        field.owned and of_texts and not field.varied
-    ):  # such as a command's words, which hold commas and braces
+    if field.of_component and of_texts and not field.varied:
+        # One on each line, since such texts as a command's arguments hold commas and braces.
         if not all(isinstance(it, str) and it.splitlines() == [it] for it in items):
-            return _yaml(field, value, emit)
-        lines = _area("\n".join(items), _placeholder(field) or "one on each line")
-        return _typed(lines, emit, lambda typed: [line for line in typed.splitlines() if line])
+            return _yaml_editor(field, value, emit)
+        lines = _text_area("\n".join(items), _placeholder(field) or "one on each line")
+        return _emit_on_typing(lines, emit, lambda typed: [line for line in typed.splitlines() if line])
     hint = "" if field.varied else _placeholder(field)
     line = w.Text(", ".join(map(_inline, items)), placeholder=hint or "values, with commas between them")
-    return _typed(line, emit, lambda typed: _split(typed, of_texts), [] if field.varied else MISSING)
+    return _emit_on_typing(line, emit, lambda typed: _split(typed, of_texts), [] if field.varied else MISSING)
 
 
-def _typed(widget: w.Widget, emit: Emit, read: Callable[[str], Any], blank: Any = MISSING) -> w.Widget:
+def _emit_on_typing(
+    widget: w.Widget, emit: Emit, read: Callable[[str], Any], blank: Any = MISSING
+) -> w.Widget:
     return on_change(widget, lambda: emit(lambda: read(widget.value) if widget.value.strip() else blank))
 
 
-def _area(value: str, placeholder: str = "") -> w.Textarea:
+def _text_area(value: str, placeholder: str = "") -> w.Textarea:
     return w.Textarea(value, placeholder=placeholder, rows=min(8, value.count("\n") + 1))
 
 
@@ -92,22 +97,25 @@ def _placeholder(field: Field) -> str:
     default = field.parameter.default
     if default is MISSING or default is None:
         return "required" if field.parameter.required else ""
-    return cut(key_of(field, default))
+    return caption(key_of(field, default))
 
 
-def _text(field: Field, value: Any, emit: Emit) -> w.Widget:
+def _text_editor(field: Field, value: Any, emit: Emit) -> w.Widget:
     default = field.parameter.default
     if field.parameter.multiline or "\n" in str(value) or field.at == ("description",):
-        start = value if value is not MISSING else default if isinstance(default, str) else ""
-        return _typed(_area(start, _placeholder(field)), emit, str)
-    return _typed(w.Text("" if value is MISSING else value, placeholder=_placeholder(field)), emit, str)
+        if value is MISSING:
+            value = default if isinstance(default, str) else ""
+        return _emit_on_typing(_text_area(value, _placeholder(field)), emit, str)
+    return _emit_on_typing(
+        w.Text("" if value is MISSING else value, placeholder=_placeholder(field)), emit, str
+    )
 
 
-def _yaml(field: Field, value: Any, emit: Emit) -> w.Widget:
+def _yaml_editor(field: Field, value: Any, emit: Emit) -> w.Widget:
     start = "" if value is MISSING else dump_yaml(value).removesuffix("...\n")
     start = start if "|" in start else start.removesuffix("\n")  # it may belong to a block of text
-    area = styled(_area(start, _placeholder(field) or "YAML"), "code")
-    return _typed(area, emit, _read_yaml, [] if field.varied else MISSING)
+    area = styled(_text_area(start, _placeholder(field) or "YAML"), "code")
+    return _emit_on_typing(area, emit, _read_yaml, [] if field.varied else MISSING)
 
 
 def _read_yaml(typed: str) -> Any:
@@ -131,7 +139,7 @@ def _split(typed: str, of_texts: bool) -> list[Any]:
     return [place.inside if of_texts and isinstance(it, int | float) else it for it, place in pairs]
 
 
-def _one_of(field: Field, value: Any, emit: Emit) -> w.Widget:
+def _dropdown(field: Field, value: Any, emit: Emit) -> w.Widget:
     options = {key_of(field, it): it for it in field.choices}
     default, present = field.parameter.default, id_of(value, field.id_key)
     if default is MISSING or key_of(field, default) not in options:
@@ -141,7 +149,7 @@ def _one_of(field: Field, value: Any, emit: Emit) -> w.Widget:
     chosen = "" if present is MISSING else key_of(field, present)
     options.setdefault(chosen, present)
     nothing = "(automatic)" if field.at[:2] == ("factors", "baseline") else "(none)"
-    dropdown = w.Dropdown(options=[(cut(key or nothing), key) for key in options], value=chosen)
+    dropdown = w.Dropdown(options=[(caption(key or nothing), key) for key in options], value=chosen)
     return on_change(dropdown, lambda: emit(lambda: _wrapped(field, options[dropdown.value])))
 
 
@@ -149,7 +157,7 @@ def _wrapped(field: Field, option: Any) -> Any:
     return {field.id_key: option} if field.id_key and option is not MISSING else option
 
 
-def _ticks(field: Field, items: list[Any], emit: Emit) -> w.Widget:
+def _toggles(field: Field, items: list[Any], emit: Emit) -> w.Widget:
     def key(item: Any) -> str:
         return key_of(field, id_of(item, field.id_key))
 
@@ -159,17 +167,21 @@ def _ticks(field: Field, items: list[Any], emit: Emit) -> w.Widget:
     def tick(name: str) -> w.ToggleButton:
         def read() -> Any:
             # A ticked entry keeps its place and its settings.
-            present[:] = [it for it in present if key(it) != name] + [options[name]] * toggle.value
+            present[:] = [it for it in present if key(it) != name]
+            if toggle.value:
+                present.append(options[name])
             return list(present) if present or field.varied or field.parameter.default_in_code else MISSING
 
-        toggle = w.ToggleButton(name in map(key, items), description=cut(name, 40), tooltip=cut(name, 400))
+        toggle = w.ToggleButton(
+            name in map(key, items), description=caption(name, 40), tooltip=caption(name, 400)
+        )
         return on_change(toggle, lambda: emit(read))
 
     return box("ticks", *map(tick, options))
 
 
 class _NamedTexts(w.Box):
-    """A factor's long texts, each under the name that stands for it in tables and plots."""
+    """A factor's long texts, each under its name in tables and plots."""
 
     def __init__(self, items: dict[Any, str] | list[str], emit: Emit) -> None:
         super().__init__(_dom_classes=("adg-stack",))
@@ -180,12 +192,12 @@ class _NamedTexts(w.Box):
 
     def _entry(self, name: str, value: str) -> w.Box:
         def remove() -> None:
-            fill(self, [it for it in self.children if it is not entry])
+            set_children(self, [it for it in self.children if it is not entry])
             self._changed()
 
         name_box = on_change(w.Text(name, placeholder="name"), self._changed)
         cross = button("×", remove, "button quiet", tooltip="Remove this value")
-        entry = box("named", name_box, cross, on_change(_area(value), self._changed))
+        entry = box("named", name_box, cross, on_change(_text_area(value), self._changed))
         return entry
 
     def _pairs(self) -> list[tuple[str, str]]:

@@ -1,0 +1,61 @@
+"""Listing, finding and writing the YAML files in a project's `blueprints/` and `studies/`."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from .errors import AdgtkError
+from .formatting import brief, suggest
+from .schema.codes import FileError
+from .schema.project_files import visible
+from .schema.yaml_files import YAML_SUFFIXES, check_name, dump_yaml, find_file
+from .store.atomic import write_text
+
+Folder = Literal["blueprints", "studies"]
+NOUNS: dict[Folder, str] = {"blueprints": "blueprint", "studies": "study"}
+
+
+def names(root: Path, folder: Folder) -> list[str]:
+    return sorted({path.stem for path in visible(root / folder) if _is_yaml(path)})
+
+
+def without_suffix(name: str) -> str:
+    """Users also give `depth.yaml` for the name `depth`."""
+    return name.rpartition(".")[0] if _is_yaml(Path(name)) else name
+
+
+def existing(root: Path, folder: Folder, name: str) -> Path | None:
+    return find_file(root / folder, name, YAML_SUFFIXES)
+
+
+def find(root: Path, folder: Folder, name: str | PathLike[str]) -> Path:
+    """A name's file in `folder`, or the file at a path. If there is none, the error suggests one."""
+    path = Path(name)
+    if path.name == name and (found := existing(root, folder, path.name)):
+        return found
+    if _is_yaml(path):
+        for candidate in (path.resolve(), root / path):
+            if candidate.is_file():
+                return candidate
+    if_empty = f"{root / folder} holds none; `adgtk-nb init DIR` makes a project with examples"
+    advice = suggest(path.stem if _is_yaml(path) else name, names(root, folder), if_empty)
+    raise FileError(f"there is no {NOUNS[folder]} {brief(str(name), 200)}; {advice}")
+
+
+def write(root: Path, folder: Folder, name: str, data: dict[str, Any]) -> Path:
+    path = existing(root, folder, check_name(name)) or root / folder / f"{name}.yaml"
+    try:
+        write_text(path, dump_yaml(data))
+    except OSError as error:
+        raise AdgtkError(f"{relative(root, path)} cannot be written: {error.strerror}") from None
+    return path
+
+
+def relative(root: Path, file: str | Path) -> str:
+    """A path as messages give it: from the project's root, if it is inside."""
+    path = Path(file)
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(file)
+
+
+def _is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in YAML_SUFFIXES

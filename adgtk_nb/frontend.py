@@ -1,0 +1,120 @@
+"""What the widgets and the command line need beyond the public names. It is not for users.
+
+They call the public functions wherever those do, and reach the store and the private members of
+`Project`, `Plan` and `Execution` only through this module.
+"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from . import launch
+from .components.factory import Factory
+from .errors import AdgtkError
+from .planning.plan import Plan
+from .planning.variants import Variant
+from .project import Project
+from .store.reading import NOTEBOOK, DamagedRunWarning, Manifest, read_manifest, read_manifests
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .running.execution import Execution
+    from .studies.study import Study
+
+_QUESTION_CHARACTERS = 500  # kept of each run's question, so that memory does not grow with their length
+
+
+def factory(lab: Project) -> Factory:
+    """The components and descriptors that blueprints can name, as the files are now."""
+    return lab._factory
+
+
+def check_experiment(lab: Project, name: str) -> None:
+    """Raise, with a suggestion, unless the name has a blueprint or runs."""
+    lab._experiment_names(name)
+
+
+def study_of_experiment(lab: Project, name: str) -> "Study":
+    """The study whose report `Project.report` writes."""
+    return lab._study_of_experiment(name)
+
+
+def start_regrade(lab: Project, name: str, workers: int | None) -> "Execution":
+    return launch.start_regrade(lab.root, lab._runnable(name), workers)
+
+
+def changed_verdicts(execution: "Execution") -> list[dict[str, Any]]:
+    """The rows that `Project.regrade` returns, so far."""
+    return execution._changes
+
+
+def variants(plan: Plan) -> list[Variant]:
+    """All of a plan's variants; none if it is refused for having far too many."""
+    return plan._listed()
+
+
+def variant_count(plan: Plan) -> int:
+    return len(plan._experiment.rows) if plan._experiment else 0
+
+
+@dataclass(frozen=True)
+class VariantPage:
+    """Some variants, each as the label of its value for every factor."""
+
+    factors: list[str]
+    rows: list[list[Any]]
+    differs: list[list[bool]]  # for each label, whether the baseline has another
+
+
+def variant_page(plan: Plan, page: slice) -> VariantPage:
+    """Only this page is worked out, so a large matrix costs no more than a small one."""
+    if not plan._experiment:
+        return VariantPage([], [], [])
+    factors, baseline = plan._experiment.template.factors, plan._experiment.template.reference
+    rows = plan._experiment.rows[page]
+    return VariantPage(
+        [factor.name for factor in factors],
+        [[factor.labels[index] for factor, index in zip(factors, row, strict=True)] for row in rows],
+        [[index != other for index, other in zip(row, baseline, strict=True)] for row in rows],
+    )
+
+
+class StoredRuns:
+    """An experiment's runs table, and the way from a row to its whole record.
+
+    Attributes:
+        table: as `Project.runs` gives it.
+        questions: the start of each run's question, by run id.
+        factors: each variant's values, by variant id.
+        damaged: a message for each run that could not be read.
+    """
+
+    def __init__(self, lab: Project, experiment: str) -> None:
+        from .studies.tables import runs_frame
+
+        self.questions: dict[str, str] = {}
+        self.factors: dict[str, dict[str, Any]] = {}
+        self.damaged: list[str] = []
+        self._folders: dict[str, Path] = {}
+        with warnings.catch_warnings(action="ignore", category=DamagedRunWarning):
+            self.table: pd.DataFrame = runs_frame(self._read(lab.root, experiment))
+
+    def _read(self, root: Path, experiment: str) -> Iterator[Manifest]:
+        for folder, run in read_manifests(root, [experiment], self.damaged.append):
+            self._folders[run.run_id] = Path(folder)
+            self.questions[run.run_id] = (run.task_input or "")[:_QUESTION_CHARACTERS]
+            self.factors.setdefault(run.variant_id or "", run.factors)
+            yield run
+
+    def manifest(self, run_id: str) -> Manifest:
+        if manifest := read_manifest(self._folders[run_id]):
+            return manifest
+        raise AdgtkError(f"{self._folders[run_id]} is gone; press Refresh")
+
+    def notebook(self, run_id: str) -> Path | None:
+        """The executed notebook. ADGTK's runs have none."""
+        path = self._folders[run_id] / NOTEBOOK
+        return path if path.exists() else None
