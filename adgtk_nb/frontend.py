@@ -5,7 +5,6 @@ They call the public functions wherever those do, and reach the store and the pr
 """
 
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +15,8 @@ from .errors import AdgtkError
 from .planning.plan import Plan
 from .planning.variants import Variant
 from .project import Project
-from .store.reading import NOTEBOOK, DamagedRunWarning, Manifest, read_manifest, read_manifests
+from .store.manifest import Manifest as Manifest
+from .store.reading import NOTEBOOK, DamagedRunWarning, read_manifest, read_runs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,21 +93,22 @@ class StoredRuns:
     """
 
     def __init__(self, lab: Project, experiment: str) -> None:
-        from .studies.tables import runs_frame
+        from .studies.tables import frame_of_run_rows, run_row
 
         self.questions: dict[str, str] = {}
         self.factors: dict[str, dict[str, Any]] = {}
         self.damaged: list[str] = []
-        self._folders: dict[str, Path] = {}
-        with warnings.catch_warnings(action="ignore", category=DamagedRunWarning):
-            self.table: pd.DataFrame = runs_frame(self._read(lab.root, experiment))
+        self._folders: dict[str, str] = {}
 
-    def _read(self, root: Path, experiment: str) -> Iterator[Manifest]:
-        for folder, run in read_manifests(root, [experiment], self.damaged.append):
-            self._folders[run.run_id] = Path(folder)
+        def keep(folder: str, run: Manifest) -> dict[str, Any]:
+            self._folders[run.run_id] = folder
             self.questions[run.run_id] = (run.task_input or "")[:_QUESTION_CHARACTERS]
-            self.factors.setdefault(run.variant_id or "", run.factors)
-            yield run
+            self.factors[run.variant_id or ""] = run.factors
+            return run_row(run)
+
+        with warnings.catch_warnings(action="ignore", category=DamagedRunWarning):
+            rows = read_runs(lab.root, [experiment], keep, self.damaged.append)
+        self.table: pd.DataFrame = frame_of_run_rows(rows)
 
     def manifest(self, run_id: str) -> Manifest:
         if manifest := read_manifest(self._folders[run_id]):
@@ -116,5 +117,5 @@ class StoredRuns:
 
     def notebook(self, run_id: str) -> Path | None:
         """The executed notebook. ADGTK's runs have none."""
-        path = self._folders[run_id] / NOTEBOOK
+        path = Path(self._folders[run_id], NOTEBOOK)
         return path if path.exists() else None

@@ -11,7 +11,8 @@ from .errors import AdgtkError
 from .formatting import brief
 from .planning.experiment import Experiment
 from .planning.plan import Outlook, Plan
-from .store.reading import Manifest, run_folders
+from .store.manifest import Manifest
+from .store.reading import run_folders
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -68,8 +69,8 @@ def start_regrade(root: Path, plan: Plan, workers: int | None) -> "Execution":
     return start(plan, workers, resume=True, regrade=tasks)
 
 
-def outlook(experiment: Experiment) -> Outlook:
+def look_ahead(experiment: Experiment) -> Outlook:
     """What a resume would do. Planning lies below the runner, so it is handed this function."""
-    from .running.resume import Ledger
+    from .running.outlook import outlook
 
-    return Ledger(experiment, resume=True).outlook()
+    return outlook(experiment)

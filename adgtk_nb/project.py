@@ -107,7 +107,9 @@ class Project:
             except FileError as error:
                 stem = Path(blueprint).stem
                 return Plan(name or stem, findings=[self._unreadable(stem, error)])
-        return replace(make_plan(check_name(name), document, file, self._factory), _look_ahead=launch.outlook)
+        return replace(
+            make_plan(check_name(name), document, file, self._factory), _look_ahead=launch.look_ahead
+        )
 
     def _unreadable(self, stem: str, error: FileError) -> Finding:
         if not error.file:

@@ -179,7 +179,7 @@ class RunBrowser(View):
         for pane, run in zip(self._panes, runs, strict=False):
             head, link, body = pane.children
             head.value = run_html.heading(run, self._labels.get(run.variant_id or "", ""))
-            link.update("Open the executed notebook", self._stored.notebook(run.run_id))
+            link.set_target("Open the executed notebook", self._stored.notebook(run.run_id))
             body.value = run_html.body(run, page)
             set_visible(pane, True)
 

@@ -159,7 +159,7 @@ class FileLink(w.Output):
 
     outputs: tuple[dict[str, Any], ...]
 
-    def point(self, label: str, path: Path | None) -> None:
+    def set_target(self, label: str, path: Path | None) -> None:
         if path is None:
             self.outputs = ()
             return

@@ -120,7 +120,7 @@ class StudyBuilder(View):
     def _change(self, **keys: Any) -> None:
         self._spec = {key: value for key, value in (self._spec | keys).items() if value is not None}
         self._saver.changed()
-        self._link.update("", None)
+        self._link.set_target("", None)
         self._compare()
 
     def _compare(self) -> None:
@@ -134,9 +134,9 @@ class StudyBuilder(View):
                 return
             study = self._study(self._spec)
             self._offer_groupings(study)
-            if analysis := study.analysis:
+            if analysis := study._main:
                 self._offer_levels(analysis)
-            finding = div("finding", *(div("fact", sentence) for sentence in study.sentences))
+            finding = div("finding", *(div("fact", sentence) for sentence in [study.finding]))
             notes = fragment(*(div("message warn", note) for note in study.notes))
             png = _plot(analysis) if analysis else b""
         finally:
@@ -171,7 +171,9 @@ class StudyBuilder(View):
             ((caption(name), name) for name in metrics.values()), metrics.get(analysis.metric)
         )
         levels = [
-            _level(level) for level in analysis.levels if level and not any(map(pd.isna, level.values()))
+            _level(level)
+            for level in analysis.summary[analysis.by].to_dict("records")
+            if level and not any(map(pd.isna, level.values()))
         ]
         baseline = _level(analysis.baseline) if analysis.baseline else None
         self._baseline.set_options(((caption(_level_label(level)), level) for level in levels), baseline)
@@ -181,12 +183,12 @@ class StudyBuilder(View):
 
         def write() -> None:
             try:
-                self._link.update("Open the report", study.report())
+                self._link.set_target("Open the report", study.report())
             finally:
                 self._report.description, self._report.disabled = "Write the report", False
 
         if not self._report.disabled:
-            self._link.update("", None)
+            self._link.set_target("", None)
             self._report.description, self._report.disabled = "Writing…", True
             in_background(self._guard(write))
 

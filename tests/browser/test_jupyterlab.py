@@ -48,7 +48,7 @@ def counts(notebook):
     return notebook.widget.locator(".adg-tile b")
 
 
-def test_the_counts_follow_two_factors_and_a_refusal_is_mended(jupyter):
+def test_the_counts_follow_two_factors_and_a_refusal_is_fixed(jupyter):
     with jupyter.notebook("form = Composer(lab)\nform", "print(form.blueprint, form.plan.counts)") as nb:
         nb.field("Scenario").locator("select").select_option("score")
         nb.field("Dataset").locator("select").select_option("capitals")

@@ -69,7 +69,7 @@ def test_an_opened_study_keeps_its_other_keys(project):
 
 
 @pytest.mark.parametrize("fault", [{"by": "hnit"}, {"by": "hint", "baseline": "maybe"}])
-def test_a_faulty_study_opens_with_its_error_and_can_be_mended(project, fault):
+def test_a_faulty_study_opens_with_its_error_and_can_be_fixed(project, fault):
     builder = StudyBuilder(project, {"experiments": ["hints"], **fault})
     assert words(having(builder, "notice")[0])
     enter(builder, "Compare by", "variant")

@@ -1,4 +1,5 @@
 import nbformat
+import pytest
 from nbclient import NotebookClient
 from support import manifests
 
@@ -6,6 +7,7 @@ from adgtk_nb import Project, compare
 from adgtk_nb.cli.starter import copy_examples
 
 
+@pytest.mark.slow
 def test_the_first_tutorial_runs_in_a_new_project_and_costs_nothing_twice(tmp_path):
     copy_examples(tmp_path)
     path = tmp_path / "notebooks" / "01-first-experiment.ipynb"
