@@ -57,7 +57,7 @@ def _runs_frame(manifests: Iterable[Manifest]) -> "pd.DataFrame":
 
 
 def start_regrade(root: Path, plan: Plan, workers: int | None) -> "Execution":
-    from .planning.selection import all_tasks
+    from .datasets.selection import all_tasks
 
     assert plan.blueprint and plan._experiment
     if not plan.blueprint.evaluators:

@@ -12,11 +12,11 @@ from ..components.factory import Factory
 from ..components.parameters import MISSING, Parameter, declared
 from ..components.registration import is_component
 from ..datasets.loading import dataset_names
+from ..datasets.selection import all_tasks
 from ..errors import AdgtkError
 from ..planning.checks import BUILTIN_METRICS
 from ..planning.factors import Target, target_of
 from ..planning.resolving import ResolvedComponent, find_part
-from ..planning.selection import all_tasks
 from ..schema import blueprint as schema
 from ..schema.codes import Finding, KeyPath
 from .draft import DIMENSIONS, Draft
