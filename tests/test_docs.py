@@ -21,6 +21,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S)
 SERVERS = re.compile(r"https://api\.openai\.com/v1|http://(localhost|127\.0\.0\.1):\d+/v1")
+# These run whole example experiments, or start a cluster.
+SLOW_PAGES = {"README", "dask", "examples", "pay-once", "running", "studies", "widgets"}
 BEGIN = "import os, pathlib, subprocess, sys\n"
 
 
@@ -43,7 +45,7 @@ def cases():
     for page in PAGES:
         plain, with_model = (list(steps(page, model)) for model in (False, True))
         if plain:
-            yield pytest.param(plain, id=page.stem)
+            yield pytest.param(plain, id=page.stem, marks=pytest.mark.slow if page.stem in SLOW_PAGES else ())
         if with_model != plain:
             yield pytest.param(with_model, id=f"{page.stem}-model", marks=pytest.mark.model)
 

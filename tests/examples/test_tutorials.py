@@ -23,6 +23,7 @@ def test_a_notebook_is_stored_without_outputs(path):
     assert not any(cell.get("outputs") for cell in nbformat.read(path, as_version=4).cells)
 
 
+@pytest.mark.slow
 def test_writing_a_scenario(project):
     shown = execute(project, "02-writing-a-scenario.ipynb")
     assert "did you mean" in shown and "gave up after 10 guesses" in shown and "image/png" in shown
@@ -32,6 +33,7 @@ def test_writing_a_scenario(project):
     assert few < 0.4 and many > 0.8
 
 
+@pytest.mark.slow
 def test_from_dataframe_to_conclusion(project):
     shown = execute(project, "03-from-dataframe-to-conclusion.ipynb")
     assert "lowered the pass rate" in shown and "the pilot is too small" in shown
