@@ -174,13 +174,3 @@ class ResumePlan:
         metrics = self.experiment.declared_metrics
         today = cache(lambda variant: labels(variant.values, variant.baseline, metrics, self.prices))
         return ((it.variant, run) for it, run in self.reusable if run.labels != today(it.variant))
-
-
-class Ledger:
-    def __init__(self, experiment: Experiment, resume: bool) -> None:
-        self.experiment = experiment
-
-    def outlook(self) -> Any:
-        from .outlook import outlook
-
-        return outlook(self.experiment)

@@ -150,12 +150,6 @@ class Manifest(BaseModel):
             first = error.errors()[0]
             raise ValueError(f"{first['loc'][0]!r}: {first['msg'].lower()}") from None
 
-    def get(self, key: str, default: Any = None) -> Any:
-        return self.to_json().get(key, default)
-
-    def __getitem__(self, key: str) -> Any:
-        return self.to_json()[key]
-
     def to_json(self) -> dict[str, Any]:
         return self.__dict__ | (self.model_extra or {})
 

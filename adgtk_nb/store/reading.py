@@ -11,7 +11,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import unquote
 
 from ..errors import AdgtkError
@@ -86,12 +86,6 @@ def read_runs(
         keys.append(RunKey.of(manifest))
         kept.append(keep(folder, manifest))
     return [value for value, run in zip(kept, classify(keys), strict=True) if run.in_tables]
-
-
-def read_manifests(
-    root: Path, experiments: Collection[str] | None = None, on_damage: Any = None
-) -> Iterator[tuple[str, Any]]:
-    return reversed(read_runs(root, experiments, lambda folder, manifest: (folder, manifest), on_damage))
 
 
 def read_manifest(folder: str | Path) -> Manifest | None:
