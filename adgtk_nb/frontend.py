@@ -5,7 +5,6 @@ They call the public functions wherever those do, and reach the store and the pr
 """
 
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,26 +59,21 @@ def variant_count(plan: Plan) -> int:
     return len(plan._experiment.rows) if plan._experiment else 0
 
 
-@dataclass(frozen=True)
-class VariantPage:
-    """Some variants, each as the label of its value for every factor."""
+def variant_page(plan: Plan, page: slice) -> list[dict[str, tuple[Any, bool]]]:
+    """For each of these variants, each factor's label and whether it differs from the baseline's.
 
-    factors: list[str]
-    rows: list[list[Any]]
-    differs: list[list[bool]]  # for each label, whether the baseline has another
-
-
-def variant_page(plan: Plan, page: slice) -> VariantPage:
-    """Only this page is worked out, so a large matrix costs no more than a small one."""
+    Only this page is worked out, so a large matrix costs no more than a small one.
+    """
     if not plan._experiment:
-        return VariantPage([], [], [])
-    factors, baseline = plan._experiment.template.factors, plan._experiment.template.reference
-    rows = plan._experiment.rows[page]
-    return VariantPage(
-        [factor.name for factor in factors],
-        [[factor.labels[index] for factor, index in zip(factors, row, strict=True)] for row in rows],
-        [[index != other for index, other in zip(row, baseline, strict=True)] for row in rows],
-    )
+        return []
+    template = plan._experiment.template
+    return [
+        {
+            factor.name: (factor.labels[index], index != in_baseline)
+            for factor, index, in_baseline in zip(template.factors, row, template.reference, strict=True)
+        }
+        for row in plan._experiment.rows[page]
+    ]
 
 
 class StoredRuns:

@@ -1,9 +1,7 @@
 """Users' and models' text as HTML or Markdown that shows it as typed."""
 
 import functools
-import html
 import re
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from .formatting import encodable
@@ -62,25 +60,6 @@ def _environment() -> "Environment":
     macros = vars(environment.from_string(_MACROS).module)
     environment.globals.update(table=macros["table"], pre=macros["pre"])
     return environment
-
-
-def html_text(value: object) -> str:
-    return html.escape(str(value))
-
-
-def html_block(text: str) -> str:
-    return (
-        f'<pre class="{VERBATIM}" style="white-space:pre-wrap;overflow-wrap:anywhere">{html_text(text)}</pre>'
-    )
-
-
-def html_table(header: Iterable[object], rows: Iterable[Iterable[str]]) -> str:
-    """The header is text; the cells are HTML already."""
-    style = 'style="text-align:left;padding:2px 10px;overflow-wrap:anywhere"'
-    head = "".join(f"<th {style}>{html_text(name)}</th>" for name in header)
-    body = "".join("<tr>" + "".join(f"<td {style}>{cell}</td>" for cell in row) + "</tr>" for row in rows)
-    inside = f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody>"
-    return f'<table class="{VERBATIM}" style="margin-left:0">{inside}</table>'
 
 
 def markdown_text(value: object) -> str:

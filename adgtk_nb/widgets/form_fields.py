@@ -65,14 +65,22 @@ def values_of(field: Field, given: Any) -> dict[Any, Any] | list[Any]:
     return given if isinstance(given, list | dict) and not is_component(given) else [given]
 
 
-def field_of_finding(finding: Finding, fields: Iterable[Field]) -> Field | None:
-    """The field that holds the key; else one within the key, at best one that the message names."""
-    at, listed = finding.at, list(fields)
-    around = [it for it in listed if at[: len(it.at)] == it.at]
-    within = [it for it in listed if at and it.at[: len(at)] == at]
-    named = [it for it in within if it.parameter.required and repr(it.at[-1]) in finding.message]
-    near = [it for it in listed if at and (it.fixed_at or it.at)[0] == at[0]]
-    return next(iter([*named, *sorted(around, key=lambda it: -len(it.at)), *within, *near]), None)
+def findings_by_field(
+    findings: list[Finding], fields: list[Field], draft: Draft
+) -> dict[KeyPath, list[Finding]]:
+    """Each finding goes to the field that holds its key, else to one within the key or near it."""
+    placed: dict[KeyPath, list[Finding]] = {}
+    for finding in findings:
+        at = finding.at
+        around = sorted((it for it in fields if at[: len(it.at)] == it.at), key=lambda it: -len(it.at))
+        within = [it for it in fields if at and it.at[: len(at)] == at]
+        near = [it for it in fields if at and (it.fixed_at or it.at)[0] == at[0]]
+        # A missing argument has no key, so its finding has that of the arguments as a whole.
+        missing = [it for it in within if it.parameter.required and draft.get(it.at) is MISSING]
+        unmarked = [it for it in missing if it.at not in placed and not it.locked]
+        if candidates := [*unmarked, *around, *within, *near]:
+            placed.setdefault(candidates[0].at, []).append(finding)
+    return placed
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import lru_cache
 from typing import Any
 
 import ipywidgets as w
@@ -12,7 +13,7 @@ from ..schema.codes import Finding, KeyPath
 from .controls import box, button, html, set_children, set_visible, styled
 from .draft import Draft
 from .field_editors import editor
-from .form_fields import Field, Form, field_of_finding, id_of
+from .form_fields import Field, Form, findings_by_field, id_of
 from .html_elements import caption, css_classes, div, finding_message, fragment, tag
 
 UNREADABLE: Any = object()  # passed as the value of a field whose text gives none
@@ -40,11 +41,7 @@ class FormView(w.Box):
                     line.shown = None
 
     def update(self, form: Form, draft: Draft, findings: list[Finding]) -> None:
-        findings_at: dict[KeyPath, list[Finding]] = {}
-        every = form.fields
-        for finding in findings:
-            if field := field_of_finding(finding, every):
-                findings_at.setdefault(field.at, []).append(finding)
+        findings_at = findings_by_field(findings, form.fields, draft)
         for title, fields in form.sections.items():
             if title not in self._sections:
                 self._sections[title] = _Section(title, lambda: _Line(self._edited, self._toggled))
@@ -113,7 +110,7 @@ class _Line(w.Box):
         self._switch.tooltip = "Keep one value" if field.varied else "Make it a factor with several values"
         set_visible(self._switch, field.factor)
         messages = [finding_message(it, with_code=False) for it in findings[:3]]
-        self._note.value = div("message bad", self.error) or fragment(*messages) or _help(field)
+        self._note.value = div("message bad", self.error) or fragment(*messages) or _help(_help_text(field))
         roles = f"field depth{min(field.depth, 3)}"
         if field.varied:
             roles += " varied"
@@ -133,11 +130,16 @@ class _Line(w.Box):
             self._typing = False
 
 
-def _help(field: Field) -> str:
+def _help_text(field: Field) -> str:
     low, high = field.parameter.minimum, field.parameter.maximum
     bounds = [f"{word} {it:g}" for word, it in (("at least", low), ("at most", high)) if it is not None]
     text = field.parameter.help
     if bounds:
         text += f" {', '.join(bounds).capitalize()}."
+    return text
+
+
+@lru_cache(256)  # every line is drawn at each keystroke
+def _help(text: str) -> str:
     pieces = caption(text.strip(), 400).split("`")  # every second one was in backticks
     return div("help", *(tag("code", piece) if index % 2 else piece for index, piece in enumerate(pieces)))

@@ -20,6 +20,8 @@ _TONES = {
 _FRAGMENT = """{% for child in children %}
 {{ child if child is escaped else child | string | truncate(2000, true, "…", 0) }}{% endfor %}"""
 
+_TAG = """<{{ name }}{% if classes %} class="{{ classes }}"{% endif %}>""" + _FRAGMENT + "</{{ name }}>"
+
 _TABLE = """<table><tr>{% for name in header %}<th>{{ name }}</th>{% endfor %}</tr>
 {%- for row in rows %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}</table>"""
 
@@ -52,8 +54,7 @@ def fragment(*children: object) -> str:
 
 
 def tag(name: str, *children: object, roles: str = "") -> str:
-    source = """<{{ name }}{{ {"class": classes or none} | xmlattr }}>{{ content }}</{{ name }}>"""
-    return render(source, name=name, classes=" ".join(css_classes(roles)), content=fragment(*children))
+    return render(_TAG, name=name, classes=" ".join(css_classes(roles)), children=children)
 
 
 def div(roles: str, *children: object) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
-from IPython import get_ipython
 
 from .. import frontend
 from ..errors import AdgtkError
@@ -21,9 +20,7 @@ if TYPE_CHECKING:
 _REDRAW_SECONDS = 0.25  # a thousand quick runs then cost the browser no more than a few slow ones
 _MAX_CAUSES = 4
 _MAX_IDS = 8
-_BUSY = (
-    "While a cell is running, Jupyter holds back clicks. To cancel progress, also interrupt the kernel (■)."
-)
+_HOW_TO_CANCEL = "While a cell runs, Jupyter holds back clicks: interrupt the kernel (■) to cancel."
 
 
 class RunMonitor(View):
@@ -42,9 +39,7 @@ class RunMonitor(View):
             raise AdgtkError(f"a RunMonitor shows an execution, not a {kind}; give it lab.start(NAME)")
         super().__init__()
         self.execution = execution
-        self._lay_out(
-            self._notice, ProgressPanel(execution, self._guard, name=execution.plan.name, in_cell=True)
-        )
+        self._lay_out(self._notice, ProgressPanel(execution, self._guard, name=execution.plan.name))
 
 
 class ProgressPanel(w.Box):
@@ -56,9 +51,7 @@ class ProgressPanel(w.Box):
         guard: Callable[..., Any],
         ended: Callable[[], None] = lambda: None,
         name: str = "Execution",
-        in_cell: bool = False,
     ) -> None:
-        self._cells = _CellWatch(in_cell)
         self._execution, self._ended, self._name, self._drawing = execution, ended, name, threading.Lock()
         self._variants = {variant.label: variant for variant in frontend.variants(execution.plan)}
         self._title, self._figures, self._rates = html("grow"), html(), html()
@@ -74,7 +67,6 @@ class ProgressPanel(w.Box):
             while not self._draw().ended:
                 time.sleep(_REDRAW_SECONDS)
         finally:
-            self._cells.close()
             self._ended()
 
     def _stop(self) -> None:
@@ -85,7 +77,7 @@ class ProgressPanel(w.Box):
         with self._drawing:
             progress = self._execution.progress
             self._title.value = title(self._name, badge(progress.state))
-            hint = div("help", _BUSY) if self._cells.busy and not progress.ended else ""
+            hint = "" if progress.ended else div("help", _HOW_TO_CANCEL)
             self._figures.value = fragment(_figures(progress), hint, _failures(progress))
             self._rates.value = self._pass_rates(
                 list(progress.passes.items())[self._pager.page(len(progress.passes))]
@@ -104,32 +96,6 @@ class ProgressPanel(w.Box):
             rate = tag("b", f"{share:.0%}") if judged else "–"
             rows.append([name, bar(share), rate, f"{passed:,} of {judged:,}"])
         return table(["Variant", "Passed", "", ""], rows, "rates")
-
-
-class _CellWatch:
-    """Whether a cell has been running for a while."""
-
-    def __init__(self, in_cell: bool) -> None:
-        shell: Any = get_ipython()
-        self._shell = shell
-        self._since = time.monotonic() if shell and in_cell else None
-        self._hooks = {"pre_run_cell": self._began, "post_run_cell": self._finished} if shell else {}
-        for event, hook in self._hooks.items():
-            self._shell.events.register(event, hook)
-
-    @property
-    def busy(self) -> bool:
-        return (since := self._since) is not None and time.monotonic() - since > 1
-
-    def _began(self, _: object) -> None:
-        self._since = time.monotonic()
-
-    def _finished(self, _: object) -> None:
-        self._since = None
-
-    def close(self) -> None:
-        for event, hook in self._hooks.items():
-            self._shell.events.unregister(event, hook)
 
 
 def _figures(progress: Progress) -> str:

@@ -53,18 +53,19 @@ def findings(plan: Plan) -> str:
 
 def variants(plan: Plan, page: slice) -> str:
     shown = frontend.variant_page(plan, page)
-    if not shown.rows:
+    if not shown:
         return div("help", "The variants show once the plan can list them.")
-    if not shown.factors:
+    if not shown[0]:
         return div("help", "Nothing varies, so there is one variant.")
     rows = []
-    for number, (labels, differs) in enumerate(zip(shown.rows, shown.differs, strict=True), page.start + 1):
-        cells = [div("help", f"{number:,}") if any(differs) else badge("baseline")]
-        for label, marked in zip(labels, differs, strict=True):
+    for number, variant in enumerate(shown, page.start + 1):
+        is_baseline = not any(differs for _, differs in variant.values())
+        cells = [badge("baseline") if is_baseline else div("help", f"{number:,}")]
+        for label, differs in variant.values():
             text = caption(format_value(label), 60)
-            cells.append(tag("mark", text) if marked else text)
+            cells.append(tag("mark", text) if differs else text)
         rows.append(cells)
-    return table(["", *shown.factors], rows, "matrix")
+    return table(["", *shown[0]], rows, "matrix")
 
 
 def strategies(plan: Plan) -> str:

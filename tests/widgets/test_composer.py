@@ -170,7 +170,7 @@ def test_a_fault_shows_at_its_field_and_disables_run(lab, label, typed, at, mess
     until(lambda: "Run 24 missing" in buttons(composer))
 
 
-def test_a_misspelt_key_is_kept_until_it_is_emptied(lab):
+def test_a_misspelled_key_is_kept_until_it_is_emptied(lab):
     composer = Composer(lab, {"factory_id": "score", "limits": {"max_rns": 3}})
     assert "did you mean 'max_runs'" in words(fields(composer)["limits.max_rns"])
     enter(composer, "limits.max_rns", "")
@@ -180,6 +180,14 @@ def test_a_misspelt_key_is_kept_until_it_is_emptied(lab):
 def test_a_missing_argument_shows_at_its_own_field(composer):
     press(fields(composer)["Evaluators"], "judge")
     assert "needs the argument 'rubric'" in words(fields(composer)["judge rubric"])
+
+
+def test_two_missing_arguments_show_at_a_field_each(lab):
+    scenario(lab.root, "needy", "pass", parameters="first: int\nsecond: int")
+    lines = fields(Composer(lab, {"factory_id": "needy"}))
+    for name in ("first", "second"):
+        assert words(lines[name]).count("needs the argument") == 1
+        assert f"needs the argument '{name}'" in words(lines[name])
 
 
 def test_what_cannot_be_controlled_is_disabled_with_the_reason(lab):
@@ -288,6 +296,7 @@ def test_every_shipped_blueprint_opens_with_its_own_plan(tmp_path):
         assert (composer.plan.digest, composer.plan.counts) == (lab.plan(name).digest, lab.plan(name).counts)
 
 
+@pytest.mark.slow
 def test_every_faulty_blueprint_opens_and_shows_its_findings(lab):
     opened = 0
     for case in yaml.safe_load((CASES / "plans.yaml").read_text(encoding="utf-8")):

@@ -22,11 +22,13 @@ def test_it_shows_cost_and_time_left_and_cancels(lab, server):
         until(lambda: "1 of 3 runs" in words(monitor) and "100% 1 of 1" in words(monitor))
         assert "0.25 spent" in words(monitor)
         assert "– left" not in words(monitor)
+        assert "interrupt the kernel" in words(monitor)
         press(monitor, "Cancel")
         until(lambda: not buttons(monitor))
     finally:
         held.set()
     assert "cancelled" in words(monitor)
+    assert "interrupt the kernel" not in words(monitor)
     assert monitor.execution.progress.state == "cancelled"
 
 
