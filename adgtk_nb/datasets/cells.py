@@ -63,7 +63,7 @@ def read_text(path: Path, encoding: str | None) -> str:
         raise FileError(f"dataset.encoding {brief(encoding)} is unknown or wrong; {advice}", path) from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise FileError(f"there is a NUL character here; remove it, {advice}", path, line)
+        raise FileError("remove the NUL character here, or for UTF-16 set dataset.encoding", path, line)
     return text.removeprefix("\ufeff")
 
 

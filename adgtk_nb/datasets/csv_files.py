@@ -18,7 +18,7 @@ from .cells import (
     is_blank,
     read_text,
 )
-from .grids import (
+from .grids import HEADER_SEARCH, (
     GridRow,
     count_filled,
     find_header,
@@ -57,6 +57,7 @@ def read_csv(
         return False, 0, median_high([len(cells) for _, cells in tops[choice]] or [0])
 
     delimiter = max(choices, key=score)
+    _check_counts(text, delimiter, path)
     if not tops[delimiter]:
         next(
             header_candidates(_rows(text, delimiter, path, padded=True), header_row), None
@@ -82,19 +83,25 @@ def _lines(text: str) -> Iterator[str]:
     return map(re.Match.group, re.finditer(r"[^\n]*\n|[^\n]+", text))
 
 
+def _check_counts(text: str, delimiter: str, path: Path) -> None:
+    """Refuse a file that is past a limit before building its rows, which takes seconds and 500 MB."""
+    if text.count("\n") > MAX_TASKS or text.count(delimiter) > MAX_CELLS:
+        check_size(path, cells=text.count('"') // 4)  # bounds the time that removing quoted cells takes
+        unquoted = re.sub(r'(?<![^\n,;\t|])"(?:[^"]++|"")*+"', "", text)
+        check_size(path, tasks=unquoted.count("\n") - HEADER_SEARCH, cells=unquoted.count(delimiter))
+
+
 def _rows(text: str, delimiter: str, path: Path, *, padded: bool, start: int = 1) -> Iterator[GridRow]:
     lines: Iterator[str] = islice(_lines(text), start - 1, None)
     if padded:  # the csv module skips spaces before an opening quote, but not after a closing one
         closing = re.compile(f'(?<!")((?:"")*+") ++(?={re.escape(delimiter)}|$)')
         lines = (closing.sub(r"\1", line) for line in lines)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
-    line, total = start, 0
+    line = start
     try:
         for cells in reader:
             if len(cells) > MAX_COLUMNS:
                 raise FileError(f"this row has over {MAX_COLUMNS:,} cells, the limit", path, line)
-            total += len(cells)
-            check_size(path, cells=total)
             if any(map(str.strip, cells)):
                 yield line, [cell.strip(" ") for cell in cells] if padded else cells
             line = start + reader.line_num

@@ -101,6 +101,7 @@ def _fill_merged(rows: Iterator[GridRow], ranges: list[bytes], below: int) -> It
 def _choose_sheet(
     worksheets: list[Any], input_column: str, header_row: int | None, sheet: str | None, path: Path
 ) -> Any:
+    """The sheet named, else the only visible one that has the input column."""
     if sheet is not None:
         for worksheet in worksheets:
             if column_key(worksheet.title) == column_key(sheet):
@@ -128,6 +129,7 @@ def _cells(worksheet: Any, path: Path) -> Iterator[tuple[Any, ...]]:
 
 
 def _rows(worksheet: Any, path: Path, formulas: Container[str] = (), below: int = 0) -> Iterator[GridRow]:
+    """The rows that are not empty. Below the row `below`, the cells in `formulas` must have a result."""
     size = 0
     for line, row in enumerate(_cells(worksheet, path), 1):
         values = [_value(cell) for cell in row]

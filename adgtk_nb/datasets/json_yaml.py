@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from ..formatting import brief
 from ..schema.codes import FileError
 from ..schema.yaml_files import TOO_DEEP, Place, read_documents
 from ..schema.yaml_scalars import integer
-from .cells import MAX_CELLS, RawTask, TypedNumber, check_size, column_key, read_text
+from .cells import MAX_CELLS, MAX_TASKS, RawTask, TypedNumber, check_size, column_key, read_text
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _SHAPE = 'a dataset is a list of tasks such as {"input": "…"}; from pandas, write it with orient="records"'
@@ -21,7 +22,7 @@ _SHAPE = 'a dataset is a list of tasks such as {"input": "…"}; from pandas, wr
 def read_json(path: Path, input_column: str, encoding: str | None) -> Iterator[RawTask]:
     """The tasks of one list, or of one value after another: people use either suffix for both."""
     text = read_text(path, encoding)
-    _check_cell_count(text, path)
+    _check_counts(text, path)
     for line, value in _json_values(text, path):
         key = _tasks_key(value, input_column)
         if isinstance(value, dict) and isinstance(column := value.get(input_column), dict) and "0" in column:
@@ -68,12 +69,18 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         raise FileError(str(error), path, line) from None
 
 
-def _check_cell_count(text: str, path: Path) -> None:
-    """One value can hold any number of cells, and would fill the memory before it could be counted."""
-    if sum(map(text.count, ",[{")) > MAX_CELLS:
-        check_size(path, cells=text.count('"') // 4)  # bounds the time that removing the strings takes
-        without_strings = re.sub(r'"(?:[^"\\]++|\\.)*+"?', "", text)
-        check_size(path, cells=sum(map(without_strings.count, ",[{")))
+def _check_counts(text: str, path: Path) -> None:
+    """Refuse a file that is past a limit before building its values, which takes seconds and 400 MB."""
+    if text.count("{") <= MAX_TASKS and sum(map(text.count, ",[")) <= MAX_CELLS:
+        return
+    check_size(path, cells=text.count('"') // 4)  # bounds the time that removing the strings takes
+    structure = re.sub(r'"(?:[^"\\]++|\\.)*+"?', "", text)
+    check_size(path, tasks=structure.count("}\n{"), cells=sum(map(structure.count, ",[{")))
+    if text.lstrip().startswith("["):
+        items = []
+        with suppress(ValueError, RecursionError):  # `_json_values` reports these, with their line
+            items = json.loads(text, object_pairs_hook=len, parse_int=len, parse_float=len)
+        check_size(path, tasks=len(items))
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
