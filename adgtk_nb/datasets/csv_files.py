@@ -13,12 +13,15 @@ from ..schema.codes import FileError
 from ..schema.project_files import MB
 from .cells import (
     MAX_BYTES,
+    MAX_CELLS,
+    MAX_TASKS,
     RawTask,
     check_size,
     is_blank,
     read_text,
 )
-from .grids import HEADER_SEARCH, (
+from .grids import (
+    HEADER_SEARCH,
     GridRow,
     count_filled,
     find_header,
