@@ -1,7 +1,7 @@
 import pytest
 from support import scenario, write
 
-PARTS = """
+COMPONENTS = """
     from adgtk_nb import register_to_factory
 
     @register_to_factory(factory_id="words", group="splitter")
@@ -29,7 +29,7 @@ PARTS = """
         def __init__(self, model: str = "m", loud: bool = False): ...
         def solve(self, task): ...
 """
-GRADERS = """
+EVALUATORS = """
     from adgtk_nb import register_to_factory
 
     @register_to_factory
@@ -58,8 +58,8 @@ DIMENSIONS = """
 def rich(lab):
     """The lab, with components and a dimension of every source."""
     write(lab.root, "bootstrap.py", "import parts, graders")
-    write(lab.root, "parts.py", PARTS)
-    write(lab.root, "graders.py", GRADERS)
+    write(lab.root, "parts.py", COMPONENTS)
+    write(lab.root, "graders.py", EVALUATORS)
     write(lab.root, "registry/more.yaml", DIMENSIONS)
     scenario(
         lab.root,

@@ -37,7 +37,7 @@ TERSE = "dataset: capitals\nagent:\n  id: terse\n  config:\n"
 VARY = "factors:\n  dimensions:\n    "
 DEPTHS = SCORE + VARY + "depth: [1, 2]\n"
 # A code, a blueprint whose last line is at fault, and words of the message.
-FAULTS = [
+BLUEPRINT_MISTAKES = [
     ("blueprint_invalid", SCORE + "repetitons: 3", "did you mean 'repetitions'?"),
     ("blueprint_invalid", "scenario: score", "did you mean 'factory_id'?"),
     ("blueprint_invalid", SCORE + "dimensions: {depth: [1]}", "did you mean 'factors.dimensions'?"),
@@ -51,6 +51,13 @@ FAULTS = [
     ("blueprint_invalid", SCORE + "dataset: {id: capitals, task_ids: [1.10]}", "put it in quotes"),
     ("blueprint_invalid", SCORE + "inputs:\n- datasets\n- data", "does not exist"),
     ("blueprint_invalid", SCORE + "isolation: {network: off}", "sandbox: bubblewrap"),
+    (
+        "blueprint_invalid",
+        "agent: {id: command, config: {command: [ls]}}\nruntime: hosted\n"
+        "isolation: {sandbox: bubblewrap, network: off}",
+        "agent 'command' cannot reach its runtime",
+    ),
+    ("blueprint_invalid", SCORE + "inputs: [" + "x" * 300 + "]", "does not exist"),
     ("blueprint_invalid", SCORE + "evaluators:\n- {id: short, config: {mst: 1}}", "did you mean 'most'?"),
     ("blueprint_invalid", "description: nothing to run", "add `factory_id`"),
     ("dataset_invalid", SCORE + "dataset: capitls", "did you mean 'capitals'?"),
@@ -106,6 +113,7 @@ FAULTS = [
     ("per_run_plugin_control_unsupported", CHAT + "runtime: hosted\n" + VARY + "memory:", "managed"),
     ("factor_unusable", SCORE + VARY + "dept: [1]", "did you mean 'depth'?"),
     ("factor_unusable", CHAT + VARY + "temperature: [1]", "did you mean 'agent.temperature'?"),
+    ("factor_unusable", SCORE + VARY + "zzz: [1]", "'agent.PARAMETER'"),
     ("factor_unusable", SCORE + VARY + "env.MODE: [a]", "source: env.MODE"),
     ("factor_unusable", CHAT + VARY + "served_by: [a]", "only observed"),
     ("factor_unusable", CHAT + VARY + "agent.top_p: [1]", "only observed"),
@@ -139,6 +147,7 @@ FAULTS = [
     ("strategy_failed", DEPTHS + "  exclude: [{depth: 1}, {depth: 2}]", "leaves no variant"),
     ("strategy_failed", DEPTHS + "  exclude:\n  - {depth: 1}\n  - {dept: 1}", "did you mean 'depth'?"),
     ("metric_unavailable", SCORE + "metrics: [energy]", "no power meter"),
+    ("metric_unavailable", SCORE + "metrics: [hidden_test_pass_rate]", "no `pytest` evaluator"),
     ("metric_unavailable", SCORE + "metrics: [cost]", "no `prices`"),
     (
         "metric_unavailable",
@@ -149,7 +158,7 @@ FAULTS = [
     ("timeout_undeclared", "factory_id: score", "add `timeout_seconds`"),
 ]
 # A code, a file of the project, its text, the line at fault, and words of the message.
-ELSEWHERE = [
+OTHER_FILE_MISTAKES = [
     ("bootstrap_failed", "parts.py", "x = 1\nx / 0", 2, "ZeroDivisionError"),
     ("bootstrap_failed", "parts.py", "\n#\ndef f(:", 2, "SyntaxError"),
     ("bootstrap_failed", "bootstrap.py", "def user_code():\n    raise SystemExit(3)", 2, "SystemExit"),
@@ -186,7 +195,7 @@ ELSEWHERE = [
 ]
 
 
-@pytest.mark.parametrize(("code", "text", "words"), FAULTS)
+@pytest.mark.parametrize(("code", "text", "words"), BLUEPRINT_MISTAKES)
 def test_one_mistake_gives_one_finding_with_its_line_and_a_remedy(plan, code, text, words):
     planned = plan(text)
     [finding] = [it for it in planned.findings if it.severity == "error" or it.code == code]
@@ -195,7 +204,7 @@ def test_one_mistake_gives_one_finding_with_its_line_and_a_remedy(plan, code, te
     assert planned.valid == (code in WARNINGS)
 
 
-@pytest.mark.parametrize(("code", "file", "text", "line", "words"), ELSEWHERE)
+@pytest.mark.parametrize(("code", "file", "text", "line", "words"), OTHER_FILE_MISTAKES)
 def test_a_mistake_in_another_file_is_shown_there(rich, code, file, text, line, words):
     write(rich.root, file, text)
     [finding] = errors(rich.plan("depth"))
@@ -205,10 +214,12 @@ def test_a_mistake_in_another_file_is_shown_there(rich, code, file, text, line, 
 
 def test_every_code_is_tried_raised_and_documented():
     # A class from a cell is tried with the factory.
-    assert {case[0] for case in FAULTS + ELSEWHERE} | {"component_not_importable"} == ERRORS | WARNINGS
-    errors_part, warnings_part = (REPOSITORY / "docs/codes.md").read_text("utf-8").split("## Warnings")
-    assert set(re.findall(r"^\| `(\w+)` \|", errors_part, re.MULTILINE)) == ERRORS
-    assert set(re.findall(r"^\| `(\w+)` \|", warnings_part, re.MULTILINE)) == WARNINGS
+    assert {case[0] for case in BLUEPRINT_MISTAKES + OTHER_FILE_MISTAKES} | {
+        "component_not_importable"
+    } == ERRORS | WARNINGS
+    error_table, warning_table = (REPOSITORY / "docs/codes.md").read_text("utf-8").split("## Warnings")
+    assert set(re.findall(r"^\| `(\w+)` \|", error_table, re.MULTILINE)) == ERRORS
+    assert set(re.findall(r"^\| `(\w+)` \|", warning_table, re.MULTILINE)) == WARNINGS
 
 
 def test_all_findings_come_at_once_in_the_order_of_their_lines(plan):
@@ -241,7 +252,7 @@ def test_all_findings_come_at_once_in_the_order_of_their_lines(plan):
     ]
 
 
-def test_unreadable_factors_hide_only_what_rests_on_them(plan):
+def test_unreadable_factors_hide_only_what_depends_on_them(plan):
     planned = plan("""
         factory_id: split
         type: model_comparison

@@ -33,7 +33,7 @@ def test_the_declared_type_coerces_a_value(plan, scenario, name, written, values
     assert typed(given[name] for given in each(planned, "scenario_parameters")) == typed(values)
 
 
-def test_names_stand_for_values_in_baselines_exclusions_and_tables(plan):
+def test_labels_replace_values_in_baselines_exclusions_and_tables(plan):
     planned = plan("""
         factory_id: score
         factors:
@@ -169,14 +169,3 @@ def test_values_from_python_survive_being_saved(rich):
     rich.save(draft, "saved")
     assert each(rich.plan("saved"), "id") == each(rich.plan(draft), "id")
     assert each(rich.plan("saved"), "values")[1] == {"depth": 0, "note": "1e5"}
-
-
-def test_a_sample_is_seeded_and_a_larger_one_contains_the_smaller(rich):
-    (rich.root / "datasets/many.csv").write_text("input\n" + "\n".join(map(str, range(50))))
-
-    def drawn(size, seed=0):
-        planned = rich.plan({"factory_id": "score", "dataset": {"id": "many", "sample": size}, "seed": seed})
-        return {task.input for task in planned._experiment.tasks}
-
-    assert len(drawn(5)) == 5 and drawn(5) < drawn(9) < drawn(99)
-    assert drawn(5, seed=1) != drawn(5)

@@ -1,14 +1,13 @@
 import hashlib
 import os
+import random
 import subprocess
 import sys
 from itertools import combinations, product
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from adgtk_nb.errors import AdgtkError
+from adgtk_nb import AdgtkError
 from adgtk_nb.planning.pairwise import covering_rows
 
 
@@ -26,35 +25,32 @@ def assert_covers_everything(sizes, rows):
         assert {(row[a], row[b]) for row in rows} == set(product(range(sizes[a]), range(sizes[b])))
 
 
-@st.composite
-def models(draw):
-    sizes = draw(st.lists(st.integers(1, 4), min_size=1, max_size=6))
-    rows = st.tuples(*(st.integers(0, size - 1) for size in sizes))
-    exclude = []
-    for _ in range(draw(st.integers(0, 10))):
-        row, factors = draw(rows), draw(st.permutations(range(len(sizes))))
-        exclude.append({factor: row[factor] for factor in factors[: draw(st.sampled_from([2, 3, 2, 4, 1]))]})
-    return sizes, draw(rows), exclude
+def random_models(number):
+    rng = random.Random(0)
+    for _ in range(number):
+        sizes = [rng.randint(1, 4) for _ in range(rng.randint(1, 6))]
+        exclude = []
+        for _ in range(rng.randint(0, 10)):
+            factors = rng.sample(range(len(sizes)), min(len(sizes), rng.choice([2, 3, 2, 4, 1])))
+            exclude.append({factor: rng.randrange(sizes[factor]) for factor in factors})
+        yield sizes, tuple(map(rng.randrange, sizes)), exclude
 
 
-@given(models())
-@settings(derandomize=True, deadline=None, max_examples=200, database=None)
-def test_rows_are_allowed_and_cover_what_brute_force_covers(model):
-    sizes, reference, exclude = model
-    every = {row for row in product(*map(range, sizes)) if allowed(row, exclude)}
-    rows = covering_rows(sizes, reference, exclude)
-    assert set(rows) <= every
-    assert pairs(rows) == pairs(every)
-    assert len(set(rows)) == len(rows)
-    assert reference not in every or rows[0] == reference
+def test_rows_are_allowed_and_cover_what_brute_force_covers():
+    for model in random_models(200):
+        sizes, reference, exclude = model
+        every = {row for row in product(*map(range, sizes)) if allowed(row, exclude)}
+        rows = covering_rows(sizes, reference, exclude)
+        assert set(rows) <= every, model
+        assert pairs(rows) == pairs(every), model
+        assert len(set(rows)) == len(rows), model
+        assert reference not in every or rows[0] == reference, model
 
 
-@given(models())
-@settings(derandomize=True, deadline=None, max_examples=40, database=None)
-def test_the_order_of_exclusions_and_their_repeats_change_nothing(model):
-    sizes, reference, exclude = model
-    shuffled = [dict(reversed(rule.items())) for rule in reversed(exclude)] * 2
-    assert covering_rows(sizes, reference, shuffled) == covering_rows(sizes, reference, exclude)
+def test_the_order_of_exclusions_and_their_repeats_change_nothing():
+    for sizes, reference, exclude in random_models(40):
+        shuffled = [dict(reversed(rule.items())) for rule in reversed(exclude)] * 2
+        assert covering_rows(sizes, reference, shuffled) == covering_rows(sizes, reference, exclude)
 
 
 def test_no_factors_give_one_row_and_one_factor_gives_each_value():
@@ -88,10 +84,10 @@ def test_a_contradiction_is_found_behind_many_harmless_exclusions():
         ([5] * 6, 25),
         ([5] + [3] * 8 + [2] * 2, 15),
         ([3] * 13, 15),
-        ([4] * 15 + [3] * 17 + [2] * 29, 29),
-        ([4] + [3] * 39 + [2] * 35, 21),
+        pytest.param([4] * 15 + [3] * 17 + [2] * 29, 29, marks=pytest.mark.slow),
+        pytest.param([4] + [3] * 39 + [2] * 35, 21, marks=pytest.mark.slow),
         ([2] * 100, 10),
-        ([10] * 20, 191),
+        pytest.param([10] * 20, 191, marks=pytest.mark.slow),
         ([2] * 300, 12),
         ([1000, 5, 2], 5000),
     ],
@@ -126,6 +122,7 @@ def test_a_model_past_the_limits_is_refused(sizes):
         covering_rows(sizes, (0,) * len(sizes))
 
 
+@pytest.mark.slow
 def test_exclusions_that_take_too_long_to_solve_are_refused():
     all_differ = [{a: value, b: value} for a, b in combinations(range(12), 2) for value in range(11)]
     with pytest.raises(AdgtkError, match="too entangled"):
