@@ -4,24 +4,25 @@ import math
 import numbers
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
 from ..errors import AdgtkError
-from ..formatting import brief, count
-from .factorial import effect_rows
-from .intervals import Arm, Estimate, Z, holm, one_mean
-from .levels import codes
-from .measurements import By, Sample, bare, column, draw, factor_columns, listed
-from .pairing import against_baseline, other_factors, over_tasks, shares
+from ..formatting import brief, count, join
+from .factorial import effect_name, factor_effects
+from .intervals import Arm, Estimate, holm, one_mean
+from .levels import group_numbers
+from .measurements import By, Measurements, factor_columns, find_column, measurements, names_in, short_name
+from .pairing import against_baseline, baseline_level, equal_weights, other_factors, task_arm
+from .power import sample_sizes
 
 __all__ = ["compare", "effects", "pass_at_k", "summarize", "tasks_needed"]
 
-_POWER = 0.8
-_UNSURE = 1.25
+_WARN_ABOVE = 1.25  # how much larger the safer number of tasks may be without a warning
 
 
 def summarize(
@@ -35,39 +36,54 @@ def summarize(
         by: A name or a list of names: factors, tags, "experiment" or "variant". None gives one row.
         include_unverified: Count the runs whose plugin sent no signal.
 
-    Every run is counted once: in `n_runs` if it was used, in `n_errors` if it was lost to the
-    infrastructure or an evaluator, and otherwise in `n_excluded`.
+    Returns a row for each level, with the columns of `by` and:
+        mean, ci_low, ci_high: The estimate and its interval.
+        n_runs, n_tasks: The runs that were used, and their tasks.
+        n_errors: The runs that were lost to the infrastructure or an evaluator.
+        n_excluded: The other runs: cancelled, unverified, mismatched or with no value.
+        method: How the row was made, or why something is missing.
 
     >>> summarize(runs, "total_tokens", by=["model", "knowledge"])
     """
-    sample = draw(runs, metric, by, include_unverified)
-    uneven = listed(bare(runs, name) for name in _uneven_factors(sample))
+    return summary_table(measurements(runs, metric, by, include_unverified))
+
+
+def summary_table(data: Measurements) -> pd.DataFrame:
+    """The result of `summarize`."""
+    uneven = join((short_name(data.runs, name) for name in _uneven_factors(data)), "")
     rows = []
-    for level in sample.levels.index:
-        used, here = sample.rows(level), sample.level == level
-        if not len(used):
-            estimate, notes = Estimate(math.nan, "no usable run"), []
-        elif sample.has_tasks(level):
-            estimate, notes = one_mean(over_tasks(sample, used), sample.is_rate), ["tasks are the unit"]
-        else:
-            estimate, notes = one_mean(Arm.of_runs(sample.value[used]), sample.is_rate), ["runs are the unit"]
-        notes.append(estimate.method)
-        if (n_variants := len(np.unique(sample.variant[used]))) > 1:
-            notes.append(f"pools {n_variants} variants" + (f", unevenly in {uneven}" if uneven else ""))
-        n_errors = int(sample.error[here].sum())
+    for level in data.levels.index:
+        used, here = data.rows(level), data.level == level
+        estimate = level_mean(data, level)
+        method = estimate.method
+        if (n_variants := len(np.unique(data.variant[used]))) > 1:
+            method += f"; pools {n_variants} variants" + (f", unevenly in {uneven}" if uneven else "")
+        n_errors = int(data.is_error[here].sum())
         rows.append(
             {
                 "mean": estimate.value,
                 "ci_low": estimate.low,
                 "ci_high": estimate.high,
                 "n_runs": len(used),
-                "n_tasks": len(np.unique(sample.task[used])),
+                "n_tasks": len(np.unique(data.task[used])),
                 "n_errors": n_errors,
                 "n_excluded": int(here.sum()) - len(used) - n_errors,
-                "method": "; ".join(notes),
+                "method": method,
             }
         )
-    return _table(sample, sample.levels.index, pd.DataFrame(rows))
+    return _with_levels(data, data.levels.index, pd.DataFrame(rows))
+
+
+def level_mean(data: Measurements, level: int) -> Estimate:
+    used = data.rows(level)
+    if not len(used):
+        return Estimate(math.nan, "no usable run")
+    if data.has_tasks(level):
+        unit, arm = "tasks", task_arm(data, used)
+    else:
+        unit, arm = "runs", Arm.of_runs(data.value[used])
+    estimate = one_mean(arm, data.is_rate)
+    return replace(estimate, method=f"{unit} are the unit; {estimate.method}")
 
 
 def compare(
@@ -88,28 +104,28 @@ def compare(
             baseline, else the first level. The result's `attrs["baseline"]` holds the one used.
         include_unverified: Count the runs whose plugin sent no signal.
 
-    `p_value` is below 0.05 exactly when the interval excludes zero, and `p_adjusted` has Holm's
-    correction for the number of rows. `method` says how a row was made, or why it is missing.
+    Returns a row for each level but the baseline, with the columns of `by` and:
+        difference, ci_low, ci_high: The level minus the baseline, and the 95% interval.
+        p_value: Below 0.05 exactly when the interval excludes zero.
+        p_adjusted: With Holm's correction for the number of rows.
+        n_pairs, n_unpaired: The tasks that were paired, and the other tasks (or runs).
+        method: How the row was made, or why something is missing.
 
     >>> compare(runs, "passed", by="knowledge", baseline="off")
     """
-    sample = draw(runs, metric, _grouping(runs, metric, by), include_unverified)
-    base, comparisons = against_baseline(sample, baseline)
+    data = measurements(runs, metric, _by_or_default(runs, metric, by), include_unverified)
+    base, comparisons = against_baseline(data, baseline)
     estimates = [comparison.estimate for comparison in comparisons.values()]
     result = pd.DataFrame(
         {
-            "difference": np.array([estimate.value for estimate in estimates]),
-            "ci_low": np.array([estimate.low for estimate in estimates]),
-            "ci_high": np.array([estimate.high for estimate in estimates]),
-            "p_value": np.array([estimate.p_value for estimate in estimates]),
-            "p_adjusted": holm([estimate.p_value for estimate in estimates]),
-            "n_pairs": np.array([len(one.differences) for one in comparisons.values()], dtype=int),
+            **_estimate_columns("difference", estimates),
+            "n_pairs": np.array([one.n_pairs for one in comparisons.values()], dtype=int),
             "n_unpaired": np.array([one.n_unpaired for one in comparisons.values()], dtype=int),
             "method": pd.Series([estimate.method for estimate in estimates], dtype=str),
         }
     )
-    result = _table(sample, list(comparisons), result)
-    result.attrs["baseline"] = sample.levels.iloc[[base]].to_dict("records")[0]
+    result = _with_levels(data, list(comparisons), result)
+    result.attrs["baseline"] = data.levels.iloc[[base]].to_dict("records")[0]
     return result
 
 
@@ -125,27 +141,47 @@ def effects(
         include_unverified: Count the runs whose plugin sent no signal.
 
     A main effect is a level minus the baseline's, averaged over the other factors. An interaction
-    is how much one factor's effect changes with the other. Where the matrix cannot determine an
-    effect, `separable` is false and the estimate is missing. Where a main effect is known only if
-    factors do not interact, `confounded_with` names those interactions.
+    is how much one factor's effect changes with the other.
+
+    Returns a row for each effect, with the columns:
+        experiment: Its name, if the table has `experiment_name`.
+        effect, level: Such as "model" and "large vs small". An interaction joins two with "×".
+        estimate, ci_low, ci_high, p_value, p_adjusted: As in `compare`.
+        n_tasks: The tasks that the estimate is based on.
+        separable: False if the matrix cannot determine the effect; the estimate is then missing.
+        confounded_with: The interactions that must be zero for a main effect to hold.
+        method: How the row was made, or why something is missing.
 
     >>> effects(runs, "passed").query("separable")
     """
-    column(runs, metric)
-    named = [factors] if isinstance(factors, str) else factors or []
-    columns = list(dict.fromkeys([*(column(runs, name) for name in named), *factor_columns(runs)]))
-    rows = []
-    for _, part in runs.groupby(codes(runs, ["experiment_name"])):
-        if varying := [bare(runs, name) for name in columns if codes(part, [name]).any()]:
-            label = {"experiment": part["experiment_name"].iloc[0]} if "experiment_name" in part else {}
-            rows += [label | row for row in effect_rows(draw(part, metric, varying, include_unverified))]
-    if not rows:
+    find_column(runs, metric)
+    named = [find_column(runs, name) for name in names_in(factors)]
+    columns = list(dict.fromkeys([*named, *factor_columns(runs)]))
+    found, experiments = [], []
+    for _, part in runs.groupby(group_numbers(runs, ["experiment_name"])):
+        if varying := [short_name(runs, name) for name in columns if group_numbers(part, [name]).any()]:
+            data = measurements(part, metric, varying, include_unverified)
+            for effect in factor_effects(data, baseline_level(data, None, np.arange(len(data.levels)))):
+                found.append(effect)
+                experiments.append(part["experiment_name"].iloc[0] if "experiment_name" in part else None)
+    if not found:
         raise AdgtkError(
             "no factor varies within an experiment; name the columns with factors=[…], "
             "or compare experiments with compare(runs, by='experiment')"
         )
-    result = pd.DataFrame(rows)
-    result.insert(list(result).index("p_value") + 1, "p_adjusted", holm(result["p_value"].tolist()))
+    result = pd.DataFrame(
+        {
+            "effect": [effect_name(effect.changes) for effect in found],
+            "level": [" × ".join(f"{it.after} vs {it.before}" for it in effect.changes) for effect in found],
+            **_estimate_columns("estimate", holm([effect.estimate for effect in found])),
+            "n_tasks": [effect.n_tasks for effect in found],
+            "separable": [effect.separable for effect in found],
+            "confounded_with": [join(effect.confounded_with, "") for effect in found],
+            "method": [effect.estimate.method for effect in found],
+        }
+    )
+    if "experiment_name" in runs:
+        result.insert(0, "experiment", experiments)
     return result
 
 
@@ -164,15 +200,19 @@ def pass_at_k(
         metric: A column of 0 and 1.
         include_unverified: Count the runs whose plugin sent no signal.
 
+    Returns a row for each level, with the columns of `by` and:
+        pass_at_k: The chance that at least one attempt passes.
+        pass_all_k: The chance that every attempt passes.
+
     >>> pass_at_k(runs, 5, by="model")
     """
     if isinstance(k, bool) or not isinstance(k, numbers.Integral) or k < 1:
         raise AdgtkError(f"k is a number of attempts, 1 or more, not {brief(k)}")
-    sample = draw(runs, metric, by, include_unverified)
-    if not sample.is_rate:
+    data = measurements(runs, metric, by, include_unverified)
+    if not data.is_rate:
         raise AdgtkError(f"pass_at_k needs passes and fails, but {metric!r} has values other than 0 and 1")
-    values = pd.Series(np.where(sample.usable, sample.value, np.nan))
-    cells = values.groupby([sample.level, sample.task, sample.variant]).agg(["count", "sum"])
+    values = pd.Series(np.where(data.usable, data.value, np.nan))
+    cells = values.groupby([data.level, data.task, data.variant]).agg(["count", "sum"])
     enough = cells[cells["count"] >= k]
     if enough.empty:
         most = count(cells["count"].max(), "usable run")
@@ -192,9 +232,9 @@ def pass_at_k(
             "pass_all_k": stats.hypergeom.pmf(k, n, passes, k),
         }
     )
-    weights = pd.Series(shares(level, task))
+    weights = pd.Series(equal_weights(level, task))
     means = chances.mul(weights, axis=0).groupby(level).sum().div(weights.groupby(level).sum(), axis=0)
-    return _table(sample, sample.levels.index, means.reindex(sample.levels.index))
+    return _with_levels(data, data.levels.index, means.reindex(data.levels.index))
 
 
 def tasks_needed(
@@ -218,82 +258,42 @@ def tasks_needed(
 
     >>> tasks_needed(pilot, "passed", 0.05, by="knowledge")
     """
-    needed, safer = sample_sizes(runs, metric, difference, by, baseline, include_unverified)
-    if safer > _UNSURE * needed:
+    if not isinstance(difference, numbers.Real) or not 0 < abs(difference) < math.inf:
+        raise AdgtkError(
+            f"difference must be a number other than zero, such as 0.05, not {brief(difference)}"
+        )
+    data = measurements(runs, metric, _by_or_default(runs, metric, by), include_unverified)
+    needed, safer = sample_sizes(data, abs(float(difference)), baseline)
+    if safer > _WARN_ABOVE * needed:
         message = f"the pilot is too small to be sure that {needed:,} tasks are enough; plan for {safer:,}"
         warnings.warn(message, stacklevel=2)
     return needed
 
 
-def sample_sizes(
-    runs: pd.DataFrame, metric: str, difference: float, by: By, baseline: Any, include_unverified: bool
-) -> tuple[int, int]:
-    """The tasks needed at the pilot's variance, and at that variance's upper 80% confidence limit."""
-    if not isinstance(difference, numbers.Real) or not 0 < abs(difference) < math.inf:
-        raise AdgtkError(
-            f"difference must be a number other than zero, such as 0.05, not {brief(difference)}"
-        )
-    size = abs(float(difference))
-    sample = draw(runs, metric, _grouping(runs, metric, by), include_unverified)
-    pilots = [
-        one.differences for one in against_baseline(sample, baseline)[1].values() if len(one.differences) > 1
-    ]
-    if not pilots:
-        raise AdgtkError(
-            "the pilot needs at least two tasks that ran under both the baseline and another level"
-        )
-    if sample.is_rate and size > 1:
-        raise AdgtkError(f"{metric!r} is a rate, from 0 to 1; for {size:g} points give {size / 100:g}")
-    variance = max(_pilot_variance(pilot, size, sample.is_rate) for pilot in pilots)
-    if variance <= 1e-24 * np.abs(sample.value[sample.usable]).max() ** 2:
-        raise AdgtkError(
-            f"in the pilot, {metric!r} differs by the same amount on every task; add tasks to it"
-        )
-
-    def tasks(variance: float) -> int:
-        needed = math.ceil((Z + special.ndtri(_POWER)) ** 2 * variance / size / size)
-        # The formula takes the variance as known. A small study must estimate it, which costs about two
-        # tasks (Guenther 1981), and no test of rates can succeed on fewer than five.
-        return max(needed, min(needed + 2, 30), 5 if sample.is_rate else 0)
-
-    return tasks(variance), tasks(max(variance, *(_upper_variance(one, sample.is_rate) for one in pilots)))
+def _estimate_columns(value: str, estimates: list[Estimate]) -> dict[str, np.ndarray]:
+    rows = [(one.value, one.low, one.high, one.p_value, one.p_adjusted) for one in estimates]
+    names = [value, "ci_low", "ci_high", "p_value", "p_adjusted"]
+    return dict(zip(names, np.array(rows, dtype=float).reshape(-1, len(names)).T, strict=True))
 
 
-def _upper_variance(differences: np.ndarray, is_rate: bool) -> float:
-    if is_rate:  # the share of tasks that disagree is itself a rate, and often a small one
-        return Arm.of_runs(differences**2).wilson(special.ndtri(0.8))[1] - differences.mean() ** 2
-    freedom = len(differences) - 1
-    return float(differences.var(ddof=1) * freedom / stats.chi2.ppf(0.2, freedom))
-
-
-def _pilot_variance(differences: np.ndarray, size: float, is_rate: bool) -> float:
-    if not is_rate:
-        return float(differences.var(ddof=1))
-    if np.ptp(differences) < 1e-12:  # a few tasks that all agree do not show that every task would
-        differences = np.append(differences, (-1, 1))
-    # Single verdicts cannot differ by `size` on average with less variance than this.
-    least = size * (1 - size) if np.isin(differences, (-1, 0, 1)).all() else 0
-    return max(float(differences.var(ddof=1)), least)
-
-
-def _grouping(runs: pd.DataFrame, metric: str, by: By) -> By:
+def _by_or_default(runs: pd.DataFrame, metric: str, by: By) -> By:
     if by is not None and not (isinstance(by, Sequence) and len(by) == 0):
         return by
-    column(runs, metric)
-    experiment = codes(runs, ["experiment_name"])
+    find_column(runs, metric)
+    experiment = group_numbers(runs, ["experiment_name"])
     varying = [
-        bare(runs, name)
+        short_name(runs, name)
         for name in factor_columns(runs)
-        if not np.array_equal(codes(runs, ["experiment_name", name]), experiment)
+        if not np.array_equal(group_numbers(runs, ["experiment_name", name]), experiment)
     ]
     if varying or experiment.any():
-        return varying or [bare(runs, "experiment_name")]
+        return varying or [short_name(runs, "experiment_name")]
     raise AdgtkError("no factor varies and there is no second experiment; say what to compare with by=NAME")
 
 
-def _uneven_factors(sample: Sample) -> list[str]:
+def _uneven_factors(data: Measurements) -> list[str]:
     """The other factors whose mix differs between levels, so that the levels' means are not comparable."""
-    variants = other_factors(sample).assign(level=sample.level, variant=sample.variant)[sample.usable]
+    variants = other_factors(data).assign(level=data.level, variant=data.variant)[data.usable]
     variants = variants.drop_duplicates()
     if len(variants) == variants["level"].nunique():
         return []
@@ -304,10 +304,10 @@ def _uneven_factors(sample: Sample) -> list[str]:
     return [name for name, mix in mixes.items() if not np.allclose(mix, mix.iloc[0])]
 
 
-def _table(sample: Sample, levels: Sequence[int] | pd.Index, results: pd.DataFrame) -> pd.DataFrame:
+def _with_levels(data: Measurements, levels: Sequence[int] | pd.Index, results: pd.DataFrame) -> pd.DataFrame:
     """The `by` columns, then the results. A factor called `method` must not clash with ours."""
     clashes = {
-        name: full if full != name else f"by_{name}" for name, full in sample.by.items() if name in results
+        name: full if full != name else f"by_{name}" for name, full in data.by.items() if name in results
     }
-    keys = sample.levels.iloc[levels].rename(columns=clashes).reset_index(drop=True)
+    keys = data.levels.iloc[levels].rename(columns=clashes).reset_index(drop=True)
     return pd.concat([keys, results], axis=1)

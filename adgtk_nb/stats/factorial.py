@@ -5,7 +5,7 @@ so that an effect is a paired difference like any other, and gets the same inter
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 from typing import Any
@@ -13,41 +13,63 @@ from typing import Any
 import numpy as np
 
 from .intervals import Arm, Estimate, paired, paired_over_variants, student, unpaired_rates, welch
-from .levels import codes
-from .measurements import Sample, listed
-from .pairing import baseline_level
+from .levels import group_numbers
+from .measurements import Measurements
 
 _ZERO = 1e-8
 
 
 @dataclass(frozen=True)
+class Change:
+    """One factor, from the baseline's value to another."""
+
+    factor: str
+    before: Any
+    after: Any
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A main effect has one change, and an interaction two."""
+
+    changes: tuple[Change, ...]
+    estimate: Estimate
+    n_tasks: int = 0
+    separable: bool = False
+    confounded_with: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class _Term:
-    effect: str
-    level: str
+    changes: tuple[Change, ...]
     column: np.ndarray  # its column of the model, over the variants
 
 
-def effect_rows(sample: Sample) -> Iterator[dict[str, Any]]:
-    """One row for each effect. `sample` is grouped by its factors, so a level is a variant."""
-    by_factor = _main_terms(sample)
+def effect_name(changes: tuple[Change, ...], name: Callable[[str], str] = str) -> str:
+    return " × ".join(name(change.factor) for change in changes)
+
+
+def factor_effects(data: Measurements, base: int) -> list[Effect]:
+    """The effects against the level `base`. `data` is grouped by its factors, so a level is a variant."""
+    by_factor = [_main_terms(data, factor, base) for factor in data.by]
     mains = [term for terms in by_factor for term in terms]
     terms = mains + [
-        _Term(f"{one.effect} × {other.effect}", f"{one.level} × {other.level}", one.column * other.column)
+        _Term(one.changes + other.changes, one.column * other.column)
         for first, second in combinations(by_factor, 2)
         for one, other in product(first, second)
     ]
-    full = np.column_stack([*(term.column for term in terms), np.ones(len(sample.levels))])
+    full = np.column_stack([*(term.column for term in terms), np.ones(len(data.levels))])
     additive = full[:, [*range(len(mains)), -1]]
-    has_tasks = len(np.unique(sample.task)) > 1
-    sizes = np.zeros((sample.task.max() + 1, len(sample.levels)))
+    has_tasks = len(np.unique(data.task)) > 1
+    sizes = np.zeros((data.task.max() + 1, len(data.levels)))
     sums = sizes.copy()
-    cells = sample.task[sample.usable], sample.level[sample.usable]
+    cells = data.task[data.usable], data.level[data.usable]
     np.add.at(sizes, cells, 1)
-    np.add.at(sums, cells, sample.value[sample.usable])
+    np.add.at(sums, cells, data.value[data.usable])
     means = sums / np.maximum(sizes, 1)
 
     measured = sizes.sum(axis=0) > 0
-    found: dict[int, tuple[Estimate, int, str]] = {}
+    found: dict[int, Effect] = {}
     for model in (full, additive):
         weights = _weights(model, measured)
         wanted = [place for place, row in enumerate(weights[:-1]) if row.any() and place not in found]
@@ -59,47 +81,30 @@ def effect_rows(sample: Sample) -> Iterator[dict[str, Any]]:
         for index, place in enumerate(wanted):
             if has_tasks:
                 estimate, n_tasks = _over_tasks(
-                    by_pattern[pattern.ravel(), index], means, sizes, sample.is_rate
+                    by_pattern[pattern.ravel(), index], means, sizes, data.is_rate
                 )
             else:
-                estimate, n_tasks = _over_runs(sample, model, weights[place], sizes[0]), 1
-            leaks = np.flatnonzero(np.abs(weights[place] @ full[:, :-1]) > _ZERO)
-            confounded = dict.fromkeys(terms[other].effect for other in leaks if other != place)
-            found[place] = estimate, n_tasks, listed(confounded)
+                estimate, n_tasks = _over_runs(data, model, weights[place], sizes[0]), 1
+            aliases = np.flatnonzero(np.abs(weights[place] @ full[:, :-1]) > _ZERO)
+            names = dict.fromkeys(effect_name(terms[other].changes) for other in aliases if other != place)
+            if names:
+                estimate = replace(estimate, method=f"{estimate.method}; assumes no interactions")
+            found[place] = Effect(terms[place].changes, estimate, n_tasks, True, tuple(names))
 
-    unknown = Estimate(math.nan, "not separable from other effects by the variants with usable runs"), 0, ""
-    for place, term in enumerate(terms):
-        estimate, n_tasks, aliases = found.get(place, unknown)
-        yield {
-            "effect": term.effect,
-            "level": term.level,
-            "estimate": estimate.value,
-            "ci_low": estimate.low,
-            "ci_high": estimate.high,
-            "p_value": estimate.p_value,
-            "n_tasks": n_tasks,
-            "separable": place in found,
-            "confounded_with": aliases,
-            "method": estimate.method + ("; assumes no interactions" if aliases else ""),
-        }
+    unknown = Estimate(math.nan, "not separable from other effects by the variants with usable runs")
+    return [found.get(place, Effect(term.changes, unknown)) for place, term in enumerate(terms)]
 
 
-def _main_terms(sample: Sample) -> list[list[_Term]]:
+def _main_terms(data: Measurements, factor: str, base: int) -> list[_Term]:
     """Centred indicators: a coefficient is then a level against the baseline's, averaged over the rest."""
-    base = baseline_level(sample, None, np.arange(len(sample.levels)))
-    by_factor = []
-    for name in sample.by:
-        code = codes(sample.levels, [name])
-        labels = sample.levels[name].tolist()
-        first = np.unique(code, return_index=True)[1]
-        by_factor.append(
-            [
-                _Term(name, f"{labels[row]} vs {labels[base]}", (code == code[row]) - 1 / len(first))
-                for row in first
-                if code[row] != code[base]
-            ]
-        )
-    return by_factor
+    number = group_numbers(data.levels, [factor])
+    values = data.levels[factor].tolist()
+    first = np.unique(number, return_index=True)[1]
+    return [
+        _Term((Change(factor, values[base], values[row]),), (number == number[row]) - 1 / len(first))
+        for row in first
+        if number[row] != number[base]
+    ]
 
 
 def _weights(model: np.ndarray, present: np.ndarray) -> np.ndarray:
@@ -133,11 +138,11 @@ def _over_tasks(
     return replace(estimate, method=f"paired on task; {estimate.method}"), len(means)
 
 
-def _over_runs(sample: Sample, model: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> Estimate:
-    values, variant = sample.value[sample.usable], sample.level[sample.usable]
+def _over_runs(data: Measurements, model: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> Estimate:
+    values, variant = data.value[data.usable], data.level[data.usable]
     each = weights[variant] / sizes[variant]
     needed = np.flatnonzero(weights)
-    if sample.is_rate:
+    if data.is_rate:
         arms = (Arm.of_runs(values[side > 0], side[side > 0]) for side in (each, -each))
         estimate = unpaired_rates(*arms).times(each[each > 0].sum())
     elif sizes[needed].min() < 2 and (freedom := len(values) - np.linalg.matrix_rank(model[sizes > 0])):

@@ -1,4 +1,4 @@
-"""95% intervals and the tests that agree with them, on plain arrays. docs/statistics.md explains each."""
+"""95% intervals and the tests that agree with them, on arrays. docs/statistics.md explains each."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,16 +10,33 @@ from scipy import optimize, special, stats
 ALPHA = 0.05
 Z = float(special.ndtri(1 - ALPHA / 2))
 _LARGEST_Z = 37.0  # beyond this a p-value is no longer a float
-TOO_LITTLE = "no interval: too little data"
+_TOO_LITTLE = "no interval: too little data"
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with its interval and test. What could not be computed is NaN."""
+
     value: float
     method: str
     low: float = math.nan
     high: float = math.nan
     p_value: float = math.nan
+    p_adjusted: float = math.nan  # set by `holm`
+    no_variation: bool = False  # there is enough data for an interval, but it never varies
+
+    @property
+    def has_interval(self) -> bool:
+        return not math.isnan(self.low)
+
+    @property
+    def width(self) -> float:
+        return self.high - self.low
+
+    @property
+    def is_significant(self) -> bool:
+        """Whether it differs from zero after the correction for several comparisons."""
+        return self.p_adjusted < ALPHA
 
     def times(self, scale: float) -> "Estimate":
         return replace(self, value=self.value * scale, low=self.low * scale, high=self.high * scale)
@@ -51,15 +68,15 @@ class Arm:
 
     def wilson(self, z: float = Z) -> tuple[float, float]:
         """Wilson's (1927) score interval. Written out because inverting a test needs it at any z."""
-        rate, pull = min(max(self.mean, 0.0), 1.0), z * z / self.size
-        centre = (rate + pull / 2) / (1 + pull)
-        half = math.sqrt(pull * rate * (1 - rate) + pull * pull / 4) / (1 + pull)
+        rate, shrinkage = min(max(self.mean, 0.0), 1.0), z * z / self.size
+        centre = (rate + shrinkage / 2) / (1 + shrinkage)
+        half = math.sqrt(shrinkage * rate * (1 - rate) + shrinkage * shrinkage / 4) / (1 + shrinkage)
         return (centre - half if rate > 0 else 0.0), (centre + half if rate < 1 else 1.0)
 
 
 def one_mean(arm: Arm, is_rate: bool) -> Estimate:
     if len(arm.units) < 2:
-        return Estimate(arm.mean, TOO_LITTLE)
+        return Estimate(arm.mean, _TOO_LITTLE)
     if not is_rate:
         return welch([arm.units], [1], "t")
     # Near 0 and 1, Wilson's coverage dips to 84%. The exact one-sided 90% bounds are wider only
@@ -75,13 +92,13 @@ def one_mean(arm: Arm, is_rate: bool) -> Estimate:
 def paired(arm: Arm, base: Arm, is_rate: bool) -> Estimate:
     """The difference of two arms whose units are the same tasks in the same order."""
     if len(arm.units) < 2:
-        return Estimate(arm.mean - base.mean, TOO_LITTLE)
+        return Estimate(arm.mean - base.mean, _TOO_LITTLE)
     differences = arm.units - base.units
     if not is_rate:
         return welch([differences], [1], "t", scale=float(np.abs([arm.units, base.units]).max()))
     correlation = _correlation(arm.units, base.units)
     if not np.isin(np.round([arm.units, base.units], 12), (0, 1)).all():
-        return _newcombe(arm, base, correlation, "Newcombe", _clear_wins(differences))
+        return _newcombe(arm, base, correlation, "Newcombe", _least_p_value(differences))
     wins, losses = int((differences > 0.5).sum()), int((differences < -0.5).sum())
     mid_p = _mid_p(lambda k: stats.binom.cdf(k, wins + losses, 0.5), wins)
     return _newcombe(arm, base, correlation, "Newcombe, McNemar mid-p", mid_p)
@@ -98,19 +115,21 @@ def paired_over_variants(arm: Arm, base: Arm, is_rate: bool) -> Estimate:
     differences, value = arm.units - base.units, arm.mean - base.mean
     padded = np.append(differences, (-1, 1))
     centre, error = float(padded.mean()), float(padded.std()) / math.sqrt(len(padded))
-    p_value = max(2 * float(special.ndtr(-abs(centre) / error)), _clear_wins(differences))
-    held = [centre - Z * error, centre + Z * error, value] + [0.0] * (p_value >= ALPHA)
-    return Estimate(value, "padded normal", max(min(held), -1.0), min(max(held), 1.0), p_value)
+    p_value = max(2 * float(special.ndtr(-abs(centre) / error)), _least_p_value(differences))
+    covered = [centre - Z * error, centre + Z * error, value]
+    if p_value >= ALPHA:
+        covered.append(0.0)
+    return Estimate(value, "padded normal", max(min(covered), -1.0), min(max(covered), 1.0), p_value)
 
 
-def _clear_wins(differences: np.ndarray) -> float:
-    """The least p-value: however many runs they have, k tasks that differ prove no more than k clear wins."""
+def _least_p_value(differences: np.ndarray) -> float:
+    """However many runs they have, k tasks that differ are no better evidence than k coin tosses."""
     return 0.5 ** int((np.abs(differences) > 1e-12).sum())
 
 
 def unpaired_rates(arm: Arm, base: Arm) -> Estimate:
     if min(len(arm.units), len(base.units)) < 2:
-        return Estimate(arm.mean - base.mean, TOO_LITTLE)
+        return Estimate(arm.mean - base.mean, _TOO_LITTLE)
     size, base_size = round(arm.size), round(base.size)
     passes, base_passes = round(arm.mean * size), round(base.mean * base_size)
     mid_p = _mid_p(lambda k: stats.hypergeom.cdf(k, size + base_size, passes + base_passes, size), passes)
@@ -124,7 +143,7 @@ def welch(
     value = float(np.dot(weights, [group.mean() for group in groups]))
     sizes = np.array([len(group) for group in groups])
     if sizes.min() < 2:
-        return Estimate(value, TOO_LITTLE)
+        return Estimate(value, _TOO_LITTLE)
     parts = np.square(weights) * [group.var(ddof=1) for group in groups] / sizes
     freedom = 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum() if parts.any() else 1
     scale = max(scale, *(float(np.abs(group).max()) for group in groups))
@@ -132,22 +151,23 @@ def welch(
 
 
 def student(value: float, error: float, freedom: float, method: str, scale: float) -> Estimate:
-    """`scale` is the size of the data, by which rounding noise is told from variation."""
+    """`scale` is the size of the data, which separates rounding noise from variation."""
     if error <= 1e-14 * scale:
-        return Estimate(value if abs(value) > 1e-14 * scale else 0.0, "no interval: no variation")
+        value = value if abs(value) > 1e-14 * scale else 0.0
+        return Estimate(value, "no interval: no variation", no_variation=True)
     half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
     p_value = 2 * float(special.stdtr(freedom, -abs(value) / error))
     return Estimate(value, method, value - half, value + half, p_value)
 
 
-def holm(p_values: Sequence[float]) -> np.ndarray:
-    """Holm's (1979) correction, over the tests that could be made."""
+def holm(estimates: Sequence[Estimate]) -> list[Estimate]:
+    """The estimates with `p_adjusted`: Holm's (1979) correction, over the tests that could be made."""
     from statsmodels.stats.multitest import multipletests
 
-    adjusted = np.array(p_values, dtype=float)
+    adjusted = np.array([estimate.p_value for estimate in estimates], dtype=float)
     if (made := ~np.isnan(adjusted)).any():
         adjusted[made] = multipletests(adjusted[made], method="holm")[1]
-    return adjusted
+    return [replace(one, p_adjusted=float(p)) for one, p in zip(estimates, adjusted, strict=True)]
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
@@ -169,30 +189,32 @@ def _newcombe(arm: Arm, base: Arm, correlation: float, method: str, mid_p: float
     """Newcombe's (1998) square-and-add interval, with the p-value at which it reaches zero.
 
     With a handful of units it excludes zero too readily. So where the counts allow a mid-p test,
-    a difference is shown only if both show it: the larger p-value stands, and the interval follows.
+    a difference is shown only if both show it: the larger p-value is used, and the interval follows.
     """
     value = arm.mean - base.mean
 
-    def reach(first: float, second: float) -> float:
+    def combined(first: float, second: float) -> float:
         return math.sqrt(max(first**2 + second**2 - 2 * correlation * first * second, 0))
 
     def limits(z: float) -> tuple[float, float]:
         (low, high), (base_low, base_high) = arm.wilson(z), base.wilson(z)
         return (
-            value - reach(arm.mean - low, base_high - base.mean),
-            value + reach(high - arm.mean, base.mean - base_low),
+            value - combined(arm.mean - low, base_high - base.mean),
+            value + combined(high - arm.mean, base.mean - base_low),
         )
 
-    def clearance(z: float) -> float:
+    def distance_from_zero(z: float) -> float:
         low, high = limits(z)
         return max(low, -high)
 
     low, high = limits(Z)
-    start, end = (Z, _LARGEST_Z) if clearance(Z) > 0 else (0.0, Z)
-    if clearance(start) <= 0 or clearance(end) > 0:
-        z = start if clearance(start) <= 0 else end
+    start, end = (Z, _LARGEST_Z) if distance_from_zero(Z) > 0 else (0.0, Z)
+    if distance_from_zero(start) <= 0:
+        z = start
+    elif distance_from_zero(end) > 0:
+        z = end
     else:
-        z = optimize.brentq(clearance, start, end)
+        z = optimize.brentq(distance_from_zero, start, end)
     p_value = max(2 * float(special.ndtr(-z)), mid_p)
     if p_value >= ALPHA:
         low, high = min(low, 0.0), max(high, 0.0)

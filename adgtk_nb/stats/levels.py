@@ -11,16 +11,19 @@ import pandas as pd
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
 
-_TRUTHS = {"true": 1.0, "on": 1.0, "yes": 1.0, "false": 0.0, "off": 0.0, "no": 0.0}
+_BOOLEANS = {"true": 1.0, "on": 1.0, "yes": 1.0, "false": 0.0, "off": 0.0, "no": 0.0}
 
 
-def codes(runs: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
+def group_numbers(runs: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
     """Number the rows' combinations of values from 0, in natural order. Absent columns are skipped."""
     combined = np.zeros(len(runs), dtype=np.int64)
     for name in columns:
         if name in runs:
             combined = np.unique(combined * (len(runs) + 1) + _ranks(runs[name]), return_inverse=True)[1]
     return combined
+
+
+codes = group_numbers
 
 
 def _ranks(values: pd.Series) -> np.ndarray:
@@ -30,7 +33,7 @@ def _ranks(values: pd.Series) -> np.ndarray:
     found, distinct = pd.factorize(values, sort=isinstance(values.dtype, pd.CategoricalDtype))
     order = list(range(len(distinct)))
     if not isinstance(values.dtype, pd.CategoricalDtype):
-        order.sort(key=[_natural(value) for value in distinct.tolist()].__getitem__)
+        order.sort(key=[_natural_order(value) for value in distinct.tolist()].__getitem__)
     return np.append(np.argsort(order), len(order)).astype(np.int64)[found]
 
 
@@ -42,7 +45,7 @@ def _number(value: Any) -> float | None:
     return None if math.isnan(number) else number
 
 
-def _natural(value: Any) -> tuple[Any, ...]:
+def _natural_order(value: Any) -> tuple[Any, ...]:
     """Numbers by size, then text with 'gpt-2' before 'gpt-10'."""
     if (number := _number(value)) is not None:
         return (0, number, str(value))
@@ -50,22 +53,22 @@ def _natural(value: Any) -> tuple[Any, ...]:
     return (1, [int(part) if place % 2 else part for place, part in enumerate(parts)], str(value))
 
 
-def _spelled(value: Any) -> object:
-    """What is left of a value when its spelling is forgiven: 'off' is False, and '2' is 2."""
+def _normalized(value: Any) -> object:
+    """One form for the ways to type a value: 'off' equals False, and '2' equals 2."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return "null"
     text = str(value).strip().casefold()
-    return number if (number := _number(value)) is not None else _TRUTHS.get(text, text)
+    return number if (number := _number(value)) is not None else _BOOLEANS.get(text, text)
 
 
-def matching(levels: pd.DataFrame, wanted: Mapping[str, Any]) -> np.ndarray:
+def matching_levels(levels: pd.DataFrame, wanted: Mapping[str, Any]) -> np.ndarray:
     """True for the levels that have all the wanted values."""
     found = np.ones(len(levels), dtype=bool)
     for name, value in wanted.items():
         options = levels[name].tolist()
         same = [str(option) == str(value) for option in options]
         if not any(same):
-            same = [_spelled(option) == _spelled(value) for option in options]
+            same = [_normalized(option) == _normalized(value) for option in options]
         if not any(same):
             raise AdgtkError(f"baseline {brief(value)} is not a level of {name!r}; {suggest(value, options)}")
         found &= same

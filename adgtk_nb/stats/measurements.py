@@ -1,23 +1,28 @@
 """From any table of runs to the numbers that a statistic may use: columns, exclusions, setups."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
-from .levels import codes
+from ..store.counting import ERRORS, NO_VERDICT, UNANSWERED
+from .levels import group_numbers
 
 By = str | Sequence[str] | None
 
 _PREFIXES = ("factor_", "metric_", "tag_", "observed_")
 _ALIASES = {"experiment": "experiment_name", "variant": "variant_id"}
-_ERRORS = ("infrastructure_error", "evaluation_error")
 
 
-def column(runs: pd.DataFrame, name: str) -> str:
+class MixedTypesError(AdgtkError):
+    """A metric is a number in some runs and something else in others."""
+
+
+def find_column(runs: pd.DataFrame, name: str) -> str:
     """The column that a name means: itself, else its factor_, metric_, tag_ or observed_ column."""
     if not isinstance(runs, pd.DataFrame):
         raise AdgtkError(f"expected a DataFrame of runs, such as lab.runs(NAME), not {brief(runs)}")
@@ -30,21 +35,22 @@ def column(runs: pd.DataFrame, name: str) -> str:
             return candidate
     if runs.empty:
         raise AdgtkError(f"the table has no runs, and so no {brief(name)}; run the experiment first")
-    known = [bare(runs, full) for full in runs.columns if isinstance(full, str)]
+    known = [short_name(runs, full) for full in runs.columns if isinstance(full, str)]
     raise AdgtkError(f"the table has no column {brief(name)}; {suggest(name, known)}")
 
 
-def bare(runs: pd.DataFrame, full: str) -> str:
-    """The shortest name that `column` resolves to this column."""
+def short_name(runs: pd.DataFrame, full: str) -> str:
+    """The shortest name that `find_column` resolves to this column."""
     names = [full.removeprefix(prefix) for prefix in _PREFIXES if full.startswith(prefix)]
     names += [alias for alias, target in _ALIASES.items() if target == full]
-    return next((name for name in names if column(runs, name) == full), full)
+    return next((name for name in names if find_column(runs, name) == full), full)
 
 
-def listed(names: Iterable[str], most: int = 6) -> str:
-    """Names for a cell of a result, where a hundred would not fit."""
-    shown = list(names)
-    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+def names_in(by: By) -> list[Any]:
+    """`by` as a list."""
+    if by is None:
+        return []
+    return list(by) if pd.api.types.is_list_like(by) else [by]
 
 
 def factor_columns(runs: pd.DataFrame) -> list[str]:
@@ -53,19 +59,23 @@ def factor_columns(runs: pd.DataFrame) -> list[str]:
 
 def usable(runs: pd.DataFrame, metric: str, include_unverified: bool = False) -> pd.Series:
     """True for each run that counts: it has a finite value, was not lost, and was applied as asked."""
-    return pd.Series(_counts(runs, _numbers(runs, metric), include_unverified), index=runs.index)
+    excluded = ["mismatch"] if include_unverified else ["mismatch", "unverified"]
+    counts = np.isfinite(_numbers(runs, metric))
+    counts &= ~_among(runs, "outcome", NO_VERDICT) & ~_among(runs, "verification", excluded)
+    return pd.Series(counts, index=runs.index)
 
 
 def unanswered(runs: pd.DataFrame) -> np.ndarray:
     """True for each run that says nothing about its setup, as when the address was mistyped."""
-    return _among(runs, "outcome", ["infrastructure_error", "cancelled"])
+    return _among(runs, "outcome", UNANSWERED)
 
 
 @dataclass(frozen=True)
-class Sample:
-    """A table in the form that the statistics share. Every array has one entry for each run."""
+class Measurements:
+    """One metric of a table, grouped by `by`. Every array has one entry for each run."""
 
     runs: pd.DataFrame
+    metric: str
     by: dict[str, str]  # the caller's name, and its column
     levels: pd.DataFrame  # the values of `by`, one row for each level, in natural order
     level: np.ndarray
@@ -73,7 +83,7 @@ class Sample:
     variant: np.ndarray
     value: np.ndarray
     usable: np.ndarray
-    error: np.ndarray
+    is_error: np.ndarray
     is_rate: bool
 
     def rows(self, level: int) -> np.ndarray:
@@ -85,20 +95,20 @@ class Sample:
         return len(np.unique(self.task[self.level == level])) > 1
 
 
-def draw(runs: pd.DataFrame, metric: str, by: By, include_unverified: bool) -> Sample:
+def measurements(runs: pd.DataFrame, metric: str, by: By, include_unverified: bool = False) -> Measurements:
     """Resolve the names, apply the exclusions, and refuse to pool setups."""
     value = _numbers(runs, metric)
     if runs.empty:
         raise AdgtkError("the table has no runs; run the experiment first, or loosen the filter")
     if "task_id" in runs.index.names and "task_id" not in runs:
         runs = runs.reset_index("task_id")
-    names = [] if by is None else list(by) if pd.api.types.is_list_like(by) else [by]
-    columns = {str(name): column(runs, name) for name in names}  # type: ignore[arg-type]
-    level = codes(runs, columns.values())
+    columns = {str(name): find_column(runs, name) for name in names_in(by)}
+    level = group_numbers(runs, columns.values())
     first = np.unique(level, return_index=True)[1]
-    counts = _counts(runs, value, include_unverified)
-    sample = Sample(
+    counts = usable(runs, metric, include_unverified).to_numpy()
+    data = Measurements(
         runs=runs,
+        metric=metric,
         by=columns,
         levels=pd.DataFrame(
             {name: runs[full].iloc[first].reset_index(drop=True) for name, full in columns.items()},
@@ -106,28 +116,28 @@ def draw(runs: pd.DataFrame, metric: str, by: By, include_unverified: bool) -> S
         ),
         level=level,
         task=_tasks(runs),
-        variant=codes(runs, ["experiment_name", "variant_id", *factor_columns(runs)]),
+        variant=group_numbers(runs, ["experiment_name", "variant_id", *factor_columns(runs)]),
         value=value,
         usable=counts,
-        error=_among(runs, "outcome", _ERRORS),
+        is_error=_among(runs, "outcome", ERRORS),
         is_rate=bool(np.isin(value[counts], (0, 1)).all()),
     )
-    _refuse_pooled_setups(sample)
-    return sample
+    _refuse_pooled_setups(data)
+    return data
 
 
 def _tasks(runs: pd.DataFrame) -> np.ndarray:
     """An edited task is another task, though it keeps its id. A row with no hash takes its id's last."""
-    ids = codes(runs, ["task_id"])
+    ids = group_numbers(runs, ["task_id"])
     if "task_hash" not in runs:
         return ids
     hashes = runs["task_hash"].reset_index(drop=True)
     versions = hashes.fillna(hashes.groupby(ids).transform("last"))
-    return codes(pd.DataFrame({"id": ids, "version": versions}), ["id", "version"])
+    return group_numbers(pd.DataFrame({"id": ids, "version": versions}), ["id", "version"])
 
 
 def _numbers(runs: pd.DataFrame, metric: str) -> np.ndarray:
-    name = column(runs, metric)
+    name = find_column(runs, metric)
     values = runs[name]
     if pd.api.types.is_numeric_dtype(values):
         return values.to_numpy(dtype=float, na_value=np.nan)
@@ -144,7 +154,7 @@ def _numbers(runs: pd.DataFrame, metric: str) -> np.ndarray:
             f"{name!r} is not numeric: it is {example(others[0])}; map its values to numbers, "
             f"or group by it with by={metric!r}"
         )
-    raise AdgtkError(
+    raise MixedTypesError(
         f"{name!r} mixes numbers with other values: it is {example(np.flatnonzero(~np.isnan(numbers))[0])} "
         f"and {example(others[0])}; map those values to numbers, or leave their runs out"
     )
@@ -157,36 +167,31 @@ def _run_name(runs: pd.DataFrame, row: int) -> str:
     return f"run {runs['run_id'].iloc[row]}{experiment}"
 
 
-def _among(runs: pd.DataFrame, name: str, values: Sequence[str]) -> np.ndarray:
+def _among(runs: pd.DataFrame, name: str, values: Collection[str]) -> np.ndarray:
     return runs[name].isin(values).to_numpy(dtype=bool) if name in runs else np.zeros(len(runs), dtype=bool)
 
 
-def _counts(runs: pd.DataFrame, value: np.ndarray, include_unverified: bool) -> np.ndarray:
-    lost = _among(runs, "outcome", [*_ERRORS, "cancelled"])
-    doubted = _among(runs, "verification", ["mismatch"] if include_unverified else ["mismatch", "unverified"])
-    return np.isfinite(value) & ~lost & ~doubted
-
-
-def _refuse_pooled_setups(sample: Sample) -> None:
+def _refuse_pooled_setups(data: Measurements) -> None:
     """Runs that carry the same factor values must have had the same code, and the same settings."""
-    runs = sample.runs
+    runs = data.runs
     if "setup_hash" not in runs:
         return
-    known = sample.usable & runs["setup_hash"].notna().to_numpy()
-    cell = codes(runs, ["experiment_name", *factor_columns(runs)])
-    for same, name, by in ((sample.variant, "setup_hash", "setup_hash"), (cell, "variant_id", "variant")):
-        keys = pd.DataFrame({"level": sample.level, "same": same, "setup": codes(runs, [name])})[known]
-        setups = keys.drop_duplicates(keep="last")
+
+    def refuse_mixed(same: np.ndarray, name: str) -> None:
+        keys = pd.DataFrame({"level": data.level, "same": same, "setup": group_numbers(runs, [name])})
+        setups = keys[data.usable & runs["setup_hash"].notna().to_numpy()].drop_duplicates(keep="last")
         for _, mixed in setups[setups.duplicated(["level", "same"], keep=False)].groupby(["level", "same"]):
             old, new = mixed.index[0], mixed.index[-1]
             variant = f"variant {runs['variant_id'].iloc[old]}" if "variant_id" in runs else "a variant"
-            cause, keep = (
-                ("code or inputs", f"== {runs[name].iloc[new]!r}")
-                if name == "setup_hash"
-                else ("settings in the blueprint", f"!= {runs[name].iloc[old]!r}")
-            )
+            if name == "setup_hash":
+                cause, keep, by = "code or inputs", f"== {runs[name].iloc[new]!r}", name
+            else:
+                cause, keep, by = "settings in the blueprint", f"!= {runs[name].iloc[old]!r}", "variant"
             raise AdgtkError(
                 f"{variant} ran under {len(mixed)} setups, which cannot be pooled: its {cause} changed "
                 f"between {_run_name(runs, old)} and {_run_name(runs, new)}; keep one setup, as in "
                 f"runs[runs.{name} {keep}], add {by!r} to `by`, or use a study, which takes the latest"
             )
+
+    refuse_mixed(data.variant, "setup_hash")
+    refuse_mixed(group_numbers(runs, ["experiment_name", *factor_columns(runs)]), "variant_id")

@@ -1,7 +1,7 @@
 """What a study compares: its metrics, its groupings, and the figures for one of each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -11,20 +11,31 @@ import pandas as pd
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
 from ..schema.study_spec import StudySpec
-from ..stats.estimates import compare, effects, summarize
-from ..stats.levels import codes
-from ..stats.measurements import column, factor_columns, usable
-from .display_names import Scale, group_name, level_name
+from ..stats.estimates import level_mean, summary_table
+from ..stats.factorial import Effect, factor_effects
+from ..stats.intervals import Estimate, holm
+from ..stats.levels import group_numbers
+from ..stats.measurements import (
+    Measurements,
+    MixedTypesError,
+    factor_columns,
+    find_column,
+    measurements,
+    usable,
+)
+from ..stats.pairing import Comparison, against_baseline
+from .display_names import Level, Scale, describe, level_name
 from .evidence import VARIANT, Evidence
 
-_USAGE = [
-    f"metric_{name}" for name in ("total_tokens", "cost", "execution_time", "input_tokens", "output_tokens")
-] + ["metric_grading_cost"]
-BUILT_IN = [*_USAGE, "duration_seconds"]
+_USAGE = ["total_tokens", "cost", "execution_time", "input_tokens", "output_tokens", "grading_cost"]
+_USAGE_METRICS = [f"metric_{name}" for name in _USAGE]
+BUILT_IN_METRICS = [*_USAGE_METRICS, "duration_seconds"]
 
 
 @dataclass(frozen=True)
 class Grouping:
+    """How runs are grouped into levels, and which level the others are compared with."""
+
     by: list[str]  # columns
     baseline: Any = None
     experiment: str | None = None  # the only one that it covers, in a study of several
@@ -42,64 +53,86 @@ def groupings(evidence: Evidence, spec: StudySpec) -> list[Grouping]:
     if rows.empty:
         return []
     if spec.by:
-        return [Grouping(list(dict.fromkeys(column(rows, name) for name in spec.by)), spec.baseline)]
+        return [Grouping(list(dict.fromkeys(find_column(rows, name) for name in spec.by)), spec.baseline)]
     parts = dict(list(rows.groupby("experiment_name", observed=True)))
     of_experiment = isinstance(spec.baseline, str) and spec.baseline in spec.experiments
     if len(parts) == 1:
         return [Grouping(variant_columns(rows), None if of_experiment else spec.baseline)]
     of_factors = isinstance(spec.baseline, Mapping) and "experiment" not in spec.baseline
-    absent = of_experiment and spec.baseline not in parts  # which a note says
+    absent = of_experiment and spec.baseline not in parts  # a note reports that
     found = [Grouping(["experiment_name"], None if of_factors or absent else spec.baseline)]
     for name, part in parts.items():
         if by := variant_columns(part):
             wanted = spec.baseline if of_factors else {}
-            baseline = {key: value for key, value in wanted.items() if column(rows, key) in by}
+            baseline = {key: value for key, value in wanted.items() if find_column(rows, key) in by}
             found.append(Grouping(by, baseline or None, str(name)))
     return found
 
 
 def variant_columns(rows: pd.DataFrame) -> list[str]:
     """The fewest columns that tell an experiment's variants apart."""
-    factors = [name for name in factor_columns(rows) if codes(rows, [name]).any()]
-    alike = len(set(codes(rows, factors))) < rows["variant_id"].nunique()
+    factors = [name for name in factor_columns(rows) if group_numbers(rows, [name]).any()]
+    alike = len(set(group_numbers(rows, factors))) < rows["variant_id"].nunique()
     return [*factors, "variant_id"] if alike else factors
 
 
-def metrics(evidence: Evidence, names: list[str]) -> tuple[list[str], list[str]]:
-    """The columns to compare, the main one first, and a note for each name that cannot be."""
+def variant_names(runs: pd.DataFrame) -> pd.Series:
+    """For each run, the shortest name of its variant within the study."""
+    several = runs["experiment_name"].nunique() > 1
+    names = {}
+    for experiment, part in runs.groupby("experiment_name", observed=True):
+        by = variant_columns(part)
+        for run in part.drop_duplicates("variant_id").to_dict("records"):
+            name = describe({column: run[column] for column in by})
+            if name and several:
+                name = f"{experiment} ({name})"
+            names[experiment, run["variant_id"]] = name or str(experiment)
+    return pd.Series([names[key] for key in zip(*(runs[name] for name in VARIANT), strict=True)], runs.index)
+
+
+def choose_metrics(evidence: Evidence, names: list[str]) -> tuple[list[str], list[str]]:
+    """The columns to compare, the main one first, and the reason for each that cannot be compared."""
     if evidence.rows.empty:
         return [], []
-    columns = dict.fromkeys([*evidence.item_rows, *evidence.rows])
-    own = [name for name in columns if name.startswith("metric_") and name not in _USAGE]
-    means = [name for name in columns if name.startswith("meas_") and name.endswith("_mean")]
-    notes = []
-    chosen = []
+    chosen, problems = [], []
     for name in names:
         try:
             chosen.append(metric_column(evidence, name))
         except AdgtkError as error:
-            notes.append(f"Not compared: {error}{'' if str(error).endswith('?') else '.'}")
+            problems.append(str(error))
     if not chosen:
-        # Where only crashes have verdicts, there is no pass rate to speak of.
-        done = evidence.rows.loc[evidence.rows["outcome"] == "completed", "passed"]
-        judged = done.empty or done.notna().any() or evidence.on_items("passed")
-        own = [name for name in own if judged or name != "metric_task_success_rate"]
-        for name in [*["passed"] * bool(judged), *(own or means), *_USAGE]:
+        for name in _default_metrics(evidence):
             try:
-                chosen.append(metric_column(evidence, name.replace("metric_task_success_rate", "passed")))
-            except AdgtkError as error:
-                if "mixes numbers" in str(error):
-                    notes.append(f"Not compared: {error}.")
-    return list(dict.fromkeys(chosen)) or ["duration_seconds"], list(dict.fromkeys(notes))
+                chosen.append(metric_column(evidence, name))
+            except MixedTypesError as error:
+                problems.append(str(error))
+            except AdgtkError:  # it is text, or no run has it, and nobody asked for it
+                pass
+    return list(dict.fromkeys(chosen)) or ["duration_seconds"], list(dict.fromkeys(problems))
+
+
+def _default_metrics(evidence: Evidence) -> list[str]:
+    columns = dict.fromkeys([*evidence.item_rows, *evidence.rows])
+    standard = [*_USAGE_METRICS, "metric_task_success_rate"]
+    own = [name for name in columns if name.startswith("metric_") and name not in standard]
+    tracked = [name for name in columns if name.startswith("meas_") and name.endswith("_mean")]
+    # Where only crashes have verdicts, a pass rate would mean nothing.
+    verdicts = evidence.rows.loc[evidence.rows["outcome"] == "completed", "passed"]
+    if not (verdicts.empty or verdicts.notna().any() or evidence.on_items("passed")):
+        return [*(own or tracked), *_USAGE_METRICS]
+    if own or "metric_task_success_rate" in columns:
+        return ["passed", *own, *_USAGE_METRICS]
+    return ["passed", *tracked, *_USAGE_METRICS]
 
 
 def metric_column(evidence: Evidence, name: str) -> str:
     """The column that a metric's name means, if it is numeric and some run has a value."""
     name = "passed" if name == "task_success_rate" else name
     tables = (evidence.item_rows, evidence.rows)
-    for full in (f"metric_{name}", name, f"meas_{name}_mean")[name == "passed" :]:
+    candidates = [name] if name == "passed" else [f"metric_{name}", name, f"meas_{name}_mean"]
+    for full in candidates:
         if any(full in table and table[full].notna().any() for table in tables):
-            usable(evidence.table(full), full)
+            usable(evidence.table(full), full)  # raises unless it is numeric
             return full
     known = [
         full.removeprefix("metric_")
@@ -111,73 +144,104 @@ def metric_column(evidence: Evidence, name: str) -> str:
 
 @dataclass(frozen=True)
 class Analysis:
-    """One metric under one grouping."""
+    """One metric under one grouping. A level is numbered by its place in `levels`."""
 
     evidence: Evidence
     grouping: Grouping
     metric: str
+    metric_was_named: bool = True  # by the user, rather than chosen by default
 
     @property
     def by(self) -> list[str]:
         return self.grouping.by
 
     @cached_property
+    def runs(self) -> pd.DataFrame:
+        """The runs that the grouping covers."""
+        return self._covered(self.evidence.rows)
+
+    @cached_property
     def table(self) -> pd.DataFrame:
-        table, only = self.evidence.table(self.metric), self.grouping.experiment
-        return table if only is None else table[table["experiment_name"] == only]
+        """The rows that are compared: those runs, or their items if they have the metric."""
+        return self._covered(self.evidence.table(self.metric))
+
+    def _covered(self, rows: pd.DataFrame) -> pd.DataFrame:
+        only = self.grouping.experiment
+        return rows if only is None else rows[rows["experiment_name"] == only]
+
+    @cached_property
+    def data(self) -> Measurements:
+        return measurements(self.table, self.metric, self.by)
 
     @cached_property
     def counted(self) -> pd.DataFrame:
-        return self.table[usable(self.table, self.metric)]
-
-    @cached_property
-    def repeats_itself(self) -> bool:
-        """Whether repetitions were the only source of intervals, and each variant's were identical."""
-        values = self.counted[self.metric].groupby(codes(self.counted, VARIANT))
-        alike = values.size().max() > 1 and values.nunique().max() == 1
-        return bool(alike and self.summary["n_tasks"].max() == 1 and self.summary["ci_low"].isna().all())
+        return self.table[self.data.usable]
 
     @cached_property
     def scale(self) -> Scale:
         return Scale.of(self.table, self.metric)
 
     @cached_property
-    def summary(self) -> pd.DataFrame:
-        return summarize(self.table, self.metric, self.by)
+    def levels(self) -> list[Level]:
+        return [*self.data.levels.to_dict("records")] or [{}]
 
     @cached_property
-    def differences(self) -> pd.DataFrame:
-        """`compare`'s table; empty if there is one level."""
-        if len(self.summary) < 2:
-            return pd.DataFrame()
-        return compare(self.table, self.metric, self.by, self.grouping.baseline)
+    def means(self) -> list[Estimate]:
+        return [level_mean(self.data, level) for level in range(len(self.levels))]
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """The table that `summarize` gives."""
+        return summary_table(self.data)
+
+    @cached_property
+    def _against_baseline(self) -> tuple[int, dict[int, Comparison]]:
+        return against_baseline(self.data, self.grouping.baseline) if len(self.levels) > 1 else (0, {})
 
     @property
-    def baseline(self) -> dict[str, Any]:
-        return self.differences.attrs.get("baseline", {})
+    def baseline_level(self) -> int:
+        return self._against_baseline[0]
 
-    def key(self, level: Mapping[Any, Any]) -> tuple[str, ...]:
-        """What identifies a level in any of the tables."""
+    @property
+    def baseline(self) -> Level:
+        """Empty if there is only one level."""
+        return self.levels[self.baseline_level] if len(self.levels) > 1 else {}
+
+    @property
+    def comparisons(self) -> dict[int, Comparison]:
+        return self._against_baseline[1]
+
+    def key(self, level: Level) -> tuple[str, ...]:
+        """A level's values as text."""
         return tuple(level_name(level[name]) for name in self.by)
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        """Main effects and interactions, corrected for their number. Only a full matrix has them."""
+        found = factor_effects(self.data, self.baseline_level) if self.is_full_matrix else []
+        adjusted = holm([effect.estimate for effect in found])
+        return [replace(effect, estimate=one) for effect, one in zip(found, adjusted, strict=True)]
 
     @cached_property
     def is_full_matrix(self) -> bool:
         """Whether every combination of several factors ran, so that a factor's average effect is known."""
-        if len(self.by) < 2 or self.by != variant_columns(self.table):
+        if len(self.by) < 2 or "variant_id" in self.by or self.by != variant_columns(self.table):
             return False
-        whole = len(self.summary) == prod(self.summary[name].nunique() for name in self.by)
-        alone = self.table["experiment_name"].nunique() == 1 and "variant_id" not in self.by
-        return whole and alone and bool(self.summary["n_runs"].all())
+        is_whole = len(self.levels) == prod(self.summary[name].nunique() for name in self.by)
+        return (
+            is_whole and self.table["experiment_name"].nunique() == 1 and bool(self.summary["n_runs"].all())
+        )
 
     @cached_property
-    def effects(self) -> pd.DataFrame:
-        """`effects` on the levels as the report writes them, against the study's baseline."""
-        table = self.table[["task_id", "outcome", "verification", self.metric]].copy()
-        table["baseline"] = True
-        for name in self.by:
-            written = self.table[name].astype(object).map(level_name)
-            order = dict.fromkeys(map(level_name, self.summary[name].tolist()))
-            table[name] = pd.Categorical(written, list(order))
-            table["baseline"] &= written == level_name(self.baseline[name])
-        found = effects(table, self.metric)
-        return found.assign(effect=found["effect"].map(group_name))
+    def is_constant(self) -> bool:
+        """Whether the metric has one value throughout, which gives no interval."""
+        values = self.counted[self.metric]
+        return len(values) > 1 and values.nunique() == 1 and not any(one.has_interval for one in self.means)
+
+    @cached_property
+    def has_identical_repetitions(self) -> bool:
+        """Whether repetitions were the only source of intervals, and each variant's were identical."""
+        if self.summary["n_tasks"].max() != 1 or any(one.has_interval for one in self.means):
+            return False
+        values = self.counted[self.metric].groupby(group_numbers(self.counted, VARIANT))
+        return bool(values.size().max() > 1 and values.nunique().max() == 1)

@@ -1,4 +1,4 @@
-"""The pieces of a report. Each writes itself as HTML and as Markdown, and its text stays text."""
+"""The pieces of a report. Each has an HTML and a Markdown form, and its text stays text in both."""
 
 import io
 import os
@@ -6,20 +6,25 @@ import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from html import escape
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from ..formatting import encodable
-from ..markup import VERBATIM, markdown_block, markdown_text
+from ..markup import markdown_block, markdown_text, render
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _DPI = 160
-_FIGURE = re.compile(r"(< )?[+−0-9.,%() to]+")  # needs no escapes in a cell, and reads better without
+_NUMBERS = re.compile(r"(< )?[+−0-9.,%() to]+")  # need no escapes in a cell, and read better without
+_TABLE = """\
+{% macro row(tag, cells) %}<tr>{% for cell in cells %}{% set side = sides[loop.index0] -%}
+<{{ tag }} class="{{ side }}" style="text-align:{{ side }}">{{ cell }}</{{ tag }}>{% endfor %}</tr>
+{%- endmacro -%}
+<div class="scroll"><table><thead>{{ row("th", header) }}</thead><tbody>
+{%- for cells in rows %}{{ row("td", cells) }}{% endfor %}</tbody></table></div>"""
 
 
 @dataclass(frozen=True)
@@ -36,28 +41,29 @@ class Picture:
 
 
 def heading(text: str, level: int = 2) -> Block:
-    return Block(f"<h{level}>{escape(text)}</h{level}>", f"{'#' * level} {markdown_text(text)}")
+    html = render("<h{{ level }}>{{ text }}</h{{ level }}>", level=level, text=text)
+    return Block(html, f"{'#' * level} {markdown_text(text)}")
 
 
-def paragraph(text: str, role: str = "plain") -> Block:
-    return Block(f'<p class="{role}">{escape(text)}</p>', markdown_text(text))
+def paragraph(text: str, css_class: str = "text") -> Block:
+    return Block(render('<p class="{{ css }}">{{ text }}</p>', css=css_class, text=text), markdown_text(text))
 
 
-def statement(sentences: Sequence[str], role: str = "finding") -> Block:
+def statement(sentences: Iterable[str], css_class: str = "finding") -> Block:
     """Sentences of which the first matters most."""
-    first, rest = sentences[0], " ".join(sentences[1:])
-    more = f"<p>{escape(rest)}</p>" if rest else ""
-    return Block(
-        f'<div class="{role}"><p><strong>{escape(first)}</strong></p>{more}</div>',
-        f"**{markdown_text(first)}** {markdown_text(rest)}".rstrip(),
+    first, *others = sentences
+    rest = " ".join(others)
+    template = (
+        '<div class="{{ css }}"><p><strong>{{ first }}</strong></p>'
+        "{% if rest %}<p>{{ rest }}</p>{% endif %}</div>"
     )
+    html = render(template, css=css_class, first=first, rest=rest)
+    return Block(html, f"**{markdown_text(first)}** {markdown_text(rest)}".rstrip())
 
 
-def cautions(lines: Sequence[str]) -> Block:
-    items = "".join(f"<li>{escape(line)}</li>" for line in lines)
-    return Block(
-        f'<ul class="cautions">{items}</ul>', "\n".join(f"- Note: {markdown_text(line)}" for line in lines)
-    )
+def note_list(notes: Sequence[str]) -> Block:
+    template = '<ul class="cautions">{% for note in notes %}<li>{{ note }}</li>{% endfor %}</ul>'
+    return Block(render(template, notes=notes), "\n".join(f"- Note: {markdown_text(it)}" for it in notes))
 
 
 def link(label: str, path: Path) -> Block:
@@ -66,42 +72,33 @@ def link(label: str, path: Path) -> Block:
 
     folder = getattr(get_ipython(), "starting_dir", None) or Path.cwd()
     address = quote(os.fsencode(Path(os.path.relpath(path, Path(folder).resolve())).as_posix()))
-    anchor = f'<a class="{VERBATIM}" href="{address}" title="{escape(str(path))}">{escape(label)}</a>'
-    return Block(encodable(anchor), f"[{markdown_text(label)}]({address})")
+    template = '<a class="{{ verbatim }}" href="{{ address }}" title="{{ path }}">{{ label }}</a>'
+    html = render(template, address=address, path=str(path), label=label)
+    return Block(html, f"[{markdown_text(label)}]({address})")
 
 
-def code(text: str, language: str) -> Block:
-    return Block(f"<pre>{escape(text)}</pre>", markdown_block(text, language))
+def source_code(text: str, language: str) -> Block:
+    return Block(render("<pre>{{ text }}</pre>", text=text), markdown_block(text, language))
 
 
-def table(rows: Sequence[dict[str, str]], texts: int = 1) -> Block:
-    """The first `texts` columns hold text, and the others figures."""
-    names = list(rows[0])
-    lines = [names, *([row[name] for name in names] for row in rows)]
-    sides = ["left" if place < texts else "right" for place in range(len(names))]
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> Block:
+    """The columns after the first `text_columns` hold numbers, and are aligned to the right."""
+    sides = ["left" if place < text_columns else "right" for place in range(len(header))]
+    lines = [[it if _NUMBERS.fullmatch(it) else markdown_text(it) for it in row] for row in [header, *rows]]
+    lines.insert(1, ["---" if side == "left" else "---:" for side in sides])
+    markdown = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return Block(render(_TABLE, header=header, rows=rows, sides=sides), markdown)
 
-    def html(cells: list[str], tag: str) -> str:
-        pairs = zip(cells, sides, strict=True)
-        inner = (
-            f'<{tag} class="{side}" style="text-align:{side}">{escape(cell)}</{tag}>' for cell, side in pairs
-        )
-        return f"<tr>{''.join(inner)}</tr>"
 
-    body = "".join(html(line, "td") for line in lines[1:])
-    cells = [[cell if _FIGURE.fullmatch(cell) else markdown_text(cell) for cell in line] for line in lines]
-    cells.insert(1, ["---" if side == "left" else "---:" for side in sides])
-    return Block(
-        f'<div class="scroll"><table><thead>{html(names, "th")}</thead><tbody>{body}</tbody></table></div>',
-        "\n".join(f"| {' | '.join(line)} |" for line in cells),
+def details(title: str, blocks: Iterable[Block], summary: str = "") -> Block:
+    """What the page shows on a click, and Markdown shows at once."""
+    inner = _concatenate(blocks)
+    template = (
+        "<details><summary>{% if summary %}<strong>{{ title }}.</strong> {{ summary }}"
+        "{% else %}{{ title }}{% endif %}</summary>{{ inner | safe }}</details>"
     )
-
-
-def folded(title: str, blocks: Iterable[Block], summary: str = "") -> Block:
-    """Detail that the page shows on a click, and Markdown shows at once."""
-    inner = _joined(blocks)
-    label = f"<strong>{escape(title)}.</strong> {escape(summary)}" if summary else escape(title)
     return Block(
-        f"<details><summary>{label}</summary>{inner.html}</details>",
+        render(template, title=title, summary=summary, inner=inner.html),
         f"**{markdown_text(title)}.** {markdown_text(summary)}".rstrip() + f"\n\n{inner.markdown}",
     )
 
@@ -115,9 +112,9 @@ def picture(figure: "Figure", caption: str) -> Picture:
     return Picture(png.getvalue(), caption, round(figure.get_figwidth() * 96))
 
 
-def _joined(blocks: Iterable[Block]) -> Block:
-    parts = list(blocks)
-    return Block("".join(part.html for part in parts), "\n\n".join(part.markdown for part in parts))
+def _concatenate(parts: Iterable[Block | Picture]) -> Block:
+    blocks = [part for part in parts if isinstance(part, Block)]
+    return Block("".join(it.html for it in blocks), "\n\n".join(it.markdown for it in blocks))
 
 
 class Section:
@@ -127,14 +124,14 @@ class Section:
         self._parts = list(parts)
 
     def __repr__(self) -> str:
-        return encodable(_joined(part for part in self._parts if isinstance(part, Block)).markdown)
+        return encodable(_concatenate(self._parts).markdown)
 
     def _repr_markdown_(self) -> str:
         return repr(self)
 
     def _repr_html_(self) -> str:
-        html = _joined(part for part in self._parts if isinstance(part, Block)).html
-        return encodable(f'<div class="{VERBATIM}">{html}</div>')
+        template = '<div class="{{ verbatim }}">{{ html | safe }}</div>'
+        return str(render(template, html=_concatenate(self._parts).html))
 
     def _ipython_display_(self) -> None:
         """Pictures are outputs of their own: they then show in an untrusted notebook, and export as files."""

@@ -2,15 +2,18 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from ..stats.measurements import column
+from ..formatting import join, shorten
+from ..stats.measurements import find_column
 
-NOTHING = "–"
+Level = Mapping[Any, Any]  # a value for each column of a grouping
+
+MISSING = "–"
 _UNSET = "(not set)"
 _NAMES = {
     "passed": "the pass rate",
@@ -36,16 +39,16 @@ class Scale:
 
     @classmethod
     def of(cls, table: pd.DataFrame, metric: str) -> "Scale":
-        full = column(table, metric)
+        full = find_column(table, metric)
         name = full.removeprefix("metric_")
         declared = table.attrs.get("declared_metrics", {}).get(name, {})
-        shares = pd.to_numeric(table[full], errors="coerce").dropna().between(0, 1).all()
-        is_rate = bool(shares) and (name.endswith(("passed", "_rate")) or table[full].dtype.kind == "b")
+        is_fraction = pd.to_numeric(table[full], errors="coerce").dropna().between(0, 1).all()
+        is_rate = bool(is_fraction) and (name.endswith(("passed", "_rate")) or table[full].dtype.kind == "b")
         unit = "" if is_rate else _UNITS.get(name) or str(declared.get("unit") or "")
         direction = str(declared.get("direction") or "").replace("_", " ")
         if full.startswith("meas_") and full.endswith("_mean"):
             name = full.removeprefix("meas_").removesuffix("_mean")
-        if name in _NAMES:  # their names say it all
+        if name in _NAMES:  # a built-in name needs no direction, and may hold its unit
             return cls(_NAMES[name], "" if unit in name.split("_") else unit, is_rate)
         return cls(name, unit, is_rate, direction)
 
@@ -54,13 +57,18 @@ class Scale:
         return self.name.removeprefix("the ").capitalize() if self.name in _NAMES.values() else self.name
 
     @property
+    def quantity(self) -> str:
+        """What a level's figure is: 'pass rate', or 'mean of cost'."""
+        return self.name.removeprefix("the ") if self.name.startswith("the ") else f"mean of {self.name}"
+
+    @property
     def axis(self) -> str:
         return f"{self.title} ({self.unit})" if self.unit else self.title
 
     def number(self, value: float, width: float = math.nan, sign: str = "") -> str:
         """`value` to the digits that an interval of `width` makes meaningful."""
         if not math.isfinite(value):
-            return NOTHING
+            return MISSING
         if self.is_rate:
             value, digits = round(value * 100, 9), int(width < 0.05)
         else:
@@ -87,11 +95,13 @@ class Scale:
 
     def interval(self, low: float, high: float) -> str:
         if not math.isfinite(high - low):
-            return NOTHING
+            return MISSING
         return f"{self.number(low, high - low)} to {self.number(high, high - low)}"
 
-    def _with_unit(self, text: str, of_rate: str) -> str:
-        return text if text == NOTHING else text + (of_rate if self.is_rate else f" {self.unit}".rstrip())
+    def _with_unit(self, text: str, rate_unit: str) -> str:
+        if text == MISSING:
+            return text
+        return text + rate_unit if self.is_rate else f"{text} {self.unit}".rstrip()
 
 
 def group_name(full: str) -> str:
@@ -108,9 +118,14 @@ def level_name(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value) or '""'
 
 
-def describe(level: Mapping[str, Any]) -> str:
+def short_level(value: Any, width: int = 80) -> str:
+    """`level_name` on one line. It is cut in the middle, since names differ at either end."""
+    return shorten(" ".join(level_name(value).split()), width, middle=True)
+
+
+def describe(level: Level) -> str:
     """'depth=2, tone=curt'. Experiments and variants go by their names alone."""
-    parts = {name: shorten(level_name(value), 80) for name, value in level.items()}
+    parts = {name: short_level(value) for name, value in level.items()}
     if "experiment_name" in parts:  # which need not have another experiment's factors
         parts = {name: text for name, text in parts.items() if text != _UNSET}
     return ", ".join(
@@ -124,10 +139,10 @@ def evaluator_names(evaluators: list[Any]) -> str:
     def name(one: Any) -> str:
         if not isinstance(one, dict):
             return str(one)
-        config = (f"{key}={shorten(str(value), 60)}" for key, value in (one.get("config") or {}).items())
+        config = (f"{key}={short_level(str(value), 60)}" for key, value in (one.get("config") or {}).items())
         return f"{one.get('id')} ({', '.join(config)})".removesuffix(" ()")
 
-    return listing(map(name, evaluators))
+    return join(map(name, evaluators))
 
 
 def task_name(task: Any, question: Any) -> str:
@@ -135,16 +150,9 @@ def task_name(task: Any, question: Any) -> str:
     return question if isinstance(question, str) and re.fullmatch("t-[0-9a-f]{12}", str(task)) else str(task)
 
 
-def shorten(text: str, width: int) -> str:
-    """One line, cut in the middle: names differ at either end."""
-    line = " ".join(text.split())
-    return line if len(line) <= width else f"{line[: width // 2]}…{line[-((width - 1) // 2) :]}"
-
-
-def listing(parts: Iterable[str], most: int = 6) -> str:
-    """'a, b and c'."""
-    shown = list(parts)
-    if len(shown) > most:
-        shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
-    comma = "; " if any(", " in part for part in shown) else ", "
-    return " and ".join(filter(None, [comma.join(shown[:-1]), *shown[-1:]]))
+def date_range(times: pd.Series) -> str:
+    """The local dates of these times: '2026-03-02', or '2026-03-02 to 2026-03-09'."""
+    if times.isna().all():
+        return ""
+    ends = (str(time.to_pydatetime(warn=False).astimezone().date()) for time in (times.min(), times.max()))
+    return " to ".join(dict.fromkeys(ends))

@@ -13,29 +13,33 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from ..formatting import count
-from .display_names import Scale, group_name, level_name, shorten
+from .display_names import Scale, group_name, level_name, short_level
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, GREY = COLOURS[0], "#6B7280"
 _MARKERS = "os^DvPX*"
-_OURS = "adgtk-nb"
+_OWN_FIGURE = "adgtk-nb"
+MOST_LEVELS = 120  # a report draws no plot of more
 
 
-def blank(width: float = 8.0) -> Figure:
+def new_figure(width: float = 8.0) -> Figure:
     """A figure outside pyplot, whose height the plot will choose."""
     figure = Figure(figsize=(width, 4.2), layout="constrained")
-    figure.set_gid(_OURS)
+    figure.set_gid(_OWN_FIGURE)
     return figure
 
 
-def prepare(ax: Axes | None, height: float = 4.2) -> Axes:
+blank = new_figure
+
+
+def styled_axes(ax: Axes | None, height: float = 4.2) -> Axes:
     """The axes to draw on. The size of a caller's figure is the caller's choice."""
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=(8.0, height), layout="constrained")[1]
-    elif isinstance(ax.figure, Figure) and ax.figure.get_gid() == _OURS:
+    elif isinstance(ax.figure, Figure) and ax.figure.get_gid() == _OWN_FIGURE:
         ax.figure.set_figheight(height)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[:].set_color("#9CA3AF")
@@ -44,9 +48,9 @@ def prepare(ax: Axes | None, height: float = 4.2) -> Axes:
     return ax
 
 
-def literal(text: str, width: int = 70) -> str:
+def escape_label(text: str, width: int = 70) -> str:
     """Text in which matplotlib finds no formula."""
-    return "".join(c if c.isprintable() else " " for c in shorten(text, width)).replace("$", r"\$")
+    return "".join(c if c.isprintable() else " " for c in short_level(text, width)).replace("$", r"\$")
 
 
 def labels(levels: pd.DataFrame, width: int = 44) -> list[str]:
@@ -56,55 +60,53 @@ def labels(levels: pd.DataFrame, width: int = 44) -> list[str]:
     parts = []
     for _, values in levels.items():
         names = [level_name(value) for value in values.tolist()]
-        short = {name: literal(cut, width) for name, cut in _distinctive(names, width).items()}
+        short = {name: escape_label(cut, width) for name, cut in _without_shared_words(names, width).items()}
         if len(set(short.values())) < len(short):
             short = {name: f"{cut} [{number}]" for number, (name, cut) in enumerate(short.items(), 1)}
         parts.append([short[name] for name in names])
     return [" · ".join(row) for row in zip(*parts, strict=True)]
 
 
-def _distinctive(names: list[str], width: int) -> dict[str, str]:
+def _without_shared_words(names: list[str], width: int) -> dict[str, str]:
     """Names that are too long lose the words that they all start or end with, and keep what differs."""
     words = {name: re.split(r"(?<=[-_/ ])", name) for name in names}
     if len(words) < 2 or max(map(len, names)) <= width:
         return {name: name for name in words}
-    start = _shared([parts[:-1] for parts in words.values()])
-    end = _shared([parts[:start:-1] for parts in words.values()])
-    return {
-        name: "…" * bool(start) + "".join(parts[start : len(parts) - end]) + "…" * bool(end)
-        for name, parts in words.items()
-    }
+    start = _n_shared([parts[:-1] for parts in words.values()])
+    end = _n_shared([parts[:start:-1] for parts in words.values()])
+    before, after = "…" if start else "", "…" if end else ""
+    return {name: before + "".join(parts[start : len(parts) - end]) + after for name, parts in words.items()}
 
 
-def _shared(lists: list[list[str]]) -> int:
+def _n_shared(lists: list[list[str]]) -> int:
     """How many entries at the start are the same in every list."""
     return len(list(takewhile(lambda entries: len(set(entries)) == 1, zip(*lists, strict=False))))
 
 
-def heading(by: Sequence[str]) -> str:
-    return literal(" · ".join(map(group_name, by)))
+def _title(by: Sequence[str]) -> str:
+    return escape_label(" · ".join(map(group_name, by)))
 
 
-def rows(ax: Axes | None, levels: pd.DataFrame, margin: float = 1.0) -> Axes:
+def row_axes(ax: Axes | None, levels: pd.DataFrame, margin: float = 1.0) -> Axes:
     """Axes with one labelled row for each level, the first on top."""
     names = [
         "\n".join(textwrap.wrap(name, 64, max_lines=4, break_on_hyphens=False)) for name in labels(levels)
     ]
     lines = max(name.count("\n") + 1 for name in names)
     step = (0.2 if len(names) > 12 else 0.32) + 0.13 * (lines - 1)
-    ax = prepare(ax, min(0.15 + margin + step * len(names), 60))
+    ax = styled_axes(ax, min(0.15 + margin + step * len(names), 60))
     room = ax.bbox.height / ax.figure.dpi * 72 / len(names) / lines
     ax.set_yticks(range(len(names)), names, fontsize=9 if len(names) < 8 else min(9, max(room, 4)))
     ax.set_ylim(len(names) - 0.5, -0.5)
     # It heads the names as in a table: two rows are too low for an upright label.
-    ax.set_ylabel(heading(list(levels)), fontsize=8, color=GREY, rotation=0, ha="right", va="bottom")
+    ax.set_ylabel(_title(list(levels)), fontsize=8, color=GREY, rotation=0, ha="right", va="bottom")
     ax.yaxis.set_label_coords(-0.01, 1)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
     return ax
 
 
-def measure(axis: Axis, scale: Scale, label: str, *, points: bool = False) -> None:
+def metric_axis(axis: Axis, scale: Scale, label: str, *, points: bool = False) -> None:
     """Label an axis that carries a metric."""
     axis.set_label_text(label, fontsize=9)
     axis.grid(True, color="#E5E7EB")
@@ -114,21 +116,22 @@ def measure(axis: Axis, scale: Scale, label: str, *, points: bool = False) -> No
         axis.set_major_formatter(in_points if points else PercentFormatter(1, decimals=0))
 
 
-def sizes(summary: pd.DataFrame) -> list[str]:
-    """What each estimate rests on."""
+def sample_sizes(summary: pd.DataFrame) -> list[str]:
+    """Each estimate's n: its tasks, or else its runs."""
     pairs = zip(summary["n_tasks"], summary["n_runs"], strict=True)
     return [count(tasks, "task") if tasks > 1 else count(runs, "run") for tasks, runs in pairs]
 
 
-def basis(results: pd.DataFrame, size: str = "") -> str:
-    """An axis label's second line, which speaks of intervals only if some are drawn."""
-    return "95% interval; " * bool(results["ci_low"].notna().any()) + (size or size_range(results))
+def caption(results: pd.DataFrame, size: str = "") -> str:
+    """An axis label's second line, which mentions intervals only if some are drawn."""
+    size = size or size_range(results)
+    return f"95% interval; {size}" if results["ci_low"].notna().any() else size
 
 
 def size_range(summary: pd.DataFrame) -> str:
     name, noun = ("n_tasks", "task") if summary["n_tasks"].max() > 1 else ("n_runs", "run")
     least, most = summary[name].min(), summary[name].max()
-    return f"n = {f'{least:,} to ' if least < most else ''}{count(most, noun)}"
+    return f"n = {least:,} to {count(most, noun)}" if least < most else f"n = {count(most, noun)}"
 
 
 def style(index: int) -> dict[str, Any]:
@@ -154,7 +157,7 @@ def legend(ax: Axes, handles: Sequence[Any], levels: pd.DataFrame) -> None:
     ax.legend(
         handles,
         names,
-        title=heading(list(levels)),
+        title=_title(list(levels)),
         ncols=columns,
         loc="lower left",
         bbox_to_anchor=(0, 1),

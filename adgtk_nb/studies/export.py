@@ -43,19 +43,21 @@ def _csv(table: pd.DataFrame) -> bytes:
     for name, column in table.items():
         if isinstance(column.dtype, pd.DatetimeTZDtype):
             # A spreadsheet knows no time zones, and takes a time with an offset for text.
-            column = pd.to_datetime(column.map(_local, na_action="ignore"))
+            column = pd.to_datetime(column.map(_local_time, na_action="ignore"))
         elif not pd.api.types.is_numeric_dtype(column):
-            column = column.astype(object).map(lambda value: _inert(_text(value)), na_action="ignore")
-        cells[_inert(str(name))] = column
+            column = column.astype(object).map(
+                lambda value: _escape_formula(_text(value)), na_action="ignore"
+            )
+        cells[_escape_formula(str(name))] = column
     # Only with both characters as the line end is a cell that holds either of them quoted.
     return pd.DataFrame(cells).to_csv(index=False, lineterminator="\r\n").encode("utf-8", "backslashreplace")
 
 
-def _local(time: pd.Timestamp) -> datetime:
+def _local_time(time: pd.Timestamp) -> datetime:
     return time.to_pydatetime().astimezone().replace(tzinfo=None)
 
 
-def _inert(cell: str) -> str:
+def _escape_formula(cell: str) -> str:
     """A leading apostrophe makes a spreadsheet show a cell that it would otherwise compute."""
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
@@ -66,15 +68,17 @@ def _text(value: Any) -> str:
 
 def _json(table: pd.DataFrame) -> bytes:
     # pandas' own writer rounds to 15 digits.
-    rows = (json.dumps(_strict(row), ensure_ascii=False) for row in table.astype(object).to_dict("records"))
+    rows = (
+        json.dumps(_json_value(row), ensure_ascii=False) for row in table.astype(object).to_dict("records")
+    )
     return ("[\n" + ",\n".join(rows) + "\n]\n").encode("utf-8", "backslashreplace")
 
 
-def _strict(value: Any) -> Any:
+def _json_value(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _strict(inner) for key, inner in value.items()}
+        return {key: _json_value(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_strict(inner) for inner in value]
+        return [_json_value(inner) for inner in value]
     if pd.isna(value) or (isinstance(value, float) and math.isinf(value)):
         return None
     return value.isoformat() if isinstance(value, datetime) else value

@@ -1,368 +1,294 @@
-"""The finding in plain words. A difference is claimed only if it stands after Holm's correction."""
+"""Every sentence of a study's finding. What they say is decided in `finding_facts.py`."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from ..errors import AdgtkError
-from ..formatting import count
-from ..stats.estimates import sample_sizes, summarize
-from ..stats.levels import codes
-from .analysis import BUILT_IN, Analysis
-from .display_names import Scale, describe, group_name, level_name, listing, shorten
-from .evidence import BROKEN, VARIANT
+from ..formatting import count, join, shorten
+from ..stats.factorial import effect_name
+from ..stats.intervals import ALPHA, Estimate
+from .analysis import Analysis
+from .display_names import Scale, describe, group_name, short_level
+from .finding_facts import Basis, Caution, Difference, Family, FindingFacts, families, finding_facts
 
-Row = Mapping[Any, Any]
-ALPHA = 0.05
-_NO_VARIATION = ", with no variation for an interval"
-_MANY_LOST = 1 / 3
-_LEAST_PILOT = 10  # fewer tasks say too little about the spread to plan by
-_SPELLED_OUT = 3  # with more comparisons than this, they are counted and only the extremes are told
+_MOST_LISTED = 3  # with more comparisons than this, they are counted and only the extremes get a sentence
 
 
-def finding(analysis: Analysis, chosen: bool = True) -> list[str]:
-    """Sentences, the most important first. `chosen` is whether the user named the metric."""
-    scale, values = analysis.scale, analysis.counted[analysis.metric]
-    none_passed = analysis.metric == "passed" and not values.any()
-    sentences = [*_unverified_crashes(analysis)] or _errors(analysis, none_passed)
-    if values.empty:
-        return [
-            *sentences,
-            f"No run counts{'' if sentences else _why_none(analysis)}, so there is no finding.",
-        ]
-    if none_passed:
-        if not analysis.counted["outcome"].isin(BROKEN).all():
-            sentences.append("Nothing passed: check the evaluator and the expected answers before comparing.")
-        return sentences or ["Nothing passed."]
-    if not chosen and analysis.metric in BUILT_IN:
-        sentences += [
-            f"No verdict and no metric was recorded, so this report is about {scale.name}.",
-            "To compare quality, end the notebook with "
-            "current_run().finish(RunResult(metrics={'NAME': value})), or give the blueprint evaluators.",
-        ]
-    can_advise = not sentences
-    sentences += _differences(analysis)
-    if values.nunique() > 1 and len(analysis.summary) > _SPELLED_OUT:
-        sentences += _highest_and_lowest(analysis)
-    if analysis.repeats_itself and analysis.metric not in BUILT_IN:
-        sentences.append(
-            "The repetitions gave identical results, so there are no intervals, and a difference may be "
-            "the luck of one seed; a notebook that fixes its own seed should use current_run().seed."
-        )
-    elif can_advise and len(analysis.differences) and not _is_constant(analysis):
-        tested = analysis.effects if analysis.is_full_matrix else analysis.differences
-        if not (tested["p_adjusted"] < ALPHA).any():
-            sentences += _power(analysis, analysis.by[:1] if analysis.is_full_matrix else None)
-    told = scale.direction and len(analysis.differences)
-    return sentences + ([f"For {scale.name}, {scale.direction}."] if told else [])
-
-
-def _differences(analysis: Analysis) -> list[str]:
-    """What the comparisons show, the largest first."""
-    summary, scale = analysis.summary, analysis.scale
-    if _is_constant(analysis):
-        return [f"{_subject(scale)} was {scale.value(summary['mean'].max())} throughout."]
-    if analysis.differences.empty:
-        row = summary.iloc[0]
-        mean = scale.value(row["mean"], row["ci_high"] - row["ci_low"])
-        return [
-            f"{_subject(scale)} was {mean}{'' if analysis.repeats_itself else _interval(scale, row)}.",
-            "There is nothing to compare it with.",
-        ]
-    sentences = list(_of_effects(analysis) if analysis.is_full_matrix else _of_levels(analysis))
-    return [text.replace(_NO_VARIATION, "") for text in sentences] if analysis.repeats_itself else sentences
-
-
-def _is_constant(analysis: Analysis) -> bool:
-    values = analysis.counted[analysis.metric]
-    return len(values) > 1 and values.nunique() == 1 and bool(analysis.summary["ci_low"].isna().all())
-
-
-def _errors(analysis: Analysis, none_passed: bool) -> list[str]:
-    """If errors took so many runs that the figures mislead. A crash is a fair fail beside some passes."""
-    rows = analysis.evidence.rows
-    if only := analysis.grouping.experiment:
-        rows = rows[rows["experiment_name"] == only]
-    crashes = BROKEN if none_passed or analysis.metric != "passed" else []
-    lost = rows[rows["outcome"].isin(["infrastructure_error", "evaluation_error", *crashes])]
-    if len(lost) < _MANY_LOST * len(rows):
-        return []
-    kinds = listing(f"{kind.replace('_', ' ')}s" for kind in lost["outcome"].value_counts().index)
-    cause = shorten(lost["error"].value_counts().index[0], 200).rstrip(".")
-    return [
-        f"{len(lost):,} of {count(len(rows), 'run')} ended in {kinds}; mend that before drawing conclusions.",
-        *[f"The commonest is {cause}."] * bool(cause),
-    ]
-
-
-def _unverified_crashes(analysis: Analysis) -> Iterator[str]:
-    """A run that hangs sends no signal and is left out, which flatters a plugin that makes it hang."""
-    table, by = analysis.table, analysis.by
-    hidden = table["outcome"].isin(BROKEN) & table["verification"].isin(["unverified"])
-    if not hidden.any():
-        return
-    names = [describe(level) or "all" for level in analysis.summary[by].to_dict("records")] or ["all"]
-    tally = hidden.groupby(codes(table, by)).agg(["sum", "size"]).query("sum > 0")
-    shares = listing(f"{some:,} of {total:,} for {names[level]}" for level, some, total in tally.itertuples())
-    yield (
-        f"The figures leave out {count(int(hidden.sum()), 'unverified run')} "
-        f"that crashed or timed out: {shares}."
-    )
-    if analysis.metric == "passed":
-        means = summarize(table.assign(verification=table["verification"].mask(hidden)), "passed", by)["mean"]
-        order = dict.fromkeys([*tally.index[:4], *means.index])  # those that it changes come first
-        rates = listing(f"{analysis.scale.value(means[level], 1)} for {names[level]}" for level in order)
-        yield f"If those count as fails, the pass rate is {rates}."
-
-
-def _why_none(analysis: Analysis) -> str:
-    states = [*analysis.table["outcome"].dropna(), *analysis.table["verification"].dropna()]
-    found = (f"{states.count(it):,} {it}" for it in ("cancelled", "unverified", "mismatch") if it in states)
-    return f" ({listing(found) or f'none has a value for {analysis.scale.name}'})"
-
-
-def _highest_and_lowest(analysis: Analysis) -> Iterator[str]:
-    means = analysis.summary["mean"]
-
-    def end(mean: float) -> str:
-        first, *tied = analysis.summary[(means - mean).abs() <= 1e-12 * abs(mean)].to_dict("records")
-        level = describe({name: first[name] for name in analysis.by})
-        value = analysis.scale.value(mean, first["ci_high"] - first["ci_low"])
-        return f"{value} ({level}{f'; tied with {len(tied):,} more' if tied else ''})"
-
-    if not math.isclose(means.max(), means.min()):
-        yield (
-            f"The highest mean was {end(means.max())} and the lowest {end(means.min())}; "
-            "picked after the fact, they tend to overstate the gap."
-        )
-
-
-def basis(analysis: Analysis) -> str:
-    """What the finding rests on, and what was left out."""
-    summary, evidence = analysis.summary, analysis.evidence
-    noun = "item" if evidence.on_items(analysis.metric) else "run"
-    if noun == "item" and (analysis.table["n_items"] == 0).any():
-        noun = "result"
-    used, errors, excluded = (int(summary[name].sum()) for name in ("n_runs", "n_errors", "n_excluded"))
-    tasks = int(summary["n_tasks"].max())
-    up_to = "up to " if summary["n_tasks"].min() < tasks else ""
-    text = f"This rests on {count(used, noun)}" + (f" on {up_to}{count(tasks, 'task')}" if tasks > 1 else "")
-    if errors or excluded:
-        left = [count(errors, "error")] * bool(errors) + [f"{excluded:,} excluded"] * bool(excluded)
-        text += f"; {errors + excluded:,} of {used + errors + excluded:,} do not count ({listing(left)})"
-    text += "."
-    broken = int(analysis.counted["outcome"].isin(BROKEN).sum())
-    if broken and noun == "run" and analysis.metric == "passed":
-        text += f" The fails include {count(broken, 'run')} that crashed or timed out."
-    if analysis.by == ["experiment_name"] and len(evidence.rows.drop_duplicates(VARIANT)) > len(summary):
-        text += " An experiment's figure is an average over its variants."
-    if graders := listing(dict.fromkeys(filter(None, evidence.rows["graded_by"])), 3):
-        regraded = int(evidence.rows["regraded"].sum())
-        text += f" Graded by {graders}"
-        text += f", after a regrade of {count(regraded, 'run')}." if regraded else "."
-    if labelled := int(evidence.rows["model_labelled"].sum()):
-        some = "" if labelled == len(evidence.rows) else f" of {count(labelled, 'run')}"
-        text += f" The verdicts{some} are model-labelled."
-    return text
+def finding_sentences(analysis: Analysis) -> Iterator[str]:
+    """The most important comes first."""
+    facts, scale = finding_facts(analysis), analysis.scale
+    yield from _lost_runs(analysis, facts)
+    if Caution.NO_USABLE_RUN in facts.cautions:
+        yield f"No run counts ({_why_no_run_counts(analysis)}), so there is no finding."
+    elif Caution.NOTHING_PASSED in facts.cautions:
+        if facts.basis.n_crashed < facts.basis.n_used:
+            yield "Nothing passed: check the evaluator and the expected answers before comparing."
+        else:
+            yield "Nothing passed."
+    else:
+        if Caution.NO_QUALITY_METRIC in facts.cautions:
+            yield f"No verdict and no metric was recorded, so this report is about {scale.name}."
+            yield (
+                "To compare quality, end the notebook with "
+                "current_run().finish(RunResult(metrics={'NAME': value})), or give the blueprint evaluators."
+            )
+        yield from _results(analysis, facts.families)
+        yield from _interactions(analysis, facts)
+        yield from _means(analysis, facts)
+        yield from _advice(analysis, facts)
+        if scale.direction and facts.families:
+            yield f"For {scale.name}, {scale.direction}."
+    yield " ".join(_basis(facts.basis))
 
 
 def summary_line(analysis: Analysis) -> str:
-    """For a further metric: a sentence for each of a few factors or levels, else their tally."""
-    few = len(analysis.differences) if len(analysis.differences) <= _SPELLED_OUT else 1
-    return " ".join(
-        _differences(analysis)[: min(len(analysis.by), 3) if analysis.is_full_matrix else few or 1]
-    )
+    """For a further metric: a sentence for each of a few factors or levels, else their count."""
+    n_sentences = len(analysis.comparisons)
+    if analysis.is_full_matrix:
+        n_sentences = min(len(analysis.by), _MOST_LISTED)
+    elif not 0 < n_sentences <= _MOST_LISTED:
+        n_sentences = 1
+    return " ".join(_results(analysis, families(analysis))[:n_sentences])
 
 
-def _of_levels(analysis: Analysis) -> Iterator[str]:
-    rows = analysis.differences.to_dict("records")
-    scale, noun = analysis.scale, analysis.grouping.noun
-    shown = sorted((row for row in rows if _stands(row)), key=lambda row: -row["difference"])
-    if len(rows) <= _SPELLED_OUT:
-        rows.sort(key=lambda row: (not _stands(row), -_size(row["difference"])))
-        yield from (_of_level(analysis, row) for row in rows)
-        if len(rows) == 1 and noun == "variant" and rows[0]["n_pairs"] and not _ends(analysis, rows[0]):
-            yield f"Over all runs, it was {listing(_means(analysis))}."
-    elif analysis.repeats_itself:
-        yield _of_level(analysis, max(rows, key=lambda row: _size(row["difference"])))
-    else:
-        higher = sum(row["difference"] > 0 for row in shown)
-        untested = sum(math.isnan(row["p_adjusted"]) for row in rows)
-        sides = {"higher": higher, "lower": len(shown) - higher}
-        moved = listing(f"{side} for {number:,}" for side, number in sides.items() if number)
-        level = len(rows) - len(shown) - untested
-        clauses = {
-            f"{_subject(scale, 'the')} was {moved}": len(shown),
-            f"no difference {'is shown' if shown else f'in {scale.name} is shown'} for {level:,}": level,
-            f"there is no interval for {untested:,}": untested,
-        }
-        tally = "; ".join(clause for clause, number in clauses.items() if number)
-        yield f"Of {count(len(rows), noun)} compared with {describe(analysis.baseline)}, {tally}."
-        yield from (_of_level(analysis, row) for row in _extremes(shown, "difference"))
-
-
-def _size(difference: float) -> float:
-    return -1 if math.isnan(difference) else abs(difference)
-
-
-def _of_level(analysis: Analysis, row: Row) -> str:
-    scale, base = analysis.scale, analysis.baseline
-    changed = [name for name in analysis.by if level_name(row[name]) != level_name(base[name])]
-    this, that = (describe({name: level[name] for name in changed}) for level in (row, base))
-    if len(changed) != 1:
-        this, that = (f"({text})" if ", " in text else text for text in (this, that))
-    else:
-        that = that.removeprefix(f"{group_name(changed[0])}=")
-    size, width = row["difference"], row["ci_high"] - row["ci_low"]
-    if math.isnan(size):
-        return (
-            f"There is no comparison of {this} with {that}: {row['method'].removeprefix('not compared: ')}."
+def _lost_runs(analysis: Analysis, facts: FindingFacts) -> Iterator[str]:
+    if levels := sorted(facts.unverified_crashes, key=lambda one: not one.n_crashed):
+        names = [(one, describe(one.level) or "all") for one in levels]
+        total = count(sum(one.n_crashed for one in levels), "unverified run")
+        shares = join(
+            f"{one.n_crashed:,} of {one.n_runs:,} for {name}" for one, name in names if one.n_crashed
         )
-    ends = _ends(analysis, row)
-    if not _stands(row):
-        means_told = f" ({ends[1]} against {ends[0]})" if ends else ""
-        return _not_shown(scale, f"{this} against {that}{means_told}", size, row)
-    # Only a factor that was set within one experiment, with all else equal, is spoken of as a cause.
-    if all(name.startswith("factor_") for name in changed) and "also differs" not in row["method"]:
-        steps = [_step(name, level_name(base[name]), level_name(row[name])) for name in changed]
-        sentence = _caused(scale, listing(steps), size, row)
-        return sentence + (f" (from {ends[0]} to {ends[1]})." if ends else ".")
-    amount = f"{scale.change(abs(size), width)} {'higher' if size > 0 else 'lower'}"
-    sentence = f"{_subject(scale)} was {amount} for {this} than for {that}{_interval(scale, row, size)}"
-    return sentence + (f" ({ends[1]} against {ends[0]})." if ends else ".")
+        yield f"The figures leave out {total} that crashed or timed out: {shares}."
+        if rates := join(
+            f"{analysis.scale.value(one.rate_if_fails, 1)} for {name}"
+            for one, name in names
+            if one.rate_if_fails is not None
+        ):
+            yield f"If those count as fails, the pass rate is {rates}."
+    if errors := facts.many_errors:
+        share = f"{sum(errors.by_outcome.values()):,} of {count(len(analysis.runs), 'run')}"
+        kinds = join(f"{outcome.replace('_', ' ')}s" for outcome in errors.by_outcome)
+        yield f"{share} ended in {kinds}; fix that before drawing conclusions."
+        if message := " ".join(errors.most_common_message.split()):
+            yield f"The most common is {shorten(message, 200, middle=True).rstrip('.')}."
 
 
-def _ends(analysis: Analysis, row: Row) -> list[str]:
-    means = {analysis.key(level): level["mean"] for level in analysis.summary.to_dict("records")}
-    before, after = means[analysis.key(analysis.baseline)], means[analysis.key(row)]
-    return _adding_up(analysis.scale, before, after, row["difference"], row)
+def _why_no_run_counts(analysis: Analysis) -> str:
+    states = [*analysis.table["outcome"].dropna(), *analysis.table["verification"].dropna()]
+    found = (f"{states.count(it):,} {it}" for it in ("cancelled", "unverified", "mismatch") if it in states)
+    return join(found) or f"none has a value for {analysis.scale.name}"
 
 
-def _adding_up(scale: Scale, before: float, after: float, size: float, row: Row) -> list[str]:
-    """Two means, unless tasks or variants went unpaired, so that they do not differ by `size`."""
-    if not math.isclose(after - before, size, abs_tol=1e-12):
-        return []
-    return [scale.value(mean, row["ci_high"] - row["ci_low"]) for mean in (before, after)]
+def _results(analysis: Analysis, found: list[Family]) -> list[str]:
+    """Each family's first sentence, and then the rest."""
+    scale = analysis.scale
+    if analysis.is_constant:
+        return [f"{_subject(scale)} was {scale.value(analysis.summary['mean'].max())} throughout."]
+    if not found:
+        mean = analysis.means[0]
+        return [
+            f"{_subject(scale)} was {scale.value(mean.value, mean.width)}{_interval(analysis, mean)}.",
+            "There is nothing to compare it with.",
+        ]
+    about = _about_factor if analysis.is_full_matrix else _about_levels
+    groups = [about(analysis, family) for family in found]
+    return [group[0] for group in groups] + [sentence for group in groups for sentence in group[1:]]
 
 
-def _means(analysis: Analysis) -> Iterator[str]:
-    for row in analysis.summary.to_dict("records"):
-        mean = analysis.scale.value(row["mean"], row["ci_high"] - row["ci_low"])
-        yield f"{mean} for {describe({name: row[name] for name in analysis.by})}"
+def _about_levels(analysis: Analysis, family: Family) -> list[str]:
+    differences, scale = family.differences, analysis.scale
+    if len(differences) <= _MOST_LISTED:
+        return [_sentence(analysis, family, one) for one in differences]
+    if analysis.has_identical_repetitions:
+        return [_sentence(analysis, family, differences[0])]
+    n_higher = sum(one.estimate.value > 0 for one in family.claimed)
+    n_untested = sum(not one.estimate.has_interval for one in differences)
+    clauses = []
+    if family.claimed:
+        sides = {"higher": n_higher, "lower": len(family.claimed) - n_higher}
+        moved = join(f"{side} for {number:,}" for side, number in sides.items() if number)
+        clauses.append(f"{_subject(scale, 'the')} was {moved}")
+    if n_unclear := len(differences) - len(family.claimed) - n_untested:
+        metric = "" if family.claimed else f" in {scale.name}"
+        clauses.append(f"no difference{metric} is shown for {n_unclear:,}")
+    if n_untested:
+        clauses.append(f"there is no interval for {n_untested:,}")
+    compared = f"{count(len(differences), analysis.grouping.noun)} compared with {describe(family.baseline)}"
+    extremes = [_sentence(analysis, family, one) for one in _extremes(family.claimed)]
+    return [f"Of {compared}, {'; '.join(clauses)}.", *extremes]
 
 
-def _of_effects(analysis: Analysis) -> Iterator[str]:
-    """Each factor's leading sentence, the largest effect first; then the rest, and the interactions."""
-    scale, rows = analysis.scale, analysis.effects.to_dict("records")
-    names = [group_name(name) for name in analysis.by]
-    told = []
-    for full, name in zip(analysis.by, names, strict=True):
-        base = level_name(analysis.baseline[full])
-        own = [row for row in rows if row["effect"] == name]
-        shown = sorted((row for row in own if _stands(row)), key=lambda row: -row["estimate"])
-        over = f"averaged over {listing(other for other in names if other != name)}"
-        means = analysis.summary["mean"].groupby(analysis.summary[full].astype(object).map(level_name)).mean()
-        sentences = []
-        for row in shown if len(shown) <= 2 else _extremes(shown, "estimate"):
-            level = row["level"].removesuffix(f" vs {base}")
-            ends = _adding_up(scale, means[base], means[level], row["estimate"], row)
-            span = f" (from {ends[0]} to {ends[1]})" if ends else ""
-            sentences.append(
-                f"{_caused(scale, _step(full, base, level), row['estimate'], row)}{span}, {over}."
-            )
-        alternatives = f"the {len(own)} alternatives to {describe({full: base})}"
-        largest = max(own, key=lambda row: _size(row["estimate"]))
-        if len(own) > 1 and not shown and not analysis.repeats_itself:
-            sentences.append(f"No difference shown in {scale.name} for {alternatives}{_within(scale, own)}.")
-        elif len(own) > len(sentences) > 0:
-            sentences.append(f"A difference is shown for {len(shown)} of {alternatives}.")
-        elif not shown:
-            other = describe({full: largest["level"].removesuffix(f" vs {base}")})
-            sentences.append(
-                _not_shown(scale, f"{other} against {shorten(base, 80)}", largest["estimate"], largest)
-            )
-        told.append(((bool(shown), max(_size(row["estimate"]) for row in shown or own)), sentences))
-    told.sort(key=lambda one: one[0], reverse=True)
-    yield from (sentences[0] for _, sentences in told)
-    yield from dict.fromkeys(sentence for _, sentences in told for sentence in sentences[1:])
-    interactions = [row for row in rows if row["effect"] not in names and not math.isnan(row["p_adjusted"])]
-    if mixed := dict.fromkeys(row["effect"] for row in interactions if _stands(row)):
-        yield f"The factors interact ({listing(mixed)}), so these averages do not hold for every variant."
-    elif interactions and any(map(_stands, rows)):
-        yield f"No interaction is shown between {listing(names)}{_within(scale, interactions)}."
+def _about_factor(analysis: Analysis, family: Family) -> list[str]:
+    differences, claimed, scale = family.differences, family.claimed, analysis.scale
+    if len(differences) == 1 or analysis.has_identical_repetitions:
+        return [_sentence(analysis, family, differences[0])]
+    alternatives = f"the {len(differences)} alternatives to {describe(family.baseline)}"
+    if not claimed:
+        bounds = _bounds(scale, [one.estimate for one in differences])
+        return [f"No difference shown in {scale.name} for {alternatives}{bounds}."]
+    listed = claimed if len(claimed) < _MOST_LISTED else _extremes(claimed)
+    sentences = [_sentence(analysis, family, one) for one in listed]
+    if len(listed) < len(differences):
+        sentences.append(f"A difference is shown for {len(claimed)} of {alternatives}.")
+    return sentences
 
 
-def _within(scale: Scale, rows: list[Any]) -> str:
-    """How large the differences that were not shown could still be."""
-    if any(math.isnan(row["ci_low"]) for row in rows):
+def _extremes(ranked: list[Difference]) -> list[Difference]:
+    """The largest rise and the largest fall, if there are any."""
+    largest: dict[bool, Difference] = {}
+    for difference in ranked:
+        largest.setdefault(difference.estimate.value > 0, difference)
+    return list(largest.values())
+
+
+def _sentence(analysis: Analysis, family: Family, difference: Difference) -> str:
+    """The sentence about one difference."""
+    scale, estimate = analysis.scale, difference.estimate
+    this, that = _level_names(difference)
+    if difference.why_not_compared:
+        return f"There is no comparison of {this} with {that}: {difference.why_not_compared}."
+    from_to = against = ""
+    if difference.means:
+        before, after = (scale.value(mean, estimate.width) for mean in difference.means)
+        from_to, against = f" (from {before} to {after})", f" ({after} against {before})"
+    if not difference.is_claimed:
+        return _not_claimed(analysis, f"{this} against {that}{against}", estimate)
+
+    is_rise = estimate.value > 0
+    amount = scale.change(abs(estimate.value), estimate.width)
+    interval = _interval(analysis, estimate, negate=not is_rise)
+    if not difference.is_causal:
+        side = "higher" if is_rise else "lower"
+        return f"{_subject(scale)} was {amount} {side} for {this} than for {that}{interval}{against}."
+    changes = join(
+        f"{group_name(name)} from {short_level(difference.before[name])} to {short_level(value)}"
+        for name, value in difference.after.items()
+    )
+    verb = "raised" if is_rise else "lowered"
+    over = f", averaged over {join(map(group_name, family.averaged_over))}" if family.averaged_over else ""
+    return f"Changing {changes} {verb} {scale.name} by {amount}{interval}{from_to}{over}."
+
+
+def _level_names(difference: Difference) -> tuple[str, str]:
+    """'depth=2' and '1'; or, where several columns differ, '(depth=2, tone=curt)' and the like."""
+    this, that = describe(difference.after), describe(difference.before)
+    if len(difference.before) == 1:
+        return this, that.removeprefix(f"{group_name(*difference.before)}=")
+    return f"({this})" if ", " in this else this, f"({that})" if ", " in that else that
+
+
+def _not_claimed(analysis: Analysis, pair: str, estimate: Estimate) -> str:
+    scale, interval = analysis.scale, _interval(analysis, estimate)
+    amount = scale.change(estimate.value, estimate.width, "+")
+    if estimate.no_variation:
+        return f"{_subject(scale)} differed by {amount} for {pair}{interval}."
+    if estimate.p_value < ALPHA:  # its interval is not corrected, and would seem to say the opposite
+        return (
+            f"{_subject(scale)} differed by {amount} for {pair}, but among several comparisons "
+            f"that could be chance (p = {estimate.p_adjusted:.2f} after correction)."
+        )
+    return f"No difference shown in {scale.name} for {pair}: the estimate is {amount}{interval}."
+
+
+def _interval(analysis: Analysis, estimate: Estimate, negate: bool = False) -> str:
+    if estimate.has_interval:
+        low, high = (-estimate.high, -estimate.low) if negate else (estimate.low, estimate.high)
+        return f", 95% interval {analysis.scale.interval(low, high)}"
+    if analysis.has_identical_repetitions:  # which the advice says once
         return ""
-    low, high = min(row["ci_low"] for row in rows), max(row["ci_high"] for row in rows)
-    if not low <= 0 <= high:  # only the correction stands in the way
+    return f", with {'no variation' if estimate.no_variation else 'too little data'} for an interval"
+
+
+def _bounds(scale: Scale, estimates: list[Estimate]) -> str:
+    """How large the differences that were not shown could still be."""
+    if not all(one.has_interval for one in estimates):
+        return ""
+    low, high = min(one.low for one in estimates), max(one.high for one in estimates)
+    if not low <= 0 <= high:
         return ", after correcting for several comparisons"
     span = f"{scale.number(low, high - low)} to {scale.change(high, high - low)}"
-    return f" (95% interval {span})" if len(rows) == 1 else f" (95% intervals within {span})"
+    return f" (95% interval {span})" if len(estimates) == 1 else f" (95% intervals within {span})"
 
 
-def _stands(row: Row) -> bool:
-    return bool(row["p_adjusted"] < ALPHA)
+def _interactions(analysis: Analysis, facts: FindingFacts) -> Iterator[str]:
+    shown = [one for one in facts.interactions if one.estimate.is_significant]
+    if shown:
+        pairs = join(dict.fromkeys(effect_name(one.changes, group_name) for one in shown))
+        yield f"The factors interact ({pairs}), so these averages do not hold for every variant."
+    elif facts.interactions and facts.families[0].claimed:
+        bounds = _bounds(analysis.scale, [one.estimate for one in facts.interactions])
+        yield f"No interaction is shown between {join(map(group_name, analysis.by))}{bounds}."
 
 
-def _extremes(falling: list[Any], size: str) -> list[Any]:
-    """The largest rise and the largest fall, if there are any."""
-    return [row for row in falling[:1] if row[size] > 0] + [row for row in falling[-1:] if row[size] < 0]
+def _means(analysis: Analysis, facts: FindingFacts) -> Iterator[str]:
+    """Both means of two variants, if no sentence had them; of many levels, the highest and the lowest."""
+    if analysis.is_constant or not facts.leading:
+        return
+    means = [
+        (mean.value, analysis.scale.value(mean.value, mean.width), describe(level))
+        for mean, level in zip(analysis.means, analysis.levels, strict=True)
+        if not math.isnan(mean.value)
+    ]
 
+    def extreme(target: float) -> str:
+        (text, name), *tied = [(text, name) for value, text, name in means if math.isclose(value, target)]
+        return f"{text} ({name}; tied with {len(tied):,} more)" if tied else f"{text} ({name})"
 
-def _step(factor: str, before: str, after: str) -> str:
-    return f"{group_name(factor)} from {shorten(before, 80)} to {shorten(after, 80)}"
-
-
-def _caused(scale: Scale, steps: str, size: float, row: Row) -> str:
-    amount = scale.change(abs(size), row["ci_high"] - row["ci_low"])
-    verb = "raised" if size > 0 else "lowered"
-    return f"Changing {steps} {verb} {scale.name} by {amount}{_interval(scale, row, size)}"
-
-
-def _not_shown(scale: Scale, pair: str, size: float, row: Row) -> str:
-    amount = scale.change(size, row["ci_high"] - row["ci_low"], "+")
-    if "no variation" in row["method"]:
-        return f"{_subject(scale)} differed by {amount} for {pair}{_NO_VARIATION}."
-    if row["p_value"] < ALPHA:  # its interval is not corrected, and would seem to say the opposite
-        chance = (
-            f"among several comparisons that could be chance (p = {row['p_adjusted']:.2f} after correction)"
+    highest, lowest = max(means)[0], min(means)[0]
+    if len(analysis.levels) > _MOST_LISTED and not math.isclose(highest, lowest):
+        yield (
+            f"The highest mean was {extreme(highest)} and the lowest {extreme(lowest)}; "
+            "picked after the fact, they tend to overstate the gap."
         )
-        return f"{_subject(scale)} differed by {amount} for {pair}, but {chance}."
-    return f"No difference shown in {scale.name} for {pair}: the estimate is {amount}{_interval(scale, row)}."
+    two_variants = len(analysis.levels) == 2 and analysis.grouping.noun == "variant"
+    if two_variants and facts.leading.is_paired and not facts.leading.means:
+        yield f"Over all runs, it was {join(f'{text} for {name}' for _, text, name in means)}."
 
 
-def _interval(scale: Scale, row: Any, sign: float = 1) -> str:
-    """The interval of a fall is given as a fall."""
-    if math.isnan(row["ci_low"]):
-        why = "no variation" if "no variation" in row["method"] else "too little data"
-        return f", with {why} for an interval"
-    low, high = (row["ci_low"], row["ci_high"]) if sign > 0 else (-row["ci_high"], -row["ci_low"])
-    return f", 95% interval {scale.interval(low, high)}"
+def _advice(analysis: Analysis, facts: FindingFacts) -> Iterator[str]:
+    if Caution.IDENTICAL_REPETITIONS in facts.cautions:
+        yield (
+            "The repetitions gave identical results, so there are no intervals, and a difference may be "
+            "the luck of one seed; a notebook that fixes its own seed should use current_run().seed."
+        )
+    if Caution.SMALL_SAMPLE in facts.cautions:
+        n_tasks, n_runs = analysis.summary[["n_tasks", "n_runs"]].max()
+        if n_tasks > 1:
+            yield f"With no more than {n_tasks} tasks, little can be shown; add tasks."
+        else:
+            yield f"With no more than {count(n_runs, 'run')} on a side, little can be shown; add repetitions."
+    if facts.tasks_needed:
+        needed, size = facts.tasks_needed
+        amount = analysis.scale.change(size)
+        if not analysis.scale.is_rate:
+            amount = f"a difference of {amount}"
+        step = 10 ** max(len(str(needed)) - 2, 0)  # round up to two digits
+        yield f"About {count(math.ceil(needed / step) * step, 'task')} would detect {amount}."
 
 
-def _power(analysis: Analysis, by: list[str] | None = None) -> Iterator[str]:
-    """How many tasks would detect 10 points of a rate, or a tenth of another metric's mean."""
-    scale, summary = analysis.scale, analysis.summary
-    size = 0.1 if scale.is_rate else float(f"{abs(summary['mean'].mean()) / 10:.1g}")
-    tasks, runs = summary["n_tasks"].max(), summary["n_runs"].max()
-    if (tasks if tasks > 1 else runs) < _LEAST_PILOT:
-        few = f"{tasks} tasks" if tasks > 1 else f"{count(runs, 'run')} on a side"
-        yield f"With no more than {few}, little can be shown; add {'tasks' if tasks > 1 else 'repetitions'}."
-        return
-    by = by or analysis.by
-    try:
-        baseline = {name: analysis.baseline[name] for name in by}
-        _, needed = sample_sizes(analysis.table, analysis.metric, size, by, baseline, False)
-    except AdgtkError:  # there are no paired tasks to judge by
-        return
-    if needed > tasks:
-        amount = scale.change(size) if scale.is_rate else f"a difference of {scale.change(size)}"
-        unit = 10 ** max(len(str(needed)) - 2, 0)
-        yield f"About {count(math.ceil(needed / unit) * unit, 'task')} would detect {amount}."
+def _basis(basis: Basis) -> Iterator[str]:
+    text = f"This rests on {count(basis.n_used, basis.unit)}"
+    fewest, most = basis.n_tasks
+    if most > 1:
+        text += f" on {'up to ' if fewest < most else ''}{count(most, 'task')}"
+    reasons = []
+    if basis.n_errors:
+        reasons.append(count(basis.n_errors, "error"))
+    if basis.n_excluded:
+        reasons.append(f"{basis.n_excluded:,} excluded")
+    if left_out := basis.n_errors + basis.n_excluded:
+        text += f"; {left_out:,} of {basis.n_used + left_out:,} do not count ({join(reasons)})"
+    yield f"{text}."
+    if basis.n_crashed:
+        yield f"The fails include {count(basis.n_crashed, 'run')} that crashed or timed out."
+    if basis.pools_variants:
+        yield "An experiment's figure is an average over its variants."
+    if basis.graders:
+        regrade = f", after a regrade of {count(basis.n_regraded, 'run')}" if basis.n_regraded else ""
+        yield f"Graded by {join(basis.graders, most=3)}{regrade}."
+    if basis.n_model_labelled:
+        some = f" of {count(basis.n_model_labelled, 'run')}" if basis.n_model_labelled < basis.n_runs else ""
+        yield f"The verdicts{some} are model-labelled."
 
 
 def _subject(scale: Scale, article: str = "The") -> str:
-    return article + (scale.name[3:] if scale.name.startswith("the ") else f" mean of {scale.name}")
+    return f"{article} {scale.quantity}"

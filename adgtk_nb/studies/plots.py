@@ -14,11 +14,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
 from ..stats.estimates import compare, summarize
-from ..stats.levels import codes
-from ..stats.measurements import By, column, draw, factor_columns, unanswered
+from ..stats.intervals import ALPHA
+from ..stats.levels import group_numbers
+from ..stats.measurements import By, factor_columns, find_column, measurements, names_in, unanswered
+from ..stats.task_means import by_disagreement, task_means
 from . import drawing
 from .display_names import Scale, task_name
-from .drawing import BLUE, GREY, literal
+from .drawing import BLUE, GREY, escape_label
 
 __all__ = ["differences", "estimates", "heatmap", "interactions", "series", "tradeoff"]
 
@@ -34,12 +36,12 @@ def estimates(runs: pd.DataFrame, metric: str = "passed", by: By = None, *, ax: 
 
     >>> plots.estimates(runs, "total_tokens", by="model")
     """
-    groups, scale = _groups(runs, by), Scale.of(runs, metric)
+    groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
     summary = summarize(runs, metric, groups)
-    ax = drawing.rows(ax, summary[groups])
-    _intervals(ax, summary, "mean", np.arange(len(summary)), [BLUE] * len(summary))
-    _sizes(ax, drawing.sizes(summary))
-    drawing.measure(ax.xaxis, scale, f"{literal(scale.axis)}\n{drawing.basis(summary)}")
+    ax = drawing.row_axes(ax, summary[groups])
+    _draw_intervals(ax, summary, "mean", np.arange(len(summary)), [BLUE] * len(summary))
+    _draw_sizes(ax, drawing.sample_sizes(summary))
+    drawing.metric_axis(ax.xaxis, scale, f"{escape_label(scale.axis)}\n{drawing.caption(summary)}")
     if scale.is_rate:
         ax.set_xlim(-0.03, 1.03)
     return ax
@@ -48,7 +50,7 @@ def estimates(runs: pd.DataFrame, metric: str = "passed", by: By = None, *, ax: 
 def differences(
     runs: pd.DataFrame, metric: str = "passed", by: By = None, baseline: Any = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Each level's difference from the baseline. It is grey unless it stands after Holm's correction.
+    """Each level's difference from the baseline. It is grey unless p < 0.05 after Holm's correction.
 
     Args:
         runs, metric, by, ax: As in `estimates`.
@@ -56,15 +58,15 @@ def differences(
 
     >>> plots.differences(runs, "passed", by="knowledge", baseline="off")
     """
-    groups, scale = _groups(runs, by), Scale.of(runs, metric)
+    groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
     compared = compare(runs, metric, groups, baseline)
     # The baseline keeps its row, so that the plot lines up with `estimates`.
     levels = summarize(runs, metric, groups)[groups]
-    places = codes(pd.concat([levels, compared[groups]]), groups)[len(levels) :]
-    ax = drawing.rows(ax, levels)
+    places = group_numbers(pd.concat([levels, compared[groups]]), groups)[len(levels) :]
+    ax = drawing.row_axes(ax, levels)
     ax.axvline(0, color="#374151", linewidth=0.8)
-    shown = compared["p_adjusted"] < 0.05
-    _intervals(ax, compared, "difference", places, [BLUE if one else GREY for one in shown])
+    shown = compared["p_adjusted"] < ALPHA
+    _draw_intervals(ax, compared, "difference", places, [BLUE if one else GREY for one in shown])
     for place in np.setdiff1d(range(len(levels)), places):
         word = "baseline" if levels.iloc[place].notna().any() or len(places) + 1 == len(levels) else "no data"
         box = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
@@ -72,10 +74,10 @@ def differences(
     low, high = ax.get_xlim()
     ax.set_xlim(min(low, -0.15 * high), max(high, -0.15 * low))
     unit = "points" if scale.is_rate else scale.unit
-    label = literal(f"{scale.title} minus the baseline's" + (f" ({unit})" if unit else ""))
+    label = escape_label(f"{scale.title} minus the baseline's" + (f" ({unit})" if unit else ""))
     pairs = compared[compared["n_pairs"] > 1].rename(columns={"n_pairs": "n_tasks"})
     basis = f"paired, {drawing.size_range(pairs)}" if len(pairs) else "unpaired"
-    drawing.measure(ax.xaxis, scale, f"{label}\n{drawing.basis(compared, basis)}", points=True)
+    drawing.metric_axis(ax.xaxis, scale, f"{label}\n{drawing.caption(compared, basis)}", points=True)
     return ax
 
 
@@ -90,7 +92,7 @@ def interactions(
 
     >>> plots.interactions(runs, "passed", by=["model", "knowledge"])
     """
-    groups, scale = _groups(runs, by), Scale.of(runs, metric)
+    groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
     if by is None:
         factors = [name for name in groups if name in factor_columns(runs)]
         groups = sorted(factors[:2], key=lambda name: -runs[name].nunique())
@@ -98,14 +100,14 @@ def interactions(
         raise AdgtkError("an interaction needs two factors that vary; name them with by=[ROWS, LINES]")
     summary = summarize(runs, metric, groups)
     (row, row_levels), (line, line_levels) = (_levels(summary, [name]) for name in groups)
-    ax = drawing.rows(ax, row_levels, margin=1.6 + 0.05 * len(summary) + 0.1 * len(line_levels))
+    ax = drawing.row_axes(ax, row_levels, margin=1.6 + 0.05 * len(summary) + 0.1 * len(line_levels))
     handles = []
     for index, shift in enumerate(np.linspace(-0.3, 0.3, len(line_levels) + 2)[1:-1]):
         part, places, style = summary[line == index], row[line == index] + shift, drawing.style(index)
         ax.hlines(places, part["ci_low"], part["ci_high"], color=style["color"], linewidth=1.2, alpha=0.6)
         handles += ax.plot(part["mean"], places, linewidth=1, linestyle="--", **style)
     drawing.legend(ax, handles, line_levels)
-    drawing.measure(ax.xaxis, scale, f"{literal(scale.axis)}\n{drawing.basis(summary)}")
+    drawing.metric_axis(ax.xaxis, scale, f"{escape_label(scale.axis)}\n{drawing.caption(summary)}")
     return ax
 
 
@@ -120,18 +122,19 @@ def heatmap(
 
     >>> plots.heatmap(runs, "passed", by="model")
     """
-    groups, scale = _groups(runs, by), Scale.of(runs, metric)
-    levels, means = task_means(runs, metric, groups)
+    groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
+    data = measurements(runs, metric, groups)
+    levels, means = data.levels, task_means(data)
     if means.empty:
         raise AdgtkError(f"no task has a value for {brief(metric)}; a heat map needs a dataset or items")
-    shown = means[most_telling(means)[: max(max_tasks, 1)]]
-    shown = shown.sort_values(list(shown.index), axis=1, ascending=False)  # like columns stand together
+    shown = means[by_disagreement(means)[: max(max_tasks, 1)]]
+    shown = shown.sort_values(list(shown.index), axis=1, ascending=False)  # similar columns are adjacent
     shown = shown[shown.mean().sort_values(ascending=False, kind="stable").index]
-    asked = dict(zip(runs[column(runs, "task_id")], runs.get("task_input", []), strict=False))
+    asked = dict(zip(runs[find_column(runs, "task_id")], runs.get("task_input", []), strict=False))
     names = [task_name(task, asked.get(task)) for task in shown.columns]
     tasks = drawing.labels(pd.DataFrame({"task": names}), 24 if names == list(shown.columns) else 44)
     upright = len(tasks) * (max(map(len, tasks)) + 2) < 50
-    ax = drawing.rows(ax, levels, margin=1.0 if upright else 1.0 + 0.06 * max(map(len, tasks)))
+    ax = drawing.row_axes(ax, levels, margin=1.0 if upright else 1.0 + 0.06 * max(map(len, tasks)))
     ax.patch.set(hatch="////", edgecolor="#D1D5DB")
     low, high = (0, 1) if scale.is_rate else (None, None)
     mesh = ax.pcolormesh(
@@ -148,11 +151,13 @@ def heatmap(
     ax.set_xticks(range(len(tasks)), tasks, rotation=0 if upright else 90, fontsize=size)
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
-    part = f"the {len(tasks)} of {means.shape[1]:,} that differ most"
-    ax.set_xlabel(f"task ({part if len(tasks) < means.shape[1] else f'n = {len(tasks)}'})", fontsize=9)
+    which = f"n = {len(tasks)}"
+    if len(tasks) < means.shape[1]:
+        which = f"the {len(tasks)} of {means.shape[1]:,} that differ most"
+    ax.set_xlabel(f"task ({which})", fontsize=9)
     percent = PercentFormatter(1, decimals=0) if scale.is_rate else None
     bar = ax.figure.colorbar(mesh, ax=ax, format=percent, fraction=0.03, pad=0.02, aspect=3 * len(levels) + 3)
-    bar.set_label(literal(scale.axis, 30), fontsize=9)
+    bar.set_label(escape_label(scale.axis, 30), fontsize=9)
     bar.ax.tick_params(labelsize=8)
     return ax
 
@@ -176,20 +181,22 @@ def series(table: pd.DataFrame, label: str | None = None, by: By = None, *, ax: 
         wrong = "name one label" if label is None else f"there is no series {brief(label)}"
         raise AdgtkError(f"{wrong}; {suggest(label or '', known)}")
     table = table[table["label"] == label]
-    sample = draw(table, "value", _groups(table, by), include_unverified=False)
-    ax = drawing.prepare(ax, drawing.legend_height(len(sample.levels)))
+    data = measurements(table, "value", _group_columns(table, by))
+    ax = drawing.styled_axes(ax, drawing.legend_height(len(data.levels)))
     handles, counts = [], []
-    for level in sample.levels.index:
-        part, style = table.iloc[sample.rows(level)], drawing.style(level)
+    for level in data.levels.index:
+        part, style = table.iloc[data.rows(level)], drawing.style(level)
         steps = part.groupby("step")["value"].agg(["mean", "min", "max", "count"])
         ax.fill_between(
             steps.index, steps["min"], steps["max"], color=style["color"], alpha=0.12, linewidth=0
         )
         handles += ax.plot(steps.index, steps["mean"], markevery=len(steps) // 12 + 1, linewidth=1.3, **style)
         counts.append(max(steps["count"], default=0))
-    drawing.legend(ax, handles, sample.levels)
+    drawing.legend(ax, handles, data.levels)
     basis = drawing.size_range(pd.DataFrame({"n_tasks": 1, "n_runs": counts}))
-    drawing.measure(ax.yaxis, Scale(str(label)), f"{literal(str(label), 50)}\nmean and range; {basis}")
+    drawing.metric_axis(
+        ax.yaxis, Scale(str(label)), f"{escape_label(str(label), 50)}\nmean and range; {basis}"
+    )
     ax.set_xlabel("step", fontsize=9)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax
@@ -211,63 +218,53 @@ def tradeoff(
 
     >>> plots.tradeoff(runs, "passed", by="model", cost="execution_time")
     """
-    groups = _groups(runs, by)
+    groups = _group_columns(runs, by)
     if cost is None:
         counted = "metric_total_tokens" in runs and runs["metric_total_tokens"].notna().any()
         cost = "total_tokens" if counted else "duration_seconds"
-    price, quality = summarize(runs, cost, groups), summarize(runs, metric, groups)
-    ax = drawing.prepare(ax, drawing.legend_height(len(price)))
+    costs, quality = summarize(runs, cost, groups), summarize(runs, metric, groups)
+    ax = drawing.styled_axes(ax, drawing.legend_height(len(costs)))
     handles = []
-    for index, (x, y) in enumerate(zip(price.to_dict("records"), quality.to_dict("records"), strict=True)):
+    for index, (x, y) in enumerate(zip(costs.to_dict("records"), quality.to_dict("records"), strict=True)):
         style: dict[str, Any] = drawing.style(index) | {"markersize": 7}
         faint: dict[str, Any] = {
             "color": style["color"],
             "linewidth": 1,
-            "alpha": 0.55 if len(price) < 12 else 0.2,
+            "alpha": 0.55 if len(costs) < 12 else 0.2,
         }
         ax.plot([x["ci_low"], x["ci_high"]], [y["mean"]] * 2, **faint)
         ax.plot([x["mean"]] * 2, [y["ci_low"], y["ci_high"]], **faint)
         handles += ax.plot(x["mean"], y["mean"], linestyle="", zorder=3, **style)
-    drawing.legend(ax, handles, price[groups])
-    for axis, name, summary in ((ax.xaxis, cost, price), (ax.yaxis, metric, quality)):
+    drawing.legend(ax, handles, costs[groups])
+    for axis, name, summary in ((ax.xaxis, cost, costs), (ax.yaxis, metric, quality)):
         scale = Scale.of(runs, name)
-        drawing.measure(axis, scale, f"{literal(scale.axis, 50)}\n{drawing.basis(summary)}")
+        drawing.metric_axis(axis, scale, f"{escape_label(scale.axis, 50)}\n{drawing.caption(summary)}")
     return ax
 
 
-def task_means(runs: pd.DataFrame, metric: str, by: list[str]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The levels, and their means with a row for each level and a column for each task."""
-    sample = draw(runs, metric, by, include_unverified=False)
-    tasks = runs[column(runs, "task_id")].to_numpy()[sample.usable]
-    values = pd.Series(sample.value[sample.usable])
-    means = values.groupby([sample.level[sample.usable], tasks]).mean().unstack()
-    return sample.levels, means.reindex(sample.levels.index)
-
-
-def most_telling(means: pd.DataFrame) -> pd.Index:
-    """The tasks on which the levels differ most; among equals, those that break the usual pattern."""
-    unusual = means.sub(means.mean(axis=1), axis=0).std().round(12)
-    keys = pd.DataFrame({"spread": (means.max() - means.min()).round(12), "unusual": unusual})
-    return keys.sort_values(["spread", "unusual"], ascending=False).index
-
-
-def _groups(runs: pd.DataFrame, by: By) -> list[str]:
+def _group_columns(runs: pd.DataFrame, by: By) -> list[str]:
     """The columns that `by` names; by default those that tell the variants apart."""
     if by is not None:
-        return list(dict.fromkeys(column(runs, name) for name in ([by] if isinstance(by, str) else by)))
-    varying = [name for name in ("experiment_name", *factor_columns(runs)) if codes(runs, [name]).any()]
+        return list(dict.fromkeys(find_column(runs, name) for name in names_in(by)))
+    varying = [
+        name for name in ("experiment_name", *factor_columns(runs)) if group_numbers(runs, [name]).any()
+    ]
     answered = runs[~unanswered(runs)]
-    if len(set(codes(answered, [*varying, "variant_id"]))) > len(set(codes(answered, varying))):
+    if len(set(group_numbers(answered, [*varying, "variant_id"]))) > len(
+        set(group_numbers(answered, varying))
+    ):
         varying.append("variant_id")
     return varying
 
 
 def _levels(table: pd.DataFrame, by: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
-    level = codes(table, by)
+    level = group_numbers(table, by)
     return level, table[by].iloc[np.unique(level, return_index=True)[1]]
 
 
-def _intervals(ax: Axes, table: pd.DataFrame, value: str, places: np.ndarray, colours: list[str]) -> None:
+def _draw_intervals(
+    ax: Axes, table: pd.DataFrame, value: str, places: np.ndarray, colours: list[str]
+) -> None:
     ax.hlines(places, table["ci_low"], table["ci_high"], colors=colours, linewidth=1.8)
     ax.scatter(table[value], places, c=colours or None, s=30, zorder=3)
     for place in places[table[value].isna().to_numpy()]:
@@ -275,7 +272,7 @@ def _intervals(ax: Axes, table: pd.DataFrame, value: str, places: np.ndarray, co
         ax.text(0.02, place, "no data", transform=across, va="center", fontsize=8, color=GREY)
 
 
-def _sizes(ax: Axes, sizes: list[str]) -> None:
+def _draw_sizes(ax: Axes, sizes: list[str]) -> None:
     """Each row's n, beside it, unless the axis label already says it for all."""
     if len(set(sizes)) > 1:
         for place, size in enumerate(sizes):

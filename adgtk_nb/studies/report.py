@@ -22,9 +22,9 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _OWN_TEMPLATE = "notebooks/report_template.ipynb"
 _PICTURES = "study_report_files"
 # nbconvert leaves runs of empty lines. Those in a fenced block are the user's, and stay.
-_GAP = re.compile(r"^(`{3,}).*?^\1$|\n\s*\n", re.MULTILINE | re.DOTALL)
-# Neither file can load a script, so outputs that need one give way to their plainer forms.
-_STATIC = ["text/html", "image/svg+xml", "image/png", "image/jpeg", "text/markdown", "text/plain"]
+_BLANK_LINES = re.compile(r"^(`{3,}).*?^\1$|\n\s*\n", re.MULTILINE | re.DOTALL)
+# Neither file can load a script, so outputs that need one are replaced by their static forms.
+_STATIC_OUTPUTS = ["text/html", "image/svg+xml", "image/png", "image/jpeg", "text/markdown", "text/plain"]
 
 
 def write_report(root: Path, spec: StudySpec, runs: pd.DataFrame) -> Path:
@@ -41,10 +41,10 @@ def write_report(root: Path, spec: StudySpec, runs: pd.DataFrame) -> Path:
         }
         job = NotebookJob(source, output=notebook, workspace=folder, import_root=root, parameters=parameters)
         with Kernels() as kernels:
-            ending = kernels.execute(job)
-        if ending.kind != "finished":
-            cause = ": ".join(filter(None, [ending.error_type, ending.message]))
-            where = f"; see {notebook}" if ending.kind == "error" else ""
+            result = kernels.execute(job)
+        if result.kind != "finished":
+            cause = ": ".join(filter(None, [result.error_type, result.message]))
+            where = f"; see {notebook}" if result.kind == "error" else ""
             raise AdgtkError(f"the report of {spec.name!r} was not made: {cause}{where}")
         executed = nbformat.read(notebook, as_version=4)
         for cell in executed.cells:
@@ -90,13 +90,13 @@ def _page(notebook: nbformat.NotebookNode, title: str, folder: Path) -> str:
         template_file=str(_TEMPLATES / "page.html.j2"),
         embed_images=True,
         exclude_anchor_links=True,
-        **_options(_STATIC),
+        **_options(_STATIC_OUTPUTS),
     )
     return exporter.from_notebook_node(notebook, {"title": title, "metadata": {"path": str(folder)}})[0]
 
 
 def _write_markdown(notebook: nbformat.NotebookNode, folder: Path) -> None:
-    exporter = MarkdownExporter(**_options(["text/markdown", *_STATIC]))
+    exporter = MarkdownExporter(**_options(["text/markdown", *_STATIC_OUTPUTS]))
     text, resources = exporter.from_notebook_node(notebook, {"output_files_dir": _PICTURES})
     for stale in (folder / _PICTURES).glob("output_*"):
         stale.unlink()
@@ -105,5 +105,5 @@ def _write_markdown(notebook: nbformat.NotebookNode, folder: Path) -> None:
         (folder / name).write_bytes(data)
     write_text(
         folder / "study_report.md",
-        _GAP.sub(lambda found: found[0] if found[1] else "\n\n", text).strip() + "\n",
+        _BLANK_LINES.sub(lambda found: found[0] if found[1] else "\n\n", text).strip() + "\n",
     )

@@ -9,10 +9,10 @@ import pandas as pd
 
 from ..errors import AdgtkError
 from ..schema.study_spec import StudySpec
-from .analysis import Analysis, groupings, metric_column, metrics
-from .blocks import Block, Section, cautions, heading, link, paragraph, statement
+from .analysis import Analysis, choose_metrics, groupings, metric_column
+from .blocks import Block, Section, heading, link, note_list, paragraph, statement
 from .evidence import Evidence, gather
-from .findings import basis, finding
+from .findings import finding_sentences
 from .notes import notes
 
 
@@ -38,6 +38,7 @@ class Study:
     def __init__(self, root: Path, spec: StudySpec) -> None:
         self._root = root.absolute()
         self.spec = spec
+        """The keys of the study file."""
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -52,12 +53,32 @@ class Study:
     @property
     def finding(self) -> str:
         """What the runs show about the first metric, in plain words."""
-        return " ".join(self._sentences)
+        return " ".join(self.sentences)
 
     @property
     def notes(self) -> list[str]:
         """What to know before trusting the finding, such as a missing experiment or a changed setup."""
-        return [*notes(self._root, self._evidence, self.spec.experiments), *self._metrics[1]]
+        found = list(notes(self._root, self._evidence, self.spec.experiments))
+        for problem in self._metrics[1]:
+            found.append(f"Not compared: {problem}.".replace("?.", "?"))
+        return found
+
+    @cached_property
+    def sentences(self) -> list[str]:
+        """The finding, split into sentences; the most important comes first."""
+        try:
+            return list(finding_sentences(self.analysis)) if self.analysis else ["There are no results yet."]
+        except AdgtkError as error:
+            raise AdgtkError(f"study {self.spec.name!r}: {error}") from None
+
+    @cached_property
+    def analysis(self) -> Analysis | None:
+        """The figures behind the finding, for widgets; None if there are no runs. Its fields may change."""
+        return next(chain.from_iterable(self._analyses()), None)
+
+    @property
+    def _main(self) -> Analysis | None:
+        return self.analysis
 
     def comparison(self, metric: str | None = None) -> Section:
         """Estimates and differences with their intervals, to show in a notebook.
@@ -67,7 +88,7 @@ class Study:
 
         >>> study.comparison("total_tokens")
         """
-        from .comparison import comparison
+        from .sections.comparison import comparison
 
         return Section(chain.from_iterable(map(comparison, self._analyses(metric))))
 
@@ -76,25 +97,25 @@ class Study:
 
         >>> study.exclusions()
         """
-        from .sections import exclusions
+        from .sections.exclusions import exclusions
 
-        return Section(exclusions(self._main) if self._main else [])
+        return Section(exclusions(self.analysis) if self.analysis else [])
 
     def disagreements(self) -> Section:
         """The tasks on which the variants differ, with their answers.
 
         >>> study.disagreements()
         """
-        from .sections import disagreements
+        from .sections.disagreements import disagreements
 
-        return Section(disagreements(self._main) if self._main else [])
+        return Section(disagreements(self.analysis) if self.analysis else [])
 
     def configurations(self) -> Section:
-        """Each experiment's verdicts, timing and metrics, and its blueprint as it stood.
+        """Each experiment's verdicts, timing and metrics, and its blueprint as it was when it ran.
 
         >>> study.configurations()
         """
-        from .sections import configurations
+        from .sections.configurations import configurations
 
         return Section(configurations(self._evidence))
 
@@ -107,11 +128,11 @@ class Study:
         """
         from .report import write_report
 
-        for name in ("_evidence", "_metrics", "_main", "_sentences"):
+        for name in ("_evidence", "_metrics", "analysis", "sentences"):
             self.__dict__.pop(name, None)
-        repr(self)  # a fault in `by` or `baseline` is told before a kernel starts
+        _title, *opening = self._opening()  # first, so that a wrong `by` or `baseline` starts no kernel
         page = ReportPath(write_report(self._root, self.spec, self.runs))
-        page._opening = tuple(self._opening())[1:]
+        page._opening = tuple(opening)
         return page
 
     def __repr__(self) -> str:
@@ -127,9 +148,9 @@ class Study:
         yield heading(self.spec.name, 1)
         if self.spec.description:
             yield paragraph(self.spec.description, "question")
-        yield statement(self._sentences)
+        yield statement(self.sentences)
         if found := self.notes:
-            yield cautions(found)
+            yield note_list(found)
         if self.spec.tags:
             yield paragraph(f"Tags: {', '.join(self.spec.tags)}", "caption")
 
@@ -139,23 +160,14 @@ class Study:
 
     @cached_property
     def _metrics(self) -> tuple[list[str], list[str]]:
-        return metrics(self._evidence, self.spec.metrics)
+        return choose_metrics(self._evidence, self.spec.metrics)
 
     def _analyses(self, metric: str | None = None) -> list[list[Analysis]]:
         """For each grouping, an analysis of each metric."""
         evidence = self._evidence
         columns = [metric_column(evidence, metric)] if metric and len(evidence.rows) else self._metrics[0]
-        return [[Analysis(evidence, one, name) for name in columns] for one in groupings(evidence, self.spec)]
-
-    @cached_property
-    def _main(self) -> Analysis | None:
-        return next(chain.from_iterable(self._analyses()), None)
-
-    @cached_property
-    def _sentences(self) -> list[str]:
-        try:
-            if not self._main:
-                return ["There are no results yet."]
-            return [*finding(self._main, chosen=bool(self.spec.metrics)), basis(self._main)]
-        except AdgtkError as error:
-            raise AdgtkError(f"study {self.spec.name!r}: {error}") from None
+        named = bool(metric or self.spec.metrics)
+        return [
+            [Analysis(evidence, one, name, named) for name in columns]
+            for one in groupings(evidence, self.spec)
+        ]

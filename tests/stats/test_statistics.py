@@ -7,7 +7,8 @@ from pytest import approx
 from scipy import stats
 
 from adgtk_nb import AdgtkError, compare, pass_at_k, summarize, tasks_needed
-from adgtk_nb.stats.estimates import sample_sizes
+from adgtk_nb.stats.measurements import measurements
+from adgtk_nb.stats.power import sample_sizes
 
 
 def interval(result):
@@ -205,7 +206,7 @@ def test_the_safer_number_from_a_small_pilot_is_enough_three_times_in_four(is_ra
     for _ in range(80):
         steps = rng.choice([-1, 0, 1], 12, p=[0.15, 0.7, 0.15]) if is_rate else rng.normal(size=12)
         pilot = pairs(np.maximum(-steps, 0), np.maximum(steps, 0))
-        enough.append(sample_sizes(pilot, "passed", 0.1, None, None, False)[1] >= 785 * variance)
+        enough.append(sample_sizes(measurements(pilot, "passed", by="knowledge"), 0.1)[1] >= 785 * variance)
     assert np.mean(enough) >= 0.75
 
 

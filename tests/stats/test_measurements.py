@@ -4,7 +4,7 @@ import pytest
 from pytest import approx
 
 from adgtk_nb import AdgtkError, compare, effects, pass_at_k, summarize
-from adgtk_nb.stats.measurements import column, usable
+from adgtk_nb.stats.measurements import find_column, usable
 
 NAMES = pd.DataFrame(
     0,
@@ -24,7 +24,7 @@ NAMES = pd.DataFrame(
     ],
 )
 def test_a_bare_name_finds_its_column(name, found):
-    assert column(NAMES, name) == found
+    assert find_column(NAMES, name) == found
 
 
 @pytest.mark.parametrize(
