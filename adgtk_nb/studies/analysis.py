@@ -24,7 +24,7 @@ from ..stats.measurements import (
     usable,
 )
 from ..stats.pairing import Comparison, against_baseline
-from .display_names import Level, Scale, describe, level_name
+from .display_names import Level, Scale, describe
 from .evidence import VARIANT, Evidence
 
 _USAGE = ["total_tokens", "cost", "execution_time", "input_tokens", "output_tokens", "grading_cost"]
@@ -210,10 +210,6 @@ class Analysis:
     @property
     def comparisons(self) -> dict[int, Comparison]:
         return self._against_baseline[1]
-
-    def key(self, level: Level) -> tuple[str, ...]:
-        """A level's values as text."""
-        return tuple(level_name(level[name]) for name in self.by)
 
     @cached_property
     def effects(self) -> list[Effect]:

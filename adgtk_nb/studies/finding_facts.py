@@ -181,9 +181,9 @@ def _ranked(differences: Iterable[Difference]) -> list[Difference]:
     return sorted(differences, key=_rank)
 
 
-def _rank(difference: Difference) -> tuple[bool, float]:
-    size = abs(difference.estimate.value)
-    return not difference.is_claimed, math.inf if math.isnan(size) else -size
+def _rank(difference: Difference) -> tuple[bool, float, bool]:
+    value = difference.estimate.value
+    return not difference.is_claimed, math.inf if math.isnan(value) else -abs(value), value < 0
 
 
 def _many_errors(analysis: Analysis, nothing_passed: bool) -> ErrorCount | None:

@@ -18,7 +18,8 @@ def finding_sentences(analysis: Analysis) -> Iterator[str]:
     facts, scale = finding_facts(analysis), analysis.scale
     yield from _lost_runs(analysis, facts)
     if Caution.NO_USABLE_RUN in facts.cautions:
-        yield f"No run counts ({_why_no_run_counts(analysis)}), so there is no finding."
+        why = "" if facts.many_errors else f" ({_why_no_run_counts(analysis)})"
+        yield f"No run counts{why}, so there is no finding."
     elif Caution.NOTHING_PASSED in facts.cautions:
         if facts.basis.n_crashed < facts.basis.n_used:
             yield "Nothing passed: check the evaluator and the expected answers before comparing."
@@ -151,7 +152,8 @@ def _sentence(analysis: Analysis, family: Family, difference: Difference) -> str
         before, after = (scale.value(mean, estimate.width) for mean in difference.means)
         from_to, against = f" (from {before} to {after})", f" ({after} against {before})"
     if not difference.is_claimed:
-        return _not_claimed(analysis, f"{this} against {that}{against}", estimate)
+        pair = f"{this} against {that}"
+        return _not_claimed(analysis, pair if family.averaged_over else pair + against, estimate)
 
     is_rise = estimate.value > 0
     amount = scale.change(abs(estimate.value), estimate.width)

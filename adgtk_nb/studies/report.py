@@ -5,6 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ..kernels import quick_jsonschema  # noqa: F401  # makes nbformat's import faster
+
+# isort: split
 import nbformat
 import pandas as pd
 from nbconvert import HTMLExporter, MarkdownExporter

@@ -12,6 +12,7 @@ from adgtk_nb import AdgtkError, Project, Study, compare, plots, summarize, task
 from adgtk_nb.schema.study_spec import StudySpec
 from adgtk_nb.store.reading import DamagedRunWarning
 from adgtk_nb.studies.display_names import Scale
+from adgtk_nb.studies.finding_facts import Caution, finding_facts
 
 
 class Lab(Results):
@@ -27,6 +28,15 @@ class Lab(Results):
 @pytest.fixture
 def lab(tmp_path):
     return Lab(tmp_path)
+
+
+def facts(study):
+    return finding_facts(study.analysis)
+
+
+def change(difference):
+    """The values before, the values after, and the difference."""
+    return *difference.before.values(), *difference.after.values(), round(difference.estimate.value, 6)
 
 
 def sections(study):
@@ -49,7 +59,7 @@ def test_the_finding_gives_the_difference_of_compare_in_plain_words(lab):
     )
 
 
-def test_a_fall_is_told_as_a_fall_from_the_studys_baseline(lab):
+def test_a_fall_is_reported_as_a_fall_from_the_studys_baseline(lab):
     lab.arm(2, factors={"knowledge": False}, baseline=True)
     lab.arm(14, factors={"knowledge": True})
     assert re.match(
@@ -74,21 +84,21 @@ def test_no_difference_comes_with_the_tasks_that_would_show_one(lab):
 def test_a_handful_of_tasks_is_no_basis_for_a_number_of_tasks(lab):
     lab.arm(1, tasks=3, factors={"prompt": "a"})
     lab.arm(2, tasks=3, factors={"prompt": "b"})
-    assert "With no more than 3 tasks, little can be shown; add tasks. This rests" in lab.study().finding
+    found = facts(lab.study())
+    assert found.cautions == {Caution.SMALL_SAMPLE} and found.tasks_needed is None
 
 
 def test_a_difference_that_falls_to_holms_correction_is_not_claimed(lab):
     for prompt, passes in {"a": 7, "b": 12, "c": 7, "d": 8}.items():
         lab.arm(passes, factors={"prompt": prompt})
-    finding = lab.study().finding
-    assert "raised" not in finding
-    assert re.match(
-        r"The pass rate differed by \+25 .*could be chance \(p = 0.\d+ after correction\)\. ", finding
-    )
-    assert "interval" not in finding.split(". ")[0]
+    study = lab.study()
+    leading = facts(study).leading
+    assert change(leading) == ("a", "b", 0.25)
+    assert leading.estimate.p_value < 0.05 and not leading.is_claimed
+    assert "could be chance" in study.sentences[0] and "interval" not in study.sentences[0]
 
 
-def test_many_variants_are_counted_and_only_the_extremes_are_told(lab):
+def test_many_variants_are_counted_and_only_the_extremes_are_reported(lab):
     for depth, passes in {1: 10, 2: 0, 10: 10, 20: 11, 100: 20, 200: 19}.items():
         lab.arm(passes, factors={"depth": depth})
     finding = lab.study().finding
@@ -99,14 +109,16 @@ def test_many_variants_are_counted_and_only_the_extremes_are_told(lab):
     assert finding.count("Changing") == 2
 
 
-def test_a_full_matrix_is_told_by_factor_with_its_interaction(lab):
+def test_a_full_matrix_is_reported_by_factor_with_its_interaction(lab):
     for (model, knowledge), passes in {("a", 0): 4, ("a", 1): 4, ("b", 0): 4, ("b", 1): 36}.items():
         lab.arm(passes, tasks=40, factors={"model": model, "knowledge": bool(knowledge)})
-    finding = lab.study().finding
-    assert re.search(
-        "knowledge from off to on raised the pass rate by 40 points, .*?, averaged over model", finding
-    )
-    assert "The factors interact (model × knowledge)" in finding
+    found = facts(lab.study())
+    assert {(change(*family.claimed), *family.averaged_over) for family in found.families} == {
+        ((False, True, 0.4), "factor_model"),
+        (("a", "b", 0.4), "factor_knowledge"),
+    }
+    (interaction,) = found.interactions
+    assert interaction.estimate.is_significant and interaction.estimate.value == pytest.approx(0.8)
 
 
 def test_a_full_matrix_says_how_large_what_it_does_not_show_could_be(lab):
@@ -146,9 +158,8 @@ def test_one_factor_at_a_time_names_only_what_changed(lab):
     lab.arm(2, factors={"depth": 1, "tone": "plain"}, baseline=True)
     lab.arm(18, factors={"depth": 1, "tone": "curt"})
     lab.arm(2, factors={"depth": 2, "tone": "plain"})
-    assert lab.study().finding.startswith(
-        "Changing tone from plain to curt raised the pass rate by 80 points"
-    )
+    leading = facts(lab.study()).leading
+    assert change(leading) == ("plain", "curt", 0.8) and leading.is_claimed and leading.is_causal
 
 
 def test_experiments_are_compared_in_the_studys_order_and_then_their_variants(lab):
@@ -156,8 +167,9 @@ def test_experiments_are_compared_in_the_studys_order_and_then_their_variants(la
     lab.arm(16, experiment="new", factors={"depth": 1}, tags={"x": "y"})
     lab.arm(20, experiment="new", factors={"depth": 2})
     study = lab.study("old", "new", "absent")
-    assert study.finding.startswith("The pass rate was 75 points higher for 'new' than for 'old'")
-    assert "90%" not in study.finding  # the mean of both variants is not what was paired
+    leading = facts(study).leading
+    assert change(leading) == ("old", "new", 0.75) and not leading.is_causal
+    assert leading.means is None and "90%" not in study.finding  # both variants' mean is not what was paired
     assert study.runs["experiment_name"].unique().tolist() == ["old", "new"]
     assert "## Variants of new" in repr(study.comparison())
     assert study.notes == ["There are no results for 'absent'; check the name, or run the blueprint."]
@@ -184,24 +196,26 @@ def test_errors_are_shown_beside_the_rate_and_not_in_it(lab):
     for task in ("x", "y"):
         lab.add(task=task, **failure("infrastructure_error", "connection refused"))
     study = lab.study()
-    assert study.finding.startswith("The pass rate was 33%")
-    assert "This rests on 6 runs on 6 tasks; 2 of 8 do not count (2 errors)." in study.finding
+    assert study.analysis.means[0].value == pytest.approx(1 / 3)
+    basis = facts(study).basis
+    assert (basis.n_used, basis.n_errors, basis.n_excluded) == (6, 2, 0)
+    assert "2 of 8 do not count" in study.finding
     assert "| exp | 2 of 8 |" in repr(study.exclusions())
     assert "| RuntimeError: connection refused | 7 and 8 | 2 |" in repr(study.exclusions())
 
 
-def test_crashes_behind_a_low_rate_are_told_in_the_finding(lab):
+def test_crashes_behind_a_low_rate_are_reported_in_the_finding(lab):
     lab.arm(0, tasks=3, **failure("scenario_error"))
     lab.add(task="x", **failure("cancelled"))
     study = lab.study()
-    assert study.finding.endswith("The fails include 3 runs that crashed or timed out.")
+    assert facts(study).basis.n_crashed == 3
     assert "Of 4 runs: 1 left out and 3 crashed or timed out." in repr(study.exclusions())
 
 
 def test_unverified_runs_give_no_finding(lab):
     lab.arm(5, factors={"knowledge": True}, verification="unverified")
     study = lab.study()
-    assert study.finding.startswith("No run counts (20 unverified), so there is no finding.")
+    assert facts(study).cautions == {Caution.NO_USABLE_RUN} and "20 unverified" in study.finding
     assert "verified 0 of the 20 that needed one" in repr(study.exclusions())
 
 
@@ -228,7 +242,7 @@ def test_runs_of_an_edited_blueprint_are_not_pooled(lab):
     lab.arm(0, blueprint={"init_config": {"depth": 1}})
     lab.arm(20, variant_id="v-new", config_hash="sha256:new", blueprint={"init_config": {"depth": 2}})
     study = lab.study()
-    assert study.finding.startswith("The pass rate was 100%") and len(study.runs) == 20
+    assert study.analysis.means[0].value == 1 and len(study.runs) == 20
     assert study.notes == [
         "The setup changed between runs of exp (init_config.depth). "
         "Only the latest setup is used, which leaves out 20 earlier runs."
@@ -244,11 +258,11 @@ def test_an_edited_named_value_is_a_changed_setup_of_its_variant_alone(lab):
     edited = {"variant_id": "v-new", "config_hash": "sha256:new", "blueprint": blueprint("One word.")}
     lab.arm(20, factors={"prompt": "terse"}, **edited)
     study = lab.study(by=["prompt"])
-    assert "(from 25% to 100%)" in study.finding
+    assert facts(study).leading.means == (0.25, 1)
     (note,) = study.notes
     assert "runs of prompt=terse in exp (factors.dimensions.prompt.terse)" in note
     assert re.search(
-        r"stood at run 1.*Be brief.*after edits, at run 60.*One word", repr(study.configurations()), re.S
+        r"blueprint at run 1.*Be brief.*after edits, at run 60.*One word", repr(study.configurations()), re.S
     )
 
 
@@ -263,7 +277,7 @@ def test_a_variant_left_behind_by_an_edit_is_noted(lab):
 
 def test_adgtk_runs_of_an_edited_blueprint_stay_as_variants(lab):
     for depth, passes in ((1, 0), (2, 20)):
-        theirs = {"variant_id": None, "setup_hash": None, "seed": depth, "blueprint": None}
+        theirs = {"variant_id": None, "setup_hash": None, "seed": depth, "blueprint": {}}
         lab.arm(passes, config_snapshot={"init_config": {"depth": depth}}, **theirs)
     study = lab.study()
     assert len(study.runs) == 40 and "settings of exp changed between runs" in study.notes[0]
@@ -285,11 +299,11 @@ def test_two_datasets_that_share_their_ids_are_not_paired(lab):
     for name in "ab":
         lab.arm(5, experiment=name, task_hash=f"sha256:{name}")
     study = lab.study("a", "b")
-    assert "unpaired, no task in common" in repr(study.comparison())
+    assert not facts(study).leading.is_paired
     assert "different tasks under one id, which are not paired: t0, t1" in study.notes[0]
 
 
-def test_both_pass_rates_are_told_when_a_run_was_lost(lab):
+def test_both_pass_rates_are_reported_when_a_run_was_lost(lab):
     lab.arm(2, factors={"knowledge": False}, baseline=True)
     lab.arm(16, tasks=19, factors={"knowledge": True})
     assert "Over all runs, it was 10% for knowledge=off and 84% for knowledge=on." in lab.study().finding
@@ -302,7 +316,7 @@ def test_both_pass_rates_are_told_when_a_run_was_lost(lab):
             {"timestamp_start": "2026-03-09T12:00:00+00:00"},
             "The variants ran on different days: model=a on 2026-03-0",
         ),
-        ({"grading_hash": "sha256:mended"}, "not all graded alike"),
+        ({"grading_hash": "sha256:fixed"}, "not all graded alike"),
         ({"observed": {"model": "a"}}, "The same model, a, answered where the variants ask for a and b"),
     ],
 )
@@ -342,8 +356,7 @@ def test_recorded_items_are_paired_and_a_broken_loop_is_not_a_task(lab):
         lab.add(task=None, passed=None, factors={"prompt": prompt}, items=items)
     lab.add(task=None, factors={"prompt": "b"}, repetition=2, **failure("scenario_error"))
     study = lab.study()
-    assert study.finding.startswith("Changing prompt from a to b raised the pass rate by 50 points")
-    assert "paired on task" in repr(study.comparison())
+    assert change(facts(study).leading) == ("a", "b", 0.5) and facts(study).leading.is_paired
     assert len(study.items) == 80
     assert study.notes == ["1 run stopped early; items that were never recorded are missing, not failed."]
 
@@ -352,13 +365,13 @@ def test_metrics_that_cannot_be_compared_are_noted_and_not_fatal(lab):
     for task, value in enumerate([1.0, "I"]):
         lab.add(task=str(task), result_metrics={"mixed": value}, run_metrics={"total_tokens": 5})
     study = lab.study(metrics=["total_token", "mixed", "task_success_rate"])
-    assert study.finding.startswith("The pass rate was 100%")
+    assert study.analysis.metric == "passed"
     assert "did you mean 'total_tokens'?" in study.notes[0]
     assert "1.0 in run 1" in study.notes[1]
     assert "'I' in run 2" in lab.study().notes[0]
 
 
-def test_a_declared_unit_and_direction_are_told(lab):
+def test_a_declared_unit_and_direction_are_reported(lab):
     declared = {"energy": {"unit": "joules", "direction": "lower_is_better"}}
     for task in range(6):
         for depth in (1, 2):
@@ -418,7 +431,7 @@ def test_numbers_keep_the_digits_that_matter(scale, value, width, text):
     assert scale.value(value, width) == text
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(it, marks=pytest.mark.slow) for it in range(2, 12))])
 def test_any_mix_of_runs_gives_every_section(lab, seed):
     pick = random.Random(seed).choice
     for experiment in "abc"[: pick([1, 1, 2, 3])]:
@@ -493,7 +506,7 @@ def test_tasks_are_shown_by_their_questions_and_those_that_always_failed_are_nam
     split, failed = unescape(repr(study.disagreements())).split("## Tasks that always failed")
     assert "| Capital? | Paris | 2 |" in split and "| own: Sum <b>? | 0 |" in failed
     assert "<b>" not in study.disagreements()._repr_html_()
-    ticks = plots.heatmap(study._main.table).get_xticklabels()
+    ticks = plots.heatmap(study.analysis.table).get_xticklabels()
     assert [tick.get_text() for tick in ticks] == ["Capital?", "own"]
     assert "task_input" not in study.runs
 
@@ -507,11 +520,11 @@ def test_a_setup_that_never_gave_a_result_is_no_warning_and_displaces_nothing(la
     for keys in [{}, typo | failure("infrastructure_error") | {"task_hash": "sha256:other"}][::order]:
         lab.arm(18, factors={"depth": 2}, baseline=True, **keys)
     study = lab.study()
-    assert study.finding.startswith("Changing depth from 2 to 1 lowered") and study.notes == []
+    assert change(facts(study).leading) == (2, 1, -0.8) and study.notes == []
     assert "20 runs under other setups, which never gave a result" in repr(study.exclusions())
 
 
-def test_identical_repetitions_are_told_once_and_the_largest_effect_leads(lab):
+def test_identical_repetitions_are_reported_once_and_the_largest_effect_leads(lab):
     for a, b, repetition in itertools.product((1, 2), (1, 2), range(3)):
         metrics = {"score": a / 100 + b / 10, "rows": 123.1}
         lab.add(
@@ -531,13 +544,13 @@ def test_one_crash_does_not_turn_a_study_of_metrics_into_one_of_passes(lab):
     for score in (1, 2, 3):
         lab.add(task=None, passed=None, repetition=score, result_metrics={"score": score})
     lab.add(task=None, repetition=4, **failure("scenario_error"))
-    assert lab.study().finding.startswith("The mean of score was 2")
+    assert lab.study().analysis.metric == "metric_score"
 
 
 def test_a_notebook_that_records_nothing_is_told_how_to(lab):
     lab.add(task=None, passed=None)
     assert re.match(r"No verdict and no metric .* run time\. .*finish\(RunResult", lab.study().finding)
-    assert "No verdict" not in lab.study(metrics=["duration_seconds"]).finding
+    assert not facts(lab.study(metrics=["duration_seconds"])).cautions
 
 
 @pytest.mark.parametrize("answered", [0, 2])
@@ -553,8 +566,9 @@ def test_many_errors_lead_the_finding_with_their_cause(lab, answered):
 def test_when_nothing_passed_the_evaluator_is_suspected(lab):
     for depth in (1, 2):
         lab.arm(0, factors={"depth": depth})
-    finding = lab.study().finding
-    assert finding.startswith("Nothing passed: check the evaluator") and "would detect" not in finding
+    study = lab.study()
+    assert facts(study).cautions == {Caution.NOTHING_PASSED} and facts(study).tasks_needed is None
+    assert "check the evaluator" in study.sentences[0]
 
 
 def test_timeouts_that_drop_out_as_unverified_lead_the_finding(lab):
