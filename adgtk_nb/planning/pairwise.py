@@ -255,7 +255,7 @@ class _Coverage:
         times, once, missing = self.times, self.once, self.missing
         for b in others:
             now = times[a][b] = times[b][a] = times[a][b] + step
-            lesser = min(now, now - step)
+            lesser = now - 1 if step > 0 else now
             if lesser < 2:
                 once[a] ^= 1 << b
                 once[b] ^= 1 << a

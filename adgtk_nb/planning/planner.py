@@ -119,7 +119,7 @@ def _plan(name: str, resolver: Resolver, factors_parsed: bool) -> Plan:
     variants = _representative_variants(builder, space)
     findings += variant_checks.check_scenario_arguments(resolver, variants)
     findings += variant_checks.check_network(blueprint, variants)
-    if not resolver.has_findings_at(("agent",)):
+    if agents and not resolver.has_findings_at(("agent",)):
         findings += variant_checks.check_agents(resolver, variants, tasks)
     findings += variant_checks.check_distinct(builder, rows)
     findings += variant_checks.check_prices(blueprint, variants, evaluators)
