@@ -3,6 +3,9 @@
 import json
 from collections import Counter
 
+from adgtk_nb.store.manifest import Manifest
+from adgtk_nb.studies.tables import runs_frame
+
 
 def manifest(experiment="exp", run=1, *, factors=None, passed=True, task="t1", **keys):
     """A manifest of a completed run; `keys` replace its own."""
@@ -66,3 +69,8 @@ class Results:
             (folder / "metrics").mkdir(exist_ok=True)
             (folder / "metrics" / f"{label}.csv").write_text(",".join(map(str, values)))
         return path
+
+
+def runs_of(manifests):
+    """The runs table of these manifests, with nothing written to disk."""
+    return runs_frame(map(Manifest.from_json, manifests))

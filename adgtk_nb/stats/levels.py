@@ -23,9 +23,6 @@ def group_numbers(runs: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
     return combined
 
 
-codes = group_numbers
-
-
 def _ranks(values: pd.Series) -> np.ndarray:
     """A missing value is a level too, the last: `null` can be one of a factor's values."""
     if pd.api.types.is_object_dtype(values):

@@ -3,16 +3,15 @@ import json
 
 import pandas as pd
 import pytest
-from recorded import manifest
+from recorded import manifest, runs_of
 
 from adgtk_nb import AdgtkError
 from adgtk_nb.studies.export import export
-from adgtk_nb.studies.tables import runs_frame
 
 
 @pytest.fixture
 def awkward():
-    return runs_frame(
+    return runs_of(
         [
             manifest(run=1, task="007", factors={"k": 10}, result_metrics={"x": 0.1 + 0.2, "mixed": 1.0}),
             manifest(run=2, task="NA", factors={"k": None}, result_metrics={"x": float("inf"), "mixed": "I"}),
@@ -35,7 +34,7 @@ def cells(table, tmp_path):
 
 @pytest.mark.parametrize("formula", ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1", "\t=1", "-1+2"])
 def test_no_csv_cell_becomes_a_formula(tmp_path, formula):
-    runs = runs_frame(
+    runs = runs_of(
         [
             manifest(run=1, output=formula, tags={"t": formula}, factors={"k": formula}),
             manifest(run=2, factors={"k": 1}),
@@ -46,11 +45,11 @@ def test_no_csv_cell_becomes_a_formula(tmp_path, formula):
 
 
 def test_a_line_break_in_a_cell_starts_no_new_row(tmp_path):
-    assert [row["output"] for row in cells(runs_frame([manifest(output="a\r=1")]), tmp_path)] == ["a\r=1"]
+    assert [row["output"] for row in cells(runs_of([manifest(output="a\r=1")]), tmp_path)] == ["a\r=1"]
 
 
 def test_negative_numbers_stay_numbers_in_csv(tmp_path):
-    runs = runs_frame(
+    runs = runs_of(
         [
             manifest(run=1, result_metrics={"x": -1.5, "mixed": -1e-9}),
             manifest(run=2, result_metrics={"mixed": "I"}),
@@ -82,7 +81,7 @@ def test_parquet_keeps_dtypes_and_writes_mixed_columns_as_text(awkward, tmp_path
     ("format", "read"), [("csv", pd.read_csv), ("json", pd.read_json), ("parquet", pd.read_parquet)]
 )
 def test_every_format_reads_back_with_or_without_rows(awkward, tmp_path, format, read):
-    for table in (awkward, runs_frame([])):
+    for table in (awkward, runs_of([])):
         export(table, format, tmp_path / "runs")
         assert len(read(tmp_path / "runs")) == len(table)
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from recorded import Results, manifest
+from recorded import Results, manifest, runs_of
 
 from adgtk_nb import AdgtkError, compare, plots, summarize
-from adgtk_nb.studies.tables import runs_frame, series_table
+from adgtk_nb.studies.tables import series_table
 
 OF_RUNS = [plots.estimates, plots.differences, plots.interactions, plots.heatmap, plots.tradeoff]
 
@@ -26,7 +26,7 @@ def no_windows():
 
 def matrix(models=("a", "b"), depths=(100, 2, 10), tasks=8, **keys):
     cells = [(model, depth, task) for model in models for depth in depths for task in range(tasks)]
-    return runs_frame(
+    return runs_of(
         manifest(
             run=run,
             task=f"t{task}",
@@ -145,7 +145,7 @@ def test_forty_variants_with_long_names_stay_legible(plot):
 @pytest.mark.parametrize("plot", OF_RUNS)
 def test_an_empty_table_is_a_clear_error(plot):
     with pytest.raises(AdgtkError):
-        plot(runs_frame([]))
+        plot(runs_of([]))
 
 
 def test_drawing_on_given_axes_needs_no_pyplot():

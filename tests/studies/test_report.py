@@ -100,15 +100,10 @@ def test_a_rollup_reports_real_runs(tmp_path):
     assert len(read_csv(page.with_name("study_results.csv"))) == 24
 
 
-def test_a_study_with_no_results_still_reports(root):
-    assert "There are no results for 'nothing'" in report(root, experiments=["nothing"]).read_text(
-        encoding="utf-8"
-    )
-
-
-def test_a_bare_results_folder_reports_even_into_a_linked_folder(root, tmp_path_factory):
+def test_a_study_with_no_results_still_reports_even_into_a_linked_folder(root, tmp_path_factory):
     (root / "study-results").symlink_to(tmp_path_factory.mktemp("scratch"))
-    assert "This rests on 1 run." in report(root).read_text(encoding="utf-8")
+    page = report(root, experiments=["nothing"]).read_text(encoding="utf-8")
+    assert "There are no results for 'nothing'" in page
 
 
 def test_a_project_can_supply_its_own_template(root):

@@ -608,7 +608,7 @@ def test_a_notebook_that_got_another_kernel_is_noted(lab):
 def test_the_tables_give_a_variant_its_latest_labels_and_have_one_baseline(lab):
     lab.add(factors={"prompt": "gone"}, baseline=True)
     lab.add(factors={"prompt": "old"}, variant_id="v-1")
-    lab.add(factors={"prompt": "new"}, variant_id="v-1", baseline=True)
+    lab.add(factors={"prompt": "new"}, variant_id="v-1", baseline=True, repetition=2)
     runs = Project(lab.root).runs()
     assert runs["factor_prompt"].tolist() == ["gone", "new", "new"]
     assert runs["baseline"].tolist() == [False, True, True]

@@ -123,7 +123,7 @@ def _effects(analysis: Analysis) -> Iterator[Block | Picture]:
     )
     yield paragraph(caption, "caption")
     if rest := [one for one in analysis.effects if one not in strongest]:
-        title = "More effects" if len(notable) > len(strongest) else "Other interactions"
+        title = "More effects" if len(notable) > len(strongest) else "Interactions with no effect shown"
         yield details(f"{title} ({len(rest):,})", [_effects_table(analysis.scale, rest)])
     if len(analysis.by) == 2 and len(analysis.levels) <= MOST_LEVELS:
         figure = new_figure()
