@@ -12,6 +12,7 @@ import runpy
 import sys
 import tempfile
 from contextlib import chdir, redirect_stdout
+from functools import cached_property
 from pathlib import Path
 
 import typer
@@ -110,8 +111,8 @@ def python_names(objects):
                 method = getattr(kind, name)
                 yield f"{owner}.{name}", arguments(method), not inspect.getdoc(method)
             else:
-                getter = getattr(member, "fget", None) or getattr(member, "func", None)
-                yield f"{owner}.{name}", None, bool(getter) and not getter.__doc__
+                is_property = isinstance(member, property | cached_property)
+                yield f"{owner}.{name}", None, is_property and not member.__doc__
         for name in getattr(objects.get(owner), "__dict__", ()):
             if not name.startswith("_") and name not in own_members(kind):
                 yield f"{owner}.{name}", None, False

@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -37,13 +38,30 @@ def test_kernels_know_nothing_of_experiments():
     assert imported <= {"errors", "formatting", "redaction", "kernels"}
 
 
+def private_attributes(file):
+    """Those that the file reads on objects other than its own."""
+    allowed = {"_dom_classes", "_repr_html_"}  # public in Jupyter's libraries
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if not isinstance(node, ast.Attribute) or ast.unparse(node.value) in ("self", "super()"):
+            continue
+        if node.attr.startswith("_") and not node.attr.endswith("__") and node.attr not in allowed:
+            yield ast.unparse(node)
+
+
+def test_widgets_and_commands_use_neither_the_store_nor_private_attributes():
+    files = [*PACKAGE.glob("widgets/**/*.py"), *PACKAGE.glob("cli/**/*.py")]
+    assert [file.name for file in files if "store" in imported_layers(file)] == []
+    assert [(file.name, name) for file in files for name in private_attributes(file)] == []
+
+
+def test_no_file_name_occurs_twice():
+    names = Counter(file.name for file in PACKAGE.rglob("*.py") if not file.name.startswith("__"))
+    assert [name for name, times in names.items() if times > 1] == []
+
+
 def test_a_scenarios_imports_load_nothing_heavy():
     code = "from adgtk_nb import current_run, RunResult, MetricTracker; import sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"ipywidgets", "scipy", "statsmodels", "torch", "pandas", "matplotlib", "openai"}.isdisjoint(
         loaded
     )
-
-
-def test_every_public_name_loads_and_is_documented():
-    assert [name for name in adgtk_nb.__all__ if not getattr(adgtk_nb, name).__doc__] == []

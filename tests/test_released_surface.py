@@ -52,6 +52,10 @@ def test_nothing_that_was_released_is_removed_or_changed(today):
     assert {name: broken for name in released if (broken := breaks(released[name], present[name]))} == {}
 
 
+def test_every_public_name_method_and_property_has_a_docstring(today):
+    assert today["undocumented"] == []
+
+
 @pytest.mark.parametrize(
     ("present", "allowed"),
     [
