@@ -114,7 +114,7 @@ class Project:
     def _unreadable(self, stem: str, error: FileError) -> Finding:
         if not error.file:
             return Finding("blueprint_invalid", error.message, file=f"blueprints/{stem}.yaml")
-        file = definition_files.relative(self.root, error.file)
+        file = definition_files.relative(self.root, str(error.file))
         return Finding("blueprint_invalid", error.message, file=file, line=error.line or 1)
 
     def save(self, thing: "Blueprint | Study | pd.DataFrame", name: str) -> Path:

@@ -15,7 +15,7 @@ from ..stats.measurements import factor_columns
 from ..studies import plots
 from ..studies.analysis import Analysis, metric_column
 from ..studies.blocks import picture
-from ..studies.drawing import blank
+from ..studies.drawing import new_figure
 from ..studies.study import Study
 from .controls import (
     Choice,
@@ -134,9 +134,9 @@ class StudyBuilder(View):
                 return
             study = self._study(self._spec)
             self._offer_groupings(study)
-            if analysis := study._main:
+            if analysis := study.analysis:
                 self._offer_levels(analysis)
-            finding = div("finding", *(div("fact", sentence) for sentence in [study.finding]))
+            finding = div("finding", *(div("fact", sentence) for sentence in study.sentences))
             notes = fragment(*(div("message warn", note) for note in study.notes))
             png = _plot(analysis) if analysis else b""
         finally:
@@ -171,9 +171,7 @@ class StudyBuilder(View):
             ((caption(name), name) for name in metrics.values()), metrics.get(analysis.metric)
         )
         levels = [
-            _level(level)
-            for level in analysis.summary[analysis.by].to_dict("records")
-            if level and not any(map(pd.isna, level.values()))
+            _level(level) for level in analysis.levels if level and not any(map(pd.isna, level.values()))
         ]
         baseline = _level(analysis.baseline) if analysis.baseline else None
         self._baseline.set_options(((caption(_level_label(level)), level) for level in levels), baseline)
@@ -210,7 +208,7 @@ def _level_label(level: Any) -> str:
 def _plot(analysis: Analysis) -> bytes:
     if not analysis.summary["n_runs"].any() or len(analysis.summary) > _MAX_PLOTTED:
         return b""
-    figure = blank(8.6)
+    figure = new_figure(8.6)
     panels = 2 if len(analysis.summary) > 1 else 1
     axes = figure.subplots(1, panels, squeeze=False, gridspec_kw={"wspace": 0.06})[0]
     plots.estimates(analysis.table, analysis.metric, analysis.by, ax=axes[0])
