@@ -11,15 +11,7 @@ from statistics import median_high
 from ..formatting import brief, count
 from ..schema.codes import FileError
 from ..schema.project_files import MB
-from .cells import (
-    MAX_BYTES,
-    MAX_CELLS,
-    MAX_TASKS,
-    RawTask,
-    check_size,
-    is_blank,
-    read_text,
-)
+from .cells import MAX_BYTES, MAX_CELLS, MAX_TASKS, RawTask, check_size, is_blank, read_text
 from .grids import (
     HEADER_SEARCH,
     GridRow,

@@ -32,7 +32,7 @@ def header_among(top: list[GridRow], input_column: str) -> GridRow | None:
 
 
 def find_header(top: list[GridRow], input_column: str, header_row: int | None, path: Path) -> GridRow:
-    """The header, which may stand below a title."""
+    """The header, which may be below a title."""
     if header_row and not (top and top[0][0] == header_row):
         raise FileError(f"dataset.header_row is {header_row}, but that row is empty", path, header_row)
     if not top:
