@@ -13,7 +13,7 @@ from .finding_facts import Basis, Caution, Difference, Family, FindingFacts, fam
 _MOST_LISTED = 3  # with more comparisons than this, they are counted and only the extremes get a sentence
 
 
-def finding_sentences(analysis: Analysis) -> Iterator[str]:
+def finding_sentences(analysis: Analysis, *, with_basis: bool = True) -> Iterator[str]:
     """The most important comes first."""
     facts, scale = finding_facts(analysis), analysis.scale
     yield from _lost_runs(analysis, facts)
@@ -38,7 +38,8 @@ def finding_sentences(analysis: Analysis) -> Iterator[str]:
         yield from _advice(analysis, facts)
         if scale.direction and facts.families:
             yield f"For {scale.name}, {scale.direction}."
-    yield " ".join(_basis(facts.basis))
+    if with_basis:
+        yield from _basis(facts.basis)
 
 
 def summary_line(analysis: Analysis) -> str:
