@@ -30,9 +30,6 @@ def new_figure(width: float = 8.0) -> Figure:
     return figure
 
 
-blank = new_figure
-
-
 def styled_axes(ax: Axes | None, height: float = 4.2) -> Axes:
     """The axes to draw on. The size of a caller's figure is the caller's choice."""
     if ax is None:

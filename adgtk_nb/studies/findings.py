@@ -13,8 +13,8 @@ from .finding_facts import Basis, Caution, Difference, Family, FindingFacts, fam
 _MOST_LISTED = 3  # with more comparisons than this, they are counted and only the extremes get a sentence
 
 
-def finding_sentences(analysis: Analysis, *, with_basis: bool = True) -> Iterator[str]:
-    """The most important comes first."""
+def finding_sentences(analysis: Analysis, *, is_opening: bool = True) -> Iterator[str]:
+    """The most important comes first. What holds for the whole study is said only in its opening."""
     facts, scale = finding_facts(analysis), analysis.scale
     yield from _lost_runs(analysis, facts)
     if Caution.NO_USABLE_RUN in facts.cautions:
@@ -26,7 +26,7 @@ def finding_sentences(analysis: Analysis, *, with_basis: bool = True) -> Iterato
         else:
             yield "Nothing passed."
     else:
-        if Caution.NO_QUALITY_METRIC in facts.cautions:
+        if is_opening and Caution.NO_QUALITY_METRIC in facts.cautions:
             yield f"No verdict and no metric was recorded, so this report is about {scale.name}."
             yield (
                 "To compare quality, end the notebook with "
@@ -38,7 +38,7 @@ def finding_sentences(analysis: Analysis, *, with_basis: bool = True) -> Iterato
         yield from _advice(analysis, facts)
         if scale.direction and facts.families:
             yield f"For {scale.name}, {scale.direction}."
-    if with_basis:
+    if is_opening:
         yield from _basis(facts.basis)
 
 

@@ -76,10 +76,6 @@ class Study:
         """The figures behind the finding, for widgets; None if there are no runs. Its fields may change."""
         return next(chain.from_iterable(self._analyses()), None)
 
-    @property
-    def _main(self) -> Analysis | None:
-        return self.analysis
-
     def comparison(self, metric: str | None = None) -> Section:
         """Estimates and differences with their intervals, to show in a notebook.
 

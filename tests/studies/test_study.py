@@ -171,7 +171,8 @@ def test_experiments_are_compared_in_the_studys_order_and_then_their_variants(la
     assert change(leading) == ("old", "new", 0.75) and not leading.is_causal
     assert leading.means is None and "90%" not in study.finding  # both variants' mean is not what was paired
     assert study.runs["experiment_name"].unique().tolist() == ["old", "new"]
-    assert "## Variants of new" in repr(study.comparison())
+    text = repr(study.comparison())
+    assert "## Variants of new" in text and "This rests on" not in text
     assert study.notes == ["There are no results for 'absent'; check the name, or run the blueprint."]
 
 

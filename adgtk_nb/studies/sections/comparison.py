@@ -25,7 +25,7 @@ def comparison(analyses: list[Analysis]) -> Iterator[Block | Picture]:
     n_levels = len(main.levels)
     if experiment := main.grouping.experiment:
         yield heading(f"Variants of {experiment}")
-        yield statement(finding_sentences(main, with_basis=False), "lead")
+        yield statement(finding_sentences(main, is_opening=False), "lead")
     else:
         yield heading("Comparison" if n_levels > 1 else "Result")
     if len(main.counted) and 1 < n_levels <= MOST_LEVELS:
