@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .project import Project
     from .running.execution import Execution
     from .scenario.results import Answer, RunResult, RunResultBuilder, ScenarioProtocol, Score
-    from .scenario.run import Run, current_run
+    from .scenario.run import Run, current_run, solve_tasks
     from .scenario.tracking import MetricTracker, ObservationWriter
     from .schema.blueprint import Blueprint
     from .schema.task import Task
@@ -57,6 +57,7 @@ __all__ = [
     "pass_at_k",
     "plots",
     "register_to_factory",
+    "solve_tasks",
     "summarize",
     "tasks_needed",
 ]
@@ -70,7 +71,7 @@ _HOMES = {
     "planning.plan": ["Plan"],
     "project": ["Project"],
     "running.execution": ["Execution"],
-    "scenario.run": ["Run", "current_run"],
+    "scenario.run": ["Run", "current_run", "solve_tasks"],
     "scenario.results": ["Answer", "RunResult", "RunResultBuilder", "ScenarioProtocol", "Score"],
     "scenario.tracking": ["MetricTracker", "ObservationWriter"],
     "stats.estimates": ["compare", "effects", "pass_at_k", "summarize", "tasks_needed"],

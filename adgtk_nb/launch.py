@@ -3,7 +3,7 @@
 The runner and pandas are imported inside the functions, so that planning does not wait for them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ from .errors import AdgtkError
 from .formatting import brief
 from .planning.experiment import Experiment
 from .planning.plan import Outlook, Plan
+from .store.executions import latest_plan
 from .store.manifest import Manifest
 from .store.reading import run_folders
 
@@ -18,6 +19,39 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from .running.execution import Execution
+
+
+def sampled(blueprint: Any, size: int) -> Any:
+    """A blueprint's keys, cut down to a smoke test. Mistakes in them are left for the plan to name."""
+    if not isinstance(size, int) or size < 1:
+        raise AdgtkError(f"`sample` is a whole number from 1 up, not {brief(size)}")
+    if not isinstance(blueprint, dict) or blueprint.get("dataset") is None:
+        return blueprint
+    dataset = blueprint["dataset"] if isinstance(blueprint["dataset"], dict) else {"id": blueprint["dataset"]}
+    if isinstance(own := dataset.get("sample"), int):
+        size = min(size, own)
+    keys = {key: value for key, value in blueprint.items() if key != "stop_early"}
+    return keys | {"dataset": dataset | {"sample": size}}
+
+
+def with_known_addresses(root: Path, name: str, blueprint: Any) -> Any:
+    """The keys, with each `base_url` spelled as the experiment has it: a final slash is in the hashes."""
+    known: dict[str, str] = {}
+    _map_addresses(
+        latest_plan(root, name).get("blueprint"), lambda url: known.setdefault(url.rstrip("/"), url)
+    )
+    return _map_addresses(blueprint, lambda url: known.get(url.rstrip("/"), url)) if known else blueprint
+
+
+def _map_addresses(data: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(data, list):
+        return [_map_addresses(item, change) for item in data]
+    if not isinstance(data, dict):
+        return data
+    changed = {key: _map_addresses(value, change) for key, value in data.items()}
+    if isinstance(url := data.get("base_url"), str):
+        changed["base_url"] = change(url)
+    return changed
 
 
 def require_valid(plan: Plan) -> Plan:

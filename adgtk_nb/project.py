@@ -55,7 +55,8 @@ class Project:
         if not start.is_dir():
             raise AdgtkError(f"there is no folder {start}; make a project there with `adgtk-nb init`")
         has_results = (folder for folder in [start, *start.parents] if (folder / ".tracking").is_dir())
-        self.root: Path = find_root(start) or next(has_results, start)
+        named = start if path and run_folders(start) else None  # such as a colleague's results
+        self.root: Path = named or find_root(start) or next(has_results, start)
         self._cached_factory: Factory | None = None
 
     def __repr__(self) -> str:
@@ -84,12 +85,13 @@ class Project:
         """The names that have runs."""
         return list(run_folders(self.root))
 
-    def plan(self, blueprint: Source, *, name: str | None = None) -> Plan:
+    def plan(self, blueprint: Source, *, name: str | None = None, sample: int | None = None) -> Plan:
         """Check a blueprint and count its runs. Nothing is started or written, and a refusal is not raised.
 
         Args:
             blueprint: a name in `blueprints/`, a path, a `Blueprint`, or a mapping of its keys.
             name: the experiment's name; by default the file's stem, else `draft`.
+            sample: use only this many tasks, as a smoke test that the full run then reuses.
 
         Example:
             plan = lab.plan("depth")
@@ -107,9 +109,9 @@ class Project:
             except FileError as error:
                 stem = Path(blueprint).stem
                 return Plan(name or stem, findings=[self._unreadable(stem, error)])
-        return replace(
-            make_plan(check_name(name), document, file, self._factory), _look_ahead=launch.look_ahead
-        )
+        data = launch.with_known_addresses(self.root, check_name(name), document.data)
+        document = replace(document, data=data if sample is None else launch.sampled(data, sample))
+        return replace(make_plan(name, document, file, self._factory), _look_ahead=launch.look_ahead)
 
     def _unreadable(self, stem: str, error: FileError) -> Finding:
         if not error.file:
@@ -139,15 +141,28 @@ class Project:
             return definition_files.write(self.root, "studies", name, data)
         raise AdgtkError(f"a Blueprint, a Study or a DataFrame can be saved, not a {type(thing).__name__}")
 
-    def _runnable(self, plan: Plan | Source) -> Plan:
+    def _runnable(self, plan: Plan | Source, name: str | None = None, sample: int | None = None) -> Plan:
         if not isinstance(plan, Plan):
-            return launch.require_valid(self.plan(plan))
+            return launch.require_valid(self.plan(plan, name=name, sample=sample))
         launch.require_valid(plan)
         assert plan.blueprint
-        return launch.require_unchanged(plan, self.plan(plan.blueprint, name=plan.name))
+        unchanged = launch.require_unchanged(plan, self.plan(plan.blueprint, name=plan.name))
+        return (
+            unchanged
+            if name is None and sample is None
+            else self._runnable(plan.blueprint, name or plan.name, sample)
+        )
 
     def start(
-        self, plan: Plan | Source, *, workers: int | None = None, resume: bool = False, executor: Any = None
+        self,
+        plan: Plan | Source,
+        *,
+        workers: int | None = None,
+        resume: bool = False,
+        executor: Any = None,
+        name: str | None = None,
+        sample: int | None = None,
+        retry_failed: bool = False,
     ) -> "Execution":
         """Begin the runs and return at once. It takes the same arguments as `run`.
 
@@ -155,10 +170,21 @@ class Project:
             execution = lab.start("depth", resume=True)
             execution.wait()
         """
-        return launch.start(self._runnable(plan), workers, resume=resume, executor=executor)
+        if retry_failed and not resume:
+            raise AdgtkError("`retry_failed` makes earlier runs again, so it needs `resume` too")
+        runnable = self._runnable(plan, name, sample)
+        return launch.start(runnable, workers, resume=resume, retry_failed=retry_failed, executor=executor)
 
     def run(
-        self, plan: Plan | Source, *, workers: int | None = None, resume: bool = False, executor: Any = None
+        self,
+        plan: Plan | Source,
+        *,
+        workers: int | None = None,
+        resume: bool = False,
+        executor: Any = None,
+        name: str | None = None,
+        sample: int | None = None,
+        retry_failed: bool = False,
     ) -> "pd.DataFrame":
         """Make a plan's runs, with a progress bar, and return their rows. A refused plan raises.
 
@@ -168,13 +194,17 @@ class Project:
             resume: make only the runs that are not on disk, and return the earlier ones too.
                 Without it, the runs are further repetitions with new seeds.
             executor: a Dask `Client`.
+            name: the experiment's name; by default the file's stem, else `draft`.
+            sample: use only this many tasks, as a smoke test that the full run then reuses.
+            retry_failed: with `resume`, also make the timeouts and scenario errors again.
 
         Example:
             runs = lab.run("depth", workers=4, resume=True)
         """
         from .running.progress_bar import follow
 
-        execution = self.start(plan, workers=workers, resume=resume, executor=executor)
+        options: dict[str, Any] = {"name": name, "sample": sample, "retry_failed": retry_failed}
+        execution = self.start(plan, workers=workers, resume=resume, executor=executor, **options)
         follow(execution)
         return execution.runs
 

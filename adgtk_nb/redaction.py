@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 # A shorter value is a placeholder, such as the key "none" for a local server, and
@@ -10,6 +9,8 @@ from typing import Any
 SHORTEST = 5
 # The openai client's key is kept secret unasked, but not while it is a word such as "ollama".
 DEFAULT_KEY, SHORTEST_DEFAULT = "OPENAI_API_KEY", 12
+# The values of these keys are a format's own words.
+_OUR_WORDS = {"kind", "outcome", "verdict", "adapter", "role", "cell_type", "output_type", "type"}
 
 
 def secret_values(names: Iterable[str]) -> dict[str, str]:
@@ -20,7 +21,7 @@ def secret_values(names: Iterable[str]) -> dict[str, str]:
 
 
 def redact(data: Any, secrets: Mapping[str, str]) -> Any:
-    """JSON-like data with every secret replaced."""
+    """JSON-like data with every secret replaced. One that may be a word, such as "token", spares keys."""
     if not secrets:
         return data
     if isinstance(data, str):
@@ -28,7 +29,11 @@ def redact(data: Any, secrets: Mapping[str, str]) -> Any:
             data = data.replace(value, mark)
         return data
     if isinstance(data, dict):
-        return {redact(key, secrets): redact(value, secrets) for key, value in data.items()}
+        distinct = {value: mark for value, mark in secrets.items() if len(value) >= SHORTEST_DEFAULT}
+        return {
+            redact(key, distinct): redact(value, distinct if key in _OUR_WORDS else secrets)
+            for key, value in data.items()
+        }
     if isinstance(data, list | tuple):
         return [redact(value, secrets) for value in data]
     return data
@@ -38,12 +43,3 @@ def redact_bytes(data: bytes, secrets: Mapping[str, str]) -> bytes:
     for value, mark in secrets.items():
         data = data.replace(os.fsencode(value), mark.encode())
     return data
-
-
-def redact_folder(folder: Path, secrets: Mapping[str, str]) -> None:
-    """Clean the files that a scenario wrote by itself."""
-    for path in folder.rglob("*") if secrets else ():
-        if path.is_file() and not path.is_symlink():
-            data = path.read_bytes()
-            if (clean := redact_bytes(data, secrets)) != data:
-                path.write_bytes(clean)

@@ -10,8 +10,8 @@ import adgtk_nb
 PACKAGE = Path(adgtk_nb.__file__).parent
 LAYERS = [
     *("errors", "formatting", "markup", "redaction"),
-    *("schema", "design", "datasets", "components", "planning", "store", "kernels", "scenario", "running"),
-    *("stats", "studies", "definition_files", "launch", "project", "frontend", "widgets", "cli", "__main__"),
+    *("schema", "design", "datasets", "components", "planning", "store", "kernels", "scenario", "stats"),
+    *("running", "studies", "definition_files", "launch", "project", "frontend", "widgets", "cli", "__main__"),
 ]
 
 

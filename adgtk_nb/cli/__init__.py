@@ -33,6 +33,7 @@ app.add_typer(studies, name="study")
 Name = Annotated[str, typer.Argument(help="A blueprint's name, or its file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="How many runs at once.  [default: 1]")]
+Sample = Annotated[int | None, typer.Option(min=1, help="Only this many tasks, as a smoke test.")]
 
 
 class Format(StrEnum):
@@ -130,12 +131,13 @@ def plan(
     name: Name,
     variants: Annotated[bool, typer.Option("--variants", help="List the variants too.")] = False,
     as_json: Json = False,
+    sample: Sample = None,
 ) -> None:
     """Show the counts, the cost bound and the findings. Nothing runs."""
     from .listings import plan_json, print_variants
 
     with _output_to_stderr():
-        planned = _lab().plan(name)
+        planned = _lab().plan(name, sample=sample)
     print(json.dumps(plan_json(planned), indent=2) if as_json else planned)
     if variants and not as_json:
         print_variants(planned)
@@ -152,16 +154,24 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
     ] = None,
+    sample: Sample = None,
+    retry_failed: Annotated[
+        bool,
+        typer.Option("--retry-failed", help="With --resume, also make timeouts and scenario errors again."),
+    ] = False,
 ) -> None:
     """Plan, then run."""
+    from ..planning.plan_display import as_lines
     from ..running.remote import connected
 
     lab = _lab()
-    planned = lab.plan(name)
+    planned = lab.plan(name, sample=sample)
     if planned.valid:
-        print(planned, flush=True)
+        print(as_lines(planned, outlook=resume and not retry_failed), flush=True)
     with connected(scheduler if planned.valid else None) as client:
-        _follow(lab.start(planned, workers=workers, resume=resume, executor=client))
+        _follow(
+            lab.start(planned, workers=workers, resume=resume, retry_failed=retry_failed, executor=client)
+        )
 
 
 @app.command()

@@ -38,10 +38,13 @@ def select_tasks(tasks: list[Task], request: DatasetRequest, seed: int) -> list[
         tasks = _filter(tasks, request, key)
     if request.sample is None or request.sample >= len(tasks):
         return tasks
-    # Ranking by a hash of the id makes a larger sample contain the smaller, so its runs are reused.
-    ranked = sorted((task.id for task in tasks), key=lambda id: digest_text(f"{seed}:{id}"))
-    sampled = set(ranked[: request.sample])
+    sampled = {task.id for task in seeded_order(tasks, seed)[: request.sample]}
     return [task for task in tasks if task.id in sampled]
+
+
+def seeded_order(tasks: list[Task], seed: int) -> list[Task]:
+    """By a hash of each id, so that a larger sample contains the smaller, and its runs are reused."""
+    return sorted(tasks, key=lambda task: digest_text(f"{seed}:{task.id}"))
 
 
 def _filter(tasks: list[Task], request: DatasetRequest, key: str) -> list[Task]:

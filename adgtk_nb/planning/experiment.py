@@ -40,6 +40,17 @@ class Experiment:
     def variants(self) -> list[Variant]:
         return [self.template.variant(row) for row in self.rows]
 
+    def shares_kernel(self, variant: Variant | None) -> bool:
+        """Whether this variant's runs, or with None the regrades, share a kernel."""
+        if (process := self.blueprint.isolation.process) != "auto":
+            return process == "shared"
+        components = [evaluator.component for evaluator in self.evaluators]
+        if variant:
+            components += filter(None, [variant.scenario, variant.agent])
+        # The project's own code, and whatever works on files, was promised a fresh process.
+        isolated = (not it.adapter.builtin or "workspace" in it.adapter.needs for it in components)
+        return not (any(isolated) or self.tasks[0].folder or self.blueprint.isolation.keep_workspace)
+
     def setup_pins(self, variant: Variant) -> list[Pin]:
         """The pins of what can change a variant's answers."""
         agent, server, inputs = variant.agent, variant.server, self.blueprint.inputs

@@ -32,6 +32,8 @@ class Outlook:
         reasons: why earlier runs are out of date.
         seconds: the likely time of `to_run` on one worker, from earlier runs; None if there are none.
         cost: their likely cost, in the same way.
+        to_replay: those of `to_run` that hold stored replies, and buy only a request that has changed.
+        reusable_from: other experiments whose replies `reuse` would take.
     """
 
     done: int = 0
@@ -40,6 +42,8 @@ class Outlook:
     reasons: tuple[str, ...] = ()
     seconds: float | None = None
     cost: float | None = None
+    to_replay: int = 0
+    reusable_from: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ..formatting import count, duration, money, shorten
+from ..formatting import count, duration, join, money, shorten
 from ..markup import render
 from ..schema.values import as_text
 
@@ -23,7 +23,7 @@ _HTML = """\
 </div>"""
 
 
-def summary(plan: "Plan") -> Iterator[str]:
+def summary(plan: "Plan", outlook: bool = True) -> Iterator[str]:
     """The counts, the cost bound and what is left to do, a line each."""
     if not plan.blueprint:
         return
@@ -34,8 +34,8 @@ def summary(plan: "Plan") -> Iterator[str]:
     yield f"{tasks} × {variants} × {repetitions} = {runs} ({plan.blueprint.factors.strategy})"
     if seconds := plan.cost_bound["seconds"]:
         yield f"Cost bound: at most {duration(seconds)} of run time"
-    if outlook := plan.outlook:
-        yield from outlook_lines(outlook, priced=bool(plan.blueprint.prices))
+    if outlook and (left := plan.outlook):
+        yield from outlook_lines(left, priced=bool(plan.blueprint.prices))
 
 
 def outlook_lines(outlook: "Outlook", *, priced: bool) -> Iterator[str]:
@@ -45,6 +45,11 @@ def outlook_lines(outlook: "Outlook", *, priced: bool) -> Iterator[str]:
     yield from outlook.reasons
     if not outlook.to_run:
         return
+    if outlook.to_replay:
+        replay = f"{outlook.to_replay:,} replay stored replies, and buy only a request that has changed"
+        yield f"Of those to run, {replay}; {outlook.to_run - outlook.to_replay:,} may buy"
+    if names := outlook.reusable_from:
+        yield f"{join(names)} ran the same variants; `reuse: [{', '.join(names)}]` would take the replies"
     if outlook.seconds is not None:
         yield f"Likely time, from earlier runs: {duration(outlook.seconds)} on one worker"
     if priced and outlook.cost is not None:
@@ -53,8 +58,11 @@ def outlook_lines(outlook: "Outlook", *, priced: bool) -> Iterator[str]:
         yield "The cost cannot be estimated: no earlier run has reported its tokens"
 
 
-def as_lines(plan: "Plan") -> str:
-    lines = [f"{plan.name}: {'valid' if plan.valid else 'refused'}", *(f"  {line}" for line in summary(plan))]
+def as_lines(plan: "Plan", outlook: bool = True) -> str:
+    lines = [
+        f"{plan.name}: {'valid' if plan.valid else 'refused'}",
+        *(f"  {line}" for line in summary(plan, outlook)),
+    ]
     return "\n".join(lines + [str(finding) for finding in plan.findings])
 
 

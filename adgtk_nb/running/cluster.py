@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,14 +19,16 @@ import distributed
 
 from ..components.importing import is_owned
 from ..errors import AdgtkError
+from ..planning.experiment import Experiment
+from ..schema.blueprint import Limits as BlueprintLimits
 from ..schema.descriptors import Runtime
 from ..store.archives import pack, pack_folder, unpack
-from ..store.journal import Journal, failure
+from ..store.journal import Journal, RunEnd, failure
 from . import machine
 from .host import Host
 from .jobs import Job
 from .outcomes import CANCELLED
-from .rate_limits import RateLimit
+from .rate_limits import Budget, Limits, RateLimit
 
 # A worker cannot tell a client that was killed from a slow one, so it stops what has long been idle.
 IDLE_SECONDS = 30
@@ -40,7 +43,7 @@ def _check(client: Any) -> None:
 def missing_requirements(client: Any, jobs: list[Job]) -> list[str]:
     _check(client)
     try:
-        found = client.run(machine.missing_requirements, jobs)
+        found = client.run(machine.missing_requirements, [job.portable() for job in jobs])
     except ImportError as error:
         return [f"a worker cannot load this library ({error}); install the same adgtk-nb on every worker"]
     return list(dict.fromkeys(f"on a worker, {problem}" for each in found.values() for problem in each))
@@ -91,11 +94,27 @@ class SharedRateLimit(RateLimit):
         self._client.set_metadata(self._key, moment)
 
 
+class SharedBudget(Budget):
+    """What an execution has spent, kept by the scheduler."""
+
+    def __init__(self, name: str, client: Any) -> None:
+        self.lock = distributed.Lock(f"{name}-budget")
+        self._client, self._key = client, [name, "spent"]
+
+    @property
+    def spent(self) -> float:
+        return self._client.get_metadata(self._key, default=0.0)
+
+    @spent.setter
+    def spent(self, amount: float) -> None:
+        self._client.set_metadata(self._key, amount)
+
+
 class WorkerHost(distributed.WorkerPlugin):
     """One execution's copy of the project on one worker, and its Host."""
 
-    def __init__(self, name: str, bundle: bytes, most_runtimes: int) -> None:
-        self.name, self._bundle, self._most = name, bundle, most_runtimes
+    def __init__(self, name: str, bundle: bytes, limits: BlueprintLimits) -> None:
+        self.name, self._bundle, self._limits = name, bundle, limits
 
     def setup(self, worker: Any) -> None:
         self._worker, self._lock = worker, threading.Lock()
@@ -105,19 +124,31 @@ class WorkerHost(distributed.WorkerPlugin):
         self._busy, self._idle = 0, threading.Timer(0, print)
         self.cancelled = False
 
-    def execute(self, job: Job) -> bytes:
+    def _new_host(self) -> Host:
+        client, scratch = distributed.get_client(), Path(tempfile.mkdtemp(dir=self._folder.name))
+        limits = Limits(
+            self._limits.max_cost,
+            budget=SharedBudget(self.name, client),
+            make_limit=partial(SharedRateLimit, self.name, self._worker, client),
+        )
+        return Host(self.root, self.logs, scratch, self._limits.max_runtimes, limits, lambda: self.cancelled)
+
+    def execute(self, jobs: list[Job]) -> list[bytes]:
+        """Each run's folder, packed."""
         with self._lock:
             self._idle.cancel()
             if not self.root.exists():
                 self.root.mkdir()
                 unpack(self._bundle, self.root)
-            limit = partial(SharedRateLimit, self.name, self._worker, distributed.get_client())
-            host = self._host = self._host or Host(self.root, self.logs, self._most, limit)
+            host = self._host = self._host or self._new_host()
             self._busy += 1
         try:
-            with tempfile.TemporaryDirectory(dir=self._folder.name) as folder:
-                host.execute(job, Path(folder), lambda: self.cancelled)
-                return pack_folder(Path(folder))
+            with tempfile.TemporaryDirectory(dir=self._folder.name) as batch:
+                folders = [Path(tempfile.mkdtemp(dir=batch)) for _ in jobs]
+                if jobs[0].batch:  # its notebook must have ended before the folders leave
+                    jobs = [replace(job, batch=batch, ends_batch=job is jobs[-1]) for job in jobs]
+                host.execute(list(zip(jobs, folders, strict=True)))
+                return [pack_folder(folder) for folder in folders]
         finally:
             with self._lock:
                 self._busy -= 1
@@ -139,8 +170,8 @@ class WorkerHost(distributed.WorkerPlugin):
         self._folder.cleanup()
 
 
-def _execute(name: str, job: Job) -> bytes:
-    return distributed.get_worker().plugins[name].execute(job)
+def _execute(name: str, jobs: list[Job]) -> list[bytes]:
+    return distributed.get_worker().plugins[name].execute(jobs)
 
 
 def _cancel(name: str, dask_worker: Any) -> None:
@@ -154,36 +185,49 @@ def _logs(name: str, dask_worker: Any) -> tuple[str, bytes]:
 class Cluster:
     """The client's side. Only it writes to the project, so a run that Dask repeats is recorded once."""
 
+    batch_size = 32  # a worker that dies takes the replies of its batch along
+
     def __init__(
-        self, client: Any, root: Path, pinned: Iterable[Path], logs: Path, most_runtimes: int
+        self,
+        client: Any,
+        experiment: Experiment,
+        pinned: Iterable[Path],
+        logs: Path,
+        should_stop: Callable[[], bool],
     ) -> None:
         self._client, self._logs, self._name = client, logs, f"adgtk-nb-{uuid.uuid4().hex[:12]}"
+        self._should_stop, root = should_stop, experiment.root
         paths = {path for path in pinned if is_owned(path, root)} | set(_modules(root))
         outermost = sorted(path for path in paths if paths.isdisjoint(path.parents))
-        client.register_plugin(
-            WorkerHost(self._name, pack(root, outermost, follow_links=True), most_runtimes)
-        )
+        bundle = pack(root, outermost, follow_links=True)
+        client.register_plugin(WorkerHost(self._name, bundle, experiment.blueprint.limits))
 
-    def execute(self, job: Job, folder: Path, should_stop: Callable[[], bool]) -> None:
-        future = self._client.submit(_execute, self._name, job, pure=False)
+    def execute(self, runs: list[tuple[Job, Path]]) -> None:
+        def end_all(ending: RunEnd, fatal: bool = False) -> None:
+            for _, folder in runs:
+                if fatal:
+                    Journal(folder).add("fatal", ending["error"]["message"])
+                Journal(folder).add("ending", ending)
+
+        future = self._client.submit(_execute, self._name, [job.portable() for job, _ in runs], pure=False)
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
         while not done.wait(0.1):
-            if should_stop():
+            if self._should_stop():
                 self._client.run(_cancel, self._name, on_error="ignore")
                 if not done.wait(5):  # it has no worker
                     future.cancel()
-                    return Journal(folder).add("ending", CANCELLED)
+                    return end_all(CANCELLED)
         try:
             packed = future.result()
         except (distributed.KilledWorker, CancelledError, OSError) as error:
-            message = f"Dask could not make the run: {type(error).__name__}: {error}"
-            if not isinstance(error, distributed.KilledWorker):  # a lost scheduler, or a worker's full disk
-                Journal(folder).add("fatal", message)
-            return Journal(folder).add(
-                "ending", failure("infrastructure_error", type(error).__name__, message)
-            )
-        return unpack(packed, folder)
+            kind = type(error).__name__
+            ending = failure("infrastructure_error", kind, f"Dask could not make the run: {kind}: {error}")
+            # Other than a killed worker, it is a lost scheduler or a worker's full disk.
+            return end_all(ending, fatal=not isinstance(error, distributed.KilledWorker))
+        for (_, folder), archive in zip(runs, packed, strict=True):
+            unpack(archive, folder)
+        return None
 
     def close(self) -> None:
         if self._client.status != "running":

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..schema.values import as_text
 from ..store.counting import RunKey
-from ..store.manifest import Manifest, is_gradable
+from ..store.manifest import Manifest, is_gradable, replies_in
 from ..store.metrics import run_metrics
 from ..store.reading import DamagedRunWarning, read_attempts
+
+SHOWN_INPUT = 500  # the characters of a question that its manifest keeps
 
 _NEEDED = {"config_snapshot", "setup_hash", "task_hash", "outcome", "gradings", "items", "observations"}
 
@@ -19,6 +22,10 @@ class EarlierRun:
     folder: str
     key: RunKey
     setup: dict[str, str]
+    conditions: dict[str, str] | None
+    dataset: str | None
+    question: int
+    has_replies: bool
     verdict: str | None
     baseline: bool
     labels: str
@@ -35,6 +42,11 @@ class EarlierRun:
 def labels(*parts: Any) -> str:
     """What a plan may say differently of a run that it reuses, in a form that is cheap to keep."""
     return sys.intern(repr(parts))
+
+
+def question(text: Any) -> int:
+    """Enough to tell that a question was reworded."""
+    return hash(as_text(text or "")[:SHOWN_INPUT])
 
 
 def read_earlier_runs(root: Path, experiment: str, prices: dict[str, Any]) -> list[EarlierRun]:
@@ -60,6 +72,10 @@ def _earlier(folder: str, run: Manifest, setup: dict[str, str], prices: dict[str
         folder=folder,
         key=RunKey.of(run),
         setup=setup,
+        conditions=run.conditions or None,
+        dataset=sys.intern(dataset["id"]) if (dataset := run.config_snapshot["dataset"]) else None,
+        question=question(run.task_input),
+        has_replies=bool(replies_in(run.observations)),
         verdict=run.verdict,
         baseline=bool(run.baseline),
         labels=labels(run.factors, run.baseline, run.declared_metrics, run.prices),

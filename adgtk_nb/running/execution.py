@@ -1,11 +1,12 @@
 """An execution: a plan being carried out in the background."""
 
 import logging
+import shutil
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,32 +14,46 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
+from ..datasets.selection import seeded_order
 from ..errors import AdgtkError
 from ..formatting import count, money
 from ..kernels import kernel_note
 from ..planning.plan import Plan
-from ..redaction import redact, redact_folder, secret_values
+from ..planning.variants import Variant
+from ..redaction import redact, secret_values
 from ..schema.task import Task
 from ..schema.values import to_json
 from ..store import executions
 from ..store.concluding import conclude
 from ..store.manifest import Manifest
 from ..store.reading import read_manifest
-from ..store.writing import unfinished_runs
-from . import budget, remote
+from ..store.writing import redact_own_files, unfinished_runs
+from . import remote
 from .host import Host
 from .jobs import Job, regrade_job, run_job
 from .machine import missing_requirements
 from .pinned_files import PinnedFiles
-from .progress import Failure, Progress, State
+from .progress import Progress, State
+from .rate_limits import Limits
 from .recording import Executor, Recorded, Recorder, changed_verdicts
 from .resume import PlannedRun, Regrade, ResumePlan
-from .scheduler import Scheduler, in_order
+from .run_order import in_order
+from .scheduler import Batch, Scheduler
+from .shared_kernel_pool import MOST_IDLE
+from .tally import Tally, add_verdict
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Work = PlannedRun | Regrade
+_LONG_STRETCH = 32  # the tasks that a variant gets at a time, when not all variants can keep a kernel
+
+_BUDGET_SPENT: tuple[State, str] = ("stopped", "the budget is spent")
+_under_way: list["Execution"] = []  # in this process
+_own_thread = threading.local()  # `active` where waiting for an execution would hold it up
+
+
+def executions_under_way(root: Path) -> list["Execution"]:
+    return [execution for execution in list(_under_way) if execution._experiment.root == root]
 
 
 class Execution:
@@ -57,6 +72,7 @@ class Execution:
         *,
         workers: int | None,
         resume: bool,
+        retry_failed: bool = False,
         executor: Any = None,
         regrade: list[Task] | None = None,
     ) -> None:
@@ -74,28 +90,23 @@ class Execution:
 
         jobs = [regrade_job(self._experiment)] if regrade is not None else self._sample_jobs()
         self._secrets = secret_values({name for job in jobs for name in job.spec.secrets})
-        self._most = self._experiment.blueprint.limits.max_runtimes
+        self._most_runtimes = self._experiment.blueprint.limits.max_runtimes
         if not all(job.launch.has_own_port for job in jobs if job.launch):
-            self._most = 1  # two runtimes cannot share a fixed port
-        logs = executions.log_folder(self._experiment.root, self.id)
-        self._open: Callable[[], Executor]
+            self._most_runtimes = 1  # two runtimes cannot share a fixed port
+        self._shares_kernels = any(job.batch for job in jobs)
+        self._client, self._retry_failed = executor, retry_failed
         if executor is None:
             missing, self._workers = missing_requirements(jobs), workers or 1
-            self._open = partial(Host, self._experiment.root, logs, self._most)
         else:
             cluster = remote.cluster()
-            missing, self._workers = (
-                cluster.missing_requirements(executor, jobs),
-                workers or cluster.capacity(executor),
-            )
-            self._open = partial(
-                cluster.Cluster, executor, self._experiment.root, self._pinned_paths(), logs, self._most
-            )
+            missing = cluster.missing_requirements(executor, jobs)
+            self._workers = workers or cluster.capacity(executor)
         if missing:
             raise AdgtkError("\n".join(missing))
         if executor is None and (note := kernel_note(jobs[0].source)):
             warnings.warn(f"{plan.name}: {note}", stacklevel=5)
-        self._pinned = PinnedFiles(self._pinned_paths())
+        self._pinned, self._tally = PinnedFiles(self._pinned_paths()), Tally(self._experiment)
+        _under_way.append(self)
         threading.Thread(target=self._run_to_end, name=f"execution of {plan.name}", daemon=True).start()
 
     @property
@@ -118,18 +129,31 @@ class Execution:
         self._join(timeout)
         return self.runs
 
+    def stop(self) -> None:
+        """Start no further run, and return at once. Those under way may finish, so no request is wasted."""
+        self._halt("cancelled", "the execution was cancelled; resume it to make the remaining runs")
+
     def cancel(self) -> None:
         """Stop, and return once it has. Finished runs are kept; started ones are recorded as `cancelled`."""
-        self._halt("cancelled", "the execution was cancelled; resume it to make the remaining runs")
+        self.stop()
         self._cancelled.set()
-        if not threading.current_thread().name.startswith("execution of"):  # a listener may call this
+        if not getattr(_own_thread, "active", False):  # a listener may call this
             self._over.wait()
 
     def watch(self, listener: Callable[[Progress], None]) -> None:
         """Call `listener(progress)` now and at each change, from the execution's threads."""
         with self._lock:
             self._listeners.append(listener)
+            self._tell(listener)
+
+    def _tell(self, listener: Callable[[Progress], None]) -> None:
+        _own_thread.active = True
+        try:
             listener(self._progress)
+        except Exception:  # a broken view must not cost a paid run
+            logging.getLogger(__name__).exception("a listener of %r failed", self)
+        finally:
+            _own_thread.active = False
 
     def __repr__(self) -> str:
         now = self._progress
@@ -166,10 +190,7 @@ class Execution:
         with self._lock:
             self._progress = replace(self._progress, **changes)
             for listener in self._listeners:
-                try:
-                    listener(self._progress)
-                except Exception:  # a broken view must not cost a paid run
-                    logging.getLogger(__name__).exception("a listener of %r failed", self)
+                self._tell(listener)
 
     def _halt(self, state: State, message: str) -> None:
         """Start no further run. The first reason counts."""
@@ -192,17 +213,22 @@ class Execution:
     def _run_to_end(self) -> None:
         self._halt_on_error(self._under_lock)
         state, message = self._end or ("done", self._progress.message)
-        self._update(state=state, message=message)
+        limit, spent = self._experiment.blueprint.limits.max_cost, self._progress.cost or 0
+        if self._end == _BUDGET_SPENT:  # the sum is known only now that all requests are answered
+            advice = "resume to go on, which may spend as much again"
+            message = f"the budget is spent: {money(spent)} of `max_cost` {money(limit or 0)}; {advice}"
+        _under_way.remove(self)
+        self._update(state=state, message=message, held_until=0)
         self._over.set()
 
     def _under_lock(self) -> None:
         root, name = self._experiment.root, self._experiment.name
         lock = executions.experiment_lock(root, name)
-        while not self._cancelled.is_set():
+        while not self._end:
             with suppress(Timeout), lock.acquire(timeout=0.2):
                 try:
                     for folder in unfinished_runs(root, name):
-                        redact_folder(folder, self._secrets)
+                        redact_own_files(folder, self._secrets)
                         conclude(folder)
                     self._carry_out()
                 finally:
@@ -211,27 +237,43 @@ class Execution:
             self._update(message=f"waiting for another execution of {name} to end")
 
     def _carry_out(self) -> None:
+        experiment = self._experiment
         self._update(message="")
-        resume = ResumePlan(self._experiment, self._resume)
-        self._recorder = Recorder(resume, self.id, self.plan.pins)
-        phases = self._run_phases(resume) if self._regrade is None else self._regrade_phases(resume)
-        total = sum(map(len, phases))
-        self._update(state="running", total=total, began=time.monotonic(), cost=0 if resume.prices else None)
-        if not total:
-            return
-        scheduler = Scheduler(phases)
-        with closing(self._open()) as executor:
-            name, work = f"execution of {self.plan.name}", partial(self._work, scheduler, executor)
-            threads = [
-                threading.Thread(target=work, name=name, daemon=True)
-                for _ in range(min(total, self._workers))
-            ]
-            for thread in threads:
-                thread.start()
-            for thread in threads:
-                thread.join()
+        resume = ResumePlan(experiment, self._resume, self._retry_failed)
+        with ExitStack() as stack:
+            scratch = executions.new_scratch_folder(experiment.root, experiment.name)
+            stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+            self._recorder = stack.enter_context(closing(Recorder(resume, self.id, self.plan.pins, scratch)))
+            if self._regrade is None:
+                self._take_over(resume)
+                regrades, missing = resume.to_regrade, resume.missing
+            else:
+                regrades, missing = self._all_regrades(resume), []
+            total, cost = len(regrades) + len(missing), 0 if resume.prices else None
+            self._update(state="running", total=total, began=time.monotonic(), cost=cost)
+            if total:
+                executor = stack.enter_context(closing(self._open_executor(scratch)))
+                size = (
+                    max(1, min(executor.batch_size, total // (4 * self._workers)))
+                    if self._shares_kernels
+                    else 1
+                )
+                self._scheduler = Scheduler(self._phases(regrades, missing, size))
+                self._in_threads(partial(self._work, executor), min(total, self._workers))
 
-    def _run_phases(self, resume: ResumePlan) -> list[list[Any]]:
+    def _open_executor(self, scratch: Path) -> Executor:
+        experiment, cancelled = self._experiment, self._cancelled.is_set
+        logs = executions.log_folder(experiment.root, self.id)
+        if self._client is not None:
+            return remote.cluster().Cluster(self._client, experiment, self._pinned.paths, logs, cancelled)
+        limits = Limits(experiment.blueprint.limits.max_cost, self._on_hold)
+        return Host(experiment.root, logs, scratch, self._most_runtimes, limits, cancelled)
+
+    def _on_hold(self, seconds: float) -> None:
+        self._update(held_until=max(self._progress.held_until, time.monotonic() + seconds))
+
+    def _take_over(self, resume: ResumePlan) -> None:
+        """Store the plan, and count the earlier runs that it reuses."""
         experiment = self._experiment
         if resume.missing or resume.to_regrade:
             plan = self.plan.to_dict() | {"blueprint": to_json(experiment.blueprint.to_dict())}
@@ -241,88 +283,84 @@ class Execution:
         self._recorder.update_earlier_runs()
         passes = {variant.label: (0, 0) for variant in experiment.variants}
         for planned, run in resume.reusable:
-            _tally(passes, planned.variant.label, run.verdict)
+            add_verdict(passes, planned.variant, run.verdict)
             self._folders.append(run.folder)
         self._update(standing=len(resume.reusable), passes=passes)
+        if not self._resume and resume.first_repetition > 1:
+            added = f"this adds repetition {resume.first_repetition}, with new seeds"
+            self._update(message=f"{added}; `resume` would reuse the earlier runs instead")
 
-        def runtime_of(planned: PlannedRun) -> str | None:
-            launch = self._recorder.of(planned.variant).job.launch
-            return launch.key if launch else None
-
-        return [
-            resume.to_regrade,
-            *in_order(resume.missing, runtime_of, self._most, experiment.blueprint.seed),
-        ]
-
-    def _regrade_phases(self, resume: ResumePlan) -> list[list[Any]]:
+    def _all_regrades(self, resume: ResumePlan) -> list[Regrade]:
         regrades, stale = resume.all_regrades(self._regrade or [])
         if stale:
             self._update(
                 message=f"left as they were, since their tasks have changed or gone: {count(stale, 'run')}"
             )
-        return [regrades]
+        return regrades
 
-    def _work(self, scheduler: Scheduler[Work], executor: Executor) -> None:
-        while not self._end and (work := scheduler.next()):
+    def _phases(
+        self, regrades: list[Regrade], missing: list[PlannedRun], size: int
+    ) -> Iterator[Sequence[Batch]]:
+        """Batches of at most `size` runs, in phases that follow one another."""
+        experiment, seed = self._experiment, self._experiment.blueprint.seed
+        yield _batches(regrades, size)
+
+        def runtime_of(variant: Variant) -> str | None:
+            launch = self._recorder.of(variant).job.launch
+            return launch.key if launch else None
+
+        ranks = {task.id: rank for rank, task in enumerate(seeded_order(experiment.tasks, seed))}
+        crowded = self._shares_kernels and len({run.variant for run in missing}) > MOST_IDLE
+        stretch = max(size, _LONG_STRETCH) if crowded else size
+        for phase in in_order(missing, ranks, stretch, runtime_of, self._most_runtimes, seed):
+            yield [batch for runs in phase for batch in _batches(runs, size)]
+
+    def _in_threads(self, work: Callable[[], None], number: int) -> None:
+        name = f"execution of {self.plan.name}"
+        threads = [
+            threading.Thread(target=self._halt_on_error, args=(work,), name=name, daemon=True)
+            for _ in range(number)
+        ]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+
+    def _work(self, executor: Executor) -> None:
+        while not self._end and (batch := self._scheduler.next()):
             try:
-                self._halt_on_error(partial(self._do, work, executor))
+                if self._may_go_on():
+                    begun = [self._recorder.begin(work) for work in batch]
+                    executor.execute([(run.job, run.folder) for run in begun])
+                    for run in begun:
+                        self._count(run.finish())
             finally:
-                scheduler.done()
+                self._scheduler.done()
 
-    def _do(self, work: Work, executor: Executor) -> None:
+    def _may_go_on(self) -> bool:
         with self._lock:
-            self._check_limits()
-        if self._end:
-            return
-        if isinstance(work, Regrade):
-            self._count(self._recorder.regrade(work, executor, self._cancelled.is_set))
-        else:
-            self._count(self._recorder.run(work, executor, self._cancelled.is_set))
+            if self._budget_is_spent():
+                self._halt(*_BUDGET_SPENT)
+            elif edited := self._pinned.edited():
+                name = self._experiment.factory.relative(edited)
+                self._halt("failed", f"{name} was changed during the execution; plan again and resume")
+            return not self._end
 
-    def _check_limits(self) -> None:
-        limit, spent = self._experiment.blueprint.limits.max_cost, self._progress.cost or 0
-        if limit is not None and spent >= limit:
-            advice = "resume to go on, which may spend as much again"
-            self._halt(
-                "stopped", f"the budget is spent: {money(spent)} of `max_cost` {money(limit)}; {advice}"
-            )
-        elif edited := self._pinned.edited():
-            name = self._experiment.factory.relative(edited)
-            self._halt("failed", f"{name} was changed during the execution; plan again and resume")
+    def _budget_is_spent(self) -> bool:
+        limit = self._experiment.blueprint.limits.max_cost
+        return limit is not None and (self._progress.cost or 0) >= limit
 
     def _count(self, run: Recorded) -> None:
-        blueprint, manifest, events = self._experiment.blueprint, run.manifest, run.events
         with self._lock:
             if run.before:
-                self._changes += changed_verdicts(run.before, manifest)
+                self._changes += changed_verdicts(run.before, run.manifest)
             else:
                 self._folders.append(run.folder)
-            if events.fatal:
-                self._halt("failed", f"the execution stopped early: {events.fatal}")
-            elif message := budget.why_uncountable(blueprint, run):
-                self._halt("stopped", message)
-            now = self._progress
-            passes, failures = dict(now.passes), now.failures
-            if run.variant:
-                _tally(
-                    passes, run.variant.label, manifest.verdict, run.before.verdict if run.before else None
-                )
-            error = (events.ending.get("error") if events.ending else None) or manifest.error
-            if error and error["type"] != "Cancelled":
-                outcome = str(manifest.outcome) if manifest.error else "evaluation_error"
-                failures += (Failure(manifest.run_id, outcome, error["message"], bool(events.fatal)),)
-            self._update(
-                finished=now.finished + 1,
-                regraded=now.regraded + (run.before is not None),
-                cost=None if now.cost is None else now.cost + sum(filter(None, budget.costs(blueprint, run))),
-                passes=passes,
-                failures=failures,
-            )
+            self._end = self._end or self._tally.reason_to_stop(run)
+            if run.events.ending and run.events.ending["outcome"] == "cancelled":
+                self._halt(*_BUDGET_SPENT)  # unless it was cancelled, nothing else cuts a run short
+            self._update(**self._tally.changes(self._progress, run))
 
 
-def _tally(
-    passes: dict[str, tuple[int, int]], label: str, verdict: str | None, instead_of: str | None = None
-) -> None:
-    passed, graded = passes[label]
-    passed += (verdict == "pass") - (instead_of == "pass")
-    passes[label] = passed, graded + (verdict in ("pass", "fail")) - (instead_of in ("pass", "fail"))
+def _batches(work: list[Any], size: int) -> list[Any]:
+    return [work[start : start + size] for start in range(0, len(work), size)]

@@ -1,109 +1,127 @@
 """Making runs on this machine. All that happens goes into the run's journal, its ending last."""
 
+import itertools
 import os
 import pickle
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from ..kernels import Kernels, NotebookJob
-from ..redaction import DEFAULT_KEY, redact_folder, secret_values
+from ..kernels import Ending, Kernels, NotebookJob
+from ..redaction import DEFAULT_KEY, redact, secret_values
 from ..scenario import workspace
 from ..scenario.model_requests import NO_KEY, backoff
 from ..scenario.results import measured
 from ..scenario.spec import SPEC_VARIABLE, RunSpec
-from ..schema.descriptors import Runtime
-from ..store.atomic import now
+from ..schema.task import Task
+from ..store.atomic import link, now, write_text
 from ..store.journal import Journal, RunEnd, failure, read_journal
+from ..store.manifest import replies_in
 from ..store.reading import NOTEBOOK
-from ..store.writing import WORKSPACE
+from ..store.writing import WORKSPACE, redact_own_files
 from .jobs import Job
 from .machine import software
 from .outcomes import CANCELLED, classify_outcome
-from .rate_limits import TICK, Clock, PermitServer, RateLimit
+from .rate_limits import TICK, Admission, Clock, Limits, PermitServer
 from .runtimes import ManagedRuntime, RuntimeDown, Runtimes
+from .shared_kernel import SharedKernel
+from .shared_kernel_pool import SharedKernels
 
 Stop = Callable[[], bool]
 
+_OUT_OF_BUDGET = failure("cancelled", "Cancelled", "the budget was spent before its next request")
+
 
 class Host:
-    """Kernels, managed runtimes and rate limits for one execution. Any number of threads may use it."""
+    """Kernels, managed runtimes and limits for one execution. Any number of threads may use it.
+
+    Args:
+        scratch: a folder for workspaces, which it deletes when it is closed.
+        should_stop: whether the execution is cancelled.
+    """
+
+    batch_size = 1  # a shared kernel takes its runs one by one, as workers come free
 
     def __init__(
-        self,
-        root: Path,
-        logs: Path,
-        most_runtimes: int,
-        make_limit: Callable[[Runtime], RateLimit] = RateLimit,
+        self, root: Path, logs: Path, scratch: Path, most_runtimes: int, limits: Limits, should_stop: Stop
     ) -> None:
-        self._root, self._make_limit, self._software = root, make_limit, software()
-        self._limits: dict[str, RateLimit] = {}
-        self._kernels = Kernels()
+        self._root, self._logs, self._scratch = root, logs, scratch.resolve()
+        self._limits, self._should_stop, self._software = limits, should_stop, software()
+        self._numbers = itertools.count(1)
+        self._kernels, self._shared = Kernels(), SharedKernels(self._close_shared)
+        self._homes: dict[SharedKernel, Path] = {}
         self._runtimes = Runtimes(root, logs, most_runtimes)
         self._permits = PermitServer()
 
     def close(self) -> None:
         with ExitStack() as stack:
-            for part in (self._runtimes, self._permits, self._kernels):
+            stack.callback(shutil.rmtree, self._scratch, ignore_errors=True)
+            for part in (self._runtimes, self._permits, self._kernels, self._shared):
                 stack.callback(part.close)
 
-    def execute(self, job: Job, folder: Path, should_stop: Stop) -> None:
-        journal = Journal(folder, secret_values(job.spec.secrets))
-        for attempt in range(job.spec.retries + 1):
-            if attempt:
-                journal.add("attempt")
-            ending, worth_retrying = self._attempt(job, journal, folder, should_stop)
-            if not worth_retrying or attempt == job.spec.retries or _sleep(backoff(attempt), should_stop):
-                break
-        redact_folder(folder, journal.secrets)
-        journal.add("ending", ending)
+    def execute(self, runs: list[tuple[Job, Path]]) -> None:
+        for job, folder in runs:
+            journal = Journal(folder, secret_values(job.spec.secrets))
+            ending = CANCELLED if self._should_stop() else self._with_retries(job, journal, folder)
+            redact_own_files(folder, journal.secrets)
+            journal.add("ending", ending)
 
-    def _attempt(self, job: Job, journal: Journal, folder: Path, should_stop: Stop) -> tuple[RunEnd, bool]:
+    def _with_retries(self, job: Job, journal: Journal, folder: Path) -> RunEnd:
+        retries = 0
+        while True:
+            ending, worth_retrying = self._attempt(job, journal, folder)
+            if ending is None:  # in a kernel of its own, it shows whether this run is to blame
+                job = replace(job, batch=f"alone-{next(self._numbers)}", ends_batch=True)
+            elif not worth_retrying or retries == job.spec.retries or self._sleep(backoff(retries)):
+                return ending
+            else:
+                retries += 1
+            if self._should_stop():
+                return CANCELLED
+            job = job.on(replies={**job.spec.replies, **replies_in(read_journal(folder).observation)})
+            journal.add("attempt")
+
+    def _sleep(self, seconds: float) -> bool:
+        """Whether it was told to stop."""
+        until = time.monotonic() + seconds
+        while time.monotonic() < until and not self._should_stop():
+            time.sleep(TICK)
+        return self._should_stop()
+
+    def _attempt(self, job: Job, journal: Journal, folder: Path) -> tuple[RunEnd | None, bool]:
         with ExitStack() as stack:
             managed = None
             if job.launch:
                 try:
                     managed = stack.enter_context(
-                        self._runtimes.use(job.launch, journal.secrets, job.spec.retries, should_stop)
+                        self._runtimes.use(job.launch, journal.secrets, job.spec.retries, self._should_stop)
                     )
                 except RuntimeDown as error:
                     return failure("infrastructure_error", "RuntimeDown", str(error)), True
                 if managed is None:
                     return CANCELLED, False
-            clock = Clock(job.timeout, job.spec.retries)
-            scratch = Path(
-                stack.enter_context(
-                    tempfile.TemporaryDirectory(prefix="adgtk-nb-", ignore_cleanup_errors=True)
-                )
-            )
-            spec = self._place(job, folder, scratch.resolve() / "workspace", managed)
-            spec = replace(
-                spec, permits=stack.enter_context(self._permits.admit(clock, self._limit(job.runtime)))
-            )
-            (scratch / "run.pickle").write_bytes(pickle.dumps(spec))
-            workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
+            home = self._scratch / str(next(self._numbers))
+            stack.callback(shutil.rmtree, home, ignore_errors=True)
+            admission = Admission(Clock(job.timeout, job.spec.retries), self._limits, job.runtime)
+            permits = stack.enter_context(self._permits.admit(admission))
+            job = self._placed(job, managed, folder=folder, workspace=home / WORKSPACE, permits=permits)
 
-            started, began = now(), time.monotonic()
-            notebook = NotebookJob(
-                source=job.source,
-                output=None if spec.stored else folder / NOTEBOOK,
-                workspace=spec.workspace,
-                import_root=self._root,
-                parameters=job.parameters,
-                environment=job.variables,
-                run_environment={SPEC_VARIABLE: str(scratch / "run.pickle"), **_client_variables(job, spec)},
-                seed=spec.seed,
-                secrets=journal.secrets,
-                kernel=job.kernel,
-                preload=job.preload,
-            )
-            ended = self._kernels.execute(
-                notebook, started=clock.go, should_stop=lambda: clock.expired or should_stop()
-            )
+            started, began, clock = now(), time.monotonic(), admission.clock
+            if job.batch:
+                ended, expired = self._in_shared_kernel(job, clock, folder)
+            else:
+                output = None if job.spec.stored else folder / NOTEBOOK
+                ended = self._execute_notebook(
+                    job, output, clock.go, lambda: clock.expired or self._should_stop()
+                )
+                expired = clock.expired
+            if ended is None:
+                return None, False
             facts: RunEnd = {
                 "outcome": "completed",
                 "timestamp_start": started,
@@ -111,35 +129,98 @@ class Host:
                 "duration_seconds": round(time.monotonic() - began, 3),
                 "active_seconds": round(clock.elapsed, 3),
                 "scraps": measured(ended.scraps),
-                "environment": self._software | {"kernel": ended.kernel},
+                "environment": self._software
+                | {"kernel": {"start": "shared"} if job.batch else ended.kernel},
             }
             if job.keep_workspace:
-                _keep_workspace(spec, folder, journal)
-            ending, worth_retrying = classify_outcome(
-                ended, job.timeout if clock.expired else None, journal, folder, self._root
-            )
+                _keep_workspace(job.spec, folder, journal)
+            if admission.refused:  # whatever the scenario made of that, it did not have its chance
+                return facts | _OUT_OF_BUDGET, False
+            deadline = job.timeout if expired else None
+            ending, worth_retrying = classify_outcome(ended, deadline, journal, folder, self._root)
             if managed and (fault := _runtime_fault(managed, ending, folder)):
                 ending, worth_retrying = failure("infrastructure_error", "RuntimeDown", fault), True
             return facts | ending, worth_retrying
 
-    def _place(self, job: Job, folder: Path, cwd: Path, managed: ManagedRuntime | None) -> RunSpec:
-        """The job's spec with this machine's paths and addresses."""
-        spec, task = job.spec, job.spec.task
-        if task.folder:
-            task = replace(task, folder=self._root / task.folder.relative_to(spec.project_root))
-        connection = (
-            replace(spec.connection, base_url=managed.base_url)
-            if managed and spec.connection
-            else spec.connection
-        )
-        return replace(
-            spec, task=task, project_root=self._root, folder=folder, workspace=cwd, connection=connection
-        )
+    def _placed(self, job: Job, managed: ManagedRuntime | None, **own: object) -> Job:
+        """The job with this machine's paths and addresses."""
+        spec = job.spec
+        if spec.task.folder:
+            own["task"] = replace(
+                spec.task, folder=self._root / spec.task.folder.relative_to(spec.project_root)
+            )
+        if managed and spec.connection:
+            own["connection"] = replace(spec.connection, base_url=managed.base_url)
+        return job.on(project_root=self._root, **own)
 
-    def _limit(self, runtime: Runtime | None) -> RateLimit | None:
-        if runtime is None:
-            return None
-        return self._limits.get(runtime.id) or self._limits.setdefault(runtime.id, self._make_limit(runtime))
+    def _execute_notebook(
+        self, job: Job, output: Path | None, started: Callable[[], None], stop: Stop
+    ) -> Ending:
+        spec = job.spec
+        workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
+        spec_file = spec.workspace.with_name("run.pickle")
+        spec_file.write_bytes(pickle.dumps(spec))
+        notebook = NotebookJob(
+            source=job.source,
+            output=output,
+            workspace=spec.workspace,
+            import_root=self._root,
+            parameters=job.parameters,
+            environment=job.variables,
+            run_environment={SPEC_VARIABLE: str(spec_file), **_client_variables(job)},
+            seed=spec.seed,
+            secrets=secret_values(spec.secrets),
+            kernel=job.kernel,
+            preload=job.preload,
+        )
+        return self._kernels.execute(notebook, started=started, should_stop=stop)
+
+    def _in_shared_kernel(self, job: Job, clock: Clock, folder: Path) -> tuple[Ending | None, bool]:
+        """How the run ended, and whether it or the cells before `solve_tasks` passed the deadline."""
+        key = job.batch, job.spec.connection and job.spec.connection.base_url
+        with self._shared.use(key, partial(self._start_shared, job), job.ends_batch) as kernel:
+            ended = kernel.solve(job.spec, clock, self._should_stop)
+            if ended and not job.spec.stored:
+                link(self._notebook_of(kernel), folder / NOTEBOOK)
+                kernel.folders.add(folder)
+            return ended, clock.expired or kernel.setup_clock.expired
+
+    def _start_shared(self, job: Job) -> SharedKernel:
+        home = self._scratch / f"kernel-{next(self._numbers)}"
+
+        def execute(address: tuple[int, bytes], started: Callable[[], None], stop: Stop) -> Ending:
+            own: dict[str, Any] = {
+                "task": Task(),
+                "folder": None,
+                "permits": None,
+                "stored": None,
+                "replies": {},
+            }
+            batch = job.on(batch=address, workspace=home / WORKSPACE, **own)
+            return self._execute_notebook(batch, home / NOTEBOOK, started, stop)
+
+        kernel = SharedKernel(execute, job.timeout)
+        self._homes[kernel] = home
+        # Until the notebook has ended, its runs lead to its cells alone.
+        write_text(self._notebook_of(kernel), redact(job.source, secret_values(job.spec.secrets)))
+        return kernel
+
+    def _notebook_of(self, kernel: SharedKernel) -> Path:
+        """On the file system of the runs, so that they can link to it."""
+        return self._logs / f".{self._homes[kernel].name}.ipynb"
+
+    def _close_shared(self, kernel: SharedKernel) -> None:
+        kernel.close(self._should_stop)
+        notebook = self._notebook_of(kernel)
+        home = self._homes.pop(kernel)
+        with suppress(OSError):  # the runs are recorded, and a full disk must not undo that
+            write_text(notebook, (home / NOTEBOOK).read_text(encoding="utf-8"))
+            for folder in kernel.folders:
+                link(notebook, folder / NOTEBOOK)
+        notebook.unlink(missing_ok=True)
+        with suppress(OSError):
+            self._logs.rmdir()  # unless it holds a log
+        shutil.rmtree(home, ignore_errors=True)
 
 
 def _keep_workspace(spec: RunSpec, folder: Path, journal: Journal) -> None:
@@ -154,24 +235,14 @@ def _keep_workspace(spec: RunSpec, folder: Path, journal: Journal) -> None:
         journal.add("observation", {"timestamp": now(), "tags": [], "kind": "warn", "message": message})
 
 
-def _sleep(seconds: float, should_stop: Stop) -> bool:
-    """Whether it was told to stop."""
-    until = time.monotonic() + seconds
-    while time.monotonic() < until and not should_stop():
-        time.sleep(TICK)
-    return should_stop()
-
-
-def _client_variables(job: Job, spec: RunSpec) -> Mapping[str, str]:
+def _client_variables(job: Job) -> Mapping[str, str]:
     """So that a plain `OpenAI()` in the run reaches the runtime, and sends it no other server's key."""
-    if not spec.connection:
+    if not (connection := job.spec.connection):
         return {}
-    key = (
-        {}
-        if DEFAULT_KEY in job.required
-        else {DEFAULT_KEY: os.environ.get(spec.connection.api_key_env or "", NO_KEY)}
-    )
-    return {"OPENAI_BASE_URL": spec.connection.base_url, **key}
+    variables = {"OPENAI_BASE_URL": connection.base_url}
+    if DEFAULT_KEY not in job.required:
+        variables[DEFAULT_KEY] = os.environ.get(connection.api_key_env or "", NO_KEY)
+    return variables
 
 
 def _runtime_fault(managed: ManagedRuntime, ending: RunEnd, folder: Path) -> str | None:

@@ -1,16 +1,19 @@
 """A job: all that a machine needs to make one run, as data that can travel."""
 
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import Any, Literal
 
 from ..components.factory import Component
 from ..planning.arguments import components_in
 from ..planning.experiment import Experiment
+from ..planning.pins import command_pins
 from ..planning.resolving import ResolvedComponent, ResolvedRuntime
 from ..planning.variants import Variant
 from ..scenario.builtins import NOTEBOOKS
 from ..scenario.spec import BuildRequest, Connection, Locator, RunSpec
 from ..schema.descriptors import Runtime
+from ..schema.digests import digest
 from ..schema.task import Task
 from ..schema.values import as_text
 
@@ -45,9 +48,20 @@ class Job:
     timeout: float | None
     kernel: Literal["auto", "warm", "cold"]
     keep_workspace: bool
+    batch: str | None  # runs with the same name share a kernel; None gives the run a process of its own
+    ends_batch: bool = False
 
-    def on(self, task: Task, seed: int, **more: Any) -> "Job":
-        return replace(self, spec=replace(self.spec, task=task, seed=seed, **more))
+    def on(self, **own: Any) -> "Job":
+        """The job with these fields of its spec replaced."""
+        return replace(self, spec=replace(self.spec, **own))
+
+    def portable(self) -> "Job":
+        """With relative POSIX paths, since a Windows path cannot be unpickled on Linux."""
+        task, root = self.spec.task, self.spec.project_root
+        folder: Any = task.folder and PurePosixPath(task.folder.relative_to(root).as_posix())
+        return self.on(
+            task=replace(task, folder=folder), project_root=PurePosixPath(), workspace=PurePosixPath()
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,6 +131,15 @@ def regrade_job(experiment: Experiment) -> Job:
     return replace(job, source=source, keep_workspace=False)
 
 
+def _server_identity(experiment: Experiment, server: ResolvedRuntime, variant: Variant | None) -> str:
+    runtime, managed = server.runtime, server.lifecycle == "managed"
+    started_with = None
+    if managed:
+        files = [pin.shape for pin in command_pins(runtime.command, experiment.root)]
+        started_with = [runtime.command, files, variant.plugin_variables if variant else {}]
+    return digest([str(runtime.base_url).rstrip("/"), runtime.version, started_with])
+
+
 def _job(
     experiment: Experiment,
     server: ResolvedRuntime | None,
@@ -131,8 +154,9 @@ def _job(
     )
     connection = None
     if server and server.mode != "direct":
+        identity = _server_identity(experiment, server, variant)
         connection = Connection(
-            str(server.runtime.base_url), server.runtime.api_key_env, {} if managed else plugins
+            str(server.runtime.base_url), server.runtime.api_key_env, {} if managed else plugins, identity
         )
     callers = _needing_a_server([*evaluators, *filter(None, [agent])])
     keys = [runtime and runtime.api_key_env, *(request.arguments.get("api_key_env") for request in callers)]
@@ -180,4 +204,5 @@ def _job(
         timeout=blueprint.timeout_seconds,
         kernel=blueprint.isolation.kernel,
         keep_workspace=blueprint.isolation.keep_workspace,
+        batch=(variant.id if variant else "regrade") if experiment.shares_kernel(variant) else None,
     )

@@ -63,7 +63,7 @@ def _sandbox_problems(job: Job) -> Iterator[str]:
         yield "the sandbox bubblewrap (bwrap) is not installed; install it, which needs Linux"
         return
     with tempfile.TemporaryDirectory() as folder:
-        trial = [*sandbox(job.spec.project_root, Path(folder), job.spec.network, []), "/usr/bin/env"]
+        trial = [*sandbox(Path(folder), Path(folder), job.spec.network, []), "/usr/bin/env"]
         done = subprocess.run(trial, capture_output=True, text=True, errors="replace")
     if done.returncode:
         yield f"bubblewrap cannot make a sandbox here ({done.stderr.strip()}); allow user namespaces"

@@ -9,20 +9,27 @@ from ..planning.experiment import Experiment
 from ..planning.plan import Outlook
 from ..planning.variants import Variant
 from ..store.counting import UNANSWERED
+from ..store.executions import latest_plan, planned_experiments
 from ..store.metrics import configured_model
-from .earlier_runs import EarlierRun
+from .earlier_runs import EarlierRun, question
 from .resume import ResumePlan
 
+_MOST_COMPARED = 200  # variants; the composer plans again at each keystroke
 _RECENT = 2000  # the runs that estimates rest on
 
 
 def outlook(experiment: Experiment) -> Outlook:
     resume = ResumePlan(experiment, resume=True)
+    similar = _experiments_with_the_same_requests(experiment)
     if not resume.earlier:
-        return Outlook(to_run=len(experiment.rows) * len(experiment.tasks) * experiment.blueprint.repetitions)
+        runs = len(experiment.rows) * len(experiment.tasks) * experiment.blueprint.repetitions
+        return Outlook(to_run=runs, reusable_from=similar)
     recent = [run for run in resume.earlier if run.key.outcome not in UNANSWERED][-_RECENT:]
+    replayed = _likely_replayed(resume)
     seconds, costs = [], []
-    for variant, runs in Counter(planned.variant for planned in resume.missing).items():
+    for variant, runs in Counter(
+        planned.variant for n, planned in enumerate(resume.missing) if n not in replayed
+    ).items():
         own = [run for run in recent if run.key.variant == variant.id]
         seconds.append((_mean(run.seconds for run in own or recent), runs))
         costs.append((_likely_cost(resume, variant, own, recent), runs))
@@ -30,6 +37,8 @@ def outlook(experiment: Experiment) -> Outlook:
         done=len(resume.reusable),
         to_run=len(resume.missing),
         to_regrade=len(resume.to_regrade),
+        to_replay=len(replayed),
+        reusable_from=similar,
         reasons=tuple(
             f"{count(n, 'earlier run')} {'is' if n == 1 else 'are'} out of date and will run again: {why}"
             for why, n in resume.reasons.items()
@@ -37,6 +46,42 @@ def outlook(experiment: Experiment) -> Outlook:
         seconds=_total(seconds),
         cost=_total(costs),
     )
+
+
+def _likely_replayed(resume: ResumePlan) -> set[int]:
+    """The positions of the missing runs that were answered before, with the same parameters and seed."""
+    answered = {
+        (run.key.variant, run.key.task_id, run.key.repetition, run.key.seed): run
+        for run in resume.earlier
+        if run.has_replies and run.key.outcome not in UNANSWERED
+    }
+    replayed = set()
+    for n, planned in enumerate(resume.missing if answered else ()):
+        run = answered.get((planned.variant.id, planned.task.id, planned.repetition, planned.seed))
+        if (
+            run
+            and resume.has_same_server(planned.variant, run)
+            and run.question == question(planned.task.input)
+        ):
+            replayed.add(n)
+    return replayed
+
+
+def _experiments_with_the_same_requests(experiment: Experiment) -> tuple[str, ...]:
+    """Those that ran one of its variants on its dataset, and that `reuse` does not name."""
+    blueprint, found = experiment.blueprint, []
+    if not blueprint.dataset or len(experiment.rows) > _MOST_COMPARED:
+        return ()
+    for name in sorted(planned_experiments(experiment.root) - {experiment.name, *blueprint.reuse}):
+        plan = latest_plan(experiment.root, name)
+        if f"dataset:{blueprint.dataset.id}" in plan.get("pins", {}):
+            theirs = {variant["id"] for variant in plan["variants"]}
+            if any(
+                it.id in theirs and (it.server or (it.agent and it.agent.adapter.needs))
+                for it in experiment.variants
+            ):
+                found.append(name)
+    return tuple(found)
 
 
 def _likely_cost(

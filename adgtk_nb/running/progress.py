@@ -26,6 +26,7 @@ class Progress:
         total: the runs to make and to regrade; `finished` of them are through.
         standing: the runs that were done before it began.
         cost: what it has spent, if the blueprint has prices.
+        held_until: while a server has asked the runs to wait, the `time.monotonic()` at which they go on.
         passes: for each variant, the runs that passed and those that have a verdict, earlier ones included.
     """
 
@@ -39,11 +40,17 @@ class Progress:
     failures: tuple[Failure, ...] = ()
     passes: dict[str, tuple[int, int]] = field(default_factory=dict)
     began: float = field(default_factory=time.monotonic, repr=False)
+    held_until: float = field(default=0, repr=False)
 
     @property
     def ended(self) -> bool:
         """Whether the execution is over, for whatever reason."""
         return self.state not in ("waiting", "running")
+
+    @property
+    def seconds_held(self) -> float:
+        """How much longer a server has asked the runs to wait, as with a 429; 0 if none has."""
+        return max(0, self.held_until - time.monotonic())
 
     @property
     def seconds_left(self) -> float | None:

@@ -1,9 +1,11 @@
 """A progress bar for a terminal or a notebook, and the lines that say how an execution ended."""
 
+import math
 import sys
 from collections.abc import Iterator
 
-from ..formatting import count, money
+from ..formatting import count, duration, money
+from ..store.counting import ERRORS
 from .execution import Execution
 from .progress import Progress
 
@@ -32,6 +34,15 @@ def _wait_with_bar(execution: Execution, redraw: float) -> None:
         if now.total != bar.total:
             bar.reset(now.total)
         waiting = now.message if now.state == "waiting" else ""
+        if now.seconds_held:
+            waiting = f"rate limited: the server asks to wait {duration(math.ceil(now.seconds_held))}"
+        news = [now.message] if now.state == "running" and now.message else []
+        lost = [it for it in now.failures[:100] if it.outcome in ERRORS and not it.fatal]
+        news += [f"run {it.run_id}: {it.message}" for it in lost[:1]]  # before many more may follow
+        for line in news:
+            if line not in said:
+                said.add(line)
+                bar.write(line, file=sys.stderr)
         notes = [
             waiting,
             f"{len(now.failures):,} failed" if now.failures else "",
@@ -41,6 +52,7 @@ def _wait_with_bar(execution: Execution, redraw: float) -> None:
             bar.set_postfix_str(postfix, refresh=bool(waiting))
         bar.update(now.finished - bar.n)
 
+    said: set[str] = set()
     looks = {"unit": "run", "smoothing": 0, "leave": False, "delay": 0.3, "dynamic_ncols": True}
     with tqdm(desc=execution.plan.name, total=0, mininterval=redraw, **looks) as bar:
         execution._join(meanwhile=draw)
@@ -54,7 +66,7 @@ def closing_lines(name: str, progress: Progress) -> Iterator[str]:
         f"{progress.standing:,} already done" if progress.standing else "",
         f"{progress.regraded:,} regraded" if progress.regraded else "",
         f"{len(progress.failures):,} did not complete" if progress.failures else "",
-        f"{left:,} not started" if left else "",
+        f"{left:,} left to make" if left else "",
         f"cost {money(progress.cost)}" if progress.cost else "",
     ]
     yield f"{name}: {', '.join(filter(None, parts))}"

@@ -1,4 +1,4 @@
-"""Rate limits, and a deadline that stands still while its run waits for a permit.
+"""Rate limits, the budget, and a deadline that stands still while its run waits for a permit.
 
 A run's process asks over loopback, so the runner sees each wait, and a permit ends with its
 connection however the process ends.
@@ -10,10 +10,12 @@ import socket
 import socketserver
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
+from ..scenario.permits import GO, SPENT
 from ..schema.descriptors import Runtime
 
 TICK = 0.05
@@ -74,6 +76,53 @@ class Clock:
             self._since = time.monotonic()
 
 
+class Budget:
+    """What an execution has spent, shared by the threads of this process."""
+
+    def __init__(self) -> None:
+        self.lock: Any = threading.Lock()
+        self.spent = 0.0
+
+    def add(self, cost: float) -> None:
+        with self.lock:
+            self.spent += cost
+
+
+class Limits:
+    """One execution's budget and rate limits. `on_hold` hears when a server asks all runs to wait."""
+
+    def __init__(
+        self,
+        max_cost: float | None,
+        on_hold: Callable[[float], None] = lambda seconds: None,
+        budget: Budget | None = None,
+        make_limit: Callable[[Runtime], RateLimit] = RateLimit,
+    ) -> None:
+        self._max_cost, self._make_limit = max_cost, make_limit
+        self.on_hold, self.budget = on_hold, budget or Budget()
+        self._of_runtime: dict[str, RateLimit] = {}
+
+    def of(self, runtime: Runtime) -> RateLimit:
+        return self._of_runtime.get(runtime.id) or self._of_runtime.setdefault(
+            runtime.id, self._make_limit(runtime)
+        )
+
+    @property
+    def exhausted(self) -> bool:
+        return self._max_cost is not None and self.budget.spent >= self._max_cost
+
+
+@dataclass
+class Admission:
+    """One run, as the permit server knows it."""
+
+    clock: Clock
+    limits: Limits
+    runtime: Runtime | None
+    over: threading.Event = field(default_factory=threading.Event)
+    refused: bool = False  # it asked for a permit when the budget was spent
+
+
 class _Over(Exception):
     """The run ended while it waited."""
 
@@ -86,7 +135,7 @@ class PermitServer(socketserver.ThreadingTCPServer):
 
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), socketserver.BaseRequestHandler)
-        self._runs: dict[str, tuple[Clock, RateLimit | None, threading.Event]] = {}
+        self._runs: dict[str, Admission] = {}
         threading.Thread(target=self.serve_forever, args=(TICK,), daemon=True).start()
 
     def close(self) -> None:
@@ -94,26 +143,34 @@ class PermitServer(socketserver.ThreadingTCPServer):
         self.server_close()
 
     @contextmanager
-    def admit(self, clock: Clock, limit: RateLimit | None) -> Iterator[tuple[int, str]]:
+    def admit(self, run: Admission) -> Iterator[tuple[int, str]]:
         """The port and the token with which one run asks for its permits."""
-        token, over = secrets.token_hex(16), threading.Event()
-        self._runs[token] = clock, limit, over
+        token = secrets.token_hex(16)
+        self._runs[token] = run
         try:
             yield self.server_address[1], token
         finally:
-            over.set()
+            run.over.set()
             del self._runs[token]
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         with suppress(OSError, ValueError, LookupError, TypeError, _Over), ExitStack() as stack:
             asked = json.loads(stack.enter_context(request.makefile("rb")).readline(1000))
-            clock, limit, over = self._runs[asked["token"]]
-            clock.pause(asked["credit"])
+            run = self._runs[asked["token"]]
+            if "cost" in asked:
+                run.limits.budget.add(asked["cost"])
+                request.sendall(GO)
+                return
+            if asked["hold"]:
+                run.limits.on_hold(asked["hold"])
+            limit = run.limits.of(run.runtime) if run.runtime and asked["limited"] else None
+            run.clock.pause(asked["credit"])
             try:
-                _wait(limit if asked["limited"] else None, asked["delay"], asked["hold"], over, stack)
+                _wait(limit, asked["delay"], asked["hold"], run.over, stack)
             finally:
-                clock.go()
-            request.sendall(b"!")
+                run.clock.go()
+            run.refused |= run.limits.exhausted
+            request.sendall(SPENT if run.refused else GO)
             request.recv(1)
 
 

@@ -1,9 +1,11 @@
 """The runner's side of a run: before it starts, once it has ended, and when it is graded again."""
 
 import itertools
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -11,30 +13,32 @@ from ..planning.variants import Variant
 from ..redaction import redact, secret_values
 from ..scenario.spec import StoredAnswer
 from ..schema.task import Task
-from ..schema.values import to_json
+from ..schema.values import as_text, to_json
+from ..schema.yaml_files import dump_yaml
 from ..store.archives import pack_folder
-from ..store.atomic import now
+from ..store.atomic import now, write_text
 from ..store.concluding import conclude, regraded
 from ..store.counting import BROKEN
+from ..store.executions import log_folder
 from ..store.journal import Events, read_journal
 from ..store.manifest import FORMAT_VERSION, Graders, Manifest
 from ..store.metrics import Config, remeasured
 from ..store.reading import read_manifest
 from ..store.writing import CHANGES, begin_run, highest_run, write_run
-from .earlier_runs import EarlierRun
+from .earlier_runs import SHOWN_INPUT, EarlierRun
 from .jobs import Job, regrade_job, run_job
 from .machine import git_state
+from .reply_index import ReplyIndex
 from .resume import PlannedRun, Regrade, ResumePlan
-
-Stop = Callable[[], bool]
-
-SHOWN_INPUT = 500  # characters; enough for a report to say which question it was
 
 
 class Executor(Protocol):
     """This machine, or a cluster."""
 
-    def execute(self, job: Job, folder: Path, should_stop: Stop) -> None: ...
+    batch_size: int  # the most runs that it takes at a time
+
+    def execute(self, runs: list[tuple[Job, Path]]) -> None:
+        """Make runs of one variant, each with its journal in its folder."""
 
     def close(self) -> None: ...
 
@@ -49,18 +53,24 @@ class Recorded(NamedTuple):
     before: Manifest | None = None
 
 
+class Begun(NamedTuple):
+    job: Job
+    folder: Path
+    finish: Callable[[], Recorded]
+
+
 class _VariantRuns(NamedTuple):
     """What all runs of a variant share."""
 
     job: Job
-    config: Config
+    config_file: Path
     manifest: Manifest
 
 
 class Recorder:
     """Makes one execution's runs. It must hold the experiment's lock; any number of threads may use it."""
 
-    def __init__(self, resume: ResumePlan, execution_id: str, pins: dict[str, str]) -> None:
+    def __init__(self, resume: ResumePlan, execution_id: str, pins: dict[str, str], scratch: Path) -> None:
         self._resume, self._experiment = resume, resume.experiment
         experiment = resume.experiment
         self._numbers = itertools.count(highest_run(experiment.root, experiment.name) + 1)
@@ -84,7 +94,19 @@ class Recorder:
             blueprint=blueprint,
             environment={"git": git_state(experiment.root)},
         )
+        self._scratch, self._configs = scratch, log_folder(experiment.root, execution_id) / ".configs"
+        self._refused_fields: frozenset[str] = frozenset()
+        self._replies = ReplyIndex()
+        self._replies.add_experiments(experiment.root, experiment.blueprint.reuse)
+        for run in resume.earlier if resume.resume else ():
+            if run.has_replies:
+                self._replies.add(run.folder, run.key.task_id, run.key.repetition)
         self.of = cache(self._of)
+
+    def close(self) -> None:
+        shutil.rmtree(self._configs, ignore_errors=True)
+        with suppress(OSError):
+            self._configs.parent.rmdir()  # unless it holds a log
 
     def _of(self, variant: Variant) -> _VariantRuns:
         job = run_job(self._experiment, variant)
@@ -99,31 +121,53 @@ class Recorder:
             config_hash=variant.config_hash,
             setup_hash=setup_hash,
             setup=setup,
+            conditions=self._resume.conditions(variant),
             config_snapshot=to_json(config),
         )
-        return _VariantRuns(job, config, manifest)
+        config_file = self._configs / variant.id  # each run links to it
+        write_text(config_file, dump_yaml(config))
+        return _VariantRuns(self._priced(job, manifest), config_file, manifest)
 
-    def run(self, planned: PlannedRun, executor: Executor, should_stop: Stop) -> Recorded:
+    def _priced(self, job: Job, run: Manifest) -> Job:
+        if self._experiment.blueprint.limits.max_cost is None:
+            return job
+        return job.on(pricing=self._todays_config(run))
+
+    def begin(self, work: PlannedRun | Regrade) -> Begun:
+        return self._begin_run(work) if isinstance(work, PlannedRun) else self._begin_regrade(work)
+
+    def _begin_run(self, planned: PlannedRun) -> Begun:
         shared, task = self.of(planned.variant), planned.task
         task_hash, grading_hash = self._resume.hashes(task)
         started = shared.manifest.replace(
             run_id=str(next(self._numbers)),
             timestamp_start=now(),
             task_id=task.id,
-            task_input=redact(task.input, self._secrets)[:SHOWN_INPUT],
+            task_input=as_text(redact(task.input, self._secrets))[:SHOWN_INPUT],
             task_expected=self._expected(task),
             task_category=task.category,
             task_difficulty=task.difficulty,
             repetition=planned.repetition,
             seed=planned.seed,
+            retried=planned.retried,
             task_hash=task_hash,
             grading_hash=grading_hash,
         )
-        folder = begin_run(self._experiment.root, started, self._graders, shared.config)
-        executor.execute(
-            shared.job.on(task, planned.seed, overrule=self._resume.overrule), folder, should_stop
-        )
-        return Recorded(str(folder), planned.variant, *conclude(folder))
+        folder = begin_run(self._experiment.root, started, self._graders, shared.config_file)
+
+        def finish() -> Recorded:
+            manifest, events = conclude(folder)
+            self._refused_fields |= set(events.refused_field)
+            if self._resume.resume:
+                self._replies.add_run(str(folder), manifest)
+            return Recorded(str(folder), planned.variant, manifest, events)
+
+        return Begun(self._own(shared.job, task, started, overrule=self._resume.overrule), folder, finish)
+
+    def _own(self, job: Job, task: Task, run: Manifest, **more: Any) -> Job:
+        replies = self._replies.for_run(run.task_id, run.repetition)
+        known = {"replies": replies, "refused_fields": self._refused_fields}
+        return job.on(task=task, seed=run.seed, repetition=run.repetition, **known, **more)
 
     def _expected(self, task: Task) -> Any:
         return redact(to_json(task.expected), self._secrets)
@@ -145,20 +189,25 @@ class Recorder:
         today = {"prices": self._resume.prices, "metrics": self._experiment.blueprint.metrics}
         return manifest.config_snapshot | today
 
-    def regrade(self, work: Regrade, executor: Executor, should_stop: Stop) -> Recorded:
-        """The manifest is replaced in one step, or not at all."""
-        before, folder = _read(work.earlier), Path(work.earlier.folder)
+    def _begin_regrade(self, work: Regrade) -> Begun:
+        before, changes = _read(work.earlier), Path(work.earlier.folder, CHANGES)
         stored = StoredAnswer(
             answer=before.output if before.has_gradable_answer else None,
-            changes=pack_folder(folder / CHANGES),
+            changes=pack_folder(changes) if changes.exists() else b"",
             deleted=before.deleted_files,
             items=before.items,
             scores=[score for grading in before.gradings for score in grading["scores"]],
         )
-        with tempfile.TemporaryDirectory(prefix="adgtk-nb-regrade-") as scratch:
-            job = self._regrade_job.on(work.task, before.seed or 0, stored=stored, overrule=work.overrule)
-            executor.execute(job, Path(scratch), should_stop)
-            events = read_journal(Path(scratch))
+        job = self._own(
+            self._priced(self._regrade_job, before), work.task, before, stored=stored, overrule=work.overrule
+        )
+        scratch = Path(tempfile.mkdtemp(dir=self._scratch))
+        return Begun(job, scratch, partial(self._finish_regrade, work, before, scratch))
+
+    def _finish_regrade(self, work: Regrade, before: Manifest, scratch: Path) -> Recorded:
+        """The manifest is replaced in one step, or not at all."""
+        events, folder = read_journal(scratch), Path(work.earlier.folder)
+        shutil.rmtree(scratch)
         unchanged = Recorded(str(folder), work.variant, before, events, before)
         outcome = events.ending and events.ending["outcome"]
         if outcome == "completed":

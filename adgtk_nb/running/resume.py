@@ -1,21 +1,24 @@
 """What a resume does: which of a plan's runs are on disk already, and which must be made or regraded."""
 
 import hashlib
+import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from ..datasets.selection import all_tasks
 from ..planning.experiment import Experiment
 from ..planning.pins import task_hash
 from ..planning.variants import Variant
-from ..schema.digests import digest
+from ..schema.digests import digest, digest_path
 from ..schema.task import Task
-from ..store.counting import classify, factors_key, set_aside_marks
-from ..store.executions import latest_execution
+from ..store.counting import BROKEN, classify, factors_key, set_aside_marks
 from .earlier_runs import EarlierRun, labels, read_earlier_runs
 
 _LOST = {"cancelled": "cancelled", "infrastructure_error": "lost to an infrastructure error"}
+_RETRIED = "it failed, and `retry_failed` is set"
 
 
 class PlannedRun(NamedTuple):
@@ -23,6 +26,7 @@ class PlannedRun(NamedTuple):
     task: Task
     repetition: int
     seed: int
+    retried: bool = False  # it is made again though it had failed
 
 
 class Regrade(NamedTuple):
@@ -46,22 +50,47 @@ class ResumePlan:
         reasons: why earlier runs are out of date, with their numbers.
     """
 
-    def __init__(self, experiment: Experiment, resume: bool) -> None:
-        self.experiment = experiment
-        self.prices = experiment.blueprint.model_dump(include={"prices"})["prices"]
+    def __init__(self, experiment: Experiment, resume: bool, retry_failed: bool = False) -> None:
+        self.experiment, self.resume, self._retry_failed = experiment, resume, retry_failed
+        self.prices = experiment.blueprint.model_dump(include={"prices"}, exclude_none=True)["prices"]
         self.earlier = read_earlier_runs(experiment.root, experiment.name, self.prices)
-        self.setup = cache(self._setup)
+        self.setup, self.conditions = cache(self._setup), cache(self._conditions)
         self._task_hashes: dict[str | None, tuple[str, str]] = {}
+        # An execution that was cancelled before any run ended has asked for no repetition.
+        made = [
+            run for run in self.earlier if run.key.outcome != "cancelled" or run.gradable or run.has_replies
+        ]
         if resume:
-            stored = latest_execution(experiment.root, experiment.name) or ("", 1)
-            self.first_repetition = max([*(run.execution for run in self.earlier), stored])[1]
+            self.first_repetition = max((run.execution for run in made), default=("", 1))[1]
         else:
-            self.first_repetition = 1 + max((run.key.repetition or 0 for run in self.earlier), default=0)
+            self.first_repetition = 1 + max((run.key.repetition or 0 for run in made), default=0)
 
     def _setup(self, variant: Variant) -> tuple[dict[str, str], str]:
         """What shapes the variant's answers, and its `setup_hash`."""
         shapes = {pin.name: pin.shape for pin in self.experiment.setup_pins(variant)}
         return shapes, digest(shapes)
+
+    def _conditions(self, variant: Variant) -> dict[str, str]:
+        """What shapes answers though no hash covers it. It is compared only for runs that recorded it."""
+        conditions = {}
+        builtin = variant.agent and variant.agent.adapter.builtin
+        asks_a_model = variant.agent and "server" in variant.agent.adapter.needs
+        if asks_a_model and not (variant.server or variant.agent_arguments.get("base_url")):
+            address = variant.variables.get("OPENAI_BASE_URL", os.environ.get("OPENAI_BASE_URL", ""))
+            conditions["OPENAI_BASE_URL"] = digest(address.rstrip("/"))
+        words = variant.agent_arguments.get("command") or [] if builtin else []
+        if variant.server and variant.server.lifecycle == "managed":
+            words = [*words, *variant.server.runtime.command]
+        for word in words:
+            if named := re.fullmatch(r"[\w-]+=\{project\}/([^{]+)", str(word)):
+                conditions[f"input:{named[1]}"] = digest_path(self.experiment.root / named[1])
+        return conditions
+
+    def has_same_server(self, variant: Variant, run: EarlierRun) -> bool:
+        today, then = self.setup(variant)[0] | self.conditions(variant), run.setup | (run.conditions or {})
+        return all(
+            then.get(name, it) == it for name, it in today.items() if name.startswith(("runtime:", "OPENAI_"))
+        )
 
     def hashes(self, task: Task) -> tuple[str, str]:
         """The `task_hash` and the `grading_hash` of a run on this task."""
@@ -95,7 +124,7 @@ class ResumePlan:
             if None in faults:
                 reusable.append((planned, candidates[faults.index(None)]))
                 continue
-            missing.append(planned)
+            missing.append(planned._replace(retried=True) if _RETRIED in faults else planned)
             if faults:
                 reasons[str(faults[0])] += 1
             elif (values, planned.task.id, planned.repetition) in by_values:
@@ -109,10 +138,15 @@ class ResumePlan:
             return f"{', '.join(sorted(names))} changed"
         if run.key.task_hash != self.hashes(planned.task)[0]:
             return "the task has changed"
+        for name, value in self.conditions(planned.variant).items():
+            if run.conditions and run.conditions.get(name, value) != value:
+                return f"{name} changed"
         if run.key.seed != planned.seed:
             return "the seed has changed"
         if run.gradable and self.experiment.evaluators:  # only its grading is left
             return None
+        if self._retry_failed and run.key.outcome in BROKEN:
+            return _RETRIED
         return _LOST.get(str(run.key.outcome))
 
     @cached_property
@@ -157,10 +191,21 @@ class ResumePlan:
         values = {run: factors_key(planned.variant.values) for planned, run in self.reusable}
         reused = {n: values[run] for n, run in enumerate(self.earlier) if run in values}
         planned = {(self.experiment.name, it.id, self.setup(it)[1]) for it in self.experiment.variants}
-        marks = set_aside_marks([run.key for run in self.earlier], reused, planned)
+        marks = set_aside_marks([run.key for run in self.earlier], reused, planned, self._on_removed_tasks())
         for run, mark in zip(self.earlier, marks, strict=True):
             if mark != run.key.set_aside:
                 yield run, mark
+
+    def _on_removed_tasks(self) -> set[int]:
+        """The positions of the runs whose task has left the dataset's file. Filters remove none."""
+        if not (dataset := self.experiment.blueprint.dataset):
+            return set()
+        present = {task.id for task in all_tasks(self.experiment.root, dataset)}
+        return {
+            n
+            for n, run in enumerate(self.earlier)
+            if run.dataset == dataset.id and run.key.task_id not in present
+        }
 
     def former_baseline_runs(self) -> list[EarlierRun]:
         """Runs whose `baseline` flag must be cleared because the blueprint now names another baseline."""

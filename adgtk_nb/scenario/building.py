@@ -1,6 +1,7 @@
 """Building components inside a run."""
 
 import inspect
+import threading
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
@@ -12,6 +13,8 @@ from ..components.registration import collecting, is_component
 from .context import run_context
 from .spec import BuildRequest, Locator
 
+_building = threading.RLock()
+
 
 @cache
 def _bootstrapped(root: Path) -> dict[tuple[str, str], Any]:
@@ -21,6 +24,11 @@ def _bootstrapped(root: Path) -> dict[tuple[str, str], Any]:
 
 
 def _locate(locator: Locator) -> Any:
+    with _building:
+        return _import(locator)
+
+
+def _import(locator: Locator) -> Any:
     root = run_context().spec.project_root
     if not locator.builtin and (found := _bootstrapped(root).get((locator.group, locator.id))):
         return found
@@ -44,7 +52,9 @@ def build(request: BuildRequest) -> Any:
 def build_once(request: BuildRequest) -> Any:
     built, key = run_context().built, (request.locator.group, request.name)
     if key not in built:
-        built[key] = build(request)
+        with _building:  # the runs of a shared kernel come at once
+            if key not in built:
+                built[key] = build(request)
     return built[key]
 
 

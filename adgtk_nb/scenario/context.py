@@ -12,17 +12,19 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..components.importing import find_root
+from ..errors import AdgtkError
 from ..redaction import secret_values
 from ..schema.task import Task
 from ..store.journal import Journal
 from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec
+from .workspace import fill
 
 _active: ContextVar["RunContext"] = ContextVar("run")
 
 
 @dataclass(eq=False)
 class RunContext:
-    """One run's orders from the runner, and all that it keeps in memory."""
+    """One run's instructions from the runner, and all that it keeps in memory."""
 
     spec: RunSpec
     built: dict[Any, Any] = field(default_factory=dict)  # its agent and evaluators
@@ -30,10 +32,28 @@ class RunContext:
     reports_turns: bool = False  # the agent or the notebook records its own turns
     counted_answers: dict[int, str] = field(default_factory=dict)  # by id, which holding them keeps unique
     spare_permits: list[ExitStack] = field(default_factory=list)  # taken ahead for its first request
+    over: bool = False  # its runner has recorded it, though a thread of it may go on
 
     @cached_property
     def secrets(self) -> dict[str, str]:
         return secret_values(self.spec.secrets)
+
+    @cached_property
+    def workspace(self) -> Path:
+        """In a shared kernel, it is made only for a run that asks for it."""
+        spec = self.spec
+        if not spec.workspace.exists():
+            fill(spec.workspace, spec.task, spec.project_root, spec.inputs)
+        return spec.workspace
+
+    def require_run(self) -> None:
+        if self.over:
+            raise AdgtkError("this run has ended")
+        if self.spec.batch and not self.spec.folder:
+            raise AdgtkError(
+                "in a shared kernel, only the function that solves a task has a run; call this there, hand "
+                "`current_run()` to a thread that it starts, or set `isolation.process: run`"
+            )
 
     @contextmanager
     def activated(self) -> Iterator[Self]:
@@ -44,6 +64,7 @@ class RunContext:
             _active.reset(token)
 
     def record(self, event: str, data: Any) -> None:
+        self.require_run()
         try:
             Journal(self.spec.folder, self.secrets).add(event, data)
         except OSError as error:
@@ -55,9 +76,9 @@ class RunContext:
         return InfrastructureError(message)
 
 
-def run_context() -> RunContext:
+def run_context(otherwise: RunContext | None = None) -> RunContext:
     """The active run, else the one that this process was started for. Threads inherit no ContextVar."""
-    return _active.get(None) or _process_context()
+    return _active.get(None) or otherwise or _process_context()
 
 
 @cache

@@ -13,6 +13,10 @@ from contextlib import ExitStack, closing
 from functools import cache
 from typing import Any
 
+from .context import run_context
+
+_starting = threading.Lock()
+
 
 @cache
 def _loop(thread: int) -> asyncio.AbstractEventLoop:
@@ -22,8 +26,38 @@ def _loop(thread: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
+@cache
+def _shared_loop() -> asyncio.AbstractEventLoop:
+    """For all the runs of a shared kernel, which may share an async client."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def when_free(action: Callable[[], None]) -> None:
+    """Call `action` once no coroutine of a shared kernel blocks the others."""
+    with _starting:
+        _shared_loop().call_soon_threadsafe(action)
+
+
+def _await_in_shared_loop(result: Any) -> Any:
+    async def outcome() -> tuple[Any, BaseException | None]:
+        try:
+            return await result, None
+        except BaseException as error:  # a SystemExit would end the loop
+            return None, error
+
+    with _starting:
+        loop = _shared_loop()
+    value, error = asyncio.run_coroutine_threadsafe(outcome(), loop).result()
+    if error:
+        raise error
+    return value
+
+
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """What it returns, awaited if need be. The outer loop stands still meanwhile, as it would anyway."""
+    shared = bool(run_context().spec.batch)
     with ExitStack() as stack:
         if outer := asyncio._get_running_loop():
             if task := asyncio.current_task():
@@ -36,4 +70,6 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
             loop = stack.enter_context(closing(asyncio.new_event_loop()))
         asyncio.set_event_loop(loop)
         result = function(*arguments)
-        return loop.run_until_complete(result) if inspect.isawaitable(result) else result
+        if not inspect.isawaitable(result):
+            return result
+        return _await_in_shared_loop(result) if shared else loop.run_until_complete(result)

@@ -96,10 +96,11 @@ def grade_item(item: Item) -> Item:
 
 
 def regrade() -> None:
-    """What the built-in notebook for regrading does. It builds no agent."""
+    """Grade what an earlier run stored. It builds no agent."""
     spec = run_context().spec
     assert spec.stored
-    workspace.restore_changes(spec.workspace, spec.stored)
+    if spec.stored.changes or spec.stored.deleted:
+        workspace.restore_changes(run_context().workspace, spec.stored)
     if spec.stored.answer is not None:
         run_context().record("grading", grade(spec.task, Answer(spec.stored.answer), spec.stored.scores))
     for item in spec.stored.items:

@@ -16,6 +16,7 @@ from ..store.metrics import score_metrics
 from ..store.writing import ResultFolders
 from . import grading, model_requests, scratch, tracking, workspace
 from .agents.baselines import Noop
+from .batch import for_each_run
 from .building import build, build_once
 from .context import RunContext, run_context
 from .event_loop import call
@@ -38,40 +39,62 @@ def _in_its_context(method: _Method) -> _Method:
 
 
 class Run:
-    """One task × variant × repetition, as `current_run()` returns it.
-
-    Attributes:
-        task: what to solve.
-        seed: the same for every variant; `random` and numpy are already seeded with it.
-        workspace: the working directory, which is this run's alone.
-        project_root: the project's folder, which is importable.
-        folders: where to keep files with the results: `images`, `datasets` and `other`.
-    """
+    """One task × variant × repetition, as `current_run()` returns it."""
 
     def __init__(self, context: RunContext) -> None:
-        self._context, spec = context, context.spec
-        if not spec.folder:
-            scratch.enter(spec)
-        self.task: Task = spec.task
-        self.seed: int = spec.seed
-        self.workspace: Path = spec.workspace
-        self.project_root: Path = spec.project_root
-        self.folders = ResultFolders(spec.folder or spec.workspace, spec.experiment)
+        self._own = context
+        if context.spec.is_scratch:
+            scratch.enter(context.spec)
+
+    @property
+    def _context(self) -> RunContext:
+        """An agent of a shared kernel may keep this object, and then means whichever run calls it."""
+        return run_context(self._own)
 
     def __repr__(self) -> str:
         spec = self._context.spec
-        return (
-            f"<run of {spec.experiment}, task {self.task.id}>"
-            if spec.folder
-            else "<scratch run: nothing is recorded>"
-        )
+        if spec.is_scratch:
+            return "<scratch run: nothing is recorded>"
+        return f"<run of {spec.experiment}, task {spec.task.id}>"
+
+    @property
+    def task(self) -> Task:
+        """What to solve."""
+        self._context.require_run()
+        return self._context.spec.task
+
+    @task.setter
+    def task(self, task: Task) -> None:
+        self._context.spec = replace(self._context.spec, task=task)
+
+    @property
+    def seed(self) -> int:
+        """The same for every variant. Unless runs overlap in one kernel, `random` and numpy start from it."""
+        return self._context.spec.seed
+
+    @property
+    def workspace(self) -> Path:
+        """A folder that is this run's alone. In a process of its own, it is the working directory."""
+        return self._context.workspace
+
+    @property
+    def project_root(self) -> Path:
+        """The project's folder, which is importable."""
+        return self._context.spec.project_root
+
+    @property
+    def folders(self) -> ResultFolders:
+        """Where to keep files with the results: `images`, `datasets` and `other`."""
+        context = self._context
+        context.require_run()
+        return ResultFolders(context.spec.folder or context.workspace, context.spec.experiment)
 
     @property
     @_in_its_context
     def agent(self) -> Any:
         """The variant's agent. A scratch run has one that answers nothing."""
         spec = run_context().spec
-        if spec.folder and not spec.agent:
+        if not (spec.is_scratch or spec.agent):
             raise AdgtkError("the notebook uses run.agent, but the blueprint has no `agent`; add one")
         return build_once(spec.agent) if spec.agent else Noop()
 
@@ -183,22 +206,54 @@ def current_run(example: Task | None = None) -> Run:
     context = run_context()
     if context.run is None:
         context.run = Run(context)
-    if example and not context.spec.folder:
+    if example and context.spec.is_scratch:
         context.run.task = example
     return context.run
 
 
-def solve_task() -> Any:
+def solve_tasks(solve: Callable[[Task], Any]) -> None:
+    """Answer each task that this notebook is given with `solve(task)`, and grade and record the answer.
+
+    With `isolation: {process: shared}` the cells above run once for many tasks, which are solved in
+    threads. Otherwise, and when the notebook is opened by hand, there is one task.
+
+    Args:
+        solve: returns the answer's text. It may be async.
+
+    Example:
+        model = load(size)
+        solve_tasks(lambda task: model(task.input))
+    """
+
+    def solve_one() -> None:
+        run = current_run()
+        answer = call(solve, run.task)
+        result = run.evaluate(answer)
+        run.finish(result)
+        if not run_context().spec.batch:
+            print(answer, f"{result.verdict} {result.verdict_note}", sep="\n\n")
+
+    for_each_run(solve_one)
+
+
+def solve_with_agent() -> None:
     """What the built-in notebook for agents does. A user's agent keeps to the runtime's limits too."""
-    request, run = run_context().spec.agent, current_run()
-    solve = run.agent.solve
-    with permit_in_advance() if request and not request.locator.builtin else nullcontext():
-        return call(solve, run.task)
+    request, agent = run_context().spec.agent, current_run().agent
+
+    def solve(task: Task) -> Any:
+        with permit_in_advance() if request and not request.locator.builtin else nullcontext():
+            return call(agent.solve, task)
+
+    solve_tasks(solve)
 
 
 def run_class_scenario() -> None:
     """What the built-in notebook for class scenarios does."""
-    request, run = run_context().spec.scenario, current_run()
-    assert request
-    if (result := call(lambda: build(request).run_scenario(run.folders))) is not None:
-        run.finish(result)
+
+    def run_one() -> None:
+        request, run = run_context().spec.scenario, current_run()
+        assert request
+        if (result := call(lambda: build(request).run_scenario(run.folders))) is not None:
+            run.finish(result)
+
+    for_each_run(run_one)

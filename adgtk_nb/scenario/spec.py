@@ -9,10 +9,18 @@ from ..schema.task import Task
 from ..store.manifest import Item, StoredScore, is_gradable
 
 SPEC_VARIABLE = "ADGTK_NB_RUN"  # holds the path of a pickled RunSpec
+_OWN_FIELDS = (
+    *("task", "seed", "repetition", "folder", "workspace", "permits"),
+    *("stored", "overrule", "replies", "refused_fields", "pricing"),
+)
 
 
 class InfrastructureError(AdgtkError):
     """The model could not be reached, however often it was tried. That says nothing of the task."""
+
+
+class BudgetSpent(InfrastructureError):
+    """`max_cost` allows no further request."""
 
 
 class EvaluationError(AdgtkError):
@@ -45,6 +53,7 @@ class Connection:
     base_url: str
     api_key_env: str | None = None
     plugins: dict[str, Any] = field(default_factory=dict)  # sent with each request
+    identity: str = ""  # of a runtime, whose address may change: a digest of all that shapes its replies
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,7 @@ class StoredAnswer:
     """What an earlier run left, to be graded again."""
 
     answer: str | None
-    changes: bytes
+    changes: bytes  # an archive; empty if the run changed no file
     deleted: list[str]
     items: list[Item]
     scores: list[StoredScore]
@@ -65,7 +74,9 @@ class RunSpec:
     seed: int
     project_root: Path
     workspace: Path = Path()
-    folder: Path | None = None  # None for a scratch run
+    folder: Path | None = None  # None for a scratch run, and for a shared kernel outside its runs
+    repetition: int = 1
+    batch: tuple[int, bytes] | None = None  # in a shared kernel, the port and token to ask for runs with
     scenario: BuildRequest | None = None  # of a class scenario
     agent: BuildRequest | None = None
     evaluators: tuple[BuildRequest, ...] = ()
@@ -82,6 +93,17 @@ class RunSpec:
     network: bool = True
     stored: StoredAnswer | None = None
     overrule: bool = False  # a regrade has put the evaluators' verdicts in place of the notebook's own
+    replies: dict[str, Any] = field(default_factory=dict)  # paid for already, by the request's digest
+    refused_fields: frozenset[str] = frozenset()  # the `refused_field` events of earlier runs
+    pricing: dict[str, Any] | None = None  # under `max_cost`, the configuration that prices a turn
+
+    @property
+    def is_scratch(self) -> bool:
+        return not (self.folder or self.batch)
+
+    def own_fields(self) -> dict[str, Any]:
+        """Those that differ between the runs of one shared kernel."""
+        return {name: getattr(self, name) for name in _OWN_FIELDS}
 
     def grades(self, item: Item) -> bool:
         """Whether the evaluators give this recorded item its verdict."""

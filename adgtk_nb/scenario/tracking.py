@@ -10,6 +10,7 @@ from ..store.atomic import now
 from ..store.manifest import JUDGE_TAG
 from ..store.writing import write_series
 from .context import run_context
+from .permits import charge
 from .results import Answer, measured
 
 Tags = Iterable[str] | None
@@ -33,7 +34,10 @@ def count_usage(prompt: str, answer: Answer) -> None:
 
 
 def _write(kind: str, tags: list[str], fields: dict[str, Any]) -> None:
-    run_context().record("observation", {"timestamp": now(), "tags": tags, "kind": kind} | _storable(fields))
+    observation = {"timestamp": now(), "tags": tags, "kind": kind} | _storable(fields)
+    run_context().record("observation", observation)
+    if kind == "agent_turn":
+        charge(observation)
 
 
 def _storable(fields: dict[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from .spec import RunSpec, StoredAnswer
 
 
 def fill(workspace: Path, task: Task, root: Path, inputs: Iterable[str]) -> None:
-    workspace.mkdir()
+    workspace.mkdir(parents=True)
     overlay(task_files(task, "workspace"), workspace)
     if task.folder:
         _make_folders(task.folder / "workspace", workspace)
@@ -90,7 +90,7 @@ def _is_executable(path: Path) -> bool:
 
 def store_changes(spec: RunSpec) -> list[str]:
     """Keep each new or changed file, and a diff to read. Returns the names of the deleted files."""
-    if not spec.folder:
+    if not (spec.folder and spec.workspace.exists()):
         return []
     before = task_files(spec.task, "workspace")
     after = {
@@ -140,5 +140,6 @@ def restore_changes(workspace: Path, stored: StoredAnswer) -> None:
     for name in stored.deleted:
         cleared_path(workspace, name)
     changes = workspace.with_name("changes")
-    unpack(stored.changes, changes)
-    copy_files(changes, workspace)
+    if stored.changes:
+        unpack(stored.changes, changes)
+        copy_files(changes, workspace)

@@ -109,6 +109,8 @@ class Factors(Model):
 
 
 class Isolation(Model):
+    process: Literal["auto", "run", "shared"] = "auto"
+    """Whether each run has a process of its own, or a variant's runs share one kernel."""
     kernel: Literal["auto", "warm", "cold"] = "auto"
     """Whether each run's kernel is forked from a server that has imported the libraries."""
     sandbox: Literal["none", "bubblewrap"] = "none"
@@ -124,6 +126,8 @@ class Price(Model):
     """For a million input tokens."""
     output: NonNegativeFloat
     """For a million output tokens."""
+    cached_input: NonNegativeFloat | None = None
+    """For a million input tokens that the server had cached; by default the price of `input`."""
 
 
 class Limits(Model):
@@ -134,7 +138,7 @@ class Limits(Model):
     max_tasks: PositiveInt | None = None
     """A plan with more tasks is refused."""
     max_cost: NonNegativeFloat | None = None
-    """An execution starts no further run once it has spent this much."""
+    """An execution sends no further request once it has spent this much."""
     max_runtimes: PositiveInt = 2
     """How many managed runtimes may be alive at once on a machine."""
 
@@ -155,7 +159,8 @@ class Blueprint(Model):
         seed: decides the sample, the order of runs and each run's seed.
         timeout_seconds: the deadline of one run, evaluation included.
         retries: further tries after an infrastructure error.
-        isolation: `kernel`, `sandbox`, `network` and `keep_workspace`.
+        reuse: other experiments, whose stored replies answer the same requests.
+        isolation: `process`, `kernel`, `sandbox`, `network` and `keep_workspace`.
         metrics: the metrics that the report shows.
         required_capabilities: what the agent or the runtime must be able to do.
         prices: `{MODEL: {"input": …, "output": …}}`, for a million tokens.
@@ -212,6 +217,8 @@ class Blueprint(Model):
     """One deadline for a whole run, evaluation included."""
     retries: Annotated[NonNegativeInt, Field(le=1000)] = 0
     """How often an infrastructure error is tried again."""
+    reuse: Names = []
+    """Other experiments, whose stored replies answer the same requests."""
     isolation: Isolation = Isolation()
     """How runs are kept apart."""
     evaluators: Annotated[list[EvaluatorRequest], BeforeValidator(listed)] = []

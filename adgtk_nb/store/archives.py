@@ -20,4 +20,6 @@ def pack_folder(folder: Path) -> bytes:
 
 def unpack(data: bytes, root: Path) -> None:
     with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-        archive.extractall(root, filter="tar")
+        # We packed it ourselves. Python before 3.11.4 has no filters, and ignores this.
+        archive.extraction_filter = getattr(tarfile, "tar_filter", None)
+        archive.extractall(root)

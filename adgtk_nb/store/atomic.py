@@ -2,7 +2,8 @@
 
 import json
 import os
-import uuid
+import shutil
+import time
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -15,13 +16,41 @@ def now() -> str:
 def write_text(path: Path, text: str) -> None:
     """Replace `path` in one step, so that a crash or a full disk leaves no half of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
+    draft = _draft(path)
     try:
         # A model can answer with half a surrogate pair; its escape is also valid JSON.
         draft.write_bytes(text.encode("utf-8", "backslashreplace"))
-        os.replace(draft, path)  # noqa: PTH105
-    finally:
+        _replace(draft, path)
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
+
+
+def link(source: Path, path: Path) -> None:
+    """Make `path` the same file as `source`, or a copy where the file system has no hard links."""
+    draft = _draft(path)
+    try:
+        os.link(source, draft)
+    except OSError:
+        shutil.copyfile(source, draft)
+    try:
+        _replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)  # it stays if `path` was that file already
+
+
+def _draft(path: Path) -> Path:
+    return path.with_name(f".{os.urandom(6).hex()}.tmp")
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """On Windows, a reader or a virus scanner holds a file for a moment."""
+    for pause in (0.01, 0.05, 0.25, 1):
+        try:
+            return os.replace(draft, path)  # noqa: PTH105
+        except PermissionError:
+            time.sleep(pause)
+    return os.replace(draft, path)  # noqa: PTH105
 
 
 def write_json(path: Path, data: Any) -> None:

@@ -13,6 +13,7 @@ BROKEN = ("scenario_error", "timeout")  # the variant's own fault, so a fail
 ERRORS = ("infrastructure_error", "evaluation_error")  # not the variant's fault
 NO_VERDICT = (*ERRORS, "cancelled")  # in no statistic
 UNANSWERED = ("infrastructure_error", "cancelled")  # made again by a resume
+REMOVED = "removed"  # a value of `set_aside`
 
 
 class Status(Enum):
@@ -21,7 +22,8 @@ class Status(Enum):
     OLD_TASK = auto()  # in tables only: the task has since been edited
     FALSE_START = auto()  # in tables only: its setup never gave an answer, as with a mistyped address
     SUPERSEDED = auto()  # in neither: the same run was made again
-    SET_ASIDE = auto()  # in neither: a resume marked it so
+    SET_ASIDE = auto()  # in neither: it was made under an edit that has been undone
+    REMOVED_TASK = auto()  # in neither: its task has left the dataset
 
 
 class Classified(NamedTuple):
@@ -30,7 +32,7 @@ class Classified(NamedTuple):
 
     @property
     def in_tables(self) -> bool:
-        return self.status not in (Status.SUPERSEDED, Status.SET_ASIDE)
+        return self.status not in (Status.SUPERSEDED, Status.SET_ASIDE, Status.REMOVED_TASK)
 
 
 class RunKey(NamedTuple):
@@ -88,7 +90,8 @@ def classify(runs: Sequence[RunKey]) -> list[Classified]:
         5    b'    new    completed             CURRENT, as a further repetition
         6    a     typo   infrastructure_error  FALSE_START: it does not displace the setup `new`
     """
-    result = [Classified(Status.SET_ASIDE if run.set_aside else Status.SUPERSEDED) for run in runs]
+    marks = {None: Status.SUPERSEDED, REMOVED: Status.REMOVED_TASK}
+    result = [Classified(marks.get(run.set_aside, Status.SET_ASIDE)) for run in runs]
     # Each of ADGTK's runs is one of its own.
     attempts = {run.identity if run.setup_hash else n: n for n, run in enumerate(runs) if not run.set_aside}
     listed = {n: runs[n] for n in sorted(attempts.values())}
@@ -118,7 +121,10 @@ def classify(runs: Sequence[RunKey]) -> list[Classified]:
 
 
 def set_aside_marks(
-    runs: Sequence[RunKey], reused: Mapping[int, str], planned: Collection[tuple[Any, ...]]
+    runs: Sequence[RunKey],
+    reused: Mapping[int, str],
+    planned: Collection[tuple[Any, ...]],
+    removed: Collection[int],
 ) -> Iterator[str | None]:
     """The `set_aside` that each run needs, so that `classify` counts the runs that a resume reuses.
 
@@ -127,17 +133,21 @@ def set_aside_marks(
     Args:
         reused: the position of each run that the plan reuses, with its factor values in that plan.
         planned: the `setup` of each of the plan's variants.
+        removed: the positions of the runs whose task is no longer in the dataset.
     """
     older: set[Any] = set()  # the identities, variants and factor values that have a reused run so far
     for n, run in enumerate(runs):
+        mark = None if run.set_aside == REMOVED else run.set_aside
         if n in reused:
             older |= {run.identity, run.variant, reused[n]}
             yield None
+        elif n in removed:
+            yield mark or REMOVED
         elif run.identity in older:
             yield "task"
         elif run.setup in planned:
-            yield None if run.set_aside == "setup" else run.set_aside
+            yield None if mark == "setup" else mark
         elif older & {run.variant, run.factors}:
-            yield run.set_aside or "setup"
+            yield mark or "setup"
         else:
-            yield run.set_aside
+            yield mark

@@ -2,14 +2,18 @@
 
 import json
 import os
+import shutil
+import tempfile
 import uuid
 import warnings
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from filelock import BaseFileLock, FileLock
 
+from ..schema.digests import digest
 from .atomic import write_json, write_text
 from .manifest import FORMAT_VERSION, Manifest
 from .reading import DamagedRunWarning, read_runs, run_folders
@@ -49,14 +53,24 @@ def store_plan(root: Path, plan: dict[str, Any], execution_id: str, first_repeti
     write_json(root / ".tracking/plans" / plan["experiment"] / f"{execution_id}.json", stored | plan)
 
 
-def latest_execution(root: Path, experiment: str) -> tuple[str, int] | None:
-    """Its id and first repetition. It may have been killed before it recorded a run."""
+def planned_experiments(root: Path) -> set[str]:
+    return {folder.name for folder in (root / ".tracking/plans").glob("*")}
+
+
+def latest_plan(root: Path, experiment: str) -> dict[str, Any]:
+    """As `store_plan` wrote it; empty if there is none."""
     for path in sorted((root / ".tracking/plans" / experiment).glob("*.json"), reverse=True):
-        try:
-            return path.stem, int(json.loads(path.read_bytes())["first_repetition"])
-        except (ValueError, LookupError, TypeError):
-            continue
-    return None
+        with suppress(ValueError):
+            return dict(json.loads(path.read_bytes()))
+    return {}
+
+
+def new_scratch_folder(root: Path, experiment: str) -> Path:
+    """For an execution's workspaces. Call it under the lock: it deletes what a killed execution left."""
+    owner = digest([str(root), experiment]).removeprefix("sha256:")[:12]
+    for left in Path(tempfile.gettempdir()).glob(f"adgtk-nb-{owner}-*"):
+        shutil.rmtree(left, ignore_errors=True)
+    return Path(tempfile.mkdtemp(prefix=f"adgtk-nb-{owner}-"))
 
 
 def update_index(root: Path, experiment: str) -> None:

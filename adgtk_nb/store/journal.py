@@ -52,6 +52,7 @@ class Events:
     observation: list[Observation] = field(default_factory=list)
     response: list[dict[str, Any]] = field(default_factory=list)
     series: list[dict[str, Any]] = field(default_factory=list)
+    refused_field: list[str] = field(default_factory=list)
     item: list[Item] = field(default_factory=list)
     answer: dict[str, Any] | None = None
     grading: Grading | None = None

@@ -94,6 +94,7 @@ class Manifest(BaseModel):
     factors: Object[dict[str, Any]] = {}
     plugins: Object[dict[str, Any]] = {}
     set_aside: str | None = None
+    retried: bool = False
 
     # How it ended
     timestamp_start: str | None = None
@@ -128,6 +129,7 @@ class Manifest(BaseModel):
     task_hash: str | None = None
     grading_hash: str | None = None
     setup: Object[dict[str, str]] = {}
+    conditions: Object[dict[str, str]] = {}
     pins: Object[dict[str, str]] = {}
     declared_metrics: dict[str, Object[dict[str, Any]]] = {}
     prices: Object[dict[str, Any]] = {}
@@ -190,6 +192,11 @@ def _from_adgtk(data: dict[str, Any]) -> dict[str, Any]:
 
 def turns_in(observations: list[Observation]) -> list[Observation]:
     return [observation for observation in observations if observation.get("kind") == "agent_turn"]
+
+
+def replies_in(observations: list[Observation]) -> dict[str, Any]:
+    """The servers' whole replies, by the digest of the request."""
+    return {it["request_digest"]: it["reply"] for it in observations if it.get("request_digest")}
 
 
 def is_judges(turn: Observation) -> bool:

@@ -3,14 +3,14 @@
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ..markup import markdown_text
+from ..redaction import redact_bytes
 from ..schema.yaml_files import dump_yaml
-from .atomic import write_json, write_text
+from .atomic import link, write_json, write_text
 from .journal import JOURNAL
 from .manifest import FORMAT_VERSION, Graders, Manifest
 from .reading import CONFIG, MANIFEST, NOTEBOOK, STARTED, run_folders
@@ -43,13 +43,23 @@ def highest_run(root: Path, experiment: str) -> int:
     return max((number for number, _ in run_folders(root, [experiment]).get(experiment, [])), default=0)
 
 
-def begin_run(root: Path, started: Manifest, graders: Graders, config: dict[str, Any]) -> Path:
-    """Make a run's folder, with what is known before it runs."""
+def begin_run(root: Path, started: Manifest, graders: Graders, config: Path) -> Path:
+    """Make a run's folder, with what is known before it runs. `config` is its variant's file."""
     folder = root / "results" / f"{started.run_id}.{started.experiment_name}"
     (folder / "conclusion").mkdir(parents=True)
     write_text(folder / STARTED, json.dumps(started.to_json() | {"graders": graders}))
-    write_text(folder / CONFIG, dump_yaml(config))
+    link(config, folder / CONFIG)
     return folder
+
+
+def redact_own_files(folder: Path, secrets: Mapping[str, str]) -> None:
+    """Clean the files that a scenario wrote by itself. Ours were redacted value by value."""
+    ours = {folder / name for name in (JOURNAL, STARTED, CONFIG, NOTEBOOK)}
+    for path in folder.rglob("*") if secrets else ():
+        if path not in ours and path.is_file() and not path.is_symlink():
+            data = path.read_bytes()
+            if (clean := redact_bytes(data, secrets)) != data:
+                path.write_bytes(clean)
 
 
 def unfinished_runs(root: Path, experiment: str) -> Iterator[Path]:
@@ -84,7 +94,6 @@ def write_series(folder: Path, label: str, values: list[float | None]) -> Path:
 
 
 def write_run(folder: Path, manifest: Manifest) -> None:
-    (folder / "metrics").mkdir(exist_ok=True)
     if not (folder / CONFIG).exists():
         write_text(folder / CONFIG, dump_yaml(manifest.config_snapshot))
     if not (folder / NOTEBOOK).exists():

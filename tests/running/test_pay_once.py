@@ -217,7 +217,7 @@ def test_a_budget_stops_when_a_cost_cannot_be_known(empty, server, asked, capsys
     keys = {"agent": {"id": "chat", "config": {"model": "m"}}, "prices": {"m": {"input": 1, "output": 1}}}
     assert "metric_cost" not in empty.run(asked(**keys, limits={"max_cost": 5}))
     assert len(server.calls) == 1
-    assert "`max_cost` cannot be held" in capsys.readouterr().err
+    assert "`max_cost` cannot be enforced" in capsys.readouterr().err
 
 
 def test_a_budget_without_a_price_for_one_model_is_refused(empty, server, asked):

@@ -114,4 +114,4 @@ def test_a_budget_stops_at_an_agent_that_reports_no_tokens(empty, server, capsys
     server.reply = lambda body: "x"
     money = {"prices": {"m": {"input": 1, "output": 1}}, "limits": {"max_cost": 1}}
     empty.run(Blueprint(agent="plain", runtime={"base_url": server.url}, repetitions=3, **money))
-    assert (len(server.calls), "`max_cost` cannot be held" in capsys.readouterr().err) == (1, True)
+    assert (len(server.calls), "`max_cost` cannot be enforced" in capsys.readouterr().err) == (1, True)

@@ -17,7 +17,8 @@ class Reference:
     capabilities = _NO_TOKENS | {"workspace": "verified"}
 
     def solve(self, task: Task) -> str:
-        workspace.overlay(workspace.task_files(task, "solution"), run_context().spec.workspace)
+        if solution := workspace.task_files(task, "solution"):
+            workspace.overlay(solution, run_context().workspace)
         known = task.fields.get("solution") or task.expected or ""
         return str(known[0] if isinstance(known, list) else known)
 

@@ -39,7 +39,7 @@ class Command:
                 "OPENAI_API_KEY": model_requests.key_in(runtime.api_key_env),
                 "ADGTK_NB_PLUGINS": json.dumps(runtime.plugins),
             }
-        values |= placeholders.places(spec.workspace)
+        values |= placeholders.places(run_context().workspace)
         variables |= {name: placeholders.fill(value, values) for name, value in self.env.items()}
         words = [*self.command, *self.env.values()]
         with permit():
@@ -47,7 +47,7 @@ class Command:
             try:
                 done = subprocesses.execute(
                     [placeholders.fill(word, values) for word in self.command],
-                    spec.workspace,
+                    run_context().workspace,
                     # Many agents join standard input to their prompt, and would get the task twice.
                     stdin="" if "input" in placeholders.names_in("\n".join(words)) else task.input,
                     variables=variables,

@@ -43,9 +43,12 @@ def _code(answer: str, file: str) -> str:
 
 @contextmanager
 def _copy(task: Task, answer: str, answer_file: str | None) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="adgtk-nb-grading-", ignore_cleanup_errors=True) as name:
+    original = run_context().workspace
+    with tempfile.TemporaryDirectory(
+        prefix="grading-", dir=original.parent, ignore_cleanup_errors=True
+    ) as name:
         copy = Path(name).resolve()
-        workspace.copy_files(run_context().spec.workspace, copy)
+        workspace.copy_files(original, copy)
         if answer_file and answer.strip():
             workspace.cleared_path(copy, answer_file).write_bytes(
                 _code(answer, answer_file).encode(errors="replace")

@@ -1,0 +1,93 @@
+"""Making the runs that a kernel is given: its only one, or many at once. See `running/shared_kernel.py`."""
+
+import pickle
+import random
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from ..formatting import count, shorten
+from ..redaction import redact
+from . import event_loop
+from .context import RunContext, run_context
+
+_LONGEST_MESSAGE, _LONGEST_TRACEBACK = 2_000, 20_000
+
+
+def for_each_run(body: Callable[[], Any]) -> None:
+    """Call `body` in the context of each run. In a shared kernel, each has a thread and its own errors."""
+    context = run_context()
+    if not context.spec.batch:
+        body()
+        return
+    port, token = context.spec.batch
+    with socket.create_connection(("127.0.0.1", port)) as line:
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        line.sendall(token)
+        made = _Batch(context, body, line).serve()
+    print(f"{count(made, 'run')} in this kernel; each has its own folder and manifest")
+
+
+class _Batch:
+    def __init__(self, shared: RunContext, body: Callable[[], Any], line: socket.socket) -> None:
+        self._shared, self._body, self._line = shared, body, line
+        self._sending = threading.Lock()
+        self._under_way: dict[int, RunContext] = {}
+
+    def serve(self) -> int:
+        """Until the runner has no more. Returns how many runs were started."""
+        started = 0
+        with self._line.makefile("rb") as orders, suppress(EOFError):
+            while True:
+                number, own = pickle.load(orders)
+                if own is None:
+                    self._abandon(number)
+                    continue
+                context = RunContext(replace(self._shared.spec, **own), self._shared.built)
+                if not self._under_way:  # runs at once share the generators, and must not reset them
+                    _seed(context.spec.seed)
+                self._under_way[number] = context
+                threading.Thread(target=self._make, args=(number, context), daemon=True).start()
+                started += 1
+        return started
+
+    def _make(self, number: int, context: RunContext) -> None:
+        failure = None
+        try:
+            with context.activated():
+                self._body()
+        except BaseException as error:
+            kind = type(error).__name__
+            message = redact(f"the run raised {kind}: {error}", context.secrets)
+            trace = redact(traceback.format_exc(), context.secrets)
+            failure = (
+                kind,
+                shorten(message, _LONGEST_MESSAGE),
+                shorten(trace, _LONGEST_TRACEBACK, middle=True),
+            )
+        del self._under_way[number]
+        if not context.over:
+            context.over = True
+            self._report(number, failure)
+
+    def _abandon(self, number: int) -> None:
+        """A thread cannot be killed, so it is cut off from its record. The reply shows that we are alive."""
+        if context := self._under_way.get(number):
+            context.over = True
+            event_loop.when_free(lambda: self._report(number, "abandoned"))
+
+    def _report(self, number: int, result: Any) -> None:
+        with self._sending, suppress(OSError):
+            self._line.sendall(pickle.dumps((number, result)))
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    for module, function in (("numpy.random", "seed"), ("torch", "manual_seed")):
+        if seeder := getattr(sys.modules.get(module), function, None):
+            seeder(seed)
