@@ -7,8 +7,9 @@ from typing import Any, Literal
 from .errors import AdgtkError
 from .formatting import brief, suggest
 from .schema.codes import FileError
-from .schema.project_files import visible
-from .schema.yaml_files import YAML_SUFFIXES, check_name, dump_yaml, find_file
+from .schema.project_files import check_name, find_file, visible
+from .schema.yaml_files import YAML_SUFFIXES
+from .schema.yaml_scalars import dump_yaml
 from .store.atomic import write_text
 
 Folder = Literal["blueprints", "studies"]

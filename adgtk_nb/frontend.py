@@ -52,7 +52,7 @@ def changed_verdicts(execution: "Execution") -> list[dict[str, Any]]:
 
 def variants(plan: Plan) -> list[Variant]:
     """All of a plan's variants; none if it is refused for having far too many."""
-    return plan._listed()
+    return plan._shown_variants()
 
 
 def variant_count(plan: Plan) -> int:
@@ -66,7 +66,7 @@ def variant_page(plan: Plan, page: slice) -> list[dict[str, tuple[Any, bool]]]:
     """
     if not plan._experiment:
         return []
-    template = plan._experiment.template
+    template = plan._experiment.builder
     return [
         {
             factor.name: (factor.labels[index], index != in_baseline)

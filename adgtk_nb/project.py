@@ -19,8 +19,9 @@ from .planning.plan import Plan
 from .planning.planner import make_plan
 from .schema.blueprint import Blueprint
 from .schema.codes import FileError, Finding
+from .schema.project_files import check_name
 from .schema.study_spec import StudySpec, read_study
-from .schema.yaml_files import Document, check_name, read_document
+from .schema.yaml_files import Document, read_document
 from .store.reading import run_folders
 
 if TYPE_CHECKING:

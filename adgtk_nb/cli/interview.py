@@ -8,17 +8,18 @@ import typer
 
 from .. import frontend
 from ..components.factory import Factory
-from ..components.parameters import MISSING, Parameter
 from ..datasets.loading import dataset_names
 from ..definition_files import without_suffix
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
 from ..planning.plan import Plan
-from ..planning.resolving import ResolvedComponent, find_part
+from ..planning.resolving import ResolvedComponent, find_component
 from ..project import Project
 from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
+from ..schema.parameter import MISSING, Parameter
+from ..schema.project_files import check_name
 from ..schema.values import as_text, shown
-from ..schema.yaml_files import check_name, parse_document
+from ..schema.yaml_files import parse_document
 
 
 def _ask(question: str, read: Callable[[str], Any] = str, default: str = "") -> Any:
@@ -158,11 +159,11 @@ def build_blueprint(lab: Project, name: str | None) -> Plan:
     keys["factory_id"] = _pick_one("Scenario", [*own, DEFAULT_SCENARIO], default=default)
     typer.echo("Enter keeps a default. Several values, as in `1 | 2 | 4`, make a factor.")
     keys["init_config"] = _ask_arguments(
-        factory, find_part(factory, "scenario", keys["factory_id"]), "", factors
+        factory, find_component(factory, "scenario", keys["factory_id"]), "", factors
     )
     default = "chat" if keys["factory_id"] == DEFAULT_SCENARIO else ""
     if agent := _pick_one("Agent", factory.ids("agent"), default=default):
-        config = _ask_arguments(factory, find_part(factory, "agent", agent), "agent.", factors)
+        config = _ask_arguments(factory, find_component(factory, "agent", agent), "agent.", factors)
         keys["agent"] = {"id": agent, "config": config} if config else agent
         keys["runtime"] = _pick_one("Runtime", factory.ids("runtime"))
     settable = [
@@ -176,7 +177,7 @@ def build_blueprint(lab: Project, name: str | None) -> Plan:
     keys["factors"] = {"dimensions": factors} if factors else None
     keys["evaluators"] = []
     for id in _pick("Evaluators", factory.ids("evaluator"), optional=True):
-        config = _ask_arguments(factory, find_part(factory, "evaluator", id), None, {})
+        config = _ask_arguments(factory, find_component(factory, "evaluator", id), None, {})
         keys["evaluators"].append({"id": id, "config": config} if config else id)
     keys["repetitions"] = _ask("Repetitions", Parameter("", int, minimum=1).convert, "1")
     keys["timeout_seconds"] = _ask(

@@ -15,7 +15,6 @@ from ..schema.parameter import Parameter
 from ..schema.validation import ModelError
 from ..schema.yaml_files import Document, read_documents
 from .importing import find_root, import_name, is_installed, is_owned, isolated_imports, run_bootstrap
-from .parameters import signature_parameters
 from .registration import (
     Registration,
     collecting,
@@ -25,6 +24,7 @@ from .registration import (
     source_file,
 )
 from .scenario_notebooks import Notebook, read_notebook
+from .signatures import signature_parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +125,11 @@ class Factory:
         found = {c.id for c in self.components.values() if (c.group == group if group else c.target)}
         return sorted(found | self.descriptors.get(group or "", {}).keys())
 
-    def in_doubt(self, kind: str, id: str) -> bool:
+    def may_have_failed_to_load(self, kind: str, id: str) -> bool:
         """Whether it may be missing because of a load error that is already reported."""
         return not self._failed.isdisjoint([(None, None), (kind, None), (kind, id), (None, id)])
 
-    def fault(self, code: str, message: str, kind: str, id: str, at: KeyPath = ()) -> Finding:
+    def descriptor_finding(self, code: str, message: str, kind: str, id: str, at: KeyPath = ()) -> Finding:
         """A finding at a descriptor's own line."""
         path, document = self._places[kind, id]
         return Finding(code, message, file=self.relative(path), line=document.line(at))

@@ -13,7 +13,6 @@ from typing import Any, ClassVar
 
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..schema.values import is_component as is_component
 
 
 class _Constructor:

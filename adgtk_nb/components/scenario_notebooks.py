@@ -16,7 +16,7 @@ from typing import Any, Literal
 from ..schema.codes import FileError
 from ..schema.parameter import MISSING, TYPES, Parameter
 from ..schema.project_files import MB, check_file
-from .parameters import declared
+from .signatures import declared
 
 MAX_BYTES = 100 * MB
 

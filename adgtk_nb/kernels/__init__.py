@@ -3,8 +3,8 @@
 `fork_server`, `kernel_app`, `kernel_setup` and the second half of `guard` run in other processes.
 """
 
-from .kernelspecs import check_kernel, kernel_note
-from .notebook_job import Ending, NotebookJob
+from .kernelspecs import check_kernel, missing_kernel_warning
+from .notebook_job import NotebookJob, NotebookOutcome
 from .pool import Kernels
 
-__all__ = ["Ending", "Kernels", "NotebookJob", "check_kernel", "kernel_note"]
+__all__ = ["Kernels", "NotebookJob", "NotebookOutcome", "check_kernel", "missing_kernel_warning"]

@@ -18,7 +18,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from .guard import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, kill_children, prctl
+from .process_guard import PR_SET_CHILD_SUBREAPER, PR_SET_PDEATHSIG, kill_children, prctl
 
 # What a kernel, or a library, would import only when first used. With the caches that `_preload` fills,
 # this saves a tenth of a small run. A name that has gone is ignored.

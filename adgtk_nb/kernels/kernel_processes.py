@@ -15,7 +15,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from . import guard
+from . import process_guard
 from .kernelspecs import KernelChoice
 
 SERVER_DIED = -1  # in place of an exit status
@@ -62,7 +62,7 @@ class ColdKernel:
                     for name, text in choice.spec.env.items()
                 }
                 environment = environment | own | {"IPYTHONDIR": str(folder)}
-            self._process = guard.start(
+            self._process = process_guard.start(
                 argv, env=environment, cwd=cwd, stdout=subprocess.PIPE, grace=0, scratch=folder
             )
         except BaseException:

@@ -25,7 +25,7 @@ def check_kernel(source: str, kernel: str) -> None:
     check_start(choose_kernel(source), kernel)
 
 
-def kernel_note(source: str) -> str:
+def missing_kernel_warning(source: str) -> str:
     """A warning if the notebook names a kernel that it will not get."""
     choice = choose_kernel(source)
     if choice.requested and choice.name != choice.requested:

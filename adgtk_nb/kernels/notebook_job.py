@@ -27,7 +27,7 @@ class NotebookJob:
 
 
 @dataclass(frozen=True)
-class Ending:
+class NotebookOutcome:
     """How a notebook ended. `no_kernel` is the machine's fault, and `error` the notebook's."""
 
     kind: Literal["finished", "error", "stopped", "no_kernel"]

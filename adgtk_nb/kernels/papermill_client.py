@@ -8,8 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import quick_jsonschema  # noqa: F401
-
 # isort: split
 import zmq
 from nbclient.exceptions import CellExecutionComplete, CellExecutionError
@@ -20,7 +18,7 @@ from papermill.exceptions import PapermillException
 from .kernel_processes import Kernel
 from .kernelspecs import KernelChoice
 from .messaging import QUIET, KernelConnection, Message
-from .notebook_job import POLL_SECONDS, START_SECONDS, Ending, KernelDied, NotebookJob, Stopped
+from .notebook_job import POLL_SECONDS, START_SECONDS, KernelDied, NotebookJob, NotebookOutcome, Stopped
 from .output_limits import OutputQuota, StreamRedactor, redact_and_shorten, size_of, strip_ansi
 from .saved_notebook import SavedNotebook
 
@@ -39,12 +37,12 @@ def execute_notebook(
     kernel: Kernel,
     started: Callable[[], None],
     should_stop: Callable[[], bool],
-) -> Ending:
+) -> NotebookOutcome:
     """Execute the job in a kernel that is starting, end the kernel, and save the notebook."""
     try:
         notebook = SavedNotebook(job, choice)
     except PapermillException as error:  # it has no translator for the language
-        return Ending("no_kernel", type(error).__name__, str(error))
+        return NotebookOutcome("no_kernel", type(error).__name__, str(error))
     notebook.notebook_start()
     client = Client(notebook, job, kernel, should_stop)
     with closing(client.connection), closing(kernel):
@@ -75,22 +73,22 @@ class Client(PapermillNotebookClient):
         self._streams: dict[str, tuple[StreamRedactor, Message]] = {}
         self._start_deadline: float | None = time.monotonic() + START_SECONDS
 
-    def run(self, choice: KernelChoice, started: Callable[[], None]) -> Ending:
+    def run(self, choice: KernelChoice, started: Callable[[], None]) -> NotebookOutcome:
         try:
             try:
                 self._set_up_kernel(choice)
             except (KernelDied, zmq.ZMQError) as error:
                 output = self.kernel.recent_output()
                 message = ": ".join(["the kernel did not start", str(error), *output.splitlines()[-1:]])
-                return Ending("no_kernel", "KernelDied", message, strip_ansi(output))
+                return NotebookOutcome("no_kernel", "KernelDied", message, strip_ansi(output))
             started()
             self.papermill_execute_cells()
         except (Stopped, KernelDied) as error:
             if isinstance(error, Stopped) or self.should_stop():
-                return Ending("stopped", message=f"stopped {self._where()}")
-            return Ending("error", "KernelDied", f"the kernel died {self._where()}: {error}")
+                return NotebookOutcome("stopped", message=f"stopped {self._where()}")
+            return NotebookOutcome("error", "KernelDied", f"the kernel died {self._where()}: {error}")
         self._shut_down_kernel(choice)
-        return self._describe_failure(self._failure) if self._failure else Ending("finished")
+        return self._describe_failure(self._failure) if self._failure else NotebookOutcome("finished")
 
     def _on_poll(self) -> None:
         if self.should_stop():
@@ -234,7 +232,7 @@ class Client(PapermillNotebookClient):
             return "before the first cell"
         return f"in {self.nb_man.name_of(self.nb.cells[self.cell_index])}"
 
-    def _describe_failure(self, reply: Message) -> Ending:
+    def _describe_failure(self, reply: Message) -> NotebookOutcome:
         secrets = self.job.secrets
         cell = self.nb_man.name_of(self.nb.cells[self.cell_index])
         name = reply.get("ename", "Error")
@@ -245,4 +243,4 @@ class Client(PapermillNotebookClient):
         elif name == "StdinNotImplementedError":
             message = f"{cell} called input(), but nobody can answer in a run; use a parameter"
         traceback = strip_ansi(redact_and_shorten("\n".join(reply.get("traceback") or []), secrets))
-        return Ending("error", name, message, traceback)
+        return NotebookOutcome("error", name, message, traceback)

@@ -14,7 +14,7 @@ from ..errors import AdgtkError
 from ..redaction import redact
 from .kernel_processes import ColdKernel, ForkServer, Kernel
 from .kernelspecs import CAN_FORK, KernelChoice, check_start, choose_kernel
-from .notebook_job import START_SECONDS, Ending, KernelDied, NotebookJob, Stopped
+from .notebook_job import START_SECONDS, KernelDied, NotebookJob, NotebookOutcome, Stopped
 from .preloading import library_imports, project_modules
 
 MAX_SERVERS = 8
@@ -57,7 +57,7 @@ class Kernels:
         *,
         started: Callable[[], None] = lambda: None,
         should_stop: Callable[[], bool] = lambda: False,
-    ) -> Ending:
+    ) -> NotebookOutcome:
         """Execute a notebook and save it. When this returns, nothing that it started is left.
 
         `started` is called just before the first cell, and `should_stop` twenty times a second.
@@ -71,7 +71,7 @@ class Kernels:
             choice = self._choose_kernel(job.source)
             check_start(choice, job.kernel)
         except AdgtkError as error:
-            return Ending("no_kernel", type(error).__name__, str(error))
+            return NotebookOutcome("no_kernel", type(error).__name__, str(error))
         warm = CAN_FORK and job.kernel != "cold" and not choice.spec
         ending = self._attempt(job, choice, warm, started, stopping)
         if warm and ending.kind == "no_kernel":
@@ -88,7 +88,7 @@ class Kernels:
         warm: bool,
         started: Callable[[], None],
         should_stop: Callable[[], bool],
-    ) -> Ending:
+    ) -> NotebookOutcome:
         environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
         environment |= job.environment
         kernel: Kernel
@@ -98,9 +98,9 @@ class Kernels:
             else:
                 kernel = ColdKernel(choice, environment | dict(job.run_environment), job.workspace)
         except Stopped:
-            return Ending("stopped", message="stopped before the kernel started")
+            return NotebookOutcome("stopped", message="stopped before the kernel started")
         except (OSError, ValueError, KernelDied) as error:
-            return Ending("no_kernel", type(error).__name__, f"the kernel did not start: {error}")
+            return NotebookOutcome("no_kernel", type(error).__name__, f"the kernel did not start: {error}")
         with contextlib.closing(kernel):
             from .papermill_client import execute_notebook
 

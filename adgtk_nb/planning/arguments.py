@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ..components.parameters import MISSING, Parameter
-from ..components.registration import is_component
 from ..formatting import brief, nearest, suggest
 from ..schema.codes import KeyPath
-from ..schema.validation import misspelt_number
+from ..schema.parameter import MISSING, Parameter
+from ..schema.validation import unquoted_number_message
+from ..schema.values import is_component
 from .resolving import ResolvedComponent, Resolver
 
 
@@ -81,7 +81,7 @@ def check_value(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPat
 
 def takes_components(parameter: Parameter, value: Any) -> bool:
     """Whether the value is read as components, and not as data."""
-    return parameter.group is not None or (not parameter.is_plain and any(components_in(value)))
+    return parameter.group is not None or (not parameter.takes_only_data and any(components_in(value)))
 
 
 def _coerce(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPath) -> Any:
@@ -92,7 +92,7 @@ def _coerce(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPath) -
     if isinstance(value, list) and isinstance(coerced, list):
         changes += [((*at, i), old, new) for i, (old, new) in enumerate(zip(value, coerced, strict=False))]
     for where, old, new in changes:
-        if problem := misspelt_number(resolver.document, where, old, new):
+        if problem := unquoted_number_message(resolver.document, where, old, new):
             raise ValueError(problem)
     return coerced
 

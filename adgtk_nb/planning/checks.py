@@ -59,7 +59,7 @@ def check_ignored_keys(blueprint: Blueprint) -> Iterator[Finding]:
 def check_metrics_declared(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
     known = [*BUILTIN_METRICS, *factory.descriptors["metric"]]
     for index, id in enumerate(blueprint.metrics):
-        if id not in known and not factory.in_doubt("metric", id):
+        if id not in known and not factory.may_have_failed_to_load("metric", id):
             hint = f"describe it in registry/ with `kind: metric`, or use {one_of(known)}"
             if near := nearest(id, known):
                 hint = f"did you mean {brief(near)}?"

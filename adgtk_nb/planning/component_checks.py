@@ -70,14 +70,14 @@ def check_descriptor(component: ResolvedComponent, factory: Factory) -> Iterator
                 except ValueError as error:
                     problem = f"{name}: {error}"
             if problem:
-                yield factory.fault(
+                yield factory.descriptor_finding(
                     "descriptor_invalid", problem, descriptor.kind, descriptor.id, (key, name)
                 )
 
 
 def _coerce_for_adapter(component: ResolvedComponent, name: str, value: Any) -> Any:
     parameter = component.adapter.parameters.get(name)
-    if parameter and (parameter.is_plain or not takes_components(parameter, value)):
+    if parameter and (parameter.takes_only_data or not takes_components(parameter, value)):
         return parameter.coerce(value)
     return value
 

@@ -25,7 +25,7 @@ class Experiment:
     name: str
     root: Path
     blueprint: Blueprint
-    template: VariantBuilder
+    builder: VariantBuilder
     rows: list[MatrixRow]
     tasks: list[Task]
     evaluators: list[ConfiguredComponent]
@@ -38,7 +38,7 @@ class Experiment:
 
     @cached_property
     def variants(self) -> list[Variant]:
-        return [self.template.variant(row) for row in self.rows]
+        return [self.builder.variant(row) for row in self.rows]
 
     def shares_kernel(self, variant: Variant | None) -> bool:
         """Whether this variant's runs, or with None the regrades, share a kernel."""
@@ -61,11 +61,11 @@ class Experiment:
         if agent:
             found += self._component_pins(agent)
         for id in variant.component_ids:
-            found += self._component_pins(ResolvedComponent(self.template.nested[id]))
+            found += self._component_pins(ResolvedComponent(self.builder.nested[id]))
         if agent:
             found += self._command_pins(agent, variant.agent_parameters)
         if server and server.lifecycle == "managed":  # a plugin's dimension names its variable
-            dimensions = [it.dimension for it in self.template.factors if it.target[0] == "plugin"]
+            dimensions = [it.dimension for it in self.builder.factors if it.target[0] == "plugin"]
             found += self._once("plugins", lambda: map(pins.descriptor_pin, dimensions))
         return found
 
@@ -100,11 +100,13 @@ class Experiment:
         for evaluator, arguments in self.evaluators:
             found += [*self._take_pins(evaluator), *self._command_pins(evaluator, arguments)]
         nested = components_in([evaluator.all_arguments for evaluator in self.evaluators])
-        return found + [pins.adapter_pin(self.template.nested[value["factory_id"]]) for value in nested]
+        return found + [pins.adapter_pin(self.builder.nested[value["factory_id"]]) for value in nested]
 
     def grading_hash(self, task: Task) -> str:
         evaluators = [[evaluator.id, arguments] for evaluator, arguments in self.evaluators]
-        return digest([evaluators, {pin.name: pin.shape for pin in self.grading_pins}, pins.answer_key(task)])
+        return digest(
+            [evaluators, {pin.name: pin.behaviour_digest for pin in self.grading_pins}, pins.answer_key(task)]
+        )
 
     def all_pins(self, variants: list[Variant]) -> Iterator[Pin]:
         """Given variants among which every value of every factor occurs."""
@@ -114,7 +116,7 @@ class Experiment:
         used = self.observed_dimensions + [
             self.descriptors["metric"].get(id) for id in self.blueprint.metrics
         ]
-        for factor in self.template.factors:
+        for factor in self.builder.factors:
             used.append(factor.dimension)
             if factor.target[0] == "plugin":
                 used.append(self.descriptors["plugin"].get(factor.target[1]))
@@ -138,7 +140,7 @@ class Experiment:
         """The blueprint as it applies to one variant, with every default."""
 
         def complete(component: ResolvedComponent, given: dict[str, Any]) -> dict[str, Any]:
-            nested = self.template.nested
+            nested = self.builder.nested
             adapter = with_defaults(ResolvedComponent(component.adapter), component.fixed, nested, every=True)
             return adapter | with_defaults(component, given, nested, every=True)
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..components.parameters import Parameter
-from ..components.registration import is_component
 from ..formatting import brief, suggest
 from ..schema.descriptors import Dimension
+from ..schema.parameter import Parameter
+from ..schema.values import is_component
 from .arguments import FACTOR_CODES, find_parameter
 from .factors import Target, factor_key, target_of
-from .resolving import ConfiguredComponent, ResolvedComponent, Resolver, find_part
+from .resolving import ConfiguredComponent, ResolvedComponent, Resolver, find_component
 
 # The components that can be at a path such as ("scenario", "splitter"); None where an error hides them.
 Owners = dict[Target, list[ConfiguredComponent] | None]
@@ -42,7 +42,7 @@ def resolve_name(resolver: Resolver, scenario: ResolvedComponent | None, name: s
     elif scenario and scenario.takes_others:
         target = in_scenario
     else:
-        if scenario and not resolver.factory.in_doubt("dimension", name):
+        if scenario and not resolver.factory.may_have_failed_to_load("dimension", name):
             _refuse_name(resolver, scenario, name)
         return None
     for other in dimensions.values():
@@ -57,7 +57,7 @@ def _refuse_name(resolver: Resolver, scenario: ResolvedComponent, name: str) -> 
     if not resolver.check_parameters_cell(scenario, factor_key(name)):
         return
     request = resolver.blueprint.agent
-    agent = find_part(resolver.factory, "agent", request.id) if request and request.id else None
+    agent = find_component(resolver.factory, "agent", request.id) if request and request.id else None
     if agent and name in agent.parameters:
         hint = f"did you mean 'agent.{name}'?"
     elif name.startswith(("env.", "plugin.")):

@@ -3,14 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from ..components.parameters import MISSING, Parameter
-from ..components.registration import is_component
 from ..formatting import brief
 from ..schema.blueprint import AgentRequest, RuntimeRequest, as_mapping_form
 from ..schema.codes import KeyPath
 from ..schema.digests import digest
+from ..schema.parameter import MISSING, Parameter
 from ..schema.validation import ModelError
-from ..schema.values import as_text, shown
+from ..schema.values import as_text, is_component, shown
 from .arguments import AGENT_CODES, FACTOR_CODES, check_arguments, check_value
 from .factor_targets import Declaration, Owners, components_among, resolve_name, target_parameters
 from .factors import AGENT_ID, RUNTIME, Factor, factor_key, value_digest, value_label

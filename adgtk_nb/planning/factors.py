@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..components.parameters import Parameter
-from ..components.registration import is_component
 from ..schema.blueprint import as_mapping_form
 from ..schema.codes import KeyPath
 from ..schema.descriptors import Dimension
 from ..schema.digests import digest
-from ..schema.values import as_text, to_data
+from ..schema.parameter import Parameter
+from ..schema.values import as_text, is_component, to_data
 from .resolving import ConfiguredComponent, ResolvedRuntime
 
 # What a factor sets: ("scenario", *path), ("agent", *path), ("plugin", id), ("env", name) or one of these.

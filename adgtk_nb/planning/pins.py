@@ -1,7 +1,7 @@
 """Digests of what a plan depends on.
 
-A pin's `digest` covers the whole of a thing. Its `shape` covers only what can change an answer, so that
-paid runs are still reused after a description is reworded or a rate limit is raised.
+A pin covers the whole of a thing. Its `behaviour_digest` covers only what can change an answer, so
+that paid runs are still reused after a description is reworded or a rate limit is raised.
 """
 
 import json
@@ -25,7 +25,7 @@ _GRADING_FILES = ("hidden_tests", "task.yaml")
 class Pin:
     name: str
     digest: str
-    shape: str
+    behaviour_digest: str
     path: Path | None = None  # a file or folder that runs read as they go
 
 
@@ -34,7 +34,9 @@ def component_pins(component: ResolvedComponent) -> Iterator[Pin]:
     adapter = adapter_pin(component.adapter)
     if descriptor := component.descriptor:
         whole = digest([descriptor.model_dump(exclude_defaults=True), adapter.digest])
-        behaviour = digest([descriptor.version, descriptor.adapter, descriptor.config, adapter.shape])
+        behaviour = digest(
+            [descriptor.version, descriptor.adapter, descriptor.config, adapter.behaviour_digest]
+        )
         yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, behaviour, adapter.path)
     if not descriptor or descriptor.id != component.adapter.id:
         yield adapter

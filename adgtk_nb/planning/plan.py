@@ -105,12 +105,14 @@ class Plan:
         import pandas as pd
 
         reserved = ["variant_id", "baseline"]
-        factors = self._experiment.template.factors if self._experiment else []
+        factors = self._experiment.builder.factors if self._experiment else []
         columns = [f"factor_{it.name}" if it.name in reserved else it.name for it in factors]
-        rows = [[variant.id, variant.baseline, *variant.values.values()] for variant in self._listed()]
+        rows = [
+            [variant.id, variant.baseline, *variant.values.values()] for variant in self._shown_variants()
+        ]
         return pd.DataFrame(rows, columns=reserved + columns)
 
-    def _listed(self) -> list[Variant]:
+    def _shown_variants(self) -> list[Variant]:
         """The variants to show: none if the plan is far past its limits."""
         too_many = any(finding.code.startswith("limit_") for finding in self.findings)
         if not self._experiment or (too_many and len(self._experiment.rows) > MAX_VARIANTS_OVER_LIMIT):
@@ -142,7 +144,7 @@ class Plan:
             "cost_bound": self.cost_bound,
             "findings": [finding.to_dict() for finding in self.findings],
             "pins": self.pins,
-            "variants": to_json([variant.to_dict() for variant in self._listed()]),
+            "variants": to_json([variant.to_dict() for variant in self._shown_variants()]),
         }
 
     def __repr__(self) -> str:

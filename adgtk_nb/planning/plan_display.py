@@ -68,9 +68,9 @@ def as_lines(plan: "Plan", outlook: bool = True) -> str:
 
 def as_html(plan: "Plan") -> str:
     factors, rows, more = [], [], 0
-    if (experiment := plan._experiment) and experiment.template.factors:
-        factors = [factor.name for factor in experiment.template.factors]
-        for variant in map(experiment.template.variant, experiment.rows[:_VARIANTS_SHOWN]):
+    if (experiment := plan._experiment) and experiment.builder.factors:
+        factors = [factor.name for factor in experiment.builder.factors]
+        for variant in map(experiment.builder.variant, experiment.rows[:_VARIANTS_SHOWN]):
             labels = [shorten(as_text(label), 200) for label in variant.values.values()]
             rows.append([variant.id, *labels, "baseline" if variant.baseline else ""])
         more = len(experiment.rows) - len(rows)

@@ -67,7 +67,7 @@ def _parse(document: Document) -> tuple[list[Finding], Blueprint | None, set[str
     invalid = {finding.at[0] for finding in findings}
     given = Blueprint.from_shorthand(document.data)
     valid = {key: given[key] for key in Blueprint.model_fields if key in given and key not in invalid}
-    invalid |= {(Blueprint.meant(key) or "").partition(".")[0] for key in invalid}
+    invalid |= {(Blueprint.nearest_key(key) or "").partition(".")[0] for key in invalid}
     if not valid.keys() & {"factory_id", "agent"}:
         invalid.add("agent")
     valid["factory_id"] = valid.get("factory_id") or DEFAULT_SCENARIO

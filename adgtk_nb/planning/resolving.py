@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..components.factory import Component, Factory
-from ..components.parameters import Parameter
 from ..datasets.selection import all_tasks, check_filters, select_tasks
 from ..formatting import brief, nearest, one_of, suggest
 from ..schema.blueprint import Blueprint, Endpoint, RuntimeRequest
 from ..schema.codes import FileError, Finding, KeyPath
 from ..schema.descriptors import Runtime
+from ..schema.parameter import Parameter
 from ..schema.task import Task
 from ..schema.yaml_files import Document
 
@@ -83,7 +83,7 @@ class ResolvedRuntime:
     lifecycle: str
 
 
-def find_part(factory: Factory, group: str, id: str) -> ResolvedComponent | None:
+def find_component(factory: Factory, group: str, id: str) -> ResolvedComponent | None:
     descriptor = factory.descriptors.get(group, {}).get(id)
     adapter = factory.find(descriptor.adapter if descriptor else id, group)
     return ResolvedComponent(adapter, descriptor) if adapter else None
@@ -107,7 +107,7 @@ class Resolver:
         return any(finding.at[: len(at)] == at for finding in self.findings)
 
     def refuse_id(self, code: str, kind: str, id: str, at: KeyPath, options: list[str], remedy: str) -> None:
-        if self.factory.in_doubt(kind, id):
+        if self.factory.may_have_failed_to_load(kind, id):
             return
         if near := nearest(Path(id).stem if id.endswith(".ipynb") else id, options):
             remedy = f"did you mean {brief(near)}?"
@@ -118,7 +118,7 @@ class Resolver:
         self.refuse(code, f"there is no {kind} {brief(id)}; {remedy}", at)
 
     def component(self, group: str, id: str, at: KeyPath) -> ResolvedComponent | None:
-        if component := find_part(self.factory, group, id):
+        if component := find_component(self.factory, group, id):
             return component if self.check_loadable(component.adapter, at) else None
         descriptor = self.factory.descriptors.get(group, {}).get(id)
         if descriptor is None:
@@ -127,7 +127,7 @@ class Resolver:
             if group == "scenario":
                 remedy = "put its notebook in notebooks/scenarios/"
             self.refuse_id(code, group, id, at, self.factory.ids(group), remedy)
-        elif not self.factory.in_doubt(group, descriptor.adapter):
+        elif not self.factory.may_have_failed_to_load(group, descriptor.adapter):
             code = "evaluator_not_implemented" if group == "evaluator" else f"{group}_unknown"
             adapters = [c.id for c in self.factory.components.values() if c.group == group]
             cause = f"{group} {id!r} names the adapter {descriptor.adapter!r}, which is not in the factory"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import cache
 
-from ..components.registration import is_component
 from ..schema.blueprint import Blueprint
 from ..schema.codes import Finding
 from ..schema.task import Task
+from ..schema.values import is_component
 from .arguments import missing_arguments
 from .component_checks import check_call
 from .resolving import ConfiguredComponent, Resolver

@@ -6,10 +6,9 @@ from functools import cached_property, partial
 from typing import Any
 
 from ..components.factory import Component
-from ..components.parameters import MISSING
-from ..components.registration import is_component
 from ..schema.digests import digest
-from ..schema.values import as_text, to_data
+from ..schema.parameter import MISSING
+from ..schema.values import as_text, is_component, to_data
 from .arguments import components_in
 from .factors import AGENT_ID, RUNTIME, Factor
 from .resolving import ConfiguredComponent, ResolvedComponent, ResolvedRuntime
@@ -156,7 +155,7 @@ def _without_defaults(component: ResolvedComponent, given: Arguments, nested: Ne
     return {
         name: _map_components(_without_defaults, value, nested)
         for name, value in given.items()
-        if not (name in component.parameters and component.parameters[name].takes_anyway(value))
+        if not (name in component.parameters and component.parameters[name].equals_default(value))
     }
 
 

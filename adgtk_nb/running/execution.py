@@ -17,7 +17,7 @@ from filelock import Timeout
 from ..datasets.selection import seeded_order
 from ..errors import AdgtkError
 from ..formatting import count, money
-from ..kernels import kernel_note
+from ..kernels import missing_kernel_warning
 from ..planning.plan import Plan
 from ..planning.variants import Variant
 from ..redaction import redact, secret_values
@@ -103,7 +103,7 @@ class Execution:
             self._workers = workers or cluster.capacity(executor)
         if missing:
             raise AdgtkError("\n".join(missing))
-        if executor is None and (note := kernel_note(jobs[0].source)):
+        if executor is None and (note := missing_kernel_warning(jobs[0].source)):
             warnings.warn(f"{plan.name}: {note}", stacklevel=5)
         self._pinned, self._tally = PinnedFiles(self._pinned_paths()), Tally(self._experiment)
         _under_way.append(self)

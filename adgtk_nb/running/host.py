@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..kernels import Ending, Kernels, NotebookJob
+from ..kernels import Kernels, NotebookJob, NotebookOutcome
 from ..redaction import DEFAULT_KEY, redact, secret_values
 from ..scenario import workspace
 from ..scenario.model_requests import NO_KEY, backoff
@@ -155,7 +155,7 @@ class Host:
 
     def _execute_notebook(
         self, job: Job, output: Path | None, started: Callable[[], None], stop: Stop
-    ) -> Ending:
+    ) -> NotebookOutcome:
         spec = job.spec
         workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
         spec_file = spec.workspace.with_name("run.pickle")
@@ -175,7 +175,7 @@ class Host:
         )
         return self._kernels.execute(notebook, started=started, should_stop=stop)
 
-    def _in_shared_kernel(self, job: Job, clock: Clock, folder: Path) -> tuple[Ending | None, bool]:
+    def _in_shared_kernel(self, job: Job, clock: Clock, folder: Path) -> tuple[NotebookOutcome | None, bool]:
         """How the run ended, and whether it or the cells before `solve_tasks` passed the deadline."""
         key = job.batch, job.spec.connection and job.spec.connection.base_url
         with self._shared.use(key, partial(self._start_shared, job), job.ends_batch) as kernel:
@@ -188,7 +188,7 @@ class Host:
     def _start_shared(self, job: Job) -> SharedKernel:
         home = self._scratch / f"kernel-{next(self._numbers)}"
 
-        def execute(address: tuple[int, bytes], started: Callable[[], None], stop: Stop) -> Ending:
+        def execute(address: tuple[int, bytes], started: Callable[[], None], stop: Stop) -> NotebookOutcome:
             own: dict[str, Any] = {
                 "task": Task(),
                 "folder": None,

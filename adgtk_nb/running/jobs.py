@@ -123,7 +123,7 @@ def regrade_job(experiment: Experiment) -> Job:
     )
     job = _job(
         experiment,
-        experiment.template.variant(experiment.template.reference).server if judged else None,
+        experiment.builder.variant(experiment.builder.reference).server if judged else None,
         None,
         None,
     )
@@ -135,7 +135,7 @@ def _server_identity(experiment: Experiment, server: ResolvedRuntime, variant: V
     runtime, managed = server.runtime, server.lifecycle == "managed"
     started_with = None
     if managed:
-        files = [pin.shape for pin in command_pins(runtime.command, experiment.root)]
+        files = [pin.behaviour_digest for pin in command_pins(runtime.command, experiment.root)]
         started_with = [runtime.command, files, variant.plugin_variables if variant else {}]
     return digest([str(runtime.base_url).rstrip("/"), runtime.version, started_with])
 
@@ -169,7 +169,7 @@ def _job(
         project_root=experiment.root,
         agent=agent,
         evaluators=evaluators,
-        nested={id: _locator(component) for id, component in experiment.template.nested.items()},
+        nested={id: _locator(component) for id, component in experiment.builder.nested.items()},
         connection=connection,
         signals={id: described[id].signal for id in plugins if id in described and described[id].signal},
         observed={dimension.id: dimension.response_field for dimension in experiment.observed_dimensions},

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ..kernels import Ending
+from ..kernels import NotebookOutcome
 from ..store.journal import Journal, RunEnd, failure, read_journal
 
 CANCELLED = failure("cancelled", "Cancelled", "the execution was cancelled")
@@ -21,7 +21,7 @@ _MISSING = re.compile(r"(?:No module named|No such file or directory:) '([^']+)'
 
 
 def classify_outcome(
-    ended: Ending, deadline: float | None, journal: Journal, folder: Path, root: Path
+    ended: NotebookOutcome, deadline: float | None, journal: Journal, folder: Path, root: Path
 ) -> tuple[RunEnd, bool]:
     """The outcome, and whether another attempt could change it. `deadline` is the one that it passed."""
     if ended.kind == "finished":

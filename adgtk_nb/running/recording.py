@@ -14,7 +14,7 @@ from ..redaction import redact, secret_values
 from ..scenario.spec import StoredAnswer
 from ..schema.task import Task
 from ..schema.values import as_text, to_json
-from ..schema.yaml_files import dump_yaml
+from ..schema.yaml_scalars import dump_yaml
 from ..store.archives import pack_folder
 from ..store.atomic import now, write_text
 from ..store.concluding import conclude, regraded

@@ -67,7 +67,7 @@ class ResumePlan:
 
     def _setup(self, variant: Variant) -> tuple[dict[str, str], str]:
         """What shapes the variant's answers, and its `setup_hash`."""
-        shapes = {pin.name: pin.shape for pin in self.experiment.setup_pins(variant)}
+        shapes = {pin.name: pin.behaviour_digest for pin in self.experiment.setup_pins(variant)}
         return shapes, digest(shapes)
 
     def _conditions(self, variant: Variant) -> dict[str, str]:

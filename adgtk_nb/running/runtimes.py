@@ -17,7 +17,7 @@ from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 from ..errors import AdgtkError
-from ..kernels import guard
+from ..kernels import process_guard
 from ..redaction import redact_bytes
 from .jobs import RuntimeLaunch
 
@@ -52,7 +52,7 @@ class ManagedRuntime:
         self._ready, self._deadline = False, time.monotonic() + self.runtime.start_timeout_seconds
         log.parent.mkdir(parents=True, exist_ok=True)
         env = {"PYTHONUNBUFFERED": "1", **os.environ, **launch.variables}
-        self._process = guard.start(
+        self._process = process_guard.start(
             list(map(filled, self.runtime.command)), env=env, cwd=root, stdout=subprocess.PIPE
         )
         self._logging = threading.Thread(target=self._keep_log, args=(log, secrets), daemon=True)

@@ -12,13 +12,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..kernels import Ending
+from ..kernels import NotebookOutcome
 from ..scenario.spec import RunSpec
 from .rate_limits import TICK, Clock
 
 Stop = Callable[[], bool]
 # Executes the notebook, given the address for `solve_tasks`, and `started` and `should_stop`.
-Execute = Callable[[tuple[int, bytes], Callable[[], None], Stop], Ending]
+Execute = Callable[[tuple[int, bytes], Callable[[], None], Stop], NotebookOutcome]
 
 ANSWER_SECONDS = 1.5  # a kernel that takes longer to give up a run is blocked by one of its runs
 
@@ -50,7 +50,7 @@ class SharedKernel:
         self._ready, self._ended = threading.Event(), threading.Event()
         self._line: socket.socket | None = None
         self._killed = False
-        self._ending = Ending("stopped")
+        self._ending = NotebookOutcome("stopped")
         self._error: BaseException | None = None
         self._token = secrets.token_bytes(16)
         listener = socket.create_server(("127.0.0.1", 0))
@@ -96,13 +96,13 @@ class SharedKernel:
         line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return line
 
-    def solve(self, spec: RunSpec, clock: Clock, should_stop: Stop) -> Ending | None:
+    def solve(self, spec: RunSpec, clock: Clock, should_stop: Stop) -> NotebookOutcome | None:
         """How the run ended; None if the kernel died or was blocked, and another run may be to blame."""
         while not self._ready.wait(TICK / 5):
             if self._ended.is_set():
                 return self._own_ending()
             if should_stop():
-                return Ending("stopped")
+                return NotebookOutcome("stopped")
         run, number = _Run(), next(self._numbers)
         with self._lock:
             run.alone = not (self._runs or self.retired)
@@ -117,7 +117,7 @@ class SharedKernel:
             with self._lock:
                 del self._runs[number]
 
-    def _wait(self, number: int, run: _Run, should_stop: Stop) -> Ending | None:
+    def _wait(self, number: int, run: _Run, should_stop: Stop) -> NotebookOutcome | None:
         while not run.ended.wait(TICK):
             if self._ended.is_set():
                 return self._own_ending() if run.alone else None
@@ -126,10 +126,10 @@ class SharedKernel:
                 self._send(number, None)
                 if not run.ended.wait(ANSWER_SECONDS):
                     self.kill()
-                    return Ending("stopped") if run.alone else None
+                    return NotebookOutcome("stopped") if run.alone else None
         if run.result == "abandoned":
-            return Ending("stopped")
-        return Ending("error", *run.result) if run.result else Ending("finished")
+            return NotebookOutcome("stopped")
+        return NotebookOutcome("error", *run.result) if run.result else NotebookOutcome("finished")
 
     def _send(self, number: int, own: dict[str, Any] | None) -> None:
         assert self._line
@@ -137,7 +137,7 @@ class SharedKernel:
         with self._lock, suppress(OSError):  # a dead kernel shows as its notebook's end
             self._line.sendall(message)
 
-    def _own_ending(self) -> Ending:
+    def _own_ending(self) -> NotebookOutcome:
         if self._error:
             raise self._error
         if self._ending.kind == "finished":

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ..components.importing import from_source, import_name, run_bootstrap
-from ..components.parameters import signature_parameters
-from ..components.registration import collecting, is_component
+from ..components.registration import collecting
+from ..components.signatures import signature_parameters
+from ..schema.values import is_component
 from .context import run_context
 from .spec import BuildRequest, Locator
 

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from ..markup import render
-from .validation import Model, ModelError, Names, Reference, Url, Variable, explain_errors, listed
+from .validation import Model, ModelError, Names, Reference, Url, Variable, as_list, explain_errors
 from .values import is_component, to_data
 from .yaml_scalars import dump_yaml
 
@@ -25,7 +25,7 @@ Mode = Literal["direct", "runtime", "router"]
 Lifecycle = Literal["managed", "external"]
 Strategy = Literal["full_factorial", "selected_factors", "one_factor_at_a_time", "pairwise", "custom_matrix"]
 Arguments = Annotated[dict[str, Any], BeforeValidator(to_data)]
-Assignments = Annotated[list[Arguments], BeforeValidator(listed)]
+Assignments = Annotated[list[Arguments], BeforeValidator(as_list)]
 
 
 class AgentRequest(Reference):
@@ -221,7 +221,7 @@ class Blueprint(Model):
     """Other experiments, whose stored replies answer the same requests."""
     isolation: Isolation = Isolation()
     """How runs are kept apart."""
-    evaluators: Annotated[list[EvaluatorRequest], BeforeValidator(listed)] = []
+    evaluators: Annotated[list[EvaluatorRequest], BeforeValidator(as_list)] = []
     """What grades an answer. The verdict is `pass` when all pass."""
     metrics: Names = []
     """The built-in or described metrics that the blueprint's report shows."""
@@ -231,7 +231,7 @@ class Blueprint(Model):
     """For each model, in any one currency."""
     limits: Limits = Limits()
     """Guards against spending more than you meant to."""
-    secrets: Annotated[list[Variable], BeforeValidator(listed)] = []
+    secrets: Annotated[list[Variable], BeforeValidator(as_list)] = []
     """Names of environment variables that runs need, whose values are kept out of every file."""
 
     def __init__(self, /, **keys: Any) -> None:

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 from ..formatting import brief, suggest
 from .blueprint import Arguments, Endpoint, Lifecycle, Mode
 from .parameter import MISSING, TYPES, Parameter
-from .validation import Model, ModelError, Names, Variable, listed
+from .validation import Model, ModelError, Names, Variable, as_list
 from .values import as_text
 from .yaml_files import Document
 
@@ -95,9 +95,9 @@ def _command_words(command: Any) -> Any:
 class Runtime(Descriptor, Endpoint):
     kind: Literal["runtime"]
     """A model server or gateway."""
-    modes: Annotated[list[Mode], BeforeValidator(listed)] = Field(["runtime"], min_length=1)
+    modes: Annotated[list[Mode], BeforeValidator(as_list)] = Field(["runtime"], min_length=1)
     """How agents may use it; the first is the default."""
-    lifecycles: Annotated[list[Lifecycle], BeforeValidator(listed)] = []
+    lifecycles: Annotated[list[Lifecycle], BeforeValidator(as_list)] = []
     """The first is the default. With none: `managed` if there is a command, else `external`."""
     command: Annotated[list[str], BeforeValidator(_command_words)] = []
     """Starts it, in the project's root. `{port}` and `{python}` are filled in."""

@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from .blueprint import Blueprint
 from .descriptors import KINDS
 from .study_spec import StudySpec
-from .validation import Reference, listed
+from .validation import Reference, as_list
 
 
 class _WithShorthands(GenerateJsonSchema):
@@ -25,14 +25,14 @@ class _WithShorthands(GenerateJsonSchema):
             result["properties"]["init_config"]["type"] = ["object", "array"]
         for name, key in result["properties"].items():
             if "type" in key and name not in result.get("required", ()):  # a key with nothing after it
-                key["type"] = [*listed(key["type"]), "null"]
+                key["type"] = [*as_list(key["type"]), "null"]
         if schema["cls"] is StudySpec:
             result["required"].remove("name")
         return result | {"type": ["object", "string"]} if issubclass(schema["cls"], Reference) else result
 
     def function_before_schema(self, schema: Any) -> dict[str, Any]:
         result = super().function_before_schema(schema)
-        return {"anyOf": [result, result["items"]]} if schema["function"]["function"] is listed else result
+        return {"anyOf": [result, result["items"]]} if schema["function"]["function"] is as_list else result
 
     def str_schema(self, schema: Any) -> dict[str, Any]:
         return {"type": ["string", "number"]}

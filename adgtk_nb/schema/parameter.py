@@ -58,7 +58,7 @@ class Parameter:
         return bare.__name__ if bare in (*TYPES.values(), list) else "any"
 
     @property
-    def is_plain(self) -> bool:
+    def takes_only_data(self) -> bool:
         """Whether its type leaves no room for a component."""
         bare = bare_type(self.annotation)
         return bare in ENTRY_TYPES.values() or bare == dict[str, str] or typing.get_origin(bare) is Literal
@@ -106,7 +106,7 @@ class Parameter:
         if self.maximum is not None and not value <= self.maximum:
             raise ValueError(f"{brief(value)} is above the maximum, {self.maximum:g}")
 
-    def takes_anyway(self, value: Any) -> bool:
+    def equals_default(self, value: Any) -> bool:
         """Whether giving this value is the same as leaving the parameter out."""
         return self.default_in_code and repr(value) == self._default_repr
 

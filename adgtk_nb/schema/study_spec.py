@@ -9,7 +9,7 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from .codes import place
 from .project_files import check_name, is_inside
-from .validation import Model, ModelError, Names, listed
+from .validation import Model, ModelError, Names, as_list
 from .yaml_files import read_document
 
 FileName = Annotated[str, AfterValidator(check_name)]
@@ -30,7 +30,7 @@ class StudySpec(Model):
     """The question that the study answers."""
     tags: Names = []
     """Free labels."""
-    experiments: Annotated[list[FileName], BeforeValidator(listed)] = Field(min_length=1)
+    experiments: Annotated[list[FileName], BeforeValidator(as_list)] = Field(min_length=1)
     """The names of the blueprints whose runs are compared."""
     metrics: Names = []
     """What to compare; by default `passed` and the numeric metrics."""

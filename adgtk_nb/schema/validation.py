@@ -72,7 +72,7 @@ class Model(BaseModel):
         return model
 
     @classmethod
-    def meant(cls, key: Any) -> str | None:
+    def nearest_key(cls, key: Any) -> str | None:
         """The path of the key that an unknown key is probably a misspelling or a synonym of."""
         inside = {
             inner: f"{name}.{inner}"
@@ -104,11 +104,13 @@ def _lossy_coercions(document: Document, given: Any, read: Any, at: KeyPath) -> 
         yield from _lossy_coercions(document, given, read[0], at)
     elif isinstance(given, bool) and type(read) in (int, float):
         yield at, f"{_dotted(at)} should be a number, not {shown(given)}"
-    elif lost := misspelt_number(document, at, given, read.get("id") if isinstance(read, dict) else read):
+    elif lost := unquoted_number_message(
+        document, at, given, read.get("id") if isinstance(read, dict) else read
+    ):
         yield at, f"{_dotted(at)}: {lost}"
 
 
-def misspelt_number(document: Document, at: KeyPath, given: Any, read: Any) -> str | None:
+def unquoted_number_message(document: Document, at: KeyPath, given: Any, read: Any) -> str | None:
     """The message for a number that would be read as different text than was typed, else None."""
     typed = document.typed(at) if isinstance(given, int | float) and isinstance(read, str) else None
     if typed and typed != read and scalar(typed) == given:
@@ -133,7 +135,7 @@ def explain_errors(error: ValidationError, model: type[Model]) -> list[tuple[Key
     details = error.errors()
     unknown = [detail["loc"] for detail in details if detail["type"] in _UNKNOWN_KEY]
     # A misspelt required key is reported as unknown, and not as missing too.
-    misspelt = {(*at[:-1], _model_at(model, at[:-1]).meant(at[-1])) for at in unknown}
+    misspelt = {(*at[:-1], _model_at(model, at[:-1]).nearest_key(at[-1])) for at in unknown}
     return [
         (detail["loc"], _message(detail, model))
         for detail in details
@@ -167,7 +169,7 @@ def _message(detail: Any, model: type[Model]) -> str:
 
 
 def _key_advice(owner: type[Model], key: Any) -> str:
-    if meant := owner.meant(key):
+    if meant := owner.nearest_key(key):
         return f"did you mean {meant!r}?"
     if owner._user_keys_under:
         return f"put it under `{owner._user_keys_under}`"
@@ -189,7 +191,7 @@ def _models_in(annotation: Any) -> Iterator[type[Model]]:
         yield annotation
 
 
-def listed(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     """A single value as a list of one."""
     return [value] if isinstance(value, str | int | float | dict) else value
 
@@ -212,6 +214,6 @@ def check_url(url: str) -> str:
     return url
 
 
-Names = Annotated[list[str], BeforeValidator(listed)]
+Names = Annotated[list[str], BeforeValidator(as_list)]
 Variable = Annotated[str, AfterValidator(check_variable)]
 Url = Annotated[str, AfterValidator(check_url)]

@@ -10,20 +10,9 @@ import yaml
 from ..errors import AdgtkError
 from ..formatting import brief
 from .codes import FileError, KeyPath
-from .project_files import MB, check_name, find_file, read_bytes
+from .project_files import MB, read_bytes
 from .yaml_errors import NO_BREAK_SPACE, explain
-from .yaml_scalars import dump_yaml, scalar
-
-__all__ = [
-    "YAML_SUFFIXES",
-    "Document",
-    "check_name",
-    "dump_yaml",
-    "find_file",
-    "parse_document",
-    "read_document",
-    "read_documents",
-]
+from .yaml_scalars import scalar
 
 YAML_SUFFIXES = (".yaml", ".yml")
 MAX_BYTES = 32 * MB

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..markup import markdown_text
 from ..redaction import redact_bytes
-from ..schema.yaml_files import dump_yaml
+from ..schema.yaml_scalars import dump_yaml
 from .atomic import link, write_json, write_text
 from .journal import JOURNAL
 from .manifest import FORMAT_VERSION, Graders, Manifest

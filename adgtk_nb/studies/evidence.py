@@ -15,7 +15,6 @@ import pandas as pd
 from ..formatting import encodable
 from ..schema.values import as_text
 from ..stats.measurements import factor_columns
-from ..store.counting import BROKEN as BROKEN
 from ..store.counting import RunKey, Status, classify
 from ..store.manifest import Manifest, is_judges
 from ..store.reading import read_attempts

@@ -11,8 +11,9 @@ import pandas as pd
 from ..errors import AdgtkError
 from ..formatting import count, join
 from ..schema.blueprint import Blueprint
+from ..schema.project_files import find_file
 from ..schema.values import to_json
-from ..schema.yaml_files import YAML_SUFFIXES, find_file, read_document
+from ..schema.yaml_files import YAML_SUFFIXES, read_document
 from ..stats.levels import group_numbers
 from ..stats.measurements import factor_columns
 from ..store.counting import BROKEN

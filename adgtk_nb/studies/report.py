@@ -5,8 +5,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ..kernels import quick_jsonschema  # noqa: F401  # makes nbformat's import faster
-
 # isort: split
 import nbformat
 import pandas as pd

@@ -10,10 +10,10 @@ import pandas as pd
 from ..errors import AdgtkError
 from ..schema.study_spec import StudySpec
 from .analysis import Analysis, choose_metrics, groupings, metric_column
-from .blocks import Block, Section, heading, link, note_list, paragraph, statement
 from .evidence import Evidence, gather
 from .findings import finding_sentences
 from .notes import notes
+from .report_blocks import Block, Section, heading, link, note_list, paragraph, statement
 
 
 class ReportPath(type(Path())):  # type: ignore[misc]  # Path itself takes subclasses only from Python 3.12

@@ -12,7 +12,8 @@ from ..planning.plan import Plan
 from ..project import Project, Source
 from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
 from ..schema.codes import FileError
-from ..schema.yaml_files import dump_yaml, parse_document, read_document
+from ..schema.yaml_files import parse_document, read_document
+from ..schema.yaml_scalars import dump_yaml
 from . import draft_edits
 from .controls import View, box, button, html, on_change, set_visible, styled
 from .draft import Draft

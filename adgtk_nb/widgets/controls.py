@@ -10,7 +10,7 @@ import ipywidgets as w
 
 from ..errors import AdgtkError
 from ..markup import VERBATIM
-from ..studies.blocks import link
+from ..studies.report_blocks import link
 from .html_elements import css_classes, div, folded_traceback, fragment
 
 _STYLE = f"<style>{Path(__file__).with_name('style.css').read_text(encoding='utf-8')}</style>"

@@ -3,11 +3,11 @@
 from copy import deepcopy
 from typing import Any
 
-from ..components.parameters import MISSING
 from ..errors import AdgtkError
 from ..schema.blueprint import Blueprint
 from ..schema.codes import KeyPath
-from ..schema.validation import listed
+from ..schema.parameter import MISSING
+from ..schema.validation import as_list
 
 DIMENSIONS = ("factors", "dimensions")
 _UNDO_STEPS = 100
@@ -33,7 +33,7 @@ class Draft:
         return value if isinstance(value := self.get(at), dict) else {}
 
     def entries(self, at: KeyPath) -> list[Any]:
-        return value if isinstance(value := listed(self.get(at)), list) else []
+        return value if isinstance(value := as_list(self.get(at)), list) else []
 
     def set(self, at: KeyPath, value: Any) -> None:
         """MISSING removes the key, and the mappings that this leaves empty."""
@@ -94,6 +94,6 @@ def _normalize(data: Any) -> dict[str, Any]:
 
     for key in {"agent", "runtime", "dataset"} & keys.keys():
         keys[key] = reference(keys[key])
-    if isinstance(evaluators := listed(keys.get("evaluators")), list):
+    if isinstance(evaluators := as_list(keys.get("evaluators")), list):
         keys["evaluators"] = list(map(reference, evaluators))
     return {key: value for key, value in keys.items() if value is not None}

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..components.factory import Factory
-from ..components.parameters import MISSING
+from ..schema.parameter import MISSING
 from ..schema.values import to_data
 from .draft import DIMENSIONS, Draft
 from .field_editors import key_of

@@ -8,11 +8,11 @@ from typing import Any
 
 import ipywidgets as w
 
-from ..components.parameters import MISSING
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..schema.yaml_files import dump_yaml, parse_document
-from ..schema.yaml_scalars import scalar
+from ..schema.parameter import MISSING
+from ..schema.yaml_files import parse_document
+from ..schema.yaml_scalars import dump_yaml, scalar
 from .controls import box, button, on_change, set_children, styled
 from .form_fields import Field, id_of, values_of
 from .html_elements import caption, format_value

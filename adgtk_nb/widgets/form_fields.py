@@ -9,16 +9,17 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..components.factory import Factory
-from ..components.parameters import MISSING, Parameter, declared
-from ..components.registration import is_component
+from ..components.signatures import declared
 from ..datasets.loading import dataset_names
 from ..datasets.selection import all_tasks
 from ..errors import AdgtkError
 from ..planning.checks import BUILTIN_METRICS
 from ..planning.factors import Target, target_of
-from ..planning.resolving import ResolvedComponent, find_part
+from ..planning.resolving import ResolvedComponent, find_component
 from ..schema import blueprint as schema
 from ..schema.codes import Finding, KeyPath
+from ..schema.parameter import MISSING, Parameter
+from ..schema.values import is_component
 from .draft import DIMENSIONS, Draft
 
 _SHOWN_PARAMETERS = 4  # of a component's parameters; the rest are folded away
@@ -138,7 +139,7 @@ class Form:
     def _component(self, group: str, id: Any) -> ResolvedComponent | None:
         """None if it is unknown or damaged, which the plan says."""
         with suppress(AdgtkError):
-            component = find_part(self._factory, group, str(id))
+            component = find_component(self._factory, group, str(id))
             return component if component and component.parameters is not None else None
         return None
 

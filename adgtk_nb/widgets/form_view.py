@@ -7,9 +7,9 @@ from typing import Any
 
 import ipywidgets as w
 
-from ..components.parameters import MISSING
 from ..errors import AdgtkError
 from ..schema.codes import Finding, KeyPath
+from ..schema.parameter import MISSING
 from .controls import box, button, html, set_children, set_visible, styled
 from .draft import Draft
 from .field_editors import editor

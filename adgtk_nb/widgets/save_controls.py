@@ -8,7 +8,7 @@ import ipywidgets as w
 
 from ..definition_files import Folder, existing, without_suffix
 from ..project import Project
-from ..schema.yaml_files import check_name
+from ..schema.project_files import check_name
 from .controls import box, button, html, labelled, on_change, set_visible
 from .html_elements import fragment
 

@@ -14,8 +14,8 @@ from ..schema.values import to_data
 from ..stats.measurements import factor_columns
 from ..studies import plots
 from ..studies.analysis import Analysis, metric_column
-from ..studies.blocks import picture
 from ..studies.drawing import new_figure
+from ..studies.report_blocks import picture
 from ..studies.study import Study
 from .controls import (
     Choice,

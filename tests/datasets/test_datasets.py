@@ -21,7 +21,7 @@ from adgtk_nb.datasets import cells
 from adgtk_nb.datasets.loading import dataset_names, find_dataset, read_tasks, write_dataset
 from adgtk_nb.schema.codes import FileError
 from adgtk_nb.schema.task import Task
-from adgtk_nb.schema.yaml_files import dump_yaml
+from adgtk_nb.schema.yaml_scalars import dump_yaml
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 

@@ -7,7 +7,7 @@ import time
 import psutil
 import pytest
 
-from adgtk_nb.kernels import guard
+from adgtk_nb.kernels import process_guard
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX signals and sessions")
 
@@ -20,7 +20,7 @@ print(os.getpid(), child.pid, flush=True)
 
 
 def python(code, **options):
-    return guard.start([sys.executable, "-c", code], stdout=subprocess.PIPE, **options)
+    return process_guard.start([sys.executable, "-c", code], stdout=subprocess.PIPE, **options)
 
 
 def eventually(condition, seconds=20):
@@ -42,7 +42,7 @@ def test_a_command_gets_its_environment_and_folder_and_gives_its_output_and_stat
 
 
 def test_a_missing_executable_is_an_exit_with_a_clear_line():
-    command = guard.start(["no-such-program"], stdout=subprocess.PIPE)
+    command = process_guard.start(["no-such-program"], stdout=subprocess.PIPE)
     assert b"cannot start 'no-such-program'" in command.stdout.read()
     assert eventually(lambda: command.poll() == 127)
     command.stop()
@@ -56,7 +56,7 @@ def test_stop_asks_first_and_can_be_repeated():
     command.stop()
     command.stop()
     assert command.stdout.read() == b"asked\n"
-    assert not any(map(guard.is_alive, processes))
+    assert not any(map(process_guard.is_alive, processes))
 
 
 def test_stop_kills_a_tree_that_ignores_the_request():
@@ -64,7 +64,7 @@ def test_stop_kills_a_tree_that_ignores_the_request():
     processes = tree(command.stdout)
     command.stop()
     assert command.poll() == 128 + signal.SIGKILL
-    assert not any(map(guard.is_alive, processes))
+    assert not any(map(process_guard.is_alive, processes))
 
 
 def test_children_end_when_the_command_exits():
@@ -91,10 +91,10 @@ time.sleep(300)
             os.killpg(owner.pid, signal.SIGINT)
             assert owner.stdout.readline() == b"interrupted\n"
             time.sleep(0.3)
-            assert [guard.is_alive(process) for process in processes] == [True] * 3
+            assert [process_guard.is_alive(process) for process in processes] == [True] * 3
         finally:
             owner.kill()
-    assert eventually(lambda: not any(map(guard.is_alive, processes)))
+    assert eventually(lambda: not any(map(process_guard.is_alive, processes)))
     assert not scratch.exists()
 
 
@@ -102,11 +102,11 @@ def test_where_orphans_cannot_be_adopted_they_are_remembered():
     """The path taken on macOS and Windows."""
     code = f"""
 import os, sys
-from adgtk_nb.kernels.guard import _guard
+from adgtk_nb.kernels.process_guard import _guard
 order = dict(argv=[sys.executable, "-c", {TREE + "time.sleep(1)"!r}], env=None, cwd=None, grace=0)
 os._exit(_guard(order | dict(owner=os.getppid()), adopts_orphans=False))
 """
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as own:
         processes = tree(own.stdout)
         assert own.wait(20) == 0
-    assert eventually(lambda: not any(map(guard.is_alive, processes)))
+    assert eventually(lambda: not any(map(process_guard.is_alive, processes)))

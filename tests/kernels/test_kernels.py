@@ -23,7 +23,7 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 
 from adgtk_nb.errors import AdgtkError
 from adgtk_nb.kernels import Kernels, NotebookJob, check_kernel, kernelspecs, output_limits, pool
-from adgtk_nb.kernels.guard import is_alive
+from adgtk_nb.kernels.process_guard import is_alive
 
 STARTS = ["warm", "cold"] if kernelspecs.CAN_FORK else ["cold"]
 forks = pytest.mark.skipif(not kernelspecs.CAN_FORK, reason="needs a fork server")

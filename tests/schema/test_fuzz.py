@@ -12,7 +12,8 @@ from support import CASES, scenario, write
 from adgtk_nb import AdgtkError
 from adgtk_nb.schema.codes import ERRORS, WARNINGS
 from adgtk_nb.schema.study_spec import read_study
-from adgtk_nb.schema.yaml_files import dump_yaml, parse_document, read_documents
+from adgtk_nb.schema.yaml_files import parse_document, read_documents
+from adgtk_nb.schema.yaml_scalars import dump_yaml
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "250"))
 ODD = [
@@ -87,7 +88,7 @@ def show(plan):
     assert plan.name in repr(plan) and plan.name in plan._repr_html_()
     if plan.valid:
         assert len({variant["id"] for variant in data["variants"]}) == plan.counts["variants"]
-        assert dump_yaml(plan._experiment.configuration(plan._listed()[0]))
+        assert dump_yaml(plan._experiment.configuration(plan._shown_variants()[0]))
 
 
 @pytest.fixture

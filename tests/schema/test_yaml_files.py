@@ -10,14 +10,9 @@ from hypothesis import strategies as st
 from adgtk_nb.errors import AdgtkError
 from adgtk_nb.schema import yaml_files
 from adgtk_nb.schema.codes import FileError
-from adgtk_nb.schema.yaml_files import (
-    check_name,
-    dump_yaml,
-    find_file,
-    parse_document,
-    read_document,
-    read_documents,
-)
+from adgtk_nb.schema.project_files import check_name, find_file
+from adgtk_nb.schema.yaml_files import parse_document, read_document, read_documents
+from adgtk_nb.schema.yaml_scalars import dump_yaml
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 SUFFIXES = (".yaml", ".yml")

@@ -8,10 +8,10 @@ from ...stats.factorial import Effect, effect_name
 from ...stats.intervals import ALPHA, Estimate
 from .. import plots
 from ..analysis import Analysis
-from ..blocks import Block, Picture, details, heading, paragraph, picture, statement, table
 from ..display_names import MISSING, Scale, group_name, short_level
 from ..drawing import MOST_LEVELS, new_figure
 from ..findings import finding_sentences, summary_line
+from ..report_blocks import Block, Picture, details, heading, paragraph, picture, statement, table
 
 _OPEN_ROWS = 12  # a longer table is folded away, since the plot shows the same
 _MOST_EFFECTS = 20

@@ -8,9 +8,9 @@ import yaml
 
 from ...formatting import count, join
 from ...store.counting import BROKEN
-from ..blocks import Block, details, heading, paragraph, source_code, table
 from ..display_names import Scale, date_range
 from ..evidence import Evidence
+from ..report_blocks import Block, details, heading, paragraph, source_code, table
 
 
 def configurations(evidence: Evidence) -> Iterator[Block]:

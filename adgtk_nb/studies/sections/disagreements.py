@@ -9,9 +9,9 @@ from ...formatting import count, join, shorten
 from ...stats.task_means import by_disagreement, task_means
 from .. import plots
 from ..analysis import Analysis
-from ..blocks import Block, Picture, details, heading, paragraph, picture, table
 from ..display_names import describe, group_name, short_level, task_name
 from ..drawing import MOST_LEVELS, new_figure
+from ..report_blocks import Block, Picture, details, heading, paragraph, picture, table
 
 _MOST_TASKS = 60
 _MOST_ANSWERS = 12

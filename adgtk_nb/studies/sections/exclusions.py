@@ -9,7 +9,7 @@ from ...formatting import count, join, shorten
 from ...stats.measurements import usable
 from ...store.counting import BROKEN
 from ..analysis import Analysis, variant_names
-from ..blocks import Block, details, heading, paragraph, table
+from ..report_blocks import Block, details, heading, paragraph, table
 
 _OPEN_ROWS = 12
 _MOST_CAUSES = 20

@@ -9,8 +9,6 @@ from typing import Annotated, Any, Literal
 from ..schema.parameter import ENTRY_TYPES, MISSING, Parameter, bare_type, type_adapter
 from .registration import BlueprintQuestion
 
-__all__ = ["MISSING", "Parameter", "declared", "signature_parameters"]
-
 
 def declared(name: str, annotation: Any, default: Any, help: str = "") -> Parameter:
     """The parameter that an annotation and a default declare."""
