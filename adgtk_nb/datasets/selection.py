@@ -5,8 +5,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from ..formatting import brief, suggest
-from ..schema.blueprint import DatasetRequest
 from ..schema.codes import Finding
+from ..schema.dataset_request import DatasetRequest
 from ..schema.digests import digest_path, digest_text
 from ..schema.task import Task
 from .loading import find_dataset, read_tasks

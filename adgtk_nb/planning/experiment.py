@@ -1,5 +1,6 @@
 """Everything that an execution needs from a valid plan."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -102,8 +103,20 @@ class Experiment:
         nested = components_in([evaluator.all_arguments for evaluator in self.evaluators])
         return found + [pins.adapter_pin(self.builder.nested[value["factory_id"]]) for value in nested]
 
+    @cached_property
+    def evaluator_names(self) -> list[str]:
+        """Each one's `name`, else its id; a second `judge` is `judge_2`."""
+        names, seen = [], Counter[str]()
+        for request in self.blueprint.evaluators:
+            seen[name := request.name or request.id] += 1
+            names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
+        return names
+
     def grading_hash(self, task: Task) -> str:
-        evaluators = [[evaluator.id, arguments] for evaluator, arguments in self.evaluators]
+        evaluators: list[Any] = [[evaluator.id, arguments] for evaluator, arguments in self.evaluators]
+        for entry, request in zip(evaluators, self.blueprint.evaluators, strict=True):
+            if request.name or not request.required:
+                entry += [request.name, request.required]
         return digest(
             [evaluators, {pin.name: pin.behaviour_digest for pin in self.grading_pins}, pins.answer_key(task)]
         )

@@ -91,13 +91,12 @@ def _request(component: ResolvedComponent, arguments: dict[str, Any], name: str 
 
 
 def _evaluators(experiment: Experiment) -> tuple[BuildRequest, ...]:
-    requests, ids = [], []
-    for component, given in experiment.evaluators:
-        ids.append(component.id)
-        requests.append(
-            _request(component, given, f"{component.id}_{n}" if (n := ids.count(component.id)) > 1 else "")
-        )
-    return tuple(requests)
+    described = zip(
+        experiment.evaluators, experiment.evaluator_names, experiment.blueprint.evaluators, strict=True
+    )
+    return tuple(
+        _request(*configured, name)._replace(required=key.required) for configured, name, key in described
+    )
 
 
 def _needing_a_server(requests: list[BuildRequest]) -> list[BuildRequest]:

@@ -44,6 +44,7 @@ class BuildRequest(NamedTuple):
     name: str
     locator: Locator
     arguments: dict[str, Any]
+    required: bool = True  # of an evaluator: it has a say in the verdict
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from ..markup import render
+from .dataset_request import DatasetRequest
 from .validation import Model, ModelError, Names, Reference, Url, Variable, as_list, explain_errors
 from .values import is_component, to_data
 from .yaml_scalars import dump_yaml
@@ -44,6 +45,10 @@ class EvaluatorRequest(Reference):
     """A built-in evaluator, a registered function or class, or an evaluator descriptor."""
     config: Arguments = {}
     """Its parameters."""
+    name: str | None = None
+    """What its columns `passed_NAME` and `metric_NAME` are called; by default its id."""
+    required: bool = True
+    """Whether it has a say in `passed`."""
 
 
 class Endpoint(Model):
@@ -66,29 +71,6 @@ class RuntimeRequest(Reference, Endpoint):
     """Whether the agent finds its own model, calls a model server or calls a gateway."""
     lifecycle: Lifecycle | None = None
     """Whether the runner starts and stops it."""
-
-
-class DatasetRequest(Reference):
-    id: str
-    """The name of a table or folder in `datasets/`."""
-    categories: Names = []
-    """Keep only the tasks in these categories."""
-    difficulties: Names = []
-    """Keep only the tasks of these difficulties."""
-    task_ids: Names = []
-    """Keep only these tasks."""
-    sample: PositiveInt | None = None
-    """Then draw at most this many, by `seed`. A larger sample contains the smaller."""
-    columns: dict[str, str] = {}
-    """Our name for a column, to the table's: `{input: Question}`."""
-    encoding: str | None = None
-    """The text encoding, if it is not UTF-8."""
-    header_row: PositiveInt | None = None
-    """The row that holds the column names, counted from 1."""
-    delimiter: str | None = None
-    """The character between cells."""
-    sheet: str | None = None
-    """The sheet of a workbook."""
 
 
 class Factors(Model):
