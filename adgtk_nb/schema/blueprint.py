@@ -125,6 +125,19 @@ class Limits(Model):
     """How many managed runtimes may be alive at once on a machine."""
 
 
+class StopEarly(Model):
+    goal: Literal["best", "difference"]
+    """Drop a variant once it is clearly below the leader, or its difference from the baseline is decided."""
+    metric: str = "passed"
+    """The column of the runs table that decides."""
+    margin: PositiveFloat | None = None
+    """For `difference`: a difference that is clearly smaller than this counts as decided."""
+
+    @classmethod
+    def from_shorthand(cls, data: Any) -> Any:
+        return {"goal": data} if isinstance(data, str) else data
+
+
 class Blueprint(Model):
     """One experiment. It takes the keys of a blueprint file; only `factory_id` or `agent` is required.
 
@@ -138,6 +151,7 @@ class Blueprint(Model):
         init_config: the scenario's arguments.
         inputs: project files or folders to pin and to link into each workspace.
         repetitions: how often each variant runs on each task.
+        stop_early: `best`, `difference`, or `{"goal": …, "metric": …, "margin": …}`.
         seed: decides the sample, the order of runs and each run's seed.
         timeout_seconds: the deadline of one run, evaluation included.
         retries: further tries after an infrastructure error.
@@ -193,6 +207,8 @@ class Blueprint(Model):
     """What varies."""
     repetitions: PositiveInt = 1
     """How often each variant runs on each task."""
+    stop_early: StopEarly | None = None
+    """Drops a variant once the runs so far have answered the question about it."""
     seed: int = 0
     """Decides the sample, the order of runs and each run's seed."""
     timeout_seconds: Annotated[PositiveFloat, Field(le=1e9)] | None = None
@@ -204,7 +220,7 @@ class Blueprint(Model):
     isolation: Isolation = Isolation()
     """How runs are kept apart."""
     evaluators: Annotated[list[EvaluatorRequest], BeforeValidator(as_list)] = []
-    """What grades an answer. The verdict is `pass` when all pass."""
+    """What grades an answer. The verdict is `pass` when all required ones pass."""
     metrics: Names = []
     """The built-in or described metrics that the blueprint's report shows."""
     required_capabilities: Names = []
@@ -250,6 +266,8 @@ class Blueprint(Model):
         keys = self.model_dump(exclude_unset=True)
         for key in {"agent", "runtime", "dataset"} & keys.keys():
             keys[key] = _shortest(keys[key])
+        if self.stop_early and self.stop_early.model_fields_set == {"goal"}:
+            keys["stop_early"] = self.stop_early.goal
         if self.timeout_seconds and self.timeout_seconds.is_integer():
             keys["timeout_seconds"] = int(self.timeout_seconds)
         if "evaluators" in keys:

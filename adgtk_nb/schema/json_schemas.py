@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from .blueprint import Blueprint
+from .blueprint import Blueprint, StopEarly
 from .descriptors import KINDS
 from .study_spec import StudySpec
 from .validation import Reference, as_list
@@ -28,7 +28,8 @@ class _WithShorthands(GenerateJsonSchema):
                 key["type"] = [*as_list(key["type"]), "null"]
         if schema["cls"] is StudySpec:
             result["required"].remove("name")
-        return result | {"type": ["object", "string"]} if issubclass(schema["cls"], Reference) else result
+        has_shorthand = issubclass(schema["cls"], Reference | StopEarly)
+        return result | {"type": ["object", "string"]} if has_shorthand else result
 
     def function_before_schema(self, schema: Any) -> dict[str, Any]:
         result = super().function_before_schema(schema)
