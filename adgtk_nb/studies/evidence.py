@@ -84,8 +84,8 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
 
     kept = rows[status == Status.CURRENT].sort_values("experiment_name", kind="stable")
     items = items.loc[kept.index[kept["n_items"] > 0]]
-    own = ["task_id", "passed", "output", *items.filter(regex="^metric_")]
-    of_the_run = ("metric_", "meas_", "duration", "task_hash")
+    own = ["task_id", "passed", "output", *items.filter(regex="^(metric|passed)_")]
+    of_the_run = ("metric_", "passed_", "meas_", "duration", "task_hash")
     shared = [name for name in rows if name not in own and not name.startswith(of_the_run)]
     of_items = rows.loc[items.index, shared].assign(**{name: items[name].array for name in own})
     for name in ("input", "expected"):

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ..kernels import quick_jsonschema  # noqa: F401  # before nbformat, which it speeds up
+
 # isort: split
 import nbformat
 import pandas as pd

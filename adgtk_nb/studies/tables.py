@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..formatting import encodable
-from ..store.manifest import Manifest
+from ..store.manifest import Manifest, StoredScore
 from ..store.reading import read_runs, read_series
 from .columns import Typed, flag, inferred, integer, level, moment, number, text
 
@@ -26,6 +26,8 @@ _RUNS: dict[str, Typed] = {
     "seed": integer,
     **dict.fromkeys(("config_hash", "setup_hash", "output", "task_category", "task_difficulty"), text),
     "task_hash": text,
+    "input": text,
+    "expected": inferred,
 }
 # What a row below the run carries of it, so that the statistics and plots work on any table.
 _IDENTITY = {name: _RUNS[name] for name in [*list(_RUNS)[:7], "outcome", "setup_hash", "verification"]}
@@ -33,13 +35,14 @@ _ITEMS = {**_IDENTITY, "passed": number, "output": text, "input": inferred, "exp
 _OBSERVATIONS = {**_IDENTITY, "timestamp": moment, "kind": text, "tags": inferred}
 _SERIES = {**_IDENTITY, "label": text, "step": integer, "value": number}
 _FAMILIES: dict[str, Typed] = {
+    "passed_": number,
     "factor_": level,
     "observed_": inferred,
     "tag_": text,
     "metric_": inferred,
     "meas_": inferred,
 }
-_STORED = [name for name in _RUNS if name != "passed"]
+_STORED = [name for name in _RUNS if name not in ("passed", "input", "expected")]
 _ITEM_KEYS = ("task_id", "passed", "output", "input", "expected")
 _PASSED = {"pass": 1.0, "fail": 0.0}
 
@@ -102,7 +105,9 @@ def series_table(root: Path, experiments: Collection[str] | None = None) -> pd.D
 def run_row(run: Manifest) -> Cells:
     row = _identity(run, _STORED)
     row["passed"] = _PASSED.get(str(run.verdict))
+    row["input"], row["expected"] = run.task_input or None, run.task_expected
     row["declared_metrics"] = run.declared_metrics
+    _add_verdicts(row, run.scores)
     _add(row, "observed_", run.observed)
     _add(row, "metric_", run.run_metrics)
     _add(row, "metric_", run.result_metrics)
@@ -116,6 +121,7 @@ def item_rows(run: Manifest) -> list[Cells]:
     rows = []
     for item in run.items:
         row = _identity(run) | {name: item.get(name) for name in _ITEM_KEYS}
+        _add_verdicts(row, item.get("scores", []))
         _add(row, "metric_", item.get("metrics", {}))
         rows.append(row)
     return rows
@@ -133,6 +139,14 @@ def _identity(run: Manifest, keys: Iterable[str] = _IDENTITY) -> Cells:
 def _add(row: Cells, prefix: str, values: dict[str, Any]) -> None:
     for name, value in values.items():
         row[prefix + name] = value
+
+
+def _add_verdicts(row: Cells, scores: list[StoredScore]) -> None:
+    """Each evaluator's own verdict, if there are several evaluators."""
+    if len(scores) > 1:
+        for score in scores:
+            if score["passed"] is not None:
+                row[f"passed_{score['evaluator']}"] = float(score["passed"])
 
 
 def _frame(rows: Iterable[Cells], fixed: dict[str, Typed]) -> pd.DataFrame:

@@ -66,7 +66,7 @@ def test_columns_come_in_families_with_real_dtypes():
             )
         ]
     )
-    assert list(runs.columns[23:30]) == [
+    assert list(runs.columns[25:32]) == [
         "factor_tone",
         "factor_depth",
         "factor_fast",
@@ -214,3 +214,14 @@ def test_series_have_one_row_for_each_value():
     assert table["value"].tolist() == [1, 0, 1, 1, 0]
     assert table["step"].tolist() == [0, 1, 2, 3, 4]
     assert set(table["label"]) == {"eval.accuracy"}
+
+
+def test_a_run_has_its_question_its_key_and_each_of_several_verdicts():
+    def graded(**verdicts):
+        return [{"scores": [{"evaluator": name, "passed": passed} for name, passed in verdicts.items()]}]
+
+    both = graded(strict=False, loose=True, f1=None)
+    runs = runs_frame([manifest(task_input="2+2?", task_expected=["4", "four"], gradings=both)])
+    assert runs.loc[0, ["input", "expected"]].tolist() == ["2+2?", ["4", "four"]]
+    assert runs.filter(like="passed_").to_dict("records") == [{"passed_strict": 0, "passed_loose": 1}]
+    assert runs_frame([manifest(gradings=graded(only=True))]).filter(like="passed_").columns.empty
