@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from ..errors import AdgtkError
 from ..schema.codes import FileError, Finding, KeyPath
 from ..schema.descriptors import KINDS, read_descriptor
 from ..schema.digests import digest, digest_path
+from ..schema.object_ids import ObjectId
 from ..schema.parameter import Parameter
 from ..schema.validation import ModelError
 from ..schema.yaml_files import Document, read_documents
@@ -26,6 +28,9 @@ from .registration import (
 from .scenario_notebooks import Notebook, read_notebook
 from .signatures import signature_parameters
 
+if TYPE_CHECKING:
+    from .snapshots import Snapshot
+
 
 @dataclass(frozen=True, eq=False)
 class Component:
@@ -40,6 +45,28 @@ class Component:
     builtin: bool = False
     importable: bool = True
     source_digest: str = ""  # of its whole source files, as they were imported
+    given_in: Path | None = None  # for an object that a blueprint holds itself, the project's root
+
+    @cached_property
+    def snapshot(self) -> "Snapshot | None":
+        """Of an object that a blueprint holds itself. Raises AdgtkError if it cannot be sent to a run."""
+        if not self.given_in:
+            return None
+        from .snapshots import take_snapshot
+
+        try:
+            return take_snapshot(self.target, self.given_in)
+        except AdgtkError as error:
+            raise AdgtkError(f"{self.id!r}: {error}") from None
+
+    @property
+    def is_function_agent(self) -> bool:
+        return self.group == "agent" and callable(self.target) and not inspect.isclass(self.target)
+
+    @property
+    def needs_own_process(self) -> bool:
+        """What a project registers, and whatever works on files, counts on a fresh process for each run."""
+        return "workspace" in self.needs or not (self.builtin or self.given_in or self.is_function_agent)
 
     @cached_property
     def notebook(self) -> Notebook | None:
@@ -50,7 +77,7 @@ class Component:
     def _signature(self) -> tuple[dict[str, Parameter], bool]:
         if self.notebook:
             return self.notebook.parameters or {}, not self.notebook.is_python
-        return signature_parameters(self.target)
+        return signature_parameters(self.target, self.group)
 
     @property
     def parameters(self) -> dict[str, Parameter]:
@@ -116,6 +143,8 @@ class Factory:
 
     def find(self, id: str, group: str | None = None) -> Component | None:
         """A component of this group; with none, of any group, the project's own first."""
+        if isinstance(id, ObjectId):
+            return Component(id, group or "object", None, id.value, given_in=self.root)
         if group:
             return self.components.get((group, id))
         return next((c for c in reversed(self.components.values()) if c.id == id and c.target), None)

@@ -129,7 +129,7 @@ def register_to_factory(
         factory_id: its name in blueprints; by default its `factory_id` attribute, else its name.
         group: by default its `group` attribute; else `scenario` for a class with `run_scenario`,
             `agent` for one with `solve`, and `evaluator` for a function, a callable class or one with
-            `evaluate`.
+            `evaluate`. A function of the task needs `group="agent"`, and a tool `group="tool"`.
         summary: one line for listings; by default its `summary` attribute, else its docstring's first.
         tags: free labels.
 

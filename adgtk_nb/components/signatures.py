@@ -36,16 +36,23 @@ def declared(name: str, annotation: Any, default: Any, help: str = "") -> Parame
     )
 
 
-def signature_parameters(target: Any) -> tuple[dict[str, Parameter], bool]:
-    """A class's or evaluator function's parameters, and whether it takes others too."""
+def signature_parameters(target: Any, group: str = "") -> tuple[dict[str, Parameter], bool]:
+    """The parameters that a blueprint may set, and whether it takes others too.
+
+    A function's come after the task, for an agent, and else after the task and the answer. A tool's
+    are all for its caller to fill.
+    """
+    if group in ("tool", "object") and not inspect.isclass(target):
+        return {}, False
     try:
         arguments = list(inspect.signature(target).parameters.values())
-    except ValueError:  # a subclass of a built-in type
+    except (ValueError, TypeError):  # a subclass of a built-in type, or a DataFrame
         arguments = []
     function = target.__init__ if inspect.isclass(target) else target
     names = getattr(inspect.unwrap(function), "__globals__", {})
     found = {}
-    for argument in arguments if inspect.isclass(target) else arguments[2:]:
+    filled_by_run = 1 if group == "agent" else 2
+    for argument in arguments if inspect.isclass(target) else arguments[filled_by_run:]:
         if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
             found[argument.name] = declared(
                 argument.name, _evaluate_annotation(argument.annotation, names), argument.default

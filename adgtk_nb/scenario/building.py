@@ -2,9 +2,9 @@
 
 import inspect
 import threading
-from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from ..components.importing import from_source, import_name, run_bootstrap
@@ -31,6 +31,8 @@ def _locate(locator: Locator) -> Any:
 
 def _import(locator: Locator) -> Any:
     root = run_context().spec.project_root
+    if snapshot := getattr(locator, "snapshot", None):
+        return snapshot.load(root)
     if not locator.builtin and (found := _bootstrapped(root).get((locator.group, locator.id))):
         return found
     with from_source(root):
@@ -40,14 +42,16 @@ def _import(locator: Locator) -> Any:
 def build(request: BuildRequest) -> Any:
     """An instance of a class, or a function with its arguments bound."""
     target = _locate(request.locator)
-    parameters, _ = signature_parameters(target)
+    parameters, _ = signature_parameters(target, request.locator.group)
     arguments = {}
     for name, value in request.arguments.items():
         built = build_nested(value)
         # The plan holds plain data; here it becomes the Path, Enum or tuple that the signature asks for.
         arguments[name] = parameters[name].convert(value) if name in parameters and built is value else built
-    make: Callable[..., Any] = target if inspect.isclass(target) else partial(partial, target)
-    return make(**arguments)
+    if inspect.isclass(target):
+        return target(**arguments)
+    bound = partial(target, **arguments) if arguments else target
+    return SimpleNamespace(solve=bound) if request.locator.group == "agent" else bound
 
 
 def build_once(request: BuildRequest) -> Any:

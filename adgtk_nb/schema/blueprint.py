@@ -16,6 +16,7 @@ from pydantic import (
 
 from ..markup import render
 from .dataset_request import DatasetRequest
+from .object_ids import with_object_ids
 from .validation import Model, ModelError, Names, Reference, Url, Variable, as_list, explain_errors
 from .values import is_component, to_data
 from .yaml_scalars import dump_yaml
@@ -142,10 +143,12 @@ class Blueprint(Model):
     """One experiment. It takes the keys of a blueprint file; only `factory_id` or `agent` is required.
 
     Args:
-        agent: who solves the tasks: an id, or `{"id": "chat", "config": {"model": "my-model"}}`.
+        agent: who solves the tasks: an id, a function of the task, a class, or
+            `{"id": "chat", "config": {"model": "my-model"}}`.
         runtime: the model server: an id, or `{"base_url": …, "api_key_env": …}`.
-        dataset: the name of a dataset in `datasets/`, or `{"id": …, "sample": 100}`.
-        evaluators: what grades an answer, each an id or `{"id": …, "config": …}`.
+        dataset: a DataFrame, the name of a dataset in `datasets/`, or `{"id": …, "sample": 100}`.
+        evaluators: what grades an answer, each an id, a function of the task and the answer, or
+            `{"id": …, "config": …}`.
         factors: what varies: `{"dimensions": {NAME: VALUES}, "baseline": …, "strategy": …}`.
         factory_id: the scenario: a notebook in `notebooks/scenarios/` or a registered class.
         init_config: the scenario's arguments.
@@ -246,6 +249,7 @@ class Blueprint(Model):
         if not isinstance(data, dict):
             return data
         keys = {key: value for key, value in data.items() if key not in ("attribute", "factory_init")}
+        keys = with_object_ids(keys)
         inner = keys.get("init_config")
         if "attribute" in data and keys.get("factory_id") is None:
             inner = inner[0] if isinstance(inner, list) and len(inner) == 1 else inner

@@ -194,6 +194,8 @@ class Metric(Descriptor):
     """For the axes of plots."""
     direction: Literal["higher_is_better", "lower_is_better"] | None = None
     """Which way is an improvement."""
+    bounded: bool = False
+    """Whether it lies within 0 and 1, so that its intervals do too."""
     available: bool = True
     """If false, asking for it gives a warning."""
     reason: str = ""

@@ -6,11 +6,20 @@ from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from ..errors import AdgtkError
 from ..formatting import brief, nearest, one_of
 from .codes import KeyPath
+from .object_ids import ObjectId
 from .values import shown
 from .yaml_files import Document
 from .yaml_scalars import scalar
@@ -91,6 +100,11 @@ class Reference(Model):
     @classmethod
     def from_shorthand(cls, data: Any) -> Any:
         return {"id": data} if isinstance(data, str | int | float) else data
+
+    @field_validator("id", mode="wrap", check_fields=False)
+    @classmethod
+    def _keep_object(cls, id: Any, validate: Any) -> Any:
+        return id if isinstance(id, ObjectId) else validate(id)
 
 
 def _lossy_coercions(document: Document, given: Any, read: Any, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:

@@ -7,11 +7,12 @@ from pathlib import PurePath
 from typing import Any, Literal, TypeGuard
 
 from ..formatting import brief
+from .object_ids import ObjectId
 
 
 def to_data(value: Any) -> Any:
     """The same value in dicts, lists and built-in scalars. ValueError if there is no such form."""
-    if value is None or type(value) in (str, int, float, bool):
+    if value is None or type(value) in (str, int, float, bool, ObjectId):
         return value
     if isinstance(value, dict):
         return {_key(key): to_data(item) for key, item in value.items()}

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from ..errors import AdgtkError
+from .object_ids import ObjectId
 from .values import to_data
 
 MAX_DIGITS = 1000
@@ -81,4 +82,5 @@ class _Representer(yaml.representer.SafeRepresenter):
 
 
 _Representer.add_representer(str, _Representer.represent_str)
+_Representer.add_representer(ObjectId, lambda representer, id: representer.represent_str("".join(id)))
 _Representer.add_representer(list, _Representer.represent_list)

@@ -1,0 +1,105 @@
+"""An object from a cell as it is at plan time: its pin, its source, and the pickle that a run loads."""
+
+import ast
+import io
+import linecache
+import pickle
+import sys
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from textwrap import dedent
+from types import CodeType
+from typing import Any
+
+from ..errors import AdgtkError
+from ..schema.digests import digest
+from .fingerprints import Fingerprint, Pickler
+from .importing import from_source, is_installed
+
+Definitions = dict[tuple[str, int], str]  # source text, by its file's name and its first line
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    digest: str
+    pickled: bytes = field(repr=False)  # it may hold a secret, so it goes into no file as it is
+    definitions: Definitions
+    modules: tuple[str, ...]  # those that a run imports for it
+    folders: tuple[str, ...]  # where the notebook finds the user's modules, from the project's root
+
+    @property
+    def source(self) -> str:
+        """Of the functions and classes that it reaches. The values of variables are not in it."""
+        return "\n\n".join(dict.fromkeys(map(dedent, self.definitions.values()))) + "\n"
+
+    def load(self, root: Path) -> Any:
+        """The object, in a run's process. Tracebacks there then show its lines."""
+        for (file, first), text in self.definitions.items():
+            lines = linecache.getlines(file)[:]
+            lines += ["\n"] * (first - 1 - len(lines))
+            own = [f"{line}\n" for line in text.split("\n")]
+            lines[first - 1 : first - 1 + len(own)] = own
+            linecache.cache[file] = 0, None, lines, file
+        folders = [str(root / folder) for folder in self.folders]
+        sys.path[:] = dict.fromkeys([*folders, *sys.path])
+        with from_source(root):
+            return pickle.loads(self.pickled)
+
+
+def take_snapshot(value: Any, root: Path) -> Snapshot:
+    """Raises AdgtkError if the object cannot be sent to a run."""
+    fingerprint, file = Fingerprint(value), io.BytesIO()
+    try:
+        Pickler(file).dump(value)
+    except Exception as error:
+        raise AdgtkError(f"it cannot be sent to a run ({error}); move it to a module") from None
+    path = [Path(entry).resolve() for entry in sys.path]
+    own = [it.relative_to(root) if it.is_relative_to(root) else it for it in path if not is_installed(it)]
+    folders = [folder.as_posix() for folder in own if (root / folder).is_dir()]
+    return Snapshot(
+        digest(fingerprint.digest),
+        file.getvalue(),
+        _definitions(fingerprint.code),
+        tuple(sorted(fingerprint.modules)),
+        tuple(dict.fromkeys([*folders, "."])),
+    )
+
+
+def _definitions(functions: Iterable[CodeType]) -> Definitions:
+    """Each function's own text, or its class's: the rest of a cell may assign a secret."""
+    found = {}
+    for code in functions:
+        if not is_installed(code.co_filename):
+            texts = _index("".join(linecache.getlines(code.co_filename)))
+            if known := texts.get((code.co_name, code.co_firstlineno)):
+                found[code.co_filename, known[0]] = known[1]
+    return found
+
+
+@lru_cache(64)
+def _index(source: str) -> dict[tuple[str, int], tuple[int, str]]:
+    """By a function's name and first line: the first line and the text of its definition."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except SyntaxError:  # a script that has been edited since it started
+        return {}
+    found: dict[tuple[str, int], tuple[int, str]] = {}
+    lines = source.split("\n")
+    for parent in ast.walk(tree):
+        for node in ast.iter_child_nodes(parent):
+            if isinstance(node, ast.Lambda):
+                key, text = ("<lambda>", node.lineno), ast.get_source_segment(source, node) or ""
+                found[key] = node.lineno, f"{found[key][1]}; {text}" if key in found else text
+            elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                whole = parent if isinstance(parent, ast.ClassDef) else node
+                text = "\n".join(lines[_first_line(whole) - 1 : whole.end_lineno])
+                found[node.name, _first_line(node)] = _first_line(whole), text
+    return found
+
+
+def _first_line(definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> int:
+    return (definition.decorator_list or [definition])[0].lineno
