@@ -1,0 +1,119 @@
+"""Drawing the blind sample of answers, and taking labels back from a table."""
+
+import numbers
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..datasets.cells import cell_text
+from ..errors import AdgtkError
+from ..formatting import brief
+from ..schema.digests import digest_text
+from .evidence import gather
+from .labels import (
+    VALUES,
+    Row,
+    answer_ids,
+    has_answer,
+    named_cells,
+    parse_label,
+    read_sheet,
+    sample_rank,
+    spreadsheet_text,
+    store_labels,
+)
+from .tables import runs_table
+
+_TEXTS = ["input", "expected", "output"]
+
+
+def draw_sample(root: Path, name: str, tasks: int) -> pd.DataFrame:
+    """The current answers to a seeded sample of tasks, which is recorded in the labels' file.
+
+    They come task by task, so that labelling which stops early still covers a random sample.
+    """
+    if isinstance(tasks, bool) or not isinstance(tasks, numbers.Integral) or tasks < 1:
+        raise AdgtkError(f"`tasks` is a number of tasks, 1 or more, not {brief(tasks)}")
+    runs = gather(root, [name]).runs.dropna(subset="task_id")
+    if not has_answer(runs).any():
+        raise AdgtkError(f"no run of {name!r} has an answer to a task, so there is nothing to label")
+    runs = runs.assign(rank=sample_rank(runs["task_id"]))
+    runs = runs[runs["rank"].rank(method="dense") <= tasks]
+    runs = runs.assign(answer_id=answer_ids(runs), place=runs["run_id"].map(digest_text))
+    runs = runs.sort_values(["rank", "place"])
+    rows = runs[_TEXTS].assign(sampled="yes").to_dict("records")
+    store_labels(root, name, dict(zip(runs["answer_id"], map(named_cells, rows), strict=True)))
+    return runs.loc[has_answer(runs), ["run_id", *_TEXTS, "answer_id"]].reset_index(drop=True)
+
+
+def to_label(root: Path, name: str, tasks: int) -> pd.DataFrame:
+    """The sample as a table that is safe to save as a spreadsheet."""
+    return draw_sample(root, name, tasks)[["run_id", *_TEXTS]].map(spreadsheet_text).assign(label=None)
+
+
+def label(root: Path, name: str, table: pd.DataFrame | str | PathLike[str]) -> int:
+    """Store a table's labels, all or none, and return how many rows had one."""
+    runs = runs_table(root, [name])
+    runs = runs.assign(answer_id=answer_ids(runs))[has_answer(runs)].set_index("run_id")
+    found: dict[str, Row] = {}
+    n_labelled = 0
+    first_place: dict[str, str] = {}
+    for place, row in _rows(root, table).items():
+        try:
+            if not (word := parse_label(row["label"])):
+                continue
+            run = _run_of(row, runs, name)
+        except AdgtkError as error:
+            raise AdgtkError(f"{place}: {error}; no label was stored") from None
+        key = run["answer_id"]
+        earlier = found.get(key, {}).get("label")
+        if {earlier, word} == set(VALUES):
+            raise AdgtkError(
+                f"{place}: the same answer to this task is labelled {earlier} at {first_place[key]}; "
+                "give both one label. No label was stored"
+            )
+        if earlier not in VALUES:
+            found[key], first_place[key] = {**named_cells(run[_TEXTS].to_dict()), "label": word}, place
+        n_labelled += 1
+    if found:
+        store_labels(root, name, found)
+    return n_labelled
+
+
+def _rows(root: Path, table: pd.DataFrame | str | PathLike[str]) -> dict[str, Row]:
+    if isinstance(table, pd.DataFrame):
+        table = table.reset_index(drop="run_id" not in table.index.names or "run_id" in table)
+        rows = {f"row {line}": named_cells(row) for line, row in enumerate(table.to_dict("records"), 1)}
+    elif isinstance(table, str | PathLike):
+        path = Path(table).expanduser()
+        rows = read_sheet(path if path.exists() else root / path, "run_id")
+    else:
+        raise AdgtkError(
+            f"labels come from a DataFrame or the path of a CSV or xlsx file, not {brief(table)}"
+        )
+    if any("run_id" not in row or "label" not in row for row in rows.values()):
+        raise AdgtkError("the table needs the columns run_id and label, as lab.to_label gives them")
+    return rows
+
+
+def _run_of(row: Row, runs: pd.DataFrame, name: str) -> "pd.Series[Any]":
+    run_id = (cell_text(row["run_id"]) or "").strip().removesuffix(".0")
+    if run_id not in runs.index:
+        raise AdgtkError(f"{name!r} has no run {brief(run_id)} with an answer")
+    run = runs.loc[[run_id]].iloc[0]
+    for column in ("input", "output"):
+        ours, theirs = _letters(run[column]), _letters(row.get(column))
+        # Spreadsheets rewrite short texts as numbers or dates, so only longer ones can be compared.
+        if len(ours) > 20 and theirs and ours != theirs:
+            raise AdgtkError(
+                f"run {run_id} of {name!r} has another {column}; is this that experiment's table?"
+            )
+    return run
+
+
+def _letters(cell: Any) -> str:
+    """What is left of a text however a spreadsheet saves it."""
+    return re.sub("_x[0-9A-F]{4}_|[^a-zA-Z]", "", cell).lower()[:1000] if isinstance(cell, str) else ""

@@ -1,0 +1,169 @@
+"""The user's labels in `labels/NAME.csv`, and which runs they belong to. docs/labels.md has the format."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..datasets.cells import cell_text, column_key
+from ..datasets.csv_files import read_csv
+from ..datasets.excel import read_workbook
+from ..errors import AdgtkError
+from ..formatting import brief
+from ..schema.codes import FileError
+from ..schema.digests import digest, digest_text
+from ..schema.project_files import check_name, visible
+from ..stats.measurements import By, measurements
+from ..store.atomic import write_text
+from .export import _escape_formula as escape_formula
+
+Row = dict[str, Any]
+
+FEWEST_TASKS = 10  # that each variant needs labelled before a report uses the labels
+VALUES = {"pass": 1.0, "fail": 0.0}
+_COLUMNS = ["input", "expected", "output", "label", "sampled", "answer_id"]
+_SPELLINGS = {
+    **dict.fromkeys(("pass", "passed", "p", "yes", "y", "true", "t", "1", "correct", "right", "ok"), "pass"),
+    **dict.fromkeys(("fail", "failed", "no", "n", "f", "false", "0", "incorrect", "wrong"), "fail"),
+    **dict.fromkeys(("skip", "?"), "skip"),
+    **dict.fromkeys(("", "-", "na", "n/a", "nan", "null"), ""),
+}
+
+
+def parse_label(cell: Any) -> str:
+    """'pass', 'fail', 'skip' or '', from a cell as people type it."""
+    word = re.sub(r"[.,]0+$", "", (cell_text(cell) or "").strip().casefold())
+    if word not in _SPELLINGS:
+        raise AdgtkError(f"{brief(cell_text(cell))} is not a label; use pass or fail, yes or no, or 1 or 0")
+    return _SPELLINGS[word]
+
+
+def read_sheet(path: Path, key: str) -> dict[str, Row]:
+    """The rows of a spreadsheet that has the column `key`, each under its place for messages."""
+    try:
+        if path.suffix.lower() == ".xlsx":
+            rows = read_workbook(path, key, None, None)
+        else:
+            rows = list(read_csv(path, key, None, None, None))
+    except FileError as error:  # its advice may name a blueprint's keys, which do not apply here
+        raise FileError(re.sub(r"(;|, or)[^;]*dataset\..*", "", error.message), path, error.line) from None
+    return {f"{path}:{row.line}": named_cells(row.cells) for row in rows}
+
+
+def named_cells(cells: Mapping[Any, Any]) -> Row:
+    """'Run ID' is 'run_id'."""
+    return {column_key(str(name)).replace(" ", "_"): cell for name, cell in cells.items()}
+
+
+def spreadsheet_text(value: Any) -> str:
+    """Text that a spreadsheet can hold, and shows rather than computes."""
+    text = " | ".join(map(str, value)) if isinstance(value, list) else "" if pd.isna(value) else str(value)
+    return escape_formula(re.sub("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text))
+
+
+def _path(root: Path, name: str) -> Path:
+    return root / "labels" / f"{check_name(name)}.csv"
+
+
+def read_labels(root: Path, name: str) -> dict[str, Row]:
+    """An experiment's stored rows, by answer id."""
+    path = _path(root, name)
+    stored = {}
+    for place, row in (read_sheet(path, "answer_id") if path.exists() else {}).items():
+        try:
+            row |= {column: parse_label(row.get(column)) for column in ("label", "sampled")}
+        except AdgtkError as error:
+            raise AdgtkError(f"{place}: {error}") from None
+        stored[str(row["answer_id"]).strip()] = row | {"sampled": "yes" if row["sampled"] == "pass" else ""}
+    return stored
+
+
+def store_labels(root: Path, name: str, rows: Mapping[str, Row], *, overrule: bool = True) -> None:
+    """Add rows, by answer id. A blank erases nothing, and a label replaces another only with `overrule`."""
+    stored = read_labels(root, name)
+    for key, row in rows.items():
+        old = stored.get(key, {})
+        keeps_label = not row.get("label") or (not overrule and old.get("label") in VALUES)
+        label = old.get("label") if keeps_label else row["label"]
+        sampled = old.get("sampled") or row.get("sampled")
+        stored[key] = row | old | {"label": label, "sampled": sampled, "answer_id": key}
+    table = pd.DataFrame(stored.values(), dtype=object)
+    table = table.reindex(columns=list(dict.fromkeys([*_COLUMNS, *table]))).map(spreadsheet_text)
+    path = _path(root, name)
+    try:
+        # The mark makes Excel read and save the file as UTF-8.
+        write_text(path, "\ufeff" + table.to_csv(index=False, lineterminator="\r\n"))
+    except OSError as error:
+        raise FileError(f"cannot be written: {error.strerror}; close it if it is open", path) from None
+
+
+def merge_labels(root: Path, other: Path) -> None:
+    """Add the labels of the project at `other`. Where both label an answer, this project's label stays."""
+    for path in visible(other / "labels"):
+        if path.suffix == ".csv":
+            store_labels(root, path.stem, read_labels(other, path.stem), overrule=False)
+
+
+def has_answer(runs: pd.DataFrame) -> pd.Series:
+    return runs["output"].notna() & ~runs["outcome"].isin(["scenario_error", "timeout"])
+
+
+def answer_ids(runs: pd.DataFrame) -> pd.Series:
+    """What a label belongs to: the task, its question and the answer's text."""
+    texts = runs[["task_id", "input"]].assign(output=runs["output"].where(has_answer(runs)))
+    cells = texts.astype(object).where(texts.notna(), None).to_numpy().tolist()
+    return pd.Series([f"a-{digest(row)[-20:]}" for row in cells], runs.index, dtype=object)
+
+
+def sample_rank(task_ids: pd.Series) -> pd.Series:
+    """A seeded order of tasks. It depends on the id alone, so that experiments share their sample."""
+    return task_ids.astype(object).map(lambda task: int(digest_text(f"label:{task}")[-12:], 16))
+
+
+def _lookup(root: Path, runs: pd.DataFrame) -> pd.DataFrame:
+    """For each run of an experiment that has a file: its `label`, and whether its answer was `sampled`."""
+    found = pd.DataFrame({"label": float("nan"), "sampled": False}, runs.index)
+    for name, part in runs.groupby("experiment_name", observed=True):
+        if not (stored := read_labels(root, str(name))):
+            continue
+        rows = [stored.get(key, {}) for key in answer_ids(part)]
+        label = pd.Series([VALUES.get(row.get("label", "")) for row in rows], part.index, dtype=float)
+        sampled = pd.Series([bool(row.get("sampled")) for row in rows], part.index)
+        # A run that gave no answer keeps its verdict, as far as the labelling has come. Without
+        # those fails, the labelled tasks would be better than the rest.
+        rank = sample_rank(part["task_id"])
+        reached = sampled & (rank <= rank[sampled & label.notna()].max())
+        found.loc[part.index, "label"] = label.mask(reached & ~has_answer(part), part["passed"])
+        found.loc[part.index, "sampled"] = sampled
+    return found
+
+
+def with_labels(root: Path, runs: pd.DataFrame) -> pd.DataFrame:
+    """A runs table with the column `label`, if any of its runs has one."""
+    label = _lookup(root, runs)["label"]
+    return runs.assign(label=label) if label.notna().any() else runs
+
+
+def sample_labels(root: Path, runs: pd.DataFrame) -> pd.Series:
+    """The labels of the random sample, and NaN for the other runs."""
+    found = _lookup(root, runs)
+    sampled = found["sampled"].astype(float)
+    in_sample = (
+        sampled.groupby([runs["experiment_name"], runs["task_id"]], observed=True).transform("max") > 0
+    )
+    # A variant that ran after the draw has labels only where it repeats another's answer, which is mostly
+    # where it is right. A few late runs, as after a resume, do no such harm.
+    groups = [runs[name] for name in ("experiment_name", "variant_id", "repetition")]
+    share = sampled.where(in_sample).groupby(groups, observed=True, dropna=False).transform("mean")
+    return found["label"].where(found["sampled"] & (share >= 0.9))
+
+
+def can_correct(table: pd.DataFrame, metric: str, by: By) -> bool:
+    """Whether the column `sample_label` has enough labels to correct each level's pass rate."""
+    if metric != "passed" or "sample_label" not in table or table["sample_label"].isna().all():
+        return False
+    data = measurements(table, metric, by)
+    tasks = pd.Series(data.task).where(table["sample_label"].notna().to_numpy())[data.usable]
+    return bool(tasks.groupby(data.level[data.usable]).nunique().min() >= FEWEST_TASKS)
