@@ -37,6 +37,8 @@ def read_csv(
     choices = [_parse_delimiter(delimiter, path)] if delimiter else list(dict.fromkeys([usual, *DELIMITERS]))
     tops: dict[str, list[GridRow]] = {}
     head = text[:MB]
+    if header_row == 0:
+        choices = [next((choice for choice in choices if _is_regular(head, choice, path)), choices[0])]
     for choice in choices:
         tops[choice] = []
         with suppress(FileError):  # a wrong delimiter may well misplace the quotes
@@ -59,10 +61,20 @@ def read_csv(
         )  # raises the error suppressed above
     line, names = header = find_header(tops[delimiter], input_column, header_row, path)
     # Spaces after the header's delimiters show that the file is laid out by hand, and are not data.
-    typed = next(islice(_lines(text), line - 1, None))
+    typed = next(islice(_lines(text), max(line - 1, 0), None))
     padded = len(names) > 1 and typed.count(delimiter + " ") >= len(names) - 1
     rows = _rows(text, delimiter, path, padded=padded, start=line + 1)
     return rows_below(_check_widths(rows, header, delimiter, path), header, path)
+
+
+def _is_regular(text: str, delimiter: str, path: Path) -> bool:
+    """Whether the first rows all split into the same number of cells, and not just one."""
+    try:
+        rows = islice(_rows(text, delimiter, path, padded=True), HEADER_SEARCH)
+        widths = {len(cells) for _, cells in rows}
+    except FileError:
+        return False
+    return len(widths) == 1 and widths != {1}
 
 
 def _parse_delimiter(given: str, path: Path) -> str:
@@ -122,6 +134,7 @@ def _check_widths(rows: Iterator[GridRow], header: GridRow, delimiter: str, path
                 advice = f"put quotes around text that holds {delimiter!r}"
             else:
                 advice = f"add {delimiter!r} for each empty cell, and put quotes around text with line breaks"
-            message = f"this row has {count(len(cells), 'cell')} and the header has {width}; {advice}"
+            other = "the header" if header[0] else "the widest"
+            message = f"this row has {count(len(cells), 'cell')} and {other} has {width}; {advice}"
             raise FileError(message, path, line)
         yield line, cells

@@ -5,13 +5,25 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ..formatting import brief, one_of
+from ..formatting import brief
 from ..schema.codes import FileError
 from .cells import RawTask, column_key, column_name, is_blank
+from .columns import no_column_message
 
 GridRow = tuple[int, list[Any]]  # its line, and its cells
 
 HEADER_SEARCH = 50  # rows that are not empty
+
+
+class NoHeader(FileError):
+    """No row names the input column. `names` are the cells of the row that is most like a header."""
+
+    def __init__(self, input_column: str, names: list[str], path: Path, line: int) -> None:
+        message = no_column_message("input", input_column, names)
+        if line:
+            message += "; if this is not the header, set dataset.header_row, to 0 if the file has none"
+        super().__init__(message, path, line or None)
+        self.names = names
 
 
 def count_filled(cells: list[Any]) -> int:
@@ -20,8 +32,11 @@ def count_filled(cells: list[Any]) -> int:
 
 
 def header_candidates(rows: Iterable[GridRow], header_row: int | None) -> Iterator[GridRow]:
-    """The rows that could be the header."""
+    """The rows that could be the header. A file with none gets a row 0 that numbers its columns."""
     rows = (row for row in rows if row[0] >= (header_row or 1) and count_filled(row[1]))
+    if header_row == 0:
+        width = max((len(cells) for _, cells in islice(rows, HEADER_SEARCH)), default=0)
+        return iter([(0, [str(number + 1) for number in range(width)])] if width else [])
     return islice(rows, 1 if header_row else HEADER_SEARCH)
 
 
@@ -40,24 +55,13 @@ def find_header(top: list[GridRow], input_column: str, header_row: int | None, p
     header = header_among(top, input_column)
     if header is None:
         line, cells = max(top, key=lambda row: count_filled(row[1]))
-        message = no_column_message(
-            "input", input_column, [column_name(cell) for cell in cells if not is_blank(cell)]
-        )
-        raise FileError(f"{message}; if this is not the header, set dataset.header_row", path, line)
+        raise NoHeader(input_column, [column_name(cell) for cell in cells if not is_blank(cell)], path, line)
     # A title is narrower than the table. Otherwise the match may be a mere cell that says "input".
     for line, cells in top:
         if line < header[0] and count_filled(cells) >= count_filled(header[1]):
             message = f"the header may be this row or row {header[0]}, which has {input_column!r}"
             raise FileError(f"{message}; set dataset.header_row", path, line)
     return header
-
-
-def no_column_message(ours: str, theirs: str, names: Iterable[str]) -> str:
-    """The message for a column that is missing; `theirs` is its name in the file."""
-    return (
-        f"there is no column {brief(theirs)}; say which of {one_of(names) or 'its columns'} "
-        f"is the {ours} with dataset.columns, as in {{{ours}: NAME}}"
-    )
 
 
 def rows_below(rows: Iterable[GridRow], header: GridRow, path: Path) -> Iterator[RawTask]:
@@ -73,7 +77,7 @@ def rows_below(rows: Iterable[GridRow], header: GridRow, path: Path) -> Iterator
     gaps = [index for index in range(first, width) if index not in named]
     for line, cells in rows:
         # A header is repeated where files were joined.
-        if line <= header[0] or (len(named) > 1 and cells == header[1]):
+        if line <= header[0] or (cells == header[1] and len(named) > 1 and header[0]):
             continue
         cells += [None] * (width - len(cells))
         # Unnamed columns on the left are a margin, or the row numbers that pandas and R write.

@@ -96,11 +96,10 @@ def _tasks_key(value: Any, input_column: str) -> Any:
     if not isinstance(value, dict) or input_column in value:
         return None
     keys = [key for key, item in value.items() if isinstance(item, list) and item and type(item[0]) is dict]
-    if not keys or column_key(input_column) in {column_key(str(key)) for key in value}:
+    names = {column_key(input_column), column_key(input_column.partition(".")[0])}
+    if not keys or column_key(input_column) in map(column_key, value):
         return None
-    fitting = [
-        key for key in keys if column_key(input_column) in {column_key(str(name)) for name in value[key][0]}
-    ]
+    fitting = [key for key in keys if not names.isdisjoint(map(column_key, value[key][0]))]
     keys = fitting or [key for key in keys if key in ("tasks", "data")]
     return keys[0] if len(keys) == 1 else None
 

@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from ..errors import AdgtkError
@@ -20,11 +21,13 @@ from ..schema.project_files import (
 )
 from ..schema.task import Task
 from .cells import RawTask, cell_text, check_size, column_key, column_name, field_value
+from .columns import COLUMNS, Mapped, column_mapping, dotted
 from .csv_files import read_csv
 from .excel import read_workbook
+from .grids import NoHeader
 from .json_yaml import read_json, read_yaml
 from .parquet import read_parquet
-from .task_building import COLUMNS, build_tasks, column_mapping
+from .task_building import build_tasks
 from .task_folders import read_folder
 
 if TYPE_CHECKING:
@@ -78,48 +81,50 @@ def _unknown_format(path: Path) -> FileError:
 def read_tasks(
     path: Path,
     *,
-    columns: Mapping[str, str] | None = None,
-    encoding: str | None = None,
-    header_row: int | None = None,
-    delimiter: str | None = None,
-    sheet: str | None = None,
+    columns: Mapping[str, str | list[str]] | None = None,
+    expected_pattern: str | None = None,
+    **options: Any,
 ) -> list[Task]:
-    """The tasks of a dataset file or folder, in its order.
-
-    Args:
-        columns: our names to the file's, as in `{"input": "Question"}`.
-        encoding: of CSV, TSV, JSON and `description.md`; UTF-8 by default.
-        header_row: the line or row of a table's header, from 1; by default the first to name the input.
-        delimiter: of CSV and TSV; by default the one that the header uses.
-        sheet: of a workbook; by default the only one with the input column.
-    """
-    raw_tasks: Iterable[RawTask]
-    options = {"encoding": encoding, "header_row": header_row, "delimiter": delimiter, "sheet": sheet}
+    """The tasks of a dataset file or folder, in its order. The arguments are keys of a `DatasetRequest`."""
     with _errors_in(path):
-        suffix = "" if path.is_dir() else path.suffix.lower()
-        for key, value in options.items():
-            if value is not None and suffix not in _OPTIONS[key]:
-                raise FileError(
-                    f"dataset.{key} means nothing for a {suffix or 'folder'} dataset; remove it", path
-                )
         mapped = column_mapping(columns or {})
-        names = {ours: mapped.get(ours, ours) for ours in COLUMNS}
-        input_column = names["input"]
-        if path.is_dir():
-            raw_tasks = read_folder(path, names, encoding)
-        elif suffix in (".csv", ".tsv"):
-            raw_tasks = read_csv(path, input_column, encoding, header_row, delimiter)
-        elif suffix in (".json", ".jsonl"):
-            raw_tasks = read_json(path, input_column, encoding)
-        elif suffix in (".yaml", ".yml"):
-            raw_tasks = read_yaml(path, input_column)
-        elif suffix == ".xlsx":
-            raw_tasks = read_workbook(path, input_column, header_row, sheet)
-        elif suffix == ".parquet":
-            raw_tasks = read_parquet(path)
-        else:
-            raise _unknown_format(path)
-        return build_tasks(raw_tasks, mapped, path)
+        return build_tasks(_read_rows(path, mapped, options), mapped, path, expected_pattern)
+
+
+def read_first_rows(
+    path: Path, *, columns: Mapping[str, str | list[str]], expected_pattern: str | None, **options: Any
+) -> list[dict[str, Any]]:
+    """Three rows under the file's own column names, also when none is known to be the input."""
+    with _errors_in(path):
+        try:
+            rows = _read_rows(path, column_mapping(columns), options)
+        except NoHeader as error:
+            rows = _read_rows(path, {"input": error.names}, options)
+        return [dotted(field_value(raw.cells)) for raw in islice(rows, 3)]
+
+
+def _read_rows(path: Path, mapped: Mapped, options: dict[str, Any]) -> Iterable[RawTask]:
+    suffix = "" if path.is_dir() else path.suffix.lower()
+    for key, value in options.items():
+        if value is not None and suffix not in _OPTIONS[key]:
+            raise FileError(
+                f"dataset.{key} means nothing for a {suffix or 'folder'} dataset; remove it", path
+            )
+    encoding, header_row = options.get("encoding"), options.get("header_row")
+    names = {ours: mapped.get(ours, [ours])[0] for ours in COLUMNS}
+    if path.is_dir():
+        return read_folder(path, names, encoding)
+    if suffix in (".csv", ".tsv"):
+        return read_csv(path, names["input"], encoding, header_row, options.get("delimiter"))
+    if suffix in (".json", ".jsonl"):
+        return read_json(path, names["input"], encoding)
+    if suffix in (".yaml", ".yml"):
+        return read_yaml(path, names["input"])
+    if suffix == ".xlsx":
+        return read_workbook(path, names["input"], header_row, options.get("sheet"))
+    if suffix == ".parquet":
+        return read_parquet(path)
+    raise _unknown_format(path)
 
 
 @contextmanager
@@ -189,7 +194,8 @@ def _json_lines(frame: "DataFrame", path: Path) -> bytes:
                 raise FileError(f"column {brief(name)}: {error}", path, line) from None
             cells[name] = cell_text(cell) if is_text else value
         raw_tasks.append(RawTask(cells, path, line))
-    if "input" in map(column_key, names):
+    inputs = [cell for name, cell in raw_tasks[0].cells.items() if column_key(name) == "input"]
+    if inputs and not isinstance(inputs[0], dict):  # a mapping waits for a dotted path
         build_tasks(raw_tasks, {}, path)  # what could not be read back must not replace a good file
     content = "".join(json.dumps(raw.cells, ensure_ascii=False) + "\n" for raw in raw_tasks).encode()
     check_size(path, size=len(content))

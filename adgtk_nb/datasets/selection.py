@@ -1,35 +1,46 @@
 """Choosing a blueprint's tasks from its dataset: reading, filtering and sampling."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from ..formatting import brief, suggest
 from ..schema.codes import Finding
 from ..schema.dataset_request import DatasetRequest
 from ..schema.digests import digest_path, digest_text
 from ..schema.task import Task
-from .loading import find_dataset, read_tasks
+from .loading import find_dataset, read_first_rows, read_tasks
 
 _FILTERS = {"categories": "category", "difficulties": "difficulty", "task_ids": "id"}
-_READ_OPTIONS = {"columns", "encoding", "header_row", "delimiter", "sheet"}
+_READ_OPTIONS = {"columns", "expected_pattern", "encoding", "header_row", "delimiter", "sheet"}
 
 
 def all_tasks(root: Path, request: DatasetRequest) -> list[Task]:
     """Every task of the dataset, before filters and sampling."""
+    return _read(read_tasks, root, request)
+
+
+def first_rows(root: Path, request: DatasetRequest) -> list[dict[str, Any]]:
+    """A few rows as the file has them, for choosing `columns`."""
+    return _read(read_first_rows, root, request)
+
+
+def _read(reader: Callable[..., list[Any]], root: Path, request: DatasetRequest) -> list[Any]:
     path = find_dataset(root, request.id)
     if path.is_dir():
-        return read_tasks(path, **request.model_dump(include=_READ_OPTIONS))
+        return reader(path, **request.model_dump(include=_READ_OPTIONS))
     status = path.stat()
     # A small file can be rewritten within one tick of the clock, so its content counts too.
     content = digest_path(path) if status.st_size < 1e6 else None
-    options = request.model_dump_json(include=_READ_OPTIONS | {"id"})
-    return _read_file(path, options, version=(status.st_size, status.st_ctime_ns, content))
+    options = request.model_dump_json(include=_READ_OPTIONS)
+    return _read_file(reader, path, options, version=(status.st_size, status.st_ctime_ns, content))
 
 
-@lru_cache(maxsize=2)  # the composer plans again at each keystroke
-def _read_file(path: Path, options: str, version: object) -> list[Task]:
-    return read_tasks(path, **DatasetRequest.model_validate_json(options).model_dump(include=_READ_OPTIONS))
+@lru_cache(maxsize=3)  # the composer asks for the tasks, the examples and the first rows at each keystroke
+def _read_file(reader: Callable[..., list[Any]], path: Path, options: str, version: object) -> list[Any]:
+    return reader(path, **json.loads(options))
 
 
 def select_tasks(tasks: list[Task], request: DatasetRequest, seed: int) -> list[Task]:

@@ -1,45 +1,27 @@
-"""From cells to tasks: which column means what, and each task's id."""
+"""From cells to tasks, each with an id."""
 
 import hashlib
 import json
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ..errors import AdgtkError
-from ..formatting import brief, one_of, suggest
+from ..formatting import brief
 from ..schema.codes import FileError
 from ..schema.task import Task
-from .cells import MAX_TASKS, RawTask, cell_text, check_size, column_key, column_name, field_value, is_blank
-from .grids import no_column_message
-
-COLUMNS = ("id", "input", "expected", "category", "difficulty")
+from .cells import MAX_TASKS, RawTask, cell_text, check_size, field_value, is_blank
+from .columns import RESHAPE, Layout, Mapped, dotted, find_source, match_columns, no_column_message, value_at
 
 
-def column_mapping(columns: Mapping[str, str]) -> dict[str, str]:
-    """`dataset.columns` from our names to theirs, whichever way round it was written."""
-    pairs = list(columns.items())
-    if not all(column_key(key) in COLUMNS for key in columns) and all(
-        column_key(value) in COLUMNS for value in columns.values()
-    ):
-        pairs = [(value, key) for key, value in pairs]
-    mapped: dict[str, str] = {}
-    for ours, theirs in pairs:
-        if column_key(ours) not in COLUMNS:
-            raise AdgtkError(f"dataset.columns cannot map {brief(ours)}; {suggest(ours, COLUMNS)}")
-        if not column_name(theirs):
-            raise AdgtkError("dataset.columns needs a column's name for each key, as in {input: Question}")
-        if column_key(ours) in mapped:
-            raise AdgtkError("dataset.columns gives two columns the same meaning; keep one")
-        mapped[column_key(ours)] = column_name(theirs)
-    return mapped
-
-
-def build_tasks(raw_tasks: Iterable[RawTask], mapped: dict[str, str], path: Path) -> list[Task]:
-    """The tasks, each with an id. `mapped` is the result of `column_mapping`."""
+def build_tasks(
+    raw_tasks: Iterable[RawTask], mapped: Mapped, path: Path, pattern: str | None = None
+) -> list[Task]:
+    """`pattern` is `dataset.expected_pattern`."""
     filled = (raw for raw in raw_tasks if not all(map(is_blank, raw.cells.values())))
     kept = list(islice(filled, MAX_TASKS + 1))
     check_size(path, tasks=len(kept))
@@ -48,21 +30,19 @@ def build_tasks(raw_tasks: Iterable[RawTask], mapped: dict[str, str], path: Path
         raise FileError(f"there are no tasks in it{hint}", path)
 
     # Rows of one file nearly always have the same keys, so each set of keys is worked out once.
-    layouts: dict[tuple[Any, ...], tuple[dict[str, Any], dict[Any, str]]] = {}
+    layouts: dict[tuple[Any, ...], Layout] = {}
     for index, raw in enumerate(kept):
         if (keys := tuple(raw.cells)) not in layouts:
             try:
-                layouts[keys] = _match_columns(keys, mapped)
+                layouts[keys] = match_columns(keys, mapped)
             except AdgtkError as error:
                 raise _task_error(str(error), kept, index) from None
-    for ours, theirs in ({"input": "input"} | mapped).items():
-        if not any(ours in known for known, _ in layouts.values()):
-            raise FileError(no_column_message(ours, theirs, map(column_name, kept[0].cells)), path)
+    _check_columns(layouts, mapped, kept[0], path)
 
     tasks = []
     for index, raw in enumerate(kept):
         try:
-            tasks.append(_task(raw, *layouts[tuple(raw.cells)]))
+            tasks.append(_task(raw, layouts[tuple(raw.cells)], pattern))
         except AdgtkError as error:
             raise _task_error(str(error), kept, index) from None
     if all(task.id is None for task in tasks):
@@ -78,44 +58,94 @@ def _task_error(message: str, raw_tasks: list[RawTask], index: int) -> FileError
     return FileError(message, raw.file, raw.line)
 
 
-def _match_columns(keys: tuple[Any, ...], mapped: dict[str, str]) -> tuple[dict[str, Any], dict[Any, str]]:
-    """The key of each column that we know, and the field name of each other key."""
-    known: dict[str, Any] = {}
-    taken = {column_key(theirs) for theirs in mapped.values()}
-    for ours in COLUMNS:
-        if ours in mapped or ours not in taken:
-            matches = [key for key in keys if column_key(key) == column_key(mapped.get(ours, ours))]
-            if len(matches) > 1:
-                matches = [key for key in matches if column_name(key) == mapped.get(ours)] or matches
-            if len(matches) > 1:
-                raise AdgtkError(f"the {ours} could be {one_of(matches)}; say which with dataset.columns")
-            if matches:
-                known[ours] = matches[0]
-    others = {key: column_name(key) for key in keys if key not in known.values()}
-    if len(set(others.values())) < len(others):
-        raise AdgtkError("two columns have the same name except for spaces; rename one")
-    return known, others
+def _check_columns(layouts: dict[Any, Layout], mapped: Mapped, first: RawTask, path: Path) -> None:
+    for ours, names in ({"input": ["input"]} | mapped).items():
+        if ours == "choices":
+            missing = [name for name in names if not any(find_source(keys, ours, name) for keys in layouts)]
+        else:
+            missing = [] if any(ours in layout.known for layout in layouts.values()) else names
+        if missing:
+            message = no_column_message(ours, missing[0], dotted(first.cells))
+            if any(isinstance(cell, dict | list) for cell in first.cells.values()):
+                message += f"; {RESHAPE}"
+            raise FileError(message, path)
 
 
-def _task(raw: RawTask, known: dict[str, Any], others: dict[Any, str]) -> Task:
+def _task(raw: RawTask, layout: Layout, pattern: str | None) -> Task:
     values: dict[str, Any] = {}
-    fields = {}
+    cells, fields, choices = raw.cells, {}, []
     try:
-        for ours, key in known.items():
-            cell = raw.cells[key]
-            if ours == "expected" and isinstance(cell, list):
-                values[ours] = [text for text in map(cell_text, cell) if text is not None] or None
-            else:
-                text = cell_text(cell)
-                # Spaces around a prompt or an answer may be meant; around a label they never are.
-                values[ours] = text if text is None or ours in ("input", "expected") else text.strip()
-        for key, name in others.items():
-            fields[name] = field_value(raw.cells[key])
+        for ours, (key, path) in layout.known.items():
+            values[ours] = _READERS[ours](value_at(cells[key], path) if path else cells[key])
+        for key, name in layout.fields.items():
+            fields[name] = field_value(cells[key])
+        for key, path in layout.choices:
+            cell = value_at(cells[key], path)
+            choices += map(_label, cell if isinstance(cell, list) else [cell])
     except AdgtkError as error:
         raise AdgtkError(f"column {brief(key)}: {error}") from None
     if values.get("input") is None:
         raise AdgtkError("this task has no input; fill it in, or remove the task")
+    if layout.choices:
+        fields["choices"] = _checked_choices(choices)
+    if pattern and values.get("expected"):
+        values["expected"] = _matches(pattern, values["expected"])
     return Task(**values, fields=fields, folder=raw.folder)
+
+
+def _label(cell: Any) -> str | None:
+    """Spaces around a prompt or an answer may be meant; around a label they never are."""
+    text = cell_text(cell)
+    return text and text.strip()
+
+
+def _input(cell: Any) -> Any:
+    if not isinstance(cell, (list, dict)):
+        return cell_text(cell)
+    if isinstance(cell, list) and all(map(_is_message, cell)):
+        return field_value(cell) or None
+    raise AdgtkError(
+        f"an input is text, or chat messages with `role` and `content`, not {brief(field_value(cell))}; "
+        f"name a part of it with a dotted path, as in {{input: question.stem}}; {RESHAPE}"
+    )
+
+
+def _is_message(value: Any) -> bool:
+    return isinstance(value, dict) and "role" in value and ("content" in value or "tool_calls" in value)
+
+
+def _expected(cell: Any) -> Any:
+    if isinstance(cell, list):
+        return [text for text in map(cell_text, cell) if text is not None] or None
+    if isinstance(cell, dict):
+        return field_value(cell) or None
+    return cell_text(cell)
+
+
+_READERS = {"id": _label, "input": _input, "expected": _expected, "category": _label, "difficulty": _label}
+
+
+def _checked_choices(choices: list[str | None]) -> list[str | None]:
+    while choices and choices[-1] is None:  # this question has fewer choices than others
+        choices.pop()
+    if None in choices:
+        raise AdgtkError(f"choice {choices.index(None) + 1} is empty, but a later one is not; fill it in")
+    if len(choices) < 2:
+        raise AdgtkError(
+            f"a task needs two choices or more, not {brief(choices)}; dataset.columns.choices names "
+            "a column of lists, or one column for each choice, as in {choices: [A, B, C, D]}"
+        )
+    return choices
+
+
+def _matches(pattern: str, expected: Any) -> str | list[str]:
+    if isinstance(expected, dict):
+        raise AdgtkError("dataset.expected_pattern needs text, not a mapping; name a part with a dotted path")
+    texts = expected if isinstance(expected, list) else [expected]
+    found = [match.strip() for text in texts for match in re.findall(pattern, text) if match.strip()]
+    if not found:
+        raise AdgtkError(f"dataset.expected_pattern finds nothing in {brief(expected)}; fix one of the two")
+    return found if len(found) > 1 else found[0]
 
 
 def _check_ids(tasks: list[Task], raw_tasks: list[RawTask]) -> None:

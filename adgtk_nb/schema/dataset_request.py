@@ -1,6 +1,8 @@
 """A blueprint's `dataset` key: which file, how to read it, and which of its tasks."""
 
-from pydantic import PositiveInt
+import re
+
+from pydantic import NonNegativeInt, PositiveInt, field_validator
 
 from .validation import Names, Reference
 
@@ -16,13 +18,27 @@ class DatasetRequest(Reference):
     """Keep only these tasks."""
     sample: PositiveInt | None = None
     """Then draw at most this many, by `seed`. A larger sample contains the smaller."""
-    columns: dict[str, str] = {}
-    """Our name for a column, to the table's: `{input: Question}`."""
+    columns: dict[str, str | list[str]] = {}
+    """Our name for a column, to the table's or to a dotted path: `{input: question.stem}`.
+    `choices` is a column of lists, or a list of columns."""
+    expected_pattern: str | None = None
+    """A regular expression. Each match in `expected`, or its group, is an accepted answer."""
     encoding: str | None = None
     """The text encoding, if it is not UTF-8."""
-    header_row: PositiveInt | None = None
-    """The row that holds the column names, counted from 1."""
+    header_row: NonNegativeInt | None = None
+    """The row that holds the column names, counted from 1. With 0 the columns are 1, 2 and so on."""
     delimiter: str | None = None
     """The character between cells."""
     sheet: str | None = None
     """The sheet of a workbook."""
+
+    @field_validator("expected_pattern")
+    @classmethod
+    def _check_pattern(cls, pattern: str) -> str:
+        try:
+            groups = re.compile(pattern).groups
+        except (re.error, OverflowError) as error:
+            raise ValueError(f"this is not a regular expression: {error}") from None
+        if groups > 1:
+            raise ValueError("keep one group, around the answer, and write the others as (?:…)")
+        return pattern

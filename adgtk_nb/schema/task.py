@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from .values import as_text
+
 
 @dataclass(frozen=True, slots=True)
 class Task:
@@ -11,16 +13,23 @@ class Task:
 
     Attributes:
         id: unique in its dataset; None when the blueprint has no dataset.
-        input: the question, or a task folder's `description.md`.
-        expected: the right answer as text, or a list of acceptable ones.
-        fields: the dataset's other columns.
+        input: the question as text or as chat messages, or a task folder's `description.md`.
+        expected: the right answer as text, a list of acceptable ones, or a mapping for your own evaluator.
+        fields: the dataset's other columns, and the `choices` of a multiple-choice question.
         folder: where a folder task keeps `workspace/`, `hidden_tests/` and `solution/`.
     """
 
     id: str | None = None
-    input: str = ""
-    expected: str | list[str] | None = None
+    input: str | list[dict[str, Any]] = ""
+    expected: str | list[str] | dict[str, Any] | None = None
     category: str | None = None
     difficulty: str | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
+
+    @property
+    def text(self) -> str:
+        """The input as text: for chat messages, their contents with a blank line between them."""
+        if isinstance(self.input, str):
+            return self.input
+        return "\n\n".join(as_text(message["content"]) for message in self.input if message.get("content"))

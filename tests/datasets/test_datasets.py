@@ -133,7 +133,7 @@ def test_another_encoding_needs_its_key(put, encoding):
         ("a.jsonl", '{"input": "x", "input": "y"}', 1, "duplicate key 'input'"),
         ("a.jsonl", "{'input': 'x'}", 1, "double quotes"),
         ("a.jsonl", '{"input": "\\ud83d"}', 1, "surrogate"),
-        ("a.jsonl", '{"input": [{"role": "user"}]}', 1, "text is needed"),
+        ("a.jsonl", '{"input": [{"role": "user"}]}', 1, "`role` and `content`"),
         ("a.jsonl", '{"question": "x"}', None, "dataset.columns"),
         ("a.json", '[{"input": "x"},\n{"input": "y"}', 2, "must end"),
         ("a.json", '[{"input": "x"}, {"input": "", "a": 1}]', 1, "task 2: this task has no input"),
@@ -158,8 +158,8 @@ def test_header_row_and_delimiter_settle_a_table(put):
     path = put("a.csv", "by:me:today\n\nid:input\na:x,y\n")
     assert read_tasks(path, header_row=3, delimiter=":") == [Task("a", "x,y")]
     assert "empty" in refusal(path, header_row=2).message
-    with pytest.raises(AdgtkError, match="header_row should be greater than 0"):
-        Blueprint(agent="noop", dataset={"id": "a", "header_row": 0})
+    with pytest.raises(AdgtkError, match="header_row should be greater than or equal to 0"):
+        Blueprint(agent="noop", dataset={"id": "a", "header_row": -1})
     assert "one character" in refusal(path, delimiter="::").message
 
 

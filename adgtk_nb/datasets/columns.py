@@ -1,0 +1,116 @@
+"""`dataset.columns`: which of a file's columns, or of the values nested in them, means what."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from ..errors import AdgtkError
+from ..formatting import brief, one_of, suggest
+from .cells import column_key, column_name
+
+COLUMNS = ("id", "input", "expected", "category", "difficulty")  # recognised by their name alone
+_MAPPABLE = (*COLUMNS, "choices")
+RESHAPE = (
+    "for another shape, reshape it in pandas to one row for each task, and pass the DataFrame as `dataset`"
+)
+
+Mapped = dict[str, list[str]]  # our name to the file's; only `choices` may have several
+
+
+class Source(NamedTuple):
+    """Where a value is: the key of a cell, and the path inside that cell."""
+
+    key: Any
+    path: tuple[str, ...] = ()
+
+
+class Layout(NamedTuple):
+    """What the keys of a row mean."""
+
+    known: dict[str, Source]
+    choices: list[Source]
+    fields: dict[Any, str]
+
+
+def column_mapping(columns: Mapping[str, str | list[str]]) -> Mapped:
+    """`dataset.columns` from our names to theirs, whichever way round it was written."""
+    pairs = list(columns.items())
+    inverted = [(ours, theirs) for theirs, ours in pairs if isinstance(ours, str)]
+    can_invert = sum(column_key(ours) in _MAPPABLE for ours, _ in inverted) == len(pairs)
+    if can_invert and not all(column_key(key) in COLUMNS for key in columns):
+        pairs = list(inverted)
+    mapped: Mapped = {}
+    for ours, theirs in pairs:
+        names = list(map(column_name, theirs if isinstance(theirs, list) else [theirs]))
+        if column_key(ours) not in _MAPPABLE:
+            raise AdgtkError(f"dataset.columns cannot map {brief(ours)}; {suggest(ours, _MAPPABLE)}")
+        if not (names and all(names)):
+            raise AdgtkError("dataset.columns needs a column's name for each key, as in {input: Question}")
+        if len(names) > 1 and column_key(ours) != "choices":
+            raise AdgtkError(f"dataset.columns takes one column for {ours}; only choices may have several")
+        if column_key(ours) in mapped:
+            raise AdgtkError("dataset.columns gives two columns the same meaning; keep one")
+        mapped[column_key(ours)] = names
+    return mapped
+
+
+def match_columns(keys: tuple[Any, ...], mapped: Mapped) -> Layout:
+    taken = {column_key(name) for names in mapped.values() for name in names}
+    wanted = {ours: [ours] for ours in COLUMNS if ours not in taken} | mapped
+    known = {
+        ours: source
+        for ours in COLUMNS
+        if ours in wanted and (source := find_source(keys, ours, wanted[ours][0], typed=ours in mapped))
+    }
+    choices = [it for name in mapped.get("choices", []) if (it := find_source(keys, "choices", name))]
+    # A cell that is read in part stays a field, unless it holds the answer, which agents must not see.
+    used = {it.key for ours, it in known.items() if not it.path or ours == "expected"}
+    used |= {it.key for it in choices if not it.path}
+    fields = {key: column_name(key) for key in keys if key not in used}
+    if len(set(fields.values())) < len(fields):
+        raise AdgtkError("two columns have the same name except for spaces; rename one")
+    return Layout(known, choices, fields)
+
+
+def find_source(keys: tuple[Any, ...], ours: str, name: str, *, typed: bool = True) -> Source | None:
+    """The column of that very name; otherwise the name is a dotted path. A `typed` name settles case."""
+    first, *rest = name.split(".")
+    for column, path in ((name, ()), (first, tuple(rest))):
+        matches = [key for key in keys if column_key(key) == column_key(column)]
+        if len(matches) > 1 and typed:
+            matches = [key for key in matches if column_name(key) == column] or matches
+        if len(matches) > 1:
+            raise AdgtkError(f"the {ours} could be {one_of(matches)}; say which with dataset.columns")
+        if matches:
+            return Source(matches[0], path)
+    return None
+
+
+def value_at(cell: Any, path: tuple[str, ...]) -> Any:
+    """What a dotted path leads to. Over a list it gives a list."""
+    if not path or cell is None:
+        return cell
+    if isinstance(cell, list):
+        return [value_at(item, path) for item in cell]
+    if isinstance(cell, dict) and path[0] in cell:
+        return value_at(cell[path[0]], path[1:])
+    hint = suggest(path[0], cell if isinstance(cell, dict) else [], "it is not a mapping")
+    raise AdgtkError(f"there is no {brief(path[0])} in it; {hint}")
+
+
+def dotted(cells: Mapping[Any, Any]) -> dict[str, Any]:
+    """A row with its nested mappings spelled out, as `dataset.columns` would name them."""
+    flat = {}
+    for key, cell in cells.items():
+        if isinstance(cell, dict):
+            flat |= {f"{key}.{inner}": value for inner, value in dotted(cell).items()}
+        else:
+            flat[column_name(key)] = cell
+    return flat
+
+
+def no_column_message(ours: str, theirs: str, names: Iterable[str]) -> str:
+    """The message for a column that is missing; `theirs` is its name in the file."""
+    return (
+        f"there is no column {brief(theirs)}; say which of {one_of(names) or 'its columns'} "
+        f"is the {ours} with dataset.columns, as in {{{ours}: NAME}}"
+    )
