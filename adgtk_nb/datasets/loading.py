@@ -11,6 +11,7 @@ from uuid import uuid4
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
 from ..schema.codes import FileError
+from ..schema.object_ids import is_frame
 from ..schema.project_files import (
     check_name,
     files_named,
@@ -169,8 +170,35 @@ def write_dataset(frame: "DataFrame", root: Path, name: str) -> Path:
     return path
 
 
+def frame_tasks(
+    frame: "DataFrame", columns: Mapping[str, str | list[str]], expected_pattern: str | None, **options: Any
+) -> list[Task]:
+    """The tasks of a DataFrame: the same as if it had been saved and read again."""
+    if not is_frame(frame):
+        raise FileError(f"a dataset is a name or a DataFrame, not a {type(frame).__name__}")
+    if given := [key for key, value in options.items() if value is not None]:
+        raise FileError(f"dataset.{given[0]} means nothing for a DataFrame; remove it")
+    path = Path("DataFrame")
+    try:
+        with _errors_in(path):
+            return build_tasks(_frame_rows(frame, path), column_mapping(columns), path, expected_pattern)
+    except FileError as error:
+        row = f"row {error.line} of " if error.line else ""
+        raise FileError(f"{row}the DataFrame: {error.message}") from None
+
+
 def _json_lines(frame: "DataFrame", path: Path) -> bytes:
     """A table as JSON Lines. Its columns may have any names, since a blueprint can map them."""
+    raw_tasks = _frame_rows(frame, path)
+    inputs = [cell for name, cell in raw_tasks[0].cells.items() if column_key(name) == "input"]
+    if inputs and not isinstance(inputs[0], dict):  # a mapping waits for a dotted path
+        build_tasks(raw_tasks, {}, path)  # what could not be read back must not replace a good file
+    content = "".join(json.dumps(raw.cells, ensure_ascii=False) + "\n" for raw in raw_tasks).encode()
+    check_size(path, size=len(content))
+    return content
+
+
+def _frame_rows(frame: "DataFrame", path: Path) -> list[RawTask]:
     check_size(path, tasks=len(frame), cells=frame.size)
     if frame.empty:
         raise FileError("the table is empty", path)
@@ -194,9 +222,4 @@ def _json_lines(frame: "DataFrame", path: Path) -> bytes:
                 raise FileError(f"column {brief(name)}: {error}", path, line) from None
             cells[name] = cell_text(cell) if is_text else value
         raw_tasks.append(RawTask(cells, path, line))
-    inputs = [cell for name, cell in raw_tasks[0].cells.items() if column_key(name) == "input"]
-    if inputs and not isinstance(inputs[0], dict):  # a mapping waits for a dotted path
-        build_tasks(raw_tasks, {}, path)  # what could not be read back must not replace a good file
-    content = "".join(json.dumps(raw.cells, ensure_ascii=False) + "\n" for raw in raw_tasks).encode()
-    check_size(path, size=len(content))
-    return content
+    return raw_tasks

@@ -10,8 +10,10 @@ from ..formatting import brief, suggest
 from ..schema.codes import Finding
 from ..schema.dataset_request import DatasetRequest
 from ..schema.digests import digest_path, digest_text
+from ..schema.object_ids import ObjectId
 from ..schema.task import Task
-from .loading import find_dataset, read_first_rows, read_tasks
+from .columns import dotted
+from .loading import find_dataset, frame_tasks, read_first_rows, read_tasks
 
 _FILTERS = {"categories": "category", "difficulties": "difficulty", "task_ids": "id"}
 _READ_OPTIONS = {"columns", "expected_pattern", "encoding", "header_row", "delimiter", "sheet"}
@@ -19,11 +21,15 @@ _READ_OPTIONS = {"columns", "expected_pattern", "encoding", "header_row", "delim
 
 def all_tasks(root: Path, request: DatasetRequest) -> list[Task]:
     """Every task of the dataset, before filters and sampling."""
+    if isinstance(request.id, ObjectId):
+        return frame_tasks(request.id.value, **request.model_dump(include=_READ_OPTIONS))
     return _read(read_tasks, root, request)
 
 
 def first_rows(root: Path, request: DatasetRequest) -> list[dict[str, Any]]:
     """A few rows as the file has them, for choosing `columns`."""
+    if isinstance(request.id, ObjectId):
+        return [dotted(row) for row in request.id.value.head(3).to_dict("records")]
     return _read(read_first_rows, root, request)
 
 

@@ -28,7 +28,11 @@ def check_scenario(
         message = "no agent is named; add `agent: chat`, or a scenario of your own as `factory_id`"
         yield Finding("agent_unknown", message, ("agent",))
     for agent in agents:
-        if not hasattr(agent.adapter.target, "solve"):
+        if agent.adapter.is_function_agent:
+            if not _takes(agent.adapter.target, ["task"]):
+                message = f"{agent} cannot be called with `(task)`; give it that argument first"
+                yield Finding("agent_unknown", message, ("agent",))
+        elif not hasattr(agent.adapter.target, "solve"):
             yield Finding("agent_unknown", f"{agent} has no method `solve(self, task)`; add it", ("agent",))
 
 
@@ -47,6 +51,10 @@ def _takes_task_and_answer(target: Any) -> bool:
         function = getattr(target, name)
         if not isinstance(inspect.getattr_static(target, name), staticmethod):
             arguments.insert(0, "self")
+    return _takes(function, arguments)
+
+
+def _takes(function: Any, arguments: list[str]) -> bool:
     try:
         if inspect.isfunction(function):
             inspect.signature(function).bind_partial(*arguments)

@@ -1,5 +1,6 @@
 """Everything that an execution needs from a valid plan."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -48,8 +49,7 @@ class Experiment:
         components = [evaluator.component for evaluator in self.evaluators]
         if variant:
             components += filter(None, [variant.scenario, variant.agent])
-        # The project's own code, and whatever works on files, was promised a fresh process.
-        isolated = (not it.adapter.builtin or "workspace" in it.adapter.needs for it in components)
+        isolated = (it.adapter.needs_own_process for it in components)
         return not (any(isolated) or self.tasks[0].folder or self.blueprint.isolation.keep_workspace)
 
     def setup_pins(self, variant: Variant) -> list[Pin]:
@@ -86,7 +86,7 @@ class Experiment:
             # Another component's file is left to its own pin, so that fixing an evaluator repeats no run.
             others = {it.file for it in self.factory.components.values() if it.file}
             for file in imported_files(component.adapter, self.root, skip=others):
-                yield pins.input_pin(file.relative_to(self.root).as_posix(), self.root)
+                yield pins.input_pin(os.path.relpath(file, self.root), self.root)
 
     def _command_pins(self, component: ResolvedComponent, arguments: dict[str, Any]) -> list[Pin]:
         if not (component.adapter.builtin and arguments.get("command")):
@@ -101,7 +101,11 @@ class Experiment:
         for evaluator, arguments in self.evaluators:
             found += [*self._take_pins(evaluator), *self._command_pins(evaluator, arguments)]
         nested = components_in([evaluator.all_arguments for evaluator in self.evaluators])
-        return found + [pins.adapter_pin(self.builder.nested[value["factory_id"]]) for value in nested]
+        for inner in (self.builder.nested[value["factory_id"]] for value in nested):
+            found += (
+                self._take_pins(ResolvedComponent(inner)) if inner.snapshot else [pins.adapter_pin(inner)]
+            )
+        return found
 
     @cached_property
     def evaluator_names(self) -> list[str]:
@@ -149,6 +153,19 @@ class Experiment:
         }
         return {id: {"unit": known[id][0], "direction": known[id][1]} for id in self.blueprint.metrics}
 
+    def source(self, variant: Variant) -> dict[str, str]:
+        """The source of each object from a cell that its runs use, since no file holds that."""
+        nested = components_in([evaluator.all_arguments for evaluator in self.evaluators])
+        used = [
+            self.builder.nested[id] for id in [*variant.component_ids, *(it["factory_id"] for it in nested)]
+        ]
+        used += [it.adapter for it in [variant.agent, *(it.component for it in self.evaluators)] if it]
+        return {
+            f"{it.group}:{it.id}": it.snapshot.source
+            for it in used
+            if it.snapshot and it.snapshot.definitions
+        }
+
     def configuration(self, variant: Variant) -> dict[str, Any]:
         """The blueprint as it applies to one variant, with every default."""
 
@@ -170,4 +187,5 @@ class Experiment:
             "evaluators": [{"id": it.id, "config": complete(it, given)} for it, given in self.evaluators],
             "variant": variant.values,
             "environment": variant.variables | variant.plugin_variables,
+            **({"source": source} if (source := self.source(variant)) else {}),
         }

@@ -18,6 +18,14 @@ def imported_files(component: Component, root: Path, skip: Collection[Path]) -> 
         queue = [(cell.source, root) for cell in notebook.cells if cell.type == "code"]
     elif component.file and is_owned(component.file, root):
         queue = [(component.file.read_bytes(), component.file.parent)]
+    elif snapshot := component.snapshot:
+        source = "".join(f"import {name}\n" for name in snapshot.modules)
+        folders = [root / folder for folder in snapshot.folders]
+        return [file for folder in folders for file in _reached([(source, folder)], folder, skip=())]
+    return _reached(queue, root, skip)
+
+
+def _reached(queue: list[tuple[str | bytes, Path]], root: Path, skip: Collection[Path]) -> list[Path]:
     found: list[Path] = []
     for source, folder in queue:
         for level, name in _imports(source):

@@ -44,6 +44,8 @@ def component_pins(component: ResolvedComponent) -> Iterator[Pin]:
 
 def adapter_pin(component: Component) -> Pin:
     name = f"{component.group}:{component.id}"
+    if snapshot := component.snapshot:
+        return Pin(name, snapshot.digest, snapshot.digest)
     if component.builtin:
         return Pin(name, component.source_digest, component.source_digest)
     if not (notebook := component.notebook):

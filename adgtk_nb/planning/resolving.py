@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..components.factory import Component, Factory
 from ..datasets.selection import all_tasks, check_filters, select_tasks
+from ..errors import AdgtkError
 from ..formatting import brief, nearest, one_of, suggest
 from ..schema.blueprint import Blueprint, Endpoint, RuntimeRequest
 from ..schema.codes import FileError, Finding, KeyPath
@@ -138,16 +139,21 @@ class Resolver:
         if not component.importable:
             where = self.factory.relative(component.file) if component.file else "a cell or a script"
             message = (
-                f"{component.id!r} is defined in {where}, where a run's process cannot import it; move it to "
-                "the top level of a .py file in the project's root, and import that file in bootstrap.py"
+                f"{component.id!r} is defined in {where}, where a run's process cannot import it; give the "
+                "Blueprint the object in place of its id, or move it to the top level of a .py file in the "
+                "project's root, and import that file in bootstrap.py"
             )
             self.refuse("component_not_importable", message, at)
             return False
         try:
             component.parameters  # noqa: B018  (this reads a notebook)
+            component.snapshot  # noqa: B018  (this pickles an object from a cell)
         except FileError as error:
             file = self.factory.relative(error.file)
             self.findings.append(Finding("descriptor_invalid", error.message, at, file, error.line or 1))
+            return False
+        except AdgtkError as error:
+            self.refuse("component_not_importable", str(error), at)
             return False
         return True
 

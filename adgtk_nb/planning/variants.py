@@ -139,8 +139,10 @@ def with_defaults(
 ) -> Arguments:
     """The arguments with the defaults that the code does not apply by itself, or with `every` default."""
     defaults = {}
+    # A default in a cell may be a variable that holds a secret. The stored source shows the others.
+    stores_all = every and not component.adapter.given_in
     for name, parameter in component.parameters.items():
-        needed = every or not (parameter.default_in_code or name in component.fixed)
+        needed = stores_all or not (parameter.default_in_code or name in component.fixed)
         if needed and parameter.default is not MISSING and parameter.controllable:
             try:
                 defaults[name] = to_data(parameter.default)
