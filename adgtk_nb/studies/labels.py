@@ -57,9 +57,16 @@ def named_cells(cells: Mapping[Any, Any]) -> Row:
     return {column_key(str(name)).replace(" ", "_"): cell for name, cell in cells.items()}
 
 
+def shown_text(value: Any) -> str:
+    """A cell of the runs table as text, with a line for each accepted answer."""
+    if isinstance(value, list):
+        return "\n".join(map(str, value))
+    return "" if pd.isna(value) else str(value)
+
+
 def spreadsheet_text(value: Any) -> str:
     """Text that a spreadsheet can hold, and shows rather than computes."""
-    text = " | ".join(map(str, value)) if isinstance(value, list) else "" if pd.isna(value) else str(value)
+    text = shown_text(value)
     return escape_formula(re.sub("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text))
 
 
