@@ -12,7 +12,7 @@ from ..schema.dataset_request import DatasetRequest
 from ..schema.digests import digest_path, digest_text
 from ..schema.object_ids import ObjectId
 from ..schema.task import Task
-from .columns import dotted
+from .columns import column_mapping, dotted
 from .loading import find_dataset, frame_tasks, read_first_rows, read_tasks
 
 _FILTERS = {"categories": "category", "difficulties": "difficulty", "task_ids": "id"}
@@ -67,6 +67,25 @@ def seeded_order(tasks: list[Task], seed: int) -> list[Task]:
 def _filter(tasks: list[Task], request: DatasetRequest, key: str) -> list[Task]:
     wanted = set(getattr(request, key))
     return [task for task in tasks if getattr(task, _FILTERS[key]) in wanted] if wanted else tasks
+
+
+def check_header(root: Path, tasks: list[Task], request: DatasetRequest) -> Iterator[Finding]:
+    """In a file with no header, `columns` can name the cells of the first task, which is then lost."""
+    if request.header_row is not None or isinstance(request.id, ObjectId):
+        return
+    names = {ours: theirs[0] for ours, theirs in column_mapping(request.columns).items()}
+    is_question = len(names.get("input", "").split()) > 4
+    is_answer = "expected" in names and any(task.expected == names["expected"] for task in tasks[:1000])
+    if (is_question or is_answer) and find_dataset(root, request.id).suffix.lower() in (
+        ".csv",
+        ".tsv",
+        ".xlsx",
+    ):
+        message = (
+            f"the header of {request.id!r} looks like a task, which would be lost; set `header_row: 0` and "
+            "name the columns by number, or if it is the header, set `header_row` to its line"
+        )
+        yield Finding("dataset_header_doubtful", message, ("dataset", "columns"))
 
 
 def check_filters(tasks: list[Task], request: DatasetRequest) -> Iterator[Finding]:

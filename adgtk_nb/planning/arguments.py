@@ -144,8 +144,8 @@ def components_in(value: Any) -> Iterator[dict[str, Any]]:
 
 def missing_arguments(
     resolver: Resolver, component: ResolvedComponent, given: dict[str, Any]
-) -> Iterator[str]:
-    """A sentence for each required argument that the component, or one nested in it, is not given."""
+) -> Iterator[tuple[str | None, str]]:
+    """The name and a sentence for each missing argument. That of a nested component has no name."""
     owners = [(component, given)]
     for value in components_in(list(given.values())):
         nested = resolver.nested.get(str(value["factory_id"]))
@@ -156,4 +156,4 @@ def missing_arguments(
         for name, parameter in owner.adapter.parameters.items():
             absent = parameter.required and name not in arguments and name not in owner.fixed
             if absent and nearest(name, unknown) is None:  # a misspelt one has its finding already
-                yield f"{owner} needs the argument {name!r}"
+                yield name if owner is component else None, f"{owner} needs the argument {name!r}"

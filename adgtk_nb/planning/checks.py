@@ -1,14 +1,16 @@
 """Checks of a blueprint's own keys. Each yields its findings; docs/codes.md lists the codes."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator
 
 from ..components.factory import Factory
-from ..formatting import brief, count, nearest, one_of
-from ..schema.blueprint import Blueprint
+from ..formatting import brief, count, nearest, suggest
+from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
 from ..schema.codes import Finding
 from ..schema.project_files import is_inside
 from .factors import AGENT_ID, Factor, target_of
+from .looks import looks
 from .resolving import ResolvedComponent
 from .strategies import MAX_VARIANTS, REQUIRED_KEYS
 
@@ -56,14 +58,43 @@ def check_ignored_keys(blueprint: Blueprint) -> Iterator[Finding]:
             yield Finding("strategy_failed", message, ("factors", key))
 
 
-def check_metrics_declared(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
-    known = [*BUILTIN_METRICS, *factory.descriptors["metric"]]
+def evaluator_names(blueprint: Blueprint) -> list[str]:
+    """Each one's `name`, else its id; a second `judge` is `judge_2`."""
+    names, seen = [], Counter[str]()
+    for request in blueprint.evaluators:
+        if request.name:
+            names.append(request.name)
+        else:
+            seen[request.id] += 1
+            names.append(request.id if seen[request.id] == 1 else f"{request.id}_{seen[request.id]}")
+    return names
+
+
+def check_evaluator_names(blueprint: Blueprint) -> Iterator[Finding]:
+    names = evaluator_names(blueprint)
+    for index, request in reversed(list(enumerate(blueprint.evaluators))):
+        if request.name and (names.count(request.name) > 1 or request.name in BUILTIN_METRICS):
+            other = "a built-in metric" if request.name in BUILTIN_METRICS else "another evaluator"
+            message = (
+                f"{other} is also named {brief(request.name)}, so they would share a column; rename this"
+            )
+            yield Finding("blueprint_invalid", message, ("evaluators", index, "name"))
+
+
+def check_metrics_declared(
+    blueprint: Blueprint, factory: Factory, evaluators: list[ResolvedComponent]
+) -> Iterator[Finding]:
+    described = [*BUILTIN_METRICS, *factory.descriptors["metric"]]
+    known = described + evaluator_names(blueprint)
+    # The keys of a mapping that the project's own evaluator returns are known only once it has run.
+    may_return_keys = any(not evaluator.adapter.builtin for evaluator in evaluators)
     for index, id in enumerate(blueprint.metrics):
-        if id not in known and not factory.may_have_failed_to_load("metric", id):
-            hint = f"describe it in registry/ with `kind: metric`, or use {one_of(known)}"
-            if near := nearest(id, known):
-                hint = f"did you mean {brief(near)}?"
-            yield Finding("metric_undeclared", f"there is no metric {brief(id)}; {hint}", ("metrics", index))
+        if id in known or factory.may_have_failed_to_load("metric", id):
+            continue
+        if not may_return_keys or nearest(id, described):
+            message = f"there is no metric {brief(id)}; {suggest(id, known)}"
+            remedy = "one of your own is described in registry/, with `kind: metric`"
+            yield Finding("metric_undeclared", f"{message} ({remedy})", ("metrics", index))
 
 
 def check_metrics_available(
@@ -116,6 +147,24 @@ def check_limits(blueprint: Blueprint, counts: dict[str, int | None]) -> Iterato
     if not exceeded and (counts["variants"] or 0) > MAX_VARIANTS:
         message = f"no plan can have more than {MAX_VARIANTS:,} variants; {remedies['variants']}"
         yield Finding("limit_variants", message, ("factors",))
+
+
+def check_stop_early(blueprint: Blueprint, counts: dict[str, int | None]) -> Iterator[Finding]:
+    if not (rule := blueprint.stop_early):
+        return
+    problems = []
+    if not blueprint.dataset:
+        problems.append("decides as the tasks come in, and there are none; add a `dataset`")
+    if counts["variants"] == 1:
+        problems.append("compares variants, and there is only one; add a factor")
+    has_verdict = blueprint.factory_id != DEFAULT_SCENARIO or any(it.required for it in blueprint.evaluators)
+    if rule.metric == "passed" and not has_verdict:
+        problems.append("decides by `passed`, which needs a required evaluator; add one, or name a `metric`")
+    for problem in problems:
+        yield Finding("stop_early_unusable", f"`stop_early` {problem}", ("stop_early",))
+    if not problems and (tasks := counts["tasks"]) and not looks(tasks):
+        message = f"with only {count(tasks, 'task')} there is no early look, so every run will be made"
+        yield Finding("stop_early_unusable", message, ("stop_early",), warning=True)
 
 
 def check_timeout(blueprint: Blueprint) -> Iterator[Finding]:

@@ -1,7 +1,9 @@
 """Checks that a scenario, agent, evaluator or runtime can do what the blueprint asks of it."""
 
 import inspect
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from ..components.factory import Factory
@@ -12,7 +14,10 @@ from ..schema.descriptors import USABLE
 from ..schema.task import Task
 from .arguments import missing_arguments, takes_components
 from .factors import Factor, factor_key
+from .imports import imported_files
 from .resolving import ConfiguredComponent, ResolvedComponent, ResolvedRuntime, Resolver
+
+_SOLVES_TASKS = re.compile(r"^[^#\n]*\bsolve_tasks(\s*\(| as )", re.MULTILINE)
 
 
 def check_scenario(
@@ -91,16 +96,21 @@ def _coerce_for_adapter(component: ResolvedComponent, name: str, value: Any) -> 
 
 
 def check_call(
-    resolver: Resolver, configured: ConfiguredComponent, tasks: list[Task], at: KeyPath, code: str
+    resolver: Resolver,
+    configured: ConfiguredComponent,
+    tasks: list[Task],
+    locate: Callable[[str | None], KeyPath],
+    code: str,
 ) -> Iterator[Finding]:
     """An agent's or evaluator's adapter must get its required arguments, with values that it takes.
 
     A built-in also reports what it cannot work with, such as a prompt that names no column of the tasks.
+    `locate` gives the blueprint key of an argument, or with None of them all.
     """
-    component, adapter = configured.component, configured.component.adapter
+    component = configured.component
     if missing := list(missing_arguments(resolver, component, configured.arguments)):
-        key = "agent.config" if adapter.group == "agent" else "config"
-        yield from (Finding(code, f"{cause}; add it under `{key}`", at) for cause in missing)
+        key = "agent.config" if component.adapter.group == "agent" else "config"
+        yield from (Finding(code, f"{cause}; add it under `{key}`", locate(name)) for name, cause in missing)
         return
     arguments = configured.all_arguments
     if component.descriptor:  # so far, they were checked against the descriptor's parameters alone
@@ -109,11 +119,29 @@ def check_call(
                 arguments[name] = _coerce_for_adapter(component, name, value)
             except ValueError as error:
                 if name not in component.fixed:  # else `check_descriptor` reports it
-                    yield Finding(code, f"{component}: {name}: {error}", at)
+                    yield Finding(code, f"{component}: {name}: {error}", locate(name))
                 return
-    if adapter.builtin and hasattr(adapter.target, "plan_errors"):
-        for message in adapter.target.plan_errors(arguments, tasks):
-            yield Finding(code, f"{component}: {message}", at)
+    if plan_errors := component.hook("plan_errors"):
+        for problem in plan_errors(arguments, tasks):
+            argument, message = problem if isinstance(problem, tuple) else (None, problem)
+            yield Finding(code, f"{component}: {message}", locate(argument))
+
+
+def check_shared_kernel(blueprint: Blueprint, scenario: ResolvedComponent, root: Path) -> Iterator[Finding]:
+    adapter = scenario.adapter
+    if blueprint.isolation.process != "shared" or adapter.builtin:
+        return
+    files = imported_files(adapter, root, skip=())
+    if adapter.notebook:
+        sources = [cell.source for cell in adapter.notebook.cells if cell.type == "code"]
+    else:
+        sources = [adapter.snapshot.source] if adapter.snapshot else []
+        files += [adapter.file] if adapter.file else []
+    sources += [file.read_text("utf-8", "replace") for file in files]
+    if not any(_SOLVES_TASKS.search(source) for source in sources):
+        remedy = "end it with `solve_tasks(lambda task: …)`, or remove `process: shared`"
+        message = f"{scenario} never calls `solve_tasks`, so its runs cannot share a kernel; {remedy}"
+        yield Finding("blueprint_invalid", message, ("isolation", "process"))
 
 
 def check_capabilities(

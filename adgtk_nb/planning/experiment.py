@@ -1,7 +1,7 @@
 """Everything that an execution needs from a valid plan."""
 
+import hashlib
 import os
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,12 +14,18 @@ from ..schema.digests import digest
 from ..schema.task import Task
 from . import pins
 from .arguments import components_in
-from .checks import BUILTIN_METRICS
+from .checks import BUILTIN_METRICS, evaluator_names
+from .examples import Examples, read_examples
 from .imports import imported_files
 from .pins import Pin
 from .resolving import ConfiguredComponent, ResolvedComponent
 from .strategies import MatrixRow
 from .variants import Variant, VariantBuilder, with_defaults
+
+
+def run_seed(seed: int, task_id: str | None, repetition: int) -> int:
+    """Below 2**31, which every server and numpy take."""
+    return int.from_bytes(hashlib.sha256(ascii((seed, task_id, repetition)).encode()).digest()[:4]) >> 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +39,7 @@ class Experiment:
     evaluators: list[ConfiguredComponent]
     factory: Factory
     _pin_cache: dict[Any, list[Pin]] = field(default_factory=dict)
+    _example_cache: dict[str, Examples] = field(default_factory=dict)
 
     @property
     def descriptors(self) -> dict[str, dict[str, Any]]:
@@ -52,6 +59,20 @@ class Experiment:
         isolated = (it.adapter.needs_own_process for it in components)
         return not (any(isolated) or self.tasks[0].folder or self.blueprint.isolation.keep_workspace)
 
+    def example_pool(self, variant: Variant) -> Examples:
+        """All that the variant's `shots_from` offers. It is read once, like the tasks."""
+        source = variant.agent_arguments["shots_from"]
+        if repr(source) not in self._example_cache:
+            self._example_cache[repr(source)] = read_examples(self.root, self.blueprint, source)
+        return self._example_cache[repr(source)]
+
+    def examples(self, variant: Variant) -> tuple[Task, ...]:
+        """The worked examples of a built-in agent, with one to spare in case one is the task itself."""
+        shots = variant.agent and variant.agent.adapter.builtin and variant.agent_arguments.get("shots")
+        if not (shots and variant.agent_arguments.get("shots_from")):
+            return ()
+        return tuple(self.example_pool(variant).tasks[: int(shots) + 1])
+
     def setup_pins(self, variant: Variant) -> list[Pin]:
         """The pins of what can change a variant's answers."""
         agent, server, inputs = variant.agent, variant.server, self.blueprint.inputs
@@ -65,6 +86,11 @@ class Experiment:
             found += self._component_pins(ResolvedComponent(self.builder.nested[id]))
         if agent:
             found += self._command_pins(agent, variant.agent_parameters)
+        if examples := self.examples(variant):
+            content = pins.tasks_digest(list(examples))
+            found.append(
+                Pin(f"examples:{self.example_pool(variant).dataset}:{len(examples)}", content, content)
+            )
         if server and server.lifecycle == "managed":  # a plugin's dimension names its variable
             dimensions = [it.dimension for it in self.builder.factors if it.target[0] == "plugin"]
             found += self._once("plugins", lambda: map(pins.descriptor_pin, dimensions))
@@ -109,12 +135,7 @@ class Experiment:
 
     @cached_property
     def evaluator_names(self) -> list[str]:
-        """Each one's `name`, else its id; a second `judge` is `judge_2`."""
-        names, seen = [], Counter[str]()
-        for request in self.blueprint.evaluators:
-            seen[name := request.name or request.id] += 1
-            names.append(name if seen[name] == 1 else f"{name}_{seen[name]}")
-        return names
+        return evaluator_names(self.blueprint)
 
     def grading_hash(self, task: Task) -> str:
         evaluators: list[Any] = [[evaluator.id, arguments] for evaluator, arguments in self.evaluators]
@@ -148,10 +169,15 @@ class Experiment:
 
     @property
     def declared_metrics(self) -> dict[str, dict[str, Any]]:
-        known = BUILTIN_METRICS | {
-            id: (it.unit, it.direction) for id, it in self.descriptors["metric"].items()
-        }
-        return {id: {"unit": known[id][0], "direction": known[id][1]} for id in self.blueprint.metrics}
+        declared: dict[str, dict[str, Any]] = {}
+        for id in self.blueprint.metrics:
+            unit, direction = BUILTIN_METRICS.get(id, ("", None))
+            declared[id] = {"unit": unit, "direction": direction}
+            if metric := self.descriptors["metric"].get(id):
+                declared[id] = {"unit": metric.unit, "direction": metric.direction}
+                if metric.bounded:  # left out otherwise, so that stored runs still have the same labels
+                    declared[id]["bounded"] = True
+        return declared
 
     def source(self, variant: Variant) -> dict[str, str]:
         """The source of each object from a cell that its runs use, since no file holds that."""

@@ -2,7 +2,7 @@
 
 import typing
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ from ..schema.blueprint import Blueprint, Strategy
 from ..schema.codes import Finding
 from ..schema.digests import digest
 from ..schema.values import to_json
-from . import plan_display
+from . import plan_display, previews
 from .experiment import Experiment
 from .pins import Pin
 from .strategies import MAX_VARIANTS_OVER_LIMIT, REQUIRED_KEYS, FactorSpace, matrix
@@ -34,6 +34,8 @@ class Outlook:
         cost: their likely cost, in the same way.
         to_replay: those of `to_run` that hold stored replies, and buy only a request that has changed.
         reusable_from: other experiments whose replies `reuse` would take.
+        rough_cost: where `cost` is None, a rough one from `prices` and `max_tokens`.
+        may_stop: whether `stop_early` may leave out some of `to_run`.
     """
 
     done: int = 0
@@ -44,6 +46,8 @@ class Outlook:
     cost: float | None = None
     to_replay: int = 0
     reusable_from: tuple[str, ...] = ()
+    rough_cost: float | None = None
+    may_stop: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,9 +99,27 @@ class Plan:
     @property
     def outlook(self) -> Outlook | None:
         """How many runs are `done`, `to_run` and `to_regrade` just now; None for a refused plan."""
-        if self.valid and self._experiment and self._look_ahead:
-            return self._look_ahead(self._experiment)
-        return None
+        if not (self.valid and (experiment := self._experiment) and self._look_ahead):
+            return None
+        outlook = replace(self._look_ahead(experiment), may_stop=bool(experiment.blueprint.stop_early))
+        if outlook.cost is None and (each := previews.rough_run_cost(experiment)) is not None:
+            return replace(outlook, rough_cost=each * outlook.to_run)
+        return outlook
+
+    @property
+    def first_request(self) -> dict[str, Any] | None:
+        """The JSON body that the baseline variant would send for the first task, exactly.
+
+        None for a refused plan, and where an agent or a scenario of your own makes the requests.
+
+        Example:
+            print(lab.plan("quiz").first_request["messages"][-1]["content"])
+        """
+        if not (self.valid and (experiment := self._experiment)):
+            return None
+        builder, rows = experiment.builder, experiment.rows
+        variant = builder.variant(builder.reference if builder.reference in rows else rows[0])
+        return previews.request(experiment, variant, experiment.tasks[0])
 
     @property
     def variants(self) -> "pd.DataFrame":

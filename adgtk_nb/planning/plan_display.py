@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING
 from ..formatting import count, duration, join, money, shorten
 from ..markup import render
 from ..schema.values import as_text
+from .looks import looks
 
 if TYPE_CHECKING:
     from .plan import Outlook, Plan
 
 _VARIANTS_SHOWN = 20
+_MANY_RUNS = 200
+_MANY_TASKS = 20
 _HTML = """\
 <div class="{{ verbatim }}">
 <p><b>Plan {{ plan.name }}</b>: {{ "valid" if plan.valid else "refused" }}
@@ -34,14 +37,34 @@ def summary(plan: "Plan", outlook: bool = True) -> Iterator[str]:
     yield f"{tasks} × {variants} × {repetitions} = {runs} ({plan.blueprint.factors.strategy})"
     if seconds := plan.cost_bound["seconds"]:
         yield f"Cost bound: at most {duration(seconds)} of run time"
+    yield from notes(plan)
     if outlook and (left := plan.outlook):
         yield from outlook_lines(left, priced=bool(plan.blueprint.prices))
+
+
+def notes(plan: "Plan") -> Iterator[str]:
+    """When a valid plan may stop early, and whether it could run faster."""
+    if not (plan.valid and (experiment := plan._experiment)):
+        return
+    blueprint, tasks = experiment.blueprint, len(experiment.tasks)
+    if blueprint.stop_early and (counts := looks(tasks)):
+        listed = join(map(str, counts), most=len(counts))
+        yield f"May stop early: it looks at the results after {listed} tasks"
+    is_large = tasks >= _MANY_TASKS and tasks * len(experiment.rows) >= _MANY_RUNS
+    if is_large and blueprint.isolation.process == "auto":
+        variants = map(experiment.builder.variant, experiment.rows[:_VARIANTS_SHOWN])
+        if not all(map(experiment.shares_kernel, variants)):
+            remedy = "`isolation: {process: shared}`"
+            if not experiment.builder.scenario.component.adapter.builtin:
+                remedy += " with `solve_tasks` in the scenario"
+            yield f"Each run has its own process; if none needs that, {remedy} is faster"
 
 
 def outlook_lines(outlook: "Outlook", *, priced: bool) -> Iterator[str]:
     if outlook.done or outlook.reasons:
         regrade = f", {outlook.to_regrade:,} to regrade" if outlook.to_regrade else ""
-        yield f"With resume: {outlook.done:,} done, {outlook.to_run:,} to run{regrade}"
+        most = "at most " if outlook.may_stop and outlook.to_run else ""
+        yield f"With resume: {outlook.done:,} done, {most}{outlook.to_run:,} to run{regrade}"
     yield from outlook.reasons
     if not outlook.to_run:
         return
@@ -54,6 +77,9 @@ def outlook_lines(outlook: "Outlook", *, priced: bool) -> Iterator[str]:
         yield f"Likely time, from earlier runs: {duration(outlook.seconds)} on one worker"
     if priced and outlook.cost is not None:
         yield f"Likely cost, from earlier runs: {money(outlook.cost)}"
+    elif outlook.rough_cost is not None:
+        basis = "one request for each run, with an answer of `max_tokens`, and no judge"
+        yield f"Rough cost: {money(float(f'{outlook.rough_cost:.2g}'))}, for {basis}"
     elif priced:
         yield "The cost cannot be estimated: no earlier run has reported its tokens"
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ..components.factory import Factory
@@ -12,7 +13,7 @@ from ..schema.codes import Finding, KeyPath
 from ..schema.task import Task
 from ..schema.validation import ModelError
 from ..schema.yaml_files import Document
-from . import checks, component_checks, variant_checks
+from . import checks, component_checks, task_checks, variant_checks
 from .arguments import AGENT_CODES, EVALUATOR_CODES, SCENARIO_CODES, check_arguments, components_in
 from .experiment import Experiment
 from .factor_values import resolve_factors
@@ -32,6 +33,7 @@ _DEPENDS_ON = {
     "required_capabilities": _VARIANT_KEYS,
     "isolation": _VARIANT_KEYS,
     "limits": _VARIANT_KEYS | {"dataset", "prices", "evaluators"},
+    "stop_early": _VARIANT_KEYS | {"dataset", "evaluators"},
     "metrics": {"prices", "evaluators"},
 }
 _CODES = {"scenario": SCENARIO_CODES, "agent": AGENT_CODES, "evaluator": EVALUATOR_CODES}
@@ -43,7 +45,7 @@ def make_plan(name: str, document: Document, file: str | None, factory: Factory)
     schema_findings, blueprint, invalid_keys = _parse(document)
     plan = Plan(name)
     if blueprint:
-        plan = _plan(name, Resolver(blueprint, factory, document), "factors" not in invalid_keys)
+        plan = _plan(name, Resolver(blueprint, factory, document), invalid_keys)
     if invalid_keys:
         dropped = invalid_keys | {key for key, others in _DEPENDS_ON.items() if others & invalid_keys}
         plan = Plan(name, findings=[f for f in plan.findings if not f.at or f.at[0] not in dropped])
@@ -74,14 +76,15 @@ def _parse(document: Document) -> tuple[list[Finding], Blueprint | None, set[str
     return findings, Blueprint.parse(valid), invalid
 
 
-def _plan(name: str, resolver: Resolver, factors_parsed: bool) -> Plan:
+def _plan(name: str, resolver: Resolver, invalid_keys: set[str]) -> Plan:
     """Resolve what the blueprint names, check it, build the matrix, check the variants and pin them."""
     blueprint, factory, findings = resolver.blueprint, resolver.factory, resolver.findings
     scenario = _configure(resolver, "scenario", blueprint.factory_id, blueprint.init_config, ("factory_id",))
     agent = None
     if blueprint.agent and blueprint.agent.id:
         agent = _configure(resolver, "agent", blueprint.agent.id, blueprint.agent.config, ("agent",))
-    tasks = resolver.tasks() or []
+    factors_parsed = "factors" not in invalid_keys
+    tasks = [] if "dataset" in invalid_keys else resolver.tasks() or []
     evaluators = _resolve_evaluators(resolver, tasks)
     declared = resolve_factors(resolver, scenario, agent)
     factors = list(filter(None, declared.values()))
@@ -94,10 +97,10 @@ def _plan(name: str, resolver: Resolver, factors_parsed: bool) -> Plan:
         findings += checks.check_comparison(blueprint, factors)
     findings += checks.check_inputs(blueprint, factory)
     findings += checks.check_timeout(blueprint)
-    findings += checks.check_metrics_declared(blueprint, factory)
-    findings += checks.check_metrics_available(
-        blueprint, factory, [it.component for it in evaluators], agents
-    )
+    graders = [evaluator.component for evaluator in evaluators]
+    findings += checks.check_evaluator_names(blueprint)
+    findings += checks.check_metrics_declared(blueprint, factory, graders)
+    findings += checks.check_metrics_available(blueprint, factory, graders, agents)
     findings += checks.check_uncontrollable(blueprint, factory)
 
     space = resolve_space(resolver, declared) if factors_parsed else None
@@ -111,21 +114,23 @@ def _plan(name: str, resolver: Resolver, factors_parsed: bool) -> Plan:
         "runs": runs,
     }
     findings += checks.check_limits(blueprint, counts)
+    findings += checks.check_stop_early(blueprint, counts)
     if not (scenario and space):
         return Plan(name, blueprint, findings, counts)
 
     server = servers[0] if servers else None
     builder = VariantBuilder(scenario, agent, server, factors, space.reference, resolver.nested)
+    experiment = Experiment(name, factory.root, blueprint, builder, rows, tasks, evaluators, factory)
     variants = _representative_variants(builder, space)
     findings += variant_checks.check_scenario_arguments(resolver, variants)
     findings += variant_checks.check_network(blueprint, variants)
     if agents and not resolver.has_findings_at(("agent",)):
-        findings += variant_checks.check_agents(resolver, variants, tasks)
+        findings += task_checks.check_agents(resolver, experiment, variants)
+        findings += variant_checks.check_own_servers(variants)
     findings += variant_checks.check_distinct(builder, rows)
     findings += variant_checks.check_prices(blueprint, variants, evaluators)
     findings += variant_checks.check_judges(variants, evaluators)
 
-    experiment = Experiment(name, factory.root, blueprint, builder, rows, tasks, evaluators, factory)
     plan = Plan(name, blueprint, findings, counts, _experiment=experiment, _space=space)
     if not plan.valid or factory.findings:
         return plan
@@ -160,10 +165,17 @@ def _resolve_evaluators(resolver: Resolver, tasks: list[Task]) -> list[Configure
         _check_descriptor(resolver, evaluator.component)
         if not resolver.has_findings_at(at):
             resolver.findings += component_checks.check_evaluator_signature(evaluator.component, at)
+            locate = partial(_config_key, at)
             resolver.findings += component_checks.check_call(
-                resolver, evaluator, tasks, at, "blueprint_invalid"
+                resolver, evaluator, tasks, locate, "blueprint_invalid"
             )
+        if not resolver.has_findings_at(at):
+            resolver.findings += task_checks.check_answer_keys(evaluator, tasks, at)
     return evaluators
+
+
+def _config_key(at: KeyPath, argument: str | None) -> KeyPath:
+    return (*at, "config", argument) if argument else at
 
 
 def _possible_agents(
@@ -217,6 +229,7 @@ def _check_components(
         yield Finding("agent_unknown", "the agent has no `id`; add one, such as chat", ("agent",))
     elif scenario:
         yield from component_checks.check_scenario(scenario.component, has_agent, agents)
+        yield from component_checks.check_shared_kernel(blueprint, scenario.component, resolver.factory.root)
     agents_or_none: Sequence[ResolvedComponent | None] = agents if has_agent else [None]
     for agent, server in itertools.product(agents_or_none, servers):
         yield from component_checks.check_capabilities(blueprint, agent, server)

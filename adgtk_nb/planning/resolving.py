@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..components.factory import Component, Factory
-from ..datasets.selection import all_tasks, check_filters, select_tasks
+from ..datasets.selection import all_tasks, check_filters, check_header, select_tasks
 from ..errors import AdgtkError
 from ..formatting import brief, nearest, one_of, suggest
 from ..schema.blueprint import Blueprint, Endpoint, RuntimeRequest
@@ -58,6 +58,10 @@ class ResolvedComponent:
                 parameters[name], default=self.fixed[name], required=False, controllable=overridable
             )
         return parameters
+
+    def hook(self, name: str) -> Any:
+        """A method through which a built-in answers planning's questions, or None."""
+        return getattr(self.adapter.target, name, None) if self.adapter.builtin else None
 
     def __str__(self) -> str:
         return f"{self.adapter.group} {self.id!r}"
@@ -212,4 +216,5 @@ class Resolver:
         if findings := list(check_filters(tasks, request)):
             self.findings += findings
             return None
+        self.findings += check_header(self.factory.root, tasks, request)
         return select_tasks(tasks, request, self.blueprint.seed)

@@ -5,10 +5,8 @@ from functools import cache
 
 from ..schema.blueprint import Blueprint
 from ..schema.codes import Finding
-from ..schema.task import Task
 from ..schema.values import is_component
 from .arguments import missing_arguments
-from .component_checks import check_call
 from .resolving import ConfiguredComponent, Resolver
 from .strategies import MatrixRow
 from .variants import Variant, VariantBuilder
@@ -16,30 +14,17 @@ from .variants import Variant, VariantBuilder
 
 def check_scenario_arguments(resolver: Resolver, variants: list[Variant]) -> Iterator[Finding]:
     for variant in variants:
-        for cause in missing_arguments(resolver, variant.scenario, variant.scenario_parameters):
-            yield Finding(
-                "scenario_parameter_value", f"{cause}; add it under `init_config`", ("init_config",)
-            )
+        for name, cause in missing_arguments(resolver, variant.scenario, variant.scenario_parameters):
+            at = ("init_config", name) if name else ("init_config",)
+            yield Finding("scenario_parameter_value", f"{cause}; add it under `init_config`", at)
 
 
-def check_agents(resolver: Resolver, variants: list[Variant], tasks: list[Task]) -> Iterator[Finding]:
-    if not (resolver.blueprint.dataset or variants[0].scenario.adapter.builtin):
-        tasks = []  # a scenario of the user's own may hand the agent tasks that no dataset holds
-    # An agent objects only to what a task has or lacks, so one task of each kind is enough.
-    kinds = {(t.folder, not t.expected, *t.fields, *map(bool, t.fields.values())): t for t in tasks}
-    at = ("agent", "config")
-    for variant in variants:
-        if not variant.agent:
-            continue
-        agent = ConfiguredComponent(variant.agent, variant.agent_parameters)
-        yield from check_call(resolver, agent, list(kinds.values()), at, "agent_parameter_value")
-        if (
-            variant.agent.adapter.builtin
-            and variant.agent_arguments.get("base_url")
-            and _uses_runtime(variant)
-        ):
+def check_own_servers(variants: list[Variant]) -> Iterator[Finding]:
+    for variant in filter(_uses_runtime, variants):
+        if variant.agent and variant.agent.adapter.builtin and variant.agent_arguments.get("base_url"):
             cause = f"{variant.agent} has its own `base_url`, so it would bypass the runtime"
-            yield Finding("agent_parameter_value", f"{cause}; remove one of the two", (*at, "base_url"))
+            at = ("agent", "config", "base_url")
+            yield Finding("agent_parameter_value", f"{cause}; remove one of the two", at)
 
 
 def _uses_runtime(variant: Variant) -> bool:

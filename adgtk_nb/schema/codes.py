@@ -23,6 +23,7 @@ ERRORS = frozenset(
         "descriptor_invalid",
         "evaluator_not_implemented",
         "evaluator_undeclared",
+        "expected_unusable",
         "factor_config_conflict",
         "factor_unusable",
         "limit_runs",
@@ -39,10 +40,19 @@ ERRORS = frozenset(
         "scenario_parameter_value",
         "scenario_parameters_cell_missing",
         "scenario_unknown",
+        "stop_early_unusable",
         "strategy_failed",
     }
 )
-WARNINGS = frozenset({"metric_unavailable", "plugin_applied_at_start", "timeout_undeclared"})
+WARNINGS = frozenset(
+    {
+        "dataset_header_doubtful",
+        "evaluator_lenient",
+        "metric_unavailable",
+        "plugin_applied_at_start",
+        "timeout_undeclared",
+    }
+)
 
 KeyPath = tuple[Any, ...]
 
@@ -55,6 +65,7 @@ class Finding:
         code: its kind, as listed in docs/codes.md.
         message: what is wrong, and how to fix it.
         at: the path of the blueprint key, from which planning fills in `file` and `line`.
+        warning: whether it is only a warning, though its code is an error's.
     """
 
     code: str
@@ -62,11 +73,12 @@ class Finding:
     at: KeyPath = ()
     file: str | None = None
     line: int | None = None
+    warning: bool = False
 
     @property
     def severity(self) -> Literal["error", "warning"]:
         """An `error` makes the plan invalid; a `warning` does not."""
-        return "warning" if self.code in WARNINGS else "error"
+        return "warning" if self.warning or self.code in WARNINGS else "error"
 
     def __str__(self) -> str:
         label = f"warning {self.code}" if self.severity == "warning" else self.code
