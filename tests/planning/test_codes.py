@@ -38,6 +38,14 @@ VARY = "factors:\n  dimensions:\n    "
 DEPTHS = SCORE + VARY + "depth: [1, 2]\n"
 # A code, a blueprint whose last line is at fault, and words of the message.
 BLUEPRINT_MISTAKES = [
+    ("stop_early_unusable", DEPTHS + "stop_early: best", "add a `dataset`"),
+    ("stop_early_unusable", CHAT + "evaluators: includes\nstop_early: best", "only one"),
+    ("stop_early_unusable", CHAT + VARY + "agent.model: [a, b]\nstop_early: best", "required evaluator"),
+    ("blueprint_invalid", SCORE + "isolation:\n  process: shared", "never calls `solve_tasks`"),
+    ("blueprint_invalid", CHAT + "evaluators:\n- includes\n- {id: regex, name: includes}", "also named"),
+    ("blueprint_invalid", CHAT + "evaluators:\n- {id: regex, name: a}\n- {id: includes, name: a}", "also"),
+    ("blueprint_invalid", CHAT + "evaluators:\n- {id: regex, name: cost}", "built-in metric"),
+    ("metric_undeclared", CHAT + "evaluators: short\nmetrics: [exection_time]", "'execution_time'?"),
     ("blueprint_invalid", SCORE + "repetitons: 3", "did you mean 'repetitions'?"),
     ("blueprint_invalid", "scenario: score", "did you mean 'factory_id'?"),
     ("blueprint_invalid", SCORE + "dimensions: {depth: [1]}", "did you mean 'factors.dimensions'?"),
@@ -213,10 +221,14 @@ def test_a_mistake_in_another_file_is_shown_there(rich, code, file, text, line, 
 
 
 def test_every_code_is_tried_raised_and_documented():
-    # A class from a cell is tried with the factory.
-    assert {case[0] for case in BLUEPRINT_MISTAKES + OTHER_FILE_MISTAKES} | {
-        "component_not_importable"
-    } == ERRORS | WARNINGS
+    # A class from a cell is tried with the factory, and the others in test_before_spending.py.
+    elsewhere = {
+        "component_not_importable",
+        "expected_unusable",
+        "evaluator_lenient",
+        "dataset_header_doubtful",
+    }
+    assert {case[0] for case in BLUEPRINT_MISTAKES + OTHER_FILE_MISTAKES} | elsewhere == ERRORS | WARNINGS
     error_table, warning_table = (REPOSITORY / "docs/codes.md").read_text("utf-8").split("## Warnings")
     assert set(re.findall(r"^\| `(\w+)` \|", error_table, re.MULTILINE)) == ERRORS
     assert set(re.findall(r"^\| `(\w+)` \|", warning_table, re.MULTILINE)) == WARNINGS
