@@ -13,6 +13,7 @@ from scipy import stats
 
 from ..errors import AdgtkError
 from ..formatting import brief, count, join
+from .correction import corrected_mean
 from .factorial import effect_name, factor_effects
 from .intervals import Arm, Estimate, holm, one_mean
 from .levels import group_numbers
@@ -26,7 +27,12 @@ _WARN_ABOVE = 1.25  # how much larger the safer number of tasks may be without a
 
 
 def summarize(
-    runs: pd.DataFrame, metric: str = "passed", by: By = None, *, include_unverified: bool = False
+    runs: pd.DataFrame,
+    metric: str = "passed",
+    by: By = None,
+    *,
+    include_unverified: bool = False,
+    labels: str | None = None,
 ) -> pd.DataFrame:
     """The mean of a metric with its 95% interval, for each level of `by`.
 
@@ -35,6 +41,7 @@ def summarize(
         metric: A numeric column. One that holds only 0 and 1 is a rate.
         by: A name or a list of names: factors, tags, "experiment" or "variant". None gives one row.
         include_unverified: Count the runs whose plugin sent no signal.
+        labels: A column of true values for a random sample of the tasks, to correct the metric by.
 
     Returns a row for each level, with the columns of `by` and:
         mean, ci_low, ci_high: The estimate and its interval.
@@ -45,7 +52,7 @@ def summarize(
 
     >>> summarize(runs, "total_tokens", by=["model", "knowledge"])
     """
-    return summary_table(measurements(runs, metric, by, include_unverified))
+    return summary_table(measurements(runs, metric, by, include_unverified, labels))
 
 
 def summary_table(data: Measurements) -> pd.DataFrame:
@@ -83,6 +90,9 @@ def level_mean(data: Measurements, level: int) -> Estimate:
     else:
         unit, arm = "runs", Arm.of_runs(data.value[used])
     estimate = one_mean(arm, data.is_rate)
+    if data.label is not None:
+        graded, labels = (task_arm(it, used).units for it in (data, replace(data, value=data.label)))
+        unit, estimate = "tasks", corrected_mean(graded, labels, data.is_rate)
     return replace(estimate, method=f"{unit} are the unit; {estimate.method}")
 
 
@@ -93,6 +103,7 @@ def compare(
     baseline: Any = None,
     *,
     include_unverified: bool = False,
+    labels: str | None = None,
 ) -> pd.DataFrame:
     """Each level of `by` minus the baseline, paired on the task and on the other factors.
 
@@ -103,6 +114,7 @@ def compare(
         baseline: A level; a tuple or a mapping if `by` is a list. None means the table's
             baseline, else the first level. The result's `attrs["baseline"]` holds the one used.
         include_unverified: Count the runs whose plugin sent no signal.
+        labels: A column of true values for a random sample of the tasks, to correct the metric by.
 
     Returns a row for each level but the baseline, with the columns of `by` and:
         difference, ci_low, ci_high: The level minus the baseline, and the 95% interval.
@@ -113,7 +125,7 @@ def compare(
 
     >>> compare(runs, "passed", by="knowledge", baseline="off")
     """
-    data = measurements(runs, metric, _by_or_default(runs, metric, by), include_unverified)
+    data = measurements(runs, metric, _by_or_default(runs, metric, by), include_unverified, labels)
     base, comparisons = against_baseline(data, baseline)
     estimates = [comparison.estimate for comparison in comparisons.values()]
     result = pd.DataFrame(

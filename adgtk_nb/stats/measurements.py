@@ -1,7 +1,7 @@
 """From any table of runs to the numbers that a statistic may use: columns, exclusions, setups."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,7 @@ class Measurements:
     usable: np.ndarray
     is_error: np.ndarray
     is_rate: bool
+    label: np.ndarray | None = None  # the labels' mean on the run's task and variant, NaN if there are none
 
     def rows(self, level: int) -> np.ndarray:
         """The positions of a level's usable runs."""
@@ -95,7 +96,9 @@ class Measurements:
         return len(np.unique(self.task[self.level == level])) > 1
 
 
-def measurements(runs: pd.DataFrame, metric: str, by: By, include_unverified: bool = False) -> Measurements:
+def measurements(
+    runs: pd.DataFrame, metric: str, by: By, include_unverified: bool = False, labels: str | None = None
+) -> Measurements:
     """Resolve the names, apply the exclusions, and refuse to pool setups."""
     value = _numbers(runs, metric)
     if runs.empty:
@@ -123,7 +126,11 @@ def measurements(runs: pd.DataFrame, metric: str, by: By, include_unverified: bo
         is_rate=bool(np.isin(value[counts], (0, 1)).all()),
     )
     _refuse_pooled_setups(data)
-    return data
+    if labels is None:
+        return data
+    given = pd.Series(_numbers(runs, labels)).where(counts)
+    label = given.groupby([level, data.task, data.variant]).transform("mean").to_numpy()
+    return replace(data, label=label, is_rate=bool(given.dropna().isin((0, 1)).all()))
 
 
 def _tasks(runs: pd.DataFrame) -> np.ndarray:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..errors import AdgtkError
 from ..formatting import brief, count, join, suggest
+from .correction import corrected_difference
 from .intervals import Arm, Estimate, holm, paired, paired_over_variants, unpaired_rates, welch
 from .levels import group_numbers, matching_levels
 from .measurements import Measurements, factor_columns, find_column, short_name
@@ -139,6 +140,12 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
         interval = paired_over_variants if len(alike) > 1 else paired
         estimate, design = interval(arm, other, data.is_rate), "paired on task"
         differences = arm.units - other.units
+        if data.label is not None:
+            labelled = replace(data, value=data.label)
+            arm, other = (task_arm(labelled, rows[np.isin(cell[rows], shared)], setting) for rows in kept)
+            estimate = corrected_difference(differences, arm.units, other.units, data.is_rate)
+    elif data.label is not None:
+        return not_compared("labels correct a difference only on tasks in common")
     else:
         estimate = _unpaired(data, kept, has_tasks, setting)
         design = "unpaired, no task in common" if any(has_tasks) else "unpaired, runs are the unit"
