@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     from .schema.blueprint import Blueprint
     from .schema.task import Task
     from .stats.estimates import compare, effects, pass_at_k, summarize, tasks_needed
+    from .stats.grader_agreement import agreement
     from .studies import plots
     from .studies.study import Study
     from .widgets.browser import RunBrowser
     from .widgets.composer import Composer
+    from .widgets.labeller import Labeller
     from .widgets.monitor import RunMonitor
     from .widgets.plan_viewer import PlanViewer
     from .widgets.study_builder import StudyBuilder
@@ -35,6 +37,7 @@ __all__ = [
     "BlueprintQuestion",
     "Composer",
     "Execution",
+    "Labeller",
     "MetricTracker",
     "ObservationWriter",
     "Plan",
@@ -51,6 +54,7 @@ __all__ = [
     "StudyBuilder",
     "SupportsFactory",
     "Task",
+    "agreement",
     "compare",
     "current_run",
     "effects",
@@ -75,6 +79,8 @@ _HOMES = {
     "scenario.results": ["Answer", "RunResult", "RunResultBuilder", "ScenarioProtocol", "Score"],
     "scenario.tracking": ["MetricTracker", "ObservationWriter"],
     "stats.estimates": ["compare", "effects", "pass_at_k", "summarize", "tasks_needed"],
+    "stats.grader_agreement": ["agreement"],
+    "widgets.labeller": ["Labeller"],
     "studies.study": ["Study"],
     "widgets.browser": ["RunBrowser"],
     "widgets.composer": ["Composer"],

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from .errors import AdgtkError
 from .formatting import brief, suggest
 from .schema.codes import FileError
+from .schema.object_ids import ObjectId, is_frame, object_ids
 from .schema.project_files import check_name, find_file, visible
 from .schema.yaml_files import YAML_SUFFIXES
 from .schema.yaml_scalars import dump_yaml
@@ -43,13 +44,25 @@ def find(root: Path, folder: Folder, name: str | PathLike[str]) -> Path:
     raise FileError(f"there is no {NOUNS[folder]} {brief(str(name), 200)}; {advice}")
 
 
-def write(root: Path, folder: Folder, name: str, data: dict[str, Any]) -> Path:
+def write(root: Path, folder: Folder, name: str, data: dict[str, Any] | str) -> Path:
+    """Text is written as it is."""
+    if held := object_ids(data):
+        raise AdgtkError(f"a file cannot hold Python objects; {'; '.join(map(_how_to_save, held))}")
     path = existing(root, folder, check_name(name)) or root / folder / f"{name}.yaml"
     try:
-        write_text(path, dump_yaml(data))
+        write_text(path, data if isinstance(data, str) else dump_yaml(data))
     except OSError as error:
         raise AdgtkError(f"{relative(root, path)} cannot be written: {error.strerror}") from None
     return path
+
+
+def _how_to_save(id: ObjectId) -> str:
+    if is_frame(id.value):
+        return 'save the DataFrame with `lab.save(frame, "NAME")`, and write its NAME in its place'
+    return (
+        f"move `{id}` to a module that bootstrap.py imports, decorate it with `@register_to_factory` (with "
+        '`group="agent"` or `"tool"` for such a function), and write its name in its place'
+    )
 
 
 def relative(root: Path, file: str | Path) -> str:

@@ -236,9 +236,10 @@ class Project:
         Example:
             lab.runs("knowledge-on-off", "full-matrix")
         """
+        from .studies.labels import with_labels
         from .studies.tables import runs_table
 
-        return runs_table(self.root, self._experiment_names(*experiments))
+        return with_labels(self.root, runs_table(self.root, self._experiment_names(*experiments)))
 
     def items(self, *experiments: Names) -> "pd.DataFrame":
         """One row for each item that a notebook wrote with `run.record`, in these experiments or in all."""
@@ -257,6 +258,32 @@ class Project:
         from .studies.tables import series_table
 
         return series_table(self.root, self._experiment_names(*experiments))
+
+    def to_label(self, name: str, tasks: int = 50) -> "pd.DataFrame":
+        """Every variant's answers to a random sample of tasks, with no variant or verdict, and an empty `label`.
+
+        Args:
+            name: the experiment. Its sample is recorded in `labels/NAME.csv`.
+            tasks: how many to draw. A larger sample contains the smaller.
+
+        Example:
+            lab.to_label("prompts").to_excel("to-label.xlsx", index=False)
+        """
+        from .studies import labelling
+
+        self._experiment_names(name)
+        return labelling.to_label(self.root, name, tasks)
+
+    def label(self, name: str, table: "pd.DataFrame | str | PathLike[str]") -> int:
+        """Store the labels in a table from `to_label`, or its CSV or xlsx file. Returns how many it holds.
+
+        Example:
+            lab.label("prompts", "to-label.xlsx")
+        """
+        from .studies import labelling
+
+        self._experiment_names(name)
+        return labelling.label(self.root, name, table)
 
     def _experiment_names(self, *given: Names) -> list[str] | None:
         """The names as one checked list; None, which means all, if there are no arguments."""

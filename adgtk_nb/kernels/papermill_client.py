@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from . import quick_jsonschema  # noqa: F401
+
 # isort: split
 import zmq
 from nbclient.exceptions import CellExecutionComplete, CellExecutionError

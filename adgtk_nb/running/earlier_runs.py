@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..schema.values import as_text
 from ..store.counting import RunKey
 from ..store.manifest import Manifest, is_gradable, replies_in
 from ..store.metrics import run_metrics
@@ -44,9 +43,9 @@ def labels(*parts: Any) -> str:
     return sys.intern(repr(parts))
 
 
-def question(text: Any) -> int:
+def question(text: str | None) -> int:
     """Enough to tell that a question was reworded."""
-    return hash(as_text(text or "")[:SHOWN_INPUT])
+    return hash((text or "")[:SHOWN_INPUT])
 
 
 def read_earlier_runs(root: Path, experiment: str, prices: dict[str, Any]) -> list[EarlierRun]:
@@ -83,7 +82,7 @@ def _earlier(folder: str, run: Manifest, setup: dict[str, str], prices: dict[str
         gradable=answered or any(is_gradable(item, False) for item in items),
         overrulable=any(item["own_verdict"] is not None for item in items if is_gradable(item, True)),
         overruled=any(item["own_verdict"] is not None for item in items if "scores" in item),
-        grading_failed=(answered and cut_short) or any(item.get("error") for item in items),
+        grading_failed=(answered and cut_short) or any(it.get("error") for it in [*items, *run.scores]),
         seconds=run.duration_seconds,
         metrics=run_metrics(run, run.config_snapshot | {"prices": prices}),
         execution=(str(run.execution_id), run.first_repetition),

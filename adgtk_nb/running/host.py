@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import pickle
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -17,7 +16,7 @@ from ..redaction import DEFAULT_KEY, redact, secret_values
 from ..scenario import workspace
 from ..scenario.model_requests import NO_KEY, backoff
 from ..scenario.results import measured
-from ..scenario.spec import SPEC_VARIABLE, RunSpec
+from ..scenario.spec import SPEC_VARIABLE, RunSpec, write_spec
 from ..schema.task import Task
 from ..store.atomic import link, now, write_text
 from ..store.journal import Journal, RunEnd, failure, read_journal
@@ -158,8 +157,7 @@ class Host:
     ) -> NotebookOutcome:
         spec = job.spec
         workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
-        spec_file = spec.workspace.with_name("run.pickle")
-        spec_file.write_bytes(pickle.dumps(spec))
+        written = write_spec(spec, spec.workspace.with_name("run.spec"))
         notebook = NotebookJob(
             source=job.source,
             output=output,
@@ -167,7 +165,7 @@ class Host:
             import_root=self._root,
             parameters=job.parameters,
             environment=job.variables,
-            run_environment={SPEC_VARIABLE: str(spec_file), **_client_variables(job)},
+            run_environment={SPEC_VARIABLE: written, **_client_variables(job)},
             seed=spec.seed,
             secrets=secret_values(spec.secrets),
             kernel=job.kernel,

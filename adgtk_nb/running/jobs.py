@@ -75,6 +75,8 @@ class _Built:
 
 
 def _locator(component: Component) -> Locator:
+    if component.snapshot:
+        return Locator(component.group, component.id, "", "", False, snapshot=component.snapshot)
     target = component.target
     return Locator(
         component.group,

@@ -8,7 +8,7 @@ from ..formatting import count
 from ..planning.experiment import Experiment
 from ..planning.plan import Outlook
 from ..planning.variants import Variant
-from ..store.counting import UNANSWERED
+from ..store.counting import BROKEN, UNANSWERED
 from ..store.executions import latest_plan, planned_experiments
 from ..store.metrics import configured_model
 from .earlier_runs import EarlierRun, question
@@ -38,6 +38,7 @@ def outlook(experiment: Experiment) -> Outlook:
         to_run=len(resume.missing),
         to_regrade=len(resume.to_regrade),
         to_replay=len(replayed),
+        to_retry=sum(run.key.outcome in BROKEN and not run.gradable for _, run in resume.reusable),
         reusable_from=similar,
         reasons=tuple(
             f"{count(n, 'earlier run')} {'is' if n == 1 else 'are'} out of date and will run again: {why}"
@@ -61,7 +62,7 @@ def _likely_replayed(resume: ResumePlan) -> set[int]:
         if (
             run
             and resume.has_same_server(planned.variant, run)
-            and run.question == question(planned.task.input)
+            and run.question == question(planned.task.text)
         ):
             replayed.add(n)
     return replayed

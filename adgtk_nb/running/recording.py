@@ -13,7 +13,7 @@ from ..planning.variants import Variant
 from ..redaction import redact, secret_values
 from ..scenario.spec import StoredAnswer
 from ..schema.task import Task
-from ..schema.values import as_text, to_json
+from ..schema.values import to_json
 from ..schema.yaml_scalars import dump_yaml
 from ..store.archives import pack_folder
 from ..store.atomic import now, write_text
@@ -143,7 +143,7 @@ class Recorder:
             run_id=str(next(self._numbers)),
             timestamp_start=now(),
             task_id=task.id,
-            task_input=as_text(redact(task.input, self._secrets))[:SHOWN_INPUT],
+            task_input=redact(task.text, self._secrets)[:SHOWN_INPUT],
             task_expected=self._expected(task),
             task_category=task.category,
             task_difficulty=task.difficulty,
@@ -196,6 +196,9 @@ class Recorder:
             changes=pack_folder(changes) if changes.exists() else b"",
             deleted=before.deleted_files,
             items=before.items,
+            choice_order=next(
+                (it["choice_order"] for it in before.observations[::-1] if "choice_order" in it), None
+            ),
             scores=[score for grading in before.gradings for score in grading["scores"]],
         )
         job = self._own(

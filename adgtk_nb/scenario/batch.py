@@ -9,8 +9,10 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from ..components.importing import is_installed
 from ..formatting import count, shorten
 from ..redaction import redact
 from . import event_loop
@@ -63,7 +65,7 @@ class _Batch:
                 self._body()
         except BaseException as error:
             kind = type(error).__name__
-            message = redact(f"the run raised {kind}: {error}", context.secrets)
+            message = redact(f"the run raised {kind}: {error}{_own_line(error)}", context.secrets)
             trace = redact(traceback.format_exc(), context.secrets)
             failure = (
                 kind,
@@ -84,6 +86,15 @@ class _Batch:
     def _report(self, number: int, result: Any) -> None:
         with self._sending, suppress(OSError):
             self._line.sendall(pickle.dumps((number, result)))
+
+
+def _own_line(error: BaseException) -> str:
+    """The last line of the user's code that the error came through."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        is_ours = Path(frame.filename).is_relative_to(Path(__file__).parents[1])
+        if frame.line and not (is_ours or is_installed(frame.filename)):
+            return f" (in {frame.name}, line {frame.lineno}: {frame.line})"
+    return ""
 
 
 def _seed(seed: int) -> None:

@@ -1,7 +1,6 @@
 """The run that the present code belongs to, held in a ContextVar so that runs can share a process."""
 
 import os
-import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,7 +15,7 @@ from ..errors import AdgtkError
 from ..redaction import secret_values
 from ..schema.task import Task
 from ..store.journal import Journal
-from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec
+from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec, read_spec
 from .workspace import fill
 
 _active: ContextVar["RunContext"] = ContextVar("run")
@@ -32,6 +31,7 @@ class RunContext:
     reports_turns: bool = False  # the agent or the notebook records its own turns
     counted_answers: dict[int, str] = field(default_factory=dict)  # by id, which holding them keeps unique
     spare_permits: list[ExitStack] = field(default_factory=list)  # taken ahead for its first request
+    choice_order: list[int] | None = None  # in which the task's choices were shown
     over: bool = False  # its runner has recorded it, though a thread of it may go on
 
     @cached_property
@@ -83,8 +83,8 @@ def run_context(otherwise: RunContext | None = None) -> RunContext:
 
 @cache
 def _process_context() -> RunContext:
-    if path := os.environ.get(SPEC_VARIABLE):
-        return RunContext(pickle.loads(Path(path).read_bytes()))
+    if written := os.environ.get(SPEC_VARIABLE):
+        return RunContext(read_spec(written))
     task = Task(id="scratch", input="What is the capital of Poland?", expected="Warsaw")
     workspace = Path(_scratch_folder().name).resolve() / "workspace"
     return RunContext(RunSpec("scratch", task, 0, find_root(Path.cwd()) or Path.cwd(), workspace))

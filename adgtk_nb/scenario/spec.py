@@ -1,14 +1,20 @@
 """What the runner tells a run's process, and the errors by which the process answers."""
 
+import hashlib
+import os
+import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import AdgtkError
 from ..schema.task import Task
 from ..store.manifest import Item, StoredScore, is_gradable
 
-SPEC_VARIABLE = "ADGTK_NB_RUN"  # holds the path of a pickled RunSpec
+if TYPE_CHECKING:
+    from ..components.snapshots import Snapshot
+
+SPEC_VARIABLE = "ADGTK_NB_RUN"  # holds what `write_spec` returns
 _OWN_FIELDS = (
     *("task", "seed", "repetition", "folder", "workspace", "permits"),
     *("stored", "overrule", "replies", "refused_fields", "pricing"),
@@ -36,6 +42,7 @@ class Locator(NamedTuple):
     qualname: str
     builtin: bool
     needs: frozenset[str] = frozenset()
+    snapshot: "Snapshot | None" = None  # of an object from a cell, which no process can import
 
 
 class BuildRequest(NamedTuple):
@@ -66,6 +73,7 @@ class StoredAnswer:
     deleted: list[str]
     items: list[Item]
     scores: list[StoredScore]
+    choice_order: list[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,7 @@ class RunSpec:
     scenario: BuildRequest | None = None  # of a class scenario
     agent: BuildRequest | None = None
     evaluators: tuple[BuildRequest, ...] = ()
+    examples: tuple[Task, ...] = ()  # the tasks of `shots_from`
     nested: dict[str, Locator] = field(default_factory=dict)
     connection: Connection | None = None
     signals: dict[str, str] = field(default_factory=dict)  # plugin id: field of a response
@@ -109,3 +118,21 @@ class RunSpec:
     def grades(self, item: Item) -> bool:
         """Whether the evaluators give this recorded item its verdict."""
         return bool(self.evaluators) and is_gradable(item, self.overrule)
+
+
+def write_spec(spec: RunSpec, file: Path) -> str:
+    """Returns the key and the path. The file is encrypted, since a cell's variables may hold secrets."""
+    key = os.urandom(32).hex()
+    file.write_bytes(_xor_with_stream(pickle.dumps(spec), key))
+    return f"{key}:{file}"
+
+
+def read_spec(key_and_path: str) -> RunSpec:
+    key, _, path = key_and_path.partition(":")
+    spec: RunSpec = pickle.loads(_xor_with_stream(Path(path).read_bytes(), key))
+    return spec
+
+
+def _xor_with_stream(data: bytes, key: str) -> bytes:
+    stream = hashlib.shake_256(key.encode()).digest(len(data))
+    return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))

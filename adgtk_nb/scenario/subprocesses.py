@@ -112,6 +112,7 @@ def _environment(spec: RunSpec, trusted: bool) -> dict[str, str]:
     env = {name: os.environ[name] for name in passed if name in os.environ and name not in withheld}
     # `python` and what is installed beside it are found even if the environment was never activated.
     env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
+    env["PYTHONUTF8"] = "1"  # we read its output as UTF-8, which Windows would not send
     return env | ({"HOME": "/tmp"} if spec.sandbox else {})
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict, TypeVar
 
-from pydantic import BaseModel, ConfigDict, GetPydanticSchema, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError
 from pydantic_core import core_schema
 
 FORMAT_VERSION = 1
@@ -29,10 +29,13 @@ class StoredScore(TypedDict):
 
     evaluator: str
     adapter: str | None  # the built-in's id
-    passed: bool
+    passed: bool | None  # None if it gave only numbers
     value: float | None
     note: str
     model_labelled: bool
+    metrics: NotRequired[dict[str, float | None]]
+    required: NotRequired[bool]  # stored only when false
+    error: NotRequired[bool]  # an optional evaluator raised; `note` has the cause
     terms: NotRequired[str]  # a digest of what a paid score depends on
 
 
@@ -61,8 +64,8 @@ class Item(TypedDict):
     passed: bool | None
     own_verdict: bool | None  # the notebook's `passed=`
     output: str | None
-    input: str | None
-    expected: str | list[str] | None
+    input: Any
+    expected: Any
     metrics: dict[str, Any]
     model_labelled: NotRequired[bool]
     scores: NotRequired[list[StoredScore]]
@@ -91,8 +94,8 @@ class Manifest(BaseModel):
     seed: int | None = None
     variant_id: str | None = None
     baseline: bool | None = None
-    factors: Object[dict[str, Any]] = {}
-    plugins: Object[dict[str, Any]] = {}
+    factors: Object[dict[str, Any]] = Field(default_factory=dict)
+    plugins: Object[dict[str, Any]] = Field(default_factory=dict)
     set_aside: str | None = None
     retried: bool = False
 
@@ -108,34 +111,34 @@ class Manifest(BaseModel):
     verdict_note: str = ""
     error: Object[RunError] | None = None
     verification: str | None = None
-    observed: Object[dict[str, Any]] = {}
+    observed: Object[dict[str, Any]] = Field(default_factory=dict)
 
     # What it produced
     output: str | None = None
-    deleted_files: list[str] = []
-    gradings: list[Object[Grading]] = []
-    result_metrics: Object[dict[str, Any]] = {}
-    run_metrics: Object[dict[str, Any]] = {}
+    deleted_files: list[str] = Field(default_factory=list)
+    gradings: list[Object[Grading]] = Field(default_factory=list)
+    result_metrics: Object[dict[str, Any]] = Field(default_factory=dict)
+    run_metrics: Object[dict[str, Any]] = Field(default_factory=dict)
     summary: str = ""
-    tags: Object[dict[str, Any]] = {}
-    metric_summaries: dict[str, Object[dict[str, Any]]] = {}
-    items: list[Object[Item]] = []
-    observations: list[Object[Observation]] = []
-    artifacts: list[Any] = []
+    tags: Object[dict[str, Any]] = Field(default_factory=dict)
+    metric_summaries: dict[str, Object[dict[str, Any]]] = Field(default_factory=dict)
+    items: list[Object[Item]] = Field(default_factory=list)
+    observations: list[Object[Observation]] = Field(default_factory=list)
+    artifacts: list[Any] = Field(default_factory=list)
 
     # What it was made under
     config_hash: str | None = None
     setup_hash: str | None = None
     task_hash: str | None = None
     grading_hash: str | None = None
-    setup: Object[dict[str, str]] = {}
-    conditions: Object[dict[str, str]] = {}
-    pins: Object[dict[str, str]] = {}
-    declared_metrics: dict[str, Object[dict[str, Any]]] = {}
-    prices: Object[dict[str, Any]] = {}
-    blueprint: Object[dict[str, Any]] = {}
-    config_snapshot: Object[dict[str, Any]] = {}
-    environment: Object[dict[str, Any]] = {}
+    setup: Object[dict[str, str]] = Field(default_factory=dict)
+    conditions: Object[dict[str, str]] = Field(default_factory=dict)
+    pins: Object[dict[str, str]] = Field(default_factory=dict)
+    declared_metrics: dict[str, Object[dict[str, Any]]] = Field(default_factory=dict)
+    prices: Object[dict[str, Any]] = Field(default_factory=dict)
+    blueprint: Object[dict[str, Any]] = Field(default_factory=dict)
+    config_snapshot: Object[dict[str, Any]] = Field(default_factory=dict)
+    environment: Object[dict[str, Any]] = Field(default_factory=dict)
 
     @classmethod
     def from_json(cls, data: Any) -> Self:

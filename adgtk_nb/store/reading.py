@@ -11,8 +11,10 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
+
+from pydantic_core import from_json
 
 from ..errors import AdgtkError
 from .counting import RunKey, classify
@@ -93,8 +95,8 @@ def read_manifest(folder: str | Path) -> Manifest | None:
     for conclusion in ("conclusion", "conclusions"):
         path = f"{folder}/{conclusion}/{MANIFEST}"
         try:
-            with open(path, "rb") as file:
-                return Manifest.from_json(json.loads(file.read()))
+            with open(path, "rb", buffering=0) as file:
+                return Manifest.from_json(_parse(file.read()))
         except FileNotFoundError:
             continue
         except (OSError, ValueError, RecursionError) as error:
@@ -104,6 +106,13 @@ def read_manifest(folder: str | Path) -> Manifest | None:
     if os.path.exists(f"{folder}/conclusion/{MANIFEST}"):  # it ended just now
         return read_manifest(folder)
     raise AdgtkError(f"{folder} has no {MANIFEST}")
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return from_json(data)  # faster, and equal keys share their memory
+    except ValueError:  # it refuses half a surrogate pair, which a model can answer with
+        return json.loads(data)
 
 
 def read_series(folder: str | Path) -> dict[str, list[float]]:

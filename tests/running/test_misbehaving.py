@@ -143,7 +143,7 @@ def test_every_failure_is_listed(troubled):
 
 def test_every_run_leaves_its_whole_folder_and_is_registered(troubled):
     lab, _, by_way = troubled
-    whole = {"run.exp.config.yaml", "scenario.ipynb", "metrics"} | {
+    whole = {"run.exp.config.yaml", "scenario.ipynb"} | {
         f"conclusion/{name}" for name in ("run.manifest.json", "report.md", "results.yaml")
     }
     for manifest in by_way.values():
