@@ -260,7 +260,7 @@ class Project:
         return series_table(self.root, self._experiment_names(*experiments))
 
     def to_label(self, name: str, tasks: int = 50) -> "pd.DataFrame":
-        """Every variant's answers to a random sample of tasks, with no variant or verdict, and an empty `label`.
+        """Every variant's answers to a random sample of tasks, unmarked, with an empty column `label`.
 
         Args:
             name: the experiment. Its sample is recorded in `labels/NAME.csv`.

@@ -36,6 +36,7 @@ class Outlook:
         reusable_from: other experiments whose replies `reuse` would take.
         rough_cost: where `cost` is None, a rough one from `prices` and `max_tokens`.
         may_stop: whether `stop_early` may leave out some of `to_run`.
+        to_retry: timeouts and scenario errors among `done`, which `retry_failed` would make again.
     """
 
     done: int = 0
@@ -48,6 +49,7 @@ class Outlook:
     reusable_from: tuple[str, ...] = ()
     rough_cost: float | None = None
     may_stop: bool = False
+    to_retry: int = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -180,6 +180,7 @@ def _job(
         inputs=tuple(blueprint.inputs),
         sandbox=blueprint.isolation.sandbox != "none",
         network=blueprint.isolation.network,
+        examples=experiment.examples(variant) if variant else (),
     )
     unplaced = [
         o.name
