@@ -2,18 +2,27 @@
 
 import re
 from pathlib import Path
+from typing import get_args
 
 from ..kernels import NotebookOutcome
-from ..store.journal import Journal, RunEnd, failure, read_journal
+from ..scenario.providers import PromptFault, SetupFault, diagnose
+from ..store.journal import Events, Journal, RunEnd, failure, read_journal
 
 CANCELLED = failure("cancelled", "Cancelled", "the execution was cancelled")
 
-# For code that calls a model by itself: what the openai and anthropic clients raise,
-_TRANSIENT = {"APIConnectionError", "APITimeoutError", "RateLimitError", "InternalServerError"}
-_FATAL = {"AuthenticationError", "PermissionDeniedError"}
-# and what sockets, urllib, requests and httpx do.
+# For code that calls a model by itself: how the openai and anthropic clients, and pydantic-ai, give a status,
+_MODEL_STATUS = re.compile(r"\b(?:Error code|status_code): ([45]\d\d)\b")
+# what those clients raise, for a reply that is no JSON and so has no status in its message,
+_STATUS_OF_CLASS = {
+    "AuthenticationError": 401,
+    "PermissionDeniedError": 403,
+    "RateLimitError": 429,
+    "InternalServerError": 500,
+    "OverloadedError": 529,
+}
+# and what they, sockets, urllib, requests and httpx raise when a server is down.
 _TRANSIENT_HTTP = re.compile(
-    r"(ConnectionRefusedError|ConnectError|RemoteDisconnected)\b"
+    r"(APIConnectionError|APITimeoutError|ConnectionRefusedError|ConnectError|RemoteDisconnected)\b"
     r"|(URLError|ConnectionError): .*refused"
     r"|HTTP(Status)?Error: \D*(429|5\d\d)\b"
 )
@@ -24,28 +33,55 @@ def classify_outcome(
     ended: NotebookOutcome, deadline: float | None, journal: Journal, folder: Path, root: Path
 ) -> tuple[RunEnd, bool]:
     """The outcome, and whether another attempt could change it. `deadline` is the one that it passed."""
-    if ended.kind == "finished":
+    events = read_journal(folder)
+    if ended.kind == "stopped" and not (deadline or events.result):
+        return CANCELLED, False
+    if lost := _lost_to_the_server(events, ended, deadline):
+        return lost, False  # it has used up the retries already, request by request
+    if ended.kind == "stopped" and deadline:
+        return failure("timeout", "Timeout", f"the run passed its deadline of {deadline:g} s"), False
+    if ended.kind in ("finished", "stopped"):
         return {"outcome": "completed"}, False
-    if ended.kind == "stopped":
-        if deadline:
-            return failure("timeout", "Timeout", f"the run passed its deadline of {deadline:g} s"), False
-        return ({"outcome": "completed"} if read_journal(folder).result else CANCELLED), False
     kind, message = ended.error_type, ended.message
     said = message.partition(f"{kind}: ")[2] or message
     if kind == "EvaluationError":
-        if (graded := read_journal(folder).grading) and graded["error"]:
-            return {"outcome": "evaluation_error", "error": graded["error"]}, False
+        if events.grading and events.grading["error"]:
+            return {"outcome": "evaluation_error", "error": events.grading["error"]}, False
         return failure("evaluation_error", kind, said), False
-    if kind == "InfrastructureError":  # it has used up the retries already, request by request
+    if kind == "InfrastructureError":
         return failure("infrastructure_error", kind, said, ended.traceback), False
-    if fatal := kind in _FATAL or (kind == "NotFoundError" and "404" in message):
-        journal.add("fatal", message)
-    transient = (
-        kind in _TRANSIENT or ended.kind == "no_kernel" or bool(_TRANSIENT_HTTP.match(f"{kind}: {said}"))
-    )
-    if fatal or transient or "No space left on device" in message:
+
+    transient = ended.kind == "no_kernel" or bool(_TRANSIENT_HTTP.match(f"{kind}: {said}"))
+    no_verdict = transient or "No space left on device" in message
+    if status := int(found[1]) if (found := _MODEL_STATUS.search(said)) else _STATUS_OF_CLASS.get(kind):
+        diagnosis = diagnose(status, said)
+        transient, no_verdict = diagnosis == "transient", diagnosis not in get_args(PromptFault)
+        if diagnosis in get_args(SetupFault):
+            journal.add("fatal", message)
+    if no_verdict:
         return failure("infrastructure_error", kind, message, ended.traceback), transient
     return failure("scenario_error", kind, message + _remedy(kind, message, root), ended.traceback), False
+
+
+def _lost_to_the_server(events: Events, ended: NotebookOutcome, deadline: float | None) -> RunEnd | None:
+    """A run with a request that got no answer did not have its chance, whatever its code made of that."""
+    requests = events.unanswered.values()
+    for request in requests:
+        if request["error"] and not request["judge"] and ended.error_type != "EvaluationError":
+            return failure("infrastructure_error", "InfrastructureError", request["error"], ended.traceback)
+    waiting = [request for request in requests if not request["error"]]
+    if ended.kind == "stopped" and deadline:
+        limit = f"the run's deadline of {deadline:g} s"
+    elif "Timeout" in ended.error_type:
+        limit = "the agent's own time limit"
+    else:
+        return None
+    if not waiting:
+        return None
+    # Grading again would not finish a notebook that was judging its items one by one.
+    if events.answer and all(request["judge"] for request in waiting):
+        return failure("evaluation_error", "Timeout", f"the judge's server had not answered by {limit}")
+    return failure("infrastructure_error", "Timeout", f"the server had not answered by {limit}")
 
 
 def _remedy(kind: str, message: str, root: Path) -> str:

@@ -1,35 +1,38 @@
-"""Calling a model: rate limits, retries, signals and the record of each exchange."""
+"""Asking a model: a reply that is paid for already is reused, and each exchange is recorded."""
 
+import itertools
 import json
-import os
-import random
-import time
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
-from ..redaction import DEFAULT_KEY
+from ..schema.digests import digest_text
 from ..schema.validation import check_url, check_variable
 from ..store.manifest import JUDGE_TAG
 from . import replies
-from .context import run_context
-from .permits import permit
-from .replies import TransientError
+from .context import RunContext, run_context
+from .replies import ServerError
 from .results import Answer
-from .spec import Connection, InfrastructureError
+from .sending import NO_KEY, Server, backoff, key_in
+from .spec import InfrastructureError
 from .tracking import observe
 
-PLUGIN_HEADER = "X-Plugins"
-NO_KEY = "none"  # the client insists on some key
-LONGEST_BACKOFF = 30
+__all__ = ["NO_KEY", "ask", "backoff", "endpoint_plan_errors", "key_in"]
 
-_jitter = random.SystemRandom()  # the scenario's own random numbers must not depend on retries
+Messages = list[dict[str, Any]]
 
 
-def backoff(attempt: int) -> float:
-    return min(0.5 * 2 ** min(attempt, 10), LONGEST_BACKOFF) * _jitter.uniform(0.75, 1)
+@dataclass
+class _Asked:
+    """What one run has asked so far."""
+
+    digests: dict[str, object] = field(default_factory=dict)  # of its requests, answered or under way
+    conversations: dict[str, str] = field(default_factory=dict)  # the request, by the digest of its messages
+    refused_fields: set[str] = field(default_factory=set)
+
+
+_asked: WeakKeyDictionary[RunContext, _Asked] = WeakKeyDictionary()
 
 
 def endpoint_plan_errors(arguments: dict[str, Any]) -> Iterator[str]:
@@ -41,130 +44,120 @@ def endpoint_plan_errors(arguments: dict[str, Any]) -> Iterator[str]:
             yield f"{key}: {error}"
 
 
-def _connection(base_url: str | None, api_key_env: str | None) -> Connection:
-    """The caller's own server, else the runtime, else where the client's variables point."""
-    if base_url:
-        return Connection(base_url, api_key_env)
-    if runtime := run_context().spec.connection:
-        return replace(runtime, api_key_env=api_key_env or runtime.api_key_env)
-    # Only the client's default address gets its default key.
-    variable = api_key_env or (DEFAULT_KEY if os.environ.get(DEFAULT_KEY) else None)
-    if not (address := os.environ.get("OPENAI_BASE_URL", "")) and not variable:
-        raise run_context().fatal(
-            "there is no server to call; add `runtime: {base_url: …}` to the blueprint, "
-            f"or set OPENAI_BASE_URL or {DEFAULT_KEY}"
-        )
-    return Connection(address, variable)
-
-
-def key_in(variable: str | None) -> str:
-    key = os.environ.get(variable, "").strip() if variable else NO_KEY
-    if not key:
-        raise run_context().fatal(f"the variable {variable} is not set; set it to the server's key")
-    if not (key.isascii() and key.isprintable()):
-        raise run_context().fatal(f"the key in {variable} holds a character that no key has; copy it again")
-    return key
-
-
-@cache
-def _client(base_url: str, key: str) -> Any:
-    import openai
-
-    address = urlsplit(base_url)
-    local = address.scheme == "http" and address.hostname in ("127.0.0.1", "localhost", "::1")
-    # Loopback needs no proxy, and no certificates, which are slow to load.
-    direct = {"trust_env": False, "verify": False, "follow_redirects": False}
-    return openai.OpenAI(
-        base_url=base_url or None,
-        api_key=key,
-        max_retries=0,  # ours are counted
-        timeout=openai.Timeout(None, connect=20),  # the run has a deadline of its own
-        http_client=openai.DefaultHttpxClient(**direct) if local else None,  # type: ignore[arg-type]
-    )
-
-
 def ask(
-    prompt: str | list[dict[str, Any]],
+    prompt: str | Messages,
     model: str | None,
     options: dict[str, Any],
     *,
+    defaults: dict[str, Any] | None = None,
+    usable: Callable[[Answer], Any] | None = None,
     base_url: str | None = None,
     api_key_env: str | None = None,
     judging: bool = False,
 ) -> Answer:
-    """One chat completion, recorded as a turn."""
-    spec, connection = run_context().spec, _connection(base_url, api_key_env)
-    if judging:  # a judge must be the same for every variant
-        connection = replace(connection, plugins={})
+    """One chat completion, recorded as a turn.
+
+    Args:
+        defaults: fields that the user did not ask for, which are left out if the server refuses them.
+        usable: whether a stored reply will do; if not, the request is sent again.
+        judging: a judge must be the same for every variant, so it gets no plugins.
+    """
+    context, server = run_context(), Server.choose(base_url, api_key_env, with_plugins=not judging)
+    spec, asked = context.spec, _asked.setdefault(context, _Asked())
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-    body = {"model": model or replies.NO_MODEL, "messages": messages}
-    body |= {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value is not None}
+    ours = {
+        name: value for name, value in (defaults or {}).items() if value is not None and name not in given
+    }
+    body = {"model": model or replies.NO_MODEL, "messages": messages} | ours | given
     tags = [JUDGE_TAG if judging else "component:chat"]
-    reply, latency = _with_retries(connection, body, tags, limited=not base_url)
+
+    setup = [server.identity, sorted(server.connection.plugins.items()), spec.task.id, spec.repetition]
+    digest = _claim(asked, _digest([sorted(body.items()), *setup]))
+    reply, facts = spec.replies.get(digest), {"latency_ms": None, "reused": True}
+    if reply is None or (usable and not usable(replies.answer_in(reply)[0])):
+        try:
+            reply, facts = _buy(server, body, list(ours), digest, tags)
+        except BaseException:
+            del asked.digests[digest]  # if the caller tries again, that is still this request
+            raise
 
     answer, reasoning = replies.answer_in(reply)
-    ending = replies.field(reply, "choices.0.finish_reason")
-    lines = (f"[{message.get('role')}] {replies.text_of(message)}" for message in messages)
+    if_any = {
+        "reasoning": reasoning,
+        "fault": replies.fault_of(answer),
+        "tokens_cached": replies.field(reply, "usage.prompt_tokens_details.cached_tokens"),
+        "has_tools": "tools" in body,
+    }
     observe(
         "agent_turn",
         tags,
-        prompt=prompt if isinstance(prompt, str) else "\n\n".join(lines),
+        **_new_messages(asked, prompt, digest),
         response=answer.text,
         model=reply.get("model"),
         tokens_in=answer.usage["input_tokens"],
         tokens_out=answer.usage["output_tokens"],
-        latency_ms=latency,
         requested_model=model,
-        finish_reason=ending,
-        **({"reasoning": reasoning} if reasoning else {}),
+        finish_reason=answer.finish_reason,
+        **facts,
+        **{name: value for name, value in if_any.items() if value},
+        request_digest=digest,
+        reply=reply,
     )
-    if not answer.strip():
-        cause = (
-            "it reached the token limit, so raise max_tokens" if ending == "length" else f"reason: {ending}"
-        )
+    if not (answer.strip() or answer.tool_calls):
+        cause = f"reason: {answer.finish_reason}"
+        if answer.finish_reason == "length":
+            cause = "it reached the token limit, so raise max_tokens"
         observe("warn", tags, message=f"the model's answer is empty; {cause}")
     if not judging:
         observed = replies.fields(reply, {"model": "model"} | spec.observed)
         signals = {} if base_url else replies.fields(reply, spec.signals)
-        run_context().record("response", {"observed": observed, "signals": signals})
+        context.record("response", {"observed": observed, "signals": signals})
     return answer
 
 
-def _with_retries(
-    connection: Connection, body: dict[str, Any], tags: list[str], limited: bool
-) -> tuple[dict[str, Any], float]:
-    """The reply, and the milliseconds that its own try took."""
-    client, retries = _client(connection.base_url, key_in(connection.api_key_env)), run_context().spec.retries
-    wait: dict[str, float] = {}
-    for attempt in range(retries + 1):
-        with permit(limited=limited, **wait):
-            began = time.perf_counter()
-            try:
-                return _post(client, body, connection), round(1000 * (time.perf_counter() - began), 1)
-            except TransientError as fault:
-                cause, delay = str(fault), max(fault.retry_after, backoff(attempt))
-                wait = {"delay": delay, "hold": fault.retry_after, "credit": time.perf_counter() - began}
-        if attempt < retries:
-            observe("warn", tags, message=f"{cause}; trying again")
-    raise InfrastructureError(f"{cause} (`retries` is {retries})")
+def _digest(data: Any) -> str:
+    """Stored replies are found by it, so it never changes. Keys keep their order, which shapes a reply."""
+    return digest_text(json.dumps(data))[7:39]
 
 
-def _post(client: Any, body: dict[str, Any], connection: Connection) -> dict[str, Any]:
-    import openai
+def _claim(asked: _Asked, request: str) -> str:
+    """The digest with its occurrence in this run, since asking the same twice means two samples."""
+    mine = object()
+    numbered = (f"{request}-{occurrence}" for occurrence in itertools.count(1))
+    return next(digest for digest in numbered if asked.digests.setdefault(digest, mine) is mine)
 
-    where = str(client.base_url).rstrip("/")
-    headers = {PLUGIN_HEADER: json.dumps(connection.plugins)} if connection.plugins else {}
+
+def _buy(
+    server: Server, body: dict[str, Any], ours: list[str], digest: str, tags: list[str]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The journal holds the request as unanswered until its turn is there, whatever the caller catches."""
+    context, request = run_context(), {"digest": digest, "judge": JUDGE_TAG in tags, "error": None}
+    context.record("request", request)
     try:
-        # As text: signals are fields that the client's own types do not know.
-        text = client.post("/chat/completions", body=body, cast_to=str, options={"headers": headers})
-    except openai.APIConnectionError as error:
-        raise TransientError(
-            f"{where} could not be reached ({error.__cause__ or error}); is it running?"
-        ) from None
-    except openai.APIStatusError as error:
-        # Some servers know only the old name of this limit, and OpenAI's reasoning models only the new.
-        if error.status_code == 400 and "max_tokens" in body and replies.wants_new_limit(error.body):
-            body["max_completion_tokens"] = body.pop("max_tokens")
-            return _post(client, body, connection)
-        raise replies.refusal(error, where, body["model"], connection.api_key_env) from None
-    return replies.parse(text, where)
+        return server.send(body, ours, _asked[context].refused_fields, tags)
+    except ServerError as error:
+        final, kind = error.final(body["model"], server.connection.api_key_env, server.where), error.kind
+    except InfrastructureError as error:
+        final = error
+    if isinstance(final, InfrastructureError):
+        context.record("request", request | {"error": str(final)})
+    else:
+        observe("warn", tags, message=str(final), fault=kind, answers=digest)
+    raise final
+
+
+def _new_messages(asked: _Asked, prompt: str | Messages, digest: str) -> dict[str, Any]:
+    """What a turn stores of its request. One that `continues` another holds only what has been added."""
+    if isinstance(prompt, str):
+        return {"prompt": prompt}
+    stored: dict[str, Any] = {}
+    last_reply = max(
+        (at for at, message in enumerate(prompt) if message.get("role") == "assistant"), default=0
+    )
+    if last_reply and (earlier := asked.conversations.get(_digest(prompt[:last_reply]))):
+        stored["continues"] = earlier
+    asked.conversations[_digest(prompt)] = digest
+    new = prompt[last_reply:] if stored else prompt
+    lines = (f"[{message.get('role')}] {replies.text_of(message)}" for message in new)
+    return {"prompt": "\n\n".join(lines), "messages": new} | stored

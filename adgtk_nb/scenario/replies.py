@@ -1,110 +1,158 @@
-"""What a model server's reply means: an answer, a transient error, or a cause to stop."""
+"""What a model server's reply means: an answer, a fault of the prompt, or no verdict."""
 
 import json
 import re
 import time
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 from ..errors import AdgtkError
+from ..formatting import brief, shorten
+from ..redaction import redact
 from ..schema.values import as_text
+from . import providers
 from .context import run_context
 from .results import Answer, measured
+from .spec import InfrastructureError
 
 NO_MODEL = "default"  # the protocol insists on some name
 LONGEST_RETRY_AFTER = 600
 
-# Servers do not agree on a status for these, so their words count too.
-_BAD_KEY = re.compile(r"(invalid|incorrect)[ _]api[ _]key|api key not valid", re.I)
-_UNKNOWN_MODEL = re.compile(
-    r"model_not_found|(unknown|invalid|not a valid) model|model\b[^,;]{0,120}(not found|not exist)", re.I
-)
-_UNKNOWN_FIELD = re.compile(
-    r"unsupported_(parameter|value)|extra_forbidden"
-    r"|(unknown|unrecognized|unexpected) (parameter|request|name|field)",
-    re.I,
-)
-# Where the chat template opens the block, the reply holds only its end.
-_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>|\Z)\s*|((?:(?!<think>).)*?)\n</think>\s*", re.DOTALL)
+
+class ServerError(Exception):
+    """Any reply but an answer. `kind` says whose fault it is."""
+
+    def __init__(
+        self, what: str, kind: providers.Diagnosis, details: str = "", retry_after: float = 0
+    ) -> None:
+        super().__init__(what)
+        self.kind, self.details, self.retry_after = kind, details, retry_after
+
+    def final(self, model: str, key_variable: str | None, where: str) -> AdgtkError:
+        """What to raise once no further try is made."""
+        if self.kind in ("too long", "filtered"):
+            return AdgtkError(str(self))
+        if self.kind == "transient":
+            return InfrastructureError(f"{self} (`retries` is {run_context().spec.retries})")
+        if self.kind == "unknown":
+            return InfrastructureError(str(self))
+        check_model = "name a `model`" if model == NO_MODEL else f"check the model {model!r}"
+        hint = "" if "/v1" in where else ", which usually ends in /v1"
+        advice = {
+            "key": f"check the key in {key_variable}" if key_variable else "name its key in `api_key_env`",
+            "credit": "add credit or raise the account's limit, then resume",
+            "model": f"{check_model}, and check base_url{hint}",
+            "parameter": "leave that parameter out",
+        }
+        return run_context().fatal(f"{self}; {advice[self.kind]}")
 
 
-class TransientError(Exception):
-    """A fault that may be gone at the next try."""
-
-    def __init__(self, message: str, retry_after: float = 0) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
-
-
-def parse(text: str, where: str) -> dict[str, Any]:
-    if text.lstrip()[:1] not in ("", "{"):
-        raise run_context().fatal(
-            f"{where} answered {text[:80]!r}, which is no chat completion; check base_url"
-        )
+def parse(status: int, text: str, headers: Mapping[str, str], model: str) -> dict[str, Any]:
+    """The chat completion in a response, or else a ServerError."""
     try:
         reply = json.loads(text)
     except ValueError:
-        raise TransientError(f"{where} sent a reply that is cut short") from None
-    if not isinstance(field(reply, "choices.0.message"), dict) or (
-        field(reply, "choices.0.finish_reason") == "error"  # a gateway whose provider failed midway
-    ):
-        raise TransientError(f"{where} sent no answer: {as_text(reply.get('error') or reply)[:300]}")
-    return reply
+        reply = None
+    ending = field(reply, "choices.0.finish_reason")
+    answered = isinstance(field(reply, "choices.0.message"), dict) or is_filtered(ending)
+    if status < 300 and answered and ending not in providers.INTERRUPTED:
+        return reply
+
+    secrets = run_context().secrets  # before any cut, which would leave a part of a key unrecognised
+    reply = redact(reply, secrets)
+    details = redact(text, secrets) if reply is None else as_text(reply)
+    error = field(reply, "error") or field(reply, "0.error") or field(reply, "choices.0.error") or reply
+    said = shorten(as_text(field(error, "message") or field(error, "detail") or error or details), 500)
+    if status < 300 and reply is None:
+        if text.lstrip()[:1] in ("", "{"):
+            raise ServerError("sent a reply that is cut short", "transient")
+        raise ServerError(f"answered {brief(details, 80)}, which is no chat completion", "model")
+    if status < 300:  # a gateway has sent 200 before its provider fails, and puts the real status in the body
+        code = str(field(error, "code"))
+        if not re.fullmatch(r"[45]\d\d", code):
+            kind = providers.diagnose(400, details) if field(reply, "error") else "unknown"
+            raise ServerError(f"sent no whole answer: {said}", "transient" if kind == "unknown" else kind)
+        status = int(code)
+    what = f"answered {status}: {said}".strip().rstrip(".:")
+    if status == 500:  # some say no more of a wrong model
+        what += f" (for the model {model!r})"
+    raise ServerError(what, providers.diagnose(status, details), details, _retry_after(headers, details))
 
 
-def refusal(error: Any, where: str, model: str, key_variable: str | None) -> Exception:
-    """What to raise for the openai client's `APIStatusError`."""
-    status, details = error.status_code, str(error.body or "")
-    said = next(
-        filter(None, (field(error.body, key) for key in ("message", "detail", "0.error.message"))), ""
-    )
-    message = f"{where} answered {status}: {str(said or details)[:500]}".strip().rstrip(".:")
-    if status in (401, 403) or _BAD_KEY.search(details):
-        advice = f"check the key in {key_variable}" if key_variable else "name its key in `api_key_env`"
-    elif status == 402 or "insufficient_quota" in details:
-        advice = "add credit, then resume"
-    elif status in (408, 429) or (status >= 500 and "model_not_found" not in details):
-        message += f" (for the model {model!r})" if status == 500 else ""  # some say no more of a wrong one
-        return TransientError(message, _retry_after(error.response.headers.get("retry-after", "")))
-    elif status in (404, 405) or status < 400 or _UNKNOWN_MODEL.search(details):
-        advice = (
-            f"{'name a `model`' if model == NO_MODEL else f'check the model {model!r}'}, and check base_url"
-        )
-        advice += "" if "/v1" in where else ", which usually ends in /v1"
-    elif _UNKNOWN_FIELD.search(details):
-        advice = "leave that parameter out" + (" with `send_seed: false`" if "seed" in details else "")
-    else:  # the request's own fault, such as a prompt that is too long
-        return AdgtkError(message)
-    return run_context().fatal(f"{message}; {advice}")
-
-
-def wants_new_limit(details: Any) -> bool:
-    return bool(re.search(r"\buse\W+max_completion_tokens", str(details), re.I))
-
-
-def _retry_after(header: str) -> float:
+def _retry_after(headers: Mapping[str, str], details: str) -> float:
+    milliseconds = headers.get("retry-after-ms")
+    wait = milliseconds or headers.get("retry-after") or providers.retry_delay(details)
     try:
-        is_number = re.fullmatch(r"[\d.]+", header.strip())
-        seconds = float(header) if is_number else parsedate_to_datetime(header).timestamp() - time.time()
+        if re.fullmatch(r"[\d.]+", wait.strip()):
+            seconds = float(wait) / (1000 if milliseconds else 1)
+        else:
+            seconds = parsedate_to_datetime(wait).timestamp() - time.time()
     except ValueError:
         return 0
     return min(max(seconds, 0), LONGEST_RETRY_AFTER)
 
 
+def is_filtered(finish_reason: Any) -> bool:
+    return str(finish_reason).startswith("content_filter")
+
+
+def message_in(reply: dict[str, Any]) -> dict[str, Any]:
+    return field(reply, "choices.0.message") or {}
+
+
 def answer_in(reply: dict[str, Any]) -> tuple[Answer, str]:
     """The answer, and the reasoning before it, which no evaluator should see."""
-    message, usage = reply["choices"][0]["message"], reply.get("usage")
-    text, reasoning = text_of(message), message.get("reasoning_content") or message.get("reasoning") or ""
-    if thinking := _THINKING.match(text):
-        text, reasoning = text[thinking.end() :], thinking[1] or thinking[2] or ""
-    counted = isinstance(usage, dict) and any(Answer("", usage).usage.values())  # no call is free of tokens
-    return Answer(text, usage if counted else None), as_text(reasoning).strip()
+    message = message_in(reply)
+    text, thinking = _split_thinking(text_of(message))
+    answer = Answer(text, _usage(reply.get("usage")))
+    answer.reply, answer.finish_reason = reply, field(reply, "choices.0.finish_reason")
+    answer.tool_calls = message.get("tool_calls") or []
+    reasoning = thinking or message.get("reasoning_content") or message.get("reasoning") or ""
+    return answer, as_text(reasoning).strip()
+
+
+def _split_thinking(text: str) -> tuple[str, str]:
+    for opening, closing in providers.THINKING:
+        before, closed, after = text.partition(closing)
+        # Where the chat template opens the block, the reply holds only its end.
+        if before.lstrip().startswith(opening) or (closed and opening not in before):
+            return after.lstrip(), before.lstrip().removeprefix(opening)
+    return text, ""
+
+
+def _usage(usage: Any) -> dict[str, Any] | None:
+    if not isinstance(usage, dict):
+        return None
+    tokens_in, tokens_out = Answer("", usage).usage.values()
+    total, thinking = usage.get("total_tokens"), field(usage, "completion_tokens_details.reasoning_tokens")
+    # Thinking is billed as output, also by servers that leave it out of `completion_tokens`.
+    if isinstance(tokens_in, int) and isinstance(tokens_out, int):
+        if isinstance(thinking, int) and thinking > tokens_out:
+            tokens_out += thinking
+        if isinstance(total, int) and total:
+            tokens_out = max(total - tokens_in, usage.get("completion_tokens") or 0)
+    if not (tokens_in or tokens_out):  # no call is free of tokens
+        return None
+    return {"input_tokens": tokens_in, "output_tokens": tokens_out}
+
+
+def fault_of(answer: Answer) -> str | None:
+    """Why a reply may be no answer, for reports to count."""
+    if is_filtered(answer.finish_reason):
+        return "filtered"
+    if answer.finish_reason == "refusal" or message_in(answer.reply or {}).get("refusal"):
+        return "refused"
+    if answer.finish_reason == "length":
+        return "cut off"
+    return None if answer.strip() or answer.tool_calls else "empty"
 
 
 def text_of(message: dict[str, Any]) -> str:
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, list):
-        return "".join(as_text(field(part, "text") or "") for part in content)
+        spoken = [part for part in content if field(part, "type") not in ("thinking", "reasoning")]
+        return "".join(as_text(field(part, "text") or "") for part in spoken)
     return as_text(content)
 
 

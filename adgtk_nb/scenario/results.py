@@ -18,17 +18,26 @@ class Answer(str):
         text: the answer.
         usage: `input_tokens` and `output_tokens`, where they are known.
 
+    Attributes:
+        reply: from `run.ask`, the server's whole reply.
+        tool_calls: the calls that the model asks for, as the server sent them.
+        finish_reason: `stop`, or `length` if the reply was cut off, and so on.
+
     Example:
         Answer("Warsaw", usage={"input_tokens": 12, "output_tokens": 2})
     """
 
     usage: dict[str, Any]
+    tool_calls: list[dict[str, Any]]
+    reply: dict[str, Any] | None = None
+    finish_reason: str | None = None
 
     def __new__(cls, text: str | None = "", usage: Mapping[str, Any] | None = None) -> Self:
         answer = super().__new__(cls, "" if text is None else text)
         given = dict(usage or {})
         aliases = {"input_tokens": "prompt_tokens", "output_tokens": "completion_tokens"}
         answer.usage = {name: given.get(name, given.get(alias)) for name, alias in aliases.items()}
+        answer.tool_calls = []
         return answer
 
     @property
@@ -42,12 +51,12 @@ class Score:
     """What an evaluator says of an answer.
 
     Args:
-        passed: whether the answer is good enough.
+        passed: whether the answer is good enough; None gives a value and no verdict.
         value: a number, which becomes a metric with the evaluator's name.
         note: why.
     """
 
-    passed: bool
+    passed: bool | None
     value: float | None = None
     note: str = ""
 

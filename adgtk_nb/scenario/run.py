@@ -8,6 +8,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from ..datasets.cells import cell_text
 from ..errors import AdgtkError
 from ..formatting import brief
 from ..schema.task import Task
@@ -158,7 +159,7 @@ class Run:
             "own_verdict": verdict,
             "output": None if output is None else str(output),
             "input": _text(input),
-            "expected": [str(it) for it in expected]
+            "expected": [text for it in expected if (text := _text(it)) is not None]
             if isinstance(expected, list | tuple)
             else _text(expected),
             "metrics": measured_metrics(metrics),
@@ -183,8 +184,10 @@ class Run:
 
 
 def _text(value: Any) -> str | None:
-    """An empty cell of a DataFrame is NaN, which must not become the answer "nan"."""
-    return None if value is None or (isinstance(value, float) and value != value) else str(value)
+    """A DataFrame's cell as a dataset gives it: a gap is no "nan", and makes no "42.0" of its neighbours."""
+    if isinstance(value, float) or type(value).__name__ in ("NAType", "NaTType"):
+        return cell_text(value)
+    return None if value is None else str(value)
 
 
 def _as_answer(value: Any) -> Answer:

@@ -6,6 +6,7 @@ from typing import Any
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
 from ..redaction import redact
+from ..schema.values import as_text
 from ..store.atomic import now
 from ..store.manifest import JUDGE_TAG
 from ..store.writing import write_series
@@ -22,14 +23,14 @@ def observe(kind: str, tags: list[str], **fields: Any) -> None:
     _write(kind, tags, fields)
 
 
-def count_usage(prompt: str, answer: Answer) -> None:
+def count_usage(prompt: Any, answer: Answer) -> None:
     """Make a turn of an answer's tokens, unless the run's turns hold them already."""
     context = run_context()
     tokens = {"tokens_in": answer.usage["input_tokens"], "tokens_out": answer.usage["output_tokens"]}
     if context.reports_turns or id(answer) in context.counted_answers or set(tokens.values()) == {None}:
         return
     context.counted_answers[id(answer)] = answer
-    texts = {"prompt": prompt, "response": answer.text}
+    texts = {"prompt": as_text(prompt), "response": answer.text}
     _write("agent_turn", ["component:agent"], texts | tokens | {"model": None, "latency_ms": None})
 
 

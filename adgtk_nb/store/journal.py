@@ -53,6 +53,7 @@ class Events:
     response: list[dict[str, Any]] = field(default_factory=list)
     series: list[dict[str, Any]] = field(default_factory=list)
     refused_field: list[str] = field(default_factory=list)
+    unanswered: dict[str, dict[str, Any]] = field(default_factory=dict)  # `request` events, by digest
     item: list[Item] = field(default_factory=list)
     answer: dict[str, Any] | None = None
     grading: Grading | None = None
@@ -71,8 +72,27 @@ def read_journal(folder: Path) -> Events:
             continue
         if event == "attempt":  # starts afresh, but what the last one spent still counts
             events = Events(observation=events.observation, attempts=events.attempts + 1)
+        elif event == "request":
+            events.unanswered[data["digest"]] = data
         elif isinstance(gathered := getattr(events, event), list):
             gathered.append(data)
         else:
             setattr(events, event, data)
+        if event == "observation":
+            events.unanswered.pop(data.get("request_digest") or data.get("answers"), None)
+    events.observation = without_replays(events.observation)
     return events
+
+
+def without_replays(observations: list[Observation]) -> list[Observation]:
+    """A run that is attempted or graded again reuses its own turns. Each stays once, marked `replayed`."""
+    kept: list[Observation] = []
+    places: dict[str | None, int] = {}
+    for observation in observations:
+        digest = observation.get("request_digest")
+        if observation.get("reused") and digest in places:
+            kept[places[digest]] = kept[places[digest]] | {"replayed": True}
+        else:
+            places[digest] = len(kept)
+            kept.append(observation)
+    return kept

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from .manifest import Grading, Manifest, Observation, is_judges
 
@@ -14,9 +14,10 @@ def run_metrics(run: Manifest, config: Config) -> dict[str, float]:
     own = [turn for turn in run.turns if not is_judges(turn)]
     tokens_in = _total(turn["tokens_in"] for turn in own)
     tokens_out = _total(turn["tokens_out"] for turn in own)
+    replayed = any(turn.get("reused") or turn.get("replayed") for turn in run.turns)
     on_request = {
         "task_success_rate": {"pass": 1.0, "fail": 0.0}.get(str(run.verdict)),
-        "execution_time": run.active_seconds,
+        "execution_time": None if replayed else run.active_seconds,
     }
     found = {name: value for name, value in on_request.items() if name in config["metrics"]} | {
         "hidden_test_pass_rate": next((it["value"] for it in run.scores if it["adapter"] == "pytest"), None),
@@ -26,7 +27,22 @@ def run_metrics(run: Manifest, config: Config) -> dict[str, float]:
         "cost": _total(turn_cost(turn, config) for turn in own),
         "grading_cost": _total(turn_cost(turn, config) for turn in run.turns if is_judges(turn)),
     }
+    if any(turn.get("has_tools") for turn in own):
+        found |= {"turns": len(own), "tool_calls": sum(len(tool_calls_in(turn)) for turn in own)}
     return {name: value for name, value in found.items() if value is not None}
+
+
+def tool_calls_in(turn: Observation) -> list[dict[str, Any]]:
+    message = turn["reply"]["choices"][0].get("message") if "reply" in turn else None
+    return (message or {}).get("tool_calls") or []
+
+
+def answer_fault(run: Manifest) -> str | None:
+    """How the agent's last exchange went wrong: too long, filtered, refused, cut off, empty, out of turns."""
+    for observation in reversed(run.observations):
+        if not is_judges(observation) and ("fault" in observation or observation.get("kind") == "agent_turn"):
+            return observation.get("fault")
+    return None
 
 
 def remeasured(run: Manifest, config: Config) -> Manifest:
@@ -38,7 +54,10 @@ def remeasured(run: Manifest, config: Config) -> Manifest:
 def score_metrics(grading: Grading) -> dict[str, Any]:
     """Each evaluator's value, under its name. That of `pytest` is a built-in metric."""
     scores = [score for score in grading["scores"] if score["adapter"] != "pytest"]
-    return {score["evaluator"]: score["value"] for score in scores if score["value"] is not None}
+    metrics = {score["evaluator"]: score["value"] for score in scores if score["value"] is not None}
+    for score in scores:
+        metrics |= cast(dict[str, Any], score).get("metrics", {})
+    return metrics
 
 
 def configured_model(config: Config) -> Any:
@@ -55,7 +74,10 @@ def turn_cost(turn: Observation, config: Config) -> float | None:
     price = next((config["prices"][str(name)] for name in names if str(name) in config["prices"]), None)
     if price is None or _total([turn["tokens_in"], turn["tokens_out"]]) is None:
         return None
-    return math.fsum([turn["tokens_in"] * price["input"], turn["tokens_out"] * price["output"]]) / 1e6
+    parts = [turn["tokens_in"] * price["input"], turn["tokens_out"] * price["output"]]
+    if isinstance(cached := turn.get("tokens_cached"), int) and price.get("cached_input") is not None:
+        parts.append(min(cached, turn["tokens_in"]) * (price["cached_input"] - price["input"]))
+    return math.fsum(parts) / 1e6
 
 
 def _total(parts: Iterable[Any]) -> Any:

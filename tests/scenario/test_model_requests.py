@@ -9,7 +9,7 @@ from fake_server import completion
 from support import manifests, scenario, write
 
 from adgtk_nb import AdgtkError, current_run
-from adgtk_nb.scenario import model_requests
+from adgtk_nb.scenario import model_requests, sending
 from adgtk_nb.scenario.spec import Connection, InfrastructureError
 
 
@@ -76,8 +76,8 @@ def test_a_refused_connection_is_an_infrastructure_error(inside):
     ("header", "least", "most"), [("7", 7, 7), (300, 200, 300), ("99999", 600, 600), ("soon", 0, 0)]
 )
 def test_retry_after_is_waited_for(ask, server, monkeypatch, header, least, most):
-    waits, permit = [], model_requests.permit
-    monkeypatch.setattr(model_requests, "permit", lambda **wait: waits.append(wait.get("delay")) or permit())
+    waits, permit = [], sending.permit
+    monkeypatch.setattr(sending, "permit", lambda **wait: waits.append(wait.get("delay")) or permit())
     value = header if isinstance(header, str) else formatdate(time.time() + header, usegmt=True)
     server.reply = lambda body: "ok" if waits[1:] else (429, {}, {"Retry-After": value})
     assert ask() == "ok"
@@ -93,7 +93,7 @@ def test_retry_after_is_waited_for(ask, server, monkeypatch, header, least, most
         (refusing(404), "check the model 'small'"),
         ((400, {"detail": "model 'small' not found"}, {}), "not found; check the model 'small'"),
         (refusing(503, code="model_not_found"), "check the model 'small'"),
-        (refusing(400, "Unknown parameter: 'seed'"), "`send_seed: false`"),
+        (refusing(400, "Unknown parameter: 'seed'"), "leave that parameter out"),
         ((200, b"<html>Welcome</html>", {"Content-Type": "text/html"}), "check base_url"),
         ((307, b"", {"Location": "/login"}), "check base_url"),
     ],
@@ -155,7 +155,9 @@ def test_json_under_another_content_type_is_read(ask, server):
 
 
 def test_with_no_server_named_no_client_is_even_made(inside, monkeypatch):
-    monkeypatch.setattr(openai, "OpenAI", lambda **options: pytest.fail("it would call the default address"))
+    monkeypatch.setattr(
+        openai, "DefaultHttpxClient", lambda **options: pytest.fail("it would call the default address")
+    )
     with pytest.raises(InfrastructureError, match="no server to call"):
         current_run().ask("Hi")
 
