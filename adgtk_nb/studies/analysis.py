@@ -24,12 +24,9 @@ from ..stats.measurements import (
     usable,
 )
 from ..stats.pairing import Comparison, against_baseline
-from .display_names import Level, Scale, describe
+from .display_names import USAGE_METRICS, Level, Scale, describe, labelled, level_name, short_labels
 from .evidence import VARIANT, Evidence
-
-_USAGE = ["total_tokens", "cost", "execution_time", "input_tokens", "output_tokens", "grading_cost"]
-_USAGE_METRICS = [f"metric_{name}" for name in _USAGE]
-BUILT_IN_METRICS = [*_USAGE_METRICS, "duration_seconds"]
+from .lost_runs import lost_as_fails
 
 
 @dataclass(frozen=True)
@@ -82,12 +79,18 @@ def variant_names(runs: pd.DataFrame) -> pd.Series:
     names = {}
     for experiment, part in runs.groupby("experiment_name", observed=True):
         by = variant_columns(part)
-        for run in part.drop_duplicates("variant_id").to_dict("records"):
-            name = describe({column: run[column] for column in by})
+        variants = part.drop_duplicates("variant_id")
+        for variant, level in zip(variants["variant_id"], labelled(variants[by]), strict=True):
+            name = describe(level)
             if name and several:
                 name = f"{experiment} ({name})"
-            names[experiment, run["variant_id"]] = name or str(experiment)
+            names[experiment, variant] = name or str(experiment)
     return pd.Series([names[key] for key in zip(*(runs[name] for name in VARIANT), strict=True)], runs.index)
+
+
+def has_same_tasks(data: Measurements) -> bool:
+    """Whether the levels' means are over the same tasks, so that they may stand side by side."""
+    return len({frozenset(data.task[data.rows(level)]) for level in data.levels.index} - {frozenset()}) < 2
 
 
 def choose_metrics(evidence: Evidence, names: list[str]) -> tuple[list[str], list[str]]:
@@ -95,6 +98,8 @@ def choose_metrics(evidence: Evidence, names: list[str]) -> tuple[list[str], lis
     if evidence.rows.empty:
         return [], []
     chosen, problems = [], []
+    if not _has_verdicts(evidence):
+        names = [name for name in names if name not in ("passed", "task_success_rate")]
     for name in names:
         try:
             chosen.append(metric_column(evidence, name))
@@ -111,18 +116,21 @@ def choose_metrics(evidence: Evidence, names: list[str]) -> tuple[list[str], lis
     return list(dict.fromkeys(chosen)) or ["duration_seconds"], list(dict.fromkeys(problems))
 
 
+def _has_verdicts(evidence: Evidence) -> bool:
+    """Where only crashes have verdicts, a pass rate would mean nothing."""
+    verdicts = evidence.rows.loc[evidence.rows["outcome"] == "completed", "passed"]
+    return bool(verdicts.empty or verdicts.notna().any() or evidence.on_items("passed"))
+
+
 def _default_metrics(evidence: Evidence) -> list[str]:
     columns = dict.fromkeys([*evidence.item_rows, *evidence.rows])
-    standard = [*_USAGE_METRICS, "metric_task_success_rate"]
+    standard = [*USAGE_METRICS, "metric_task_success_rate"]
     own = [name for name in columns if name.startswith("metric_") and name not in standard]
     tracked = [name for name in columns if name.startswith("meas_") and name.endswith("_mean")]
-    # Where only crashes have verdicts, a pass rate would mean nothing.
-    verdicts = evidence.rows.loc[evidence.rows["outcome"] == "completed", "passed"]
-    if not (verdicts.empty or verdicts.notna().any() or evidence.on_items("passed")):
-        return [*(own or tracked), *_USAGE_METRICS]
-    if own or "metric_task_success_rate" in columns:
-        return ["passed", *own, *_USAGE_METRICS]
-    return ["passed", *tracked, *_USAGE_METRICS]
+    others = [*(name for name in columns if name.startswith("passed_")), *USAGE_METRICS[:-1]]
+    if not _has_verdicts(evidence):
+        return [*(own or tracked), *others]
+    return ["passed", *(own if own or "metric_task_success_rate" in columns else tracked), *others]
 
 
 def metric_column(evidence: Evidence, name: str) -> str:
@@ -137,7 +145,7 @@ def metric_column(evidence: Evidence, name: str) -> str:
     known = [
         full.removeprefix("metric_")
         for table in tables
-        for full in table.filter(regex="^(passed$|metric_|meas_.*_mean$|duration)").dropna(axis=1, how="all")
+        for full in table.filter(regex="^(passed|metric_|meas_.*_mean$|duration)").dropna(axis=1, how="all")
     ]
     raise AdgtkError(f"no run has the metric {brief(name)}; {suggest(name, known)}")
 
@@ -150,6 +158,8 @@ class Analysis:
     grouping: Grouping
     metric: str
     metric_was_named: bool = True  # by the user, rather than chosen by default
+    is_main: bool = True  # the study's first metric, the only one that a finding is about
+    rows: pd.DataFrame | None = None  # in place of the evidence's
 
     @property
     def by(self) -> list[str]:
@@ -163,7 +173,7 @@ class Analysis:
     @cached_property
     def table(self) -> pd.DataFrame:
         """The rows that are compared: those runs, or their items if they have the metric."""
-        return self._covered(self.evidence.table(self.metric))
+        return self._covered(self.evidence.table(self.metric)) if self.rows is None else self.rows
 
     def _covered(self, rows: pd.DataFrame) -> pd.DataFrame:
         only = self.grouping.experiment
@@ -184,6 +194,23 @@ class Analysis:
     @cached_property
     def levels(self) -> list[Level]:
         return [*self.data.levels.to_dict("records")] or [{}]
+
+    @cached_property
+    def labels(self) -> list[Level]:
+        """The levels as they are written: short, and no two alike."""
+        return labelled(self.data.levels)
+
+    def label(self, column: str, value: Any) -> str:
+        return short_labels(self.data.levels[column].tolist())[level_name(value)]
+
+    @cached_property
+    def as_fails(self) -> list["Analysis"]:
+        """The same analysis with the lost runs counted as fails, if there are any."""
+        return [replace(self, rows=rows) for rows in lost_as_fails(self.table, self.metric)]
+
+    @cached_property
+    def has_same_tasks(self) -> bool:
+        return has_same_tasks(self.data)
 
     @cached_property
     def means(self) -> list[Estimate]:

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import pandas as pd
@@ -15,14 +16,35 @@ Level = Mapping[Any, Any]  # a value for each column of a grouping
 
 MISSING = "–"
 _UNSET = "(not set)"
+_LABEL_WIDTH = 40
+_USAGE = "total_tokens cost execution_time input_tokens output_tokens grading_cost turns tool_calls"
+USAGE_METRICS = [*(f"metric_{name}" for name in _USAGE.split()), "duration_seconds"]
 _NAMES = {
     "passed": "the pass rate",
     "hidden_test_pass_rate": "the hidden-test pass rate",
     "duration_seconds": "run time",
-    "execution_time": "execution time",
-    "input_tokens": "input tokens",
-    "output_tokens": "output tokens",
-    "total_tokens": "total tokens",
+}
+# Why a run failed or does not count: an outcome, a verification, or a known fault of the answer.
+CAUSES = {
+    "infrastructure_error": "lost to a server or the machine",
+    "evaluation_error": "not graded",
+    "cancelled": "cancelled",
+    "mismatch": "not run as requested",
+    "unverified": "unverified",
+    "scenario_error": "crashed",
+    "timeout": "timed out",
+    **{fault: fault for fault in ("too long", "filtered", "refused", "cut off", "empty", "out of turns")},
+}
+_PASSES_IF = {
+    "exact_match": "it equals the expected answer",
+    "includes": "it contains the expected answer",
+    "regex": "it fits a text pattern",
+    "numeric": "its number is the expected one",
+    "choice": "it picks the right choice",
+    "math": "it is mathematically equal to the expected answer",
+    "pytest": "the hidden tests succeed",
+    "command": "a checking command succeeds",
+    "judge": "a language model judges it right",
 }
 _UNITS = {"duration_seconds": "s", "execution_time": "s"}
 _GROUPS = {"experiment_name": "experiment", "variant_id": "variant"}
@@ -35,7 +57,8 @@ class Scale:
     name: str
     unit: str = ""
     is_rate: bool = False
-    direction: str = ""
+    direction: str = ""  # as it was declared
+    sign: int = 0  # 1 if higher is better, -1 if lower is, and 0 if that is not known
 
     @classmethod
     def of(cls, table: pd.DataFrame, metric: str) -> "Scale":
@@ -43,23 +66,26 @@ class Scale:
         name = full.removeprefix("metric_")
         declared = table.attrs.get("declared_metrics", {}).get(name, {})
         is_fraction = pd.to_numeric(table[full], errors="coerce").dropna().between(0, 1).all()
-        is_rate = bool(is_fraction) and (name.endswith(("passed", "_rate")) or table[full].dtype.kind == "b")
-        unit = "" if is_rate else _UNITS.get(name) or str(declared.get("unit") or "")
+        is_verdict = full.startswith("passed") or name == "hidden_test_pass_rate"
+        is_share = is_verdict or name.endswith(("passed", "_rate")) or table[full].dtype.kind == "b"
+        is_rate = bool(is_fraction and is_share)
+        words = re.sub("[_.]", " ", re.sub("^meas_(.*)_mean$", r"\1", name))
+        if is_verdict or full in USAGE_METRICS:
+            words = _NAMES.get(name) or re.sub("^passed ", "the pass rate by ", words)
+            return cls(words, _UNITS.get(name, ""), is_rate, sign=1 if is_verdict else -1)
         direction = str(declared.get("direction") or "").replace("_", " ")
-        if full.startswith("meas_") and full.endswith("_mean"):
-            name = full.removeprefix("meas_").removesuffix("_mean")
-        if name in _NAMES:  # a built-in name needs no direction, and may hold its unit
-            return cls(_NAMES[name], "" if unit in name.split("_") else unit, is_rate)
-        return cls(name, unit, is_rate, direction)
+        sign = {"higher is better": 1, "lower is better": -1}.get(direction, 0)
+        return cls(words, "" if is_rate else str(declared.get("unit") or ""), is_rate, direction, sign)
 
     @property
     def title(self) -> str:
-        return self.name.removeprefix("the ").capitalize() if self.name in _NAMES.values() else self.name
+        name = self.name.removeprefix("the ")
+        return name[:1].upper() + name[1:]
 
     @property
     def quantity(self) -> str:
-        """What a level's figure is: 'pass rate', or 'mean of cost'."""
-        return self.name.removeprefix("the ") if self.name.startswith("the ") else f"mean of {self.name}"
+        """What a level's figure is: 'pass rate', or 'average cost'."""
+        return self.name.removeprefix("the ") if self.name.startswith("the ") else f"average {self.name}"
 
     @property
     def axis(self) -> str:
@@ -123,6 +149,37 @@ def short_level(value: Any, width: int = 80) -> str:
     return shorten(" ".join(level_name(value).split()), width, middle=True)
 
 
+def short_labels(values: Iterable[Any]) -> dict[str, str]:
+    """A short label for each `level_name`, and no two alike. Long names lose the words that all share."""
+    words = {
+        name: re.split(r"(?<=[-_/ ])", " ".join(name.split())) for name in sorted(map(level_name, values))
+    }
+    start = end = 0
+    if len(words) > 1 and max(map(len, words)) > _LABEL_WIDTH:
+        start = _n_shared([parts[:-1] for parts in words.values()])
+        end = _n_shared([parts[:start:-1] for parts in words.values()])
+    before, after = "…" if start else "", "…" if end else ""
+    short = {
+        name: short_level(before + "".join(parts[start : len(parts) - end]).strip() + after, _LABEL_WIDTH)
+        for name, parts in words.items()
+    }
+    if len(set(short.values())) < len(short):
+        return {name: f"{label} [{number}]" for number, (name, label) in enumerate(short.items(), 1)}
+    return short
+
+
+def _n_shared(lists: list[list[str]]) -> int:
+    """How many entries at the start are the same in every list."""
+    return len(list(takewhile(lambda entries: len(set(entries)) == 1, zip(*lists, strict=False))))
+
+
+def labelled(levels: pd.DataFrame) -> list[Level]:
+    """Each row with the short labels in place of its values."""
+    short = {name: short_labels(values.tolist()) for name, values in levels.items()}
+    rows = levels.to_dict("records") or [{}] * len(levels)
+    return [{name: short[name][level_name(value)] for name, value in row.items()} for row in rows]
+
+
 def describe(level: Level) -> str:
     """'depth=2, tone=curt'. Experiments and variants go by their names alone."""
     parts = {name: short_level(value) for name, value in level.items()}
@@ -143,6 +200,13 @@ def evaluator_names(evaluators: list[Any]) -> str:
         return f"{one.get('id')} ({', '.join(config)})".removesuffix(" ()")
 
     return join(map(name, evaluators))
+
+
+def passes_if(evaluators: list[Any]) -> str:
+    """What the evaluators that decide the verdict ask of an answer: 'it equals the expected answer'."""
+    entries = [one if isinstance(one, dict) else {"id": one} for one in evaluators]
+    ids = [str(one.get("id")) for one in entries if one.get("required", True)]
+    return join(dict.fromkeys(_PASSES_IF.get(name, f"the check '{name}' accepts it") for name in ids))
 
 
 def task_name(task: Any, question: Any) -> str:

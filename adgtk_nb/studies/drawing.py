@@ -1,9 +1,7 @@
 """What the plots share: colours, sizes, and labels that stay text and stay legible."""
 
-import re
 import textwrap
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 import pandas as pd
@@ -13,13 +11,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from ..formatting import count
-from .display_names import Scale, group_name, level_name, short_level
+from .display_names import Scale, group_name, labelled, short_level
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 BLUE, GREY = COLOURS[0], "#6B7280"
 _MARKERS = "os^DvPX*"
 _OWN_FIGURE = "adgtk-nb"
+NARROW = 4.4  # inches: a phone shrinks such a figure so little that its labels stay legible
+_LETTERS_PER_INCH = 14
 MOST_LEVELS = 120  # a report draws no plot of more
 
 
@@ -36,6 +36,7 @@ def styled_axes(ax: Axes | None, height: float = 4.2) -> Axes:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=(8.0, height), layout="constrained")[1]
+        ax.figure.set_gid(_OWN_FIGURE)
     elif isinstance(ax.figure, Figure) and ax.figure.get_gid() == _OWN_FIGURE:
         ax.figure.set_figheight(height)
     ax.spines[["top", "right"]].set_visible(False)
@@ -50,45 +51,25 @@ def escape_label(text: str, width: int = 70) -> str:
     return "".join(c if c.isprintable() else " " for c in short_level(text, width)).replace("$", r"\$")
 
 
-def labels(levels: pd.DataFrame, width: int = 44) -> list[str]:
+def labels(levels: pd.DataFrame) -> list[str]:
     """A short label for each row of `levels`, and no two alike."""
-    if levels.columns.empty:
-        return ["all runs"] * len(levels)
-    parts = []
-    for _, values in levels.items():
-        names = [level_name(value) for value in values.tolist()]
-        short = {name: escape_label(cut, width) for name, cut in _without_shared_words(names, width).items()}
-        if len(set(short.values())) < len(short):
-            short = {name: f"{cut} [{number}]" for number, (name, cut) in enumerate(short.items(), 1)}
-        parts.append([short[name] for name in names])
-    return [" · ".join(row) for row in zip(*parts, strict=True)]
+    return [" · ".join(map(escape_label, level.values())) or "all runs" for level in labelled(levels)]
 
 
-def _without_shared_words(names: list[str], width: int) -> dict[str, str]:
-    """Names that are too long lose the words that they all start or end with, and keep what differs."""
-    words = {name: re.split(r"(?<=[-_/ ])", name) for name in names}
-    if len(words) < 2 or max(map(len, names)) <= width:
-        return {name: name for name in words}
-    start = _n_shared([parts[:-1] for parts in words.values()])
-    end = _n_shared([parts[:start:-1] for parts in words.values()])
-    before, after = "…" if start else "", "…" if end else ""
-    return {name: before + "".join(parts[start : len(parts) - end]) + after for name, parts in words.items()}
-
-
-def _n_shared(lists: list[list[str]]) -> int:
-    """How many entries at the start are the same in every list."""
-    return len(list(takewhile(lambda entries: len(set(entries)) == 1, zip(*lists, strict=False))))
+def _wrapped(ax: Axes, names: list[str], share: float) -> list[str]:
+    """The names on lines that take at most this share of the figure's width."""
+    letters = int(share * ax.figure.bbox.width / ax.figure.dpi * _LETTERS_PER_INCH)
+    return [textwrap.fill(name, max(letters, 12)) for name in names]
 
 
 def _title(by: Sequence[str]) -> str:
     return escape_label(" · ".join(map(group_name, by)))
 
 
-def row_axes(ax: Axes | None, levels: pd.DataFrame, margin: float = 1.0) -> Axes:
+def row_axes(ax: Axes | None, levels: pd.DataFrame, margin: float = 1.1) -> Axes:
     """Axes with one labelled row for each level, the first on top."""
-    names = [
-        "\n".join(textwrap.wrap(name, 64, max_lines=4, break_on_hyphens=False)) for name in labels(levels)
-    ]
+    ax = styled_axes(ax)
+    names = _wrapped(ax, labels(levels), 0.4)
     lines = max(name.count("\n") + 1 for name in names)
     step = (0.2 if len(names) > 12 else 0.32) + 0.13 * (lines - 1)
     ax = styled_axes(ax, min(0.15 + margin + step * len(names), 60))
@@ -105,7 +86,7 @@ def row_axes(ax: Axes | None, levels: pd.DataFrame, margin: float = 1.0) -> Axes
 
 def metric_axis(axis: Axis, scale: Scale, label: str, *, points: bool = False) -> None:
     """Label an axis that carries a metric."""
-    axis.set_label_text(label, fontsize=9)
+    axis.set_label_text("\n".join(_wrapped(axis.axes, label.splitlines(), 0.65)), fontsize=9)
     axis.grid(True, color="#E5E7EB")
     axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 2.5, 5, 10]))
     if scale.is_rate:
@@ -149,8 +130,9 @@ def legend(ax: Axes, handles: Sequence[Any], levels: pd.DataFrame) -> None:
     if levels.columns.empty:
         return
     # matplotlib leaves out a label that starts with an underscore.
-    names = [f" {name}" for name in labels(levels)]
-    columns = max(1, min(len(names), 5, 125 // (max(map(len, names)) + 8)))
+    names = [f" {name}" for name in _wrapped(ax, labels(levels), 0.7)]
+    room = int(ax.figure.bbox.width / ax.figure.dpi * _LETTERS_PER_INCH)
+    columns = max(1, min(len(names), 5, room // (max(map(len, names)) + 8)))
     ax.legend(
         handles,
         names,

@@ -12,19 +12,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..formatting import encodable
-from ..schema.values import as_text
+from ..formatting import encodable, join
 from ..stats.measurements import factor_columns
-from ..store.counting import RunKey, Status, classify
+from ..store.counting import NO_VERDICT, RunKey, Status, classify
 from ..store.manifest import Manifest, is_judges
 from ..store.reading import read_attempts
-from .display_names import evaluator_names
+from .display_names import CAUSES, evaluator_names, passes_if
 from .tables import frame_of_item_rows, frame_of_run_rows, item_rows, run_order, run_row
 
 VARIANT = ["experiment_name", "variant_id"]
 _FACTS = [
-    *("variant_id", "error", "setup", "config", "software", "n_items", "task_input", "task_expected"),
-    *("grading_hash", "model_labelled", "evaluators", "graded_by", "regraded", "cut_off", "kernel_note"),
+    *("variant_id", "error", "cause", "setup", "config", "software", "n_items", "retried", "left_out"),
+    *("grading_hash", "model_labelled", "evaluators", "graded_by", "passes_if", "regraded", "kernel_note"),
     *("new_setup", "new_config"),
 ]
 
@@ -37,6 +36,7 @@ class Evidence:
     item_rows: pd.DataFrame  # the items likewise
     outdated: pd.DataFrame  # the rows that ran under an earlier setup, with `new_setup` and `new_config`
     on_old_tasks: pd.DataFrame  # the rows whose task was edited afterwards
+    removed: pd.DataFrame  # `experiment` and `task_id` of the runs whose task has left the dataset
     n_false_starts: int  # the runs under other setups that never gave a result
     damaged: list[str]
 
@@ -66,8 +66,10 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
     for _, run in read_attempts(root, experiments, damaged.append):
         keys.append(RunKey.of(run))
         read.append((run_row(run), item_rows(run), _facts(run, keys[-1].variant, texts)))
-    listed = []
+    listed, removed = [], []
     for (row, own_items, facts), counted in zip(read, classify(keys), strict=True):
+        if counted.status == Status.REMOVED_TASK:
+            removed.append((row["experiment_name"], row["task_id"]))
         if counted.replaced_by is not None:
             new = read[counted.replaced_by][2]
             facts |= {"new_setup": new["setup"], "new_config": new["config"]}
@@ -84,12 +86,10 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
 
     kept = rows[status == Status.CURRENT].sort_values("experiment_name", kind="stable")
     items = items.loc[kept.index[kept["n_items"] > 0]]
-    own = ["task_id", "passed", "output", *items.filter(regex="^(metric|passed)_")]
+    own = ["task_id", "passed", "output", "input", "expected", *items.filter(regex="^(metric|passed)_")]
     of_the_run = ("metric_", "passed_", "meas_", "duration", "task_hash")
     shared = [name for name in rows if name not in own and not name.startswith(of_the_run)]
     of_items = rows.loc[items.index, shared].assign(**{name: items[name].array for name in own})
-    for name in ("input", "expected"):
-        of_items[f"task_{name}"] = items[name].astype(object).map(_text, na_action="ignore").array
     return Evidence(
         runs=runs.loc[kept.index].reset_index(drop=True),
         items=items.reset_index(drop=True),
@@ -97,6 +97,7 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
         item_rows=of_items.reset_index(drop=True),
         outdated=rows[status == Status.OLD_SETUP],
         on_old_tasks=rows[status == Status.OLD_TASK],
+        removed=pd.DataFrame(removed, columns=["experiment", "task_id"]),
         n_false_starts=int((status == Status.FALSE_START).sum()),
         damaged=[message.replace(f"{root}{os.sep}", "") for message in damaged],
     )
@@ -113,6 +114,8 @@ def _facts(run: Manifest, variant: str, texts: dict[str, str]) -> dict[str, Any]
         pin.removeprefix("evaluator:") for pin in grading.get("pins", {}) if pin.startswith("evaluator:")
     ]
     evaluators = grading.get("evaluators", pinned)
+    numeric = {score.get("evaluator") for score in run.scores if score.get("passed", True) is None}
+    deciding = [one for one in evaluators if _name(one) not in numeric]
     regraded = len(run.gradings) > 1 or str(grading.get("timestamp", "")) > str(run.timestamp_end)
     config = run.blueprint or run.config_snapshot
     error = [run.error["type"], run.error["message"]] if run.error else []
@@ -125,23 +128,33 @@ def _facts(run: Manifest, variant: str, texts: dict[str, str]) -> dict[str, Any]
         "config": shared(config | {"evaluators": evaluators} if regraded else config),
         "software": sys.intern(_software(run.environment)),
         "n_items": len(run.items),
-        "task_input": _text(run.task_input),
-        "task_expected": _text(run.task_expected),
+        "cause": _cause(run),
+        "retried": run.retried,
+        "left_out": join(sorted({name for turn in run.turns for name in turn.get("left_out", ())})) or None,
+        "passes_if": sys.intern(encodable(passes_if(deciding))),
         "evaluators": shared(evaluators) if "evaluators" in grading else None,
         "graded_by": sys.intern(encodable(evaluator_names(evaluators))),
         "regraded": regraded,
-        "cut_off": any(turn.get("finish_reason") == "length" and not is_judges(turn) for turn in run.turns),
         "kernel_note": _kernel_note(run.environment.get("kernel") or {}),
     }
 
 
-def _text(value: Any) -> str | None:
-    return None if value in (None, "") else sys.intern(encodable(as_text(value)))
+def _name(evaluator: Any) -> Any:
+    return evaluator.get("name") or evaluator.get("id") if isinstance(evaluator, dict) else evaluator
+
+
+def _cause(run: Manifest) -> str | None:
+    """The first of `CAUSES` that says why the run does not count, or else why it did not pass."""
+    turns = [it for it in run.observations if "fault" in it or it.get("kind") == "agent_turn"]
+    own = [turn for turn in turns if not is_judges(turn)]
+    fault = own[-1].get("fault") if own and run.verdict != "pass" else None
+    lost = run.outcome if run.outcome in NO_VERDICT else None
+    return next((cause for cause in (lost, run.verification, fault, run.outcome) if cause in CAUSES), None)
 
 
 def _kernel_note(kernel: dict[str, str]) -> str | None:
     """Why the notebook did not get the kernel that it names."""
-    return None if kernel.get("requested") in (None, "", kernel.get("name")) else _text(kernel.get("note"))
+    return None if kernel.get("requested") in (None, "", kernel.get("name")) else kernel.get("note")
 
 
 def _software(environment: dict[str, Any]) -> str:

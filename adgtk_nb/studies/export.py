@@ -45,10 +45,8 @@ def _csv(table: pd.DataFrame) -> bytes:
             # A spreadsheet knows no time zones, and takes a time with an offset for text.
             column = pd.to_datetime(column.map(_local_time, na_action="ignore"))
         elif not pd.api.types.is_numeric_dtype(column):
-            column = column.astype(object).map(
-                lambda value: _escape_formula(_text(value)), na_action="ignore"
-            )
-        cells[_escape_formula(str(name))] = column
+            column = column.astype(object).map(lambda value: escape_formula(_text(value)), na_action="ignore")
+        cells[escape_formula(str(name))] = column
     # Only with both characters as the line end is a cell that holds either of them quoted.
     return pd.DataFrame(cells).to_csv(index=False, lineterminator="\r\n").encode("utf-8", "backslashreplace")
 
@@ -57,7 +55,7 @@ def _local_time(time: pd.Timestamp) -> datetime:
     return time.to_pydatetime().astimezone().replace(tzinfo=None)
 
 
-def _escape_formula(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """A leading apostrophe makes a spreadsheet show a cell that it would otherwise compute."""
     return f"'{cell}" if _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
@@ -94,3 +92,4 @@ def _parquet(table: pd.DataFrame) -> bytes:
 
 
 _WRITERS = {"csv": _csv, "json": _json, "parquet": _parquet}
+_escape_formula = escape_formula

@@ -1,297 +1,276 @@
-"""Every sentence of a study's finding. What they say is decided in `finding_facts.py`."""
+"""Every sentence of a study's finding, in words for a reader who has never seen this tool."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
+import pandas as pd
+
+from ..errors import AdgtkError
 from ..formatting import count, join, shorten
 from ..stats.factorial import effect_name
 from ..stats.intervals import ALPHA, Estimate
+from ..stats.measurements import measurements
+from ..stats.power import sample_sizes
+from ..store.counting import BROKEN, ERRORS
 from .analysis import Analysis
-from .display_names import Scale, describe, group_name, short_level
-from .finding_facts import Basis, Caution, Difference, Family, FindingFacts, families, finding_facts
+from .differences import Difference, effects_both_ways, families
+from .display_names import CAUSES, USAGE_METRICS, Level, describe, group_name
+from .evidence import VARIANT
+from .lost_runs import is_lost, stands
 
-_MOST_LISTED = 3  # with more comparisons than this, they are counted and only the extremes get a sentence
+_MOST_LISTED = 2  # of more differences from one baseline, the rest are counted
+_MANY_ERRORS = 1 / 3
+_SMALLEST_PILOT = 10  # fewer tasks say too little about the spread to plan by
 
 
-def finding_sentences(analysis: Analysis, *, is_opening: bool = True) -> Iterator[str]:
+def finding_sentences(analysis: Analysis) -> Iterator[str]:
     """The most important comes first. What holds for the whole study is said only in its opening."""
-    facts, scale = finding_facts(analysis), analysis.scale
-    yield from _lost_runs(analysis, facts)
-    if Caution.NO_USABLE_RUN in facts.cautions:
-        why = "" if facts.many_errors else f" ({_why_no_run_counts(analysis)})"
-        yield f"No run counts{why}, so there is no finding."
-    elif Caution.NOTHING_PASSED in facts.cautions:
-        if facts.basis.n_crashed < facts.basis.n_used:
-            yield "Nothing passed: check the evaluator and the expected answers before comparing."
-        else:
-            yield "Nothing passed."
+    is_opening = not analysis.grouping.experiment
+    nothing_passed = analysis.metric == "passed" and not analysis.counted["passed"].any()
+    yield from (errors := list(_many_errors(analysis, nothing_passed)))
+    if analysis.counted.empty:
+        yield f"No run counts ({_causes(analysis.table) or f'none has a value for {analysis.scale.name}'})."
+    elif nothing_passed:
+        advice = "" if errors else ": check the evaluator and the expected answers before comparing"
+        yield f"Nothing passed{advice}."
     else:
-        if is_opening and Caution.NO_QUALITY_METRIC in facts.cautions:
-            yield f"No verdict and no metric was recorded, so this report is about {scale.name}."
+        is_fallback = analysis.metric in USAGE_METRICS and not analysis.metric_was_named
+        if is_opening and is_fallback:
+            yield f"No verdict and no metric was recorded, so this report is about {analysis.scale.name}."
             yield (
                 "To compare quality, end the notebook with "
                 "current_run().finish(RunResult(metrics={'NAME': value})), or give the blueprint evaluators."
             )
-        yield from _results(analysis, facts.families)
-        yield from _interactions(analysis, facts)
-        yield from _means(analysis, facts)
-        yield from _advice(analysis, facts)
-        if scale.direction and facts.families:
-            yield f"For {scale.name}, {scale.direction}."
+        yield from results(analysis)
+        yield from _interactions(analysis)
+        yield from _means(analysis)
+        yield from _lost_runs(analysis)
+        if not (errors or is_fallback):
+            yield from _advice(analysis)
     if is_opening:
-        yield from _basis(facts.basis)
+        yield from _basis(analysis)
 
 
-def summary_line(analysis: Analysis) -> str:
-    """For a further metric: a sentence for each of a few factors or levels, else their count."""
-    n_sentences = len(analysis.comparisons)
-    if analysis.is_full_matrix:
-        n_sentences = min(len(analysis.by), _MOST_LISTED)
-    elif not 0 < n_sentences <= _MOST_LISTED:
-        n_sentences = 1
-    return " ".join(_results(analysis, families(analysis))[:n_sentences])
-
-
-def _lost_runs(analysis: Analysis, facts: FindingFacts) -> Iterator[str]:
-    if levels := sorted(facts.unverified_crashes, key=lambda one: not one.n_crashed):
-        names = [(one, describe(one.level) or "all") for one in levels]
-        total = count(sum(one.n_crashed for one in levels), "unverified run")
-        shares = join(
-            f"{one.n_crashed:,} of {one.n_runs:,} for {name}" for one, name in names if one.n_crashed
-        )
-        yield f"The figures leave out {total} that crashed or timed out: {shares}."
-        if rates := join(
-            f"{analysis.scale.value(one.rate_if_fails, 1)} for {name}"
-            for one, name in names
-            if one.rate_if_fails is not None
-        ):
-            yield f"If those count as fails, the pass rate is {rates}."
-    if errors := facts.many_errors:
-        share = f"{sum(errors.by_outcome.values()):,} of {count(len(analysis.runs), 'run')}"
-        kinds = join(f"{outcome.replace('_', ' ')}s" for outcome in errors.by_outcome)
-        yield f"{share} ended in {kinds}; fix that before drawing conclusions."
-        if message := " ".join(errors.most_common_message.split()):
-            yield f"The most common is {shorten(message, 200, middle=True).rstrip('.')}."
-
-
-def _why_no_run_counts(analysis: Analysis) -> str:
-    states = [*analysis.table["outcome"].dropna(), *analysis.table["verification"].dropna()]
-    found = (f"{states.count(it):,} {it}" for it in ("cancelled", "unverified", "mismatch") if it in states)
-    return join(found) or f"none has a value for {analysis.scale.name}"
-
-
-def _results(analysis: Analysis, found: list[Family]) -> list[str]:
-    """Each family's first sentence, and then the rest."""
-    scale = analysis.scale
+def results(analysis: Analysis) -> list[str]:
+    """The first sentence about each baseline, and then the rest."""
+    scale, mean = analysis.scale, analysis.means[0]
     if analysis.is_constant:
-        return [f"{_subject(scale)} was {scale.value(analysis.summary['mean'].max())} throughout."]
-    if not found:
-        mean = analysis.means[0]
-        return [
-            f"{_subject(scale)} was {scale.value(mean.value, mean.width)}{_interval(analysis, mean)}.",
-            "There is nothing to compare it with.",
-        ]
-    about = _about_factor if analysis.is_full_matrix else _about_levels
-    groups = [about(analysis, family) for family in found]
+        return [f"The {scale.quantity} was {scale.value(analysis.summary['mean'].max())} throughout."]
+    if not analysis.comparisons:
+        value = scale.value(mean.value, mean.width)
+        return [f"The {scale.quantity} was {value}{_interval(analysis, mean, is_difference=False)}."]
+    groups = [_about(analysis, family) for family in families(analysis)]
     return [group[0] for group in groups] + [sentence for group in groups for sentence in group[1:]]
 
 
-def _about_levels(analysis: Analysis, family: Family) -> list[str]:
-    differences, scale = family.differences, analysis.scale
-    if len(differences) <= _MOST_LISTED:
-        return [_sentence(analysis, family, one) for one in differences]
-    if analysis.has_identical_repetitions:
-        return [_sentence(analysis, family, differences[0])]
-    n_higher = sum(one.estimate.value > 0 for one in family.claimed)
-    n_untested = sum(not one.estimate.has_interval for one in differences)
-    clauses = []
-    if family.claimed:
-        sides = {"higher": n_higher, "lower": len(family.claimed) - n_higher}
-        moved = join(f"{side} for {number:,}" for side, number in sides.items() if number)
-        clauses.append(f"{_subject(scale, 'the')} was {moved}")
-    if n_unclear := len(differences) - len(family.claimed) - n_untested:
-        metric = "" if family.claimed else f" in {scale.name}"
-        clauses.append(f"no difference{metric} is shown for {n_unclear:,}")
-    if n_untested:
-        clauses.append(f"there is no interval for {n_untested:,}")
-    compared = f"{count(len(differences), analysis.grouping.noun)} compared with {describe(family.baseline)}"
-    extremes = [_sentence(analysis, family, one) for one in _extremes(family.claimed)]
-    return [f"Of {compared}, {'; '.join(clauses)}.", *extremes]
+def _about(analysis: Analysis, family: list[Difference]) -> list[str]:
+    scale, estimates = analysis.scale, [one.estimate for one in family if one.estimate.has_interval]
+    if len(family) == 1 or not estimates or len(analysis.comparisons) <= _MOST_LISTED:
+        return [_sentence(analysis, one) for one in family[:_MOST_LISTED]]
+    baseline = family[0].before if analysis.is_full_matrix else analysis.labels[analysis.baseline_level]
+    others = f"the {len(family)} alternatives to {describe(baseline)}"
+    listed = [_sentence(analysis, one) for one in family[:_MOST_LISTED] if one.estimate.is_significant]
+    if not listed:
+        low, high = min(one.low for one in estimates), max(one.high for one in estimates)
+        span = f"{scale.number(low, high - low)} to {scale.change(high, high - low)}"
+        return [f"No difference shown in {scale.name} for {others}: their 95% intervals lie within {span}."]
+    if len(listed) == len(family):
+        return listed
+    rises = [one.estimate.value > 0 for one in family if one.is_claimed]
+    sides = {"higher": sum(rises), "lower": len(rises) - sum(rises)}
+    moved = join(f"{side} for {number:,}" for side, number in sides.items() if number)
+    return [*listed, f"Of {others}, the {scale.quantity} is clearly {moved or 'different for none'}."]
 
 
-def _about_factor(analysis: Analysis, family: Family) -> list[str]:
-    differences, claimed, scale = family.differences, family.claimed, analysis.scale
-    if len(differences) == 1 or analysis.has_identical_repetitions:
-        return [_sentence(analysis, family, differences[0])]
-    alternatives = f"the {len(differences)} alternatives to {describe(family.baseline)}"
-    if not claimed:
-        bounds = _bounds(scale, [one.estimate for one in differences])
-        return [f"No difference shown in {scale.name} for {alternatives}{bounds}."]
-    listed = claimed if len(claimed) < _MOST_LISTED else _extremes(claimed)
-    sentences = [_sentence(analysis, family, one) for one in listed]
-    if len(listed) < len(differences):
-        sentences.append(f"A difference is shown for {len(claimed)} of {alternatives}.")
-    return sentences
-
-
-def _extremes(ranked: list[Difference]) -> list[Difference]:
-    """The largest rise and the largest fall, if there are any."""
-    largest: dict[bool, Difference] = {}
-    for difference in ranked:
-        largest.setdefault(difference.estimate.value > 0, difference)
-    return list(largest.values())
-
-
-def _sentence(analysis: Analysis, family: Family, difference: Difference) -> str:
-    """The sentence about one difference."""
-    scale, estimate = analysis.scale, difference.estimate
-    this, that = _level_names(difference)
+def _sentence(analysis: Analysis, difference: Difference) -> str:
+    """The sentence about one difference, with whatever else could explain it."""
+    this, that = (_name(level) for level in (difference.after, difference.before))
     if difference.why_not_compared:
         return f"There is no comparison of {this} with {that}: {difference.why_not_compared}."
-    from_to = against = ""
-    if difference.means:
-        before, after = (scale.value(mean, estimate.width) for mean in difference.means)
-        from_to, against = f" (from {before} to {after})", f" ({after} against {before})"
-    if not difference.is_claimed:
-        pair = f"{this} against {that}"
-        return _not_claimed(analysis, pair if family.averaged_over else pair + against, estimate)
+    text = _claim(analysis, difference) if difference.is_claimed else _no_claim(analysis, difference)
+    if analysis.is_full_matrix:
+        others = (group_name(name) for name in analysis.by if name not in difference.after)
+        text += f", averaged over {join(others)}"
+    cautions = ["ran on different tasks"] if difference.on_other_tasks else []
+    if difference.also_differs_in:
+        cautions.append(f"also differ in {join(map(group_name, difference.also_differs_in))}")
+    return f"{text}; but they {join(cautions)}, which may explain the result." if cautions else f"{text}."
 
-    is_rise = estimate.value > 0
-    amount = scale.change(abs(estimate.value), estimate.width)
-    interval = _interval(analysis, estimate, negate=not is_rise)
-    if not difference.is_causal:
-        side = "higher" if is_rise else "lower"
-        return f"{_subject(scale)} was {amount} {side} for {this} than for {that}{interval}{against}."
-    changes = join(
-        f"{group_name(name)} from {short_level(difference.before[name])} to {short_level(value)}"
-        for name, value in difference.after.items()
+
+def _name(level: Level) -> str:
+    return f"({describe(level)})" if ", " in describe(level) else describe(level)
+
+
+def _claim(analysis: Analysis, difference: Difference) -> str:
+    scale, estimate = analysis.scale, difference.estimate
+    is_rise, amount = estimate.value > 0, scale.change(abs(estimate.value), estimate.width)
+    interval = _interval(
+        analysis, estimate if is_rise else replace(estimate, low=-estimate.high, high=-estimate.low)
     )
-    verb = "raised" if is_rise else "lowered"
-    over = f", averaged over {join(map(group_name, family.averaged_over))}" if family.averaged_over else ""
-    return f"Changing {changes} {verb} {scale.name} by {amount}{interval}{from_to}{over}."
-
-
-def _level_names(difference: Difference) -> tuple[str, str]:
-    """'depth=2' and '1'; or, where several columns differ, '(depth=2, tone=curt)' and the like."""
-    this, that = describe(difference.after), describe(difference.before)
-    if len(difference.before) == 1:
-        return this, that.removeprefix(f"{group_name(*difference.before)}=")
-    return f"({this})" if ", " in this else this, f"({that})" if ", " in that else that
-
-
-def _not_claimed(analysis: Analysis, pair: str, estimate: Estimate) -> str:
-    scale, interval = analysis.scale, _interval(analysis, estimate)
-    amount = scale.change(estimate.value, estimate.width, "+")
-    if estimate.no_variation:
-        return f"{_subject(scale)} differed by {amount} for {pair}{interval}."
-    if estimate.p_value < ALPHA:  # its interval is not corrected, and would seem to say the opposite
-        return (
-            f"{_subject(scale)} differed by {amount} for {pair}, but among several comparisons "
-            f"that could be chance (p = {estimate.p_adjusted:.2f} after correction)."
+    only_factors = all(name.startswith("factor_") for name in difference.after)
+    if analysis.is_main and only_factors and not (difference.also_differs_in or difference.on_other_tasks):
+        changes = join(
+            f"{group_name(name)} from {difference.before[name]} to {value}"
+            for name, value in difference.after.items()
         )
-    return f"No difference shown in {scale.name} for {pair}: the estimate is {amount}{interval}."
+        verb, means = "raised" if is_rise else "lowered", _pair(analysis, difference, "from {0} to {1}")
+        return f"Changing {changes} {verb} {scale.name} by {amount}{means}{interval}"
+    side, means = "higher" if is_rise else "lower", _pair(analysis, difference)
+    levels = f"for {_name(difference.after)} than for {_name(difference.before)}"
+    return f"The {scale.quantity} was {amount} {side} {levels}{means}{interval}"
 
 
-def _interval(analysis: Analysis, estimate: Estimate, negate: bool = False) -> str:
+def _no_claim(analysis: Analysis, difference: Difference) -> str:
+    scale, estimate = analysis.scale, difference.estimate
+    levels = f"{_name(difference.after)} against {_name(difference.before)}"
+    amount = scale.change(estimate.value, estimate.width, "+") + _interval(analysis, estimate)
+    if estimate.is_significant:
+        as_fails = next(one for one in difference.as_fails if not stands(estimate, [one]))
+        fails = "fails" if scale.is_rate and scale.sign else "the most extreme value"
+        other = scale.change(as_fails.value, as_fails.width, "+") + _interval(analysis, as_fails)
+        return (
+            f"Whether {scale.name} differs for {levels} depends on the lost runs: "
+            f"without them the estimate is {amount}; with them as {fails} it is {other}"
+        )
+    levels += _pair(analysis, difference)
+    if estimate.no_variation:
+        return f"The {scale.quantity} for {levels} differed by {amount}"
+    if estimate.p_value < ALPHA:  # its interval is not corrected, and would seem to say the opposite
+        amount += ", which among several comparisons could be chance"
+    return f"No difference shown in {scale.name} for {levels}: the estimate is {amount}"
+
+
+def _pair(analysis: Analysis, difference: Difference, form: str = "{1} against {0}") -> str:
+    means = (analysis.scale.value(mean, difference.estimate.width) for mean in difference.means)
+    return f" ({form.format(*means)})" if difference.means_add_up else ""
+
+
+def _interval(analysis: Analysis, estimate: Estimate, *, is_difference: bool = True) -> str:
     if estimate.has_interval:
-        low, high = (-estimate.high, -estimate.low) if negate else (estimate.low, estimate.high)
-        return f", 95% interval {analysis.scale.interval(low, high)}"
+        with_unit = analysis.scale.change if is_difference else analysis.scale.value
+        low = analysis.scale.number(estimate.low, estimate.width)
+        return f", with a 95% interval of {low} to {with_unit(estimate.high, estimate.width)}"
     if analysis.has_identical_repetitions:  # which the advice says once
         return ""
     return f", with {'no variation' if estimate.no_variation else 'too little data'} for an interval"
 
 
-def _bounds(scale: Scale, estimates: list[Estimate]) -> str:
-    """How large the differences that were not shown could still be."""
-    if not all(one.has_interval for one in estimates):
-        return ""
-    low, high = min(one.low for one in estimates), max(one.high for one in estimates)
-    if not low <= 0 <= high:
-        return ", after correcting for several comparisons"
-    span = f"{scale.number(low, high - low)} to {scale.change(high, high - low)}"
-    return f" (95% interval {span})" if len(estimates) == 1 else f" (95% intervals within {span})"
+def _interactions(analysis: Analysis) -> Iterator[str]:
+    shown = [one.changes for one, as_fails in effects_both_ways(analysis) if stands(one.estimate, as_fails)]
+    if pairs := join(dict.fromkeys(effect_name(it, group_name) for it in shown if len(it) > 1)):
+        yield f"One factor's effect depends on another ({pairs}), so the averages do not hold throughout."
 
 
-def _interactions(analysis: Analysis, facts: FindingFacts) -> Iterator[str]:
-    shown = [one for one in facts.interactions if one.estimate.is_significant]
-    if shown:
-        pairs = join(dict.fromkeys(effect_name(one.changes, group_name) for one in shown))
-        yield f"The factors interact ({pairs}), so these averages do not hold for every variant."
-    elif facts.interactions and facts.families[0].claimed:
-        bounds = _bounds(analysis.scale, [one.estimate for one in facts.interactions])
-        yield f"No interaction is shown between {join(map(group_name, analysis.by))}{bounds}."
-
-
-def _means(analysis: Analysis, facts: FindingFacts) -> Iterator[str]:
-    """Both means of two variants, if no sentence had them; of many levels, the highest and the lowest."""
-    if analysis.is_constant or not facts.leading:
-        return
+def _means(analysis: Analysis) -> Iterator[str]:
+    """Both means of two variants, if no sentence had them; of many levels, the best."""
+    scale, summary = analysis.scale, analysis.summary
     means = [
-        (mean.value, analysis.scale.value(mean.value, mean.width), describe(level))
-        for mean, level in zip(analysis.means, analysis.levels, strict=True)
-        if not math.isnan(mean.value)
+        f"{scale.value(mean.value, mean.width)} for {_name(level)}"
+        for mean, level in zip(analysis.means, analysis.labels, strict=True)
     ]
+    if len(means) == 2 and summary["n_runs"].all() and analysis.grouping.noun == "variant":
+        if not families(analysis)[0][0].means_add_up:
+            yield f"Over all their runs, which are not on the same tasks, it was {join(means)}."
+    elif len(means) > 3 and summary["mean"].nunique() > 1 and analysis.has_same_tasks:
+        high, low = means[summary["mean"].argmax()], means[summary["mean"].argmin()]
+        yield f"The highest was {high}, the lowest {low}; picked after the fact, they overstate the gap."
+    if scale.direction and analysis.comparisons:
+        yield f"For {scale.name}, {scale.direction}."
 
-    def extreme(target: float) -> str:
-        (text, name), *tied = [(text, name) for value, text, name in means if math.isclose(value, target)]
-        return f"{text} ({name}; tied with {len(tied):,} more)" if tied else f"{text} ({name})"
 
-    highest, lowest = max(means)[0], min(means)[0]
-    if len(analysis.levels) > _MOST_LISTED and not math.isclose(highest, lowest):
-        yield (
-            f"The highest mean was {extreme(highest)} and the lowest {extreme(lowest)}; "
-            "picked after the fact, they tend to overstate the gap."
+def _lost_runs(analysis: Analysis) -> Iterator[str]:
+    lost = is_lost(analysis.table, analysis.metric).groupby(analysis.data.level).agg(["sum", "size"])
+    if not lost["sum"].any():
+        return
+    shares = (
+        f"{number:,} of {size:,} for {_name(analysis.labels[level]) or 'all'}"
+        for level, number, size in lost.itertuples()
+        if number
+    )
+    text = f"The figures leave out what was lost to errors, crashes or a cancel: {join(shares, most=3)}."
+    if analysis.metric == "passed" and len(lost) <= 3:
+        rates = (
+            f"{analysis.scale.value(mean.value, mean.width)} for {_name(level) or 'all'}"
+            for mean, level in zip(analysis.as_fails[0].means, analysis.labels, strict=True)
         )
-    two_variants = len(analysis.levels) == 2 and analysis.grouping.noun == "variant"
-    if two_variants and facts.leading.is_paired and not facts.leading.means:
-        yield f"Over all runs, it was {join(f'{text} for {name}' for _, text, name in means)}."
+        text += f" If those count as fails, {analysis.scale.name} is {join(rates)}."
+    yield text
 
 
-def _advice(analysis: Analysis, facts: FindingFacts) -> Iterator[str]:
-    if Caution.IDENTICAL_REPETITIONS in facts.cautions:
+def _many_errors(analysis: Analysis, nothing_passed: bool) -> Iterator[str]:
+    """If errors took so many runs that the figures mislead. Beside some passes, a crash is just a fail."""
+    runs = analysis.runs
+    outcomes = (*ERRORS, *BROKEN) if nothing_passed or analysis.metric != "passed" else ERRORS
+    lost = runs[runs["outcome"].isin(outcomes)]
+    if len(lost) >= _MANY_ERRORS * len(runs):
+        kinds = join(f"{outcome.replace('_', ' ')}s" for outcome in lost["outcome"].value_counts().index)
+        share = f"{len(lost):,} of {count(len(runs), 'run')}"
+        yield f"{share} ended in {kinds}; fix that before drawing conclusions."
+        if message := " ".join(lost["error"].value_counts().index[0].split()):
+            yield f"The most common is {shorten(message, 200, middle=True).rstrip('.')}."
+
+
+def _advice(analysis: Analysis) -> Iterator[str]:
+    """What would show a difference, if none is shown."""
+    n_tasks, n_runs = analysis.summary[["n_tasks", "n_runs"]].max()
+    estimates = [one.estimate for one in analysis.effects or analysis.comparisons.values()]
+    if analysis.has_identical_repetitions and analysis.metric not in USAGE_METRICS:
         yield (
             "The repetitions gave identical results, so there are no intervals, and a difference may be "
             "the luck of one seed; a notebook that fixes its own seed should use current_run().seed."
         )
-    if Caution.SMALL_SAMPLE in facts.cautions:
-        n_tasks, n_runs = analysis.summary[["n_tasks", "n_runs"]].max()
-        if n_tasks > 1:
-            yield f"With no more than {n_tasks} tasks, little can be shown; add tasks."
-        else:
-            yield f"With no more than {count(n_runs, 'run')} on a side, little can be shown; add repetitions."
-    if facts.tasks_needed:
-        needed, size = facts.tasks_needed
-        amount = analysis.scale.change(size)
-        if not analysis.scale.is_rate:
-            amount = f"a difference of {amount}"
+    elif not estimates or analysis.is_constant or any(one.is_significant for one in estimates):
+        return
+    elif 1 < n_tasks < _SMALLEST_PILOT:
+        yield f"With no more than {n_tasks} tasks, little can be shown; add tasks."
+    elif n_runs < _SMALLEST_PILOT:
+        yield f"With no more than {count(n_runs, 'run')} on a side, little can be shown; add repetitions."
+    else:
+        yield from _tasks_needed(analysis)
+
+
+def _tasks_needed(analysis: Analysis) -> Iterator[str]:
+    """For 10 points of a rate, or a tenth of another metric's mean, unless the study has that many."""
+    size = 0.1 if analysis.scale.is_rate else float(f"{abs(analysis.summary['mean'].mean()) / 10:.1g}")
+    by = analysis.by[:1] if analysis.is_full_matrix else analysis.by
+    try:
+        pilot = measurements(analysis.table, analysis.metric, by)
+        needed = sample_sizes(pilot, size, {name: analysis.baseline[name] for name in by})[1] if size else 0
+    except AdgtkError:  # there are no paired tasks to judge by
+        return
+    if needed > analysis.summary["n_tasks"].max():
         step = 10 ** max(len(str(needed)) - 2, 0)  # round up to two digits
-        yield f"About {count(math.ceil(needed / step) * step, 'task')} would detect {amount}."
+        tasks = count(math.ceil(needed / step) * step, "task")
+        yield f"About {tasks} would detect a difference of {analysis.scale.change(size)}."
 
 
-def _basis(basis: Basis) -> Iterator[str]:
-    text = f"This rests on {count(basis.n_used, basis.unit)}"
-    fewest, most = basis.n_tasks
-    if most > 1:
-        text += f" on {'up to ' if fewest < most else ''}{count(most, 'task')}"
-    reasons = []
-    if basis.n_errors:
-        reasons.append(count(basis.n_errors, "error"))
-    if basis.n_excluded:
-        reasons.append(f"{basis.n_excluded:,} excluded")
-    if left_out := basis.n_errors + basis.n_excluded:
-        text += f"; {left_out:,} of {basis.n_used + left_out:,} do not count ({join(reasons)})"
+def _basis(analysis: Analysis) -> Iterator[str]:
+    summary, runs, counted = analysis.summary, analysis.evidence.rows, analysis.counted
+    unit = "result" if analysis.evidence.on_items(analysis.metric) else "run"
+    text = f"This rests on {count(len(counted), unit)}"
+    if (most := summary["n_tasks"].max()) > 1:
+        text += f" on {'up to ' if summary['n_tasks'].min() < most else ''}{count(most, 'task')}"
+    if len(counted) < len(analysis.table):
+        text += f"; {len(analysis.table) - len(counted):,} of {len(analysis.table):,} do not count"
+    if analysis.metric == "passed" and unit == "run" and (causes := _causes(counted[counted["passed"] == 0])):
+        text += f". The fails include {causes}"
+    if n_retried := runs["retried"].sum():
+        text += f". {count(n_retried, 'run')} had failed before, and only the retry counts"
     yield f"{text}."
-    if basis.n_crashed:
-        yield f"The fails include {count(basis.n_crashed, 'run')} that crashed or timed out."
-    if basis.pools_variants:
+    if analysis.by == ["experiment_name"] and len(runs.drop_duplicates(VARIANT)) > len(summary):
         yield "An experiment's figure is an average over its variants."
-    if basis.graders:
-        regrade = f", after a regrade of {count(basis.n_regraded, 'run')}" if basis.n_regraded else ""
-        yield f"Graded by {join(basis.graders, most=3)}{regrade}."
-    if basis.n_model_labelled:
-        some = f" of {count(basis.n_model_labelled, 'run')}" if basis.n_model_labelled < basis.n_runs else ""
-        yield f"The verdicts{some} are model-labelled."
+    grading = []
+    graders = join(dict.fromkeys(filter(None, runs["passes_if"])), "or", most=3)
+    if graders and analysis.metric == "passed":
+        regrade = f", after a regrade of {count(n, 'run')}" if (n := runs["regraded"].sum()) else ""
+        grading.append(f"An answer passed if {graders}{regrade}.")
+    if n_judged := runs["model_labelled"].sum():
+        some = f" of {count(n_judged, 'run')}" if n_judged < len(runs) else ""
+        grading.append(f"The verdicts{some} are model-labelled.")
+    if grading:
+        yield " ".join(grading)
 
 
-def _subject(scale: Scale, article: str = "The") -> str:
-    return f"{article} {scale.quantity}"
+def _causes(runs: pd.DataFrame) -> str:
+    return join(f"{number:,} {CAUSES[str(cause)]}" for cause, number in runs["cause"].value_counts().items())

@@ -44,6 +44,11 @@ def notes(root: Path, evidence: Evidence, experiments: list[str]) -> Iterator[st
             f"Tasks were edited between runs of {name}: {_task_names(part['task_id'])}. "
             f"Only the latest version is used, which leaves out {count(len(part), 'earlier run')}."
         )
+    for name, part in evidence.removed.groupby("experiment"):
+        yield (
+            f"Tasks have left the dataset of {name}: {_task_names(part['task_id'])}. "
+            f"That leaves out {count(len(part), 'run')}."
+        )
     for name, part in rows.groupby("experiment_name", observed=True):
         yield from _different_setups(str(name), part)
         yield from _different_gradings(root, str(name), part)
@@ -53,7 +58,7 @@ def notes(root: Path, evidence: Evidence, experiments: list[str]) -> Iterator[st
         _unexpected_models,
         _unfinished_loops,
         _cut_off_answers,
-        _other_kernels,
+        _not_as_asked,
     ):
         yield from check(rows)
 
@@ -145,18 +150,20 @@ def _different_gradings(root: Path, experiment: str, rows: pd.DataFrame) -> Iter
 
 
 def _cut_off_answers(rows: pd.DataFrame) -> Iterator[str]:
-    if len(cut := rows[rows["cut_off"]]):
+    if len(cut := rows[rows["cause"] == "cut off"]):
         shares = (f"{number:,} for {name}" for name, number in cut["variant"].value_counts().items())
         which = f" ({join(shares, most=4)})" if rows["variant"].nunique() > 1 else ""
         yield (
-            f"An answer was cut off at the token limit in {len(cut):,} of {count(len(rows), 'run')}{which}; "
-            "raise max_tokens unless that is meant."
+            f"{len(cut):,} of {count(len(rows), 'run')} failed with an answer cut off at the token limit"
+            f"{which}; raise max_tokens unless that is meant."
         )
 
 
-def _other_kernels(rows: pd.DataFrame) -> Iterator[str]:
+def _not_as_asked(rows: pd.DataFrame) -> Iterator[str]:
     for note, number in rows["kernel_note"].value_counts().items():
         yield f"In {count(number, 'run')} the notebook did not get the kernel that it names: {note}."
+    for fields, number in rows["left_out"].value_counts().items():
+        yield f"In {count(number, 'run')} the server refused {fields}, so the request was sent without."
 
 
 def _different_days(rows: pd.DataFrame) -> Iterator[str]:

@@ -19,8 +19,10 @@ from ..stats.levels import group_numbers
 from ..stats.measurements import By, factor_columns, find_column, measurements, names_in, unanswered
 from ..stats.task_means import by_disagreement, task_means
 from . import drawing
+from .analysis import has_same_tasks
 from .display_names import Scale, task_name
 from .drawing import BLUE, GREY, escape_label
+from .lost_runs import lost_as_fails
 
 __all__ = ["differences", "estimates", "heatmap", "interactions", "series", "tradeoff"]
 
@@ -41,7 +43,7 @@ def estimates(runs: pd.DataFrame, metric: str = "passed", by: By = None, *, ax: 
     ax = drawing.row_axes(ax, summary[groups])
     _draw_intervals(ax, summary, "mean", np.arange(len(summary)), [BLUE] * len(summary))
     _draw_sizes(ax, drawing.sample_sizes(summary))
-    drawing.metric_axis(ax.xaxis, scale, f"{escape_label(scale.axis)}\n{drawing.caption(summary)}")
+    drawing.metric_axis(ax.xaxis, scale, _axis_label(runs, metric, groups, summary))
     if scale.is_rate:
         ax.set_xlim(-0.03, 1.03)
     return ax
@@ -50,7 +52,9 @@ def estimates(runs: pd.DataFrame, metric: str = "passed", by: By = None, *, ax: 
 def differences(
     runs: pd.DataFrame, metric: str = "passed", by: By = None, baseline: Any = None, *, ax: Axes | None = None
 ) -> Axes:
-    """Each level's difference from the baseline. It is grey unless p < 0.05 after Holm's correction.
+    """Each level's difference from the baseline. It is grey unless it is clear.
+
+    A difference is clear if p < 0.05 after Holm's correction, also with the lost runs counted as fails.
 
     Args:
         runs, metric, by, ax: As in `estimates`.
@@ -66,6 +70,8 @@ def differences(
     ax = drawing.row_axes(ax, levels)
     ax.axvline(0, color="#374151", linewidth=0.8)
     shown = compared["p_adjusted"] < ALPHA
+    for other in (compare(rows, metric, groups, baseline) for rows in lost_as_fails(runs, metric)):
+        shown &= (other["p_adjusted"] < ALPHA) & (other["difference"] * compared["difference"] > 0)
     _draw_intervals(ax, compared, "difference", places, [BLUE if one else GREY for one in shown])
     for place in np.setdiff1d(range(len(levels)), places):
         word = "baseline" if levels.iloc[place].notna().any() or len(places) + 1 == len(levels) else "no data"
@@ -107,7 +113,7 @@ def interactions(
         ax.hlines(places, part["ci_low"], part["ci_high"], color=style["color"], linewidth=1.2, alpha=0.6)
         handles += ax.plot(part["mean"], places, linewidth=1, linestyle="--", **style)
     drawing.legend(ax, handles, line_levels)
-    drawing.metric_axis(ax.xaxis, scale, f"{escape_label(scale.axis)}\n{drawing.caption(summary)}")
+    drawing.metric_axis(ax.xaxis, scale, _axis_label(runs, metric, groups, summary))
     return ax
 
 
@@ -130,10 +136,10 @@ def heatmap(
     shown = means[by_disagreement(means)[: max(max_tasks, 1)]]
     shown = shown.sort_values(list(shown.index), axis=1, ascending=False)  # similar columns are adjacent
     shown = shown[shown.mean().sort_values(ascending=False, kind="stable").index]
-    asked = dict(zip(runs[find_column(runs, "task_id")], runs.get("task_input", []), strict=False))
+    asked = dict(zip(runs[find_column(runs, "task_id")], runs.get("input", []), strict=False))
     names = [task_name(task, asked.get(task)) for task in shown.columns]
-    tasks = drawing.labels(pd.DataFrame({"task": names}), 24 if names == list(shown.columns) else 44)
-    upright = len(tasks) * (max(map(len, tasks)) + 2) < 50
+    tasks = drawing.labels(pd.DataFrame({"task": names}))
+    upright = len(tasks) * (max(map(len, tasks)) + 2) < 30
     ax = drawing.row_axes(ax, levels, margin=1.0 if upright else 1.0 + 0.06 * max(map(len, tasks)))
     ax.patch.set(hatch="////", edgecolor="#D1D5DB")
     low, high = (0, 1) if scale.is_rate else (None, None)
@@ -237,8 +243,7 @@ def tradeoff(
         handles += ax.plot(x["mean"], y["mean"], linestyle="", zorder=3, **style)
     drawing.legend(ax, handles, costs[groups])
     for axis, name, summary in ((ax.xaxis, cost, costs), (ax.yaxis, metric, quality)):
-        scale = Scale.of(runs, name)
-        drawing.metric_axis(axis, scale, f"{escape_label(scale.axis, 50)}\n{drawing.caption(summary)}")
+        drawing.metric_axis(axis, Scale.of(runs, name), _axis_label(runs, name, groups, summary))
     return ax
 
 
@@ -255,6 +260,11 @@ def _group_columns(runs: pd.DataFrame, by: By) -> list[str]:
     ):
         varying.append("variant_id")
     return varying
+
+
+def _axis_label(runs: pd.DataFrame, metric: str, groups: list[str], summary: pd.DataFrame) -> str:
+    caution = "" if has_same_tasks(measurements(runs, metric, groups)) else ", not the same ones"
+    return f"{escape_label(Scale.of(runs, metric).axis, 50)}\n{drawing.caption(summary)}{caution}"
 
 
 def _levels(table: pd.DataFrame, by: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
@@ -277,5 +287,5 @@ def _draw_sizes(ax: Axes, sizes: list[str]) -> None:
     if len(set(sizes)) > 1:
         for place, size in enumerate(sizes):
             ax.text(
-                1.01, place, size, transform=ax.get_yaxis_transform(), va="center", fontsize=7, color=GREY
+                1.01, place, size, transform=ax.get_yaxis_transform(), va="center", fontsize=8, color=GREY
             )

@@ -17,11 +17,12 @@ from ..markup import markdown_block, markdown_text, render
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_DPI = 160
+_DPI = 200
 _NUMBERS = re.compile(r"(< )?[+−0-9.,%() to]+")  # need no escapes in a cell, and read better without
 _TABLE = """\
 {% macro row(tag, cells) %}<tr>{% for cell in cells %}{% set side = sides[loop.index0] -%}
-<{{ tag }} class="{{ side }}" style="text-align:{{ side }}">{{ cell }}</{{ tag }}>{% endfor %}</tr>
+<{{ tag }} class="{{ side }}" style="text-align:{{ side }}" data-title="{{ header[loop.index0] }}">
+{{- cell }}</{{ tag }}>{% endfor %}</tr>
 {%- endmacro -%}
 <div class="scroll"><table><thead>{{ row("th", header) }}</thead><tbody>
 {%- for cells in rows %}{{ row("td", cells) }}{% endfor %}</tbody></table></div>"""
@@ -50,15 +51,15 @@ def paragraph(text: str, css_class: str = "text") -> Block:
 
 
 def statement(sentences: Iterable[str], css_class: str = "finding") -> Block:
-    """Sentences of which the first matters most."""
+    """The first sentence in bold, and the others as a list."""
     first, *others = sentences
-    rest = " ".join(others)
     template = (
         '<div class="{{ css }}"><p><strong>{{ first }}</strong></p>'
-        "{% if rest %}<p>{{ rest }}</p>{% endif %}</div>"
+        "{% if others %}<ul>{% for it in others %}<li>{{ it }}</li>{% endfor %}</ul>{% endif %}</div>"
     )
-    html = render(template, css=css_class, first=first, rest=rest)
-    return Block(html, f"**{markdown_text(first)}** {markdown_text(rest)}".rstrip())
+    items = "".join(f"\n- {markdown_text(sentence)}" for sentence in others)
+    html = render(template, css=css_class, first=first, others=others)
+    return Block(html, f"**{markdown_text(first)}**\n{items}".rstrip())
 
 
 def note_list(notes: Sequence[str]) -> Block:
@@ -109,7 +110,7 @@ def picture(figure: "Figure", caption: str) -> Picture:
         # A letter that the font lacks shows as a box, and the tables have the text.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(png, format="png", dpi=_DPI, facecolor="white", bbox_inches="tight")
-    return Picture(png.getvalue(), caption, round(figure.get_figwidth() * 96))
+    return Picture(png.getvalue(), caption, round(figure.get_figwidth() * 100))
 
 
 def _concatenate(parts: Iterable[Block | Picture]) -> Block:

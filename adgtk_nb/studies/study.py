@@ -65,7 +65,7 @@ class Study:
 
     @cached_property
     def sentences(self) -> list[str]:
-        """The finding, split into sentences; the most important comes first."""
+        """The finding as a list: its first sentence, and then each further point."""
         try:
             return list(finding_sentences(self.analysis)) if self.analysis else ["There are no results yet."]
         except AdgtkError as error:
@@ -164,6 +164,6 @@ class Study:
         columns = [metric_column(evidence, metric)] if metric and len(evidence.rows) else self._metrics[0]
         named = bool(metric or self.spec.metrics)
         return [
-            [Analysis(evidence, one, name, named) for name in columns]
+            [Analysis(evidence, one, name, named, is_main=name in self._metrics[0][:1]) for name in columns]
             for one in groupings(evidence, self.spec)
         ]

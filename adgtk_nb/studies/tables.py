@@ -10,7 +10,7 @@ import pandas as pd
 from ..formatting import encodable
 from ..store.manifest import Manifest, StoredScore
 from ..store.reading import read_runs, read_series
-from .columns import Typed, flag, inferred, integer, level, moment, number, text
+from .dtypes import Typed, flag, inferred, integer, level, moment, number, text
 
 Cells = dict[str, Any]  # one row, by column
 
@@ -128,7 +128,8 @@ def item_rows(run: Manifest) -> list[Cells]:
 
 
 def _identity(run: Manifest, keys: Iterable[str] = _IDENTITY) -> Cells:
-    row = {name: getattr(run, name) for name in keys}
+    fields = vars(run)
+    row = {name: fields[name] for name in keys}
     for name, value in run.factors.items():
         # Missing is kept for the runs that have no such factor.
         row[f"factor_{name}"] = "null" if value is None else value

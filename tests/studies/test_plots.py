@@ -107,7 +107,7 @@ def test_series_draw_each_levels_mean_by_step(tmp_path):
 
 def test_a_declared_unit_labels_the_axis():
     runs = matrix(result_metrics={"energy": 2.5}, declared_metrics={"energy": {"unit": "joules"}})
-    assert plots.estimates(runs, "energy", ax=bare()).get_xlabel().startswith("energy (joules)")
+    assert plots.estimates(runs, "energy", ax=bare()).get_xlabel().startswith("Energy (joules)")
 
 
 def test_any_dataframe_can_be_plotted():

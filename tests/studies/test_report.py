@@ -77,7 +77,7 @@ def test_the_markdown_has_the_tables_and_its_pictures_lie_beside_it(page):
     text = page.with_name("study_report.md").read_text(encoding="utf-8")
     assert text.startswith("# labellers\n\nDoes handling negation help?\n\n**No difference shown")
     assert "| plain | 0.6 | baseline |" in text
-    (picture,) = re.findall(r"!\[.*\]\((.*)\)", text)
+    picture, _ = re.findall(r"!\[.*\]\((.*)\)", text)
     assert (page.parent / picture).read_bytes().startswith(b"\x89PNG")
 
 
@@ -148,7 +148,7 @@ def test_every_table_and_plot_shows_with_no_network(page):
         tab, requests = browser.new_context(offline=True).new_page(), []
         tab.on("request", lambda request: requests.append(request.url))
         tab.goto(page.as_uri())
-        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
+        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
         assert tab.locator("table").first.is_visible()
         assert all(url.startswith(("file:", "data:")) for url in requests)
         browser.close()

@@ -11,8 +11,8 @@ from support import write
 from adgtk_nb import AdgtkError, Project, Study, compare, plots, summarize, tasks_needed
 from adgtk_nb.schema.study_spec import StudySpec
 from adgtk_nb.store.reading import DamagedRunWarning
+from adgtk_nb.studies.differences import families
 from adgtk_nb.studies.display_names import Scale
-from adgtk_nb.studies.finding_facts import Caution, finding_facts
 
 
 class Lab(Results):
@@ -30,8 +30,8 @@ def lab(tmp_path):
     return Lab(tmp_path)
 
 
-def facts(study):
-    return finding_facts(study.analysis)
+def leading(study):
+    return families(study.analysis)[0][0]
 
 
 def change(difference):
@@ -49,8 +49,8 @@ def test_the_finding_gives_the_difference_of_compare_in_plain_words(lab):
     study = lab.study()
     row = compare(study.runs, "passed", by="knowledge").iloc[0]
     assert study.finding == (
-        "Changing knowledge from off to on raised the pass rate by 60 points, "
-        f"95% interval {row.ci_low * 100:.0f} to {row.ci_high * 100:.0f} (from 10% to 70%). "
+        "Changing knowledge from off to on raised the pass rate by 60 points (from 10% to 70%), "
+        f"with a 95% interval of {row.ci_low * 100:.0f} to {row.ci_high * 100:.0f} points. "
         "This rests on 40 runs on 20 tasks."
     )
     assert study.notes == []
@@ -63,7 +63,7 @@ def test_a_fall_is_reported_as_a_fall_from_the_studys_baseline(lab):
     lab.arm(2, factors={"knowledge": False}, baseline=True)
     lab.arm(14, factors={"knowledge": True})
     assert re.match(
-        r"Changing knowledge from on to off lowered the pass rate by 60 points, 95% interval \d\d to \d\d",
+        r"Changing knowledge from on to off lowered the pass rate by 60 points .* of \d\d to \d\d",
         lab.study(baseline="on").finding,
     )
 
@@ -73,9 +73,9 @@ def test_no_difference_comes_with_the_tasks_that_would_show_one(lab):
     lab.arm(13, factors={"prompt": "b"})
     study = lab.study()
     assert study.finding.startswith(
-        "No difference shown in the pass rate for prompt=b against a (65% against 50%)"
+        "No difference shown in the pass rate for prompt=b against prompt=a (65% against 50%)"
     )
-    told = int(re.search(r"About (\d+) tasks would detect 10 points", study.finding)[1])
+    told = int(re.search(r"About (\d+) tasks would detect a difference of 10 points", study.finding)[1])
     with pytest.warns(UserWarning, match="plan for") as caught:
         tasks_needed(study.runs, "passed", 0.1, by="prompt")
     assert 0 <= told - int(str(caught[0].message).split()[-1]) < 10
@@ -84,27 +84,25 @@ def test_no_difference_comes_with_the_tasks_that_would_show_one(lab):
 def test_a_handful_of_tasks_is_no_basis_for_a_number_of_tasks(lab):
     lab.arm(1, tasks=3, factors={"prompt": "a"})
     lab.arm(2, tasks=3, factors={"prompt": "b"})
-    found = facts(lab.study())
-    assert found.cautions == {Caution.SMALL_SAMPLE} and found.tasks_needed is None
+    finding = lab.study().finding
+    assert "no more than 3 tasks, little can be shown" in finding and "would detect" not in finding
 
 
 def test_a_difference_that_falls_to_holms_correction_is_not_claimed(lab):
     for prompt, passes in {"a": 7, "b": 12, "c": 7, "d": 8}.items():
         lab.arm(passes, factors={"prompt": prompt})
     study = lab.study()
-    leading = facts(study).leading
-    assert change(leading) == ("a", "b", 0.25)
-    assert leading.estimate.p_value < 0.05 and not leading.is_claimed
-    assert "could be chance" in study.sentences[0] and "interval" not in study.sentences[0]
+    assert change(leading(study)) == ("a", "b", 0.25) and leading(study).estimate.p_value < 0.05
+    assert study.finding.startswith("No difference shown in the pass rate for the 3 alternatives to prompt=a")
 
 
-def test_many_variants_are_counted_and_only_the_extremes_are_reported(lab):
+def test_many_variants_are_counted_and_only_the_largest_differences_are_reported(lab):
     for depth, passes in {1: 10, 2: 0, 10: 10, 20: 11, 100: 20, 200: 19}.items():
         lab.arm(passes, factors={"depth": depth})
     finding = lab.study().finding
-    assert finding.startswith(
-        "Of 5 variants compared with depth=1, the pass rate was higher for 2 and lower for 1; "
-        "no difference is shown for 2. Changing depth from 1 to 100 raised"
+    assert finding.startswith("Changing depth from 1 to 100 raised")
+    assert (
+        "Of the 5 alternatives to depth=1, the pass rate is clearly higher for 2 and lower for 1." in finding
     )
     assert finding.count("Changing") == 2
 
@@ -112,13 +110,9 @@ def test_many_variants_are_counted_and_only_the_extremes_are_reported(lab):
 def test_a_full_matrix_is_reported_by_factor_with_its_interaction(lab):
     for (model, knowledge), passes in {("a", 0): 4, ("a", 1): 4, ("b", 0): 4, ("b", 1): 36}.items():
         lab.arm(passes, tasks=40, factors={"model": model, "knowledge": bool(knowledge)})
-    found = facts(lab.study())
-    assert {(change(*family.claimed), *family.averaged_over) for family in found.families} == {
-        ((False, True, 0.4), "factor_model"),
-        (("a", "b", 0.4), "factor_knowledge"),
-    }
-    (interaction,) = found.interactions
-    assert interaction.estimate.is_significant and interaction.estimate.value == pytest.approx(0.8)
+    study = lab.study()
+    assert {change(*family) for family in families(study.analysis)} == {("off", "on", 0.4), ("a", "b", 0.4)}
+    assert "One factor's effect depends on another (model × knowledge)" in study.finding
 
 
 def test_a_full_matrix_says_how_large_what_it_does_not_show_could_be(lab):
@@ -126,12 +120,8 @@ def test_a_full_matrix_says_how_large_what_it_does_not_show_could_be(lab):
         for knowledge in (False, True):
             lab.arm(38 * knowledge, tasks=40, factors={"model": model, "knowledge": knowledge})
     finding = lab.study().finding
-    assert "(from 0% to 95%), averaged over model" in finding
-    assert "for the 2 alternatives to model=a (95% intervals within −7 to 7 points)" in finding
-    assert (
-        "No interaction is shown between model and knowledge (95% intervals within −13 to 13 points)"
-        in finding
-    )
+    assert re.search(r"\(from 0% to 95%\).*, averaged over model", finding)
+    assert "for the 2 alternatives to model=a: their 95% intervals lie within −7 to 7 points" in finding
 
 
 def test_the_answers_shown_first_are_those_that_break_the_pattern(lab):
@@ -158,8 +148,9 @@ def test_one_factor_at_a_time_names_only_what_changed(lab):
     lab.arm(2, factors={"depth": 1, "tone": "plain"}, baseline=True)
     lab.arm(18, factors={"depth": 1, "tone": "curt"})
     lab.arm(2, factors={"depth": 2, "tone": "plain"})
-    leading = facts(lab.study()).leading
-    assert change(leading) == ("plain", "curt", 0.8) and leading.is_claimed and leading.is_causal
+    assert lab.study().finding.startswith(
+        "Changing tone from plain to curt raised the pass rate by 80 points"
+    )
 
 
 def test_experiments_are_compared_in_the_studys_order_and_then_their_variants(lab):
@@ -167,9 +158,8 @@ def test_experiments_are_compared_in_the_studys_order_and_then_their_variants(la
     lab.arm(16, experiment="new", factors={"depth": 1}, tags={"x": "y"})
     lab.arm(20, experiment="new", factors={"depth": 2})
     study = lab.study("old", "new", "absent")
-    leading = facts(study).leading
-    assert change(leading) == ("old", "new", 0.75) and not leading.is_causal
-    assert leading.means is None and "90%" not in study.finding  # both variants' mean is not what was paired
+    assert study.finding.startswith("The pass rate was 75 points higher for 'new' than for 'old'")
+    assert "90%" not in study.finding  # both variants' mean is not what was paired
     assert study.runs["experiment_name"].unique().tolist() == ["old", "new"]
     text = repr(study.comparison())
     assert "## Variants of new" in text and "This rests on" not in text
@@ -180,7 +170,7 @@ def test_an_experiment_is_not_named_by_a_factor_that_it_lacks(lab):
     lab.arm(20, experiment="plain")
     lab.arm(2, experiment="model", factors={"depth": 1})
     assert (
-        "lower for ('model', depth=1) than for 'plain',"
+        "lower for ('model', depth=1) than for 'plain' "
         in lab.study("plain", "model", by=["experiment", "depth"]).finding
     )
 
@@ -198,8 +188,6 @@ def test_errors_are_shown_beside_the_rate_and_not_in_it(lab):
         lab.add(task=task, **failure("infrastructure_error", "connection refused"))
     study = lab.study()
     assert study.analysis.means[0].value == pytest.approx(1 / 3)
-    basis = facts(study).basis
-    assert (basis.n_used, basis.n_errors, basis.n_excluded) == (6, 2, 0)
     assert "2 of 8 do not count" in study.finding
     assert "| exp | 2 of 8 |" in repr(study.exclusions())
     assert "| RuntimeError: connection refused | 7 and 8 | 2 |" in repr(study.exclusions())
@@ -209,14 +197,14 @@ def test_crashes_behind_a_low_rate_are_reported_in_the_finding(lab):
     lab.arm(0, tasks=3, **failure("scenario_error"))
     lab.add(task="x", **failure("cancelled"))
     study = lab.study()
-    assert facts(study).basis.n_crashed == 3
-    assert "Of 4 runs: 1 left out and 3 crashed or timed out." in repr(study.exclusions())
+    assert "The fails include 3 crashed" in study.finding
+    assert "Of 4 runs: 1 left out and 3 counted, with a known fault." in repr(study.exclusions())
 
 
 def test_unverified_runs_give_no_finding(lab):
     lab.arm(5, factors={"knowledge": True}, verification="unverified")
     study = lab.study()
-    assert facts(study).cautions == {Caution.NO_USABLE_RUN} and "20 unverified" in study.finding
+    assert study.finding.startswith("No run counts (20 unverified).")
     assert "verified 0 of the 20 that needed one" in repr(study.exclusions())
 
 
@@ -259,7 +247,7 @@ def test_an_edited_named_value_is_a_changed_setup_of_its_variant_alone(lab):
     edited = {"variant_id": "v-new", "config_hash": "sha256:new", "blueprint": blueprint("One word.")}
     lab.arm(20, factors={"prompt": "terse"}, **edited)
     study = lab.study(by=["prompt"])
-    assert facts(study).leading.means == (0.25, 1)
+    assert leading(study).means == (0.25, 1)
     (note,) = study.notes
     assert "runs of prompt=terse in exp (factors.dimensions.prompt.terse)" in note
     assert re.search(
@@ -300,14 +288,16 @@ def test_two_datasets_that_share_their_ids_are_not_paired(lab):
     for name in "ab":
         lab.arm(5, experiment=name, task_hash=f"sha256:{name}")
     study = lab.study("a", "b")
-    assert not facts(study).leading.is_paired
+    assert leading(study).on_other_tasks
     assert "different tasks under one id, which are not paired: t0, t1" in study.notes[0]
 
 
 def test_both_pass_rates_are_reported_when_a_run_was_lost(lab):
     lab.arm(2, factors={"knowledge": False}, baseline=True)
     lab.arm(16, tasks=19, factors={"knowledge": True})
-    assert "Over all runs, it was 10% for knowledge=off and 84% for knowledge=on." in lab.study().finding
+    assert (
+        "not on the same tasks, it was 10% for knowledge=off and 84% for knowledge=on" in lab.study().finding
+    )
 
 
 @pytest.mark.parametrize(
@@ -357,7 +347,7 @@ def test_recorded_items_are_paired_and_a_broken_loop_is_not_a_task(lab):
         lab.add(task=None, passed=None, factors={"prompt": prompt}, items=items)
     lab.add(task=None, factors={"prompt": "b"}, repetition=2, **failure("scenario_error"))
     study = lab.study()
-    assert change(facts(study).leading) == ("a", "b", 0.5) and facts(study).leading.is_paired
+    assert change(leading(study)) == ("a", "b", 0.5) and not leading(study).on_other_tasks
     assert len(study.items) == 80
     assert study.notes == ["1 run stopped early; items that were never recorded are missing, not failed."]
 
@@ -472,7 +462,7 @@ def test_after_a_regrade_the_report_names_the_evaluator_that_gave_the_verdicts(l
     judge = {"id": "judge", "config": {"model": "m"}}
     lab.arm(5, gradings=graded("includes", judge), blueprint={"evaluators": ["includes"]})
     study = lab.study()
-    assert "Graded by judge (model=m), after a regrade of 20 runs." in study.finding
+    assert "passed if a language model judges it right, after a regrade of 20 runs." in study.finding
     assert "id: judge" in repr(study.configurations()) and "includes" not in repr(study.configurations())
     assert study.notes == []
 
@@ -509,7 +499,6 @@ def test_tasks_are_shown_by_their_questions_and_those_that_always_failed_are_nam
     assert "<b>" not in study.disagreements()._repr_html_()
     ticks = plots.heatmap(study.analysis.table).get_xticklabels()
     assert [tick.get_text() for tick in ticks] == ["Capital?", "own"]
-    assert "task_input" not in study.runs
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -521,7 +510,7 @@ def test_a_setup_that_never_gave_a_result_is_no_warning_and_displaces_nothing(la
     for keys in [{}, typo | failure("infrastructure_error") | {"task_hash": "sha256:other"}][::order]:
         lab.arm(18, factors={"depth": 2}, baseline=True, **keys)
     study = lab.study()
-    assert change(facts(study).leading) == (2, 1, -0.8) and study.notes == []
+    assert change(leading(study)) == ("2", "1", -0.8) and study.notes == []
     assert "20 runs under other setups, which never gave a result" in repr(study.exclusions())
 
 
@@ -533,11 +522,14 @@ def test_identical_repetitions_are_reported_once_and_the_largest_effect_leads(la
         )
     study = lab.study()
     text = "\n".join(map(repr, sections(study)))
-    assert "**The mean of score differed by +0.1 for b=2 against 1.**" in study._repr_markdown_()
-    assert "highest mean was 0.22 (a=2, b=2) and the lowest 0.11 (a=1, b=1); picked after the fact" in text
+    assert (
+        "**The average score for b=2 against b=1 (0.215 against 0.115) differed by +0.1, av"
+        in study._repr_markdown_()
+    )
+    assert "highest was 0.22 for (a=2, b=2), the lowest 0.11 for (a=1, b=1); picked after the fact" in text
     assert text.count("interval") == text.count("current_run().seed") == 1
-    assert "The mean of rows was 123 throughout." in text
-    assert not re.search(r"add repetitions|inconclusive|chance|\de−", text)
+    assert "The average rows was 123 throughout." in text
+    assert not re.search(r"add repetitions|inconclusive|could be chance|\de−", text)
     assert "interval" not in plots.estimates(study.runs, "score").get_xlabel()
 
 
@@ -551,7 +543,7 @@ def test_one_crash_does_not_turn_a_study_of_metrics_into_one_of_passes(lab):
 def test_a_notebook_that_records_nothing_is_told_how_to(lab):
     lab.add(task=None, passed=None)
     assert re.match(r"No verdict and no metric .* run time\. .*finish\(RunResult", lab.study().finding)
-    assert not facts(lab.study(metrics=["duration_seconds"])).cautions
+    assert "No verdict" not in lab.study(metrics=["duration_seconds"]).finding
 
 
 @pytest.mark.parametrize("answered", [0, 2])
@@ -568,18 +560,18 @@ def test_when_nothing_passed_the_evaluator_is_suspected(lab):
     for depth in (1, 2):
         lab.arm(0, factors={"depth": depth})
     study = lab.study()
-    assert facts(study).cautions == {Caution.NOTHING_PASSED} and facts(study).tasks_needed is None
+    assert "would detect" not in study.finding
     assert "check the evaluator" in study.sentences[0]
 
 
-def test_timeouts_that_drop_out_as_unverified_lead_the_finding(lab):
+def test_timeouts_that_drop_out_as_unverified_are_in_the_finding(lab):
     lab.arm(8, tasks=8, factors={"plugin": False}, verification="verified")
     lab.arm(6, tasks=6, factors={"plugin": True}, verification="verified")
     for task in ("t6", "t7"):
         lab.add(task=task, factors={"plugin": True}, verification="unverified", **failure("timeout"))
-    assert lab.study().finding.startswith(
-        "The figures leave out 2 unverified runs that crashed or timed out: 2 of 8 for plugin=on. "
-        "If those count as fails, the pass rate is 75% for plugin=on and 100% for plugin=off."
+    assert (
+        "2 of 8 for plugin=on. If those count as fails, the pass rate is 100% for plugin=off and 75% for"
+        in lab.study().finding
     )
 
 
@@ -592,9 +584,9 @@ def test_the_line_on_another_metric_covers_each_of_three_prompts(lab):
 def test_answers_that_were_cut_off_are_noted_but_not_a_judges(lab):
     for component in ("chat", "judge"):
         turn = {"kind": "agent_turn", "finish_reason": "length", "tags": [f"component:{component}"]}
-        lab.add(task=component, observations=[turn])
+        lab.add(task=component, passed=False, observations=[turn | {"fault": "cut off"}])
     (note,) = lab.study().notes
-    assert "cut off at the token limit in 1 of 2 runs" in note
+    assert "1 of 2 runs failed with an answer cut off" in note
 
 
 def test_a_notebook_that_got_another_kernel_is_noted(lab):

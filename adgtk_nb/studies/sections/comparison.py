@@ -1,48 +1,50 @@
 """The report's comparison: estimates and differences, effects, and the other metrics."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from ...formatting import count, shorten
-from ...stats.factorial import Effect, effect_name
-from ...stats.intervals import ALPHA, Estimate
+from ...formatting import count, join, shorten
+from ...stats.factorial import effect_name
+from ...stats.intervals import Estimate
+from ...store.counting import BROKEN, ERRORS
 from .. import plots
 from ..analysis import Analysis
-from ..display_names import MISSING, Scale, group_name, short_level
-from ..drawing import MOST_LEVELS, new_figure
-from ..findings import finding_sentences, summary_line
+from ..differences import effects_both_ways, of_level
+from ..display_names import MISSING, Scale, group_name, short_labels
+from ..drawing import MOST_LEVELS, NARROW, new_figure
+from ..findings import finding_sentences, results
+from ..lost_runs import stands
 from ..report_blocks import Block, Picture, details, heading, paragraph, picture, statement, table
 
 _OPEN_ROWS = 12  # a longer table is folded away, since the plot shows the same
-_MOST_EFFECTS = 20
-_METHOD_NAMES = {"t": "Student's t", "Wilson": "Wilson's interval", "Wilson, widened": "Wilson's interval"}
 _COST_METRICS = ("metric_cost", "metric_total_tokens")
 
 
 def comparison(analyses: list[Analysis]) -> Iterator[Block | Picture]:
     """One grouping's section. The first metric is drawn, and the others take a line each."""
     main, others = analyses[0], [other for other in analyses[1:] if len(other.counted)]
-    n_levels = len(main.levels)
+    n_levels, baseline = len(main.levels), main.grouping.baseline
     if experiment := main.grouping.experiment:
         yield heading(f"Variants of {experiment}")
-        yield statement(finding_sentences(main, is_opening=False), "lead")
+        yield statement(finding_sentences(main), "lead")
     else:
         yield heading("Comparison" if n_levels > 1 else "Result")
     if len(main.counted) and 1 < n_levels <= MOST_LEVELS:
-        yield forest_plot(main)
-        if any(one.estimate.p_adjusted >= ALPHA for one in main.comparisons.values()):
-            holm = ", after Holm's correction for several comparisons" if len(main.comparisons) > 1 else ""
-            yield paragraph(f"A grey difference could be chance: its p is 0.05 or more{holm}.", "caption")
+        yield analysis_plot(plots.estimates, main, "Estimates")
+        yield analysis_plot(plots.differences, main, "Differences from the baseline", baseline=baseline)
     if n_levels > _OPEN_ROWS:
         yield details(f"The figures for {count(n_levels, main.grouping.noun)}", _levels_table(main))
     else:
         yield from _levels_table(main)
+    yield from _key(main)
     if main.is_full_matrix:
         yield from _effects(main)
     if others:
         yield heading("Other metrics", 3)
+        yield paragraph("These are not corrected for their number, so one may differ by chance.", "caption")
     for other in others:
-        yield details(other.scale.title, _levels_table(other), summary_line(other))
+        yield details(other.scale.title, _levels_table(other), " ".join(results(other)[:2]))
     cost = next((other for name in _COST_METRICS for other in others if other.metric == name), None)
     # Quality from items and a cost for whole runs have no rows in common.
     if (
@@ -51,10 +53,15 @@ def comparison(analyses: list[Analysis]) -> Iterator[Block | Picture]:
         and 2 < n_levels <= _OPEN_ROWS
         and cost.table.index.equals(main.table.index)
     ):
-        yield heading(f"{main.scale.title} against {cost.scale.name}", 3)
-        figure = new_figure()
-        plots.tradeoff(main.table, main.metric, main.by, cost=cost.metric, ax=figure.subplots())
-        yield picture(figure, "Quality against cost")
+        yield analysis_plot(plots.tradeoff, main, "Quality against cost", cost=cost.metric)
+    yield from _methods([main, *others])
+
+
+def analysis_plot(plot: Callable[..., Any], analysis: Analysis, caption: str, **options: Any) -> Picture:
+    """One of `plots`, narrow enough to be read on a phone. A wider page sets two side by side."""
+    figure = new_figure(NARROW)
+    plot(analysis.table, analysis.metric, analysis.by, ax=figure.subplots(), **options)
+    return picture(figure, caption)
 
 
 def forest_plot(analysis: Analysis, width: float = 9.5) -> Picture:
@@ -67,86 +74,98 @@ def forest_plot(analysis: Analysis, width: float = 9.5) -> Picture:
     return picture(figure, "Estimates, and differences from the baseline")
 
 
+def _key(analysis: Analysis) -> Iterator[Block]:
+    rows = [
+        [label, shorten(name, 2000)]
+        for column in analysis.by
+        for name, label in short_labels(analysis.data.levels[column].tolist()).items()
+        if label != name
+    ]
+    if rows:
+        yield details("Key to the shortened names", [table(["Label", "Full name"], rows, 2)])
+
+
 def _levels_table(analysis: Analysis) -> Iterator[Block]:
-    scale, summary, comparisons = analysis.scale, analysis.summary, analysis.comparisons
-    differences = {level: one.estimate for level, one in comparisons.items()}
-    is_tested = any(one.has_interval for one in differences.values())
+    scale, summary, noun = analysis.scale, analysis.summary, analysis.grouping.noun
+    is_error = analysis.table["outcome"].isin([*ERRORS, *BROKEN])
     counts = {
         "Items" if analysis.evidence.on_items(analysis.metric) else "Runs": summary["n_runs"],
         "Tasks": summary["n_tasks"],
-        "Errors": summary["n_errors"],
-        "Excluded": summary["n_excluded"],
+        "Errors": is_error.groupby(analysis.data.level).sum(),
+        "Left out": summary["n_errors"] + summary["n_excluded"],
     }
     if summary["n_tasks"].max() < 2 or summary["n_tasks"].equals(summary["n_runs"]):
         del counts["Tasks"]
-
-    columns = [
-        (group_name(name), [short_level(it[name], 90) for it in analysis.levels]) for name in analysis.by
-    ]
-    means = [scale.value(mean.value, mean.width) + _bracket(scale, mean) for mean in analysis.means]
-    columns.append((shorten(scale.title, 40, middle=True), means))
-    if differences:
-        cells = {level: _difference(scale, one) for level, one in differences.items()}
-        cells[analysis.baseline_level] = "baseline"
-        columns.append(("Difference", [cells.get(level, MISSING) for level in summary.index]))
-    if is_tested:
-        cells = {level: _p_value(one) for level, one in differences.items()}
-        title = "p (Holm)" if len(differences) > 1 else "p"
-        columns.append((title, [cells.get(level, "") for level in summary.index]))
-    columns += [(title, [f"{n:,}" for n in numbers]) for title, numbers in counts.items() if numbers.any()]
-    header, cells_by_column = zip(*columns, strict=True)
-    yield table(header, list(zip(*cells_by_column, strict=True)), len(analysis.by))
-
-    if is_tested or any(mean.has_interval for mean in analysis.means):
-        text = f"95% intervals are in brackets. Estimates: {_methods(summary['method'])}."
-        if differences:
-            unit = " in points" if scale.is_rate else ""
-            text += f" Differences{unit}: {_methods(one.method for one in differences.values())}."
-        if unpaired := max((one.n_unpaired for one in comparisons.values() if one.n_pairs), default=0):
-            text += f" Up to {count(unpaired, 'task')} had no pair, and count only towards the estimates."
+    rows = []
+    for level, mean in enumerate(analysis.means):
+        row = [*analysis.labels[level].values(), scale.value(mean.value, mean.width) + _bracket(scale, mean)]
+        if level in analysis.comparisons:
+            difference = of_level(analysis, level)
+            row += difference_cells(scale, difference.estimate, difference.as_fails)
+        elif analysis.comparisons:
+            row += ["baseline" if level == analysis.baseline_level else MISSING, ""]
+        rows.append(row + [f"{numbers[level]:,}" for numbers in counts.values() if numbers.any()])
+    header = [*map(group_name, analysis.by), shorten(scale.title, 40, middle=True)]
+    if analysis.comparisons:
+        header += difference_titles(scale)
+    yield table(header + [title for title, it in counts.items() if it.any()], rows, len(analysis.by))
+    if not analysis.has_same_tasks:
+        text = f"The {noun}s were not all measured on the same tasks, so do not compare their own figures."
+        if any(one.n_pairs for one in analysis.comparisons.values()):
+            text += " A difference uses only the tasks that both sides have."
         yield paragraph(text, "caption")
 
 
-def _methods(methods: Iterable[str]) -> str:
-    parts = (_METHOD_NAMES.get(part, part) for method in methods for part in method.split("; "))
-    return shorten("; ".join(dict.fromkeys(parts)), 400)
+def _methods(analyses: list[Analysis]) -> Iterator[Block]:
+    """The footnote."""
+    estimates = [mean for one in analyses for mean in one.means]
+    estimates += [it.estimate for one in analyses for it in one.comparisons.values()]
+    if methods := [part for one in estimates if one.has_interval for part in one.method.split("; ")]:
+        text = "Brackets and lines are 95% intervals: the true value most likely lies within."
+        if analyses[0].comparisons:
+            text += " A difference is clear, and drawn in blue, if its p is below 0.05¹."
+        yield paragraph(text, "caption")
+        names = shorten(join(dict.fromkeys(methods), "", most=20), 400)
+        yield paragraph(f"¹ With Holm's correction for the rows of a table. Methods: {names}.", "footnote")
 
 
 def _effects(analysis: Analysis) -> Iterator[Block | Picture]:
     yield heading("Effects of the factors", 3)
-    notable = [one for one in analysis.effects if len(one.changes) == 1 or one.estimate.is_significant]
-    strongest = sorted(notable, key=lambda one: one.estimate.p_adjusted)[:_MOST_EFFECTS]
-    yield _effects_table(analysis.scale, [one for one in notable if one in strongest])
+    header, notable, rest = ["Effect", "Levels", *difference_titles(analysis.scale)], [], []
+    for effect, as_fails in effects_both_ways(analysis):
+        levels = (
+            f"{analysis.label(it.factor, it.after)} vs {analysis.label(it.factor, it.before)}"
+            for it in effect.changes
+        )
+        row = [effect_name(effect.changes, group_name), "; ".join(levels)]
+        row += difference_cells(analysis.scale, effect.estimate, as_fails)
+        if (len(effect.changes) == 1 or effect.estimate.is_significant) and len(notable) < _OPEN_ROWS:
+            notable.append(row)
+        else:
+            rest.append(row)
+    yield table(header, notable, 2)
     caption = (
         "A factor's effect is averaged over the other factors. "
         "An interaction (×) is how much one factor's effect changes with the other."
     )
     yield paragraph(caption, "caption")
-    if rest := [one for one in analysis.effects if one not in strongest]:
-        title = "More effects" if len(notable) > len(strongest) else "Interactions with no effect shown"
-        yield details(f"{title} ({len(rest):,})", [_effects_table(analysis.scale, rest)])
+    if rest:
+        yield details(f"Other effects and interactions ({len(rest):,})", [table(header, rest, 2)])
     if len(analysis.by) == 2 and len(analysis.levels) <= MOST_LEVELS:
-        figure = new_figure()
-        plots.interactions(analysis.table, analysis.metric, ax=figure.subplots())
-        yield picture(figure, "The interaction of the two factors")
+        yield analysis_plot(plots.interactions, analysis, "The interaction of the two factors")
         yield paragraph("Where the lines run parallel, the factors do not interact.", "caption")
 
 
-def _effects_table(scale: Scale, effects: list[Effect]) -> Block:
-    rows = [
-        [
-            effect_name(effect.changes, group_name).replace(" × ", "\N{NBSP}×\N{NBSP}"),
-            "; ".join(f"{short_level(it.after)} vs {short_level(it.before)}" for it in effect.changes),
-            _difference(scale, effect.estimate),
-            _p_value(effect.estimate),
-        ]
-        for effect in effects
+def difference_titles(scale: Scale) -> list[str]:
+    return ["Difference, in points" if scale.is_rate else "Difference", "p"]
+
+
+def difference_cells(scale: Scale, estimate: Estimate, as_fails: list[Estimate]) -> list[str]:
+    depends = estimate.is_significant and not stands(estimate, as_fails)
+    return [
+        scale.number(estimate.value, estimate.width, "+") + _bracket(scale, estimate),
+        "depends on lost runs" if depends else _p_value(estimate),
     ]
-    return table(["Effect", "Levels", "Difference", "p (Holm)"], rows, 2)
-
-
-def _difference(scale: Scale, estimate: Estimate) -> str:
-    return scale.number(estimate.value, estimate.width, "+") + _bracket(scale, estimate)
 
 
 def _bracket(scale: Scale, estimate: Estimate) -> str:

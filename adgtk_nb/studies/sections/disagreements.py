@@ -6,15 +6,18 @@ from typing import Any
 import pandas as pd
 
 from ...formatting import count, join, shorten
+from ...schema.values import as_text, to_data
 from ...stats.task_means import by_disagreement, task_means
 from .. import plots
 from ..analysis import Analysis
-from ..display_names import describe, group_name, short_level, task_name
-from ..drawing import MOST_LEVELS, new_figure
-from ..report_blocks import Block, Picture, details, heading, paragraph, picture, table
+from ..display_names import describe, group_name, task_name
+from ..drawing import MOST_LEVELS
+from ..report_blocks import Block, Picture, details, heading, paragraph, table
+from .comparison import analysis_plot
 
 _MOST_TASKS = 60
 _MOST_ANSWERS = 12
+_MOST_DRAWN = 15  # more would not be legible on a phone
 
 
 def disagreements(analysis: Analysis) -> Iterator[Block | Picture]:
@@ -41,7 +44,7 @@ def _disputed(analysis: Analysis, means: pd.DataFrame) -> Iterator[Block | Pictu
     yield heading(f"Tasks where {analysis.grouping.noun}s disagree")
     text = f"They disagree on {len(disputed):,} of {count(len(means.columns), 'task')}"
     if len(means) == 2 and len(disputed):
-        first, second = map(describe, analysis.levels)
+        first, second = map(describe, analysis.labels)
         higher = int((means[disputed].idxmax() == 1).sum())
         text += f": {second} is higher on {higher:,}, and {first} on {len(disputed) - higher:,}"
     rest = {"always passed": (means.min() == 1).sum(), "always failed": (means.max() == 0).sum()}
@@ -51,11 +54,7 @@ def _disputed(analysis: Analysis, means: pd.DataFrame) -> Iterator[Block | Pictu
     if disputed.empty:
         return
     if len(means) <= MOST_LEVELS:
-        figure = new_figure(9.5)
-        plots.heatmap(
-            analysis.table, analysis.metric, analysis.by, max_tasks=_MOST_TASKS, ax=figure.subplots()
-        )
-        yield picture(figure, "A heat map of the tasks")
+        yield analysis_plot(plots.heatmap, analysis, "A heat map of the tasks", max_tasks=_MOST_DRAWN)
 
     rows = []
     for task in disputed[:_MOST_ANSWERS]:
@@ -74,7 +73,7 @@ def _extreme_answer(analysis: Analysis, means: pd.DataFrame, task: str, sign: in
     level = signed.mean(axis=1)[signed[task] == signed[task].max()].idxmin()
     runs = analysis.table.iloc[analysis.data.rows(int(level))]
     runs = runs[runs["task_id"] == task].sort_values(analysis.metric, ascending=sign < 0, kind="stable")
-    name = " · ".join(short_level(value, 60) for value in analysis.levels[int(level)].values())
+    name = " · ".join(analysis.labels[int(level)].values())
     return [name, _cell(runs["output"].iloc[0]), analysis.scale.value(means[task][level])]
 
 
@@ -83,13 +82,15 @@ def _last_run(analysis: Analysis, task: str) -> pd.Series:
 
 
 def _task_cells(analysis: Analysis, run: pd.Series) -> dict[str, str]:
-    names = dict.fromkeys(map(_cell, [task_name(run["task_id"], run["task_input"]), run["task_input"]]))
+    names = dict.fromkeys(map(_cell, [task_name(run["task_id"], run["input"]), run["input"]]))
     cells = {"Task": ": ".join(filter(None, names))}
-    if analysis.counted["task_expected"].notna().any():
-        cells["Expected"] = _cell(run["task_expected"])
+    if analysis.counted["expected"].notna().any():
+        cells["Expected"] = _cell(run["expected"])
     return cells
 
 
 def _cell(text: Any) -> str:
     # The middle goes, since an answer often ends with its conclusion.
-    return "" if pd.isna(text) else shorten(" ".join(text.split()), 200, middle=True)
+    return (
+        "" if pd.isna(text) is True else shorten(" ".join(as_text(to_data(text)).split()), 200, middle=True)
+    )

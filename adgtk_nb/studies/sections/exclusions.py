@@ -2,63 +2,51 @@
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from ...formatting import count, join, shorten
 from ...stats.measurements import usable
-from ...store.counting import BROKEN
 from ..analysis import Analysis, variant_names
+from ..display_names import CAUSES
 from ..report_blocks import Block, details, heading, paragraph, table
 
 _OPEN_ROWS = 12
 _MOST_CAUSES = 20
-# An outcome or a verification, with its title and what follows from it. A run gets the first that fits.
-_KINDS = {
-    "infrastructure_error": (
-        "Infrastructure error",
-        "Infrastructure errors are left out, and a resume makes those runs again.",
-    ),
-    "evaluation_error": (
-        "Evaluation error",
-        "Evaluation errors are left out until a regrade grades their answers.",
-    ),
-    "cancelled": ("Cancelled", "Cancelled runs are left out."),
-    "mismatch": (
-        "Mismatch",
-        "In a mismatch a plugin's signal contradicted the request; the run is left out.",
-    ),
-    "unverified": (
-        "Unverified",
-        "In an unverified run no signal confirmed a plugin's value; the run is left out.",
-    ),
-    "scenario_error": ("Crashed", "A run that crashed has the verdict fail."),
-    "timeout": ("Timed out", "A run that timed out has the verdict fail."),
-    "no_value": ("No value", "Runs with no value for {metric} are left out of it."),
+_EXPLANATIONS = {
+    "infrastructure_error": "A resume makes the lost runs again.",
+    "evaluation_error": "A resume or a regrade grades the answers that have no grade.",
+    "mismatch": "A run was not as requested if a plugin's signal contradicted the request.",
+    "unverified": "A run is unverified if no signal confirmed a plugin's value.",
 }
 
 
 def exclusions(analysis: Analysis) -> Iterator[Block]:
     runs = analysis.evidence.rows
-    fits = {kind: runs["outcome"].isin([kind]) | runs["verification"].isin([kind]) for kind in _KINDS}
-    if not analysis.evidence.on_items(analysis.metric):
-        fits["no_value"] = ~usable(runs, analysis.metric)
-    kind = pd.Series(np.select(list(fits.values()), list(fits), ""), runs.index)
+    on_items = analysis.evidence.on_items(analysis.metric)
+    counts = usable(runs.assign(any=1), "any" if on_items else analysis.metric)
+    causes = runs["cause"].map(CAUSES).astype(object)
+    causes = causes.where(causes.notna() | counts, f"no value for {analysis.scale.name}")
     yield heading("Errors and exclusions")
-    yield paragraph(" ".join(_totals(analysis, kind)))
-    if (kind != "").any():
-        yield from _by_variant(analysis, kind)
-        yield _by_cause(runs, kind[kind != ""])
+    totals = {"left out": (~counts).sum(), "counted, with a known fault": causes[counts].count()}
+    text = join(f"{number:,} {label}" for label, number in totals.items() if number)
+    summary = f"Of {count(len(runs), 'run')}: {text}." if text else f"None in {count(len(runs), 'run')}."
+    yield paragraph(" ".join([summary, *_other_counts(analysis)]))
+    if not text:
+        return
+    columns = causes + counts.map({True: "", False: " (left out)"})
+    names = variant_names(runs)
+    sizes = names.value_counts()
+    by_variant = pd.crosstab(names, columns)
+    rows = [[name, *(f"{n:,} of {sizes[name]:,}" for n in row)] for name, *row in by_variant.itertuples()]
+    shown = table(["Variant", *(str(title).capitalize() for title in by_variant)], rows)
+    yield details("The counts for each variant", [shown]) if len(rows) > _OPEN_ROWS else shown
+    if explained := " ".join(text for cause, text in _EXPLANATIONS.items() if cause in runs["cause"].array):
+        yield paragraph(explained, "caption")
+    yield _by_cause(runs, causes.dropna())
 
 
-def _totals(analysis: Analysis, kind: pd.Series) -> Iterator[str]:
+def _other_counts(analysis: Analysis) -> Iterator[str]:
     evidence, verification = analysis.evidence, analysis.evidence.rows["verification"].dropna()
-    n_crashed = int(kind.isin(BROKEN).sum())
-    totals = {"left out": int((kind != "").sum()) - n_crashed, "crashed or timed out": n_crashed}
-    if text := join(f"{number:,} {label}" for label, number in totals.items() if number):
-        yield f"Of {count(len(kind), 'run')}: {text}."
-    else:
-        yield f"None in {count(len(kind), 'run')}."
     if len(verification):
         n_verified = int((verification == "verified").sum())
         yield f"Plugin signals verified {n_verified:,} of the {len(verification):,} that needed one."
@@ -68,25 +56,12 @@ def _totals(analysis: Analysis, kind: pd.Series) -> Iterator[str]:
         yield f"Not counted here: {count(number, 'run')} under other setups, which never gave a result."
 
 
-def _by_variant(analysis: Analysis, kind: pd.Series) -> list[Block]:
-    found = [name for name in _KINDS if (kind == name).any()]
-    rows = [
-        [str(variant), *(f"{(part == name).sum():,} of {len(part):,}" for name in found)]
-        for variant, part in kind.groupby(variant_names(analysis.evidence.rows))
-        if (part != "").any()
-    ]
-    titles, explanations = zip(*(_KINDS[name] for name in found), strict=True)
-    caption = " ".join(explanations).format(metric=analysis.scale.name)
-    blocks = [table(["Variant", *titles], rows), paragraph(caption, "caption")]
-    return [details("The counts for each variant", blocks)] if len(rows) > _OPEN_ROWS else blocks
-
-
 def _by_cause(runs: pd.DataFrame, kind: pd.Series) -> Block:
     folders = runs["run_id"]
     if runs["experiment_name"].nunique() > 1:
         folders = folders + "." + runs["experiment_name"].astype(str)
     errors = runs.loc[kind.index, "error"].map(lambda text: shorten(text, 300, middle=True))
-    causes = errors.where(errors != "", kind.map(lambda name: _KINDS[name][0]))
+    causes = errors.where(errors != "", kind)
     groups = sorted(folders[kind.index].groupby(causes), key=lambda group: -len(group[1]))
     rows = [[str(cause), join(names, most=8), f"{len(names):,}"] for cause, names in groups[:_MOST_CAUSES]]
     title = "The runs, by cause"

@@ -18,7 +18,9 @@ _NUMERAL = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 def text(values: list[Any]) -> pd.Series:
     if not _kinds(values) <= {str}:
         values = [None if value is None else str(value) for value in values]
-    return pd.Series([value and encodable(value) for value in values], dtype="str")
+    if not all(map(str.isascii, filter(None, values))):
+        values = [value and encodable(value) for value in values]
+    return pd.Series(values, dtype="str")
 
 
 def number(values: list[Any]) -> pd.Series:
