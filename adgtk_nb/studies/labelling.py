@@ -41,12 +41,12 @@ def draw_sample(root: Path, name: str, tasks: int) -> pd.DataFrame:
     if not has_answer(runs).any():
         raise AdgtkError(f"no run of {name!r} has an answer to a task, so there is nothing to label")
     runs = runs.assign(rank=sample_rank(runs["task_id"]))
-    runs = runs[runs["rank"].rank(method="dense") <= tasks]
+    runs = runs[(runs["rank"].rank(method="dense") <= tasks) & has_answer(runs)]
     runs = runs.assign(answer_id=answer_ids(runs), place=runs["run_id"].map(digest_text))
     runs = runs.sort_values(["rank", "place"])
     rows = runs[_TEXTS].assign(sampled="yes").to_dict("records")
-    store_labels(root, name, dict(zip(runs["answer_id"], map(named_cells, rows), strict=True)))
-    return runs.loc[has_answer(runs), ["run_id", *_TEXTS, "answer_id"]].reset_index(drop=True)
+    store_labels(root, name, dict(zip(runs["answer_id"], rows, strict=True)))
+    return runs[["run_id", *_TEXTS, "answer_id"]].reset_index(drop=True)
 
 
 def to_label(root: Path, name: str, tasks: int) -> pd.DataFrame:

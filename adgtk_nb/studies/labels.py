@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..datasets.cells import cell_text, column_key
@@ -17,13 +18,16 @@ from ..schema.digests import digest, digest_text
 from ..schema.project_files import check_name, visible
 from ..stats.measurements import By, measurements
 from ..store.atomic import write_text
+from ..store.counting import BROKEN
 from .export import _escape_formula as escape_formula
 
 Row = dict[str, Any]
 
 FEWEST_TASKS = 10  # that each variant needs labelled before a report uses the labels
+_LEAST_SHARE = 0.9  # of the sample's answers that need a label, so that a few may be skipped
 VALUES = {"pass": 1.0, "fail": 0.0}
 _COLUMNS = ["input", "expected", "output", "label", "sampled", "answer_id"]
+_NOT_IN_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _SPELLINGS = {
     **dict.fromkeys(("pass", "passed", "p", "yes", "y", "true", "t", "1", "correct", "right", "ok"), "pass"),
     **dict.fromkeys(("fail", "failed", "no", "n", "f", "false", "0", "incorrect", "wrong"), "fail"),
@@ -66,8 +70,7 @@ def shown_text(value: Any) -> str:
 
 def spreadsheet_text(value: Any) -> str:
     """Text that a spreadsheet can hold, and shows rather than computes."""
-    text = shown_text(value)
-    return escape_formula(re.sub("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]", "\ufffd", text))
+    return escape_formula(_NOT_IN_XML.sub("\ufffd", shown_text(value)))
 
 
 def _path(root: Path, name: str) -> Path:
@@ -114,12 +117,12 @@ def merge_labels(root: Path, other: Path) -> None:
 
 
 def has_answer(runs: pd.DataFrame) -> pd.Series:
-    return runs["output"].notna() & ~runs["outcome"].isin(["scenario_error", "timeout"])
+    return runs["output"].notna() & ~runs["outcome"].isin(BROKEN)
 
 
 def answer_ids(runs: pd.DataFrame) -> pd.Series:
     """What a label belongs to: the task, its question and the answer's text."""
-    texts = runs[["task_id", "input"]].assign(output=runs["output"].where(has_answer(runs)))
+    texts = runs[["task_id", "input", "output"]]
     cells = texts.astype(object).where(texts.notna(), None).to_numpy().tolist()
     return pd.Series([f"a-{digest(row)[-20:]}" for row in cells], runs.index, dtype=object)
 
@@ -129,48 +132,49 @@ def sample_rank(task_ids: pd.Series) -> pd.Series:
     return task_ids.astype(object).map(lambda task: int(digest_text(f"label:{task}")[-12:], 16))
 
 
-def _lookup(root: Path, runs: pd.DataFrame) -> pd.DataFrame:
-    """For each run of an experiment that has a file: its `label`, and whether its answer was `sampled`."""
-    found = pd.DataFrame({"label": float("nan"), "sampled": False}, runs.index)
-    for name, part in runs.groupby("experiment_name", observed=True):
-        if not (stored := read_labels(root, str(name))):
-            continue
-        rows = [stored.get(key, {}) for key in answer_ids(part)]
-        label = pd.Series([VALUES.get(row.get("label", "")) for row in rows], part.index, dtype=float)
-        sampled = pd.Series([bool(row.get("sampled")) for row in rows], part.index)
-        # A run that gave no answer keeps its verdict, as far as the labelling has come. Without
-        # those fails, the labelled tasks would be better than the rest.
-        rank = sample_rank(part["task_id"])
-        reached = sampled & (rank <= rank[sampled & label.notna()].max())
-        found.loc[part.index, "label"] = label.mask(reached & ~has_answer(part), part["passed"])
-        found.loc[part.index, "sampled"] = sampled
-    return found
+def with_labels(root: Path, runs: pd.DataFrame, *, sample: bool = False) -> pd.DataFrame:
+    """A runs table with the column `label`, if any of its runs has one.
+
+    With `sample` it also gets `sample_label`, which holds only the labels of the random sample.
+    """
+    found = [
+        _labels_of(part, stored)
+        for name, part in runs.groupby("experiment_name", observed=True)
+        if (stored := read_labels(root, str(name)))
+    ]
+    if not any(part["label"].notna().any() for part in found):
+        return runs
+    return runs.assign(**pd.concat(found)[["label", "sample_label"] if sample else ["label"]])
 
 
-def with_labels(root: Path, runs: pd.DataFrame) -> pd.DataFrame:
-    """A runs table with the column `label`, if any of its runs has one."""
-    label = _lookup(root, runs)["label"]
-    return runs.assign(label=label) if label.notna().any() else runs
+def _labels_of(runs: pd.DataFrame, stored: Mapping[str, Row]) -> pd.DataFrame:
+    """`label` and `sample_label` for the runs of one experiment."""
+    runs = runs.assign(rank=sample_rank(runs["task_id"])).sort_values("rank")
+    answered = has_answer(runs)
+    rows = [stored.get(key, {}) for key in answer_ids(runs)]
+    label = pd.Series([VALUES.get(row.get("label", "")) for row in rows], runs.index, dtype=float)
+    label = label.where(answered)
+    drawn = label.notna() & np.array([bool(row.get("sampled")) for row in rows])
+    reached = runs["rank"] <= runs.loc[drawn, "rank"].max()
+    # A run that gave no answer keeps its verdict. Without those fails, the sample would be too good.
+    crashed = reached & ~answered
+    label = label.mask(crashed, runs["passed"])
 
-
-def sample_labels(root: Path, runs: pd.DataFrame) -> pd.Series:
-    """The labels of the random sample, and NaN for the other runs."""
-    found = _lookup(root, runs)
-    sampled = found["sampled"].astype(float)
-    in_sample = (
-        sampled.groupby([runs["experiment_name"], runs["task_id"]], observed=True).transform("max") > 0
-    )
-    # A variant that ran after the draw has labels only where it repeats another's answer, which is mostly
-    # where it is right. A few late runs, as after a resume, do no such harm.
-    groups = [runs[name] for name in ("experiment_name", "variant_id", "repetition")]
-    share = sampled.where(in_sample).groupby(groups, observed=True, dropna=False).transform("mean")
-    return found["label"].where(found["sampled"] & (share >= 0.9))
+    # Labels are a random sample only as far down the seeded order as nearly every answer has one. A variant
+    # that ran after the draw has labels just where it repeats another's answer, mostly a right one.
+    variant = [runs["variant_id"], runs["repetition"]]
+    counts = pd.DataFrame({"drawn": drawn, "answered": answered}).groupby(variant, dropna=False).cumsum()
+    is_dense = reached & (counts["drawn"] >= _LEAST_SHARE * counts["answered"])
+    end = runs["rank"].where(is_dense).groupby(variant, dropna=False).transform("max")
+    in_sample = (drawn | crashed) & (runs["rank"] <= end)
+    return pd.DataFrame({"label": label, "sample_label": label.where(in_sample)})
 
 
 def can_correct(table: pd.DataFrame, metric: str, by: By) -> bool:
-    """Whether the column `sample_label` has enough labels to correct each level's pass rate."""
+    """Whether the column `sample_label` has enough labels to correct every variant's pass rate."""
     if metric != "passed" or "sample_label" not in table or table["sample_label"].isna().all():
         return False
     data = measurements(table, metric, by)
-    tasks = pd.Series(data.task).where(table["sample_label"].notna().to_numpy())[data.usable]
-    return bool(tasks.groupby(data.level[data.usable]).nunique().min() >= FEWEST_TASKS)
+    runs = pd.DataFrame({"level": data.level, "variant": data.variant, "task": data.task})
+    runs["task"] = runs["task"].where(table["sample_label"].notna().to_numpy())
+    return bool(runs[data.usable].groupby(["level", "variant"])["task"].nunique().min() >= FEWEST_TASKS)

@@ -72,7 +72,8 @@ def _basis(runs: pd.DataFrame, is_enough: bool) -> Iterator[str]:
     """Which labels count, and which do not."""
     used = runs["sample_label"].notna()
     tasks = runs.loc[used, "task_id"]
-    yield f"The random sample has your labels on {count(len(tasks), 'answer')} to {count(tasks.nunique(), 'task')}."
+    size = f"{count(len(tasks), 'answer')} to {count(tasks.nunique(), 'task')}"
+    yield f"The random sample has your labels on {size}."
     if not is_enough:
         yield f"The finding is not corrected until each row has {FEWEST_TASKS} labelled tasks."
     if missing := int((runs["task_id"].isin(tasks) & ~used).sum()):
