@@ -285,6 +285,41 @@ class Project:
         self._experiment_names(name)
         return labelling.label(self.root, name, table)
 
+    def merge(self, path: str | PathLike[str]) -> int:
+        """Copy another project's runs and labels in. Returns how many runs were new; they get new numbers.
+
+        Args:
+            path: a project, its `results/`, or this project's `.tracking/removed`. It is not changed.
+
+        Example:
+            lab.merge("../colleague")
+        """
+        from .store.sharing import merge_runs
+        from .studies.labels import merge_labels
+
+        other = Path(path).expanduser().resolve()
+        added = merge_runs(self.root, other)
+        merge_labels(self.root, other.parent if other.name == "results" else other)
+        return added
+
+    def remove(self, runs: "pd.DataFrame") -> int:
+        """Move these rows' runs to `.tracking/removed/`, from where `merge` brings them back.
+
+        Args:
+            runs: rows of `Project.runs`. Returns how many runs were moved.
+
+        Example:
+            runs = lab.runs("depth")
+            lab.remove(runs[runs.execution_id == runs.execution_id.max()])
+        """
+        from .store.sharing import remove_runs
+
+        columns = ["experiment_name", "run_id", "execution_id"]
+        if not set(columns) <= set(getattr(runs, "columns", ())):
+            raise AdgtkError(f"`remove` takes rows of `lab.runs()`, with the columns {', '.join(columns)}")
+        rows = runs[columns].astype(object).fillna("").astype(str)
+        return remove_runs(self.root, set(rows.itertuples(index=False, name=None)))
+
     def _experiment_names(self, *given: Names) -> list[str] | None:
         """The names as one checked list; None, which means all, if there are no arguments."""
         names: list[str] = []

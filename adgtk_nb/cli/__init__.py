@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..errors import AdgtkError
+from ..formatting import count
 
 if TYPE_CHECKING:
     from ..project import Project
@@ -224,6 +225,25 @@ def export(
             f"a .{chosen} file cannot be written; end it in .csv, .json or .parquet, or give --format"
         )
     export(_lab().runs(*names or ()), chosen, output)
+
+
+@app.command()
+def merge(directory: Annotated[Path, typer.Argument(help="A project, or its results folder.")]) -> None:
+    """Copy another project's runs and labels in, under new numbers."""
+    print(f"Added {count(_lab().merge(directory), 'run')}.")
+
+
+@app.command()
+def remove(
+    name: Annotated[str, typer.Argument(help="An experiment.")],
+    execution: Annotated[str | None, typer.Option(metavar="ID", help="Leave it out to see the ids.")] = None,
+) -> None:
+    """Move one execution's runs to .tracking/removed, from where `merge` brings them back."""
+    from ..store.sharing import remove_execution
+
+    moved = remove_execution((lab := _lab()).root, name, execution)
+    removed = os.path.relpath(lab.root / ".tracking/removed")
+    print(f"Removed {count(moved, 'run')}. To bring back all removed runs: adgtk-nb merge {removed}")
 
 
 @studies.command("list")

@@ -60,7 +60,7 @@ def read_earlier_runs(root: Path, experiment: str, prices: dict[str, Any]) -> li
             warnings.warn(message, DamagedRunWarning, stacklevel=2)
         else:
             earlier.append(_earlier(folder, run, setups.setdefault(run.setup_hash, run.setup), prices))
-    return earlier
+    return sorted(earlier, key=lambda run: run.key.execution)
 
 
 def _earlier(folder: str, run: Manifest, setup: dict[str, str], prices: dict[str, Any]) -> EarlierRun:

@@ -48,13 +48,15 @@ class RunKey(NamedTuple):
     seed: int | None
     outcome: str | None
     set_aside: str | None
+    conditions: str = ""
+    execution: str = ""  # its id, which sorts by time; a merged run's number does not
 
     @classmethod
     def of(cls, run: Manifest) -> Self:
         variant = run.variant_id or _adgtk_variant(run)
         task = (run.task_id, run.task_hash, run.repetition, run.seed)
-        factors = factors_key(run.factors)
-        return cls(run.experiment_name, variant, factors, run.setup_hash, *task, run.outcome, run.set_aside)
+        made = (run.outcome, run.set_aside, factors_key(run.conditions), run.execution_id or "")
+        return cls(run.experiment_name, variant, factors_key(run.factors), run.setup_hash, *task, *made)
 
     @property
     def setup(self) -> tuple[Any, ...]:
@@ -77,7 +79,7 @@ def _adgtk_variant(run: Manifest) -> str:
 
 
 def classify(runs: Sequence[RunKey]) -> list[Classified]:
-    """Whether each run counts, given all of them from the oldest to the latest.
+    """Whether each run counts, given all of them in the order of their numbers.
 
     The latest wins: the latest attempt at a run, the latest setup that gave an answer for each
     combination of factor values, and the latest wording of each task. With one variant:
@@ -92,9 +94,14 @@ def classify(runs: Sequence[RunKey]) -> list[Classified]:
     """
     marks = {None: Status.SUPERSEDED, REMOVED: Status.REMOVED_TASK}
     result = [Classified(marks.get(run.set_aside, Status.SET_ASIDE)) for run in runs]
-    # Each of ADGTK's runs is one of its own.
-    attempts = {run.identity if run.setup_hash else n: n for n, run in enumerate(runs) if not run.set_aside}
-    listed = {n: runs[n] for n in sorted(attempts.values())}
+    attempts: dict[Any, int] = {}
+    by_time = sorted(range(len(runs)), key=lambda n: runs[n].execution)
+    for n in by_time:
+        key = runs[n].identity if runs[n].setup_hash else n  # each of ADGTK's runs is one of its own
+        if not (runs[n].set_aside or (key in attempts and _lost_what_is_known(runs[n], runs[attempts[key]]))):
+            attempts[key] = n
+    chosen = set(attempts.values())
+    listed = {n: runs[n] for n in by_time if n in chosen}
 
     # A variant goes by the factor values of its latest run. An edited setting gives a new variant
     # under the old values, which then takes the place of the old variant.
@@ -120,6 +127,12 @@ def classify(runs: Sequence[RunKey]) -> list[Classified]:
     return result
 
 
+def _lost_what_is_known(later: RunKey, earlier: RunKey) -> bool:
+    """After a merge, one person's lost run must not displace another's answer to the same request."""
+    same_request = (later.task_hash, later.conditions) == (earlier.task_hash, earlier.conditions)
+    return later.outcome in UNANSWERED and earlier.outcome == "completed" and same_request
+
+
 def set_aside_marks(
     runs: Sequence[RunKey],
     reused: Mapping[int, str],
@@ -131,6 +144,7 @@ def set_aside_marks(
     When an edit is undone, older runs are right again, and the newer must not pass for the latest.
 
     Args:
+        runs: from the oldest to the latest.
         reused: the position of each run that the plan reuses, with its factor values in that plan.
         planned: the `setup` of each of the plan's variants.
         removed: the positions of the runs whose task is no longer in the dataset.

@@ -36,8 +36,12 @@ class DamagedRunWarning(UserWarning):
 
 def run_folders(root: Path, experiments: Collection[str] | None = None) -> dict[str, list[tuple[int, str]]]:
     """The number and folder of each experiment's runs, in rising order, finished or not."""
+    return folders_in(root / "results", experiments)
+
+
+def folders_in(results: Path, experiments: Collection[str] | None = None) -> dict[str, list[tuple[int, str]]]:
     found: dict[str, list[tuple[int, str]]] = defaultdict(list)
-    for entry in _subfolders(str(root / "results")):
+    for entry in _subfolders(str(results)):
         ours = _NUMBERED.fullmatch(entry.name)
         experiment = ours[2] if ours else None
         if experiments is not None and experiment not in experiments and entry.name not in experiments:
@@ -64,7 +68,7 @@ def _subfolders(folder: str) -> list[os.DirEntry[str]]:
 def read_attempts(
     root: Path, experiments: Collection[str] | None, on_damage: Callable[[str], None] | None = None
 ) -> Iterator[tuple[str, Manifest]]:
-    """The folder and manifest of all that is recorded, by experiment and from the oldest."""
+    """The folder and manifest of all that is recorded, by experiment and run number."""
     for folders in run_folders(root, experiments).values():
         for _, folder in folders:
             try:
