@@ -1,7 +1,11 @@
 """Applying a blueprint's evaluators."""
 
+import inspect
+import math
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
 from ..errors import AdgtkError
@@ -14,6 +18,7 @@ from ..store.metrics import score_metrics
 from . import workspace
 from .building import build_once
 from .context import run_context
+from .evaluators.choice import in_order
 from .event_loop import call
 from .results import Answer, Score, measured
 from .spec import BuildRequest
@@ -28,28 +33,32 @@ def as_bool(value: Any, what: str) -> bool:
 
 
 def grade(task: Task, answer: Answer, earlier: Sequence[StoredScore] = ()) -> Grading:
-    """An evaluator's own failure is the grading's `error`, and leaves the verdict unknown."""
+    """A required evaluator's own failure is the grading's `error`, and leaves the verdict unknown."""
     spec, scores = run_context().spec, list[StoredScore]()
     grading: Grading = {"timestamp": now(), "scores": scores, "error": None, "verdict": "unknown"}
     for evaluator in spec.evaluators:
         try:
-            scores.append(_score(evaluator, task, answer, earlier))
+            score = _score(evaluator, task, answer, earlier)
         except (Exception, SystemExit) as error:
             kind = "" if isinstance(error, AdgtkError) else f"{type(error).__name__}: "
-            note = grading["note"] = f"the evaluator {evaluator.name!r} failed: {kind}{error}"
-            grading["error"] = {
-                "type": type(error).__name__,
-                "message": note,
-                "traceback": traceback.format_exc(),
-            }
-            return grading
+            note = f"the evaluator {evaluator.name!r} failed: {kind}{error}"
+            if evaluator.required:
+                trace = traceback.format_exc()
+                grading["error"] = {"type": type(error).__name__, "message": note, "traceback": trace}
+                return grading | {"note": note}
+            ObservationWriter("run").warn(note)
+            score = _stored(evaluator, None, None, note) | {"error": True}
+        scores.append(score if evaluator.required else score | {"required": False})
     if not scores:
         lack = "the blueprint has no `evaluators`; add one and regrade"
         return grading | {
             "verdict": "inconclusive",
             "note": lack if spec.folder else "a scratch run has no evaluators",
         }
-    failures = [f"{it['evaluator']}: {it['note'] or 'failed'}" for it in scores if not it["passed"]]
+    deciding = [it for it in scores if it.get("required", True) and it["passed"] is not None]
+    if not deciding:
+        return grading | {"verdict": "inconclusive", "note": ""}
+    failures = [f"{it['evaluator']}: {it['note'] or 'failed'}" for it in deciding if not it["passed"]]
     return grading | {"verdict": "fail" if failures else "pass", "note": "; ".join(failures)}
 
 
@@ -57,25 +66,59 @@ def _score(
     evaluator: BuildRequest, task: Task, answer: Answer, earlier: Sequence[StoredScore]
 ) -> StoredScore:
     """A model's score is paid for, so an `earlier` one is reused for the same arguments and answer key."""
-    asks_a_model = "server" in evaluator.locator.needs
-    terms = digest([evaluator.arguments, task.expected]) if asks_a_model else None
+    context = run_context()
+    if context.choice_order and task is context.spec.task:  # every evaluator sees the letters that were shown
+        task = in_order(task, context.choice_order)
+    terms = digest([evaluator.arguments, task.expected]) if "server" in evaluator.locator.needs else None
     for paid in earlier:
         if terms and paid.get("terms") == terms:
-            return paid | {"evaluator": evaluator.name}
+            return _stored(evaluator, paid["passed"], paid["value"], paid["note"]) | {"terms": terms}
     built = build_once(evaluator)
-    said = call(getattr(built, "evaluate", built), task, answer)
-    score = said if isinstance(said, Score) else Score(said)
-    stored: StoredScore = {
+    function = getattr(built, "evaluate", built)
+    stored = _read_result(evaluator, call(function, task, answer), _declares_float(function))
+    return stored | {"terms": terms} if terms else stored
+
+
+def _declares_float(function: Any) -> bool:
+    returned = str(inspect.signature(function).return_annotation)
+    return "float" in returned and "bool" not in returned
+
+
+def _read_result(evaluator: BuildRequest, result: Any, declares_float: bool) -> StoredScore:
+    """The type tells a verdict from a measurement: a bool is a verdict, and a float never is."""
+    if isinstance(result, Score):
+        passed = None if result.passed is None else as_bool(result.passed, "a Score's `passed`")
+        value = None if result.value is None else measured(float(result.value))
+        return _stored(evaluator, passed, value, str(result.note or ""))
+    if isinstance(result, Mapping):
+        metrics = {str(key): _number(value) for key, value in result.items() if value is not None}
+        return _stored(evaluator, None, None) | {"metrics": metrics}
+    plain = result.tolist() if hasattr(result, "tolist") else result
+    if isinstance(plain, bool):
+        return _stored(evaluator, plain, None)
+    # The whole numbers 0 and 1 can be either, so they are kept as both.
+    is_verdict = isinstance(plain, int) and plain in (0, 1) and not declares_float
+    return _stored(evaluator, bool(plain) if is_verdict else None, _number(plain))
+
+
+def _number(value: Any) -> float | None:
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(plain, Real | Decimal):
+        raise AdgtkError(
+            f"it should return True or False, a number, a mapping of numbers or a Score, not {brief(value)}"
+        )
+    return float(plain) if math.isfinite(plain) else None
+
+
+def _stored(evaluator: BuildRequest, passed: bool | None, value: float | None, note: str = "") -> StoredScore:
+    return {
         "evaluator": evaluator.name,
         "adapter": evaluator.locator.id if evaluator.locator.builtin else None,
-        "passed": as_bool(score.passed, "what it returns, unless that is a Score,"),
-        "value": None if score.value is None else measured(float(score.value)),
-        "note": str(score.note or ""),
-        "model_labelled": asks_a_model,
+        "passed": passed,
+        "value": value,
+        "note": note,
+        "model_labelled": "server" in evaluator.locator.needs,
     }
-    if terms:
-        stored["terms"] = terms
-    return stored
 
 
 def grade_item(item: Item) -> Item:
@@ -99,6 +142,7 @@ def regrade() -> None:
     """Grade what an earlier run stored. It builds no agent."""
     spec = run_context().spec
     assert spec.stored
+    run_context().choice_order = spec.stored.choice_order
     if spec.stored.changes or spec.stored.deleted:
         workspace.restore_changes(run_context().workspace, spec.stored)
     if spec.stored.answer is not None:

@@ -3,16 +3,20 @@
 import inspect
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..formatting import suggest
+from ..formatting import brief, suggest
 from ..schema.task import Task
 from ..schema.values import as_text
 from .context import run_context
 
-_PLACEHOLDER = re.compile(r"\{(\{[^\W\d][\w -]*\})\}|\{([^\W\d][\w -]*)\}")
+# A name may go on with `[0]` or `.key`. Python's `!r` and `:.2f` are matched only to be refused.
+_PLACEHOLDER = re.compile(
+    r"\{(?P<escaped>\{)?(?P<whole>(?P<name>[^\W\d][\w -]*)"
+    r"(?P<path>(?:\.\w+|\[[^][{}\n]+\])*(?:![rsa]|:,?\.\d+[ef%])?))(?(escaped)\})\}"
+)
 _PLACES = ("python", "project", "workspace")
 _SHELLS = {"sh", "ash", "bash", "dash", "zsh", "ksh", "fish"}
 _WINDOWS_SHELLS = {"cmd", "powershell", "pwsh"}
@@ -22,22 +26,49 @@ def fill(template: str, values: Mapping[str, Any]) -> str:
     """`{{name}}` gives `{name}`."""
 
     def replace(match: re.Match[str]) -> str:
-        if match[1] or match[2] not in values:
-            return match[1] or match[0]
-        return "" if values[match[2]] is None else as_text(values[match[2]])
+        if match["escaped"]:
+            return match[0][1:-1]
+        try:
+            value = _look_up(match, values)
+        except LookupError:
+            return match[0]
+        return "" if value is None else as_text(value)
 
     return _PLACEHOLDER.sub(replace, template)
 
 
+def _look_up(match: re.Match[str], values: Mapping[str, Any]) -> Any:
+    if match["whole"] in values:
+        return values[match["whole"]]
+    value = values[match["name"]]
+    for step in re.findall(r"""[^][.'"]+""", match["path"]):
+        if isinstance(value, list) and step.isdecimal():
+            value = value[int(step)]
+        elif isinstance(value, dict):
+            value = value[step]
+        else:
+            raise LookupError(step)
+    return value
+
+
+def _placeholders(template: str | None) -> list[re.Match[str]]:
+    return [match for match in _PLACEHOLDER.finditer(template or "") if not match["escaped"]]
+
+
 def names_in(template: str | None) -> list[str]:
-    return [match[2] for match in _PLACEHOLDER.finditer(template or "") if match[2]]
+    """`{a.b}` is the part `b` of `a`, or a column called `a.b`, so both names are given."""
+    return [name for match in _placeholders(template) for name in (match["name"], match["whole"])]
+
+
+def plain_names(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not re.search(r"[.\[!:]", name)]
 
 
 def task_values(task: Task) -> dict[str, Any]:
     """What an agent may be told of a task, which is not its `expected` answer."""
     return task.fields | {
         "id": task.id,
-        "input": task.input,
+        "input": task.text,
         "category": task.category,
         "difficulty": task.difficulty,
     }
@@ -52,11 +83,27 @@ def extra_parameters(agent: type, arguments: dict[str, Any]) -> set[str]:
     return arguments.keys() - inspect.signature(agent).parameters.keys()
 
 
-def unknown_names(template: str | None, known: set[str]) -> Iterator[str]:
-    for name in names_in(template):
-        if name not in known:
-            braced = "{" + name + "}"
-            yield f"nothing fills {braced} ({{{braced}}} keeps the braces); {suggest(name, sorted(known))}"
+def problems(template: str | None, tasks: list[Task], others: Collection[str]) -> Iterator[str]:
+    """A message for each placeholder that neither the tasks' columns nor `others` can fill."""
+    known = task_names(tasks).union(others)
+    for match in _placeholders(template):
+        name, path, keep = match["name"], match["path"], f"({{{match[0]}}} keeps the braces)"
+        if (name in known and not path) or name in others or match["whole"] in others:
+            continue
+        if name in known or match["whole"] in known:
+            if lacking := next((task for task in tasks if not _fills(task, match)), None):
+                has = f"its {name} is {brief(task_values(lacking).get(name))}"
+                yield f"task {lacking.id!r} cannot fill {match[0]} {keep}; {has}"
+        elif not path.startswith(".") or known.intersection(path.split(".")):  # else code, as in ${user.name}
+            yield f"nothing fills {match[0]} {keep}; {suggest(name, sorted(known))}"
+
+
+def _fills(task: Task, match: re.Match[str]) -> bool:
+    try:
+        _look_up(match, task_values(task))
+    except LookupError:
+        return False
+    return True
 
 
 def places(cwd: Path) -> dict[str, str]:
@@ -71,17 +118,20 @@ def project_files(words: Iterable[str]) -> list[Path]:
 
 def command_plan_errors(
     command: Any, tasks: list[Task], texts: set[str], settings: set[str]
-) -> Iterator[str]:
+) -> Iterator[tuple[str, str]]:
     """Besides the tasks' columns, `texts` and `settings` are filled in. Only the user writes the last."""
     if not command:
-        yield "`command` is empty; give the program and its arguments as a list"
-    words, texts = list(map(str, command)) if isinstance(command, list) else [], texts | task_names(tasks)
-    if risky := texts.intersection(names_in("\n".join(_shell_code(words)))):
-        yield f"a shell would run the text of {{{min(risky)}}} as code; pass it as a word of its own"
+        yield "command", "`command` is empty; give the program and its arguments as a list"
+    words = list(map(str, command)) if isinstance(command, list) else []
+    if risky := (texts | task_names(tasks)).intersection(names_in("\n".join(_shell_code(words)))):
+        yield (
+            "command",
+            f"a shell would run the text of {{{min(risky)}}} as code; pass it as a word of its own",
+        )
     for word in words if tasks else ():
         # Braces inside a longer word may be a script's own.
-        if re.fullmatch(r"(-[\w-]+=)?\{\w+\}", word):
-            yield from unknown_names(word, {*texts, *settings, *_PLACES})
+        if re.fullmatch(r"(-[\w-]+=)?\{\w+(\[\d+\])*\}", word):
+            yield from (("command", it) for it in problems(word, tasks, {*texts, *settings, *_PLACES}))
 
 
 def _shell_code(words: list[str]) -> Iterator[str]:

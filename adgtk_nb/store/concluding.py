@@ -7,12 +7,13 @@ from typing import Any
 from ..schema.values import as_text
 from .atomic import now
 from .counting import BROKEN
-from .journal import Events, RunEnd, failure, read_journal
+from .journal import Events, RunEnd, failure, read_journal, without_replays
 from .manifest import Graders, Grading, Manifest, Outcome
 from .metrics import Config, remeasured, score_metrics
 from .writing import read_started, write_run, write_series
 
 _KILLED = failure("cancelled", "Killed", "the execution was killed during this run")
+_NOT_FINITE = ("nan", "inf", "-inf")  # as Jupyter sends such a number, since JSON has none
 _NO_RESULT: dict[str, Any] = {
     "metrics": {},
     "verdict": "inconclusive",
@@ -28,6 +29,7 @@ def conclude(folder: Path) -> tuple[Manifest, Events]:
     end: RunEnd = events.ending or ({"outcome": "completed"} if events.result else _KILLED)
     result, error = events.result or _NO_RESULT, end.get("error")
     summaries, artifacts = _store_series(folder, events.series)
+    scraps = {name: None if it in _NOT_FINITE else it for name, it in end.get("scraps", {}).items()}
     manifest = started.replace(
         timestamp_start=end.get("timestamp_start", started.timestamp_start),
         timestamp_end=end.get("timestamp_end", started.timestamp_start),
@@ -44,7 +46,7 @@ def conclude(folder: Path) -> tuple[Manifest, Events]:
         output=events.answer["text"] if events.answer else None,
         deleted_files=events.answer["deleted"] if events.answer else [],
         gradings=[events.grading | graders] if events.grading else [],
-        result_metrics=end.get("scraps", {}) | result["metrics"],
+        result_metrics=scraps | result["metrics"],
         summary=result["summary"],
         tags=result["tags"],
         metric_summaries=summaries,
@@ -113,7 +115,7 @@ def regraded(run: Manifest, events: Events, graders: Graders, config: Config) ->
     unchanged: Grading = {"timestamp": now(), "scores": [], "verdict": str(run.verdict), "error": None}
     grading = (events.grading or unchanged).copy()
     grading.update(graders)
-    new = run.replace(observations=run.observations + events.observation)
+    new = run.replace(observations=without_replays(run.observations + events.observation))
     if events.item:
         new = new.replace(items=events.item)
         grading["items"] = [item["passed"] for item in events.item]
@@ -125,7 +127,7 @@ def regraded(run: Manifest, events: Events, graders: Graders, config: Config) ->
             ]
     if events.grading:
         outcome: Outcome = "evaluation_error" if grading["error"] else "completed"
-        stale = {score["evaluator"] for it in earlier for score in it["scores"]}
+        stale = {name for it in earlier for name in score_metrics(it)}
         kept = {name: value for name, value in run.result_metrics.items() if name not in stale}
         new = new.replace(
             outcome=outcome,

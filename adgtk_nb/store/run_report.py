@@ -5,7 +5,8 @@ from typing import Any
 
 from ..markup import markdown_block, markdown_text
 from ..schema.values import as_text
-from .manifest import Manifest
+from .manifest import Manifest, is_judges
+from .transcripts import as_markdown, transcript
 
 _FACTS = (
     *("verdict", "verdict_note", "summary", "outcome", "verification"),
@@ -33,6 +34,8 @@ def _paragraphs(run: Manifest) -> Iterator[str]:
         yield "## Error\n\n" + markdown_block(run.error["traceback"] or run.error["message"])
     if warnings := [it["message"] for it in run.observations if it["kind"] == "warn"]:
         yield "## Warnings\n\n" + "\n".join(f"- {markdown_text(message)}" for message in warnings)
+    if not all(map(is_judges, run.turns)):
+        yield "## Transcript\n\n" + as_markdown(transcript(run))
 
 
 def _table(heading: str, rows: dict[str, Any]) -> Iterator[str]:

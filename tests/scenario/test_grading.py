@@ -1,25 +1,82 @@
+from functools import partial
+
 import numpy as np
 import pytest
-from support import manifests, write
+from support import manifests, scenario, write
 
-from adgtk_nb import Answer, Score
+from adgtk_nb import Answer, Project, Score
 from adgtk_nb.scenario import grading
 from adgtk_nb.scenario.spec import BuildRequest, Locator
+from adgtk_nb.store.metrics import score_metrics
 
 
-def graded(inside, monkeypatch, function):
-    inside(evaluators=(BuildRequest("mine", Locator("evaluator", "mine", "", "", False), {}),))
-    monkeypatch.setattr(grading, "build_once", lambda request: function)
+def graded(inside, monkeypatch, function, **optional):
+    functions = {"mine": function} | optional
+    locator = Locator("evaluator", "mine", "", "", False)
+    inside(evaluators=tuple(BuildRequest(name, locator, {}, name == "mine") for name in functions))
+    monkeypatch.setattr(grading, "build_once", lambda request: functions[request.name])
     return grading.grade(inside.spec.task, Answer("a"))
 
 
 @pytest.mark.parametrize(
-    ("returned", "verdict"),
-    [(True, "pass"), (np.False_, "fail"), (1, "pass"), (Score(np.True_, np.float32(0.5)), "pass")]
-    + [(odd, "unknown") for odd in (None, "False", 0.7, [False], Score(True, "high"))],
+    ("returned", "verdict", "metrics"),
+    [
+        (True, "pass", {}),
+        (np.False_, "fail", {}),
+        (1, "pass", {"mine": 1}),
+        (np.int64(0), "fail", {"mine": 0}),
+        (Score(np.True_, np.float32(0.5)), "pass", {"mine": 0.5}),
+        (Score(None, 1, "why"), "inconclusive", {"mine": 1}),
+        *[(number, "inconclusive", {"mine": number}) for number in (0.7, 1.0, np.float32(0), 12)],
+        (float("nan"), "inconclusive", {}),
+        ({"f1": 1, "short": np.True_, "recall": None}, "inconclusive", {"f1": 1, "short": 1}),
+        *[(odd, "unknown", {}) for odd in (None, "False", [False], Score(True, "high"), {"f1": "high"})],
+    ],
 )
-def test_only_a_bool_or_a_score_is_a_verdict(inside, monkeypatch, returned, verdict):
-    assert graded(inside, monkeypatch, lambda task, answer: returned)["verdict"] == verdict
+def test_the_type_of_a_result_tells_a_verdict_from_a_metric(inside, monkeypatch, returned, verdict, metrics):
+    result = graded(inside, monkeypatch, lambda task, answer: returned)
+    assert (result["verdict"], score_metrics(result)) == (verdict, metrics)
+
+
+def test_an_evaluator_that_is_declared_to_return_a_float_gives_no_verdict(inside, monkeypatch):
+    def f1(task, answer) -> float:
+        return 0
+
+    for function in (f1, partial(f1)):
+        result = graded(inside, monkeypatch, function)
+        assert (result["verdict"], score_metrics(result)) == ("inconclusive", {"mine": 0})
+
+
+def test_an_optional_evaluators_failure_or_error_leaves_the_verdict(inside, monkeypatch):
+    result = graded(inside, monkeypatch, lambda *_: True, strict=lambda *_: False, broken=lambda *_: 1 / 0)
+    assert (result["verdict"], result["error"], result["note"]) == ("pass", None, "")
+    assert [score["passed"] for score in result["scores"]] == [True, False, None]
+    assert "'broken' failed: ZeroDivisionError" in inside.observations("warn")[0]["message"]
+
+
+def test_a_regrade_replaces_the_metrics_of_a_mapping(empty):
+    write(empty.root, "datasets/q.csv", "input,expected\na,hi\n")
+    code = "import adgtk_nb\n@adgtk_nb.register_to_factory\ndef size(task, answer): return {%r: len(answer)}"
+    write(empty.root, "bootstrap.py", code % "letters")
+    write(empty.root, "blueprints/b.yaml", "{agent: reference, dataset: q, evaluators: [size]}")
+    (run,) = empty.run("b").itertuples()
+    assert (run.outcome, run.verdict, run.metric_letters) == ("completed", "inconclusive", 2)
+    write(empty.root, "bootstrap.py", code % "characters")
+    Project(empty.root).regrade("b")
+    runs = empty.runs("b")
+    assert list(runs.metric_characters) == [2] and "metric_letters" not in runs
+
+
+def test_a_scrap_that_is_not_a_finite_number_is_missing(empty):
+    glue = """
+        from IPython.display import display
+        for name, data in [("score", float("nan")), ("loss", float("inf")), ("n", 2)]:
+            scrap = {"name": name, "data": data, "encoder": "json", "version": 1}
+            display({"application/scrapbook.scrap.json+json": scrap}, raw=True)
+        """
+    scenario(empty.root, "glued", glue)
+    empty.run({"factory_id": "glued"})
+    assert manifests(empty.root)[0]["result_metrics"] == {"score": None, "loss": None, "n": 2}
 
 
 def test_an_evaluator_that_exits_is_an_error(inside, monkeypatch):

@@ -1,1 +1,1 @@
-"""The built-in agents. Each one's `plan_errors` says at plan time what it cannot work with."""
+"""The built-in agents. `plan_errors` says what one cannot work with, as it does for an evaluator."""

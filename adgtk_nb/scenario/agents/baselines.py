@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...schema.task import Task
+from ...schema.values import as_text
 from .. import workspace
 from ..context import run_context
 
@@ -20,7 +21,7 @@ class Reference:
         if solution := workspace.task_files(task, "solution"):
             workspace.overlay(solution, run_context().workspace)
         known = task.fields.get("solution") or task.expected or ""
-        return str(known[0] if isinstance(known, list) else known)
+        return as_text(known[0] if isinstance(known, list) else known)
 
     @staticmethod
     def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:

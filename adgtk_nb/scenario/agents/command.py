@@ -49,7 +49,7 @@ class Command:
                     [placeholders.fill(word, values) for word in self.command],
                     run_context().workspace,
                     # Many agents join standard input to their prompt, and would get the task twice.
-                    stdin="" if "input" in placeholders.names_in("\n".join(words)) else task.input,
+                    stdin="" if "input" in placeholders.names_in("\n".join(words)) else task.text,
                     variables=variables,
                     readable=placeholders.project_files(words),
                     trusted=True,
@@ -60,13 +60,13 @@ class Command:
         if done.stopped:
             raise AdgtkError(f"the command {done.stopped}")
         writer = ObservationWriter("command")
-        writer.agent_turn(task.input, done.stdout, self.values["model"], latency_ms=latency)
+        writer.agent_turn(task.text, done.stdout, self.values["model"], latency_ms=latency)
         if done.status:
             workspace.store_changes(spec)
             raise AdgtkError(f"the command exited with status {done.status}: {done.output_tail}")
         return Answer(done.stdout.strip())
 
     @staticmethod
-    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[tuple[str, str]]:
         settings = {"model", "seed", "base_url", *placeholders.extra_parameters(Command, arguments)}
         return placeholders.command_plan_errors(arguments.get("command"), tasks, set(), settings)

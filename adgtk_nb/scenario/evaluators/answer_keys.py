@@ -9,16 +9,34 @@ from ...schema.task import Task
 
 def acceptable_answers(task: Task) -> list[str]:
     listed = task.expected if isinstance(task.expected, list) else [task.expected]
-    return [text for text in listed if text and text.strip()]
+    return [text for text in listed if isinstance(text, str) and text.strip()]
 
 
 def expected_answers(task: Task) -> list[str]:
-    if not (known := acceptable_answers(task)):
-        raise AdgtkError(f"task {task.id!r} has no `expected` answer; add it and regrade")
-    return known
+    if known := acceptable_answers(task):
+        return known
+    if task.expected and isinstance(task.expected, dict):
+        raise AdgtkError(
+            f"task {task.id!r} expects a mapping; name its part in `dataset.columns`, "
+            f"as in `expected: COLUMN.{next(iter(task.expected))}`"
+        )
+    raise AdgtkError(f"task {task.id!r} has no `expected` answer; add it and regrade")
 
 
 class NeedsExpected:
+    @staticmethod
+    def read_key(task: Task) -> Any:
+        """The task's `expected` in the form that the evaluator compares with, or an AdgtkError."""
+        return expected_answers(task)
+
+    @classmethod
+    def key_problem(cls, arguments: dict[str, Any], task: Task) -> str | None:
+        try:
+            cls.read_key(task)
+        except AdgtkError as error:
+            return str(error)
+        return None
+
     @staticmethod
     def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
         if tasks and not any(task.expected for task in tasks):

@@ -152,7 +152,7 @@ class CommandCheck:
         return Score(done.status == 0, note=done.output_tail)
 
     @staticmethod
-    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str | tuple[str, str]]:
         yield from _file_plan_errors(arguments)
         yield from placeholders.command_plan_errors(
             arguments.get("command"), tasks, {"answer", "expected"}, set()

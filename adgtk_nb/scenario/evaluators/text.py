@@ -13,11 +13,40 @@ from .answer_keys import NeedsExpected, acceptable_answers, expected_answers
 
 _TYPEWRITER = str.maketrans("‘’“”‐‑", "''\"\"--")
 _PUNCTUATION = re.compile(r"""^[\s"'`*_]+|(?<![\s"'`*_.!?,;:。])[\s"'`*_.!?,;:。]+$""")
+# Thai, Lao, Tibetan, Myanmar, Khmer, Japanese and Chinese; and Korean, which joins particles to words.
+_UNSPACED = re.compile(
+    "[\u0e00-\u109f\u1780-\u17ff\u3005-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+)
+_SHORT_KEYS = (
+    ("numbers", r"[-$]*\d[\d,./]*%?", "`numeric`"),
+    ("letters", r"\(?[a-z]\)?", "`choice`, or `regex` with a `group`"),
+    ("yes or no", r"yes|no|true|false|(in)?valid", "`exact_match`, or `regex` with a `group`"),
+)
 
 
 def _normal(text: str, ignore_case: bool) -> str:
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     return text.casefold() if ignore_case else text
+
+
+def _occurs_whole(key: str, text: str) -> bool:
+    """Whether it occurs other than as a part of a longer word or number."""
+    pattern = re.escape(key)
+    if key[0].isdigit():  # not after a sign, a decimal point or more of a number
+        pattern = rf"(?<!\d[.,/])(?<!(?<![a-zA-Z\d])[-−–])(?<![-−–][$€£])(?<!(?<![\w.])\.){pattern}"
+    if key[-1].isdigit():
+        pattern += r"(?![.,/]\d)"
+    for match in re.finditer(f"(?={pattern})", text):
+        before, after = text[: match.start()][-1:], text[match.start() + len(key) :][:1]
+        if not (_joins(before, key[0]) or _joins(after, key[-1])):
+            return True
+    return False
+
+
+def _joins(neighbour: str, edge: str) -> bool:
+    if not neighbour or _UNSPACED.search(neighbour + edge):
+        return False
+    return neighbour == "_" or unicodedata.category(neighbour)[0] in "LNM"  # vowel signs are marks
 
 
 def _score(passed: bool, task: Task) -> Score:
@@ -45,13 +74,25 @@ class Includes(NeedsExpected):
 
     factory_id = "includes"
     ignore_case: bool = True
-    whole_words: Annotated[bool, "So that 'no' is not found in 'know'."] = False
+    whole_words: Annotated[bool, "So that 'no' is not found in 'know', nor 5 in 3.5."] = False
 
     def __call__(self, task: Task, answer: str) -> Score:
         texts = [answer, *expected_answers(task)]
         said, *right = (_normal(text, self.ignore_case).translate(_TYPEWRITER) for text in texts)
-        pattern = r"(?<!\w){}(?!\w)" if self.whole_words else "{}"
-        return _score(any(re.search(pattern.format(re.escape(text)), said) for text in right), task)
+        found = (_occurs_whole(text, said) if self.whole_words else text in said for text in right)
+        return _score(any(found), task)
+
+    @staticmethod
+    def leniency(arguments: dict[str, Any], tasks: list[Task]) -> str | None:
+        keys = [key.strip() for task in tasks for key in acceptable_answers(task)]
+        for kind, pattern, better in _SHORT_KEYS:
+            short = [key for key in keys if re.fullmatch(pattern, key, re.IGNORECASE)]
+            if 2 * len(short) > len(keys):
+                return (
+                    f"the keys are {kind}, such as {brief(short[0])}, which a wrong answer often holds "
+                    f"somewhere too; use {better}"
+                )
+        return None
 
 
 @dataclass(frozen=True)
@@ -70,6 +111,11 @@ class Regex:
         if matches and self.group is not None:
             return ExactMatch(self.ignore_case)(task, matches[-1][self.group] or "")
         return Score(bool(matches), note="" if matches else f"nothing matches {brief(patterns[0])}")
+
+    @staticmethod
+    def key_problem(arguments: dict[str, Any], task: Task) -> str | None:
+        needs_no_key = arguments.get("pattern") and arguments.get("group") is None
+        return None if needs_no_key else NeedsExpected.key_problem(arguments, task)
 
     @staticmethod
     def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
