@@ -27,13 +27,13 @@ class Transcript(list[Message]):
     """A list of chat messages, each with a `role` and `content`, that displays as a conversation."""
 
     def __str__(self) -> str:
-        return "\n\n".join(f"[{heading}]\n{text}" for _, heading, text in self._parts())
+        return "\n\n".join(f"[{heading}]\n{text}" for _, heading, text in self.parts())
 
     def _repr_html_(self) -> str:
-        return render(_HTML, parts=self._parts(), colours=_COLOURS)
+        return render(_HTML, parts=self.parts(), colours=_COLOURS)
 
-    def _parts(self) -> Iterator[tuple[str, str, str]]:
-        """The role, heading and text of each thing that was said or called."""
+    def parts(self) -> Iterator[tuple[str, str, str]]:
+        """The role, a heading and the text of each message, tool call and result."""
         names = {}
         for message in self:
             role, calls = str(message.get("role")), message.get("tool_calls") or []
@@ -58,7 +58,7 @@ def _text(message: Message) -> str:
 
 
 def as_markdown(messages: Transcript) -> str:
-    parts = messages._parts()
+    parts = messages.parts()
     return "\n\n".join(
         f"**{markdown_text(heading)}**\n\n{markdown_block(text)}" for _, heading, text in parts
     )
