@@ -38,6 +38,8 @@ class StudySpec(Model):
     """The factors, tags or `experiment` to group by; by default experiment, then variant."""
     baseline: Any = None
     """The level of `by` that the others are compared with; by default the blueprint's baseline."""
+    margin: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """The loss that still counts as no worse, in the first metric's unit: 0.02 is 2 points of a rate."""
     template: Annotated[str, AfterValidator(_check_inside)] | None = None
     """A report notebook of the project's own, in place of the built-in one."""
 

@@ -26,6 +26,7 @@ from ..stats.measurements import (
 from ..stats.pairing import Comparison, against_baseline
 from .display_names import USAGE_METRICS, Level, Scale, describe, labelled, level_name, short_labels
 from .evidence import VARIANT, Evidence
+from .labels import can_correct
 from .lost_runs import lost_as_fails
 
 
@@ -160,6 +161,7 @@ class Analysis:
     metric_was_named: bool = True  # by the user, rather than chosen by default
     is_main: bool = True  # the study's first metric, the only one that a finding is about
     rows: pd.DataFrame | None = None  # in place of the evidence's
+    use_labels: bool = True
 
     @property
     def by(self) -> list[str]:
@@ -180,8 +182,17 @@ class Analysis:
         return rows if only is None else rows[rows["experiment_name"] == only]
 
     @cached_property
+    def corrected_by(self) -> str | None:
+        """The column of the user's labels, if there are enough of them to correct the grader."""
+        return "sample_label" if self.use_labels and can_correct(self.table, self.metric, self.by) else None
+
+    @cached_property
+    def uncorrected(self) -> "Analysis":
+        return replace(self, use_labels=False) if self.corrected_by else self
+
+    @cached_property
     def data(self) -> Measurements:
-        return measurements(self.table, self.metric, self.by)
+        return measurements(self.table, self.metric, self.by, labels=self.corrected_by)
 
     @cached_property
     def counted(self) -> pd.DataFrame:
@@ -206,7 +217,8 @@ class Analysis:
     @cached_property
     def as_fails(self) -> list["Analysis"]:
         """The same analysis with the lost runs counted as fails, if there are any."""
-        return [replace(self, rows=rows) for rows in lost_as_fails(self.table, self.metric)]
+        tables = lost_as_fails(self.table, self.metric, self.corrected_by)
+        return [replace(self, rows=rows, use_labels=bool(self.corrected_by)) for rows in tables]
 
     @cached_property
     def has_same_tasks(self) -> bool:
@@ -249,6 +261,8 @@ class Analysis:
     def is_full_matrix(self) -> bool:
         """Whether every combination of several factors ran, so that a factor's average effect is known."""
         if len(self.by) < 2 or "variant_id" in self.by or self.by != variant_columns(self.table):
+            return False
+        if self.corrected_by:  # labels correct differences, but not effects
             return False
         is_whole = len(self.levels) == prod(self.summary[name].nunique() for name in self.by)
         return (

@@ -22,6 +22,7 @@ class Difference:
     also_differs_in: list[str] = field(default_factory=list)
     on_other_tasks: bool = False
     why_not_compared: str = ""
+    level: int = 0  # unless it is a factor's effect
 
     @property
     def is_claimed(self) -> bool:
@@ -56,6 +57,7 @@ def of_level(analysis: Analysis, level: int) -> Difference:
         also_differs_in=comparison.also_differs_in,
         on_other_tasks=has_tasks and not comparison.n_pairs,
         why_not_compared=comparison.why_not_compared,
+        level=level,
     )
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,12 +16,16 @@ import pandas as pd
 from ..formatting import encodable, join
 from ..stats.measurements import factor_columns
 from ..store.counting import NO_VERDICT, RunKey, Status, classify
-from ..store.manifest import Manifest, is_judges
+from ..store.manifest import Manifest
+from ..store.metrics import answer_fault
 from ..store.reading import read_attempts
 from .display_names import CAUSES, evaluator_names, passes_if
+from .labels import with_labels
 from .tables import frame_of_item_rows, frame_of_run_rows, item_rows, run_order, run_row
 
 VARIANT = ["experiment_name", "variant_id"]
+# A provider's prefix, a masked middle, or 16 letters and digits in a row.
+_KEY = re.compile(r"^(sk|gsk|hf|xai)[-_]|\w\*{3}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}")
 _FACTS = [
     *("variant_id", "error", "cause", "setup", "config", "software", "n_items", "retried", "left_out"),
     *("grading_hash", "model_labelled", "evaluators", "graded_by", "passes_if", "regraded", "kernel_note"),
@@ -65,6 +70,8 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
     keys, read = [], []
     for _, run in read_attempts(root, experiments, damaged.append):
         keys.append(RunKey.of(run))
+        if run.error:
+            run = run.replace(verdict_note=_without_keys(run.verdict_note))
         read.append((run_row(run), item_rows(run), _facts(run, keys[-1].variant, texts)))
     listed, removed = [], []
     for (row, own_items, facts), counted in zip(read, classify(keys), strict=True):
@@ -91,9 +98,9 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
     shared = [name for name in rows if name not in own and not name.startswith(of_the_run)]
     of_items = rows.loc[items.index, shared].assign(**{name: items[name].array for name in own})
     return Evidence(
-        runs=runs.loc[kept.index].reset_index(drop=True),
+        runs=with_labels(root, runs.loc[kept.index].reset_index(drop=True)),
         items=items.reset_index(drop=True),
-        rows=kept.reset_index(drop=True),
+        rows=with_labels(root, kept.reset_index(drop=True), sample=True),
         item_rows=of_items.reset_index(drop=True),
         outdated=rows[status == Status.OLD_SETUP],
         on_old_tasks=rows[status == Status.OLD_TASK],
@@ -123,7 +130,7 @@ def _facts(run: Manifest, variant: str, texts: dict[str, str]) -> dict[str, Any]
         "variant_id": variant,
         "grading_hash": run.grading_hash,
         "model_labelled": any(one.get("model_labelled") for one in [*run.scores, *run.items]),
-        "error": encodable(": ".join(filter(None, error))),
+        "error": _without_keys(encodable(": ".join(filter(None, error)))),
         "setup": shared(run.setup),
         "config": shared(config | {"evaluators": evaluators} if regraded else config),
         "software": sys.intern(_software(run.environment)),
@@ -139,15 +146,18 @@ def _facts(run: Manifest, variant: str, texts: dict[str, str]) -> dict[str, Any]
     }
 
 
+def _without_keys(message: str) -> str:
+    """A server's error may echo only a part of a key, which redaction by value cannot find."""
+    return re.sub(r"[\w*-]{8,}", lambda word: "[hidden]" if _KEY.search(word[0][:200]) else word[0], message)
+
+
 def _name(evaluator: Any) -> Any:
     return evaluator.get("name") or evaluator.get("id") if isinstance(evaluator, dict) else evaluator
 
 
 def _cause(run: Manifest) -> str | None:
     """The first of `CAUSES` that says why the run does not count, or else why it did not pass."""
-    turns = [it for it in run.observations if "fault" in it or it.get("kind") == "agent_turn"]
-    own = [turn for turn in turns if not is_judges(turn)]
-    fault = own[-1].get("fault") if own and run.verdict != "pass" else None
+    fault = answer_fault(run) if run.verdict != "pass" else None
     lost = run.outcome if run.outcome in NO_VERDICT else None
     return next((cause for cause in (lost, run.verification, fault, run.outcome) if cause in CAUSES), None)
 

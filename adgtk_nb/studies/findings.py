@@ -14,7 +14,7 @@ from ..stats.measurements import measurements
 from ..stats.power import sample_sizes
 from ..store.counting import BROKEN, ERRORS
 from .analysis import Analysis
-from .differences import Difference, effects_both_ways, families
+from .differences import Difference, effects_both_ways, families, of_level
 from .display_names import CAUSES, USAGE_METRICS, Level, describe, group_name
 from .evidence import VARIANT
 from .lost_runs import is_lost, stands
@@ -27,13 +27,15 @@ _SMALLEST_PILOT = 10  # fewer tasks say too little about the spread to plan by
 def finding_sentences(analysis: Analysis) -> Iterator[str]:
     """The most important comes first. What holds for the whole study is said only in its opening."""
     is_opening = not analysis.grouping.experiment
-    nothing_passed = analysis.metric == "passed" and not analysis.counted["passed"].any()
+    by_grader = analysis.metric == "passed" and not analysis.corrected_by
+    nothing_passed = by_grader and not analysis.counted["passed"].any()
     yield from (errors := list(_many_errors(analysis, nothing_passed)))
     if analysis.counted.empty:
         yield f"No run counts ({_causes(analysis.table) or f'none has a value for {analysis.scale.name}'})."
     elif nothing_passed:
         advice = "" if errors else ": check the evaluator and the expected answers before comparing"
         yield f"Nothing passed{advice}."
+        yield from _correction(analysis)
     else:
         is_fallback = analysis.metric in USAGE_METRICS and not analysis.metric_was_named
         if is_opening and is_fallback:
@@ -43,6 +45,7 @@ def finding_sentences(analysis: Analysis) -> Iterator[str]:
                 "current_run().finish(RunResult(metrics={'NAME': value})), or give the blueprint evaluators."
             )
         yield from results(analysis)
+        yield from _correction(analysis)
         yield from _interactions(analysis)
         yield from _means(analysis)
         yield from _lost_runs(analysis)
@@ -102,6 +105,10 @@ def _name(level: Level) -> str:
     return f"({describe(level)})" if ", " in describe(level) else describe(level)
 
 
+def _against(difference: Difference) -> str:
+    return f"{_name(difference.after)} against {_name(difference.before)}"
+
+
 def _claim(analysis: Analysis, difference: Difference) -> str:
     scale, estimate = analysis.scale, difference.estimate
     is_rise, amount = estimate.value > 0, scale.change(abs(estimate.value), estimate.width)
@@ -123,7 +130,7 @@ def _claim(analysis: Analysis, difference: Difference) -> str:
 
 def _no_claim(analysis: Analysis, difference: Difference) -> str:
     scale, estimate = analysis.scale, difference.estimate
-    levels = f"{_name(difference.after)} against {_name(difference.before)}"
+    levels = _against(difference)
     amount = scale.change(estimate.value, estimate.width, "+") + _interval(analysis, estimate)
     if estimate.is_significant:
         as_fails = next(one for one in difference.as_fails if not stands(estimate, [one]))
@@ -154,6 +161,23 @@ def _interval(analysis: Analysis, estimate: Estimate, *, is_difference: bool = T
     if analysis.has_identical_repetitions:  # which the advice says once
         return ""
     return f", with {'no variation' if estimate.no_variation else 'too little data'} for an interval"
+
+
+def _correction(analysis: Analysis) -> Iterator[str]:
+    """What the user's labels changed: the grader's own figures, beside the corrected ones."""
+    table, grader, scale = analysis.table, analysis.uncorrected, analysis.scale
+    if not analysis.corrected_by:
+        if analysis.metric == "passed" and "label" in table and table["label"].notna().any():
+            yield "Too few of your labels are on the random sample to correct these figures."
+        return
+    own = scale.value(grader.means[0].value)
+    if analysis.comparisons:
+        leading = families(analysis)[0][0]
+        one = of_level(grader, leading.level)
+        own = f"{scale.change(one.estimate.value, one.estimate.width, '+')} for {_against(one)}"
+        own += _pair(grader, one)
+    tasks = count(table.loc[table[analysis.corrected_by].notna(), "task_id"].nunique(), "task")
+    yield f"These figures are corrected by your labels on {tasks}. The grader alone gives {own}."
 
 
 def _interactions(analysis: Analysis) -> Iterator[str]:
@@ -222,6 +246,8 @@ def _advice(analysis: Analysis) -> Iterator[str]:
         )
     elif not estimates or analysis.is_constant or any(one.is_significant for one in estimates):
         return
+    elif analysis.corrected_by:
+        yield "Labels on more tasks would narrow the intervals."
     elif 1 < n_tasks < _SMALLEST_PILOT:
         yield f"With no more than {n_tasks} tasks, little can be shown; add tasks."
     elif n_runs < _SMALLEST_PILOT:

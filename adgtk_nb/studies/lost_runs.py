@@ -14,7 +14,7 @@ def is_lost(runs: pd.DataFrame, metric: str) -> pd.Series:
     return outcome.isin([*NO_VERDICT, *BROKEN]) & ~usable(runs, metric)
 
 
-def lost_as_fails(runs: pd.DataFrame, metric: str) -> list[pd.DataFrame]:
+def lost_as_fails(runs: pd.DataFrame, metric: str, labels: str | None = None) -> list[pd.DataFrame]:
     """The table in which lost runs count, with the worst value: a fail, or the worst that was seen.
 
     There are two if nobody declared which end of the metric is the worst, and none if no run was lost.
@@ -26,6 +26,10 @@ def lost_as_fails(runs: pd.DataFrame, metric: str) -> list[pd.DataFrame]:
     possible = pd.Series([0, 1]) if scale.is_rate else values[usable(runs, metric)]
     worst = {1: [possible.min()], -1: [possible.max()], 0: [possible.min(), possible.max()]}[scale.sign]
     cleared = {name: runs[name].mask(lost) for name in ("outcome", "verification") if name in runs}
+    if labels:  # on the labelled tasks, a lost run is as wrong by its label as by its verdict
+        labels = find_column(runs, labels)
+        labelled = runs["task_id"].isin(runs.loc[runs[labels].notna(), "task_id"])
+        cleared[labels] = runs[labels].astype(float).mask(lost & labelled, worst[0])
     return [runs.assign(**cleared, **{column: values.mask(lost, value)}) for value in worst]
 
 

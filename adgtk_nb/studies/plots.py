@@ -27,50 +27,65 @@ from .lost_runs import lost_as_fails
 __all__ = ["differences", "estimates", "heatmap", "interactions", "series", "tradeoff"]
 
 
-def estimates(runs: pd.DataFrame, metric: str = "passed", by: By = None, *, ax: Axes | None = None) -> Axes:
+def estimates(
+    runs: pd.DataFrame,
+    metric: str = "passed",
+    by: By = None,
+    *,
+    labels: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """The mean of a metric with its interval, one row for each level.
 
     Args:
         runs: A table of runs or items.
         metric: A numeric column.
         by: A name or a list of names; by default whatever varies, of experiment and factors.
+        labels: As in `summarize`: a column of labels to correct the metric by.
         ax: The axes to draw on; by default a new figure that fits the rows.
 
     >>> plots.estimates(runs, "total_tokens", by="model")
     """
     groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
-    summary = summarize(runs, metric, groups)
+    summary = summarize(runs, metric, groups, labels=labels)
     ax = drawing.row_axes(ax, summary[groups])
     _draw_intervals(ax, summary, "mean", np.arange(len(summary)), [BLUE] * len(summary))
     _draw_sizes(ax, drawing.sample_sizes(summary))
-    drawing.metric_axis(ax.xaxis, scale, _axis_label(runs, metric, groups, summary))
+    drawing.metric_axis(ax.xaxis, scale, _axis_label(runs, metric, groups, summary) + _corrected(labels))
     if scale.is_rate:
         ax.set_xlim(-0.03, 1.03)
     return ax
 
 
 def differences(
-    runs: pd.DataFrame, metric: str = "passed", by: By = None, baseline: Any = None, *, ax: Axes | None = None
+    runs: pd.DataFrame,
+    metric: str = "passed",
+    by: By = None,
+    baseline: Any = None,
+    *,
+    labels: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Each level's difference from the baseline. It is grey unless it is clear.
 
     A difference is clear if p < 0.05 after Holm's correction, also with the lost runs counted as fails.
 
     Args:
-        runs, metric, by, ax: As in `estimates`.
+        runs, metric, by, labels, ax: As in `estimates`.
         baseline: As in `compare`.
 
     >>> plots.differences(runs, "passed", by="knowledge", baseline="off")
     """
     groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
-    compared = compare(runs, metric, groups, baseline)
+    compared = compare(runs, metric, groups, baseline, labels=labels)
     # The baseline keeps its row, so that the plot lines up with `estimates`.
     levels = summarize(runs, metric, groups)[groups]
     places = group_numbers(pd.concat([levels, compared[groups]]), groups)[len(levels) :]
     ax = drawing.row_axes(ax, levels)
     ax.axvline(0, color="#374151", linewidth=0.8)
     shown = compared["p_adjusted"] < ALPHA
-    for other in (compare(rows, metric, groups, baseline) for rows in lost_as_fails(runs, metric)):
+    for rows in lost_as_fails(runs, metric, labels):
+        other = compare(rows, metric, groups, baseline, labels=labels)
         shown &= (other["p_adjusted"] < ALPHA) & (other["difference"] * compared["difference"] > 0)
     _draw_intervals(ax, compared, "difference", places, [BLUE if one else GREY for one in shown])
     for place in np.setdiff1d(range(len(levels)), places):
@@ -83,7 +98,8 @@ def differences(
     label = escape_label(f"{scale.title} minus the baseline's" + (f" ({unit})" if unit else ""))
     pairs = compared[compared["n_pairs"] > 1].rename(columns={"n_pairs": "n_tasks"})
     basis = f"paired, {drawing.size_range(pairs)}" if len(pairs) else "unpaired"
-    drawing.metric_axis(ax.xaxis, scale, f"{label}\n{drawing.caption(compared, basis)}", points=True)
+    label += f"\n{drawing.caption(compared, basis)}{_corrected(labels)}"
+    drawing.metric_axis(ax.xaxis, scale, label, points=True)
     return ax
 
 
@@ -265,6 +281,10 @@ def _group_columns(runs: pd.DataFrame, by: By) -> list[str]:
 def _axis_label(runs: pd.DataFrame, metric: str, groups: list[str], summary: pd.DataFrame) -> str:
     caution = "" if has_same_tasks(measurements(runs, metric, groups)) else ", not the same ones"
     return f"{escape_label(Scale.of(runs, metric).axis, 50)}\n{drawing.caption(summary)}{caution}"
+
+
+def _corrected(labels: str | None) -> str:
+    return "\ncorrected by labels" if labels else ""
 
 
 def _levels(table: pd.DataFrame, by: list[str]) -> tuple[np.ndarray, pd.DataFrame]:

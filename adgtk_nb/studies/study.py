@@ -88,6 +88,15 @@ class Study:
 
         return Section(chain.from_iterable(map(comparison, self._analyses(metric))))
 
+    def agreement(self) -> Section:
+        """How the grader agrees with your labels, and the answers on which it does not.
+
+        >>> study.agreement()
+        """
+        from .sections.agreement import agreement
+
+        return Section(agreement(self.analysis) if self.analysis else [])
+
     def exclusions(self) -> Section:
         """Errors, unverified runs and whatever else does not count, each with its denominator.
 

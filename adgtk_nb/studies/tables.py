@@ -57,8 +57,8 @@ def runs_frame(manifests: Iterable[Manifest]) -> pd.DataFrame:
 
 
 def frame_of_run_rows(rows: Iterable[Cells]) -> pd.DataFrame:
-    """The table of these `run_row`s, sorted by experiment and run number."""
-    rows = list(rows)
+    """The table of these `run_row`s, sorted by experiment and time."""
+    rows = sorted(rows, key=run_order)
     declared = {name: metric for row in rows for name, metric in row.pop("declared_metrics").items()}
     table = _frame(rows, _RUNS)
     if declared:
@@ -134,6 +134,8 @@ def _identity(run: Manifest, keys: Iterable[str] = _IDENTITY) -> Cells:
         # Missing is kept for the runs that have no such factor.
         row[f"factor_{name}"] = "null" if value is None else value
     _add(row, "tag_", run.tags)
+    if planned := getattr(run, "planned_tasks", None):  # the statistics then allow for stopping early
+        row["planned_tasks"] = planned
     return row
 
 
@@ -177,6 +179,7 @@ def _relabel(rows: list[Cells], factors: list[str]) -> None:
         row.update(relabelled.get((row["experiment_name"], row["variant_id"]), ()))
 
 
-def run_order(row: Cells) -> tuple[str, int, str]:
+def run_order(row: Cells) -> tuple[str, str, int, str]:
+    """By time: executions' ids sort that way, and merged runs have new numbers."""
     run = str(row["run_id"])
-    return row["experiment_name"], len(run), run
+    return row["experiment_name"], row["execution_id"] or "", len(run), run

@@ -24,15 +24,15 @@ _COST_METRICS = ("metric_cost", "metric_total_tokens")
 def comparison(analyses: list[Analysis]) -> Iterator[Block | Picture]:
     """One grouping's section. The first metric is drawn, and the others take a line each."""
     main, others = analyses[0], [other for other in analyses[1:] if len(other.counted)]
-    n_levels, baseline = len(main.levels), main.grouping.baseline
+    n_levels, baseline, labels = len(main.levels), main.grouping.baseline, main.corrected_by
     if experiment := main.grouping.experiment:
         yield heading(f"Variants of {experiment}")
         yield statement(finding_sentences(main), "lead")
     else:
         yield heading("Comparison" if n_levels > 1 else "Result")
     if len(main.counted) and 1 < n_levels <= MOST_LEVELS:
-        yield analysis_plot(plots.estimates, main, "Estimates")
-        yield analysis_plot(plots.differences, main, "Differences from the baseline", baseline=baseline)
+        yield analysis_plot(plots.estimates, main, "Estimates", labels=labels)
+        yield analysis_plot(plots.differences, main, "Differences", baseline=baseline, labels=labels)
     if n_levels > _OPEN_ROWS:
         yield details(f"The figures for {count(n_levels, main.grouping.noun)}", _levels_table(main))
     else:
@@ -47,12 +47,8 @@ def comparison(analyses: list[Analysis]) -> Iterator[Block | Picture]:
         yield details(other.scale.title, _levels_table(other), " ".join(results(other)[:2]))
     cost = next((other for name in _COST_METRICS for other in others if other.metric == name), None)
     # Quality from items and a cost for whole runs have no rows in common.
-    if (
-        cost
-        and len(main.counted)
-        and 2 < n_levels <= _OPEN_ROWS
-        and cost.table.index.equals(main.table.index)
-    ):
+    can_plot = len(main.counted) and 2 < n_levels <= _OPEN_ROWS and not labels
+    if cost and can_plot and cost.table.index.equals(main.table.index):
         yield analysis_plot(plots.tradeoff, main, "Quality against cost", cost=cost.metric)
     yield from _methods([main, *others])
 
@@ -66,11 +62,13 @@ def analysis_plot(plot: Callable[..., Any], analysis: Analysis, caption: str, **
 
 def forest_plot(analysis: Analysis, width: float = 9.5) -> Picture:
     """The estimates, and beside them the differences from the baseline."""
-    figure = new_figure(width)
-    left, right = figure.subplots(1, 2, gridspec_kw={"wspace": 0.06})
-    plots.estimates(analysis.table, analysis.metric, analysis.by, ax=left)
-    plots.differences(analysis.table, analysis.metric, analysis.by, analysis.grouping.baseline, ax=right)
-    right.set(yticks=[], ylabel="")
+    figure, labels = new_figure(width), analysis.corrected_by
+    arguments = analysis.table, analysis.metric, analysis.by
+    left, *others = figure.subplots(1, 2 if analysis.comparisons else 1, squeeze=False)[0]
+    plots.estimates(*arguments, labels=labels, ax=left)
+    for right in others:
+        plots.differences(*arguments, analysis.grouping.baseline, labels=labels, ax=right)
+        right.set(yticks=[], ylabel="")
     return picture(figure, "Estimates, and differences from the baseline")
 
 
