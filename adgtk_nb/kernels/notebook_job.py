@@ -23,6 +23,7 @@ class NotebookJob:
     seed: int | None = None
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     kernel: Literal["auto", "warm", "cold"] = "auto"
+    heading: str = ""  # Markdown, for a first cell of the executed copy
     preload: tuple[str, ...] = ()  # modules that are safe to import before a fork
 
 

@@ -79,6 +79,8 @@ class SavedNotebook(NotebookExecutionManager):
             language = choice.spec.language if choice.spec else choice.language
             nb = parameterize_notebook(nb, dict(job.parameters), kernel_name=name, language=language)
         nb.metadata.papermill["parameters"] = _strict_json(job.parameters)
+        if job.heading:
+            nb.cells.insert(0, nbformat.v4.new_markdown_cell(job.heading, metadata={"tags": []}))
         super().__init__(nb, progress_bar=False)
         self._job = job
         self._due = 0.0

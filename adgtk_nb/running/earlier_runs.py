@@ -11,7 +11,7 @@ from ..store.manifest import Manifest, is_gradable, replies_in
 from ..store.metrics import run_metrics
 from ..store.reading import DamagedRunWarning, read_attempts
 
-SHOWN_INPUT = 500  # the characters of a question that its manifest keeps
+_COMPARED_INPUT = 500  # older manifests keep no more of a question
 
 _NEEDED = {"config_snapshot", "setup_hash", "task_hash", "outcome", "gradings", "items", "observations"}
 
@@ -45,7 +45,7 @@ def labels(*parts: Any) -> str:
 
 def question(text: str | None) -> int:
     """Enough to tell that a question was reworded."""
-    return hash((text or "")[:SHOWN_INPUT])
+    return hash((text or "")[:_COMPARED_INPUT])
 
 
 def read_earlier_runs(root: Path, experiment: str, prices: dict[str, Any]) -> list[EarlierRun]:

@@ -18,7 +18,7 @@ from ..scenario.model_requests import NO_KEY, backoff
 from ..scenario.results import measured
 from ..scenario.spec import SPEC_VARIABLE, RunSpec, write_spec
 from ..schema.task import Task
-from ..store.atomic import link, now, write_text
+from ..store.atomic import link, make_read_only, now, write_text
 from ..store.journal import Journal, RunEnd, failure, read_journal
 from ..store.manifest import replies_in
 from ..store.reading import NOTEBOOK
@@ -169,6 +169,7 @@ class Host:
             seed=spec.seed,
             secrets=secret_values(spec.secrets),
             kernel=job.kernel,
+            heading=job.heading,
             preload=job.preload,
         )
         return self._kernels.execute(notebook, started=started, should_stop=stop)
@@ -213,6 +214,7 @@ class Host:
         home = self._homes.pop(kernel)
         with suppress(OSError):  # the runs are recorded, and a full disk must not undo that
             write_text(notebook, (home / NOTEBOOK).read_text(encoding="utf-8"))
+            make_read_only(notebook)
             for folder in kernel.folders:
                 link(notebook, folder / NOTEBOOK)
         notebook.unlink(missing_ok=True)

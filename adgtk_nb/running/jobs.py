@@ -50,6 +50,7 @@ class Job:
     keep_workspace: bool
     batch: str | None  # runs with the same name share a kernel; None gives the run a process of its own
     ends_batch: bool = False
+    heading: str = ""  # of the executed notebook
 
     def on(self, **own: Any) -> "Job":
         """The job with these fields of its spec replaced."""

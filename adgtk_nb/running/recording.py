@@ -5,10 +5,13 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from ..formatting import shorten
+from ..markup import markdown_text
 from ..planning.variants import Variant
 from ..redaction import redact, secret_values
 from ..scenario.spec import StoredAnswer
@@ -25,11 +28,13 @@ from ..store.manifest import FORMAT_VERSION, Graders, Manifest
 from ..store.metrics import Config, remeasured
 from ..store.reading import read_manifest
 from ..store.writing import CHANGES, begin_run, highest_run, write_run
-from .earlier_runs import SHOWN_INPUT, EarlierRun
+from .earlier_runs import EarlierRun
 from .jobs import Job, regrade_job, run_job
 from .machine import git_state
 from .reply_index import ReplyIndex
 from .resume import PlannedRun, Regrade, ResumePlan
+
+_STORED_INPUT = 20_000  # the characters of a question that its manifest keeps
 
 
 class Executor(Protocol):
@@ -143,7 +148,7 @@ class Recorder:
             run_id=str(next(self._numbers)),
             timestamp_start=now(),
             task_id=task.id,
-            task_input=redact(task.text, self._secrets)[:SHOWN_INPUT],
+            task_input=shorten(redact(task.text, self._secrets), _STORED_INPUT),
             task_expected=self._expected(task),
             task_category=task.category,
             task_difficulty=task.difficulty,
@@ -162,7 +167,9 @@ class Recorder:
                 self._replies.add_run(str(folder), manifest)
             return Recorded(str(folder), planned.variant, manifest, events)
 
-        return Begun(self._own(shared.job, task, started, overrule=self._resume.overrule), folder, finish)
+        job = self._own(shared.job, task, started, overrule=self._resume.overrule)
+        label = redact(planned.variant.label, self._secrets)
+        return Begun(replace(job, heading=_heading(started, label, bool(job.batch))), folder, finish)
 
     def _own(self, job: Job, task: Task, run: Manifest, **more: Any) -> Job:
         replies = self._replies.for_run(run.task_id, run.repetition)
@@ -226,6 +233,18 @@ class Recorder:
             return unchanged
         write_run(folder, after)
         return unchanged._replace(manifest=after)
+
+
+def _heading(run: Manifest, variant: str, shared: bool) -> str:
+    """A shared notebook is one file in many folders, and in each the relative link leads to that run."""
+    name, variant = markdown_text(run.experiment_name), markdown_text(shorten(variant, 300))
+    if shared:
+        return (
+            f"## Runs of {name}\n\nVariant {variant}. This notebook made several runs. The one in this "
+            "folder has its number, task and answer in [its report](conclusion/report.md)."
+        )
+    task = f" · task {markdown_text(run.task_id)}" if run.task_id else ""
+    return f"## Run {run.run_id} of {name}\n\nVariant {variant}{task} · [report](conclusion/report.md)"
 
 
 def _read(run: EarlierRun) -> Manifest:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import time
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,13 @@ def link(source: Path, path: Path) -> None:
         _replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)  # it stays if `path` was that file already
+
+
+def make_read_only(path: Path) -> None:
+    """So that Jupyter does not save over it. Windows would also refuse to replace or delete it."""
+    if os.name == "posix":
+        with suppress(OSError):  # another user's file, or a file system without modes
+            path.chmod(path.stat().st_mode & ~0o222)
 
 
 def _draft(path: Path) -> Path:

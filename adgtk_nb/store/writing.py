@@ -10,7 +10,7 @@ from pathlib import Path
 from ..markup import markdown_text
 from ..redaction import redact_bytes
 from ..schema.yaml_scalars import dump_yaml
-from .atomic import link, write_json, write_text
+from .atomic import link, make_read_only, write_json, write_text
 from .journal import JOURNAL
 from .manifest import FORMAT_VERSION, Graders, Manifest
 from .reading import CONFIG, MANIFEST, NOTEBOOK, STARTED, run_folders
@@ -100,6 +100,7 @@ def write_run(folder: Path, manifest: Manifest) -> None:
         note = f"This run ended before its notebook began: {markdown_text(manifest.verdict_note)}"
         cell = {"cell_type": "markdown", "id": "note", "metadata": {}, "source": note}
         write_json(folder / NOTEBOOK, {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
+    make_read_only(folder / NOTEBOOK)
     result = {key: getattr(manifest, key) for key in ("summary", "tags", "verdict", "verdict_note")}
     write_text(folder / "conclusion/results.yaml", dump_yaml({"metrics": manifest.result_metrics, **result}))
     write_text(folder / "conclusion/report.md", run_report(manifest))
