@@ -22,7 +22,8 @@ from .schema.codes import FileError, Finding
 from .schema.project_files import check_name
 from .schema.study_spec import StudySpec, read_study
 from .schema.yaml_files import Document, read_document
-from .store.reading import run_folders
+from .store.reading import read_manifest, run_folders
+from .store.transcripts import Transcript, transcript
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -258,6 +259,22 @@ class Project:
         from .studies.tables import series_table
 
         return series_table(self.root, self._experiment_names(*experiments))
+
+    def transcript(self, name: str, run_id: str | int) -> Transcript:
+        """The messages of one run, with its tool calls and their results. It displays as a conversation.
+
+        Args:
+            name: the experiment.
+            run_id: from the column `run_id` of its runs.
+
+        Example:
+            lab.transcript("tools", runs["run_id"].iloc[0])
+        """
+        self._experiment_names(name)
+        for number, folder in run_folders(self.root, [name]).get(name, []):
+            if str(number) == str(run_id) and (manifest := read_manifest(folder)):
+                return transcript(manifest)
+        raise AdgtkError(f"{name!r} has no finished run {brief(run_id)}; see `run_id` in its runs")
 
     def to_label(self, name: str, tasks: int = 50) -> "pd.DataFrame":
         """Every variant's answers to a random sample of tasks, unmarked, with an empty column `label`.

@@ -93,6 +93,7 @@ class Recorder:
             status="incomplete",
             execution_id=execution_id,
             first_repetition=resume.first_repetition,
+            planned_tasks=len(experiment.tasks) if experiment.blueprint.stop_early else None,
             declared_metrics=experiment.declared_metrics,
             prices=resume.prices,
             pins=pins,

@@ -98,6 +98,7 @@ class Manifest(BaseModel):
     plugins: Object[dict[str, Any]] = Field(default_factory=dict)
     set_aside: str | None = None
     retried: bool = False
+    planned_tasks: int | None = None  # under `stop_early`, the tasks that a full run has
 
     # How it ended
     timestamp_start: str | None = None
