@@ -1,4 +1,4 @@
-"""When `stop_early` looks at the results, and how strictly. docs/statistics.md explains the figures."""
+"""When `stop_early` looks at the results, and how strictly. docs/stopping.md explains the figures."""
 
 import math
 
@@ -17,7 +17,8 @@ def looks(tasks: int) -> list[int]:
     return counts
 
 
-def significance_levels(tasks: int) -> dict[int, float]:
-    """For each look, and for the end, the level at which a difference is tested there."""
-    early = looks(tasks)
-    return {count: _EARLY_ALPHA / len(early) for count in early} | {tasks: _FINAL_ALPHA if early else 0.05}
+def significance_level(reached: int, tasks: int) -> float:
+    """The level at which a difference is tested after `reached` of the plan's `tasks`."""
+    if not (early := looks(tasks)):
+        return 0.05
+    return _FINAL_ALPHA if reached >= tasks else _EARLY_ALPHA / len(early)

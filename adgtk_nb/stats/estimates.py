@@ -13,12 +13,21 @@ from scipy import stats
 
 from ..errors import AdgtkError
 from ..formatting import brief, count, join
+from .conclusions import concluded
 from .correction import corrected_mean
 from .factorial import effect_name, factor_effects
 from .intervals import Arm, Estimate, holm, one_mean
 from .levels import group_numbers
 from .measurements import By, Measurements, factor_columns, find_column, measurements, names_in, short_name
-from .pairing import against_baseline, baseline_level, equal_weights, other_factors, task_arm
+from .pairing import (
+    Comparison,
+    baseline_level,
+    compared_levels,
+    equal_weights,
+    other_factors,
+    task_arm,
+    within_slices,
+)
 from .power import sample_sizes
 
 __all__ = ["compare", "effects", "pass_at_k", "summarize", "tasks_needed"]
@@ -58,6 +67,7 @@ def summarize(
 def summary_table(data: Measurements) -> pd.DataFrame:
     """The result of `summarize`."""
     uneven = join((short_name(data.runs, name) for name in _uneven_factors(data)), "")
+    most_tasks = pd.Series(data.task).groupby(data.variant).nunique().max()
     rows = []
     for level in data.levels.index:
         used, here = data.rows(level), data.level == level
@@ -65,6 +75,8 @@ def summary_table(data: Measurements) -> pd.DataFrame:
         method = estimate.method
         if (n_variants := len(np.unique(data.variant[used]))) > 1:
             method += f"; pools {n_variants} variants" + (f", unevenly in {uneven}" if uneven else "")
+        if data.has_looks and len(np.unique(data.task[here & (data.usable | data.is_error)])) < most_tasks:
+            method += "; stopped early, so it is on fewer tasks than others"
         n_errors = int(data.is_error[here].sum())
         rows.append(
             {
@@ -89,10 +101,14 @@ def level_mean(data: Measurements, level: int) -> Estimate:
         unit, arm = "tasks", task_arm(data, used)
     else:
         unit, arm = "runs", Arm.of_runs(data.value[used])
-    estimate = one_mean(arm, data.is_rate)
+    alpha = data.alpha(used)
+    estimate = one_mean(arm, data.is_rate, alpha)
     if data.label is not None:
         graded, labels = (task_arm(it, used).units for it in (data, replace(data, value=data.label)))
         unit, estimate = "tasks", corrected_mean(graded, labels, data.is_rate)
+    if data.is_bounded:
+        estimate = estimate.clipped(0, 1)
+    estimate = estimate.allowing_for_looks(alpha)
     return replace(estimate, method=f"{unit} are the unit; {estimate.method}")
 
 
@@ -104,6 +120,9 @@ def compare(
     *,
     include_unverified: bool = False,
     labels: str | None = None,
+    within: str | None = None,
+    margin: float | None = None,
+    lower_is_better: bool | None = None,
 ) -> pd.DataFrame:
     """Each level of `by` minus the baseline, paired on the task and on the other factors.
 
@@ -115,28 +134,46 @@ def compare(
             baseline, else the first level. The result's `attrs["baseline"]` holds the one used.
         include_unverified: Count the runs whose plugin sent no signal.
         labels: A column of true values for a random sample of the tasks, to correct the metric by.
+        within: A column such as "task_category", to compare inside each of its values.
+        margin: The largest loss that is acceptable, in the metric's unit: 0.02 is 2 points of a rate.
+        lower_is_better: For `margin`. None means the metric's declared direction, else higher is better.
 
     Returns a row for each level but the baseline, with the columns of `by` and:
         difference, ci_low, ci_high: The level minus the baseline, and the 95% interval.
         p_value: Below 0.05 exactly when the interval excludes zero.
         p_adjusted: With Holm's correction for the number of rows.
+        conclusion: With `margin`: "better", "no worse", "worse" or "undecided".
         n_pairs, n_unpaired: The tasks that were paired, and the other tasks (or runs).
         method: How the row was made, or why something is missing.
 
     >>> compare(runs, "passed", by="knowledge", baseline="off")
     """
-    data = measurements(runs, metric, _by_or_default(runs, metric, by), include_unverified, labels)
-    base, comparisons = against_baseline(data, baseline)
+    column = None if within is None else find_column(runs, within)
+    data = measurements(runs, metric, _by_or_default(runs, metric, by, column), include_unverified, labels)
+    if lower_is_better is not None:
+        data = replace(data, lower_is_better=lower_is_better)
+    if column in data.by.values():
+        raise AdgtkError(f"{within!r} is both `within` and in `by`; give by=NAME for what to compare")
+    slices = group_numbers(data.runs, [column] if column else [])
+
+    def compared(data: Measurements) -> dict[tuple[int, int], Comparison]:
+        return within_slices(data, slices, baseline)
+
+    comparisons = compared(data)
     estimates = [comparison.estimate for comparison in comparisons.values()]
-    result = pd.DataFrame(
-        {
-            **_estimate_columns("difference", estimates),
-            "n_pairs": np.array([one.n_pairs for one in comparisons.values()], dtype=int),
-            "n_unpaired": np.array([one.n_unpaired for one in comparisons.values()], dtype=int),
-            "method": pd.Series([estimate.method for estimate in estimates], dtype=str),
-        }
-    )
-    result = _with_levels(data, list(comparisons), result)
+    result = pd.DataFrame(_estimate_columns("difference", estimates))
+    if margin is not None:
+        result["conclusion"] = pd.Series([*concluded(data, compared, margin).values()], dtype=str)
+    result["n_pairs"] = np.array([one.n_pairs for one in comparisons.values()], dtype=int)
+    result["n_unpaired"] = np.array([one.n_unpaired for one in comparisons.values()], dtype=int)
+    result["method"] = pd.Series([estimate.method for estimate in estimates], dtype=str)
+    result = _with_levels(data, [level for _, level in comparisons], result)
+    if column:
+        first = np.unique(slices, return_index=True)[1][[number for number, _ in comparisons]]
+        result.insert(
+            0, f"within_{within}" if within in result else within, data.runs[column].iloc[first].array
+        )
+    base, _ = compared_levels(data, baseline)
     result.attrs["baseline"] = data.levels.iloc[[base]].to_dict("records")[0]
     return result
 
@@ -288,7 +325,7 @@ def _estimate_columns(value: str, estimates: list[Estimate]) -> dict[str, np.nda
     return dict(zip(names, np.array(rows, dtype=float).reshape(-1, len(names)).T, strict=True))
 
 
-def _by_or_default(runs: pd.DataFrame, metric: str, by: By) -> By:
+def _by_or_default(runs: pd.DataFrame, metric: str, by: By, besides: str | None = None) -> By:
     if by is not None and not (isinstance(by, Sequence) and len(by) == 0):
         return by
     find_column(runs, metric)
@@ -296,7 +333,7 @@ def _by_or_default(runs: pd.DataFrame, metric: str, by: By) -> By:
     varying = [
         short_name(runs, name)
         for name in factor_columns(runs)
-        if not np.array_equal(group_numbers(runs, ["experiment_name", name]), experiment)
+        if name != besides and not np.array_equal(group_numbers(runs, ["experiment_name", name]), experiment)
     ]
     if varying or experiment.any():
         return varying or [short_name(runs, "experiment_name")]

@@ -80,9 +80,7 @@ def factor_effects(data: Measurements, base: int) -> list[Effect]:
         by_pattern = np.array([_weights(model, present)[wanted] for present in patterns])
         for index, place in enumerate(wanted):
             if has_tasks:
-                estimate, n_tasks = _over_tasks(
-                    by_pattern[pattern.ravel(), index], means, sizes, data.is_rate
-                )
+                estimate, n_tasks = _over_tasks(data, by_pattern[pattern.ravel(), index], means, sizes)
             else:
                 estimate, n_tasks = _over_runs(data, model, weights[place], sizes[0]), 1
             aliases = np.flatnonzero(np.abs(weights[place] @ full[:, :-1]) > _ZERO)
@@ -116,9 +114,9 @@ def _weights(model: np.ndarray, present: np.ndarray) -> np.ndarray:
 
 
 def _over_tasks(
-    weights: np.ndarray, means: np.ndarray, sizes: np.ndarray, is_rate: bool
+    data: Measurements, weights: np.ndarray, means: np.ndarray, sizes: np.ndarray
 ) -> tuple[Estimate, int]:
-    """Each argument has a row for each task and a column for each variant."""
+    """Each array has a row for each task and a column for each variant."""
     counted = weights.any(axis=1)
     if not counted.any():
         return Estimate(math.nan, "not estimated: no task has the variants that it needs"), 0
@@ -134,7 +132,8 @@ def _over_tasks(
         for side in (np.maximum(weights, 0) / scale, np.maximum(-weights, 0) / scale)
     ]
     interval = paired_over_variants if np.count_nonzero(weights, axis=1).max() > 2 else paired
-    estimate = interval(arms[0], arms[1], is_rate).times(scale)
+    alpha = data.alpha(np.flatnonzero(weights.any(axis=0)[data.level]))
+    estimate = interval(arms[0], arms[1], data.is_rate, alpha).times(scale).allowing_for_looks(alpha)
     return replace(estimate, method=f"paired on task; {estimate.method}"), len(means)
 
 

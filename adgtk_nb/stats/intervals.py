@@ -41,6 +41,17 @@ class Estimate:
     def times(self, scale: float) -> "Estimate":
         return replace(self, value=self.value * scale, low=self.low * scale, high=self.high * scale)
 
+    def clipped(self, floor: float, ceiling: float) -> "Estimate":
+        low, high = np.clip([self.low, self.high], floor, ceiling).tolist()
+        return replace(self, low=low, high=high)
+
+    def allowing_for_looks(self, alpha: float) -> "Estimate":
+        """For an interval at the stricter level `alpha`: a p-value that is below 0.05 when it excludes 0."""
+        if alpha >= ALPHA or not self.has_interval:
+            return self
+        p_value = float(np.minimum(self.p_value * ALPHA / alpha, 1))
+        return replace(self, p_value=p_value, method=f"{self.method}; allows for the looks")
+
 
 @dataclass(frozen=True)
 class Arm:
@@ -74,50 +85,55 @@ class Arm:
         return (centre - half if rate > 0 else 0.0), (centre + half if rate < 1 else 1.0)
 
 
-def one_mean(arm: Arm, is_rate: bool) -> Estimate:
+def _critical(alpha: float) -> float:
+    return float(special.ndtri(1 - alpha / 2))
+
+
+def one_mean(arm: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
     if len(arm.units) < 2:
         return Estimate(arm.mean, _TOO_LITTLE)
     if not is_rate:
-        return welch([arm.units], [1], "t")
+        return welch([arm.units], [1], "t", alpha=alpha)
     # Near 0 and 1, Wilson's coverage dips to 84%. The exact one-sided 90% bounds are wider only
     # there, with one or two passes or fails, and hold it at 90%.
-    low, high = arm.wilson()
+    low, high = arm.wilson(_critical(alpha))
     passes, fails = arm.mean * arm.size, (1 - arm.mean) * arm.size
-    floor = float(special.betaincinv(passes, fails + 1, 0.1)) if passes > 0 else 0.0
-    ceiling = float(special.betaincinv(passes + 1, fails, 0.9)) if fails > 0 else 1.0
+    floor = float(special.betaincinv(passes, fails + 1, 2 * alpha)) if passes > 0 else 0.0
+    ceiling = float(special.betaincinv(passes + 1, fails, 1 - 2 * alpha)) if fails > 0 else 1.0
     method = "Wilson, widened" if floor < low or ceiling > high else "Wilson"
     return Estimate(arm.mean, method, min(low, floor), max(high, ceiling))
 
 
-def paired(arm: Arm, base: Arm, is_rate: bool) -> Estimate:
+def paired(arm: Arm, base: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
     """The difference of two arms whose units are the same tasks in the same order."""
     if len(arm.units) < 2:
         return Estimate(arm.mean - base.mean, _TOO_LITTLE)
     differences = arm.units - base.units
     if not is_rate:
-        return welch([differences], [1], "t", scale=float(np.abs([arm.units, base.units]).max()))
+        return welch([differences], [1], "t", float(np.abs([arm.units, base.units]).max()), alpha)
     correlation = _correlation(arm.units, base.units)
     if not np.isin(np.round([arm.units, base.units], 12), (0, 1)).all():
-        return _newcombe(arm, base, correlation, "Newcombe", _least_p_value(differences))
+        return _newcombe(arm, base, correlation, "Newcombe", _least_p_value(differences), alpha)
     wins, losses = int((differences > 0.5).sum()), int((differences < -0.5).sum())
     mid_p = _mid_p(lambda k: stats.binom.cdf(k, wins + losses, 0.5), wins)
-    return _newcombe(arm, base, correlation, "Newcombe, McNemar mid-p", mid_p)
+    return _newcombe(arm, base, correlation, "Newcombe, McNemar mid-p", mid_p, alpha)
 
 
-def paired_over_variants(arm: Arm, base: Arm, is_rate: bool) -> Estimate:
+def paired_over_variants(arm: Arm, base: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
     """As `paired`, where a task's value is its average over several variants.
 
     Variants at 0% and 100% average to 50% with no noise at all, which Wilson's interval cannot know. So
     rates get a normal interval on the differences, padded with one task that each side wins outright.
     """
     if not is_rate or len(arm.units) < 2:
-        return paired(arm, base, is_rate)
+        return paired(arm, base, is_rate, alpha)
     differences, value = arm.units - base.units, arm.mean - base.mean
     padded = np.append(differences, (-1, 1))
     centre, error = float(padded.mean()), float(padded.std()) / math.sqrt(len(padded))
     p_value = max(2 * float(special.ndtr(-abs(centre) / error)), _least_p_value(differences))
-    covered = [centre - Z * error, centre + Z * error, value]
-    if p_value >= ALPHA:
+    half = _critical(alpha) * error
+    covered = [centre - half, centre + half, value]
+    if p_value >= alpha:
         covered.append(0.0)
     return Estimate(value, "padded normal", max(min(covered), -1.0), min(max(covered), 1.0), p_value)
 
@@ -127,17 +143,21 @@ def _least_p_value(differences: np.ndarray) -> float:
     return 0.5 ** int((np.abs(differences) > 1e-12).sum())
 
 
-def unpaired_rates(arm: Arm, base: Arm) -> Estimate:
+def unpaired_rates(arm: Arm, base: Arm, alpha: float = ALPHA) -> Estimate:
     if min(len(arm.units), len(base.units)) < 2:
         return Estimate(arm.mean - base.mean, _TOO_LITTLE)
     size, base_size = round(arm.size), round(base.size)
     passes, base_passes = round(arm.mean * size), round(base.mean * base_size)
     mid_p = _mid_p(lambda k: stats.hypergeom.cdf(k, size + base_size, passes + base_passes, size), passes)
-    return _newcombe(arm, base, 0.0, "Newcombe, Fisher mid-p", mid_p)
+    return _newcombe(arm, base, 0.0, "Newcombe, Fisher mid-p", mid_p, alpha)
 
 
 def welch(
-    groups: Sequence[np.ndarray], weights: Sequence[float], method: str = "Welch", scale: float = 0.0
+    groups: Sequence[np.ndarray],
+    weights: Sequence[float],
+    method: str = "Welch",
+    scale: float = 0.0,
+    alpha: float = ALPHA,
 ) -> Estimate:
     """A weighted sum of independent means, with Satterthwaite's (1946) degrees of freedom."""
     value = float(np.dot(weights, [group.mean() for group in groups]))
@@ -147,15 +167,17 @@ def welch(
     parts = np.square(weights) * [group.var(ddof=1) for group in groups] / sizes
     freedom = 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum() if parts.any() else 1
     scale = max(scale, *(float(np.abs(group).max()) for group in groups))
-    return student(value, math.sqrt(parts.sum()), freedom, method, scale)
+    return student(value, math.sqrt(parts.sum()), freedom, method, scale, alpha)
 
 
-def student(value: float, error: float, freedom: float, method: str, scale: float) -> Estimate:
+def student(
+    value: float, error: float, freedom: float, method: str, scale: float, alpha: float = ALPHA
+) -> Estimate:
     """`scale` is the size of the data, which separates rounding noise from variation."""
     if error <= 1e-14 * scale:
         value = value if abs(value) > 1e-14 * scale else 0.0
         return Estimate(value, "no interval: no variation", no_variation=True)
-    half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
+    half = float(special.stdtrit(freedom, 1 - alpha / 2)) * error
     p_value = 2 * float(special.stdtr(freedom, -abs(value) / error))
     return Estimate(value, method, value - half, value + half, p_value)
 
@@ -185,7 +207,7 @@ def _mid_p(cdf: Callable[[list[int]], np.ndarray], observed: int) -> float:
     return round(2 * min(below, 1 - below), 14)  # so that an exact 0.05 is not taken for less
 
 
-def _newcombe(arm: Arm, base: Arm, correlation: float, method: str, mid_p: float = 0.0) -> Estimate:
+def _newcombe(arm: Arm, base: Arm, correlation: float, method: str, mid_p: float, alpha: float) -> Estimate:
     """Newcombe's (1998) square-and-add interval, with the p-value at which it reaches zero.
 
     With a handful of units it excludes zero too readily. So where the counts allow a mid-p test,
@@ -207,8 +229,9 @@ def _newcombe(arm: Arm, base: Arm, correlation: float, method: str, mid_p: float
         low, high = limits(z)
         return max(low, -high)
 
-    low, high = limits(Z)
-    start, end = (Z, _LARGEST_Z) if distance_from_zero(Z) > 0 else (0.0, Z)
+    critical = _critical(alpha)
+    low, high = limits(critical)
+    start, end = (critical, _LARGEST_Z) if distance_from_zero(critical) > 0 else (0.0, critical)
     if distance_from_zero(start) <= 0:
         z = start
     elif distance_from_zero(end) > 0:
@@ -216,6 +239,6 @@ def _newcombe(arm: Arm, base: Arm, correlation: float, method: str, mid_p: float
     else:
         z = optimize.brentq(distance_from_zero, start, end)
     p_value = max(2 * float(special.ndtr(-z)), mid_p)
-    if p_value >= ALPHA:
+    if p_value >= alpha:
         low, high = min(low, 0.0), max(high, 0.0)
     return Estimate(value, method, max(low, -1.0), min(high, 1.0), p_value)

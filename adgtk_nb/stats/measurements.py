@@ -9,7 +9,10 @@ import pandas as pd
 
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
+from ..planning.checks import BUILTIN_METRICS
+from ..planning.looks import significance_level
 from ..store.counting import ERRORS, NO_VERDICT, UNANSWERED
+from .intervals import ALPHA
 from .levels import group_numbers
 
 By = str | Sequence[str] | None
@@ -85,6 +88,9 @@ class Measurements:
     usable: np.ndarray
     is_error: np.ndarray
     is_rate: bool
+    is_bounded: bool  # within 0 and 1
+    lower_is_better: bool
+    alphas: np.ndarray  # the level of the run's intervals: 0.05, or less where `stop_early` took looks
     label: np.ndarray | None = None  # the labels' mean on the run's task and variant, NaN if there are none
 
     def rows(self, level: int) -> np.ndarray:
@@ -94,6 +100,24 @@ class Measurements:
     def has_tasks(self, level: int) -> bool:
         """Whether several tasks were attempted. Losing all but one must not make runs the unit."""
         return len(np.unique(self.task[self.level == level])) > 1
+
+    @property
+    def has_looks(self) -> bool:
+        """Whether some of the runs were made under `stop_early`."""
+        return bool((self.alphas < ALPHA).any())
+
+    def alpha(self, rows: np.ndarray) -> float:
+        return float(self.alphas[rows].min(initial=ALPHA))
+
+    def with_lost_as_fails(self) -> "Measurements":
+        """The same, where a run that was lost to an error counts, with the worst value that any run has."""
+        seen = self.value[self.usable]
+        if self.is_rate or not len(seen):
+            worst = float(self.lower_is_better)
+        else:
+            worst = seen.max() if self.lower_is_better else seen.min()
+        value = np.where(self.is_error, worst, self.value)
+        return replace(self, value=value, usable=self.usable | self.is_error)
 
 
 def measurements(
@@ -108,7 +132,11 @@ def measurements(
     columns = {str(name): find_column(runs, name) for name in names_in(by)}
     level = group_numbers(runs, columns.values())
     first = np.unique(level, return_index=True)[1]
-    counts = usable(runs, metric, include_unverified).to_numpy()
+    task = _tasks(runs)
+    variant = group_numbers(runs, ["experiment_name", "variant_id", *factor_columns(runs)])
+    alphas, is_shared = _looks_taken(runs, level, task, variant)
+    counts = usable(runs, metric, include_unverified).to_numpy() & is_shared
+    declared = declaration(runs, metric)
     data = Measurements(
         runs=runs,
         metric=metric,
@@ -118,12 +146,15 @@ def measurements(
             index=range(len(first)),
         ),
         level=level,
-        task=_tasks(runs),
-        variant=group_numbers(runs, ["experiment_name", "variant_id", *factor_columns(runs)]),
+        task=task,
+        variant=variant,
         value=value,
         usable=counts,
-        is_error=_among(runs, "outcome", ERRORS),
+        is_error=_among(runs, "outcome", ERRORS) & is_shared,
         is_rate=bool(np.isin(value[counts], (0, 1)).all()),
+        is_bounded=bool(declared.get("bounded")) and bool((np.abs(value[counts] - 0.5) <= 0.5).all()),
+        lower_is_better=declared.get("direction") == "lower_is_better",
+        alphas=alphas,
     )
     _refuse_pooled_setups(data)
     if labels is None:
@@ -131,6 +162,40 @@ def measurements(
     given = pd.Series(_numbers(runs, labels)).where(counts)
     label = given.groupby([level, data.task, data.variant]).transform("mean").to_numpy()
     return replace(data, label=label, is_rate=bool(given.dropna().isin((0, 1)).all()))
+
+
+def declaration(runs: pd.DataFrame, metric: str) -> dict[str, Any]:
+    """What is known of a metric: its `direction`, and whether it is `bounded`."""
+    name = find_column(runs, metric).removeprefix("metric_")
+    _, direction = BUILTIN_METRICS.get("execution_time" if name == "duration_seconds" else name, ("", None))
+    built_in = {"direction": direction, "bounded": name == "hidden_test_pass_rate"}
+    return built_in | runs.attrs.get("declared_metrics", {}).get(name, {})
+
+
+def _looks_taken(
+    runs: pd.DataFrame, level: np.ndarray, task: np.ndarray, variant: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Under `stop_early`, each run's significance level, and whether its level's variants all have its task.
+
+    A level that pooled the later tasks too would stand for only those of its variants that went on.
+    """
+    alphas, is_shared = np.full(len(runs), ALPHA), np.ones(len(runs), dtype=bool)
+    if "planned_tasks" not in runs:
+        return alphas, is_shared
+    keys = pd.DataFrame({"level": level, "task": task, "variant": variant})
+    keys["planned"] = _numbers(runs, "planned_tasks")
+    keys = keys.iloc[np.argsort(group_numbers(runs, ["timestamp_start"]), kind="stable")]
+    for _, own in keys.groupby(group_numbers(runs, ["experiment_name"])[keys.index]):
+        if own["planned"].isna().all():
+            continue
+        planned = int(own["planned"].dropna().iloc[-1])
+        reached = own.groupby("variant")["task"].transform("nunique")
+        if np.isnan(own["planned"].iloc[-1]) and reached.min() >= planned:
+            continue  # the key was removed, and the matrix completed
+        alphas[own.index] = reached.map({n: significance_level(n, planned) for n in reached.unique()})
+        having = own.groupby(["level", "task"])["variant"].transform("nunique")
+        is_shared[own.index] = having == having.groupby(own["level"]).transform("max")
+    return alphas, is_shared
 
 
 def _tasks(runs: pd.DataFrame) -> np.ndarray:

@@ -78,24 +78,39 @@ def baseline_level(data: Measurements, baseline: Any, among: np.ndarray) -> int:
     return int(candidates[0])
 
 
-def against_baseline(data: Measurements, baseline: Any) -> tuple[int, dict[int, Comparison]]:
-    """The baseline's level, and every other level's comparison with it, corrected for their number."""
-    runs = data.runs
-    experiment = group_numbers(runs, ["experiment_name"])
-    # An experiment that lacks the factor says nothing about it.
-    named = runs[list(data.by.values())].notna().any(axis=1).to_numpy()
-    present = np.isin(experiment, experiment[named])
-    data = replace(data, usable=data.usable & present)
-    levels = np.unique(data.level[present])
+def compared_levels(data: Measurements, baseline: Any) -> tuple[int, list[int]]:
+    """The baseline's level, and the others."""
+    levels = np.unique(data.level[_has_the_factor(data)])
     if not len(levels):
         raise AdgtkError(f"no run has a value for {' or '.join(map(repr, data.by))}; give another `by`")
     base = baseline_level(data, baseline, levels)
-    others = other_factors(data)
-    comparisons = {int(level): _compare(data, others, level, base) for level in levels if level != base}
-    adjusted = holm([comparison.estimate for comparison in comparisons.values()])
-    for level, estimate in zip(comparisons, adjusted, strict=True):
-        comparisons[level] = replace(comparisons[level], estimate=estimate)
-    return base, comparisons
+    return base, [level for level in levels.tolist() if level != base]
+
+
+def _has_the_factor(data: Measurements) -> np.ndarray:
+    """For each run. An experiment that lacks the factor says nothing about it."""
+    experiment = group_numbers(data.runs, ["experiment_name"])
+    named = data.runs[list(data.by.values())].notna().any(axis=1).to_numpy()
+    return np.isin(experiment, experiment[named])
+
+
+def against_baseline(data: Measurements, baseline: Any) -> tuple[int, dict[int, Comparison]]:
+    """The baseline's level, and every other level's comparison with it, corrected for their number."""
+    comparisons = within_slices(data, np.zeros(len(data.runs), dtype=int), baseline)
+    return compared_levels(data, baseline)[0], {level: one for (_, level), one in comparisons.items()}
+
+
+def within_slices(data: Measurements, slices: np.ndarray, baseline: Any) -> dict[tuple[int, int], Comparison]:
+    """The comparisons by slice and level, with one correction for all. `slices` numbers each run's."""
+    base, levels = compared_levels(data, baseline)
+    others, usable = other_factors(data), data.usable & _has_the_factor(data)
+    found = {}
+    for number in np.unique(slices).tolist():
+        inside = replace(data, usable=usable & (slices == number))
+        for level in np.intersect1d(levels, data.level[slices == number]).tolist():
+            found[number, level] = _compare(inside, others, level, base)
+    estimates = holm([comparison.estimate for comparison in found.values()])
+    return {key: replace(found[key], estimate=one) for key, one in zip(found, estimates, strict=True)}
 
 
 def other_factors(data: Measurements) -> pd.DataFrame:
@@ -134,11 +149,11 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
 
     cell = data.task * (setting.max() + 1) + setting
     shared = np.intersect1d(*(cell[rows] for rows in kept))
-    differences = np.empty(0)
+    differences, alpha = np.empty(0), data.alpha(np.concatenate(kept))
     if any(has_tasks) and len(shared):
         arm, other = (task_arm(data, rows[np.isin(cell[rows], shared)], setting) for rows in kept)
         interval = paired_over_variants if len(alike) > 1 else paired
-        estimate, design = interval(arm, other, data.is_rate), "paired on task"
+        estimate, design = interval(arm, other, data.is_rate, alpha), "paired on task"
         differences = arm.units - other.units
         if data.label is not None:
             labelled = replace(data, value=data.label)
@@ -147,8 +162,11 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
     elif data.label is not None:
         return not_compared("labels correct a difference only on tasks in common")
     else:
-        estimate = _unpaired(data, kept, has_tasks, setting)
+        estimate = _unpaired(data, kept, has_tasks, setting, alpha)
         design = "unpaired, no task in common" if any(has_tasks) else "unpaired, runs are the unit"
+    if data.is_bounded:
+        estimate = estimate.clipped(-1, 1)
+    estimate = estimate.allowing_for_looks(alpha)
     estimate = replace(estimate, method="; ".join([design, estimate.method, *notes]))
     return Comparison(estimate, n_units - len(differences), differences, also_differs_in)
 
@@ -168,7 +186,7 @@ def _to_match(data: Measurements, others: pd.DataFrame, level: int, base: int) -
 
 
 def _unpaired(
-    data: Measurements, sides: list[np.ndarray], has_tasks: list[bool], setting: np.ndarray
+    data: Measurements, sides: list[np.ndarray], has_tasks: list[bool], setting: np.ndarray, alpha: float
 ) -> Estimate:
     """Each side has its own units. Settings weigh equally, however many runs each has."""
     if any(has_tasks):
@@ -176,15 +194,16 @@ def _unpaired(
             task_arm(data, rows, setting) if tasks else Arm.of_runs(data.value[rows])
             for rows, tasks in zip(sides, has_tasks, strict=True)
         )
-        return unpaired_rates(arm, base) if data.is_rate else welch([arm.units, base.units], [1, -1])
+        if data.is_rate:
+            return unpaired_rates(arm, base, alpha)
+        return welch([arm.units, base.units], [1, -1], alpha=alpha)
     if data.is_rate:
-        return unpaired_rates(
-            *(Arm.of_runs(data.value[rows], equal_weights(setting[rows])) for rows in sides)
-        )
+        arm, base = (Arm.of_runs(data.value[rows], equal_weights(setting[rows])) for rows in sides)
+        return unpaired_rates(arm, base, alpha)
     alike = np.unique(setting[sides[0]])
     groups = [data.value[rows[setting[rows] == one]] for rows in sides for one in alike]
     if len(alike) > 1 and min(map(len, groups)) < 2:
         # With no repetitions, the only measure of noise is how the difference varies between settings.
         here, there = np.array([group.mean() for group in groups]).reshape(2, -1)
-        return paired(Arm.of_runs(here), Arm.of_runs(there), is_rate=False)
-    return welch(groups, list(np.repeat([1, -1], len(alike)) / len(alike)))
+        return paired(Arm.of_runs(here), Arm.of_runs(there), False, alpha)
+    return welch(groups, list(np.repeat([1, -1], len(alike)) / len(alike)), alpha=alpha)

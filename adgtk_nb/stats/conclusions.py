@@ -1,0 +1,63 @@
+"""Whether a level is better than the baseline, no worse by a margin, worse, or none of these yet."""
+
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from ..errors import AdgtkError
+from ..formatting import brief
+from .intervals import ALPHA
+from .measurements import Measurements
+from .pairing import Comparison, against_baseline
+
+Conclusion = Literal["better", "no worse", "worse", "undecided"]
+_Key = TypeVar("_Key")
+
+
+def conclusions(data: Measurements, baseline: Any, margin: float) -> dict[int, Conclusion]:
+    """For each level but the baseline."""
+    return concluded(data, lambda data: against_baseline(data, baseline)[1], margin)
+
+
+def concluded(
+    data: Measurements, compared: Callable[[Measurements], Mapping[_Key, Comparison]], margin: float
+) -> dict[_Key, Conclusion]:
+    """For each of `compared(data)`, what holds both without the lost runs and with them as fails."""
+    if isinstance(margin, bool) or not isinstance(margin, numbers.Real) or not 0 <= margin < math.inf:
+        raise AdgtkError(f"margin is the largest acceptable loss, such as 0.02, not {brief(margin)}")
+    is_a_rate = data.is_rate and data.metric.endswith(("passed", "_rate"))
+    if (is_a_rate or data.is_bounded) and margin >= 1:
+        advice = f"for {margin:g} points give {margin / 100:g}"
+        raise AdgtkError(f"{data.metric!r} lies between 0 and 1, and so does its margin; {advice}")
+    found = {key: _conclusion(data, one, margin) for key, one in compared(data).items()}
+    if data.is_error.any():
+        for key, one in compared(data.with_lost_as_fails()).items():
+            both = {found[key], _conclusion(data, one, margin)}
+            if len(both) > 1:
+                found[key] = "no worse" if both == {"better", "no worse"} else "undecided"
+    return found
+
+
+def _conclusion(data: Measurements, comparison: Comparison, margin: float) -> Conclusion:
+    estimate = comparison.estimate
+    low, high, is_clear = estimate.low, estimate.high, estimate.is_significant
+    if estimate.no_variation and comparison.n_pairs:
+        # After n tasks with one difference, at most 3.7 / n of all tasks have another.
+        slack = -math.log(ALPHA / 2) / comparison.n_pairs * _reach(data)
+        low, high = estimate.value - slack, estimate.value + slack
+        is_clear = low > 0 or high < 0
+    if data.lower_is_better:
+        low, high = -high, -low
+    if is_clear and low > 0:
+        return "better"
+    if low > -margin:
+        return "no worse"
+    return "worse" if is_clear else "undecided"
+
+
+def _reach(data: Measurements) -> float:
+    """How far apart two values can be, as far as is known."""
+    return 1.0 if data.is_bounded else float(np.abs(data.value[data.usable]).max())
