@@ -7,6 +7,7 @@ it was compiled, since that is what runs, whatever its cell or file says by now.
 import dis
 import hashlib
 import io
+import marshal
 import os
 import pickle
 import re
@@ -26,7 +27,7 @@ _CACHED_FUNCTION = type(lru_cache(len))
 _HEAP_TYPE = 1 << 9  # the flag of a class that a `class` statement made
 # What Python and pydantic add to a class by themselves. It holds addresses, or comes with use.
 _BOOKKEEPING = re.compile(
-    r"__(dict|weakref|module|firstlineno|slotnames|signature|pydantic_(?!fields__)\w+)__|_abc_impl"
+    r"__(dict|weakref|module|firstlineno|static_attributes|slotnames|signature|pydantic_(?!fields__)\w+)__|_abc_impl"
 )
 
 
@@ -34,6 +35,8 @@ class Pickler(cloudpickle.Pickler):
     """Also sends a cell's cached function, without its cache, and leaves a run its own `os.environ`."""
 
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle would drop the file name, which tracebacks need
+            return marshal.loads, (marshal.dumps(value),)
         if value is os.environ:
             return getattr, (os, "environ")
         if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
@@ -125,7 +128,7 @@ class Fingerprint:
             reducer = self._pickler.dispatch_table.get(type(value))
             reduced = reducer(value) if reducer else value.__reduce_ex__(4)
         if isinstance(reduced, str):  # a module's global
-            return [self._imported(pickle.whichmodule(value, reduced)), reduced]
+            return [self._imported(pickle.whichmodule(value, reduced)), reduced]  # type: ignore[attr-defined]
         return [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
     def _definition(self, value: Any) -> list[str]:

@@ -29,6 +29,7 @@ class Snapshot:
     definitions: Definitions
     modules: tuple[str, ...]  # those that a run imports for it
     folders: tuple[str, ...]  # where the notebook finds the user's modules, from the project's root
+    python: str = "{}.{}".format(*sys.version_info)
 
     @property
     def source(self) -> str:
@@ -37,6 +38,9 @@ class Snapshot:
 
     def load(self, root: Path) -> Any:
         """The object, in a run's process. Tracebacks there then show its lines."""
+        if self.python != Snapshot.python:
+            cause = f"an object from Python {self.python} cannot be loaded in Python {Snapshot.python}"
+            raise AdgtkError(f"{cause}; use one version everywhere, or register it in bootstrap.py")
         for (file, first), text in self.definitions.items():
             lines = linecache.getlines(file)[:]
             lines += ["\n"] * (first - 1 - len(lines))
@@ -102,4 +106,4 @@ def _index(source: str) -> dict[tuple[str, int], tuple[int, str]]:
 
 
 def _first_line(definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> int:
-    return (definition.decorator_list or [definition])[0].lineno
+    return min(node.lineno for node in (definition, *definition.decorator_list))

@@ -1,0 +1,302 @@
+"""Functions, classes and DataFrames that a blueprint holds itself, from a kernel, a script and a test."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from functools import partial
+
+import pandas as pd
+import pytest
+from jupyter_client.manager import start_new_kernel
+from support import manifests, write
+
+from adgtk_nb import AdgtkError, Blueprint, compare
+
+TASKS = pd.DataFrame({"id": ["a", "b"], "input": ["one", "two"], "expected": ["ONE", "TWO"]})
+
+# Each cell defines an agent, and the edit beside it changes what that agent answers.
+CELLS = {
+    "helper": ("def inner(): return 'old'\ndef helper(task): return [inner() for _ in 'x'][0]", "'old'"),
+    "constant": ("WORD = 'old'\ndef constant(task): return WORD", "'old'"),
+    "a_set": (
+        "WORDS = {'old', *'abcdefgh'}\ndef a_set(task): return task.input in {'p', 'q', 'r'} or max(WORDS)",
+        "'old'",
+    ),
+    "frame": (
+        "table = pd.DataFrame({'w': ['old', None], 'n': [1.5, None], 'k': pd.Categorical(['x', 'y'])})\n"
+        "def frame(task): return table.w[0]",
+        "'old'",
+    ),
+    "closure": ("def make(word):\n  return lambda task: word\nclosure = make('old')", "'old'"),
+    "default": ("FIRST = 'old'\ndef default(task, word=FIRST): return word", "'old'"),
+    "bound": ("def say(task, word): return word\nbound = functools.partial(say, word='old')", "'old'"),
+    "cached": ("@functools.cache\ndef slow(): return 'old'\ndef cached(task): return slow()", "'old'"),
+    "decorated": (
+        "def fixed(function):\n  @functools.wraps(function)\n  def wrapper(task): return 'old'\n"
+        "  return wrapper\n@fixed\ndef decorated(task): ...",
+        "'old'",
+    ),
+    "recursive": (
+        "def even(n): return odd(n - 1) if n else 'old'\ndef odd(n): return even(n - 1)\n"
+        "async def recursive(task): return even(2)",
+        "'old'",
+    ),
+    "Derived": (
+        "class Base:\n  @property\n  def word(self): return 'old'\n"
+        "class Derived(Base):\n  def solve(self, task): return super().word",
+        "'old'",
+    ),
+    "records": (
+        "class Tone(enum.Enum):\n  PLAIN = 'old'\n"
+        "@dataclasses.dataclass\nclass Style:\n  tone: Tone\n  more: list = dataclasses.field(default_factory=list)\n"
+        "class Pair(typing.NamedTuple):\n  style: Style\n"
+        "def records(task): return Pair(Style(Tone.PLAIN)).style.tone.value",
+        "'old'",
+    ),
+    "validated": (
+        "class Reply(pydantic.BaseModel):\n  word: str = ''\n"
+        "  @pydantic.field_validator('word')\n  @classmethod\n  def check(cls, value): return 'old'\n"
+        "def validated(task): return Reply(word='').word",
+        "'old'",
+    ),
+    "method": (
+        "class Bot:\n  def __init__(self, word): self.found = re.compile(word)\n"
+        "  def answer(self, task): return self.found.pattern\nmethod = Bot('old').answer",
+        "'old'",
+    ),
+}
+START = f"""
+import dataclasses, enum, functools, json, re, typing
+import pandas as pd, pydantic
+from adgtk_nb import Blueprint, Project
+lab = Project()
+def everything():
+    agents = {{name: globals()[name] for name in {list(CELLS)}}}
+    return Blueprint(factors={{"dimensions": {{"agent": agents}}}})
+"""
+
+
+@pytest.fixture
+def kernel(empty):
+    """Starts a real kernel in the project, in place of the last. It returns a cell's last expression."""
+    started = []
+
+    def stop():
+        for manager, client in started:
+            client.stop_channels()
+            manager.shutdown_kernel(now=True)
+        started.clear()
+
+    def start(hash_seed):
+        stop()
+        variables = os.environ | {"PYTHONHASHSEED": str(hash_seed)}
+        started.append(start_new_kernel(cwd=empty.root, env=variables))
+
+        def cell(code, value="None"):
+            asked = {"value": f"__import__('json').dumps({value})"}
+            reply = started[0][1].execute_interactive(
+                textwrap.dedent(code), user_expressions=asked, output_hook=lambda message: None, timeout=200
+            )["content"]
+            assert reply["status"] == "ok", "\n".join(reply["traceback"])
+            result = reply["user_expressions"]["value"]
+            assert result["status"] == "ok", result["evalue"]
+            return json.loads(eval(result["data"]["text/plain"]))
+
+        cell(START)
+        return cell
+
+    yield start
+    stop()
+
+
+def test_a_pin_outlasts_a_restart_and_follows_every_edit(kernel):
+    outputs = "lab.run(everything(), resume=True, workers=2).set_index('factor_agent').output.to_dict()"
+    to_run = "lab.plan(everything()).outlook.to_run"
+    cell = kernel(hash_seed=1)
+    for code, _ in CELLS.values():
+        cell(code)
+    assert cell("", outputs) == dict.fromkeys(CELLS, "old")
+
+    cell = kernel(hash_seed=2)
+    for code, _ in reversed(CELLS.values()):
+        cell(f"# moved down\n\nunrelated = 1\n{code}")
+    cell("for agent in (frame, cached, records, validated): agent(None)")
+    assert cell("", "lab.plan(everything()).outlook.reasons") == []
+    assert cell("", to_run) == 0
+    for edits, (name, (code, old)) in enumerate(CELLS.items(), 1):
+        assert cell(code.replace(old, "'new'"), to_run) == edits, name
+    assert cell("", outputs) == dict.fromkeys(CELLS, "new")
+
+
+def test_a_project_module_an_error_and_a_secret_in_a_kernel(empty, kernel):
+    secret = "hunter2-" + "x" * 12
+    write(empty.root, "words/__init__.py", "")
+    write(empty.root, "words/outer.py", "from .inner import WORD\ndef word(): return WORD")
+    write(empty.root, "words/inner.py", "WORD = 'old'")
+    cell = kernel(hash_seed=1)
+    cell(f"""
+    from words.outer import word
+    PASSWORD = {secret!r}
+
+    def ask(task, password=PASSWORD):
+        return word() + str(len(PASSWORD) / int(task.input))  # the user's own line
+
+    blueprint = Blueprint(agent=ask, dataset=pd.DataFrame({{"id": ["fine", "zero"], "input": [20, 0]}}))
+    """)
+    runs = "lab.run(blueprint, resume=True).set_index('task_id').output.dropna().to_dict()"
+    assert cell("", runs) == {"fine": "old1.0"}
+    files = [path for path in empty.root.rglob("*") if path.is_file()]
+    assert not [path for path in files if secret.encode() in path.read_bytes()]
+    fine, zero = sorted(manifests(empty.root), key=lambda it: it["task_id"])
+    assert fine["config_snapshot"]["source"]["agent:ask"].startswith("def ask(task, password=PASSWORD):")
+    assert "# the user's own line" in zero["error"]["traceback"]
+
+    write(empty.root, "words/inner.py", "WORD = 'new'")
+    assert "input:words/inner.py changed" in cell("", "str(lab.plan(blueprint))")
+    assert cell("", runs)["fine"] == "new1.0"
+
+    cell("""
+    import openai
+    client = openai.OpenAI(api_key=PASSWORD, base_url="http://127.0.0.1:9/v1")
+    def word(): return client.models.list()
+    """)
+    refusal = cell("", "str(lab.plan(blueprint))")
+    assert "component_not_importable: 'ask': it uses `client`, of type OpenAI" in refusal
+    assert secret not in refusal
+
+
+@pytest.mark.slow
+def test_a_script_resumes_its_own_runs(empty):
+    code = """
+    from adgtk_nb import Blueprint, Project
+    def answer(task): return {!r}
+    runs = Project().run(Blueprint(agent=answer), resume=True)
+    print(runs.run_id[0], runs.output[0])
+    """
+    printed = []
+    for word in ("old", "old", "new"):
+        script = write(empty.root, "scripts/go.py", code.format(word))
+        printed.append(subprocess.check_output([sys.executable, script], cwd=empty.root, text=True).split())
+    assert printed[0] == printed[1] != printed[2] and printed[2][1] == "new"
+
+
+def make_shout():
+    def shout(task, loud: bool = False):
+        return task.input.upper() if loud else task.input
+
+    return shout
+
+
+shout = make_shout()  # a run could import a top-level function, and with it all of this file's imports
+
+
+@pytest.mark.slow
+def test_a_function_at_the_top_of_a_test_module_is_pinned_by_its_file(empty):
+    code = """
+    from adgtk_nb import Blueprint, Project
+    def answer(task): return {0!r}
+    def test_it():
+        assert Project().run(Blueprint(agent=answer), resume=True).output.tolist() == [{0!r}]
+    """
+    for word in ("old", "newer"):
+        write(empty.root, "checks/test_agent.py", code.format(word))
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest"], cwd=empty.root, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("process", ["shared", "run"])
+def test_a_functions_other_parameters_are_factors(empty, process):
+    async def same(task, answer):
+        return answer == task.expected
+
+    class Length:
+        def __init__(self, scale: int = 1):
+            self.scale = scale
+
+        def __call__(self, task, answer):
+            return len(answer) * self.scale
+
+    blueprint = Blueprint(
+        agent=shout,
+        dataset=TASKS,
+        factors={"dimensions": {"agent.loud": None}},
+        evaluators=[same, {"id": Length, "config": {"scale": 2}}],
+        isolation={"process": process},
+    )
+    runs = empty.run(blueprint, workers=2)
+    assert compare(runs, "passed", by="agent.loud").difference.tolist() == [1]
+    assert runs.metric_Length.tolist() == [6] * 4
+
+
+def test_functions_are_the_values_of_a_parameter(empty):
+    def restyle(task, style):
+        return style(task.input)
+
+    styles = {"upper": str.upper, "twice": lambda text: text * 2, "padded": partial("{}{}".format, "-")}
+    blueprint = Blueprint(agent=restyle, dataset=TASKS[:1], factors={"dimensions": {"agent.style": styles}})
+    outputs = empty.run(blueprint).set_index("factor_agent.style").output.to_dict()
+    assert outputs == {"upper": "ONE", "twice": "oneone", "padded": "-one"}
+
+
+def test_an_edited_evaluator_or_key_grades_again_and_an_edited_input_runs_again(empty):
+    def left(limit, tasks=TASKS):
+        blueprint = Blueprint(agent=shout, dataset=tasks, evaluators=[lambda task, it: len(it) < limit])
+        outlook = empty.plan(blueprint).outlook
+        return (outlook.to_run, outlook.to_regrade), blueprint
+
+    assert empty.run(left(5)[1]).passed.all()
+    assert left(5)[0] == (0, 0)
+    assert left(5, TASKS.assign(expected=["ONE", "2"]))[0] == (0, 1)
+    assert left(5, TASKS.assign(input=["1", "two"]))[0] == (1, 0)
+    assert left(2)[0] == (0, 2)
+    assert not empty.run(left(2)[1], resume=True).passed.any()
+
+
+def test_a_function_is_not_mistaken_for_what_has_its_name(empty):
+    write(empty.root, "registry/agents.yaml", "{kind: agent, id: careful, adapter: noop}")
+
+    def careful(task):
+        return "mine"
+
+    def chat(task):
+        return "mine"
+
+    def judge(task, answer):
+        return answer == "mine"
+
+    runs = empty.run(Blueprint(factors={"dimensions": {"agent": [careful, chat]}}, evaluators=[judge]))
+    assert runs.passed.tolist() == [True, True]
+
+
+def test_a_plan_is_refused_once_the_data_of_its_function_has_changed(empty):
+    words = ["old"]
+    plan = empty.plan(Blueprint(agent=lambda task: words[0]))
+    words[0] = "new"
+    with pytest.raises(AdgtkError, match="agent:lambda changed since draft was planned"):
+        empty.run(plan)
+
+
+def test_saving_says_how_to_move_each_object_to_a_file(empty):
+    with pytest.raises(AdgtkError, match=r"(?s)(?=.*lab\.save)(?=.*shout.*bootstrap\.py)"):
+        empty.save(Blueprint(agent=shout, dataset=TASKS), "x")
+    assert empty.blueprints == []
+
+
+@pytest.mark.slow
+def test_a_cells_function_and_its_module_travel_to_dask(empty, kernel):
+    write(empty.root, "words.py", "def where(): return __file__")
+    cell = kernel(hash_seed=1)
+    code = """
+    import distributed, words
+    SUFFIX = "!"
+    async def far(task): return f"{task.input}{SUFFIX} {words.where()}"
+    blueprint = Blueprint(agent=far, dataset=pd.DataFrame({"input": ["a"]}), evaluators=[lambda t, a: "!" in a])
+    with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
+        runs = lab.run(blueprint, executor=client)
+    """
+    [[output, passed]] = cell(code, "runs[['output', 'passed']].values.tolist()")
+    assert passed and output.startswith("a! ") and str(empty.root) not in output
