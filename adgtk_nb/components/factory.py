@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import AdgtkError
 from ..schema.codes import FileError, Finding, KeyPath
 from ..schema.descriptors import KINDS, read_descriptor
-from ..schema.digests import digest, digest_path
+from ..schema.digests import LINE_ENDS, digest, digest_path, source_digests
 from ..schema.object_ids import ObjectId
 from ..schema.parameter import Parameter
 from ..schema.validation import ModelError
@@ -44,7 +44,7 @@ class Component:
     tags: tuple[str, ...] = ()
     builtin: bool = False
     importable: bool = True
-    source_digest: str = ""  # of its whole source files, as they were imported
+    source_digests: tuple[str, ...] = ()  # of its whole files as they were imported, by `LINE_ENDS`
     given_in: Path | None = None  # for an object that a blueprint holds itself, the project's root
 
     @cached_property
@@ -109,12 +109,11 @@ class Component:
 
 
 def builtin(item: Any, group: str) -> Component:
-    """A built-in component. It is pinned by name only, so that upgrading the library repeats no run."""
+    """A built-in class, function or notebook."""
     if isinstance(item, Path):
-        return Component(item.stem, group, item, builtin=True, source_digest=digest([group, item.stem]))
+        return Component(item.stem, group, item, builtin=True)
     known = describe(item, group=group)
-    pin = digest([group, known.id])
-    return Component(known.id, group, None, item, known.summary, builtin=True, source_digest=pin)
+    return Component(known.id, group, None, item, known.summary, builtin=True)
 
 
 class Factory:
@@ -245,6 +244,7 @@ class Factory:
             base_file = source_file(base)
             if base_file and base_file not in files and is_owned(base_file, self.root):
                 files.append(base_file)
+        digests = [source_digests(file) for file in files]
         return Component(
             registration.id,
             registration.group,
@@ -253,7 +253,7 @@ class Factory:
             registration.summary,
             registration.tags,
             importable=file is not None,
-            source_digest=digest([digest_path(file) for file in files]),
+            source_digests=tuple(digest([each[ends] for each in digests]) for ends in LINE_ENDS),
         )
 
     def _bootstrap_failed(self, error: BaseException) -> None:

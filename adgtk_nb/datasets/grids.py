@@ -8,7 +8,7 @@ from typing import Any
 from ..formatting import brief
 from ..schema.codes import FileError
 from .cells import RawTask, column_key, column_name, is_blank
-from .columns import no_column_message
+from .column_mapping import no_column_message
 
 GridRow = tuple[int, list[Any]]  # its line, and its cells
 

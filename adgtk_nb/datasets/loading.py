@@ -22,7 +22,7 @@ from ..schema.project_files import (
 )
 from ..schema.task import Task
 from .cells import RawTask, cell_text, check_size, column_key, column_name, field_value
-from .columns import COLUMNS, Mapped, column_mapping, dotted
+from .column_mapping import COLUMNS, Mapped, column_mapping, dotted
 from .csv_files import read_csv
 from .excel import read_workbook
 from .grids import NoHeader

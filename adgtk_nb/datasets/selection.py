@@ -12,7 +12,7 @@ from ..schema.dataset_request import DatasetRequest
 from ..schema.digests import digest_path, digest_text
 from ..schema.object_ids import ObjectId
 from ..schema.task import Task
-from .columns import column_mapping, dotted
+from .column_mapping import column_mapping, dotted
 from .loading import find_dataset, frame_tasks, read_first_rows, read_tasks
 
 _FILTERS = {"categories": "category", "difficulties": "difficulty", "task_ids": "id"}

@@ -15,7 +15,16 @@ from ..formatting import brief
 from ..schema.codes import FileError
 from ..schema.task import Task
 from .cells import MAX_TASKS, RawTask, cell_text, check_size, field_value, is_blank
-from .columns import RESHAPE, Layout, Mapped, dotted, find_source, match_columns, no_column_message, value_at
+from .column_mapping import (
+    RESHAPE,
+    Layout,
+    Mapped,
+    dotted,
+    find_source,
+    match_columns,
+    no_column_message,
+    value_at,
+)
 
 
 def build_tasks(

@@ -18,7 +18,7 @@ from .checks import BUILTIN_METRICS, evaluator_names
 from .examples import Examples, read_examples
 from .imports import imported_files
 from .pins import Pin
-from .resolving import ConfiguredComponent, ResolvedComponent
+from .resolving import ConfiguredComponent, ResolvedComponent, ResolvedRuntime
 from .strategies import MatrixRow
 from .variants import Variant, VariantBuilder, with_defaults
 
@@ -79,7 +79,7 @@ class Experiment:
         found = self._once("inputs", lambda: (pins.input_pin(name, self.root) for name in inputs))
         found += self._component_pins(variant.scenario)
         if server:
-            found += self._once(server, lambda: pins.runtime_pins(server, self.root))
+            found += self.server_pins(server)
         if agent:
             found += self._component_pins(agent)
         for id in variant.component_ids:
@@ -95,6 +95,9 @@ class Experiment:
             dimensions = [it.dimension for it in self.builder.factors if it.target[0] == "plugin"]
             found += self._once("plugins", lambda: map(pins.descriptor_pin, dimensions))
         return found
+
+    def server_pins(self, server: ResolvedRuntime) -> list[Pin]:
+        return self._once(server, lambda: pins.runtime_pins(server, self.root))
 
     def _once(self, key: Any, take: Callable[[], Iterable[Pin]]) -> list[Pin]:
         """A pin is taken once, so that a file that is edited later cannot change what the plan says."""
@@ -117,7 +120,8 @@ class Experiment:
     def _command_pins(self, component: ResolvedComponent, arguments: dict[str, Any]) -> list[Pin]:
         if not (component.adapter.builtin and arguments.get("command")):
             return []
-        command = tuple(map(str, arguments["command"]))
+        variables = (component.fixed | arguments).get("env") or {}
+        command = (*map(str, arguments["command"]), *(f"{name}={it}" for name, it in variables.items()))
         return self._once(command, lambda: pins.command_pins(command, self.root))
 
     @cached_property
@@ -137,14 +141,13 @@ class Experiment:
     def evaluator_names(self) -> list[str]:
         return evaluator_names(self.blueprint)
 
-    def grading_hash(self, task: Task) -> str:
+    def grading_hash(self, task: Task, line_ends: int = 0) -> str:
         evaluators: list[Any] = [[evaluator.id, arguments] for evaluator, arguments in self.evaluators]
         for entry, request in zip(evaluators, self.blueprint.evaluators, strict=True):
             if request.name or not request.required:
                 entry += [request.name, request.required]
-        return digest(
-            [evaluators, {pin.name: pin.behaviour_digest for pin in self.grading_pins}, pins.answer_key(task)]
-        )
+        pinned = {pin.name: pin.behaviour(line_ends) for pin in self.grading_pins}
+        return digest([evaluators, pinned, pins.answer_key(task)])
 
     def all_pins(self, variants: list[Variant]) -> Iterator[Pin]:
         """Given variants among which every value of every factor occurs."""

@@ -6,14 +6,15 @@ that paid runs are still reused after a description is reworded or a rate limit 
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 from ..components.factory import Component
-from ..schema.digests import digest, digest_path, digest_text
+from ..schema.digests import LINE_ENDS, digest, digest_path, digest_text, source_digests
 from ..schema.project_files import is_inside
 from ..schema.task import Task
 from .resolving import ResolvedComponent, ResolvedRuntime
@@ -27,6 +28,15 @@ class Pin:
     digest: str
     behaviour_digest: str
     path: Path | None = None  # a file or folder that runs read as they go
+    by_line_ends: tuple[str, ...] = ()  # for source code: `behaviour_digest` for each of `LINE_ENDS`
+    in_setup_hash: bool = True  # else runs record it beside that hash, whose definition cannot change
+
+    def behaviour(self, line_ends: int) -> str:
+        return self.by_line_ends[line_ends] if self.by_line_ends else self.behaviour_digest
+
+
+def _source_pin(name: str, digests: tuple[str, ...], path: Path | None) -> Pin:
+    return Pin(name, digests[0], digests[0], path, digests)
 
 
 def component_pins(component: ResolvedComponent) -> Iterator[Pin]:
@@ -34,10 +44,9 @@ def component_pins(component: ResolvedComponent) -> Iterator[Pin]:
     adapter = adapter_pin(component.adapter)
     if descriptor := component.descriptor:
         whole = digest([descriptor.model_dump(exclude_defaults=True), adapter.digest])
-        behaviour = digest(
-            [descriptor.version, descriptor.adapter, descriptor.config, adapter.behaviour_digest]
-        )
-        yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, behaviour, adapter.path)
+        own = [descriptor.version, descriptor.adapter, descriptor.config]
+        behaviour = tuple(digest([*own, adapter.behaviour(ends)]) for ends in LINE_ENDS)
+        yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, behaviour[0], adapter.path, behaviour)
     if not descriptor or descriptor.id != component.adapter.id:
         yield adapter
 
@@ -46,10 +55,11 @@ def adapter_pin(component: Component) -> Pin:
     name = f"{component.group}:{component.id}"
     if snapshot := component.snapshot:
         return Pin(name, snapshot.digest, snapshot.digest)
-    if component.builtin:
-        return Pin(name, component.source_digest, component.source_digest)
+    if component.builtin:  # by name only, so that upgrading the library repeats no run
+        named = digest([component.group, component.id])
+        return Pin(name, named, named)
     if not (notebook := component.notebook):
-        return Pin(name, component.source_digest, component.source_digest, component.file)
+        return _source_pin(name, component.source_digests, component.file)
     cells = [(cell.type, cell.source, cell.tags) for cell in notebook.cells]
     code = [(kind, source, tags) for kind, source, tags in cells if kind == "code" and source.strip()]
     return Pin(name, digest(cells), digest(code))
@@ -65,15 +75,19 @@ def runtime_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
 
 def command_pins(command: Iterable[Any], root: Path) -> Iterator[Pin]:
     """The project's files that a command names, such as a server's script."""
-    for word in command:
-        name = str(word).removeprefix("{project}/")
+    for word in map(str, command):
+        option = re.fullmatch(r"[\w.-]+=\{project\}/(.+)", word)
+        name = option[1] if option else word.removeprefix("{project}/")
         if is_inside(name) and os.path.isfile(root / name):  # noqa: PTH113  (Path.is_file raises for a long word)
-            yield input_pin(name, root)
+            yield replace(input_pin(name, root), in_setup_hash=not option)
 
 
 def input_pin(name: str, root: Path) -> Pin:
-    content = digest_path(root / name)
-    return Pin(f"input:{Path(name).as_posix()}", content, content, root / name)
+    label, path = f"input:{Path(name).as_posix()}", root / name
+    if path.suffix == ".py":
+        return _source_pin(label, source_digests(path), path)
+    content = digest_path(path)
+    return Pin(label, content, content, path)
 
 
 def descriptor_pin(descriptor: Any) -> Pin:

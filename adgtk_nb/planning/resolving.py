@@ -12,6 +12,7 @@ from ..formatting import brief, nearest, one_of, suggest
 from ..schema.blueprint import Blueprint, Endpoint, RuntimeRequest
 from ..schema.codes import FileError, Finding, KeyPath
 from ..schema.descriptors import Runtime
+from ..schema.object_ids import ObjectId
 from ..schema.parameter import Parameter
 from ..schema.task import Task
 from ..schema.yaml_files import Document
@@ -89,7 +90,7 @@ class ResolvedRuntime:
 
 
 def find_component(factory: Factory, group: str, id: str) -> ResolvedComponent | None:
-    descriptor = factory.descriptors.get(group, {}).get(id)
+    descriptor = None if isinstance(id, ObjectId) else factory.descriptors.get(group, {}).get(id)
     adapter = factory.find(descriptor.adapter if descriptor else id, group)
     return ResolvedComponent(adapter, descriptor) if adapter else None
 

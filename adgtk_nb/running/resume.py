@@ -1,18 +1,16 @@
 """What a resume does: which of a plan's runs are on disk already, and which must be made or regraded."""
 
-import hashlib
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from ..datasets.selection import all_tasks
-from ..planning.experiment import Experiment
+from ..planning.experiment import Experiment, run_seed
 from ..planning.pins import task_hash
 from ..planning.variants import Variant
-from ..schema.digests import digest, digest_path
+from ..schema.digests import LINE_ENDS, digest
 from ..schema.task import Task
 from ..store.counting import BROKEN, classify, factors_key, set_aside_marks
 from .earlier_runs import EarlierRun, labels, read_earlier_runs
@@ -34,11 +32,6 @@ class Regrade(NamedTuple):
     task: Task
     earlier: EarlierRun
     overrule: bool  # grade even the items that have the notebook's own verdict
-
-
-def run_seed(seed: int, task_id: str | None, repetition: int) -> int:
-    """Below 2**31, which every server and numpy take."""
-    return int.from_bytes(hashlib.sha256(ascii((seed, task_id, repetition)).encode()).digest()[:4]) >> 1
 
 
 class ResumePlan:
@@ -67,35 +60,41 @@ class ResumePlan:
 
     def _setup(self, variant: Variant) -> tuple[dict[str, str], str]:
         """What shapes the variant's answers, and its `setup_hash`."""
-        shapes = {pin.name: pin.behaviour_digest for pin in self.experiment.setup_pins(variant)}
-        return shapes, digest(shapes)
+        pins = [pin for pin in self.experiment.setup_pins(variant) if pin.in_setup_hash]
+        setups = [{pin.name: pin.behaviour(ends) for pin in pins} for ends in LINE_ENDS]
+        # Source that differs only in its line ends keeps the hash of the runs that are on disk.
+        setup = max(setups, key=lambda it: self._last_used.get(digest(it), -1))
+        return setup, digest(setup)
+
+    @cached_property
+    def _last_used(self) -> dict[str | None, int]:
+        """For each setup hash and grading hash, the position of the latest run that has it."""
+        return {it: n for n, run in enumerate(self.earlier) for it in (run.key.setup_hash, run.grading_hash)}
 
     def _conditions(self, variant: Variant) -> dict[str, str]:
         """What shapes answers though no hash covers it. It is compared only for runs that recorded it."""
-        conditions = {}
-        builtin = variant.agent and variant.agent.adapter.builtin
+        pins = self.experiment.setup_pins(variant)
+        conditions = {pin.name: pin.behaviour_digest for pin in pins if not pin.in_setup_hash}
         asks_a_model = variant.agent and "server" in variant.agent.adapter.needs
         if asks_a_model and not (variant.server or variant.agent_arguments.get("base_url")):
             address = variant.variables.get("OPENAI_BASE_URL", os.environ.get("OPENAI_BASE_URL", ""))
             conditions["OPENAI_BASE_URL"] = digest(address.rstrip("/"))
-        words = variant.agent_arguments.get("command") or [] if builtin else []
-        if variant.server and variant.server.lifecycle == "managed":
-            words = [*words, *variant.server.runtime.command]
-        for word in words:
-            if named := re.fullmatch(r"[\w-]+=\{project\}/([^{]+)", str(word)):
-                conditions[f"input:{named[1]}"] = digest_path(self.experiment.root / named[1])
         return conditions
 
     def has_same_server(self, variant: Variant, run: EarlierRun) -> bool:
         today, then = self.setup(variant)[0] | self.conditions(variant), run.setup | (run.conditions or {})
-        return all(
-            then.get(name, it) == it for name, it in today.items() if name.startswith(("runtime:", "OPENAI_"))
-        )
+        names = {"OPENAI_BASE_URL"}
+        if variant.server:
+            names |= {pin.name for pin in self.experiment.server_pins(variant.server)}
+        return all(then.get(name, today[name]) == today[name] for name in names & today.keys())
 
     def hashes(self, task: Task) -> tuple[str, str]:
         """The `task_hash` and the `grading_hash` of a run on this task."""
         if task.id not in self._task_hashes:
-            self._task_hashes[task.id] = task_hash(task), self.experiment.grading_hash(task)
+            has_source = any(pin.path for pin in self.experiment.grading_pins)
+            graded = [self.experiment.grading_hash(task, ends) for ends in (LINE_ENDS if has_source else [0])]
+            grading_hash = max(graded, key=lambda it: self._last_used.get(it, -1))
+            self._task_hashes[task.id] = task_hash(task), grading_hash
         return self._task_hashes[task.id]
 
     def _planned(self) -> Iterator[PlannedRun]:

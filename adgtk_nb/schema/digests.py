@@ -9,6 +9,7 @@ from typing import Any
 
 _IGNORED = {"__pycache__", ".ipynb_checkpoints", ".pytest_cache", ".git", ".DS_Store"}
 _CACHE_ABOVE_BYTES = 1 << 20
+LINE_ENDS = range(3)  # the positions in what `source_digests` returns
 
 
 def digest(data: Any) -> str:
@@ -51,6 +52,16 @@ def digest_path(path: Path, skip: Collection[str] = ()) -> str:
     # A small file is read each time, since two quick edits can share one time stamp.
     read = _digest_file if status.st_size > _CACHE_ABOVE_BYTES else _digest_file.__wrapped__
     return read(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def source_digests(path: Path) -> tuple[str, ...]:
+    """A source file's digests with LF line ends, as it is, and with CRLF. Stored runs may have any."""
+    if not path.is_file():
+        return (digest_path(path),) * len(LINE_ENDS)
+    content = path.read_bytes()
+    unix = content.replace(b"\r\n", b"\n")
+    forms = unix, content, unix.replace(b"\n", b"\r\n")
+    return tuple("sha256:" + hashlib.sha256(form).hexdigest() for form in forms)
 
 
 @lru_cache(maxsize=4096)
