@@ -3,6 +3,7 @@
 import threading
 import traceback
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,12 @@ import ipywidgets as w
 from ..errors import AdgtkError
 from ..markup import VERBATIM
 from ..studies.report_blocks import link
-from .html_elements import css_classes, div, folded_traceback, fragment
+from .html_elements import css_classes, div, folded_traceback, fragment, tag
 
-_STYLE = f"<style>{Path(__file__).with_name('style.css').read_text(encoding='utf-8')}</style>"
+_ROWS = 8
+# The shared sheet comes first, so that a widget's own can overrule it.
+_SHEETS = sorted(Path(__file__).parent.glob("*.css"), key=lambda path: path.stem != "style")
+_STYLE = f"<style>{''.join(path.read_text(encoding='utf-8') for path in _SHEETS)}</style>"
 
 
 def styled(widget: Any, roles: str) -> Any:
@@ -131,20 +135,21 @@ class Choice(w.Dropdown):
 class Pager(w.Box):
     """Chooses a page of a long list, and hides while there is only one."""
 
-    def __init__(self, size: int, on_page: Callable[[], None]) -> None:
-        self._size, self._start, self._on_change = size, 0, on_page
+    def __init__(self, size: int, on_page: Callable[[], None], noun: str = "") -> None:
+        self._size, self._start, self._on_change, self._noun = size, 0, on_page, noun
         self._back = button("‹", lambda: self._move(-1), "button quiet", tooltip="Previous page")
         self._next = button("›", lambda: self._move(1), "button quiet", tooltip="Next page")
         self._position = html("help")
         super().__init__([self._position, self._back, self._next], _dom_classes=("adg-pager", "adg-hidden"))
 
-    def reset(self) -> None:
-        self._start = 0
+    def reset(self, position: int = 0) -> None:
+        """Go to the page that holds `position`."""
+        self._start = position - position % self._size
 
     def page(self, total: int) -> slice:
         self._start = min(self._start, max(0, total - 1) // self._size * self._size)
         end = min(total, self._start + self._size)
-        self._position.value = f"{self._start + 1:,}–{end:,} of {total:,}"
+        self._position.value = f"{self._noun}{self._start + 1:,}–{end:,} of {total:,}"
         self._back.disabled, self._next.disabled = not self._start, end == total
         set_visible(self, total > self._size)
         return slice(self._start, end)
@@ -152,6 +157,60 @@ class Pager(w.Box):
     def _move(self, pages: int) -> None:
         self._start = max(0, self._start + pages * self._size)
         self._on_change()
+
+
+class RowList(w.Box):
+    """Pages of rows, of which one is open.
+
+    Args:
+        cells: gives the contents of a key's row.
+        opened: is called with the open row's key, or with None if there are no rows.
+    """
+
+    def __init__(
+        self, cells: Callable[[Any], list[str]], opened: Callable[[Any], None], guard: Callable[..., Any]
+    ) -> None:
+        self._cells, self._opened, self._chosen = cells, opened, None
+        self._head, self._summary = html("head"), html("help grow")
+        self._pager = Pager(_ROWS, guard(self._draw))
+        self._rows = [
+            box("row", html(), button("Open", guard(partial(self._open, position)), "cover"))
+            for position in range(_ROWS)
+        ]
+        super().__init__([box("runs", self._head, *self._rows), box("line", self._summary, self._pager)])
+        styled(self, "stack")
+
+    def show(self, header: Iterable[str], keys: list[Any], summary: str) -> None:
+        """The open row stays open if it is among `keys`."""
+        self._keys, self._head.value, self._summary.value = keys, _row(header), fragment(summary)
+        position = keys.index(self._chosen) if self._chosen in keys else 0
+        self._pager.reset(position)
+        self._draw()
+        self._open(position % _ROWS)
+
+    def reopen(self) -> None:
+        self._opened(self._chosen)
+
+    def _draw(self) -> None:
+        self._page = self._keys[self._pager.page(len(self._keys))]
+        for position, row in enumerate(self._rows):
+            set_visible(row, position < len(self._page))
+        for row, key in zip(self._rows, self._page, strict=False):
+            row.children[0].value = _row(self._cells(key))
+        self._highlight()
+
+    def _highlight(self) -> None:
+        for row, key in zip(self._rows, self._page, strict=False):
+            set_role(row, "chosen", key == self._chosen)
+
+    def _open(self, position: int) -> None:
+        self._chosen = self._page[position] if position < len(self._page) else None
+        self._highlight()
+        self.reopen()
+
+
+def _row(contents: Iterable[str]) -> str:
+    return div("cells", *(tag("div", content, roles="cell") for content in contents))
 
 
 class FileLink(w.Output):

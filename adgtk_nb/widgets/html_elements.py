@@ -8,7 +8,7 @@ from ..markup import render
 from ..schema.codes import Finding, place
 from ..schema.values import as_text
 
-_BLOCK_CHARACTERS = 20_000
+_BLOCK_CHARACTERS = 100_000
 _TONES = {
     **dict.fromkeys(("pass", "valid", "done"), "good"),
     **dict.fromkeys(("running", "baseline"), "busy"),
@@ -63,20 +63,24 @@ def div(roles: str, *children: object) -> str:
 
 
 def text_block(value: object) -> str:
-    """Long text with its line breaks, such as a prompt or an answer."""
-    text = str(value)
-    block = render('<div class="adg-text {{ verbatim }}">{{ text }}</div>', text=text[:_BLOCK_CHARACTERS])
+    """Long text with its line breaks, such as a prompt or an answer. Of a huge one, the start and the end."""
+    text, half = str(value), _BLOCK_CHARACTERS // 2
     if len(text) <= _BLOCK_CHARACTERS:
-        return block
-    return fragment(block, div("help", f"… and {len(text) - _BLOCK_CHARACTERS:,} more characters"))
+        return render('<div class="adg-text {{ verbatim }}" tabindex="0">{{ text }}</div>', text=text)
+    gap = div("help", f"… {len(text) - _BLOCK_CHARACTERS:,} characters are left out …")
+    return fragment(text_block(text[:half]), gap, text_block(text[-half:]))
+
+
+def folded(name: str, text: str) -> str:
+    return tag("details", tag("summary", name), text_block(text)) if text else ""
 
 
 def folded_traceback(text: str) -> str:
-    return tag("details", tag("summary", "Traceback"), text_block(text)) if text else ""
+    return folded("Traceback", text)
 
 
-def badge(word: object) -> str:
-    return tag("span", word, roles=f"badge {_TONES.get(str(word), 'plain')}")
+def badge(word: object, tone: str = "") -> str:
+    return tag("span", word, roles=f"badge {tone or _TONES.get(str(word), 'plain')}")
 
 
 def title(text: str, *badges: str) -> str:
