@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+WHEEL_PYTHON ?= $(BIN)/python
 INSTALL := $(BIN)/python -m pip install --quiet
 # The release that the examples were measured with.
 TORCH ?= torch==2.13.0
@@ -30,7 +31,7 @@ test-browser: $(VENV)/.dev
 	$(BIN)/pytest -m browser
 
 test-wheel: $(VENV)/.dev
-	sh .ci/try-wheel $(BIN)/python
+	sh .ci/try-wheel $(BIN)/python $(WHEEL_PYTHON)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

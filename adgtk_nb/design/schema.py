@@ -5,4 +5,6 @@ import sys
 from ..schema.json_schemas import write_schemas
 
 if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
     write_schemas(sys.argv[1])

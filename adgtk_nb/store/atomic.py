@@ -9,6 +9,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
 
 def now() -> str:
     return datetime.now().astimezone().isoformat(timespec="milliseconds")
@@ -16,7 +18,8 @@ def now() -> str:
 
 def write_text(path: Path, text: str) -> None:
     """Replace `path` in one step, so that a crash or a full disk leaves no half of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft(path)
     try:
         # A model can answer with half a surrogate pair; its escape is also valid JSON.
@@ -29,6 +32,8 @@ def write_text(path: Path, text: str) -> None:
 
 def link(source: Path, path: Path) -> None:
     """Make `path` the same file as `source`, or a copy where the file system has no hard links."""
+    with suppress(OSError):
+        return os.link(source, path)
     draft = _draft(path)
     try:
         os.link(source, draft)
@@ -61,5 +66,7 @@ def _replace(draft: Path, path: Path) -> None:
     return os.replace(draft, path)  # noqa: PTH105
 
 
-def write_json(path: Path, data: Any) -> None:
-    write_text(path, json.dumps(data, ensure_ascii=False, allow_nan=False, indent=1) + "\n")
+def write_json(path: Path, data: dict[str, Any]) -> None:
+    """A line for each key: with `indent`, the json module is ten times slower."""
+    lines = (f" {_encode(key)}: {_encode(value)}" for key, value in data.items())
+    write_text(path, "{\n" + ",\n".join(lines) + "\n}\n")

@@ -24,7 +24,6 @@ _INDEXED = (
     "timestamp_start",
     "timestamp_end",
     "duration_seconds",
-    "status",
     "verdict",
 )
 
@@ -78,7 +77,8 @@ def update_index(root: Path, experiment: str) -> None:
 
     def entry(folder: str, manifest: Manifest) -> dict[str, Any]:
         place = {"results_path": os.path.relpath(folder, root).replace(os.sep, "/"), "tags": manifest.tags}
-        return {key: getattr(manifest, key) for key in _INDEXED} | place
+        status = "complete" if manifest.status == "complete" else "incomplete"  # ADGTK's index has no other
+        return {key: getattr(manifest, key) for key in _INDEXED} | {"status": status} | place
 
     path = root / ".tracking/runs.json"
     with (

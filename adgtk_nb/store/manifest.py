@@ -7,6 +7,10 @@ from pydantic_core import core_schema
 
 FORMAT_VERSION = 1
 JUDGE_TAG = "component:judge"
+_ADGTK_PURPOSES = {
+    *("test", "train", "validate", "generated", "measurement"),
+    *("messages", "model", "other", "performance", "prompts"),
+}
 
 Outcome = Literal[
     "completed", "scenario_error", "timeout", "infrastructure_error", "evaluation_error", "cancelled"
@@ -150,6 +154,8 @@ class Manifest(BaseModel):
             data = _from_adgtk(data)
         elif data["format_version"] != FORMAT_VERSION:
             raise ValueError(f"its format is version {data['format_version']}; upgrade adgtk-nb")
+        else:
+            data = _with_gaps(data, None)
         try:
             return cls.model_validate(data)
         except ValidationError as error:
@@ -157,7 +163,12 @@ class Manifest(BaseModel):
             raise ValueError(f"{first['loc'][0]!r}: {first['msg'].lower()}") from None
 
     def to_json(self) -> dict[str, Any]:
-        return self.__dict__ | (self.model_extra or {})
+        """As it is stored, in a form that ADGTK's own reader accepts."""
+        data = _with_gaps(self.__dict__ | (self.model_extra or {}), 0.0)
+        data["artifacts"] = [
+            it if it.get("purpose") in _ADGTK_PURPOSES else it | {"purpose": "other"} for it in self.artifacts
+        ]
+        return data
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
@@ -183,6 +194,18 @@ class Manifest(BaseModel):
             return True
         only_grading_was_left = self.config_snapshot["factory_id"] == "agent-task"
         return only_grading_was_left and self.outcome != "infrastructure_error"
+
+
+def _with_gaps(data: dict[str, Any], gap: float | None) -> dict[str, Any]:
+    """ADGTK's keys cannot be null, so on disk a number that was never measured is 0."""
+    if "active_seconds" in data and data["active_seconds"] is None and not data.get("duration_seconds"):
+        data = data | {"duration_seconds": gap}
+    if isinstance(summaries := data.get("metric_summaries"), dict):
+        for label, summary in summaries.items():
+            if isinstance(summary, dict) and summary.get("n") == 0:
+                empty = summary | dict.fromkeys(("mean", "std", "min", "max"), gap)
+                data = data | {"metric_summaries": data["metric_summaries"] | {label: empty}}
+    return data
 
 
 def _from_adgtk(data: dict[str, Any]) -> dict[str, Any]:

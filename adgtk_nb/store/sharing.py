@@ -109,7 +109,7 @@ class _Copier:
             for artifact in data["artifacts"]:
                 artifact["path"] = f"results/{folder_name}/{artifact['path'].split('/', 2)[2]}"
             write_text(path.with_name("report.md"), run_report(run.replace(run_id=data["run_id"])))
-        write_text(path, json.dumps(data, ensure_ascii=False, indent=1) + "\n")
+        write_text(path, json.dumps(data, ensure_ascii=False, indent=1) + "\n")  # ADGTK's may hold NaN
 
 
 def remove_runs(root: Path, runs: Collection[RunName]) -> int:

@@ -1,13 +1,14 @@
 import json
+import shutil
 import signal
 import subprocess
 import threading
 
 import pytest
 from jupyter_client.manager import start_new_kernel
-from support import command, manifests, processes_in, scenario, until, write
+from support import CASES, command, manifests, processes_in, scenario, until, write
 
-from adgtk_nb import AdgtkError, Blueprint
+from adgtk_nb import AdgtkError, Blueprint, Project
 
 ONE_BLOCKS = """
 import pathlib, time
@@ -153,3 +154,30 @@ def test_a_notebook_that_misses_its_files_or_kernel_is_told_the_remedy(empty):
     notes = runs.set_index("factor_opens").verdict_note.to_dict()
     assert "under `inputs`" in notes[True]
     assert "move helpers.py to the project's top folder" in notes[False]
+
+
+def test_a_listener_may_cancel_in_its_first_call(stuck):
+    execution = stuck.start("five")
+    execution.watch(lambda progress: execution.cancel())
+    execution.wait(60)
+    assert execution.progress.state == "cancelled"
+
+
+def test_a_named_folder_with_results_of_its_own_is_the_project(lab):
+    copied = shutil.copytree(CASES / "format-1/results", lab.root / "copied/results").parent
+    assert Project(copied).experiments == ["loop", "sums"]
+    assert Project(lab.root / "datasets").root == lab.root
+
+
+def test_a_further_repetition_is_announced_and_not_owed_if_none_of_it_ended(empty, server):
+    empty.save(Blueprint(agent="chat", runtime={"base_url": server.url}), "one")
+    empty.run("one")
+    release = threading.Event()
+    server.reply = lambda body: release.wait(60) and "late"
+    again = command(empty.root, "run", "one")
+    until(lambda: len(server.calls) == 2)
+    again.send_signal(signal.SIGINT)
+    said = again.communicate()[0]
+    release.set()
+    assert "adds repetition 2" in said and "0 to run" not in said
+    assert empty.plan("one").outlook.to_run == 0

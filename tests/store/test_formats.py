@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support import CASES, manifests
+from support import CASES, manifests, scenario
 
 from adgtk_nb import Project
 from adgtk_nb.store.manifest import Manifest
@@ -41,6 +41,31 @@ def test_a_newer_format_is_skipped_with_the_remedy(stored):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
     with pytest.warns(UserWarning, match="its format is version 2; upgrade adgtk-nb"):
         assert len(stored.runs("sums")) == 3
+
+
+def test_what_is_stored_keeps_to_the_values_that_adgtks_readers_allow(empty):
+    code = """
+        from adgtk_nb import MetricTracker, current_run
+        MetricTracker("eval", purpose="my own").register_metric("empty")
+        (current_run().folders.images / "plot.png").write_text("")
+        1 / 0
+    """
+    scenario(empty.root, "fails", code)
+    runs = empty.run({"factory_id": "fails"})
+    (manifest,), (entry,) = (
+        manifests(empty.root),
+        json.loads((empty.root / ".tracking/runs.json").read_text()),
+    )
+    assert (manifest["status"], entry["status"]) == ("failed", "incomplete")
+    assert [it["purpose"] for it in manifest["artifacts"]] == ["other", "other"]
+    assert manifest["metric_summaries"]["eval.empty"]["mean"] == 0
+    assert runs["meas_eval.empty_mean"].isna().all() and empty.runs()["meas_eval.empty_mean"].isna().all()
+
+
+def test_a_run_that_never_began_has_no_duration():
+    run = Manifest(format_version=1, experiment_name="exp", run_id="1", status="incomplete")
+    assert run.to_json()["duration_seconds"] == 0
+    assert Manifest.from_json(run.to_json()).duration_seconds is None
 
 
 def test_the_manual_names_every_key_that_the_manifest_adds():
