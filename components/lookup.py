@@ -1,6 +1,22 @@
-"""An agent of the project's own. It has no model, and shows what one has to beat."""
+"""Looking airports up: as an agent with no model, which shows what one has to beat, and as a tool."""
+
+from functools import cache
+from typing import Annotated, Any
 
 from adgtk_nb import Task, register_to_factory
+
+
+@cache
+def _airports() -> list[Any]:
+    import airportsdata
+
+    return list(airportsdata.load("IATA").values())
+
+
+def _named_in(text: str) -> Any:
+    """The airport whose code or name is in the text, or None."""
+    named = [one for one in _airports() if one["iata"] in text.split() or one["name"] in text]
+    return max(named, key=lambda one: len(one["name"]), default=None)
 
 
 @register_to_factory
@@ -11,8 +27,12 @@ class Lookup:
     group = "agent"
 
     def solve(self, task: Task) -> str:
-        import airportsdata
+        airport = _named_in(task.text)
+        return airport["city"] if airport else ""
 
-        airports = airportsdata.load("IATA").values()
-        named = [one for one in airports if one["iata"] in task.input.split() or one["name"] in task.input]
-        return max(named, key=lambda one: len(one["name"]))["city"] if named else ""
+
+@register_to_factory(group="tool")
+def airport_city(airport: Annotated[str, "Its three-letter IATA code, or its full name."]) -> str:
+    """Look up the city that an airport serves."""
+    found = _named_in(airport)
+    return f"{found['name']} serves {found['city']}." if found else "No airport has that code or name."

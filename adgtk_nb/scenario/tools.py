@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -36,7 +36,8 @@ def ask_with_tools(
         if turn < max_turns:  # else no model would read the results
             calls = [_Call(sent, f"call{turn:03}{at:02}") for at, sent in enumerate(answer.tool_calls)]
             _make(calls, tools)
-            messages = [*messages, _echo(answer, calls), *(it.result_message() for it in calls)]
+            results = [{"role": "tool", "tool_call_id": it.id, "content": it.result} for it in calls]
+            messages = [*messages, _echo(answer, calls), *results]
     cause = f"out of turns: the model still called tools after {count(max_turns, 'turn')} (`max_turns`)"
     observe("warn", _TAGS, message=cause, fault="out of turns")
     raise AdgtkError(cause)
@@ -49,7 +50,8 @@ class _Call:
         self.sent, self.id = sent, sent.get("id") or spare_id
         self.name = as_text(field(sent, "function.name") or "")
         self.arguments = as_text(field(sent, "function.arguments") or {})
-        self.result: Any = None
+        self.result = ""
+        self.pending: Awaitable[Any] | None = None  # what an async tool returned
 
     def start(self, tools: dict[str, Tool]) -> None:
         if self.name not in tools:
@@ -62,11 +64,16 @@ class _Call:
                 causes = [": ".join([*map(str, it["loc"]), it["msg"]]) for it in error.errors()]
                 self.result = f"Error: bad arguments {brief(self.arguments, 200)}: {'; '.join(causes)}"
                 return
-            self.result = call(lambda: [bound()])[0]  # in a list, a coroutine is left for `finish`
+            (returned,) = call(lambda: [bound()])  # in a list, so that `call` does not await it
+            if inspect.isawaitable(returned):
+                self.pending = returned
+            else:
+                self.result = _result_text(returned)
 
     async def finish(self) -> None:
         with self._reporting_errors():
-            self.result = await self.result
+            if self.pending:
+                self.result = _result_text(await self.pending)
 
     @contextmanager
     def _reporting_errors(self) -> Iterator[None]:
@@ -88,21 +95,17 @@ class _Call:
         function = {"name": self.name, "arguments": self.arguments if is_object else "{}"}
         return self.sent | {"id": self.id, "type": "function", "function": function}
 
-    def result_message(self) -> Message:
-        text = self.result if isinstance(self.result, str) else _as_json(self.result)
-        return {"role": "tool", "tool_call_id": self.id, "content": text}
-
 
 def _make(calls: list[_Call], tools: dict[str, Tool]) -> None:
     """Plain functions run in the model's order, so that shared state is repeatable. Async ones overlap."""
     for each in calls:
         each.start(tools)
 
-    async def finish_all(pending: list[_Call]) -> None:
-        await asyncio.gather(*(each.finish() for each in pending))
+    async def finish_all() -> None:
+        await asyncio.gather(*(each.finish() for each in calls))
 
-    if pending := [each for each in calls if inspect.isawaitable(each.result)]:
-        call(finish_all, pending)
+    if any(each.pending for each in calls):
+        call(finish_all)
 
 
 def _echo(answer: Answer, calls: list[_Call]) -> Message:
@@ -111,7 +114,10 @@ def _echo(answer: Answer, calls: list[_Call]) -> Message:
     return {"role": "assistant", "content": None} | sent | {"tool_calls": [each.echo() for each in calls]}
 
 
-def _as_json(result: Any) -> str:
+def _result_text(result: Any) -> str:
+    if isinstance(result, str):
+        return result
+
     def plain(value: Any) -> Any:
         if hasattr(value, "to_dict"):  # pandas, whose `str` leaves rows and columns out
             return value.to_dict("records") if hasattr(value, "columns") else value.to_dict()

@@ -129,6 +129,11 @@ class Chat:
     def _worked_answer(self, example: Task) -> str:
         return next(iter(acceptable_answers(example)), as_text(example.expected))
 
+    @staticmethod
+    def check_tools(tools: list[Any]) -> None:
+        """Raises AdgtkError if one cannot be offered to a model."""
+        tools_by_name(tools)
+
     @classmethod
     def first_request(
         cls, arguments: dict[str, Any], task: Task, seed: int, examples: Sequence[Task] = ()
