@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import AdgtkError
+from ..store.counting import BROKEN
 from .intervals import Estimate, one_mean
 from .measurements import By, Measurements, measurements
 from .pairing import task_arm
@@ -39,14 +40,17 @@ def agreement(
             raise AdgtkError(
                 f"agreement needs passes and fails, but {data.metric!r} has values other than 0 and 1"
             )
+    # A crash is a fail by either count, and no sign that the two agree.
+    crashed = np.flatnonzero(runs["outcome"].isin(BROKEN)) if "outcome" in runs else []
     table = []
     for level in graded.levels.index:
-        rows = np.intersect1d(graded.rows(level), labelled.rows(level))
+        rows = np.setdiff1d(np.intersect1d(graded.rows(level), labelled.rows(level)), crashed)
         cells: dict[str, float] = {}
         for name, one in agreement_estimates(graded, labelled.value, rows).items():
             cells |= {name: one.value, f"{name}_ci_low": one.low, f"{name}_ci_high": one.high}
         table.append(cells | {"n": len(rows)})
-    return graded.levels.join(pd.DataFrame(table), lsuffix="_level")
+    taken = {name: f"{name}_level" for name in table[0]}  # a factor may be called `n`
+    return pd.concat([graded.levels.rename(columns=taken), pd.DataFrame(table)], axis=1)
 
 
 def agreement_estimates(graded: Measurements, labels: np.ndarray, rows: np.ndarray) -> dict[str, Estimate]:

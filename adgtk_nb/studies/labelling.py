@@ -12,6 +12,7 @@ from ..datasets.cells import cell_text
 from ..errors import AdgtkError
 from ..formatting import brief
 from ..schema.digests import digest_text
+from ..store.reading import read_attempts
 from .evidence import gather
 from .labels import (
     VALUES,
@@ -25,7 +26,7 @@ from .labels import (
     spreadsheet_text,
     store_labels,
 )
-from .tables import runs_table
+from .tables import runs_frame
 
 _TEXTS = ["input", "expected", "output"]
 
@@ -55,8 +56,9 @@ def to_label(root: Path, name: str, tasks: int) -> pd.DataFrame:
 
 
 def label(root: Path, name: str, table: pd.DataFrame | str | PathLike[str]) -> int:
-    """Store a table's labels, all or none, and return how many rows had one."""
-    runs = runs_table(root, [name])
+    """Store a table's labels, all or none, and return how many rows had a pass or a fail."""
+    # Every attempt, since a run may have been made again while its answer was being labelled.
+    runs = runs_frame(run for _, run in read_attempts(root, [name]))
     runs = runs.assign(answer_id=answer_ids(runs))[has_answer(runs)].set_index("run_id")
     found: dict[str, Row] = {}
     n_labelled = 0
@@ -77,7 +79,7 @@ def label(root: Path, name: str, table: pd.DataFrame | str | PathLike[str]) -> i
             )
         if earlier not in VALUES:
             found[key], first_place[key] = {**named_cells(run[_TEXTS].to_dict()), "label": word}, place
-        n_labelled += 1
+        n_labelled += word in VALUES
     if found:
         store_labels(root, name, found)
     return n_labelled
@@ -105,15 +107,16 @@ def _run_of(row: Row, runs: pd.DataFrame, name: str) -> "pd.Series[Any]":
         raise AdgtkError(f"{name!r} has no run {brief(run_id)} with an answer")
     run = runs.loc[[run_id]].iloc[0]
     for column in ("input", "output"):
-        ours, theirs = _letters(run[column]), _letters(row.get(column))
-        # Spreadsheets rewrite short texts as numbers or dates, so only longer ones can be compared.
-        if len(ours) > 20 and theirs and ours != theirs:
+        if _differ(run[column], row.get(column)):
             raise AdgtkError(
                 f"run {run_id} of {name!r} has another {column}; is this that experiment's table?"
             )
     return run
 
 
-def _letters(cell: Any) -> str:
-    """What is left of a text however a spreadsheet saves it."""
-    return re.sub("_x[0-9A-F]{4}_|[^a-zA-Z]", "", cell).lower()[:1000] if isinstance(cell, str) else ""
+def _differ(ours: Any, theirs: Any) -> bool:
+    """Whether two texts differ by more than a spreadsheet may change: encoding, length, numbers, dates."""
+    if not (isinstance(ours, str) and isinstance(theirs, str)) or (len(ours) < 30 and re.search(r"\d", ours)):
+        return False
+    ours, theirs = (re.sub("[^a-z]", "", text.lower())[:1000] for text in (ours, theirs))
+    return bool(theirs) and ours != theirs and ours not in ("true", "false")  # which Excel translates

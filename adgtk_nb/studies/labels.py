@@ -12,14 +12,14 @@ from ..datasets.cells import cell_text, column_key
 from ..datasets.csv_files import read_csv
 from ..datasets.excel import read_workbook
 from ..errors import AdgtkError
-from ..formatting import brief
+from ..formatting import brief, encodable
 from ..schema.codes import FileError
 from ..schema.digests import digest, digest_text
 from ..schema.project_files import check_name, visible
 from ..stats.measurements import By, measurements
 from ..store.atomic import write_text
 from ..store.counting import BROKEN
-from .export import _escape_formula as escape_formula
+from .export import escape_formula
 
 Row = dict[str, Any]
 
@@ -64,13 +64,14 @@ def named_cells(cells: Mapping[Any, Any]) -> Row:
 def shown_text(value: Any) -> str:
     """A cell of the runs table as text, with a line for each accepted answer."""
     if isinstance(value, list):
-        return "\n".join(map(str, value))
-    return "" if pd.isna(value) else str(value)
+        return "\n".join(map(shown_text, value))
+    return "" if pd.isna(value) else encodable(str(value))
 
 
 def spreadsheet_text(value: Any) -> str:
     """Text that a spreadsheet can hold, and shows rather than computes."""
-    return escape_formula(_NOT_IN_XML.sub("\ufffd", shown_text(value)))
+    text = re.sub("\r\n?", "\n", shown_text(value))  # a CSV writer may leave a carriage return unquoted
+    return escape_formula(_NOT_IN_XML.sub("\ufffd", text))
 
 
 def _path(root: Path, name: str) -> Path:
@@ -80,25 +81,32 @@ def _path(root: Path, name: str) -> Path:
 def read_labels(root: Path, name: str) -> dict[str, Row]:
     """An experiment's stored rows, by answer id."""
     path = _path(root, name)
-    stored = {}
+    stored: dict[str, Row] = {}
     for place, row in (read_sheet(path, "answer_id") if path.exists() else {}).items():
         try:
-            row |= {column: parse_label(row.get(column)) for column in ("label", "sampled")}
+            label, sampled = parse_label(row.get("label")), parse_label(row.get("sampled"))
+            if not (key := (cell_text(row["answer_id"]) or "").strip()):
+                raise AdgtkError("this row has no answer_id; add labels with lab.label or Labeller")
         except AdgtkError as error:
             raise AdgtkError(f"{place}: {error}") from None
-        stored[str(row["answer_id"]).strip()] = row | {"sampled": "yes" if row["sampled"] == "pass" else ""}
+        _add(stored, key, row | {"label": label, "sampled": "yes" if sampled == "pass" else ""})
     return stored
 
 
+def _add(stored: dict[str, Row], key: str, row: Row, *, overrule: bool = True) -> None:
+    """A blank erases nothing, and a label replaces another only with `overrule`."""
+    old = stored.get(key, {})
+    keeps_label = not row.get("label") or (not overrule and old.get("label") in VALUES)
+    label = old.get("label", "") if keeps_label else row["label"]
+    sampled = old.get("sampled") or row.get("sampled", "")
+    stored[key] = row | old | {"label": label, "sampled": sampled, "answer_id": key}
+
+
 def store_labels(root: Path, name: str, rows: Mapping[str, Row], *, overrule: bool = True) -> None:
-    """Add rows, by answer id. A blank erases nothing, and a label replaces another only with `overrule`."""
+    """Add rows, by answer id, to an experiment's file."""
     stored = read_labels(root, name)
     for key, row in rows.items():
-        old = stored.get(key, {})
-        keeps_label = not row.get("label") or (not overrule and old.get("label") in VALUES)
-        label = old.get("label") if keeps_label else row["label"]
-        sampled = old.get("sampled") or row.get("sampled")
-        stored[key] = row | old | {"label": label, "sampled": sampled, "answer_id": key}
+        _add(stored, key, row, overrule=overrule)
     table = pd.DataFrame(stored.values(), dtype=object)
     table = table.reindex(columns=list(dict.fromkeys([*_COLUMNS, *table]))).map(spreadsheet_text)
     path = _path(root, name)

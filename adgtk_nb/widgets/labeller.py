@@ -6,7 +6,7 @@ from .. import frontend
 from ..project import Project
 from ..studies.labelling import draw_sample
 from ..studies.labels import read_labels, shown_text, store_labels
-from .controls import View, box, button, html, set_role
+from .controls import View, box, button, html, set_role, set_visible
 from .html_elements import bar, div, fragment, text_block, title
 
 _HEADINGS = {"input": "Question", "expected": "Expected", "output": "Answer"}
@@ -35,10 +35,12 @@ class Labeller(View):
             for word in ("pass", "fail", "skip")
         }
         self._back = button("Back", self._guard(lambda: self._show(self._place - 1)), "button quiet")
+        self._skipped = button("Next skipped", self._guard(partial(self._show_next, "skip")), "button quiet")
         # The buttons are above the texts, so that they stay under the pointer.
-        toolbar = box("line toolbar", *self._buttons.values(), self._back)
+        toolbar = box("line toolbar", *self._buttons.values(), self._back, self._skipped)
         self._lay_out(self._progress, toolbar, self._notice, self._texts)
-        self._show_next(0)
+        self._place = -1
+        self._show_next()
 
     def _labels(self) -> list[str]:
         """Read afresh, since a spreadsheet or another notebook may have added some."""
@@ -50,12 +52,12 @@ class Labeller(View):
             return
         key = self._answers["answer_id"].iloc[self._place]
         store_labels(self._root, self._name, {key: {"label": word}})
-        self._show_next(self._place + 1)
+        self._show_next()
 
-    def _show_next(self, start: int) -> None:
-        """The first answer with no label from `start` on, else an earlier one, else the end."""
-        waiting = [place for place, word in enumerate(self._labels()) if not word]
-        later = [place for place in waiting if place >= start]
+    def _show_next(self, wanted: str = "") -> None:
+        """The next answer with this label, by default none; else an earlier one; else the end."""
+        waiting = [place for place, word in enumerate(self._labels()) if word == wanted]
+        later = [place for place in waiting if place > self._place]
         self._show([*later, *waiting, len(self._answers)][0])
 
     def _show(self, place: int) -> None:
@@ -68,6 +70,7 @@ class Labeller(View):
             status += f", {skipped:,} skipped"
         self._progress.value = fragment(title(self._name), div("help", status), bar(done / total))
         self._back.disabled = not self._place
+        set_visible(self._skipped, skipped)
         for word, control in self._buttons.items():
             control.disabled = is_end
             set_role(control, "primary", not is_end and labels[self._place] == word)

@@ -1,0 +1,68 @@
+import pytest
+from labelled_runs import add_run, filled, record
+from recorded import Results
+from widget_user import buttons, having, markup, press, words
+
+from adgtk_nb import AdgtkError, Labeller
+
+
+def labels(lab):
+    return lab.runs("styles").dropna(subset="label").set_index("output")["label"].to_dict()
+
+
+def test_each_click_is_saved_and_a_new_widget_carries_on(empty):
+    record(empty, tasks=10)
+    answers = list(empty.to_label("styles", tasks=2)["output"])
+    labeller = Labeller(empty, "styles", tasks=2)
+    assert "0 of 4 answers labelled" in words(labeller) and buttons(labeller)["Back"].disabled
+    assert words(labeller).endswith(f"Expected the right thing Answer {answers[0]}")
+    press(labeller, "Pass")
+    assert labels(empty) == {answers[0]: 1}
+    press(labeller, "Skip")
+    press(labeller, "Fail")
+
+    labeller = Labeller(empty, "styles", tasks=2)
+    assert "2 of 4 answers labelled, 1 skipped" in words(labeller) and answers[3] in words(labeller)
+    press(labeller, "Back")
+    assert having(labeller, "primary") == [buttons(labeller)["Fail"]]
+    press(labeller, "Pass")
+    press(labeller, "Fail")
+    assert "Done" in words(labeller) and buttons(labeller)["Pass"].disabled
+    press(labeller, "Next skipped")
+    press(labeller, "Fail")
+    assert labels(empty) == dict(zip(answers, [1, 0, 1, 0], strict=True))
+    assert "Next skipped" not in buttons(labeller)
+
+
+def test_labels_from_a_spreadsheet_are_not_asked_for_or_lost(empty):
+    record(empty, tasks=2)
+    labeller = Labeller(empty, "styles")
+    empty.label("styles", filled(empty.to_label("styles"))[1:])
+    press(labeller, "Pass")
+    assert "4 of 4 answers labelled" in words(labeller) and len(labels(empty)) == 4
+
+
+def test_an_answer_is_text_and_is_labelled_once_for_all_who_gave_it(empty):
+    results = Results(empty.root)
+    for style in ("brief", "wordy"):
+        add_run(results, 0, style, output="=<b>bold</b>")
+    labeller = Labeller(empty, "styles")
+    assert "0 of 1 " in words(labeller) and ">=&lt;b&gt;bold" in markup(labeller)
+    press(labeller, "Fail")
+    assert empty.runs("styles")["label"].tolist() == [0, 0]
+
+
+def test_a_label_that_cannot_be_saved_keeps_its_answer_in_view(empty):
+    record(empty, tasks=2)
+    labeller = Labeller(empty, "styles")
+    before = words(labeller).partition("Question")[2]
+    (empty.root / "labels").rename(empty.root / "moved")
+    (empty.root / "labels").touch()
+    press(labeller, "Pass")
+    assert "styles.csv: cannot be written" in words(labeller) and words(labeller).endswith(before)
+
+
+def test_an_unknown_experiment_is_refused(empty):
+    record(empty, tasks=1)
+    with pytest.raises(AdgtkError, match="did you mean 'styles'"):
+        Labeller(empty, "stiles")
