@@ -1,9 +1,12 @@
 """How often our 95% intervals hold the truth, beside the plain normal interval over runs.
 
-Run with `python benchmarks/coverage.py [TRIALS]`. It is seeded, and exits with 1 if `summarize`
-covers a rate less than 94% of the time on average, or less than 90% in any setting.
+Run with `python benchmarks/coverage.py [TRIALS] [--only plain|labels]`. It is seeded, and exits with 1 if
+a rate, or a rate or difference corrected by labels, is covered less than 94% of the time on average or less
+than 90% in any setting. Corrected intervals must also be no wider on average than the labels' alone, and
+their estimates must match ppi-python's, which that part needs: `pip install ppi-python`.
 """
 
+import argparse
 import sys
 from collections.abc import Iterator
 from itertools import combinations_with_replacement, product
@@ -12,7 +15,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from adgtk_nb import compare, summarize
+from adgtk_nb import agreement, compare, summarize
+from adgtk_nb.stats.correction import corrected_difference, corrected_mean
 from adgtk_nb.stats.intervals import Arm, Estimate, Z, one_mean, paired, paired_over_variants, unpaired_rates
 
 TASKS = (10, 20, 30, 100, 300)
@@ -20,6 +24,17 @@ RATES = (0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95)
 # Repetitions, and the correlation between two runs of one task.
 REPEATS = ((1, 0.5), *product((2, 3, 5), (0.1, 0.5, 0.9)))
 CONTRASTS = ((0.05, 0.05), (0.5, 0.5), (0.8, 0.8), (0.05, 0.2), (0.4, 0.6), (0.3, 0.9), (0.9, 0.95))
+
+LABELLED = (20, 50, 100, 200)
+# The share of wrong answers that a grader passes, and of right answers that it fails.
+GRADERS = {
+    "perfect": (0, 0),
+    "nearly perfect": (0.03, 0.03),
+    "lenient": (0.25, 0),
+    "strict": (0, 0.25),
+    "noisy": (0.15, 0.15),
+    "coin toss": (0.5, 0.5),
+}
 
 Row = dict[str, object]
 
@@ -147,24 +162,129 @@ def unpaired(rng: np.random.Generator, trials: int) -> Iterator[Row]:
         yield {"Runs a side": runs, **score(ours, public, rate - base, before, after)}
 
 
+def graded_by(rng: np.random.Generator, grader: str, true: np.ndarray) -> np.ndarray:
+    false_pass, false_fail = GRADERS[grader]
+    return np.where(rng.random(true.shape) < np.where(true, false_fail, false_pass), 1 - true, true)
+
+
+def first_labelled(true: np.ndarray, labelled: int) -> np.ndarray:
+    """Tasks are independent, so the first are a random sample."""
+    return np.where(np.arange(true.shape[1])[:, None] < labelled, true, np.nan)
+
+
+def score_corrected(ours: list[Estimate], public: pd.DataFrame, truth: float, alone: list[Estimate]) -> Row:
+    low, high = np.array([(estimate.low, estimate.high) for estimate in ours]).T
+    np.testing.assert_allclose(public[["ci_low", "ci_high"]].iloc[0], (low[0], high[0]), atol=1e-9)
+    return {
+        "truth": truth,
+        "ours": np.mean((low <= truth) & (truth <= high)),
+        "width": np.mean(high - low),
+        "alone_width": np.mean([estimate.width for estimate in alone]),
+        "shown": np.mean([estimate.p_value < 0.05 for estimate in ours]),
+    }
+
+
+def corrected_rates(rng: np.random.Generator, trials: int) -> Iterator[Row]:
+    for labelled, grader, rate, (tasks, repetitions) in product(
+        LABELLED, GRADERS, (0.02, *RATES, 0.98), ((250, 1), (1000, 1), (250, 3))
+    ):
+        true = verdicts(rng, chances(rng, rate, 0.5, (trials, tasks)), repetitions)
+        graded, labels = graded_by(rng, grader, true), first_labelled(true, labelled)
+        ours = [corrected_mean(*pair, True) for pair in zip(graded.mean(2), labels.mean(2), strict=True)]
+        alone = [one_mean(arm, is_rate=True) for arm in arms(true[:200, :labelled])]
+        public = summarize(table(graded[0]).assign(label=labels[0].ravel()), "value", labels="label")
+        yield {"Labelled": labelled, "Grader": grader, **score_corrected(ours, public, rate, alone)}
+
+
+def corrected_differences(rng: np.random.Generator, trials: int) -> Iterator[Row]:
+    """Each side has its grader, so that the bias may differ by variant."""
+    graders = [(name, name) for name in GRADERS if name != "strict"]
+    graders += [("perfect", "lenient"), ("lenient", "strict")]
+    contrasts = (*CONTRASTS, (0.02, 0.02), (0.02, 0.98))
+    for labelled, pair, (base, rate), (tasks, repetitions, alike) in product(
+        LABELLED, graders, contrasts, ((250, 1, True), (1000, 1, False), (250, 3, True))
+    ):
+        first = chances(rng, base, 0.8, (trials, tasks))
+        lifted = first + (1 - first) * (rate - base) / (1 - base)
+        second = lifted if alike else chances(rng, rate, 0.8, first.shape)
+        true = [verdicts(rng, chance, repetitions) for chance in (first, second)]
+        graded = [graded_by(rng, name, side) for name, side in zip(pair, true, strict=True)]
+        labels = [first_labelled(side, labelled) for side in true]
+        each = zip((graded[1] - graded[0]).mean(2), labels[1].mean(2), labels[0].mean(2), strict=True)
+        ours = [corrected_difference(*trial, True) for trial in each]
+        before, after = (arms(side[:50, :labelled]) for side in true)
+        alone = [paired(*sides, is_rate=True) for sides in zip(after, before, strict=True)]
+        runs = table(graded[0][0], graded[1][0]).assign(label=np.ravel([side[0] for side in labels]))
+        row = score_corrected(ours, compare(runs, "value", by="side", labels="label"), rate - base, alone)
+        yield {"Labelled": labelled, "Grader": " and ".join(dict.fromkeys(pair)), **row}
+
+
+def agreements(rng: np.random.Generator, trials: int) -> Iterator[Row]:
+    """Three answers to each task. A trial is a level of `by`."""
+    for labelled, grader, rate in product((20, 50, 200), list(GRADERS)[1:], (0.1, 0.5, 0.8)):
+        true = verdicts(rng, chances(rng, rate, 0.5, (trials, labelled)), 3)
+        runs = table(*graded_by(rng, grader, true)).assign(label=true.ravel())
+        found = agreement(runs, "value", "label", by="side")
+        false_pass, false_fail = GRADERS[grader]
+        agreed = 1 - rate * false_fail - (1 - rate) * false_pass
+        passed = rate * (1 - false_fail) + (1 - rate) * false_pass
+        by_chance = rate * passed + (1 - rate) * (1 - passed)
+        kappa = (agreed - by_chance) / (1 - by_chance)
+        truths = {"agreement": agreed, "kappa": kappa, "false_pass": false_pass, "false_fail": false_fail}
+        for name, truth in truths.items():
+            low, high = found[[f"{name}_ci_low", f"{name}_ci_high"]].dropna().to_numpy().T
+            held = np.mean((low <= truth) & (truth <= high))
+            yield {"Figure": name, "ours": held, "width": np.mean(high - low)}
+
+
+def distance_from_ppi_python(rng: np.random.Generator) -> float:
+    """The largest gap between the two point estimates, of rates and of differences."""
+    sys.modules["coverage"] = None  # or numba, which ppi-python imports, takes this file for that package
+    from ppi_py import ppi_mean_pointestimate
+
+    gaps = []
+    for labelled, grader, rate in product(LABELLED, GRADERS, RATES):
+        true = verdicts(rng, chances(rng, rate, 0.5, (2, 500)), 1)
+        graded = graded_by(rng, grader, true)
+        runs = table(*graded).assign(label=first_labelled(true, labelled).ravel())
+        mean = summarize(runs, "value", by="side", labels="label")["mean"][0]
+        difference = compare(runs, "value", by="side", labels="label")["difference"][0]
+        for ours, floor, labels, values in (
+            (mean, 0, true[0], graded[0]),
+            (difference, -1, true[1] - true[0], graded[1] - graded[0]),
+        ):
+            if not values.std():  # ppi-python would divide by zero
+                continue
+            theirs = ppi_mean_pointestimate(labels[:labelled], values[:labelled], values[labelled:])
+            gaps.append(abs(ours - np.clip(theirs, floor, 1).item()))
+    return float(np.max(gaps))
+
+
 def show(title: str, settings: pd.DataFrame, by: list[str], tests: bool = False) -> None:
-    heads = [*by, "Coverage", "Lowest", "Width", "Normal: coverage", "Lowest", "Width"]
-    heads += ["False positives", "Highest"] * tests
-    print(f"\n{title} ({len(settings)} settings)\n\n| {' | '.join(heads)} |\n|{' --- |' * len(heads)}")
+    lines = []
     for key, part in [*settings.groupby(by, sort=False), (["all"] * len(by), settings)]:
-        cells = [str(value) for value in key]
-        for coverage, width in (("ours", "width"), ("plain", "plain_width")):
-            cells += [
-                f"{part[coverage].mean():.1%}",
-                f"{part[coverage].min():.1%}",
-                f"{part[width].mean():.2f}",
-            ]
-        null = part.loc[part["truth"] == 0, "shown"]
-        cells += [f"{null.mean():.1%}", f"{null.max():.1%}"] * tests
-        print(f"| {' | '.join(cells)} |", flush=True)
+        cells = dict(zip(by, map(str, key), strict=True))
+        for prefix, coverage, width in (("", "ours", "width"), ("Normal: ", "plain", "plain_width")):
+            if coverage in part:
+                cells[f"{prefix}Coverage"] = f"{part[coverage].mean():.1%}"
+                cells[f"{prefix}Lowest"] = f"{part[coverage].min():.1%}"
+                cells[f"{prefix}Width"] = f"{part[width].mean():.3f}"
+        if "alone_width" in part:
+            cells["Labels alone: Width"] = f"{part['alone_width'].mean():.3f}"
+        if tests:
+            null = part.loc[part["truth"] == 0, "shown"]
+            cells |= {"False positives": f"{null.mean():.1%}", "Highest": f"{null.max():.1%}"}
+        lines.append(cells.values())
+    print(f"\n{title} ({len(settings)} settings)\n")
+    for line in [cells, ["---"] * len(cells), *lines]:
+        print(f"| {' | '.join(line)} |", flush=True)
 
 
-def main(trials: int = 4000) -> int:
+def is_covered(settings: pd.DataFrame) -> bool:
+    return settings["ours"].mean() >= 0.94 and settings["ours"].min() >= 0.90
+
+
+def check_plain(trials: int) -> bool:
     rng = np.random.default_rng(0)
     summaries = pd.DataFrame(rates(rng, trials))
     show("summarize, a rate", summaries, ["Tasks"])
@@ -176,8 +296,35 @@ def main(trials: int = 4000) -> int:
     show("compare, unpaired rates", pd.DataFrame(unpaired(rng, trials // 2)), ["Runs a side"], tests=True)
     averaged = pd.DataFrame(rates_over_variants(np.random.default_rng(1), trials // 4))
     show("compare, paired rates averaged over another factor", averaged, ["Tasks"], tests=True)
-    return int(summaries["ours"].mean() < 0.94 or min(summaries["ours"].min(), exact) < 0.90)
+    return is_covered(summaries) and exact >= 0.90
+
+
+def check_labels(trials: int) -> bool:
+    rng = np.random.default_rng(2)
+    distance = distance_from_ppi_python(rng)
+    print(f"\nLargest distance from ppi-python's point estimate: {distance:.1e}")
+    holds = distance < 1e-9
+    for title, rows, tests in (
+        ("summarize with labels", corrected_rates(rng, trials // 2), False),
+        ("compare with labels", corrected_differences(rng, trials // 2), True),
+    ):
+        settings = pd.DataFrame(rows)
+        show(title, settings, ["Labelled"], tests)
+        show(title, settings, ["Grader"], tests)
+        holds &= is_covered(settings) and settings["width"].mean() <= settings["alone_width"].mean()
+    show("agreement", pd.DataFrame(agreements(rng, trials // 8)), ["Figure"])
+    return holds
+
+
+def main() -> int:
+    checks = {"plain": check_plain, "labels": check_labels}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trials", type=int, nargs="?", default=4000)
+    parser.add_argument("--only", choices=checks)
+    options = parser.parse_args()
+    held = [check(options.trials) for name, check in checks.items() if options.only in (None, name)]
+    return int(not all(held))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main())
