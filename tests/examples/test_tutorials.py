@@ -1,5 +1,6 @@
 """The tutorials run in a new project, and what their text says of the results is so."""
 
+import re
 from pathlib import Path
 
 import nbformat
@@ -12,9 +13,9 @@ NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
 
 def execute(project, name):
-    folder = project.root / "notebooks"
-    notebook = nbformat.read(folder / name, as_version=4)
-    NotebookClient(notebook, resources={"metadata": {"path": str(folder)}}).execute()
+    path = project.root / "notebooks" / name
+    notebook = nbformat.read(path, as_version=4)
+    NotebookClient(notebook, resources={"metadata": {"path": str(path.parent)}}).execute()
     return nbformat.writes(notebook)
 
 
@@ -31,6 +32,9 @@ def test_writing_a_scenario(project):
     assert runs["outcome"].tolist() == ["completed"] * 18
     few, _, many = summarize(runs, by="budget")["mean"]
     assert few < 0.4 and many > 0.8
+    new = nbformat.read(project.root / "notebooks/scenarios/my-guesser.ipynb", as_version=4)
+    assert new.metadata.kernelspec.name == "python3"  # or Jupyter asks which kernel to start
+    assert re.search(r"after \d+ guesses", execute(project, "scenarios/my-guesser.ipynb"))
 
 
 @pytest.mark.slow
@@ -43,3 +47,4 @@ def test_from_dataframe_to_conclusion(project):
     assert pass_at_k(runs, 3, by="strategy")["pass_at_k"].tolist() == [1, 0.5]
     assert compare(runs, "guesses")["p_value"].item() > 0.05
     assert (project.root / "study-results" / "strategies" / "study_report.html").is_file()
+    assert "../study-results/strategies/study_report.html" in shown and "Open the report" in shown
