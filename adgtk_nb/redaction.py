@@ -1,6 +1,7 @@
 """Keeping the values of secret variables out of files."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,8 +10,13 @@ from typing import Any
 SHORTEST = 5
 # The openai client's key is kept secret unasked, but not while it is a word such as "ollama".
 DEFAULT_KEY, SHORTEST_DEFAULT = "OPENAI_API_KEY", 12
+# Any code may cut a text in the middle of a key, so a key is also known by either of its ends.
+_RANDOM_KEY, _END = re.compile(r"(?=.*\d)[\w-]{24,}"), 12
 # The values of these keys are a format's own words.
-_OUR_WORDS = {"kind", "outcome", "verdict", "adapter", "role", "cell_type", "output_type", "type"}
+_OUR_WORDS = {
+    *("kind", "outcome", "verdict", "adapter", "fault", "digest", "request_digest"),
+    *("role", "finish_reason", "cell_type", "output_type", "type"),
+}
 
 
 def secret_values(names: Iterable[str]) -> dict[str, str]:
@@ -27,6 +33,9 @@ def redact(data: Any, secrets: Mapping[str, str]) -> Any:
     if isinstance(data, str):
         for value, mark in secrets.items():
             data = data.replace(value, mark)
+        for value, mark in secrets.items():
+            if (value[:_END] in data or value[-_END:] in data) and _RANDOM_KEY.fullmatch(value):
+                data = _without_parts(data, value, mark)
         return data
     if isinstance(data, dict):
         distinct = {value: mark for value, mark in secrets.items() if len(value) >= SHORTEST_DEFAULT}
@@ -37,6 +46,11 @@ def redact(data: Any, secrets: Mapping[str, str]) -> Any:
     if isinstance(data, list | tuple):
         return [redact(value, secrets) for value in data]
     return data
+
+
+def _without_parts(text: str, key: str, mark: str) -> str:
+    ends = key[:_END], key[-_END:]
+    return re.sub(r"[\w-]+", lambda word: mark if any(end in word[0] for end in ends) else word[0], text)
 
 
 def redact_bytes(data: bytes, secrets: Mapping[str, str]) -> bytes:
