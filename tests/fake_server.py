@@ -14,15 +14,20 @@ def completion(body, text, **more):
     return head | {"choices": [choice], "usage": usage} | more
 
 
+def refusing(status, message="no", **more):
+    return status, {"error": {"message": message, **more}}, {}
+
+
 class FakeServer:
     """Set `reply` to a function of the request's body.
 
     It returns the answer's text, a whole response, or `(status, body, headers)`. By default the server
-    echoes the last message. `calls` has each request's `body`, `headers`, `status`, `start` and `end`.
+    echoes the last message. `calls` has each request's `path`, `body`, `headers`, `status`, `start`
+    and `end`.
     """
 
     def __init__(self, port=0):
-        self.calls = []
+        self.calls, self._closed = [], threading.Event()
         self.reply = lambda body: body["messages"][-1]["content"]
         outer = self
 
@@ -32,7 +37,8 @@ class FakeServer:
 
             def do_POST(self):
                 body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                call = {"body": body, "headers": self.headers, "start": time.monotonic(), "status": None}
+                call = {"body": body, "headers": self.headers, "path": self.path, "status": None}
+                call["start"] = time.monotonic()
                 outer.calls.append(call)
                 reply = outer.reply(body)
                 if not isinstance(reply, tuple):
@@ -65,6 +71,12 @@ class FakeServer:
         """The calls that would have been paid for."""
         return [call for call in self.calls if call["status"] == 200]
 
+    def stall(self):
+        """A reply that does not come while the test lasts."""
+        self._closed.wait()
+        return refusing(504)
+
     def close(self):
+        self._closed.set()
         self._http.shutdown()
         self._http.server_close()

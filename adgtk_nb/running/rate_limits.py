@@ -1,7 +1,7 @@
 """Rate limits, the budget, and a deadline that stands still while its run waits for a permit.
 
 A run's process asks over loopback, so the runner sees each wait, and a permit ends with its
-connection however the process ends.
+run or its connection, however the process ends.
 """
 
 import json
@@ -121,6 +121,11 @@ class Admission:
     runtime: Runtime | None
     over: threading.Event = field(default_factory=threading.Event)
     refused: bool = False  # it asked for a permit when the budget was spent
+    slots: list[Any] = field(default_factory=list)  # the semaphore, once for each request under way
+
+    def release_slot(self) -> None:
+        with suppress(IndexError):  # the run's end has released it
+            self.slots.pop().release()
 
 
 class _Over(Exception):
@@ -152,33 +157,36 @@ class PermitServer(socketserver.ThreadingTCPServer):
         finally:
             run.over.set()
             del self._runs[token]
+            while run.slots:  # in a shared kernel, a stalled request outlives its run
+                run.release_slot()
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        with suppress(OSError, ValueError, LookupError, TypeError, _Over), ExitStack() as stack:
-            asked = json.loads(stack.enter_context(request.makefile("rb")).readline(1000))
-            run = self._runs[asked["token"]]
-            if "cost" in asked:
-                run.limits.budget.add(asked["cost"])
-                request.sendall(GO)
-                return
-            if asked["hold"]:
-                run.limits.on_hold(asked["hold"])
-            limit = run.limits.of(run.runtime) if run.runtime and asked["limited"] else None
-            run.clock.pause(asked["credit"])
-            try:
-                _wait(limit, asked["delay"], asked["hold"], run.over, stack)
-            finally:
-                run.clock.go()
-            run.refused |= run.limits.exhausted
-            request.sendall(SPENT if run.refused else GO)
-            request.recv(1)
+        with suppress(OSError, ValueError, LookupError, TypeError, _Over), request.makefile("rb") as lines:
+            while True:
+                with ExitStack() as held:
+                    request.sendall(self._answer(json.loads(lines.readline(1000)), held))
+                    lines.readline(1000)
+
+    def _answer(self, asked: dict[str, Any], held: ExitStack) -> bytes:
+        run = self._runs[asked["token"]]
+        if "cost" in asked:
+            run.limits.budget.add(asked["cost"])
+            return GO
+        if asked["hold"]:
+            run.limits.on_hold(asked["hold"])
+        limit = run.limits.of(run.runtime) if run.runtime and asked["limited"] else None
+        run.clock.pause(asked["credit"])
+        try:
+            _wait(run, limit, asked["delay"], asked["hold"], held)
+        finally:
+            run.clock.go()
+        run.refused |= run.limits.exhausted
+        return SPENT if run.refused else GO
 
 
-def _wait(
-    limit: RateLimit | None, delay: float, hold: float, over: threading.Event, stack: ExitStack
-) -> None:
+def _wait(run: Admission, limit: RateLimit | None, delay: float, hold: float, held: ExitStack) -> None:
     def sleep(seconds: float) -> None:
-        if over.wait(seconds):
+        if run.over.wait(seconds):
             raise _Over
 
     if limit and hold:
@@ -187,6 +195,8 @@ def _wait(
     if limit and limit.slots:
         while not limit.slots.acquire(timeout=1):
             sleep(0)
-        stack.callback(limit.slots.release)
+        run.slots.append(limit.slots)
+        held.callback(run.release_slot)
+        sleep(0)
     while limit and (wait := limit.enter()):
         sleep(wait)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import AdgtkError
-from ..store.manifest import Manifest, replies_in
+from ..scenario.permits import agent_mark
+from ..store.manifest import Manifest, is_judges, replies_in
 from ..store.reading import read_attempts, read_manifest
 
 
@@ -28,7 +29,7 @@ class ReplyIndex:
             self.add_run(folder, run)
 
     def for_run(self, task_id: str | None, repetition: int | None) -> dict[str, Any]:
-        """All that a run on this task could reuse, by the digest of the request."""
+        """All that a run on this task could reuse, by the digest of the request, and whose they are."""
         replies: dict[str, Any] = {}
         for folder in self._folders.get((task_id, repetition), ()):
             replies |= self._read(folder)
@@ -40,4 +41,8 @@ def _replies_of(folder: str) -> dict[str, Any]:
         run = read_manifest(folder)
     except AdgtkError:  # removed or damaged since
         return {}
-    return replies_in(run.observations) if run else {}
+    if not run:
+        return {}
+    agent = run.config_snapshot.get("agent")
+    asked = any("request_digest" in turn and not is_judges(turn) for turn in run.turns)
+    return replies_in(run.observations) | ({agent_mark(agent["id"]): None} if agent and asked else {})

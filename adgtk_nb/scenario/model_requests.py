@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ..redaction import redact
 from ..schema.digests import digest_text
 from ..schema.validation import check_url, check_variable
 from ..store.manifest import JUDGE_TAG
 from . import replies
 from .context import RunContext, run_context
-from .replies import ServerError
-from .results import Answer
+from .replies import PromptError, ServerError
+from .results import Answer, measured
 from .sending import NO_KEY, Server, backoff, key_in
 from .spec import InfrastructureError
 from .tracking import observe
@@ -21,6 +22,8 @@ from .tracking import observe
 __all__ = ["NO_KEY", "ask", "backoff", "endpoint_plan_errors", "key_in"]
 
 Messages = list[dict[str, Any]]
+
+_NOT_SENT = ("extra_body", "stream", "stream_options")  # a reply is stored whole, so it is asked for whole
 
 
 @dataclass
@@ -64,8 +67,11 @@ def ask(
     """
     context, server = run_context(), Server.choose(base_url, api_key_env, with_plugins=not judging)
     spec, asked = context.spec, _asked.setdefault(context, _Asked())
+    if not isinstance(prompt, str):  # the openai client's messages are pydantic models
+        prompt = [it.model_dump(exclude_none=True) if hasattr(it, "model_dump") else it for it in prompt]
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-    given = {name: value for name, value in options.items() if value is not None}
+    options = options | (options.get("extra_body") or {})
+    given = {name: value for name, value in options.items() if value is not None and name not in _NOT_SENT}
     ours = {
         name: value for name, value in (defaults or {}).items() if value is not None and name not in given
     }
@@ -74,7 +80,9 @@ def ask(
 
     setup = [server.identity, sorted(server.connection.plugins.items()), spec.task.id, spec.repetition]
     digest = _claim(asked, _digest([sorted(body.items()), *setup]))
-    reply, facts = spec.replies.get(digest), {"latency_ms": None, "reused": True}
+    # A stored reply gets its secrets back, or the key "token" would change answers that hold that word.
+    reply = redact(spec.replies.get(digest), {mark: value for value, mark in context.secrets.items()})
+    facts: dict[str, Any] = {"latency_ms": None, "reused": True}
     if reply is None or (usable and not usable(replies.answer_in(reply)[0])):
         try:
             reply, facts = _buy(server, body, list(ours), digest, tags)
@@ -118,7 +126,7 @@ def ask(
 
 def _digest(data: Any) -> str:
     """Stored replies are found by it, so it never changes. Keys keep their order, which shapes a reply."""
-    return digest_text(json.dumps(data))[7:39]
+    return digest_text(json.dumps(data, default=measured))[7:39]
 
 
 def _claim(asked: _Asked, request: str) -> str:
@@ -132,18 +140,19 @@ def _buy(
     server: Server, body: dict[str, Any], ours: list[str], digest: str, tags: list[str]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The journal holds the request as unanswered until its turn is there, whatever the caller catches."""
-    context, request = run_context(), {"digest": digest, "judge": JUDGE_TAG in tags, "error": None}
+    context = run_context()
+    request = {"digest": digest, "judge": JUDGE_TAG in tags, "error": None}
     context.record("request", request)
     try:
         return server.send(body, ours, _asked[context].refused_fields, tags)
     except ServerError as error:
-        final, kind = error.final(body["model"], server.connection.api_key_env, server.where), error.kind
+        final = error.final(body["model"], server.connection.api_key_env, server.where)
     except InfrastructureError as error:
         final = error
-    if isinstance(final, InfrastructureError):
-        context.record("request", request | {"error": str(final)})
+    if isinstance(final, PromptError):
+        observe("warn", tags, message=str(final), fault=final.fault, answers=digest)
     else:
-        observe("warn", tags, message=str(final), fault=kind, answers=digest)
+        context.record("request", request | {"error": str(final)})
     raise final
 
 

@@ -1,4 +1,4 @@
-"""All that is particular to a provider. docs/providers.md gives each row's source, and says which were tried."""
+"""All that is particular to a provider. docs/providers.md gives the sources, and says what was tried."""
 
 import re
 from typing import Literal
@@ -10,11 +10,14 @@ Diagnosis = PromptFault | SetupFault | Literal["transient", "unknown"]
 # Servers do not agree on a status for these, so their words decide.
 _WORDS: dict[Diagnosis, tuple[str, ...]] = {
     "too long": (
-        r"context_length_exceeded|maximum context length",  # OpenAI, vLLM, OpenRouter, Mistral
+        r"context_length_exceeded|exceeds the context window",  # OpenAI
+        r"maximum context length",  # OpenAI, OpenRouter, vLLM
         r"prompt is too long",  # Anthropic
         r"input token count.{0,20} exceeds",  # Gemini
         r"maximum prompt length",  # xAI
         r"exceeds the available context size",  # llama.cpp
+        r"reduce the length of the messages",  # Groq
+        r"greater than the context length",  # LM Studio
     ),
     "filtered": (
         r"content_filter\b|content_policy_violation",  # Azure, OpenAI
@@ -23,9 +26,9 @@ _WORDS: dict[Diagnosis, tuple[str, ...]] = {
     ),
     "key": (r"(invalid|incorrect)[ _]api[ _]key", r"api key (not valid|expired)"),  # OpenAI; Gemini
     "credit": (
-        r"insufficient_quota",
-        r"credit balance is too low|specified api usage limits",
-    ),  # OpenAI; Anthropic
+        r"insufficient_quota|credit_balance_exhausted",  # OpenAI
+        r"credit balance is too low|specified (workspace )?api usage limits",  # Anthropic
+    ),
     "model": (
         r"model_not_found|(unknown|invalid|not a valid) model|model\b[^,;]{0,120}(not found|not exist)",
     ),
@@ -41,9 +44,11 @@ INTERRUPTED = ("error", "insufficient_system_resource", "abort")
 # What opens and closes the reasoning that a server has left in the answer's text.
 THINKING = (
     ("<think>", "</think>"),  # DeepSeek-R1, Qwen3
-    ("<thinking>", "</thinking>"),  # Amazon Nova, and Claude when prompted
-    ("<thought>", "</thought>"),  # Gemini, EXAONE
+    ("<thinking>", "</thinking>"),  # Claude, when prompted
+    ("<thought>", "</thought>"),
     ("[THINK]", "[/THINK]"),  # Magistral
+    ("◁think▷", "◁/think▷"),  # Kimi
+    ("<seed:think>", "</seed:think>"),  # Seed-OSS
     ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),  # gpt-oss
 )
 

@@ -20,6 +20,14 @@ NO_MODEL = "default"  # the protocol insists on some name
 LONGEST_RETRY_AFTER = 600
 
 
+class PromptError(AdgtkError):
+    """The server refuses this prompt, and would again. That is the variant's fail."""
+
+    def __init__(self, what: str, fault: str = "") -> None:
+        super().__init__(what)
+        self.fault = fault
+
+
 class ServerError(Exception):
     """Any reply but an answer. `kind` says whose fault it is."""
 
@@ -32,7 +40,7 @@ class ServerError(Exception):
     def final(self, model: str, key_variable: str | None, where: str) -> AdgtkError:
         """What to raise once no further try is made."""
         if self.kind in ("too long", "filtered"):
-            return AdgtkError(str(self))
+            return PromptError(str(self), self.kind)
         if self.kind == "transient":
             return InfrastructureError(f"{self} (`retries` is {run_context().spec.retries})")
         if self.kind == "unknown":
@@ -130,7 +138,7 @@ def _usage(usage: Any) -> dict[str, Any] | None:
     if isinstance(tokens_in, int) and isinstance(tokens_out, int):
         if isinstance(thinking, int) and thinking > tokens_out:
             tokens_out += thinking
-        if isinstance(total, int) and total:
+        if isinstance(total, int) and total:  # surer than the details, which some servers estimate
             tokens_out = max(total - tokens_in, usage.get("completion_tokens") or 0)
     if not (tokens_in or tokens_out):  # no call is free of tokens
         return None
@@ -158,9 +166,10 @@ def text_of(message: dict[str, Any]) -> str:
 
 def field(data: Any, dotted: str) -> Any:
     for key in dotted.split("."):
-        if isinstance(data, list):
-            data = {str(index): item for index, item in enumerate(data)}
-        data = data.get(key) if isinstance(data, dict) else None
+        if isinstance(data, list) and key.isdecimal() and int(key) < len(data):
+            data = data[int(key)]
+        else:
+            data = data.get(key) if isinstance(data, dict) else None
     return data
 
 

@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import wraps
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from ..datasets.cells import cell_text
 from ..errors import AdgtkError
@@ -15,7 +15,7 @@ from ..schema.task import Task
 from ..store.manifest import Item
 from ..store.metrics import score_metrics
 from ..store.writing import ResultFolders
-from . import grading, model_requests, scratch, tracking, workspace
+from . import grading, model_requests, openai_clients, scratch, tracking, workspace
 from .agents.baselines import Noop
 from .batch import for_each_run
 from .building import build, build_once
@@ -24,6 +24,9 @@ from .event_loop import call
 from .permits import permit_in_advance
 from .results import Answer, RunResult, Verdict, measured, measured_metrics
 from .spec import EvaluationError
+
+if TYPE_CHECKING:
+    import openai
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -105,12 +108,26 @@ class Run:
 
         Args:
             prompt: text, or a list of chat messages.
-            options: more fields of the request, such as `temperature`.
+            options: more fields of the request, such as `temperature` or `tools`.
 
         Example:
             draft = run.ask(run.task.input, model="small", max_tokens=200)
         """
         return model_requests.ask(prompt, model, options)
+
+    @cached_property
+    def client(self) -> "openai.OpenAI":
+        """An openai client whose chat requests go through `ask`, to hand to an agent framework.
+
+        Example:
+            run.client.chat.completions.create(model="small", messages=messages)
+        """
+        return openai_clients.sync_client(self._own)
+
+    @cached_property
+    def async_client(self) -> "openai.AsyncOpenAI":
+        """`client`, for async code."""
+        return openai_clients.async_client(self._own)
 
     @_in_its_context
     def evaluate(self, answer: str | None) -> RunResult:
@@ -244,7 +261,7 @@ def solve_with_agent() -> None:
     request, agent = run_context().spec.agent, current_run().agent
 
     def solve(task: Task) -> Any:
-        with permit_in_advance() if request and not request.locator.builtin else nullcontext():
+        with permit_in_advance(request.name) if request and not request.locator.builtin else nullcontext():
             return call(agent.solve, task)
 
     solve_tasks(solve)

@@ -17,6 +17,7 @@ from . import providers, replies
 from .context import run_context
 from .permits import permit
 from .replies import ServerError
+from .results import measured
 from .spec import Connection
 from .tracking import observe
 
@@ -107,6 +108,9 @@ class Server:
         for learned in {scope + name for name in dropped} - known:  # only now is it sure to be the cause
             refused.add(learned)
             context.record("refused_field", learned)
+            name = learned.removeprefix(scope)
+            remedy = "sent as max_completion_tokens" if name == "max_tokens" else "left out"
+            observe("note", tags, message=f"the server refuses `{name}`, so it is {remedy}")
         if left_out := sorted(dropped - {"max_tokens"}):
             return reply, {"latency_ms": latency, "left_out": left_out}
         return reply, {"latency_ms": latency}
@@ -116,7 +120,7 @@ class Server:
         client, url = _client(connection.base_url, key_in(connection.api_key_env), self.from_variables)
         headers = {PLUGIN_HEADER: json.dumps(connection.plugins)} if connection.plugins else None
         try:
-            response = client.post(url, content=json.dumps(body).encode(), headers=headers)
+            response = client.post(url, content=json.dumps(body, default=measured).encode(), headers=headers)
             return replies.parse(response.status_code, response.text, response.headers, body["model"])
         except httpx().RequestError as error:
             what = f"{self.where} could not be reached ({error}); is it running?"
@@ -157,7 +161,8 @@ def _client(base_url: str, key: str, from_variables: bool) -> tuple[Any, Any]:
     if from_variables or address.hostname == "api.openai.com":
         # OPENAI_ORG_ID, OPENAI_CUSTOM_HEADERS and the like are meant for this server, and for no other.
         given = openai.OpenAI(api_key=key).default_headers
-        headers |= {name: value for name, value in given.items() if isinstance(value, str)}
+        extra = {name: value for name, value in given.items() if isinstance(value, str)}
+        headers = headers | extra if from_variables else extra | headers
     local = address.scheme == "http" and address.hostname in ("127.0.0.1", "localhost", "::1")
     # Loopback needs no proxy, and no certificates, which are slow to load.
     direct: dict[str, Any] = {"trust_env": False, "verify": False, "follow_redirects": False} if local else {}

@@ -3,9 +3,10 @@ import socket
 import time
 from email.utils import formatdate
 
+import numpy as np
 import openai
 import pytest
-from fake_server import completion
+from fake_server import completion, refusing
 from support import manifests, scenario, write
 
 from adgtk_nb import AdgtkError, current_run
@@ -17,10 +18,6 @@ from adgtk_nb.scenario.spec import Connection, InfrastructureError
 def ask(inside, server):
     inside(connection=Connection(server.url), retries=2)
     return lambda **options: current_run().ask("Hi", **{"model": "small"} | options)
-
-
-def refusing(status, message="no", **more):
-    return status, {"error": {"message": message, **more}}, {}
 
 
 def saying(message, finish_reason="stop", **more):
@@ -73,13 +70,22 @@ def test_a_refused_connection_is_an_infrastructure_error(inside):
 
 
 @pytest.mark.parametrize(
-    ("header", "least", "most"), [("7", 7, 7), (300, 200, 300), ("99999", 600, 600), ("soon", 0, 0)]
+    ("headers", "body", "least", "most"),
+    [
+        ({"Retry-After": "7"}, {}, 7, 7),
+        ({"Retry-After": "in 300 s, as a date"}, {}, 200, 300),
+        ({"Retry-After": "99999"}, {}, 600, 600),
+        ({"Retry-After": "soon"}, {}, 0, 0),
+        ({"Retry-After": "3", "retry-after-ms": "2500"}, {}, 2.5, 2.5),
+        ({}, [{"error": {"code": 429, "details": [{"retryDelay": "41s"}]}}], 41, 41),
+    ],
 )
-def test_retry_after_is_waited_for(ask, server, monkeypatch, header, least, most):
+def test_the_wait_that_a_server_asks_for_is_kept(ask, server, monkeypatch, headers, body, least, most):
     waits, permit = [], sending.permit
     monkeypatch.setattr(sending, "permit", lambda **wait: waits.append(wait.get("delay")) or permit())
-    value = header if isinstance(header, str) else formatdate(time.time() + header, usegmt=True)
-    server.reply = lambda body: "ok" if waits[1:] else (429, {}, {"Retry-After": value})
+    if "date" in str(headers):
+        headers = {"Retry-After": formatdate(time.time() + 300, usegmt=True)}
+    server.reply = lambda _: "ok" if waits[1:] else (429, body, headers)
     assert ask() == "ok"
     assert least <= waits[1] <= most
 
@@ -90,6 +96,13 @@ def test_retry_after_is_waited_for(ask, server, monkeypatch, header, least, most
         (refusing(401, "Incorrect key"), "401: Incorrect key; name its key in `api_key_env`"),
         ((400, [{"error": {"message": "API key not valid."}}], {}), "400: API key not valid; name its key"),
         (refusing(429, code="insufficient_quota"), "add credit"),
+        (refusing(400, "Your credit balance is too low to access the API."), "add credit"),
+        (refusing(400, "You have reached your specified API usage limits."), "add credit"),
+        (refusing(429, "You have reached your specified workspace API usage limits."), "add credit"),
+        (refusing(402, "Insufficient Balance"), "add credit"),
+        ((200, {"error": {"code": 402, "message": "Insufficient credits"}}, {}), "add credit"),
+        ((400, [{"error": {"code": 400, "message": "API key expired."}}], {}), "name its key"),
+        (refusing(403, "Country not supported"), "403: Country not supported"),
         (refusing(404), "check the model 'small'"),
         ((400, {"detail": "model 'small' not found"}, {}), "not found; check the model 'small'"),
         (refusing(503, code="model_not_found"), "check the model 'small'"),
@@ -110,7 +123,9 @@ def test_a_prompt_that_is_too_long_fails_its_own_run_alone(ask, inside, server):
     server.reply = lambda body: refusing(400, "This model's maximum context length is 512 tokens")
     with pytest.raises(AdgtkError, match="maximum context length") as raised:
         ask()
-    assert (raised.type, inside.record.fatal, len(server.calls)) == (AdgtkError, None, 1)
+    assert not isinstance(raised.value, InfrastructureError)
+    assert (inside.record.fatal, inside.record.unanswered, len(server.calls)) == (None, {}, 1)
+    assert inside.observations("warn")[0]["fault"] == "too long"
 
 
 def test_the_token_limit_takes_its_new_name_where_the_server_asks_for_that(ask, inside, server):
@@ -129,6 +144,11 @@ def test_the_token_limit_takes_its_new_name_where_the_server_asks_for_that(ask, 
         ({"content": "Oslo", "reasoning_content": "Bergen?"}, "Oslo", "Bergen?"),
         ({"content": "<think>\nBergen?\n</think>\n\nOslo"}, "Oslo", "Bergen?"),
         ({"content": "Bergen?\n</think>\nOslo"}, "Oslo", "Bergen?"),
+        ({"content": "Bergen? No.</think>Oslo"}, "Oslo", "Bergen? No."),
+        ({"content": "[THINK]Bergen?[/THINK]Oslo"}, "Oslo", "Bergen?"),
+        ({"content": "<thinking>Bergen?</thinking>Oslo"}, "Oslo", "Bergen?"),
+        ({"content": "◁think▷Bergen?◁/think▷Oslo"}, "Oslo", "Bergen?"),
+        ({"content": "Oslo", "reasoning": "Bergen?"}, "Oslo", "Bergen?"),
         ({"content": "<think>Bergen, or"}, "", "Bergen, or"),
         ({"content": "Use <think> and\n</think>."}, "Use <think> and\n</think>.", None),
         ({"content": [{"type": "thinking"}, {"type": "text", "text": "Oslo"}]}, "Oslo", None),
@@ -147,6 +167,77 @@ def test_the_answer_is_the_text_without_the_reasoning(ask, inside, server, messa
 def test_tokens_that_were_not_counted_are_missing(ask, server, usage):
     server.reply = lambda body: completion(body, "ok", usage=usage)
     assert ask().usage == {"input_tokens": None, "output_tokens": None}
+
+
+@pytest.mark.parametrize(
+    ("completion_tokens", "total", "thinking", "billed"),
+    [(1, 407, 386, 387), (424, 1016, None, 996), (500, 520, 400, 500), (1, None, 386, 387), (9, 29, 11, 9)],
+)
+def test_thinking_is_billed_as_output(ask, server, completion_tokens, total, thinking, billed):
+    usage = {"prompt_tokens": 20, "completion_tokens": completion_tokens, "total_tokens": total}
+    usage["completion_tokens_details"] = {"reasoning_tokens": thinking}
+    server.reply = lambda body: completion(body, "ok", usage=usage)
+    assert ask().usage == {"input_tokens": 20, "output_tokens": billed}
+
+
+def test_a_field_that_we_added_is_left_out_once_refused_but_never_the_users_own(ask, inside, server):
+    server.reply = lambda body: (
+        refusing(400, 'Unknown name "seed": Cannot find it') if "seed" in body else "ok"
+    )
+    for _ in range(2):
+        assert model_requests.ask("Hi", "small", {}, defaults={"seed": 1, "temperature": 0}) == "ok"
+    assert [sorted(call["body"])[2:] for call in server.calls] == [
+        ["seed", "temperature"],
+        ["temperature"],
+        ["temperature"],
+    ]
+    assert [turn["left_out"] for turn in inside.observations("agent_turn")] == [["seed"]] * 2
+    assert [it["message"] for it in inside.observations("note")] == [
+        "the server refuses `seed`, so it is left out"
+    ]
+    with pytest.raises(InfrastructureError, match="leave that parameter out"):
+        ask(seed=1)
+
+
+def test_an_error_that_merely_echoes_our_field_teaches_nothing(ask, inside, server):
+    server.reply = lambda body: (422, {"detail": "messages: bad role", "input": body}, {})
+    with pytest.raises(InfrastructureError, match="bad role"):
+        model_requests.ask("Hi", "small", {}, defaults={"seed": 1})
+    assert inside.record.refused_field == []
+
+
+def test_a_conversation_with_tools_stores_each_message_once(ask, inside, server):
+    call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    server.reply = lambda body: saying({"role": "assistant", "tool_calls": [call]}, "tool_calls")
+    messages, run = [{"role": "user", "content": "Hi"}], current_run()
+    answer = run.ask(messages, tools=[], max_tokens=np.int64(5), extra_body={"top_k": 3})
+    assert (answer.tool_calls, answer.finish_reason, answer.reply["id"]) == ([call], "tool_calls", "c")
+    assert (server.calls[0]["body"]["max_tokens"], server.calls[0]["body"]["top_k"]) == (5, 3)
+    typed = openai.types.chat.ChatCompletionMessage(role="assistant", tool_calls=[call])
+    run.ask([*messages, typed, {"role": "tool", "tool_call_id": "1", "content": "4"}])
+    first, second = inside.observations("agent_turn")
+    assert [it["role"] for it in second["messages"]] == ["assistant", "tool"]
+    assert (second["continues"], inside.observations("warn")) == (first["request_digest"], [])
+
+
+def test_a_base_url_keeps_its_query(inside, server):
+    model_requests.ask("Hi", None, {}, base_url=f"{server.url}/?api-version=2024-10-21")
+    assert server.calls[0]["path"] == "/v1/chat/completions?api-version=2024-10-21"
+
+
+def test_the_openai_clients_variables_reach_only_the_server_that_they_name(inside, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer gateway\nX-Team: ours")
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("KEY", "its-own")
+    model_requests.ask("Hi", None, {})
+    inside(connection=Connection(server.url, "KEY"))
+    model_requests.ask("Hi", None, {})
+    names = ("Authorization", "X-Team", "OpenAI-Organization")
+    assert [[call["headers"][name] for name in names] for call in server.calls] == [
+        ["Bearer gateway", "ours", "org-1"],
+        ["Bearer its-own", None, None],
+    ]
 
 
 def test_json_under_another_content_type_is_read(ask, server):

@@ -106,6 +106,16 @@ def test_an_item_takes_numpys_values_and_refuses_a_verdict_in_words(inside):
         current_run().record("a", passed="no")
 
 
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [(42.0, "42"), (np.float64(42), "42"), (np.float32(42), "42"), (2.5, "2.5"), ([42.0, np.nan], ["42"])]
+    + [(gap, None) for gap in (np.nan, pd.NA, pd.NaT)],
+)
+def test_an_items_key_from_a_column_with_a_gap_is_read_as_a_dataset_reads_it(inside, cell, expected):
+    current_run().record("a", output="42", expected=cell)
+    assert inside.record.item[0]["expected"] == expected
+
+
 def test_each_answers_tokens_count_once(inside):
     run = current_run()
     first, second = (Answer("a", {"prompt_tokens": n, "completion_tokens": 1}) for n in (2, 3))
