@@ -11,6 +11,7 @@ import pandas as pd
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
 from ..schema.study_spec import StudySpec
+from ..stats.conclusions import Conclusion, conclusions
 from ..stats.estimates import level_mean, summary_table
 from ..stats.factorial import Effect, factor_effects
 from ..stats.intervals import Estimate, holm
@@ -128,10 +129,16 @@ def _default_metrics(evidence: Evidence) -> list[str]:
     standard = [*USAGE_METRICS, "metric_task_success_rate"]
     own = [name for name in columns if name.startswith("metric_") and name not in standard]
     tracked = [name for name in columns if name.startswith("meas_") and name.endswith("_mean")]
-    others = [*(name for name in columns if name.startswith("passed_")), *USAGE_METRICS[:-1]]
+    tables = (evidence.item_rows, evidence.rows)
+    others = [name for it in tables for name in it.filter(regex="^passed_") if _adds_to_verdict(it, name)]
+    others += USAGE_METRICS[:-1]
     if not _has_verdicts(evidence):
         return [*(own or tracked), *others]
     return ["passed", *(own if own or "metric_task_success_rate" in columns else tracked), *others]
+
+
+def _adds_to_verdict(table: pd.DataFrame, column: str) -> bool:
+    return bool((table[column].notna() & (table[column] != table["passed"])).any())
 
 
 def metric_column(evidence: Evidence, name: str) -> str:
@@ -159,7 +166,7 @@ class Analysis:
     grouping: Grouping
     metric: str
     metric_was_named: bool = True  # by the user, rather than chosen by default
-    is_main: bool = True  # the study's first metric, the only one that a finding is about
+    margin: float | None = None
     rows: pd.DataFrame | None = None  # in place of the evidence's
     use_labels: bool = True
 
@@ -249,6 +256,13 @@ class Analysis:
     @property
     def comparisons(self) -> dict[int, Comparison]:
         return self._against_baseline[1]
+
+    @cached_property
+    def conclusions(self) -> dict[int, Conclusion]:
+        """With a margin, whether each level is better than the baseline, no worse, worse or undecided."""
+        if self.margin is None or not self.comparisons:
+            return {}
+        return conclusions(self.data, self.grouping.baseline, self.margin)
 
     @cached_property
     def effects(self) -> list[Effect]:

@@ -19,14 +19,17 @@ _UNSET = "(not set)"
 _LABEL_WIDTH = 40
 _USAGE = "total_tokens cost execution_time input_tokens output_tokens grading_cost turns tool_calls"
 USAGE_METRICS = [*(f"metric_{name}" for name in _USAGE.split()), "duration_seconds"]
+_COUNTED = ("input_tokens", "output_tokens", "turns", "tool_calls")
 _NAMES = {
     "passed": "the pass rate",
     "hidden_test_pass_rate": "the hidden-test pass rate",
     "duration_seconds": "run time",
+    "total_tokens": "the number of tokens",
+    **{name: f"the number of {name.replace('_', ' ')}" for name in _COUNTED},
 }
 # Why a run failed or does not count: an outcome, a verification, or a known fault of the answer.
 CAUSES = {
-    "infrastructure_error": "lost to a server or the machine",
+    "infrastructure_error": "lost to a server or machine error",
     "evaluation_error": "not graded",
     "cancelled": "cancelled",
     "mismatch": "not run as requested",
@@ -79,13 +82,14 @@ class Scale:
 
     @property
     def title(self) -> str:
-        name = self.name.removeprefix("the ")
+        name = self.name.removeprefix("the ").removeprefix("number of ")
         return name[:1].upper() + name[1:]
 
     @property
     def quantity(self) -> str:
         """What a level's figure is: 'pass rate', or 'average cost'."""
-        return self.name.removeprefix("the ") if self.name.startswith("the ") else f"average {self.name}"
+        name = self.name.removeprefix("the ")
+        return name if "pass rate" in name else f"average {name}"
 
     @property
     def axis(self) -> str:
@@ -158,11 +162,8 @@ def short_labels(values: Iterable[Any]) -> dict[str, str]:
     if len(words) > 1 and max(map(len, words)) > _LABEL_WIDTH:
         start = _n_shared([parts[:-1] for parts in words.values()])
         end = _n_shared([parts[:start:-1] for parts in words.values()])
-    before, after = "…" if start else "", "…" if end else ""
-    short = {
-        name: short_level(before + "".join(parts[start : len(parts) - end]).strip() + after, _LABEL_WIDTH)
-        for name, parts in words.items()
-    }
+    kept = {name: "".join(parts[start : len(parts) - end]) for name, parts in words.items()}
+    short = {name: short_level(it.rstrip("-_/ ") if end else it, _LABEL_WIDTH) for name, it in kept.items()}
     if len(set(short.values())) < len(short):
         return {name: f"{label} [{number}]" for number, (name, label) in enumerate(short.items(), 1)}
     return short
@@ -202,10 +203,8 @@ def evaluator_names(evaluators: list[Any]) -> str:
     return join(map(name, evaluators))
 
 
-def passes_if(evaluators: list[Any]) -> str:
+def passes_if(ids: Iterable[str]) -> str:
     """What the evaluators that decide the verdict ask of an answer: 'it equals the expected answer'."""
-    entries = [one if isinstance(one, dict) else {"id": one} for one in evaluators]
-    ids = [str(one.get("id")) for one in entries if one.get("required", True)]
     return join(dict.fromkeys(_PASSES_IF.get(name, f"the check '{name}' accepts it") for name in ids))
 
 

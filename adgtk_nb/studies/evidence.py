@@ -29,7 +29,7 @@ _KEY = re.compile(r"^(sk|gsk|hf|xai)[-_]|\w\*{3}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[
 _FACTS = [
     *("variant_id", "error", "cause", "setup", "config", "software", "n_items", "retried", "left_out"),
     *("grading_hash", "model_labelled", "evaluators", "graded_by", "passes_if", "regraded", "kernel_note"),
-    *("new_setup", "new_config"),
+    *("other_judges", "new_setup", "new_config"),
 ]
 
 
@@ -121,15 +121,19 @@ def _facts(run: Manifest, variant: str, texts: dict[str, str]) -> dict[str, Any]
         pin.removeprefix("evaluator:") for pin in grading.get("pins", {}) if pin.startswith("evaluator:")
     ]
     evaluators = grading.get("evaluators", pinned)
-    numeric = {score.get("evaluator") for score in run.scores if score.get("passed", True) is None}
-    deciding = [one for one in evaluators if _name(one) not in numeric]
+    entries = [one if isinstance(one, dict) else {"id": one} for one in evaluators]
+    advisory = {score.get("evaluator") for score in run.scores if score.get("passed", True) is None}
+    advisory |= {_name(one) for one in entries if not one.get("required", True)}
+    deciding = [str(one.get("id")) for one in entries if _name(one) not in advisory]
+    judges = {one.get("evaluator", "") for one in [*run.scores, *run.items] if one.get("model_labelled")}
     regraded = len(run.gradings) > 1 or str(grading.get("timestamp", "")) > str(run.timestamp_end)
     config = run.blueprint or run.config_snapshot
     error = [run.error["type"], run.error["message"]] if run.error else []
     return {
         "variant_id": variant,
         "grading_hash": run.grading_hash,
-        "model_labelled": any(one.get("model_labelled") for one in [*run.scores, *run.items]),
+        "model_labelled": bool(judges - advisory),
+        "other_judges": join(sorted(map(str, judges & advisory))) or None,
         "error": _without_keys(encodable(": ".join(filter(None, error)))),
         "setup": shared(run.setup),
         "config": shared(config | {"evaluators": evaluators} if regraded else config),
@@ -151,8 +155,8 @@ def _without_keys(message: str) -> str:
     return re.sub(r"[\w*-]{8,}", lambda word: "[hidden]" if _KEY.search(word[0][:200]) else word[0], message)
 
 
-def _name(evaluator: Any) -> Any:
-    return evaluator.get("name") or evaluator.get("id") if isinstance(evaluator, dict) else evaluator
+def _name(evaluator: dict[str, Any]) -> Any:
+    return evaluator.get("name") or evaluator.get("id")
 
 
 def _cause(run: Manifest) -> str | None:

@@ -44,7 +44,8 @@ def finding_sentences(analysis: Analysis) -> Iterator[str]:
                 "To compare quality, end the notebook with "
                 "current_run().finish(RunResult(metrics={'NAME': value})), or give the blueprint evaluators."
             )
-        yield from results(analysis)
+        yield from _against_margin(analysis)
+        yield from _results(analysis)
         yield from _correction(analysis)
         yield from _interactions(analysis)
         yield from _means(analysis)
@@ -55,7 +56,37 @@ def finding_sentences(analysis: Analysis) -> Iterator[str]:
         yield from _basis(analysis)
 
 
-def results(analysis: Analysis) -> list[str]:
+def _against_margin(analysis: Analysis) -> Iterator[str]:
+    """A sentence for each conclusion that some level has."""
+    scale, baseline = analysis.scale, describe(analysis.labels[analysis.baseline_level])
+    for conclusion in ("worse", "better", "no worse", "undecided"):
+        found = [of_level(analysis, it) for it, word in analysis.conclusions.items() if word == conclusion]
+        if found and analysis.margin:
+            claim = f"{scale.name} for {join((_name(it.after) for it in found), most=3)} is"
+            if conclusion == "undecided":
+                claim, conclusion = f"the runs cannot yet tell whether {claim}", "worse"
+            text = f"With a margin of {scale.change(analysis.margin)}, {claim} {conclusion} than the baseline"
+            yield _with_cautions(f"{text} ({baseline})", found)
+
+
+def in_brief(analysis: Analysis) -> str:
+    """One line on a further metric. It names no cause, since many metrics were looked at."""
+    if analysis.is_constant or not analysis.comparisons:
+        return _results(analysis)[0]
+    found = [of_level(analysis, level) for level in analysis.comparisons]
+    # Where every task differs by the same amount there is no interval, and no doubt about the amount.
+    shown = [it for it in found if it.is_claimed or (it.estimate.no_variation and it.estimate.value)]
+    if not shown:
+        unsure = any(one.estimate.is_significant for one in found)
+        return "A difference depends on the lost runs." if unsure else "No difference shown."
+    changes = (
+        f"{analysis.scale.change(it.estimate.value, it.estimate.width, '+')} for {_name(it.after)}"
+        for it in sorted(shown, key=lambda it: -abs(it.estimate.value))
+    )
+    return f"{join(changes, most=3)}, against {describe(analysis.labels[analysis.baseline_level])}."
+
+
+def _results(analysis: Analysis) -> list[str]:
     """The first sentence about each baseline, and then the rest."""
     scale, mean = analysis.scale, analysis.means[0]
     if analysis.is_constant:
@@ -70,34 +101,50 @@ def results(analysis: Analysis) -> list[str]:
 def _about(analysis: Analysis, family: list[Difference]) -> list[str]:
     scale, estimates = analysis.scale, [one.estimate for one in family if one.estimate.has_interval]
     if len(family) == 1 or not estimates or len(analysis.comparisons) <= _MOST_LISTED:
-        return [_sentence(analysis, one) for one in family[:_MOST_LISTED]]
+        return [text for one in family[:_MOST_LISTED] for text in _sentences(analysis, one)]
     baseline = family[0].before if analysis.is_full_matrix else analysis.labels[analysis.baseline_level]
     others = f"the {len(family)} alternatives to {describe(baseline)}"
-    listed = [_sentence(analysis, one) for one in family[:_MOST_LISTED] if one.estimate.is_significant]
-    if not listed:
+    shown = [one for one in family[:_MOST_LISTED] if one.estimate.is_significant]
+    if not shown:
         low, high = min(one.low for one in estimates), max(one.high for one in estimates)
         span = f"{scale.number(low, high - low)} to {scale.change(high, high - low)}"
-        return [f"No difference shown in {scale.name} for {others}: their 95% intervals lie within {span}."]
-    if len(listed) == len(family):
+        text = f"No difference shown in {scale.name} for {others}: their 95% intervals lie within {span}"
+        return [_with_cautions(text, family)]
+    listed = [text for one in shown for text in _sentences(analysis, one)]
+    if len(shown) == len(family):
         return listed
     rises = [one.estimate.value > 0 for one in family if one.is_claimed]
     sides = {"higher": sum(rises), "lower": len(rises) - sum(rises)}
-    moved = join(f"{side} for {number:,}" for side, number in sides.items() if number)
+    moved = join(f"{side} for {'all' if n == len(family) else n}" for side, n in sides.items() if n)
     return [*listed, f"Of {others}, the {scale.quantity} is clearly {moved or 'different for none'}."]
 
 
-def _sentence(analysis: Analysis, difference: Difference) -> str:
-    """The sentence about one difference, with whatever else could explain it."""
-    this, that = (_name(level) for level in (difference.after, difference.before))
+def _sentences(analysis: Analysis, difference: Difference) -> list[str]:
+    """What is said about one difference."""
+    scale, estimate = analysis.scale, difference.estimate
     if difference.why_not_compared:
-        return f"There is no comparison of {this} with {that}: {difference.why_not_compared}."
+        return [f"There is no comparison of {_against(difference)}: {difference.why_not_compared}."]
+    if estimate.is_significant and not difference.is_claimed:
+        as_fails = next(one for one in difference.as_fails if not stands(estimate, [one]))
+        fails = "fails" if scale.is_rate and scale.sign else "the most extreme value"
+        text = f"Whether {scale.name} differs for {_against(difference)} depends on the lost runs"
+        return [
+            _with_cautions(text, [difference]),
+            f"Without them the difference is {_amount(analysis, estimate)}. "
+            f"Counting them as {fails}, it is {_amount(analysis, as_fails)}.",
+        ]
     text = _claim(analysis, difference) if difference.is_claimed else _no_claim(analysis, difference)
     if analysis.is_full_matrix:
         others = (group_name(name) for name in analysis.by if name not in difference.after)
         text += f", averaged over {join(others)}"
-    cautions = ["ran on different tasks"] if difference.on_other_tasks else []
-    if difference.also_differs_in:
-        cautions.append(f"also differ in {join(map(group_name, difference.also_differs_in))}")
+    return [_with_cautions(text, [difference])]
+
+
+def _with_cautions(text: str, differences: list[Difference]) -> str:
+    """The sentence, with whatever else could explain these differences."""
+    cautions = ["ran on different tasks"] if any(one.on_other_tasks for one in differences) else []
+    if names := dict.fromkeys(group_name(name) for one in differences for name in one.also_differs_in):
+        cautions.append(f"also differ in {join(names)}")
     return f"{text}; but they {join(cautions)}, which may explain the result." if cautions else f"{text}."
 
 
@@ -116,7 +163,7 @@ def _claim(analysis: Analysis, difference: Difference) -> str:
         analysis, estimate if is_rise else replace(estimate, low=-estimate.high, high=-estimate.low)
     )
     only_factors = all(name.startswith("factor_") for name in difference.after)
-    if analysis.is_main and only_factors and not (difference.also_differs_in or difference.on_other_tasks):
+    if only_factors and not (difference.also_differs_in or difference.on_other_tasks):
         changes = join(
             f"{group_name(name)} from {difference.before[name]} to {value}"
             for name, value in difference.after.items()
@@ -129,23 +176,18 @@ def _claim(analysis: Analysis, difference: Difference) -> str:
 
 
 def _no_claim(analysis: Analysis, difference: Difference) -> str:
-    scale, estimate = analysis.scale, difference.estimate
-    levels = _against(difference)
-    amount = scale.change(estimate.value, estimate.width, "+") + _interval(analysis, estimate)
-    if estimate.is_significant:
-        as_fails = next(one for one in difference.as_fails if not stands(estimate, [one]))
-        fails = "fails" if scale.is_rate and scale.sign else "the most extreme value"
-        other = scale.change(as_fails.value, as_fails.width, "+") + _interval(analysis, as_fails)
-        return (
-            f"Whether {scale.name} differs for {levels} depends on the lost runs: "
-            f"without them the estimate is {amount}; with them as {fails} it is {other}"
-        )
-    levels += _pair(analysis, difference)
-    if estimate.no_variation:
+    scale, amount = analysis.scale, _amount(analysis, difference.estimate)
+    levels = _against(difference) + _pair(analysis, difference)
+    if difference.estimate.no_variation:
         return f"The {scale.quantity} for {levels} differed by {amount}"
-    if estimate.p_value < ALPHA:  # its interval is not corrected, and would seem to say the opposite
-        amount += ", which among several comparisons could be chance"
     return f"No difference shown in {scale.name} for {levels}: the estimate is {amount}"
+
+
+def _amount(analysis: Analysis, estimate: Estimate) -> str:
+    text = analysis.scale.change(estimate.value, estimate.width, "+") + _interval(analysis, estimate)
+    if estimate.p_value < ALPHA and not estimate.is_significant:  # the interval seems to say otherwise
+        text += ", which among several comparisons could be chance"
+    return text
 
 
 def _pair(analysis: Analysis, difference: Difference, form: str = "{1} against {0}") -> str:
@@ -194,8 +236,10 @@ def _means(analysis: Analysis) -> Iterator[str]:
         for mean, level in zip(analysis.means, analysis.labels, strict=True)
     ]
     if len(means) == 2 and summary["n_runs"].all() and analysis.grouping.noun == "variant":
-        if not families(analysis)[0][0].means_add_up:
+        if not analysis.has_same_tasks:
             yield f"Over all their runs, which are not on the same tasks, it was {join(means)}."
+        elif not families(analysis)[0][0].means_add_up:
+            yield f"The {scale.quantity} was {join(means)}."
     elif len(means) > 3 and summary["mean"].nunique() > 1 and analysis.has_same_tasks:
         high, low = means[summary["mean"].argmax()], means[summary["mean"].argmin()]
         yield f"The highest was {high}, the lowest {low}; picked after the fact, they overstate the gap."
@@ -237,6 +281,8 @@ def _many_errors(analysis: Analysis, nothing_passed: bool) -> Iterator[str]:
 
 def _advice(analysis: Analysis) -> Iterator[str]:
     """What would show a difference, if none is shown."""
+    if analysis.data.has_looks or analysis.conclusions:
+        return
     n_tasks, n_runs = analysis.summary[["n_tasks", "n_runs"]].max()
     estimates = [one.estimate for one in analysis.effects or analysis.comparisons.values()]
     if analysis.has_identical_repetitions and analysis.metric not in USAGE_METRICS:
@@ -292,8 +338,10 @@ def _basis(analysis: Analysis) -> Iterator[str]:
         regrade = f", after a regrade of {count(n, 'run')}" if (n := runs["regraded"].sum()) else ""
         grading.append(f"An answer passed if {graders}{regrade}.")
     if n_judged := runs["model_labelled"].sum():
-        some = f" of {count(n_judged, 'run')}" if n_judged < len(runs) else ""
+        some = f" of {count(n_judged, 'run')}" if n_judged < runs["passed"].count() else ""
         grading.append(f"The verdicts{some} are model-labelled.")
+    if judges := join(runs["other_judges"].dropna().unique()):
+        grading.append(f"The scores from {judges} are model-labelled.")
     if grading:
         yield " ".join(grading)
 

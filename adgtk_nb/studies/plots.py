@@ -48,7 +48,7 @@ def estimates(
     """
     groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
     summary = summarize(runs, metric, groups, labels=labels)
-    ax = drawing.row_axes(ax, summary[groups])
+    ax = drawing.row_axes(ax, _marked(runs, summary[groups]))
     _draw_intervals(ax, summary, "mean", np.arange(len(summary)), [BLUE] * len(summary))
     _draw_sizes(ax, drawing.sample_sizes(summary))
     drawing.metric_axis(ax.xaxis, scale, _axis_label(runs, metric, groups, summary) + _corrected(labels))
@@ -81,7 +81,7 @@ def differences(
     # The baseline keeps its row, so that the plot lines up with `estimates`.
     levels = summarize(runs, metric, groups)[groups]
     places = group_numbers(pd.concat([levels, compared[groups]]), groups)[len(levels) :]
-    ax = drawing.row_axes(ax, levels)
+    ax = drawing.row_axes(ax, _marked(runs, levels))
     ax.axvline(0, color="#374151", linewidth=0.8)
     shown = compared["p_adjusted"] < ALPHA
     for rows in lost_as_fails(runs, metric, labels):
@@ -156,6 +156,7 @@ def heatmap(
     names = [task_name(task, asked.get(task)) for task in shown.columns]
     tasks = drawing.labels(pd.DataFrame({"task": names}))
     upright = len(tasks) * (max(map(len, tasks)) + 2) < 30
+    levels = _marked(runs, levels)
     ax = drawing.row_axes(ax, levels, margin=1.0 if upright else 1.0 + 0.06 * max(map(len, tasks)))
     ax.patch.set(hatch="////", edgecolor="#D1D5DB")
     low, high = (0, 1) if scale.is_rate else (None, None)
@@ -214,7 +215,7 @@ def series(table: pd.DataFrame, label: str | None = None, by: By = None, *, ax: 
         )
         handles += ax.plot(steps.index, steps["mean"], markevery=len(steps) // 12 + 1, linewidth=1.3, **style)
         counts.append(max(steps["count"], default=0))
-    drawing.legend(ax, handles, data.levels)
+    drawing.legend(ax, handles, _marked(table, data.levels))
     basis = drawing.size_range(pd.DataFrame({"n_tasks": 1, "n_runs": counts}))
     drawing.metric_axis(
         ax.yaxis, Scale(str(label)), f"{escape_label(str(label), 50)}\nmean and range; {basis}"
@@ -257,7 +258,7 @@ def tradeoff(
         ax.plot([x["ci_low"], x["ci_high"]], [y["mean"]] * 2, **faint)
         ax.plot([x["mean"]] * 2, [y["ci_low"], y["ci_high"]], **faint)
         handles += ax.plot(x["mean"], y["mean"], linestyle="", zorder=3, **style)
-    drawing.legend(ax, handles, costs[groups])
+    drawing.legend(ax, handles, _marked(runs, costs[groups]))
     for axis, name, summary in ((ax.xaxis, cost, costs), (ax.yaxis, metric, quality)):
         drawing.metric_axis(axis, Scale.of(runs, name), _axis_label(runs, name, groups, summary))
     return ax
@@ -276,6 +277,16 @@ def _group_columns(runs: pd.DataFrame, by: By) -> list[str]:
     ):
         varying.append("variant_id")
     return varying
+
+
+def _marked(runs: pd.DataFrame, levels: pd.DataFrame) -> pd.DataFrame:
+    """The levels, where a variant says so if an edit has since given its factor values to another."""
+    if "variant_id" not in levels or "setup_hash" not in runs:
+        return levels
+    answered = runs[~unanswered(runs) & runs["setup_hash"].notna()]
+    places = group_numbers(answered, ["experiment_name", *factor_columns(runs)])
+    old = set(answered["variant_id"]) - set(answered["variant_id"].groupby(places).last())
+    return levels.replace({"variant_id": {name: f"{name} (out of date)" for name in old}})
 
 
 def _axis_label(runs: pd.DataFrame, metric: str, groups: list[str], summary: pd.DataFrame) -> str:

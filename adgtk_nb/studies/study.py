@@ -172,7 +172,8 @@ class Study:
         evidence = self._evidence
         columns = [metric_column(evidence, metric)] if metric and len(evidence.rows) else self._metrics[0]
         named = bool(metric or self.spec.metrics)
+        margins = dict.fromkeys(self._metrics[0][:1], self.spec.margin)  # it is in the first metric's unit
         return [
-            [Analysis(evidence, one, name, named, is_main=name in self._metrics[0][:1]) for name in columns]
+            [Analysis(evidence, one, name, named, margins.get(name)) for name in columns]
             for one in groupings(evidence, self.spec)
         ]

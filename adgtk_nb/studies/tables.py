@@ -134,8 +134,8 @@ def _identity(run: Manifest, keys: Iterable[str] = _IDENTITY) -> Cells:
         # Missing is kept for the runs that have no such factor.
         row[f"factor_{name}"] = "null" if value is None else value
     _add(row, "tag_", run.tags)
-    if planned := getattr(run, "planned_tasks", None):  # the statistics then allow for stopping early
-        row["planned_tasks"] = planned
+    if run.planned_tasks:  # the statistics then allow for stopping early
+        row["planned_tasks"] = run.planned_tasks
     return row
 
 

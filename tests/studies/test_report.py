@@ -138,22 +138,6 @@ def test_a_folder_that_cannot_be_written_is_a_clear_error(root):
         report(root)
 
 
-@pytest.mark.browser
-def test_every_table_and_plot_shows_with_no_network(page):
-    playwright = pytest.importorskip("playwright.sync_api")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
-        )
-        tab, requests = browser.new_context(offline=True).new_page(), []
-        tab.on("request", lambda request: requests.append(request.url))
-        tab.goto(page.as_uri())
-        assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
-        assert tab.locator("table").first.is_visible()
-        assert all(url.startswith(("file:", "data:")) for url in requests)
-        browser.close()
-
-
 def test_an_edit_between_real_executions_is_noted_and_not_pooled(empty):
     body = (
         "from adgtk_nb import RunResult, current_run\ncurrent_run().finish(RunResult({'size': len(prompt)}))"

@@ -5,6 +5,7 @@ from html import unescape
 
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib.colors import to_hex
 from recorded import Results, failure
 from support import write
 
@@ -578,7 +579,7 @@ def test_timeouts_that_drop_out_as_unverified_are_in_the_finding(lab):
 def test_the_line_on_another_metric_covers_each_of_three_prompts(lab):
     for prompt in "abc":
         lab.arm(5, factors={"prompt": prompt}, run_metrics={"total_tokens": ord(prompt)})
-    assert re.search(r"\*\*Total tokens.*prompt=c.*prompt=b", repr(lab.study().comparison()))
+    assert re.search(r"\*\*Tokens.*prompt=c.*prompt=b", repr(lab.study().comparison()))
 
 
 def test_answers_that_were_cut_off_are_noted_but_not_a_judges(lab):
@@ -605,3 +606,168 @@ def test_the_tables_give_a_variant_its_latest_labels_and_have_one_baseline(lab):
     runs = Project(lab.root).runs()
     assert runs["factor_prompt"].tolist() == ["gone", "new", "new"]
     assert runs["baseline"].tolist() == [False, True, True]
+
+
+def lose(lab, tasks, outcome="infrastructure_error", **keys):
+    for task in tasks:
+        lab.add(task=f"t{task}", **failure(outcome), **keys)
+
+
+@pytest.mark.parametrize("outcome", ["infrastructure_error", "evaluation_error", "cancelled"])
+@pytest.mark.parametrize(("n_lost", "claimed"), [(2, True), (16, False)])
+def test_a_difference_is_claimed_only_if_it_stands_with_lost_runs_as_fails(lab, outcome, n_lost, claimed):
+    for task in range(40):
+        lab.add(task=f"t{task}", passed=task % 2 == 0, factors={"model": "steady"}, baseline=True)
+    lab.arm(40, tasks=40 - n_lost, factors={"model": "flaky"})
+    lose(lab, range(40 - n_lost, 40), outcome, factors={"model": "flaky"})
+    study = lab.study()
+    assert leading(study).estimate.is_significant and leading(study).is_claimed == claimed
+    assert ("depends on the lost runs" in study.sentences[0]) != claimed
+    assert ("depends on lost runs" in repr(study.comparison())) != claimed
+    (colour,) = plots.differences(study.runs).collections[-1].get_facecolor()
+    assert (to_hex(colour) == "#0072b2") == claimed
+
+
+def test_a_score_that_rests_on_crashes_with_no_value_is_not_claimed(lab):
+    for task, model in itertools.product(range(30), "ab"):
+        score = {"f1": 0.5 + task / 100 + (model == "b") * (0.03 + task % 3 / 100)}
+        keys = failure("timeout") if model == "b" and task > 20 else {"result_metrics": score}
+        lab.add(task=f"t{task}", passed=None, factors={"model": model}, **keys)
+    assert leading(lab.study()).estimate.is_significant and not leading(lab.study()).is_claimed
+
+
+def test_each_fault_of_a_prompt_is_counted_by_variant(lab):
+    for model, faults in {"a": ["too long", "too long", "empty"], "b": ["filtered", "refused", None]}.items():
+        for task, fault in enumerate(faults):
+            turn = {"kind": "agent_turn", "fault": fault, "tags": []}
+            lab.add(task=f"t{task}", factors={"model": model}, passed=not fault, observations=[turn])
+    assert (
+        "| Variant | Empty | Filtered | Refused | Too long |\n| --- | ---: | ---: | ---: | ---: |\n"
+        "| model=a | 1 of 3 | 0 of 3 | 0 of 3 | 2 of 3 |\n| model=b | 0 of 3 | 1 of 3 | 1 of 3 | 0 of 3 |"
+    ) in repr(lab.study().exclusions())
+
+
+def test_retried_runs_and_removed_tasks_are_counted(lab):
+    lab.arm(2, tasks=3, retried=True)
+    lab.add(task="broken", passed=False, set_aside="removed")
+    study = lab.study()
+    assert "3 runs had failed before" in study.finding and len(study.runs) == 3
+    assert study.notes == ["Tasks have left the dataset of exp: broken. That leaves out 1 run."]
+
+
+def test_a_variant_whose_runs_all_crashed_shows_their_number(lab):
+    lab.arm(3, tasks=5, factors={"depth": 1})
+    lose(lab, range(5), "scenario_error", factors={"depth": 2})
+    header, _, _, crashed = re.findall(r"^\| .*", repr(lab.study().comparison()), re.MULTILINE)
+    assert dict(zip(header.split("|"), crashed.split("|"), strict=True))[" Errors "] == " 5 "
+
+
+@pytest.mark.parametrize("echo", ["sk-proj-Zq7", "Zq7x****9fQe", "key=Zq7xK29fQe81LmNo0pRs4…"])
+def test_no_part_of_a_key_that_an_error_echoed_is_in_the_report(lab, echo):
+    message = f"no access to claude-3-5-sonnet-20241022 with {echo}"
+    lab.arm(0, tasks=2, verdict_note=message, **failure("infrastructure_error", message))
+    study = lab.study()
+    text = "".join(map(repr, sections(study))) + study.runs.to_csv()
+    assert "Zq7" not in text and "claude-3-5-sonnet-20241022" in text
+
+
+def test_runs_with_no_verdict_lead_with_their_first_metric_within_its_bounds(lab):
+    for task, f1 in enumerate([1, 1, 1, 0.4]):
+        keys = {"result_metrics": {"f1": f1, "recall": 0.5}, "declared_metrics": {"f1": {"bounded": True}}}
+        lab.add(task=f"t{task}", passed=None, run_metrics={"total_tokens": 9}, **keys)
+    for listed in ([], ["task_success_rate", "f1"]):
+        analysis = lab.study(metrics=listed).analysis
+        assert (analysis.metric, analysis.means[0].high) == ("metric_f1", 1)
+    assert lab.study(metrics=["recall", "f1"]).analysis.metric == "metric_recall"
+
+
+def test_an_optional_judge_has_its_own_line_and_no_part_in_the_verdict(lab):
+    evaluators = ["includes", {"id": "judge", "name": "strict", "required": False}]
+    for task in range(4):
+        scores = [
+            {"evaluator": "includes", "passed": True},
+            {"evaluator": "strict", "passed": task == 0, "model_labelled": True},
+        ]
+        metrics = {"turns": task + 1, "tool_calls": task}
+        lab.add(task=f"t{task}", gradings=[{"evaluators": evaluators, "scores": scores}], run_metrics=metrics)
+    study = lab.study()
+    assert study.sentences[-1] == (
+        "An answer passed if it contains the expected answer. The scores from strict are model-labelled."
+    )
+    lines = dict(re.findall(r"^\*\*(.*)\.\*\* (.*)", repr(study.comparison()), re.MULTILINE))
+    assert list(lines) == ["Pass rate by strict", "Turns", "Tool calls"]
+    assert "was 25%" in lines["Pass rate by strict"]
+    assert lines["Tool calls"].startswith("The average number of tool calls was 1.5")
+    assert "uncorrected" in repr(study.comparison())
+
+
+def test_categories_have_the_differences_of_compare_within(lab):
+    for task, model in itertools.product(range(60), "ab"):
+        category = ["algebra", "geometry", None][task // 20]
+        passed = task % 4 == 0 or (model, category) == ("b", "geometry")
+        lab.add(task=f"t{task}", factors={"model": model}, task_category=category, passed=passed)
+    text = repr(lab.study().comparison())
+    row = compare(lab.study().runs, within="task_category").set_index("task_category").loc["geometry"]
+    assert "A difference is clear in geometry." in text
+    assert (
+        f"| geometry | b | 100% (84 to 100) | +75 ({row.ci_low * 100:.0f} to {row.ci_high * 100:.0f})" in text
+    )
+
+
+def test_long_names_that_differ_in_the_middle_get_distinct_labels_and_a_key(lab):
+    names = [f"{'x' * 50}{number}{'y' * 50}" for number in range(3)]
+    names += [f"org/A-Very-Long-Model-Name-{size}B-Instruct-quantised-q4" for size in (7, 14, 72)]
+    for experiment, own in (("a", names[:3]), ("b", names[3:])):
+        for place, name in enumerate(own):
+            lab.arm(10 * place, experiment=experiment, factors={"model": name})
+        study = lab.study(experiment)
+        labels = [level["factor_model"] for level in study.analysis.labels]
+        assert len(set(labels)) == 3 and max(map(len, labels)) < 50
+        assert all(f" | {name} |" in repr(study.comparison()) for name in own)
+    assert set(labels) == {"7B", "14B", "72B"}
+
+
+@pytest.mark.parametrize("margin", [None, 0.05])
+@pytest.mark.parametrize(
+    ("keys", "caution"),
+    [({"task_hash": "sha256:other"}, "ran on different tasks"), ({"factors": {"k": 2}}, "also differ in k")],
+)
+def test_the_first_sentence_says_what_else_sets_two_experiments_apart(lab, keys, caution, margin):
+    same = {"task_hash": "sha256:1", "factors": {"k": 1}}
+    lab.arm(2, experiment="a", **same)
+    lab.arm(18, experiment="b", **same | keys)
+    assert caution in lab.study("a", "b", margin=margin).sentences[0]
+
+
+@pytest.mark.parametrize(
+    ("passes", "conclusion"), [(200, "better"), (151, "no worse"), (148, "undecided"), (100, "worse")]
+)
+def test_with_a_margin_the_finding_leads_with_the_conclusion(lab, passes, conclusion):
+    lab.arm(150, tasks=200, factors={"model": "a"})
+    lab.arm(passes, tasks=200, factors={"model": "b"})
+    study = lab.study(margin=0.02)
+    assert list(study.analysis.conclusions.values()) == [conclusion]
+    words = "cannot yet tell" if conclusion == "undecided" else f"model=b is {conclusion} than the baseline"
+    assert words in study.sentences[0] and f"| {conclusion} |" in repr(study.comparison())
+
+
+def test_labels_correct_the_finding_and_the_graders_own_figure_stands_beside_it(lab):
+    for task, model in itertools.product(range(100), "ab"):
+        right = task % 2 == 0  # for both, but the grader passes all of b's answers
+        output = f"{model}: {'right' if right else 'wrong'}"
+        lab.add(task=f"t{task}", factors={"model": model}, passed=right or model == "b", output=output)
+    assert leading(lab.study()).is_claimed
+    sample = Project(lab.root).to_label("exp", tasks=40)
+    Project(lab.root).label("exp", sample.assign(label=sample["output"].str.endswith("right")))
+    study = lab.study()
+    corrected = compare(study.runs, labels="label").iloc[0]
+    assert leading(study).estimate.value == corrected.difference and not leading(study).is_claimed
+    assert "on 40 tasks. The grader alone gives +50 points" in study.sentences[1]
+    assert "not on the same tasks" not in study.finding and "False passes" in repr(study.agreement())
+
+
+def test_a_plot_marks_the_variant_that_an_edit_has_replaced(lab):
+    for prompt, variant in (("long", "v-1"), ("terse", "v-2"), ("terse", "v-3")):
+        lab.arm(1, tasks=2, factors={"prompt": prompt}, variant_id=variant)
+    ticks = plots.estimates(Project(lab.root).runs()).get_yticklabels()
+    assert [it.get_text() for it in ticks] == ["long · v-1", "terse · v-2 (out of date)", "terse · v-3"]

@@ -2,22 +2,29 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from ...formatting import count, join, shorten
+from ...stats.estimates import level_mean
 from ...stats.factorial import effect_name
 from ...stats.intervals import Estimate
+from ...stats.levels import group_numbers
+from ...stats.pairing import within_slices
 from ...store.counting import BROKEN, ERRORS
 from .. import plots
 from ..analysis import Analysis
 from ..differences import effects_both_ways, of_level
-from ..display_names import MISSING, Scale, group_name, short_labels
+from ..display_names import MISSING, Scale, group_name, short_labels, short_level
 from ..drawing import MOST_LEVELS, NARROW, new_figure
-from ..findings import finding_sentences, results
+from ..findings import finding_sentences, in_brief
 from ..lost_runs import stands
 from ..report_blocks import Block, Picture, details, heading, paragraph, picture, statement, table
 
 _OPEN_ROWS = 12  # a longer table is folded away, since the plot shows the same
+_MOST_CATEGORIES = 100
 _COST_METRICS = ("metric_cost", "metric_total_tokens")
 
 
@@ -40,17 +47,20 @@ def comparison(analyses: list[Analysis]) -> Iterator[Block | Picture]:
     yield from _key(main)
     if main.is_full_matrix:
         yield from _effects(main)
+    yield from _methods([main, *others])
+    yield from _categories(main)
     if others:
         yield heading("Other metrics", 3)
-        yield paragraph("These are not corrected for their number, so one may differ by chance.", "caption")
+        yield paragraph(
+            "These are uncorrected for the number of metrics, so one may differ by chance.", "caption"
+        )
     for other in others:
-        yield details(other.scale.title, _levels_table(other), " ".join(results(other)[:2]))
+        yield details(other.scale.title, _levels_table(other), in_brief(other))
     cost = next((other for name in _COST_METRICS for other in others if other.metric == name), None)
     # Quality from items and a cost for whole runs have no rows in common.
     can_plot = len(main.counted) and 2 < n_levels <= _OPEN_ROWS and not labels
     if cost and can_plot and cost.table.index.equals(main.table.index):
         yield analysis_plot(plots.tradeoff, main, "Quality against cost", cost=cost.metric)
-    yield from _methods([main, *others])
 
 
 def analysis_plot(plot: Callable[..., Any], analysis: Analysis, caption: str, **options: Any) -> Picture:
@@ -70,6 +80,48 @@ def forest_plot(analysis: Analysis, width: float = 9.5) -> Picture:
         plots.differences(*arguments, analysis.grouping.baseline, labels=labels, ax=right)
         right.set(yticks=[], ylabel="")
     return picture(figure, "Estimates, and differences from the baseline")
+
+
+def _categories(analysis: Analysis) -> Iterator[Block]:
+    """Each category's figures, with the differences of `compare(within="task_category")`."""
+    grader, scale = analysis.uncorrected, analysis.scale  # too few labels fall in each category
+    categories = grader.table["task_category"]
+    if not 1 < categories[grader.data.usable].nunique() <= _MOST_CATEGORIES:
+        return
+    slices, baseline = group_numbers(grader.table, ["task_category"]), grader.grouping.baseline
+    found, *as_fails = (
+        within_slices(it.data, slices, baseline) if it.comparisons else {}
+        for it in (grader, *grader.as_fails)
+    )
+    rows, clear = [], []
+    for number in np.unique(slices):
+        name = short_level(categories[slices == number].iloc[0], 40)
+        part = replace(grader.data, usable=grader.data.usable & (slices == number))
+        for level, labels in enumerate(grader.labels):
+            mean, key = level_mean(part, level), (number, level)
+            row = [name, *labels.values(), _mean_cell(scale, mean)]
+            if key in found:
+                others = [one[key].estimate for one in as_fails if key in one]
+                row += difference_cells(scale, found[key].estimate, others)
+                if stands(found[key].estimate, others):
+                    clear.append(name)
+            elif found:
+                row += ["baseline" if level == grader.baseline_level else MISSING, ""]
+            rows.append([*row, f"{len(np.unique(part.task[part.rows(level)])):,}"])
+    yield heading("By category", 3)
+    if found:
+        where = join(dict.fromkeys(clear))
+        text = f"A difference is clear in {where}." if where else "No category shows a clear difference."
+        yield paragraph(f"{text} A category with few tasks may hide one.")
+    header = ["Category", *map(group_name, grader.by), shorten(scale.title, 40, middle=True)]
+    shown = table([*header, *(difference_titles(scale) if found else []), "Tasks"], rows, len(header) - 1)
+    yield details("The figures for each category", [shown]) if len(rows) > _OPEN_ROWS else shown
+    if analysis.corrected_by:
+        yield paragraph("These are the grader's own figures, not corrected by your labels.", "caption")
+    if not grader.has_same_tasks:
+        yield paragraph(
+            "The rows of a category may rest on different tasks; compare by the differences.", "caption"
+        )
 
 
 def _key(analysis: Analysis) -> Iterator[Block]:
@@ -96,16 +148,20 @@ def _levels_table(analysis: Analysis) -> Iterator[Block]:
         del counts["Tasks"]
     rows = []
     for level, mean in enumerate(analysis.means):
-        row = [*analysis.labels[level].values(), scale.value(mean.value, mean.width) + _bracket(scale, mean)]
+        row = [*analysis.labels[level].values(), _mean_cell(scale, mean)]
         if level in analysis.comparisons:
             difference = of_level(analysis, level)
             row += difference_cells(scale, difference.estimate, difference.as_fails)
         elif analysis.comparisons:
             row += ["baseline" if level == analysis.baseline_level else MISSING, ""]
+        if analysis.conclusions:
+            row.append(analysis.conclusions.get(level, ""))
         rows.append(row + [f"{numbers[level]:,}" for numbers in counts.values() if numbers.any()])
     header = [*map(group_name, analysis.by), shorten(scale.title, 40, middle=True)]
     if analysis.comparisons:
         header += difference_titles(scale)
+    if analysis.conclusions:
+        header.append("Conclusion")
     yield table(header + [title for title, it in counts.items() if it.any()], rows, len(analysis.by))
     if not analysis.has_same_tasks:
         text = f"The {noun}s were not all measured on the same tasks, so do not compare their own figures."
@@ -119,12 +175,12 @@ def _methods(analyses: list[Analysis]) -> Iterator[Block]:
     estimates = [mean for one in analyses for mean in one.means]
     estimates += [it.estimate for one in analyses for it in one.comparisons.values()]
     if methods := [part for one in estimates if one.has_interval for part in one.method.split("; ")]:
-        text = "Brackets and lines are 95% intervals: the true value most likely lies within."
+        text = "Brackets and lines are 95% intervals¹: the true value most likely lies within."
         if analyses[0].comparisons:
-            text += " A difference is clear, and drawn in blue, if its p is below 0.05¹."
+            text += " A difference is clear, and drawn in blue, if its p is below 0.05."
         yield paragraph(text, "caption")
         names = shorten(join(dict.fromkeys(methods), "", most=20), 400)
-        yield paragraph(f"¹ With Holm's correction for the rows of a table. Methods: {names}.", "footnote")
+        yield paragraph(f"¹ Methods: {names}. Each p has Holm's correction for its table.", "footnote")
 
 
 def _effects(analysis: Analysis) -> Iterator[Block | Picture]:
@@ -164,6 +220,10 @@ def difference_cells(scale: Scale, estimate: Estimate, as_fails: list[Estimate])
         scale.number(estimate.value, estimate.width, "+") + _bracket(scale, estimate),
         "depends on lost runs" if depends else _p_value(estimate),
     ]
+
+
+def _mean_cell(scale: Scale, mean: Estimate) -> str:
+    return scale.value(mean.value, mean.width) + _bracket(scale, mean)
 
 
 def _bracket(scale: Scale, estimate: Estimate) -> str:

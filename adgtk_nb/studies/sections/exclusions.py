@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ...formatting import count, join, shorten
-from ...stats.measurements import usable
+from ...stats.levels import group_numbers
+from ...stats.measurements import factor_columns, usable
 from ..analysis import Analysis, variant_names
 from ..display_names import CAUSES
 from ..report_blocks import Block, details, heading, paragraph, table
@@ -36,7 +37,8 @@ def exclusions(analysis: Analysis) -> Iterator[Block]:
     columns = causes + counts.map({True: "", False: " (left out)"})
     names = variant_names(runs)
     sizes = names.value_counts()
-    by_variant = pd.crosstab(names, columns)
+    in_order = names.iloc[group_numbers(runs, ["experiment_name", *factor_columns(runs)]).argsort()].unique()
+    by_variant = pd.crosstab(names, columns).reindex(in_order, fill_value=0)
     rows = [[name, *(f"{n:,} of {sizes[name]:,}" for n in row)] for name, *row in by_variant.itertuples()]
     shown = table(["Variant", *(str(title).capitalize() for title in by_variant)], rows)
     yield details("The counts for each variant", [shown]) if len(rows) > _OPEN_ROWS else shown
