@@ -107,4 +107,4 @@ def look_ahead(experiment: Experiment) -> Outlook:
     """What a resume would do. Planning lies below the runner, so it is handed this function."""
     from .running.outlook import outlook
 
-    return outlook(experiment)
+    return outlook(experiment, _runs_frame)

@@ -3,15 +3,20 @@
 import math
 
 _FIRST = 24
-_GROWTH = 1.3
-_EARLY_ALPHA = 0.02  # shared by the early looks; they overlap so much that the total stays under 5%
-_FINAL_ALPHA = 0.04
+_GROWTH = 1.25
+_LAST = 0.9  # of the tasks; a later look would save next to nothing
+
+# Successive looks see mostly the same tasks, so together they err less than these levels add up to.
+# benchmarks/stopping.py shows that the total stays under 5%.
+_SHARED_ALPHA = 0.012  # shared equally by the early looks
+_LATE_ALPHA = 0.008  # added as the tasks come in: a late look mostly errs where the final test would too
+_FINAL_ALPHA = 0.042
 
 
 def looks(tasks: int) -> list[int]:
     """The task counts after which a variant can be dropped. Empty if there are too few tasks."""
     counts, count = [], _FIRST
-    while count <= 0.85 * tasks:  # a later look would save next to nothing
+    while count <= _LAST * tasks:
         counts.append(count)
         count = math.ceil(count * _GROWTH)
     return counts
@@ -21,4 +26,6 @@ def significance_level(reached: int, tasks: int) -> float:
     """The level at which a difference is tested after `reached` of the plan's `tasks`."""
     if not (early := looks(tasks)):
         return 0.05
-    return _FINAL_ALPHA if reached >= tasks else _EARLY_ALPHA / len(early)
+    if reached >= tasks:
+        return _FINAL_ALPHA
+    return _SHARED_ALPHA / len(early) + _LATE_ALPHA * (reached / tasks) ** 2

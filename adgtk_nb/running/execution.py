@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,12 +49,16 @@ if TYPE_CHECKING:
 _LONG_STRETCH = 32  # the tasks that a variant gets at a time, when not all variants can keep a kernel
 
 _BUDGET_SPENT: tuple[State, str] = ("stopped", "the budget is spent")
+_CANCELLED: tuple[State, str] = (
+    "cancelled",
+    "the execution was cancelled; resume it to make the remaining runs",
+)
 _under_way: list["Execution"] = []  # in this process
 _own_thread = threading.local()  # `active` where waiting for an execution would hold it up
 
 
 def executions_under_way(root: Path) -> list["Execution"]:
-    return [execution for execution in list(_under_way) if execution._experiment.root == root]
+    return [execution for execution in list(_under_way) if execution.root == root]
 
 
 class Execution:
@@ -77,7 +82,7 @@ class Execution:
         regrade: list[Task] | None = None,
     ) -> None:
         assert plan._experiment
-        self.plan = plan
+        self.plan, self.root = plan, plan._experiment.root
         self.id = executions.new_execution_id()
         self._experiment, self._table, self._resume, self._regrade = plan._experiment, table, resume, regrade
         self._progress, self._lock = Progress(), threading.RLock()
@@ -131,7 +136,7 @@ class Execution:
 
     def stop(self) -> None:
         """Start no further run, and return at once. Those under way may finish, so no request is wasted."""
-        self._halt("cancelled", "the execution was cancelled; resume it to make the remaining runs")
+        self._halt(*_CANCELLED)
 
     def cancel(self) -> None:
         """Stop, and return once it has. Finished runs are kept; started ones are recorded as `cancelled`."""
@@ -195,7 +200,9 @@ class Execution:
     def _halt(self, state: State, message: str) -> None:
         """Start no further run. The first reason counts."""
         with self._lock:
-            self._end = self._end or (state, message)
+            if not (self._end or self._progress.ended):
+                self._end = state, message
+                self._update(stopping=True)
 
     def _halt_on_error(self, action: Callable[[], None]) -> None:
         try:
@@ -212,13 +219,15 @@ class Execution:
 
     def _run_to_end(self) -> None:
         self._halt_on_error(self._under_lock)
+        if self._end == _CANCELLED and 0 < self._progress.total == self._progress.finished:
+            self._end = None  # it came too late to leave anything undone
         state, message = self._end or ("done", self._progress.message)
         limit, spent = self._experiment.blueprint.limits.max_cost, self._progress.cost or 0
         if self._end == _BUDGET_SPENT:  # the sum is known only now that all requests are answered
             advice = "resume to go on, which may spend as much again"
             message = f"the budget is spent: {money(spent)} of `max_cost` {money(limit or 0)}; {advice}"
         _under_way.remove(self)
-        self._update(state=state, message=message, held_until=0)
+        self._update(state=state, message=message, held_until=0, stopping=False)
         self._over.set()
 
     def _under_lock(self) -> None:
@@ -251,15 +260,36 @@ class Execution:
                 regrades, missing = self._all_regrades(resume), []
             total, cost = len(regrades) + len(missing), 0 if resume.prices else None
             self._update(state="running", total=total, began=time.monotonic(), cost=cost)
-            if total:
+            stages = self._stages(resume, missing)
+            # Without regrades, the runs on disk may already show that none of the missing ones is needed.
+            if not regrades:
+                stages = chain([next(stages, [])], stages)
+            if self._progress.total:
                 executor = stack.enter_context(closing(self._open_executor(scratch)))
-                size = (
-                    max(1, min(executor.batch_size, total // (4 * self._workers)))
-                    if self._shares_kernels
-                    else 1
-                )
-                self._scheduler = Scheduler(self._phases(regrades, missing, size))
+                self._scheduler = Scheduler(self._phases(regrades, stages, executor.batch_size))
                 self._in_threads(partial(self._work, executor), min(total, self._workers))
+
+    def _stages(self, resume: ResumePlan, missing: list[PlannedRun]) -> Iterator[list[PlannedRun]]:
+        """The runs to make. Under `stop_early`, each stage depends on the results of those before it."""
+        if not (missing and self._experiment.blueprint.stop_early):
+            yield missing
+            return
+        from .early_stopping import EarlyStopping
+
+        stopping, read = EarlyStopping(resume, self._table), 0
+        for look in stopping.looks:
+            if self._end:  # the runs before this look are not all made
+                return
+            stopping.add(self._folders[read:])
+            read, now = len(self._folders), self._progress
+            saved = len(missing) - len(stopping.needed(missing))
+            self._update(
+                total=now.total + now.saved - saved,
+                saved=saved,
+                dropped=stopping.dropped,
+                message=stopping.conclusion or now.message,
+            )
+            yield stopping.before(look, missing)
 
     def _open_executor(self, scratch: Path) -> Executor:
         experiment, cancelled = self._experiment, self._cancelled.is_set
@@ -299,21 +329,26 @@ class Execution:
         return regrades
 
     def _phases(
-        self, regrades: list[Regrade], missing: list[PlannedRun], size: int
+        self, regrades: list[Regrade], stages: Iterable[list[PlannedRun]], most: int
     ) -> Iterator[Sequence[Batch]]:
-        """Batches of at most `size` runs, in phases that follow one another."""
+        """Batches of at most `most` runs, in phases that follow one another."""
         experiment, seed = self._experiment, self._experiment.blueprint.seed
-        yield _batches(regrades, size)
+
+        def batch_size(runs: int) -> int:
+            return max(1, min(most, runs // (4 * self._workers))) if self._shares_kernels else 1
 
         def runtime_of(variant: Variant) -> str | None:
             launch = self._recorder.of(variant).job.launch
             return launch.key if launch else None
 
+        yield _batches(regrades, batch_size(len(regrades)))
         ranks = {task.id: rank for rank, task in enumerate(seeded_order(experiment.tasks, seed))}
-        crowded = self._shares_kernels and len({run.variant for run in missing}) > MOST_IDLE
-        stretch = max(size, _LONG_STRETCH) if crowded else size
-        for phase in in_order(missing, ranks, stretch, runtime_of, self._most_runtimes, seed):
-            yield [batch for runs in phase for batch in _batches(runs, size)]
+        for stage in stages:
+            size = batch_size(len(stage))
+            crowded = self._shares_kernels and len({run.variant for run in stage}) > MOST_IDLE
+            stretch = max(size, _LONG_STRETCH) if crowded else size
+            for phase in in_order(stage, ranks, stretch, runtime_of, self._most_runtimes, seed):
+                yield [batch for runs in phase for batch in _batches(runs, size)]
 
     def _in_threads(self, work: Callable[[], None], number: int) -> None:
         name = f"execution of {self.plan.name}"
@@ -356,7 +391,8 @@ class Execution:
                 self._changes += changed_verdicts(run.before, run.manifest)
             else:
                 self._folders.append(run.folder)
-            self._end = self._end or self._tally.reason_to_stop(run)
+            if not self._end and (reason := self._tally.reason_to_stop(run)):
+                self._halt(*reason)
             if run.events.ending and run.events.ending["outcome"] == "cancelled":
                 self._halt(*_BUDGET_SPENT)  # unless it was cancelled, nothing else cuts a run short
             self._update(**self._tally.changes(self._progress, run))

@@ -3,7 +3,10 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
+from ..errors import AdgtkError
 from ..formatting import count
 from ..planning.experiment import Experiment
 from ..planning.plan import Outlook
@@ -11,31 +14,37 @@ from ..planning.variants import Variant
 from ..store.counting import BROKEN, UNANSWERED
 from ..store.executions import latest_plan, planned_experiments
 from ..store.metrics import configured_model
-from .earlier_runs import EarlierRun, question
-from .resume import ResumePlan
+from .earlier_runs import EarlierRun, question, read_earlier_runs
+from .resume import PlannedRun, ResumePlan
+
+if TYPE_CHECKING:
+    from .early_stopping import Table
 
 _MOST_COMPARED = 200  # variants; the composer plans again at each keystroke
 _RECENT = 2000  # the runs that estimates rest on
 
 
-def outlook(experiment: Experiment) -> Outlook:
+def outlook(experiment: Experiment, table: "Table") -> Outlook:
     resume = ResumePlan(experiment, resume=True)
     similar = _experiments_with_the_same_requests(experiment)
-    if not resume.earlier:
+    others = experiment.blueprint.reuse
+    borrowed = [run for name in others for run in read_earlier_runs(experiment.root, name, resume.prices)]
+    if not (resume.earlier or borrowed):
         runs = len(experiment.rows) * len(experiment.tasks) * experiment.blueprint.repetitions
         return Outlook(to_run=runs, reusable_from=similar)
     recent = [run for run in resume.earlier if run.key.outcome not in UNANSWERED][-_RECENT:]
-    replayed = _likely_replayed(resume)
+    missing = _still_needed(resume, table)
+    replayed = _likely_replayed(resume, missing, borrowed)
     seconds, costs = [], []
     for variant, runs in Counter(
-        planned.variant for n, planned in enumerate(resume.missing) if n not in replayed
+        planned.variant for n, planned in enumerate(missing) if n not in replayed
     ).items():
         own = [run for run in recent if run.key.variant == variant.id]
         seconds.append((_mean(run.seconds for run in own or recent), runs))
         costs.append((_likely_cost(resume, variant, own, recent), runs))
     return Outlook(
         done=len(resume.reusable),
-        to_run=len(resume.missing),
+        to_run=len(missing),
         to_regrade=len(resume.to_regrade),
         to_replay=len(replayed),
         to_retry=sum(run.key.outcome in BROKEN and not run.gradable for _, run in resume.reusable),
@@ -49,15 +58,27 @@ def outlook(experiment: Experiment) -> Outlook:
     )
 
 
-def _likely_replayed(resume: ResumePlan) -> set[int]:
+def _still_needed(resume: ResumePlan, table: "Table") -> list[PlannedRun]:
+    """The missing runs, without those of the variants that `stop_early` has dropped."""
+    if not (resume.missing and resume.experiment.blueprint.stop_early):
+        return list(resume.missing)
+    from .early_stopping import EarlyStopping
+
+    stopping, unsettled = EarlyStopping(resume, table), {it.earlier for it in resume.to_regrade}
+    with suppress(AdgtkError):  # a metric that is no number; the execution says so
+        stopping.add(run.folder for _, run in resume.reusable if run not in unsettled)
+    return stopping.needed(resume.missing)
+
+
+def _likely_replayed(resume: ResumePlan, missing: list[PlannedRun], borrowed: list[EarlierRun]) -> set[int]:
     """The positions of the missing runs that were answered before, with the same parameters and seed."""
     answered = {
         (run.key.variant, run.key.task_id, run.key.repetition, run.key.seed): run
-        for run in resume.earlier
+        for run in [*borrowed, *resume.earlier]
         if run.has_replies and run.key.outcome not in UNANSWERED
     }
     replayed = set()
-    for n, planned in enumerate(resume.missing if answered else ()):
+    for n, planned in enumerate(missing if answered else ()):
         run = answered.get((planned.variant.id, planned.task.id, planned.repetition, planned.seed))
         if (
             run

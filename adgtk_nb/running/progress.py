@@ -28,6 +28,9 @@ class Progress:
         cost: what it has spent, if the blueprint has prices.
         held_until: while a server has asked the runs to wait, the `time.monotonic()` at which they go on.
         passes: for each variant, the runs that passed and those that have a verdict, earlier ones included.
+        dropped: for each variant that `stop_early` has dropped, when and why.
+        saved: the runs that `stop_early` leaves out. They are no part of `total`.
+        stopping: whether it starts no further run, and only waits for those under way.
     """
 
     state: State = "waiting"
@@ -39,6 +42,9 @@ class Progress:
     cost: float | None = None
     failures: tuple[Failure, ...] = ()
     passes: dict[str, tuple[int, int]] = field(default_factory=dict)
+    dropped: dict[str, str] = field(default_factory=dict)
+    saved: int = 0
+    stopping: bool = False
     began: float = field(default_factory=time.monotonic, repr=False)
     held_until: float = field(default=0, repr=False)
 

@@ -31,7 +31,9 @@ def _wait_with_bar(execution: Execution, redraw: float) -> None:
 
     def draw() -> None:
         now = execution.progress
-        if now.total != bar.total:
+        if bar.total:
+            bar.total = now.total  # it falls as variants are dropped
+        elif now.total:
             bar.reset(now.total)
         waiting = now.message if now.state == "waiting" else ""
         if now.seconds_held:
@@ -46,6 +48,7 @@ def _wait_with_bar(execution: Execution, redraw: float) -> None:
         notes = [
             waiting,
             f"{len(now.failures):,} failed" if now.failures else "",
+            f"{count(len(now.dropped), 'variant')} dropped, {now.saved:,} runs saved" if now.saved else "",
             f"cost {money(now.cost)}" if now.cost else "",
         ]
         if (postfix := ", ".join(filter(None, notes))) != (bar.postfix or ""):
@@ -67,9 +70,12 @@ def closing_lines(name: str, progress: Progress) -> Iterator[str]:
         f"{progress.regraded:,} regraded" if progress.regraded else "",
         f"{len(progress.failures):,} did not complete" if progress.failures else "",
         f"{left:,} left to make" if left else "",
+        f"{progress.saved:,} saved by stopping early" if progress.saved else "",
         f"cost {money(progress.cost)}" if progress.cost else "",
     ]
     yield f"{name}: {', '.join(filter(None, parts))}"
+    for variant, why in progress.dropped.items():
+        yield f"{variant} was dropped {why}"
     causes: dict[str, list[str]] = {}
     for failure in sorted(progress.failures, key=lambda it: int(it.run_id)):
         said_later = failure.fatal and progress.state == "failed"

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import AdgtkError
 from ..formatting import brief
-from .intervals import ALPHA
+from .intervals import unseen_shift
 from .measurements import Measurements
 from .pairing import Comparison, against_baseline
 
@@ -33,7 +33,7 @@ def concluded(
         advice = f"for {margin:g} points give {margin / 100:g}"
         raise AdgtkError(f"{data.metric!r} lies between 0 and 1, and so does its margin; {advice}")
     found = {key: _conclusion(data, one, margin) for key, one in compared(data).items()}
-    if data.is_error.any():
+    if data.is_lost.any():
         for key, one in compared(data.with_lost_as_fails()).items():
             both = {found[key], _conclusion(data, one, margin)}
             if len(both) > 1:
@@ -45,8 +45,8 @@ def _conclusion(data: Measurements, comparison: Comparison, margin: float) -> Co
     estimate = comparison.estimate
     low, high, is_clear = estimate.low, estimate.high, estimate.is_significant
     if estimate.no_variation and comparison.n_pairs:
-        # After n tasks with one difference, at most 3.7 / n of all tasks have another.
-        slack = -math.log(ALPHA / 2) / comparison.n_pairs * _reach(data)
+        reach = 1.0 if data.is_bounded else float(np.ptp(data.value[data.usable]))
+        slack = unseen_shift(comparison.n_pairs, reach)
         low, high = estimate.value - slack, estimate.value + slack
         is_clear = low > 0 or high < 0
     if data.lower_is_better:
@@ -56,8 +56,3 @@ def _conclusion(data: Measurements, comparison: Comparison, margin: float) -> Co
     if low > -margin:
         return "no worse"
     return "worse" if is_clear else "undecided"
-
-
-def _reach(data: Measurements) -> float:
-    """How far apart two values can be, as far as is known."""
-    return 1.0 if data.is_bounded else float(np.abs(data.value[data.usable]).max())

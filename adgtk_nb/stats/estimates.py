@@ -105,7 +105,7 @@ def level_mean(data: Measurements, level: int) -> Estimate:
     estimate = one_mean(arm, data.is_rate, alpha)
     if data.label is not None:
         graded, labels = (task_arm(it, used).units for it in (data, replace(data, value=data.label)))
-        unit, estimate = "tasks", corrected_mean(graded, labels, data.is_rate)
+        unit, estimate = "tasks", corrected_mean(graded, labels, data.is_rate, alpha)
     if data.is_bounded:
         estimate = estimate.clipped(0, 1)
     estimate = estimate.allowing_for_looks(alpha)

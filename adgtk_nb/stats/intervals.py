@@ -182,6 +182,11 @@ def student(
     return Estimate(value, method, value - half, value + half, p_value)
 
 
+def unseen_shift(tasks: int, reach: float, alpha: float = ALPHA) -> float:
+    """How far a mean can be moved by tasks so rare that a sample missed them, if each moves by `reach`."""
+    return -math.log(alpha / 2) / tasks * reach
+
+
 def holm(estimates: Sequence[Estimate]) -> list[Estimate]:
     """The estimates with `p_adjusted`: Holm's (1979) correction, over the tests that could be made."""
     from statsmodels.stats.multitest import multipletests

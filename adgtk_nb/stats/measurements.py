@@ -11,7 +11,7 @@ from ..errors import AdgtkError
 from ..formatting import brief, suggest
 from ..planning.checks import BUILTIN_METRICS
 from ..planning.looks import significance_level
-from ..store.counting import ERRORS, NO_VERDICT, UNANSWERED
+from ..store.counting import BROKEN, ERRORS, NO_VERDICT, UNANSWERED
 from .intervals import ALPHA
 from .levels import group_numbers
 
@@ -63,7 +63,7 @@ def factor_columns(runs: pd.DataFrame) -> list[str]:
 def usable(runs: pd.DataFrame, metric: str, include_unverified: bool = False) -> pd.Series:
     """True for each run that counts: it has a finite value, was not lost, and was applied as asked."""
     excluded = ["mismatch"] if include_unverified else ["mismatch", "unverified"]
-    counts = np.isfinite(_numbers(runs, metric))
+    counts = np.isfinite(numbers(runs, metric))
     counts &= ~_among(runs, "outcome", NO_VERDICT) & ~_among(runs, "verification", excluded)
     return pd.Series(counts, index=runs.index)
 
@@ -87,6 +87,7 @@ class Measurements:
     value: np.ndarray
     usable: np.ndarray
     is_error: np.ndarray
+    is_lost: np.ndarray  # it does not count because an error, a crash or a cancel ended it
     is_rate: bool
     is_bounded: bool  # within 0 and 1
     lower_is_better: bool
@@ -110,21 +111,24 @@ class Measurements:
         return float(self.alphas[rows].min(initial=ALPHA))
 
     def with_lost_as_fails(self) -> "Measurements":
-        """The same, where a run that was lost to an error counts, with the worst value that any run has."""
+        """The same, where each lost run counts, as a fail or with the worst value that any run has."""
         seen = self.value[self.usable]
         if self.is_rate or not len(seen):
             worst = float(self.lower_is_better)
         else:
             worst = seen.max() if self.lower_is_better else seen.min()
-        value = np.where(self.is_error, worst, self.value)
-        return replace(self, value=value, usable=self.usable | self.is_error)
+        label = self.label
+        if label is not None:  # on the labelled tasks, it is as wrong by its label as by its verdict
+            label = np.where(self.is_lost & np.isin(self.task, self.task[~np.isnan(label)]), worst, label)
+        value = np.where(self.is_lost, worst, self.value)
+        return replace(self, value=value, label=label, usable=self.usable | self.is_lost)
 
 
 def measurements(
     runs: pd.DataFrame, metric: str, by: By, include_unverified: bool = False, labels: str | None = None
 ) -> Measurements:
     """Resolve the names, apply the exclusions, and refuse to pool setups."""
-    value = _numbers(runs, metric)
+    value = numbers(runs, metric)
     if runs.empty:
         raise AdgtkError("the table has no runs; run the experiment first, or loosen the filter")
     if "task_id" in runs.index.names and "task_id" not in runs:
@@ -151,6 +155,7 @@ def measurements(
         value=value,
         usable=counts,
         is_error=_among(runs, "outcome", ERRORS) & is_shared,
+        is_lost=_among(runs, "outcome", [*NO_VERDICT, *BROKEN]) & is_shared & ~counts,
         is_rate=bool(np.isin(value[counts], (0, 1)).all()),
         is_bounded=bool(declared.get("bounded")) and bool((np.abs(value[counts] - 0.5) <= 0.5).all()),
         lower_is_better=declared.get("direction") == "lower_is_better",
@@ -159,7 +164,7 @@ def measurements(
     _refuse_pooled_setups(data)
     if labels is None:
         return data
-    given = pd.Series(_numbers(runs, labels)).where(counts)
+    given = pd.Series(numbers(runs, labels)).where(counts)
     label = given.groupby([level, data.task, data.variant]).transform("mean").to_numpy()
     return replace(data, label=label, is_rate=bool(given.dropna().isin((0, 1)).all()))
 
@@ -183,7 +188,7 @@ def _looks_taken(
     if "planned_tasks" not in runs:
         return alphas, is_shared
     keys = pd.DataFrame({"level": level, "task": task, "variant": variant})
-    keys["planned"] = _numbers(runs, "planned_tasks")
+    keys["planned"] = numbers(runs, "planned_tasks")
     keys = keys.iloc[np.argsort(group_numbers(runs, ["timestamp_start"]), kind="stable")]
     for _, own in keys.groupby(group_numbers(runs, ["experiment_name"])[keys.index]):
         if own["planned"].isna().all():
@@ -208,26 +213,27 @@ def _tasks(runs: pd.DataFrame) -> np.ndarray:
     return group_numbers(pd.DataFrame({"id": ids, "version": versions}), ["id", "version"])
 
 
-def _numbers(runs: pd.DataFrame, metric: str) -> np.ndarray:
+def numbers(runs: pd.DataFrame, metric: str) -> np.ndarray:
+    """A column as floats, with NaN where it has no value."""
     name = find_column(runs, metric)
     values = runs[name]
     if pd.api.types.is_numeric_dtype(values):
         return values.to_numpy(dtype=float, na_value=np.nan)
-    numbers = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    others = np.flatnonzero(np.isnan(numbers) & values.notna().to_numpy())
+    floats = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    others = np.flatnonzero(np.isnan(floats) & values.notna().to_numpy())
     if not len(others):
-        return numbers
+        return floats
 
     def example(row: int) -> str:
         return f"{brief(values.iloc[row])} in {_run_name(runs, row)}"
 
-    if np.isnan(numbers).all():
+    if np.isnan(floats).all():
         raise AdgtkError(
             f"{name!r} is not numeric: it is {example(others[0])}; map its values to numbers, "
             f"or group by it with by={metric!r}"
         )
     raise MixedTypesError(
-        f"{name!r} mixes numbers with other values: it is {example(np.flatnonzero(~np.isnan(numbers))[0])} "
+        f"{name!r} mixes numbers with other values: it is {example(np.flatnonzero(~np.isnan(floats))[0])} "
         f"and {example(others[0])}; map those values to numbers, or leave their runs out"
     )
 

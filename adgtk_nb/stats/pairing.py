@@ -158,7 +158,7 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
         if data.label is not None:
             labelled = replace(data, value=data.label)
             arm, other = (task_arm(labelled, rows[np.isin(cell[rows], shared)], setting) for rows in kept)
-            estimate = corrected_difference(differences, arm.units, other.units, data.is_rate)
+            estimate = corrected_difference(differences, arm.units, other.units, data.is_rate, alpha)
     elif data.label is not None:
         return not_compared("labels correct a difference only on tasks in common")
     else:

@@ -1,0 +1,162 @@
+"""Which variants `stop_early` drops, as a pure function of their scores. docs/stopping.md explains it.
+
+`scores` has the axes variant, task (in the order of running) and repetition, and NaN for a lost run.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..planning.looks import looks, significance_level
+from .intervals import ALPHA, Arm, Estimate, paired, unseen_shift
+
+Reason = Literal["worse", "better", "within the margin"]
+
+
+@dataclass(frozen=True)
+class Rule:
+    goal: Literal["best", "difference"]
+    tasks: int  # in the plan
+    margin: float | None = None
+    lower_is_better: bool = False
+    baseline: int = 0
+
+
+class Drop(NamedTuple):
+    tasks: int
+    reason: Reason
+    rival: int  # the variant that it was compared with
+
+    def phrase(self, rival: str) -> str:
+        if self.reason == "within the margin":
+            return f"within the margin of {rival}"
+        return f"clearly {self.reason} than {rival}"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The decisions so far."""
+
+    running: tuple[int, ...]  # the variants that were not dropped
+    dropped: Mapping[int, Drop] = field(default_factory=dict)
+    looked: int = 0  # the tasks at the latest look
+
+    @property
+    def is_decided(self) -> bool:
+        """The last variant has nothing to be compared with, so it stops too."""
+        return len(self.running) < 2
+
+    def needs(self, variant: int, tasks: int) -> int:
+        """How many of the plan's `tasks` the variant needs, if nothing more is dropped."""
+        if variant in self.dropped:
+            return self.dropped[variant].tasks
+        return self.looked if self.is_decided else tasks
+
+
+def replay(scores: np.ndarray, reached: np.ndarray, rule: Rule, since: Standing | None = None) -> Standing:
+    """Take each look for which the running variants have their runs.
+
+    Args:
+        reached: for each variant, up to how many tasks all its runs have been made.
+        since: an earlier result on the same runs, which only saves time.
+    """
+    standing = since or Standing(tuple(range(len(scores))))
+    for tasks in looks(rule.tasks):
+        if standing.is_decided or reached[list(standing.running)].min() < tasks:
+            break
+        if tasks > standing.looked:
+            standing = look(scores[:, :tasks], rule, standing)
+    return standing
+
+
+def look(scores: np.ndarray, rule: Rule, standing: Standing, *, is_only_look: bool = False) -> Standing:
+    """Drop what these tasks decide. Each drop leaves fewer comparisons to allow for, as in Holm's method."""
+    tasks, running, dropped = scores.shape[1], standing.running, dict(standing.dropped)
+    is_rate = bool(np.isin(scores[list(running)], (0, 1)).all(where=~np.isnan(scores[list(running)])))
+    signed = scores
+    if rule.lower_is_better:
+        signed = 1 - scores if is_rate else -scores
+    while len(running) > 1:
+        alpha = _level(rule, tasks, len(running), is_only_look)
+        found = dict(_drops(signed, rule, running, is_rate, alpha))
+        if not found:
+            break
+        dropped |= found
+        running = tuple(variant for variant in running if variant not in found)
+    return Standing(running, dropped, tasks)
+
+
+def _level(rule: Rule, tasks: int, running: int, is_only_look: bool) -> float:
+    """The significance level of each comparison."""
+    rivals = running - 1
+    if rule.goal == "difference":
+        return (ALPHA if is_only_look else significance_level(tasks, rule.tasks)) / rivals
+    pairs = running * rivals / 2
+    if is_only_look:
+        return ALPHA / pairs
+    if running > 2:  # their early looks have used up the 5%, so the end is one more of those
+        tasks = min(tasks, rule.tasks - 1)
+    # Dividing by the rivals protects the best variant. From seven variants on, the pairs matter more.
+    return significance_level(tasks, rule.tasks) / max(rivals, pairs / 3)
+
+
+def _drops(
+    scores: np.ndarray, rule: Rule, running: tuple[int, ...], is_rate: bool, alpha: float
+) -> Iterator[tuple[int, Drop]]:
+    tasks = scores.shape[1]
+    if rule.goal == "difference":
+        for variant in running:
+            pair = scores[[variant, rule.baseline]]
+            if variant != rule.baseline and (reason := _decided(pair, is_rate, alpha, rule.margin)):
+                yield variant, Drop(tasks, reason, rule.baseline)
+        return
+    measured = [variant for variant in running if not np.isnan(scores[variant]).all()]
+    ranking = sorted(measured, key=lambda variant: -np.nanmean(scores[variant]))
+    for place, variant in enumerate(ranking):
+        # What is clearly below any variant is below the best, and a similar variant may show it sooner.
+        for rival in ranking[:place]:
+            if _decided(scores[[variant, rival]], is_rate, alpha, None) == "worse":
+                yield variant, Drop(tasks, "worse", rival)
+                break
+
+
+def _decided(pair: np.ndarray, is_rate: bool, alpha: float, margin: float | None) -> Reason | None:
+    """How the first differs from the second, if that holds whatever the lost runs would have scored."""
+    reason, lost = _reason(pair, is_rate, alpha, margin), np.isnan(pair)
+    if reason and lost.any():
+        ends = np.array([0, 1] if is_rate else [np.nanmin(pair), np.nanmax(pair)]).reshape(2, 1, 1)
+        for fill in (ends, ends[::-1]):
+            if _reason(np.where(lost, fill, pair), is_rate, alpha, margin) != reason:
+                return None
+    return reason
+
+
+def _reason(pair: np.ndarray, is_rate: bool, alpha: float, margin: float | None) -> Reason | None:
+    estimate = difference(pair, is_rate, alpha)
+    low, high = estimate.low, estimate.high
+    if not (estimate.has_interval or estimate.no_variation):
+        return None
+    # A t interval is far too short if the tasks that differ are rare, and none has come up yet.
+    slack = 0.0 if is_rate else unseen_shift(pair.shape[1], np.nanmax(pair) - np.nanmin(pair), alpha)
+    if estimate.no_variation:
+        low, high = estimate.value - slack, estimate.value + slack
+    if low > 0 or high < 0:
+        return "better" if low > 0 else "worse"
+    if margin and max(-low, high, abs(estimate.value) + slack) < margin:
+        return "within the margin"
+    return None
+
+
+def difference(pair: np.ndarray, is_rate: bool, alpha: float) -> Estimate:
+    """The first variant minus the second on the tasks that both have, as `compare` gives it."""
+    runs = (~np.isnan(pair)).sum(axis=2)
+    shared = runs.all(axis=0)
+    if not shared.any():
+        return Estimate(np.nan, "no task in common")
+    runs, sums = runs[:, shared], np.nansum(pair[:, shared], axis=2)
+    arm, base = (
+        Arm.of_tasks(total / n, len(n) ** 2 / (1 / n).sum()) for total, n in zip(sums, runs, strict=True)
+    )
+    return paired(arm, base, is_rate, alpha)
