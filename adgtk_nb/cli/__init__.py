@@ -239,7 +239,7 @@ def remove(
     execution: Annotated[str | None, typer.Option(metavar="ID", help="Leave it out to see the ids.")] = None,
 ) -> None:
     """Move one execution's runs to .tracking/removed, from where `merge` brings them back."""
-    from ..store.sharing import remove_execution
+    from ..frontend import remove_execution
 
     moved = remove_execution((lab := _lab()).root, name, execution)
     removed = os.path.relpath(lab.root / ".tracking/removed")
