@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from ..kernels import Kernels, NotebookJob, NotebookOutcome
 from ..redaction import DEFAULT_KEY, redact, secret_values
@@ -33,6 +34,7 @@ from .shared_kernel_pool import SharedKernels
 
 Stop = Callable[[], bool]
 
+_FOR_OPENAI = ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
 _OUT_OF_BUDGET = failure("cancelled", "Cancelled", "the budget was spent before its next request")
 
 
@@ -112,7 +114,8 @@ class Host:
 
             started, began, clock = now(), time.monotonic(), admission.clock
             if job.batch:
-                ended, expired = self._in_shared_kernel(job, clock, folder)
+                ended, expired, ready = self._in_shared_kernel(job, clock, folder)
+                began = max(began, ready)  # the kernel's start is no part of one run's duration
             else:
                 output = None if job.spec.stored else folder / NOTEBOOK
                 ended = self._execute_notebook(
@@ -174,15 +177,17 @@ class Host:
         )
         return self._kernels.execute(notebook, started=started, should_stop=stop)
 
-    def _in_shared_kernel(self, job: Job, clock: Clock, folder: Path) -> tuple[NotebookOutcome | None, bool]:
-        """How the run ended, and whether it or the cells before `solve_tasks` passed the deadline."""
+    def _in_shared_kernel(
+        self, job: Job, clock: Clock, folder: Path
+    ) -> tuple[NotebookOutcome | None, bool, float]:
+        """How the run ended, whether it or the kernel's set-up passed the deadline, and when that ended."""
         key = job.batch, job.spec.connection and job.spec.connection.base_url
         with self._shared.use(key, partial(self._start_shared, job), job.ends_batch) as kernel:
             ended = kernel.solve(job.spec, clock, self._should_stop)
             if ended and not job.spec.stored:
                 link(self._notebook_of(kernel), folder / NOTEBOOK)
                 kernel.folders.add(folder)
-            return ended, clock.expired or kernel.setup_clock.expired
+            return ended, clock.expired or kernel.setup_clock.expired, kernel.ready_at
 
     def _start_shared(self, job: Job) -> SharedKernel:
         home = self._scratch / f"kernel-{next(self._numbers)}"
@@ -236,12 +241,16 @@ def _keep_workspace(spec: RunSpec, folder: Path, journal: Journal) -> None:
 
 
 def _client_variables(job: Job) -> Mapping[str, str]:
-    """So that a plain `OpenAI()` in the run reaches the runtime, and sends it no other server's key."""
+    """So that a plain `OpenAI()` in the run reaches the runtime, and sends it nothing meant for another."""
     if not (connection := job.spec.connection):
         return {}
     variables = {"OPENAI_BASE_URL": connection.base_url}
     if DEFAULT_KEY not in job.required:
         variables[DEFAULT_KEY] = os.environ.get(connection.api_key_env or "", NO_KEY)
+    if urlsplit(connection.base_url).hostname != "api.openai.com":
+        variables |= {
+            name: "" for name in _FOR_OPENAI if name in os.environ and name not in job.spec.declared
+        }
     return variables
 
 

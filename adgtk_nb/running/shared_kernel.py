@@ -6,6 +6,7 @@ import pickle
 import secrets
 import socket
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -42,7 +43,7 @@ class SharedKernel:
     """
 
     def __init__(self, execute: Execute, timeout: float | None) -> None:
-        self.retired, self.users = False, 0
+        self.retired, self.users, self.ready_at = False, 0, 0.0
         self.setup_clock = Clock(timeout, 0)
         self.folders: set[Path] = set()
         self._runs: dict[int, _Run] = {}
@@ -77,6 +78,7 @@ class SharedKernel:
         if not self._line:
             return
         self.setup_clock.pause()
+        self.ready_at = time.monotonic()
         self._ready.set()
         with self._line.makefile("rb") as results, suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:

@@ -131,7 +131,8 @@ def test_a_budget_holds_and_the_command_resumes_on_the_scheduler(cluster, far, s
     keys = {"agent": {"id": "chat", "config": {"model": "m"}}, "runtime": {"base_url": server.url}}
     keys |= {"prices": {"m": {"input": 1e5, "output": 0}}, "repetitions": 12}
     far.save(Blueprint(**keys, limits={"max_cost": 2}), "paid")
-    assert 2 <= len(far.run("paid", executor=cluster[0])) == len(server.calls) <= 2 + 3
+    runs = far.run("paid", executor=cluster[0])
+    assert 2 <= (runs.outcome == "completed").sum() == len(server.calls) <= 2 + 3
     far.save(Blueprint(**keys), "paid")
     process = command(far.root, "run", "paid", "--resume", "--scheduler", cluster[0].scheduler.address)
     said = process.communicate()[0]

@@ -92,3 +92,15 @@ def test_a_judge_that_would_change_with_the_variant_is_refused(empty, monkeypatc
     toy_runtime(empty.root, monkeypatch)
     plan = empty.plan(levels("a", "b", evaluators=[{"id": "judge", "config": {"rubric": "Right?"}}]))
     assert [it.code for it in plan.findings if it.severity == "error"] == ["factor_config_conflict"]
+
+
+def test_a_notebooks_own_client_sends_a_runtime_nothing_meant_for_openai(empty, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "Authorization: Bearer meant-for-another")
+    monkeypatch.setenv("OPENAI_ORG_ID", "meant-for-another")
+    scenario(
+        empty.root, "own", "import openai", "openai.OpenAI().chat.completions.create(model='m', messages=[])"
+    )
+    server.reply = lambda body: "x"
+    empty.run(Blueprint(factory_id="own", runtime={"base_url": server.url}))
+    (call,) = server.calls
+    assert "meant-for-another" not in str(call["headers"])
