@@ -99,7 +99,7 @@ def value_at(cell: Any, path: tuple[str, ...]) -> Any:
 
 def dotted(cells: Mapping[Any, Any]) -> dict[str, Any]:
     """A row with its nested mappings spelled out, as `dataset.columns` would name them."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, cell in cells.items():
         if isinstance(cell, dict):
             flat |= {f"{key}.{inner}": value for inner, value in dotted(cell).items()}

@@ -82,10 +82,13 @@ def _check_columns(layouts: dict[Any, Layout], mapped: Mapped, first: RawTask, p
 
 def _task(raw: RawTask, layout: Layout, pattern: str | None) -> Task:
     values: dict[str, Any] = {}
-    cells, fields, choices = raw.cells, {}, []
+    choices: list[str | None] = []
+    cells, fields = raw.cells, {}
     try:
         for ours, (key, path) in layout.known.items():
-            values[ours] = _READERS[ours](value_at(cells[key], path) if path else cells[key])
+            cell = value_at(cells[key], path) if path else cells[key]
+            is_clean = type(cell) is str and cell.isascii() and cell and cell == cell.strip()  # nearly all
+            values[ours] = cell if is_clean else _READERS[ours](cell)
         for key, name in layout.fields.items():
             fields[name] = field_value(cells[key])
         for key, path in layout.choices:

@@ -9,6 +9,7 @@ from ..errors import AdgtkError
 from ..schema.blueprint import Blueprint
 from ..schema.dataset_request import DatasetRequest
 from ..schema.task import Task
+from ..schema.values import is_component
 
 # Not `expected_pattern`: an example is to show the working that the pattern cuts from an answer.
 _INHERITED = {"columns", "header_row", "encoding", "delimiter", "sheet"}
@@ -20,9 +21,13 @@ class Examples(NamedTuple):
 
 
 def read_examples(root: Path, blueprint: Blueprint, source: Any) -> Examples:
-    """`source` is a dataset's name, which is read like the blueprint's own, or a whole `dataset` mapping."""
+    """`source` is a name or a DataFrame, read like the blueprint's dataset; or a whole `dataset` mapping."""
+    is_frame = is_component(source)
+    if is_frame:
+        source = source["factory_id"]
     if not isinstance(source, dict):
-        inherited = blueprint.dataset.model_dump(include=_INHERITED) if blueprint.dataset else {}
+        keys = {"columns"} if is_frame else _INHERITED
+        inherited = blueprint.dataset.model_dump(include=keys) if blueprint.dataset else {}
         source = inherited | {"id": source}
     request = DatasetRequest.parse(source)
     tasks = all_tasks(root, request)

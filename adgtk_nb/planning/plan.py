@@ -32,7 +32,7 @@ class Outlook:
         reasons: why earlier runs are out of date.
         seconds: the likely time of `to_run` on one worker, from earlier runs; None if there are none.
         cost: their likely cost, in the same way.
-        to_replay: those of `to_run` that hold stored replies, and buy only a request that has changed.
+        to_replay: those of `to_run` that have stored replies, and send only a request that has changed.
         reusable_from: other experiments whose replies `reuse` would take.
         rough_cost: where `cost` is None, a rough one from `prices` and `max_tokens`.
         may_stop: whether `stop_early` may leave out some of `to_run`.

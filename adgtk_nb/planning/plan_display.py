@@ -66,13 +66,15 @@ def outlook_lines(outlook: "Outlook", *, priced: bool) -> Iterator[str]:
         most = "at most " if outlook.may_stop and outlook.to_run else ""
         yield f"With resume: {outlook.done:,} done, {most}{outlook.to_run:,} to run{regrade}"
     yield from outlook.reasons
+    if outlook.to_retry:
+        yield f"`retry_failed` would repeat {count(outlook.to_retry, 'run')} that timed out or raised an error"
     if not outlook.to_run:
         return
     if outlook.to_replay:
-        replay = f"{outlook.to_replay:,} replay stored replies, and buy only a request that has changed"
-        yield f"Of those to run, {replay}; {outlook.to_run - outlook.to_replay:,} may buy"
+        replay = f"{outlook.to_replay:,} can probably use stored replies"
+        yield f"Of those to run, {replay}; only a request that has changed is sent again"
     if names := outlook.reusable_from:
-        yield f"{join(names)} ran the same variants; `reuse: [{', '.join(names)}]` would take the replies"
+        yield f"{join(names)} ran the same variants; `reuse: [{', '.join(names)}]` would use the stored replies"
     if outlook.seconds is not None:
         yield f"Likely time, from earlier runs: {duration(outlook.seconds)} on one worker"
     if priced and outlook.cost is not None:

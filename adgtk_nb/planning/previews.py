@@ -21,15 +21,18 @@ def spread(items: Sequence[T], most: int) -> Sequence[T]:
     return items[:: math.ceil(len(items) / most) or 1]
 
 
+def tools_of(variant: Variant) -> list[Any]:
+    return [variant.nested[it["factory_id"]].target for it in variant.agent_arguments.get("tools") or []]
+
+
 def request(experiment: Experiment, variant: Variant, task: Task) -> dict[str, Any] | None:
     """The body of a run's first request; None where the project's own code decides it."""
     hook = variant.agent and variant.agent.hook("first_request")
     if not (hook and variant.scenario.adapter.builtin):
         return None
-    arguments = variant.agent_arguments
-    tools = [variant.nested[tool["factory_id"]].target for tool in arguments.get("tools") or []]
+    arguments = variant.agent_arguments | {"tools": tools_of(variant)}
     seed = run_seed(experiment.blueprint.seed, task.id, 1)
-    return hook(arguments | {"tools": tools}, task, seed, experiment.examples(variant))
+    return hook(arguments, task, seed, experiment.examples(variant))
 
 
 def rough_run_cost(experiment: Experiment) -> float | None:

@@ -1,6 +1,6 @@
 """Checks that try the built-in agents and evaluators on the tasks, before anything is spent."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from ..schema.task import Task
 from .component_checks import check_call
 from .experiment import Experiment
 from .factors import AGENT_ID, factor_key
-from .previews import request, spread
+from .previews import request, spread, tools_of
 from .resolving import ConfiguredComponent, Resolver
 from .variants import Variant
 
@@ -47,6 +47,7 @@ def check_agents(resolver: Resolver, experiment: Experiment, variants: list[Vari
         agent = ConfiguredComponent(variant.agent, variant.agent_parameters)
         locate = partial(_argument_key, experiment, variant)
         findings = list(check_call(resolver, agent, list(kinds.values()), locate, "agent_parameter_value"))
+        findings = findings or list(_check_tools(variant, locate))
         yield from findings
         if not findings and variant.agent.adapter.builtin and variant.agent_arguments.get("shots_from"):
             try:
@@ -54,6 +55,14 @@ def check_agents(resolver: Resolver, experiment: Experiment, variants: list[Vari
             except (AdgtkError, OSError) as error:
                 message = f"shots_from: {error}".replace(f"{experiment.root}/", "")
                 yield Finding("dataset_invalid", message, locate("shots_from"))
+
+
+def _check_tools(variant: Variant, locate: Callable[[str], KeyPath]) -> Iterator[Finding]:
+    try:
+        if check := variant.agent and variant.agent.hook("check_tools"):
+            check(tools_of(variant))
+    except AdgtkError as error:
+        yield Finding("agent_parameter_value", str(error), locate("tools"))
 
 
 def _shape(value: Any) -> Any:
@@ -69,7 +78,8 @@ def _shots(variant: Variant) -> int:
 
 def _argument_key(experiment: Experiment, variant: Variant, name: str | None) -> KeyPath:
     """Where the blueprint gives the agent this argument: in a factor's value, or in `agent.config`."""
-    blueprint, inside = experiment.blueprint, ("config", name) if name else ("config",)
+    blueprint = experiment.blueprint
+    inside: KeyPath = ("config", name) if name else ("config",)
     factors = {factor.target: factor for factor in experiment.builder.factors}
     if factor := factors.get(("agent", name or "")):
         inside = ()

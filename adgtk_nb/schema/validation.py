@@ -213,7 +213,8 @@ def as_list(value: Any) -> Any:
 def check_variable(name: str) -> str:
     """`name`, unless it cannot be an environment variable's."""
     # The text is not repeated: it may be a key that was pasted in place of the name.
-    if not (name.isascii() and name.isidentifier()):
+    is_like_a_key = not name.isupper() and re.search(r"(?=[^\W_]*\d)[^\W_]{24}", name)
+    if is_like_a_key or not (name.isascii() and name.isidentifier()):
         raise ValueError("give the name of an environment variable, such as OPENAI_API_KEY, not its value")
     return name
 

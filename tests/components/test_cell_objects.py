@@ -50,7 +50,8 @@ CELLS = {
     ),
     "records": (
         "class Tone(enum.Enum):\n  PLAIN = 'old'\n"
-        "@dataclasses.dataclass\nclass Style:\n  tone: Tone\n  more: list = dataclasses.field(default_factory=list)\n"
+        "@dataclasses.dataclass\nclass Style:\n  tone: Tone\n"
+        "  more: list = dataclasses.field(default_factory=list)\n"
         "class Pair(typing.NamedTuple):\n  style: Style\n"
         "def records(task): return Pair(Style(Tone.PLAIN)).style.tone.value",
         "'old'",
@@ -294,7 +295,8 @@ def test_a_cells_function_and_its_module_travel_to_dask(empty, kernel):
     import distributed, words
     SUFFIX = "!"
     async def far(task): return f"{task.input}{SUFFIX} {words.where()}"
-    blueprint = Blueprint(agent=far, dataset=pd.DataFrame({"input": ["a"]}), evaluators=[lambda t, a: "!" in a])
+    tasks = pd.DataFrame({"input": ["a"]})
+    blueprint = Blueprint(agent=far, dataset=tasks, evaluators=[lambda t, a: "!" in a])
     with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
         runs = lab.run(blueprint, executor=client)
     """

@@ -302,9 +302,10 @@ def test_a_notebook_with_no_parameters_cell_runs_as_it_is(rich, plan):
 
 
 @pytest.mark.parametrize("key", ["runtime: {base_url: 'http://a', api_key_env: %s}", "secrets: [%s]"])
-def test_a_key_pasted_in_place_of_its_variable_is_not_repeated(plan, key):
-    planned = plan(CHAT + key % "sk-12345")
-    assert not planned.valid and "sk-12345" not in repr(planned)
+@pytest.mark.parametrize("pasted", ["sk-12345", "hf_" + "aB3" * 11])
+def test_a_key_pasted_in_place_of_its_variable_is_not_repeated(plan, key, pasted):
+    planned = plan(CHAT + key % pasted)
+    assert not planned.valid and pasted not in repr(planned)
 
 
 @pytest.mark.parametrize("name", ["../outside", "/etc", "a/../../outside", "..\\outside", "C:outside", "."])
