@@ -79,6 +79,8 @@ def ask(
     tags = [JUDGE_TAG if judging else "component:chat"]
 
     setup = [server.identity, sorted(server.connection.plugins.items()), spec.task.id, spec.repetition]
+    if base_url and spec.connection and not judging:  # it may be the runtime's address, or a proxy of it
+        setup.append(spec.connection.identity)
     digest = _claim(asked, _digest([sorted(body.items()), *setup]))
     # A stored reply gets its secrets back, or the key "token" would change answers that hold that word.
     reply = redact(spec.replies.get(digest), {mark: value for value, mark in context.secrets.items()})

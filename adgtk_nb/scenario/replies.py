@@ -72,6 +72,8 @@ def parse(status: int, text: str, headers: Mapping[str, str], model: str) -> dic
     details = redact(text, secrets) if reply is None else as_text(reply)
     error = field(reply, "error") or field(reply, "0.error") or field(reply, "choices.0.error") or reply
     said = shorten(as_text(field(error, "message") or field(error, "detail") or error or details), 500)
+    if status < 300 and ending in providers.INTERRUPTED and error is reply:
+        raise ServerError(f"broke off its reply, with the finish_reason {ending!r}", "transient")
     if status < 300 and reply is None:
         if text.lstrip()[:1] in ("", "{"):
             raise ServerError("sent a reply that is cut short", "transient")

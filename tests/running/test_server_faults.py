@@ -89,17 +89,13 @@ def test_faults_of_one_variants_server_make_no_finding_and_a_resume_evens_the_ra
         fault = faults.get(question(body)) if body["model"] == "b" else None
         return server.stall() if fault == "stall" else fault or answers[question(body)]
 
-    def finding():
-        study = empty.study({"experiments": ["draft"], "by": "agent.model"})
-        return str(study.finding)
-
     server.reply = reply
     factors = {"dimensions": {"agent.model": ["a", "b"]}}
     keys = blueprint(40, agent="chat", factors=factors, timeout_seconds=4)
     runs = empty.run(keys, workers=4)
     assert set(runs[runs.passed.isna()].task_id) >= set(faults)
     assert compare(runs, "passed", by="agent.model").difference.tolist() == [0]
-    assert "lowered" not in finding()
+    assert empty.study({"experiments": ["draft"], "by": "agent.model"}).finding.startswith("No difference")
 
     faults.clear()
     runs = empty.run(keys, resume=True)
