@@ -21,6 +21,7 @@ from adgtk_nb.datasets import cells
 from adgtk_nb.datasets.loading import read_tasks
 from adgtk_nb.schema import yaml_files
 from adgtk_nb.schema.codes import FileError
+from adgtk_nb.schema.yaml_scalars import dump_yaml
 
 CAP = 1_000_000_000
 
@@ -59,7 +60,7 @@ def write_tasks(path: Path, count: int) -> None:
         ".csv": lambda: frame.to_csv(path, index=False),
         ".jsonl": lambda: frame.to_json(path, orient="records", lines=True),
         ".json": lambda: frame.to_json(path, orient="records"),
-        ".yaml": lambda: path.write_text(yaml_files.dump_yaml(rows)),
+        ".yaml": lambda: path.write_text(dump_yaml(rows)),
         ".xlsx": lambda: frame.to_excel(path, index=False),
         ".parquet": lambda: frame.to_parquet(path),
     }

@@ -79,6 +79,9 @@ def rows_below(rows: Iterable[GridRow], header: GridRow, path: Path) -> Iterator
         # A header is repeated where files were joined.
         if line <= header[0] or (cells == header[1] and len(named) > 1 and header[0]):
             continue
+        if len(cells) == len(named) == width and "" not in cells:  # nearly every row
+            yield RawTask(dict(zip(names, cells, strict=True)), path, line)
+            continue
         cells += [None] * (width - len(cells))
         # Unnamed columns on the left are a margin, or the row numbers that pandas and R write.
         for index in gaps if len(cells) == width else (*gaps, *range(width, len(cells))):

@@ -40,18 +40,20 @@ def build_tasks(
 
     # Rows of one file nearly always have the same keys, so each set of keys is worked out once.
     layouts: dict[tuple[Any, ...], Layout] = {}
+    own_layouts = []
     for index, raw in enumerate(kept):
-        if (keys := tuple(raw.cells)) not in layouts:
+        if not (layout := layouts.get(keys := tuple(raw.cells))):
             try:
-                layouts[keys] = match_columns(keys, mapped)
+                layout = layouts[keys] = match_columns(keys, mapped)
             except AdgtkError as error:
                 raise _task_error(str(error), kept, index) from None
+        own_layouts.append(layout)
     _check_columns(layouts, mapped, kept[0], path)
 
     tasks = []
     for index, raw in enumerate(kept):
         try:
-            tasks.append(_task(raw, layouts[tuple(raw.cells)], pattern))
+            tasks.append(_task(raw, own_layouts[index], pattern))
         except AdgtkError as error:
             raise _task_error(str(error), kept, index) from None
     if all(task.id is None for task in tasks):

@@ -160,10 +160,26 @@ def check_stop_early(blueprint: Blueprint, counts: dict[str, int | None]) -> Ite
     has_verdict = blueprint.factory_id != DEFAULT_SCENARIO or any(it.required for it in blueprint.evaluators)
     if rule.metric == "passed" and not has_verdict:
         problems.append("decides by `passed`, which needs a required evaluator; add one, or name a `metric`")
+    if rule.margin and rule.goal == "best":
+        problems.append("has no use for a `margin` with the goal `best`; remove it, or use `difference`")
+    elif rule.margin and rule.margin >= 1 and rule.metric == "passed":
+        problems.append("takes the `margin` of a pass rate as a fraction; for 2 points give 0.02")
     for problem in problems:
         yield Finding("stop_early_unusable", f"`stop_early` {problem}", ("stop_early",))
     if not problems and (tasks := counts["tasks"]) and not looks(tasks):
         message = f"with only {count(tasks, 'task')} there is no early look, so every run will be made"
+        yield Finding("stop_early_unusable", message, ("stop_early",), warning=True)
+
+
+def check_stop_direction(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
+    rule = blueprint.stop_early
+    if not rule or rule.goal != "best" or rule.metric.startswith(("passed", "duration_seconds")):
+        return
+    id = rule.metric.removeprefix("metric_")
+    described = factory.descriptors["metric"].get(id) if id in blueprint.metrics else None
+    if id not in BUILTIN_METRICS and not (described and described.direction):
+        remedy = "if lower is, describe the metric's `direction` in registry/ and list it in `metrics`"
+        message = f"`stop_early` takes higher {brief(id)} to be better; {remedy}"
         yield Finding("stop_early_unusable", message, ("stop_early",), warning=True)
 
 

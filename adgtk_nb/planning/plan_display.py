@@ -48,7 +48,8 @@ def notes(plan: "Plan") -> Iterator[str]:
         return
     blueprint, tasks = experiment.blueprint, len(experiment.tasks)
     if blueprint.stop_early and (counts := looks(tasks)):
-        listed = join(map(str, counts), most=len(counts))
+        shown = [f"{number:,}" for number in counts]
+        listed = join(shown) if len(shown) <= 6 else f"{', '.join(shown[:4])}, … and {shown[-1]}"
         yield f"May stop early: it looks at the results after {listed} tasks"
     is_large = tasks >= _MANY_TASKS and tasks * len(experiment.rows) >= _MANY_RUNS
     if is_large and blueprint.isolation.process == "auto":
@@ -67,14 +68,14 @@ def outlook_lines(outlook: "Outlook", *, priced: bool) -> Iterator[str]:
         yield f"With resume: {outlook.done:,} done, {most}{outlook.to_run:,} to run{regrade}"
     yield from outlook.reasons
     if outlook.to_retry:
-        yield f"`retry_failed` would repeat {count(outlook.to_retry, 'run')} that timed out or raised an error"
+        yield f"`retry_failed` would repeat {count(outlook.to_retry, 'run')} that timed out or crashed"
     if not outlook.to_run:
         return
     if outlook.to_replay:
         replay = f"{outlook.to_replay:,} can probably use stored replies"
         yield f"Of those to run, {replay}; only a request that has changed is sent again"
     if names := outlook.reusable_from:
-        yield f"{join(names)} ran the same variants; `reuse: [{', '.join(names)}]` would use the stored replies"
+        yield f"{join(names)} ran the same variants; `reuse: [{', '.join(names)}]` would use the replies"
     if outlook.seconds is not None:
         yield f"Likely time, from earlier runs: {duration(outlook.seconds)} on one worker"
     if priced and outlook.cost is not None:

@@ -115,6 +115,7 @@ def _plan(name: str, resolver: Resolver, invalid_keys: set[str]) -> Plan:
     }
     findings += checks.check_limits(blueprint, counts)
     findings += checks.check_stop_early(blueprint, counts)
+    findings += checks.check_stop_direction(blueprint, factory)
     if not (scenario and space):
         return Plan(name, blueprint, findings, counts)
 

@@ -1,4 +1,4 @@
-"""The manual's blueprint for each public shape, on small files of those shapes, and what the plan foresees."""
+"""The manual's blueprint for each public shape, on small files, and what the plan says beforehand."""
 
 import json
 import re
@@ -168,3 +168,23 @@ def test_the_plan_says_what_can_be_replayed_reused_and_retried(empty, server):
     crashing = Blueprint(agent=lambda task: 1 / 0)
     empty.run(crashing)
     assert "`retry_failed` would repeat 1 run" in str(empty.plan(crashing))
+
+
+@pytest.mark.parametrize(
+    ("rule", "words", "valid"),
+    [
+        ({"goal": "best", "margin": 0.1}, "no use for a `margin`", False),
+        ({"goal": "difference", "margin": 2}, "give 0.02", False),
+        ({"goal": "best", "metric": "metric_loss"}, "takes higher 'loss' to be better", True),
+    ],
+)
+def test_a_doubtful_stopping_rule_is_found_in_the_plan(empty, server, rule, words, valid):
+    keys = {"factors": {"dimensions": {"agent.top_p": [0.5, 1]}}, "evaluators": ["numeric"]}
+    plan = empty.plan(chat(server, questions(100), stop_early=rule, **keys))
+    assert words in str(plan) and plan.valid == valid
+
+
+def test_a_first_task_that_is_taken_for_the_header_gives_a_warning(empty):
+    write(empty.root, "datasets/q.csv", "What is half of ten?,5\nAnd of eight?,4\n")
+    dataset = {"id": "q", "columns": {"input": "What is half of ten?", "expected": "5"}}
+    assert "warning dataset_header_doubtful" in str(empty.plan({"agent": "noop", "dataset": dataset}))

@@ -221,7 +221,7 @@ def test_a_mistake_in_another_file_is_shown_there(rich, code, file, text, line, 
 
 
 def test_every_code_is_tried_raised_and_documented():
-    # A class from a cell is tried with the factory, and the others in test_before_spending.py.
+    # A class from a cell is tried with the factory, and the others in test_benchmark_page.py.
     elsewhere = {
         "component_not_importable",
         "expected_unusable",
