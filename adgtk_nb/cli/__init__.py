@@ -204,6 +204,23 @@ def report(name: Name) -> None:
     _write_report(frontend.study_of_experiment(_lab(), name))
 
 
+@app.command()
+def check(
+    name: Annotated[str, typer.Argument(help="A study or a blueprint that has been run.")],
+    against: Annotated[
+        str | None, typer.Option(metavar="OTHER", help="An experiment to take as the baseline.")
+    ] = None,
+    margin: Annotated[
+        float | None, typer.Option(help="The acceptable loss: 0.02 is 2 points of a rate.")
+    ] = None,
+    metric: Annotated[str | None, typer.Option(help="By default the one that its report leads with.")] = None,
+) -> None:
+    """Exit with 0 if all are better than the baseline or no worse, 3 if one is worse, and otherwise 4."""
+    from .check import run_check
+
+    raise typer.Exit(run_check(_lab(), name, against, margin, metric))
+
+
 def _write_report(study: "Study") -> None:
     page = study.report()
     notes = (f"Note: {note}" for note in study.notes)

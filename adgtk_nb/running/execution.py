@@ -92,6 +92,7 @@ class Execution:
         self._cancelled, self._over = threading.Event(), threading.Event()
         self._end: tuple[State, str] | None = None
         self._bug: BaseException | None = None
+        self._conclusion = ""  # of `stop_early`
 
         jobs = [regrade_job(self._experiment)] if regrade is not None else self._sample_jobs()
         self._secrets = secret_values({name for job in jobs for name in job.spec.secrets})
@@ -221,7 +222,7 @@ class Execution:
         self._halt_on_error(self._under_lock)
         if self._end == _CANCELLED and 0 < self._progress.total == self._progress.finished:
             self._end = None  # it came too late to leave anything undone
-        state, message = self._end or ("done", self._progress.message)
+        state, message = self._end or ("done", self._conclusion or self._progress.message)
         limit, spent = self._experiment.blueprint.limits.max_cost, self._progress.cost or 0
         if self._end == _BUDGET_SPENT:  # the sum is known only now that all requests are answered
             advice = "resume to go on, which may spend as much again"
@@ -283,12 +284,8 @@ class Execution:
             stopping.add(self._folders[read:])
             read, now = len(self._folders), self._progress
             saved = len(missing) - len(stopping.needed(missing))
-            self._update(
-                total=now.total + now.saved - saved,
-                saved=saved,
-                dropped=stopping.dropped,
-                message=stopping.conclusion or now.message,
-            )
+            self._update(total=now.total + now.saved - saved, saved=saved, dropped=stopping.dropped)
+            self._conclusion = stopping.conclusion
             yield stopping.before(look, missing)
 
     def _open_executor(self, scratch: Path) -> Executor:

@@ -14,6 +14,9 @@ from .intervals import ALPHA, Arm, Estimate, paired, unseen_shift
 
 Reason = Literal["worse", "better", "within the margin"]
 
+_MOST_RIVALS = 5  # the leaders that a variant is tested against; more would take long in a large matrix
+_HOPELESS = 1.4  # standard errors; a smaller gap is not worth the time of a test
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -71,10 +74,13 @@ def replay(scores: np.ndarray, reached: np.ndarray, rule: Rule, since: Standing 
     return standing
 
 
-def look(scores: np.ndarray, rule: Rule, standing: Standing, *, is_only_look: bool = False) -> Standing:
+def look(
+    scores: np.ndarray, rule: Rule, standing: Standing, *, is_only_look: bool = False, is_rate: bool = False
+) -> Standing:
     """Drop what these tasks decide. Each drop leaves fewer comparisons to allow for, as in Holm's method."""
     tasks, running, dropped = scores.shape[1], standing.running, dict(standing.dropped)
-    is_rate = bool(np.isin(scores[list(running)], (0, 1)).all(where=~np.isnan(scores[list(running)])))
+    own = scores[list(running)]
+    is_rate = is_rate or bool(((own == 0) | (own == 1) | np.isnan(own)).all())
     signed = scores
     if rule.lower_is_better:
         signed = 1 - scores if is_rate else -scores
@@ -112,11 +118,15 @@ def _drops(
             if variant != rule.baseline and (reason := _decided(pair, is_rate, alpha, rule.margin)):
                 yield variant, Drop(tasks, reason, rule.baseline)
         return
-    measured = [variant for variant in running if not np.isnan(scores[variant]).all()]
-    ranking = sorted(measured, key=lambda variant: -np.nanmean(scores[variant]))
+    with np.errstate(invalid="ignore"):  # NaN where every run was lost
+        means = np.nansum(scores, axis=2) / (~np.isnan(scores)).sum(axis=2)
+    measured = [variant for variant in running if not np.isnan(means[variant]).all()]
+    ranking = sorted(measured, key=lambda variant: -np.nanmean(means[variant]))
     for place, variant in enumerate(ranking):
-        # What is clearly below any variant is below the best, and a similar variant may show it sooner.
-        for rival in ranking[:place]:
+        # What is below any variant is below the best, and a similar variant may show it sooner.
+        rivals = np.array(ranking[: min(place, _MOST_RIVALS)], dtype=int)
+        gaps = np.nan_to_num(means[rivals] - means[variant])
+        for rival in rivals[gaps.sum(axis=1) > _HOPELESS * np.sqrt((gaps**2).sum(axis=1))].tolist():
             if _decided(scores[[variant, rival]], is_rate, alpha, None) == "worse":
                 yield variant, Drop(tasks, "worse", rival)
                 break

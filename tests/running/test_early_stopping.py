@@ -49,10 +49,10 @@ def made(runs):
 
 
 def test_best_drops_variants_as_they_fall_behind_and_the_rest_can_be_made_later(lab, capsys):
-    runs = lab.run(race(0.1, 0.6, 0.95), name="race", workers=4)
+    runs = lab.run(race(0.1, 0.7, 0.95), name="race", workers=4)
 
     reached = tasks_of(runs)
-    assert reached[0.1] == 24 < reached[0.6] == reached[0.95] < TASKS
+    assert reached[0.1] == 24 < reached[0.7] == reached[0.95] < TASKS
     said = "".join(capsys.readouterr())
     assert f"{3 * TASKS - len(runs)} saved by stopping early" in said
     assert "agent.skill=0.1 was dropped after 24 tasks: clearly worse than agent.skill=0.95" in said
@@ -65,16 +65,16 @@ def test_best_drops_variants_as_they_fall_behind_and_the_rest_can_be_made_later(
         False,
     ]
 
-    assert lab.plan(race(0.1, 0.6, 0.95), name="race").outlook.to_run == 0
-    assert len(lab.run(race(0.1, 0.6, 0.95), name="race", resume=True)) == len(lab.runs()) == len(runs)
+    assert lab.plan(race(0.1, 0.7, 0.95), name="race").outlook.to_run == 0
+    assert len(lab.run(race(0.1, 0.7, 0.95), name="race", resume=True)) == len(lab.runs()) == len(runs)
 
-    whole = lab.run(race(0.1, 0.6, 0.95, stop_early=None), name="race", resume=True, workers=4)
+    whole = lab.run(race(0.1, 0.7, 0.95, stop_early=None), name="race", resume=True, workers=4)
     assert len(whole) == len(lab.runs()) == 3 * TASKS
     pd.testing.assert_frame_equal(compare(whole), compare(whole.drop(columns="planned_tasks")))
 
 
 def test_the_decisions_are_the_same_on_1_and_16_workers_and_after_a_kill(lab):
-    blueprint = race(0.1, 0.6, 0.95)
+    blueprint = race(0.1, 0.7, 0.95)
     lab.save(blueprint, "killed")
     process = command(lab.root, "run", "killed", "--workers", 3, stdout=subprocess.DEVNULL)
     until(lambda: len(list(lab.root.glob("results/*"))) > 78 or process.poll() is not None)
@@ -143,5 +143,5 @@ def test_dask_makes_the_same_decisions(lab):
     with Client(
         n_workers=1, threads_per_worker=3, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as client:
-        runs = lab.run(race(0.1, 0.6, 0.95), name="dask", executor=client)
-    assert made(runs) == made(lab.run(race(0.1, 0.6, 0.95), name="here", workers=2))
+        runs = lab.run(race(0.1, 0.7, 0.95), name="dask", executor=client)
+    assert made(runs) == made(lab.run(race(0.1, 0.7, 0.95), name="here", workers=2))
