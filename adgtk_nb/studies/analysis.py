@@ -28,7 +28,6 @@ from ..stats.pairing import Comparison, against_baseline
 from .display_names import USAGE_METRICS, Level, Scale, describe, labelled, level_name, short_labels
 from .evidence import VARIANT, Evidence
 from .labels import can_correct
-from .lost_runs import lost_as_fails
 
 
 @dataclass(frozen=True)
@@ -93,6 +92,20 @@ def variant_names(runs: pd.DataFrame) -> pd.Series:
 def has_same_tasks(data: Measurements) -> bool:
     """Whether the levels' means are over the same tasks, so that they may stand side by side."""
     return len({frozenset(data.task[data.rows(level)]) for level in data.levels.index} - {frozenset()}) < 2
+
+
+def lost_as_fails(data: Measurements, scale: Scale) -> list[Measurements]:
+    """Leaving lost runs out favours a slow or flaky variant, so every claim is checked with them as fails.
+
+    There are two results if it is not known which end of the metric is the worst.
+    """
+    ends = [scale.sign < 0] if scale.sign else [False, True]
+    return [replace(data, lower_is_better=end).with_lost_as_fails() for end in ends if data.is_lost.any()]
+
+
+def stands(estimate: Estimate, as_fails: list[Estimate]) -> bool:
+    """Whether a difference is shown, in one direction, both without the lost runs and with them."""
+    return all(one.is_significant and one.value * estimate.value > 0 for one in [estimate, *as_fails])
 
 
 def choose_metrics(evidence: Evidence, names: list[str]) -> tuple[list[str], list[str]]:
@@ -167,8 +180,7 @@ class Analysis:
     metric: str
     metric_was_named: bool = True  # by the user, rather than chosen by default
     margin: float | None = None
-    rows: pd.DataFrame | None = None  # in place of the evidence's
-    use_labels: bool = True
+    measured: Measurements | None = None  # in place of the table's own
 
     @property
     def by(self) -> list[str]:
@@ -182,7 +194,7 @@ class Analysis:
     @cached_property
     def table(self) -> pd.DataFrame:
         """The rows that are compared: those runs, or their items if they have the metric."""
-        return self._covered(self.evidence.table(self.metric)) if self.rows is None else self.rows
+        return self._covered(self.evidence.table(self.metric))
 
     def _covered(self, rows: pd.DataFrame) -> pd.DataFrame:
         only = self.grouping.experiment
@@ -191,15 +203,17 @@ class Analysis:
     @cached_property
     def corrected_by(self) -> str | None:
         """The column of the user's labels, if there are enough of them to correct the grader."""
-        return "sample_label" if self.use_labels and can_correct(self.table, self.metric, self.by) else None
+        if self.measured is not None and self.measured.label is None:
+            return None
+        return "sample_label" if can_correct(self.table, self.metric, self.by) else None
 
     @cached_property
     def uncorrected(self) -> "Analysis":
-        return replace(self, use_labels=False) if self.corrected_by else self
+        return replace(self, measured=measurements(self.table, self.metric, self.by))
 
     @cached_property
     def data(self) -> Measurements:
-        return measurements(self.table, self.metric, self.by, labels=self.corrected_by)
+        return self.measured or measurements(self.table, self.metric, self.by, labels=self.corrected_by)
 
     @cached_property
     def counted(self) -> pd.DataFrame:
@@ -224,8 +238,7 @@ class Analysis:
     @cached_property
     def as_fails(self) -> list["Analysis"]:
         """The same analysis with the lost runs counted as fails, if there are any."""
-        tables = lost_as_fails(self.table, self.metric, self.corrected_by)
-        return [replace(self, rows=rows, use_labels=bool(self.corrected_by)) for rows in tables]
+        return [replace(self, measured=data) for data in lost_as_fails(self.data, self.scale)]
 
     @cached_property
     def has_same_tasks(self) -> bool:

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 
 from ..stats.factorial import Effect
 from ..stats.intervals import Estimate
-from .analysis import Analysis
+from .analysis import Analysis, stands
 from .display_names import Level
-from .lost_runs import stands
 
 
 @dataclass(frozen=True)

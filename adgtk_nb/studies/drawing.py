@@ -100,15 +100,8 @@ def sample_sizes(summary: pd.DataFrame) -> list[str]:
     return [count(tasks, "task") if tasks > 1 else count(runs, "run") for tasks, runs in pairs]
 
 
-def caption(results: pd.DataFrame, size: str = "") -> str:
-    """An axis label's second line, which mentions intervals only if some are drawn."""
-    size = size or size_range(results)
-    return f"95% interval; {size}" if results["ci_low"].notna().any() else size
-
-
-def size_range(summary: pd.DataFrame) -> str:
-    name, noun = ("n_tasks", "task") if summary["n_tasks"].max() > 1 else ("n_runs", "run")
-    least, most = summary[name].min(), summary[name].max()
+def size_range(sizes: Sequence[int], noun: str) -> str:
+    least, most = min(sizes), max(sizes)
     return f"n = {least:,} to {count(most, noun)}" if least < most else f"n = {count(most, noun)}"
 
 

@@ -92,4 +92,3 @@ def _parquet(table: pd.DataFrame) -> bytes:
 
 
 _WRITERS = {"csv": _csv, "json": _json, "parquet": _parquet}
-_escape_formula = escape_formula

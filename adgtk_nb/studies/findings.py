@@ -13,11 +13,10 @@ from ..stats.intervals import ALPHA, Estimate
 from ..stats.measurements import measurements
 from ..stats.power import sample_sizes
 from ..store.counting import BROKEN, ERRORS
-from .analysis import Analysis
+from .analysis import Analysis, stands
 from .differences import Difference, effects_both_ways, families, of_level
 from .display_names import CAUSES, USAGE_METRICS, Level, describe, group_name
 from .evidence import VARIANT
-from .lost_runs import is_lost, stands
 
 _MOST_LISTED = 2  # of more differences from one baseline, the rest are counted
 _MANY_ERRORS = 1 / 3
@@ -248,7 +247,7 @@ def _means(analysis: Analysis) -> Iterator[str]:
 
 
 def _lost_runs(analysis: Analysis) -> Iterator[str]:
-    lost = is_lost(analysis.table, analysis.metric).groupby(analysis.data.level).agg(["sum", "size"])
+    lost = pd.Series(analysis.data.is_lost).groupby(analysis.data.level).agg(["sum", "size"])
     if not lost["sum"].any():
         return
     shares = (

@@ -3,6 +3,7 @@
 >>> plots.estimates(runs, "passed", by="model")
 """
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,24 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
-from ..stats.estimates import compare, summarize
-from ..stats.intervals import ALPHA
+from ..stats.estimates import level_mean, summary_table
+from ..stats.intervals import Estimate
 from ..stats.levels import group_numbers
-from ..stats.measurements import By, factor_columns, find_column, measurements, names_in, unanswered
+from ..stats.measurements import (
+    By,
+    Measurements,
+    factor_columns,
+    find_column,
+    measurements,
+    names_in,
+    unanswered,
+)
+from ..stats.pairing import against_baseline
 from ..stats.task_means import by_disagreement, task_means
 from . import drawing
-from .analysis import has_same_tasks
+from .analysis import has_same_tasks, lost_as_fails, stands
 from .display_names import Scale, task_name
 from .drawing import BLUE, GREY, escape_label
-from .lost_runs import lost_as_fails
 
 __all__ = ["differences", "estimates", "heatmap", "interactions", "series", "tradeoff"]
 
@@ -46,12 +55,13 @@ def estimates(
 
     >>> plots.estimates(runs, "total_tokens", by="model")
     """
-    groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
-    summary = summarize(runs, metric, groups, labels=labels)
-    ax = drawing.row_axes(ax, _marked(runs, summary[groups]))
-    _draw_intervals(ax, summary, "mean", np.arange(len(summary)), [BLUE] * len(summary))
-    _draw_sizes(ax, drawing.sample_sizes(summary))
-    drawing.metric_axis(ax.xaxis, scale, _axis_label(runs, metric, groups, summary) + _corrected(labels))
+    data, scale = _measured(runs, metric, by, labels), Scale.of(runs, metric)
+    ax = drawing.row_axes(ax, _levels_of(data))
+    _draw_intervals(ax, {level: level_mean(data, level) for level in data.levels.index}, data.levels.index)
+    sizes = drawing.sample_sizes(summary_table(data))
+    for level, size in enumerate(sizes if len(set(sizes)) > 1 else []):  # else the axis label has it
+        _write_in_row(ax, size, 1.01, level)
+    drawing.metric_axis(ax.xaxis, scale, _axis_label(data))
     if scale.is_rate:
         ax.set_xlim(-0.03, 1.03)
     return ax
@@ -76,29 +86,29 @@ def differences(
 
     >>> plots.differences(runs, "passed", by="knowledge", baseline="off")
     """
-    groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
-    compared = compare(runs, metric, groups, baseline, labels=labels)
-    # The baseline keeps its row, so that the plot lines up with `estimates`.
-    levels = summarize(runs, metric, groups)[groups]
-    places = group_numbers(pd.concat([levels, compared[groups]]), groups)[len(levels) :]
-    ax = drawing.row_axes(ax, _marked(runs, levels))
+    data, scale = _measured(runs, metric, by, labels), Scale.of(runs, metric)
+    if not data.by:
+        raise AdgtkError(
+            "no factor varies and there is no second experiment; say what to compare with by=NAME"
+        )
+    base, found = against_baseline(data, baseline)
+    as_fails = [against_baseline(other, baseline)[1] for other in lost_as_fails(data, scale)]
+    ax = drawing.row_axes(ax, _levels_of(data))  # the baseline keeps its row, to line up with `estimates`
     ax.axvline(0, color="#374151", linewidth=0.8)
-    shown = compared["p_adjusted"] < ALPHA
-    for rows in lost_as_fails(runs, metric, labels):
-        other = compare(rows, metric, groups, baseline, labels=labels)
-        shown &= (other["p_adjusted"] < ALPHA) & (other["difference"] * compared["difference"] > 0)
-    _draw_intervals(ax, compared, "difference", places, [BLUE if one else GREY for one in shown])
-    for place in np.setdiff1d(range(len(levels)), places):
-        word = "baseline" if levels.iloc[place].notna().any() or len(places) + 1 == len(levels) else "no data"
+    drawn = {level: one.estimate for level, one in found.items()}
+    clear = [level for level, one in drawn.items() if stands(one, [it[level].estimate for it in as_fails])]
+    _draw_intervals(ax, drawn, clear)
+    for level in data.levels.index.difference(list(found)):
+        word = "baseline" if level == base else "no data"
         box = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
-        ax.text(0, place, word, ha="center", va="center", fontsize=8, color=GREY, bbox=box)
+        ax.text(0, level, word, ha="center", va="center", fontsize=8, color=GREY, bbox=box)
     low, high = ax.get_xlim()
     ax.set_xlim(min(low, -0.15 * high), max(high, -0.15 * low))
     unit = "points" if scale.is_rate else scale.unit
     label = escape_label(f"{scale.title} minus the baseline's" + (f" ({unit})" if unit else ""))
-    pairs = compared[compared["n_pairs"] > 1].rename(columns={"n_pairs": "n_tasks"})
-    basis = f"paired, {drawing.size_range(pairs)}" if len(pairs) else "unpaired"
-    label += f"\n{drawing.caption(compared, basis)}{_corrected(labels)}"
+    pairs = [one.n_pairs for one in found.values() if one.n_pairs > 1]
+    basis = f"paired, {drawing.size_range(pairs, 'task')}" if pairs else "unpaired"
+    label += _caption(data, any(one.estimate.has_interval for one in found.values()), basis)
     drawing.metric_axis(ax.xaxis, scale, label, points=True)
     return ax
 
@@ -120,7 +130,8 @@ def interactions(
         groups = sorted(factors[:2], key=lambda name: -runs[name].nunique())
     if len(groups) != 2:
         raise AdgtkError("an interaction needs two factors that vary; name them with by=[ROWS, LINES]")
-    summary = summarize(runs, metric, groups)
+    data = measurements(runs, metric, groups)
+    summary = summary_table(data)
     (row, row_levels), (line, line_levels) = (_levels(summary, [name]) for name in groups)
     ax = drawing.row_axes(ax, row_levels, margin=1.6 + 0.05 * len(summary) + 0.1 * len(line_levels))
     handles = []
@@ -129,7 +140,7 @@ def interactions(
         ax.hlines(places, part["ci_low"], part["ci_high"], color=style["color"], linewidth=1.2, alpha=0.6)
         handles += ax.plot(part["mean"], places, linewidth=1, linestyle="--", **style)
     drawing.legend(ax, handles, line_levels)
-    drawing.metric_axis(ax.xaxis, scale, _axis_label(runs, metric, groups, summary))
+    drawing.metric_axis(ax.xaxis, scale, _axis_label(data))
     return ax
 
 
@@ -144,9 +155,8 @@ def heatmap(
 
     >>> plots.heatmap(runs, "passed", by="model")
     """
-    groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
-    data = measurements(runs, metric, groups)
-    levels, means = data.levels, task_means(data)
+    data, scale = _measured(runs, metric, by), Scale.of(runs, metric)
+    levels, means = _levels_of(data), task_means(data)
     if means.empty:
         raise AdgtkError(f"no task has a value for {brief(metric)}; a heat map needs a dataset or items")
     shown = means[by_disagreement(means)[: max(max_tasks, 1)]]
@@ -156,7 +166,6 @@ def heatmap(
     names = [task_name(task, asked.get(task)) for task in shown.columns]
     tasks = drawing.labels(pd.DataFrame({"task": names}))
     upright = len(tasks) * (max(map(len, tasks)) + 2) < 30
-    levels = _marked(runs, levels)
     ax = drawing.row_axes(ax, levels, margin=1.0 if upright else 1.0 + 0.06 * max(map(len, tasks)))
     ax.patch.set(hatch="////", edgecolor="#D1D5DB")
     low, high = (0, 1) if scale.is_rate else (None, None)
@@ -204,7 +213,7 @@ def series(table: pd.DataFrame, label: str | None = None, by: By = None, *, ax: 
         wrong = "name one label" if label is None else f"there is no series {brief(label)}"
         raise AdgtkError(f"{wrong}; {suggest(label or '', known)}")
     table = table[table["label"] == label]
-    data = measurements(table, "value", _group_columns(table, by))
+    data = _measured(table, "value", by)
     ax = drawing.styled_axes(ax, drawing.legend_height(len(data.levels)))
     handles, counts = [], []
     for level in data.levels.index:
@@ -215,11 +224,9 @@ def series(table: pd.DataFrame, label: str | None = None, by: By = None, *, ax: 
         )
         handles += ax.plot(steps.index, steps["mean"], markevery=len(steps) // 12 + 1, linewidth=1.3, **style)
         counts.append(max(steps["count"], default=0))
-    drawing.legend(ax, handles, _marked(table, data.levels))
-    basis = drawing.size_range(pd.DataFrame({"n_tasks": 1, "n_runs": counts}))
-    drawing.metric_axis(
-        ax.yaxis, Scale(str(label)), f"{escape_label(str(label), 50)}\nmean and range; {basis}"
-    )
+    drawing.legend(ax, handles, _levels_of(data))
+    text = f"{escape_label(str(label), 50)}\nmean and range; {drawing.size_range(counts, 'run')}"
+    drawing.metric_axis(ax.yaxis, Scale(str(label)), text)
     ax.set_xlabel("step", fontsize=9)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax
@@ -241,27 +248,26 @@ def tradeoff(
 
     >>> plots.tradeoff(runs, "passed", by="model", cost="execution_time")
     """
-    groups = _group_columns(runs, by)
     if cost is None:
         counted = "metric_total_tokens" in runs and runs["metric_total_tokens"].notna().any()
         cost = "total_tokens" if counted else "duration_seconds"
-    costs, quality = summarize(runs, cost, groups), summarize(runs, metric, groups)
-    ax = drawing.styled_axes(ax, drawing.legend_height(len(costs)))
-    handles = []
-    for index, (x, y) in enumerate(zip(costs.to_dict("records"), quality.to_dict("records"), strict=True)):
-        style: dict[str, Any] = drawing.style(index) | {"markersize": 7}
-        faint: dict[str, Any] = {
-            "color": style["color"],
-            "linewidth": 1,
-            "alpha": 0.55 if len(costs) < 12 else 0.2,
-        }
-        ax.plot([x["ci_low"], x["ci_high"]], [y["mean"]] * 2, **faint)
-        ax.plot([x["mean"]] * 2, [y["ci_low"], y["ci_high"]], **faint)
-        handles += ax.plot(x["mean"], y["mean"], linestyle="", zorder=3, **style)
-    drawing.legend(ax, handles, _marked(runs, costs[groups]))
-    for axis, name, summary in ((ax.xaxis, cost, costs), (ax.yaxis, metric, quality)):
-        drawing.metric_axis(axis, Scale.of(runs, name), _axis_label(runs, name, groups, summary))
+    costs, quality = _measured(runs, cost, by), _measured(runs, metric, by)
+    ax = drawing.styled_axes(ax, drawing.legend_height(len(costs.levels)))
+    handles, alpha = [], 0.55 if len(costs.levels) < 12 else 0.2
+    for level in costs.levels.index:
+        x, y, style = level_mean(costs, level), level_mean(quality, level), drawing.style(level)
+        for ends in (([x.low, x.high], [y.value] * 2), ([x.value] * 2, [y.low, y.high])):
+            ax.plot(*ends, color=style["color"], linewidth=1, alpha=alpha)
+        style["markersize"] = 7
+        handles += ax.plot(x.value, y.value, linestyle="", zorder=3, **style)
+    drawing.legend(ax, handles, _levels_of(costs))
+    for axis, data in ((ax.xaxis, costs), (ax.yaxis, quality)):
+        drawing.metric_axis(axis, Scale.of(runs, data.metric), _axis_label(data))
     return ax
+
+
+def _measured(runs: pd.DataFrame, metric: str, by: By, labels: str | None = None) -> Measurements:
+    return measurements(runs, metric, _group_columns(runs, by), labels=labels)
 
 
 def _group_columns(runs: pd.DataFrame, by: By) -> list[str]:
@@ -279,8 +285,9 @@ def _group_columns(runs: pd.DataFrame, by: By) -> list[str]:
     return varying
 
 
-def _marked(runs: pd.DataFrame, levels: pd.DataFrame) -> pd.DataFrame:
+def _levels_of(data: Measurements) -> pd.DataFrame:
     """The levels, where a variant says so if an edit has since given its factor values to another."""
+    runs, levels = data.runs, data.levels
     if "variant_id" not in levels or "setup_hash" not in runs:
         return levels
     answered = runs[~unanswered(runs) & runs["setup_hash"].notna()]
@@ -289,13 +296,20 @@ def _marked(runs: pd.DataFrame, levels: pd.DataFrame) -> pd.DataFrame:
     return levels.replace({"variant_id": {name: f"{name} (out of date)" for name in old}})
 
 
-def _axis_label(runs: pd.DataFrame, metric: str, groups: list[str], summary: pd.DataFrame) -> str:
-    caution = "" if has_same_tasks(measurements(runs, metric, groups)) else ", not the same ones"
-    return f"{escape_label(Scale.of(runs, metric).axis, 50)}\n{drawing.caption(summary)}{caution}"
+def _axis_label(data: Measurements) -> str:
+    summary = summary_table(data)
+    noun = "task" if summary["n_tasks"].max() > 1 else "run"
+    size = drawing.size_range(summary[f"n_{noun}s"].tolist(), noun)
+    if not has_same_tasks(data):
+        size += ", not the same ones"
+    title = escape_label(Scale.of(data.runs, data.metric).axis, 50)
+    return title + _caption(data, summary["ci_low"].notna().any(), size)
 
 
-def _corrected(labels: str | None) -> str:
-    return "\ncorrected by labels" if labels else ""
+def _caption(data: Measurements, has_intervals: bool, size: str) -> str:
+    """An axis label's further lines."""
+    text = f"\n95% interval; {size}" if has_intervals else f"\n{size}"
+    return text if data.label is None else f"{text}\ncorrected by labels"
 
 
 def _levels(table: pd.DataFrame, by: list[str]) -> tuple[np.ndarray, pd.DataFrame]:
@@ -303,20 +317,14 @@ def _levels(table: pd.DataFrame, by: list[str]) -> tuple[np.ndarray, pd.DataFram
     return level, table[by].iloc[np.unique(level, return_index=True)[1]]
 
 
-def _draw_intervals(
-    ax: Axes, table: pd.DataFrame, value: str, places: np.ndarray, colours: list[str]
-) -> None:
-    ax.hlines(places, table["ci_low"], table["ci_high"], colors=colours, linewidth=1.8)
-    ax.scatter(table[value], places, c=colours or None, s=30, zorder=3)
-    for place in places[table[value].isna().to_numpy()]:
-        across = ax.get_yaxis_transform()
-        ax.text(0.02, place, "no data", transform=across, va="center", fontsize=8, color=GREY)
+def _draw_intervals(ax: Axes, drawn: dict[int, Estimate], in_blue: Container[int]) -> None:
+    values, lows, highs = np.reshape([(one.value, one.low, one.high) for one in drawn.values()], (-1, 3)).T
+    levels, colours = np.array(list(drawn)), [BLUE if level in in_blue else GREY for level in drawn]
+    ax.hlines(levels, lows, highs, colors=colours, linewidth=1.8)
+    ax.scatter(values, levels, c=colours or None, s=30, zorder=3)
+    for level in levels[np.isnan(values)]:
+        _write_in_row(ax, "no data", 0.02, level)
 
 
-def _draw_sizes(ax: Axes, sizes: list[str]) -> None:
-    """Each row's n, beside it, unless the axis label already says it for all."""
-    if len(set(sizes)) > 1:
-        for place, size in enumerate(sizes):
-            ax.text(
-                1.01, place, size, transform=ax.get_yaxis_transform(), va="center", fontsize=8, color=GREY
-            )
+def _write_in_row(ax: Axes, text: str, across: float, level: int) -> None:
+    ax.text(across, level, text, transform=ax.get_yaxis_transform(), va="center", fontsize=8, color=GREY)

@@ -11,6 +11,7 @@ from ..kernels import quick_jsonschema  # noqa: F401  # before nbformat, which i
 import nbformat
 import pandas as pd
 from nbconvert import HTMLExporter, MarkdownExporter
+from nbformat.v4 import new_code_cell, new_notebook
 from traitlets.config import Config
 
 from ..errors import AdgtkError
@@ -21,7 +22,16 @@ from ..schema.study_spec import StudySpec
 from ..store.atomic import write_text
 from .export import export
 
-_TEMPLATES = Path(__file__).with_name("templates")
+_CELLS = [
+    'project = "."\nspec = {"name": "my-study", "experiments": ["my-blueprint"]}  # or a study\'s name',
+    "from adgtk_nb import Project\n\nstudy = Project(project).study(spec)\nstudy",
+    *(
+        f"study.{name}()"
+        for name in ["comparison", "agreement", "exclusions", "disagreements", "configurations"]
+    ),
+    "# Go on from here with summarize, compare, effects and plots, all from adgtk_nb.\n"
+    "# The next report replaces this notebook, so save yours under another name.\nruns = study.runs",
+]
 _OWN_TEMPLATE = "notebooks/report_template.ipynb"
 _PICTURES = "study_report_files"
 # nbconvert leaves runs of empty lines. Those in a fenced block are the user's, and stay.
@@ -64,7 +74,7 @@ def write_report(root: Path, spec: StudySpec, runs: pd.DataFrame) -> Path:
 def _template(root: Path, spec: StudySpec) -> str:
     path = root / (spec.template or _OWN_TEMPLATE)
     if not (spec.template or path.exists()):
-        path = _TEMPLATES / "report.ipynb"
+        return _built_in_template()
     try:
         text = read_bytes(path, 100 * MB).decode("utf-8-sig")
         nbformat.reads(text, as_version=4)
@@ -75,6 +85,14 @@ def _template(root: Path, spec: StudySpec) -> str:
     except (ValueError, AttributeError, nbformat.ValidationError):
         raise AdgtkError(f"the report template {path} is not a notebook; save it from Jupyter") from None
     return text
+
+
+def _built_in_template() -> str:
+    cells = [new_code_cell(source) for source in _CELLS]
+    cells[0].metadata["tags"] = ["parameters"]
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
+    return str(nbformat.writes(new_notebook(cells=cells, metadata=metadata)))
 
 
 def _options(priority: list[str]) -> dict[str, Any]:
@@ -90,7 +108,7 @@ def _options(priority: list[str]) -> dict[str, Any]:
 def _page(notebook: nbformat.NotebookNode, title: str, folder: Path) -> str:
     exporter = HTMLExporter(
         template_name="basic",
-        template_file=str(_TEMPLATES / "page.html.j2"),
+        template_file=str(Path(__file__).with_name("templates") / "page.html.j2"),
         embed_images=True,
         exclude_anchor_links=True,
         **_options(_STATIC_OUTPUTS),

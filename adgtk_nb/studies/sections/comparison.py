@@ -15,12 +15,11 @@ from ...stats.levels import group_numbers
 from ...stats.pairing import within_slices
 from ...store.counting import BROKEN, ERRORS
 from .. import plots
-from ..analysis import Analysis
+from ..analysis import Analysis, stands
 from ..differences import effects_both_ways, of_level
 from ..display_names import MISSING, Scale, group_name, short_labels, short_level
 from ..drawing import MOST_LEVELS, NARROW, new_figure
 from ..findings import finding_sentences, in_brief
-from ..lost_runs import stands
 from ..report_blocks import Block, Picture, details, heading, paragraph, picture, statement, table
 
 _OPEN_ROWS = 12  # a longer table is folded away, since the plot shows the same
@@ -185,7 +184,9 @@ def _methods(analyses: list[Analysis]) -> Iterator[Block]:
 
 def _effects(analysis: Analysis) -> Iterator[Block | Picture]:
     yield heading("Effects of the factors", 3)
-    header, notable, rest = ["Effect", "Levels", *difference_titles(analysis.scale)], [], []
+    header = ["Effect", "Levels", *difference_titles(analysis.scale)]
+    notable: list[list[str]] = []
+    rest = []
     for effect, as_fails in effects_both_ways(analysis):
         levels = (
             f"{analysis.label(it.factor, it.after)} vs {analysis.label(it.factor, it.before)}"

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 
 import pandas as pd
-import yaml
 
 from ...formatting import count, join
+from ...schema.yaml_scalars import dump_yaml
 from ...store.counting import BROKEN
 from ..display_names import Scale, date_range
 from ..evidence import Evidence
@@ -54,18 +54,10 @@ def _metric_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
             yield [scale.title, f"{len(numbers):,}", *map(scale.value, figures)]
 
 
-class _Dumper(yaml.SafeDumper):
-    """Shows a prompt of several lines as those lines."""
-
-    def represent_scalar(self, tag: str, value: str, style: str | None = None) -> yaml.ScalarNode:
-        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
-
-
 def _blueprint(title: str, run: pd.Series) -> Block:
     if run["regraded"]:
         title += ", with the evaluators that regraded it"
     data = json.loads(run["config"])
     if isinstance(data, dict):
         data = {key: value for key, value in data.items() if value not in (None, "", [], {})}
-    text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    return details(title, [source_code(text, "yaml")])
+    return details(title, [source_code(dump_yaml(data), "yaml")])
