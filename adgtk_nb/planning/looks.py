@@ -10,7 +10,7 @@ _LAST = 0.9  # of the tasks; a later look would save next to nothing
 # benchmarks/stopping.py shows that the total stays under 5%.
 _SHARED_ALPHA = 0.012  # shared equally by the early looks
 _LATE_ALPHA = 0.008  # added as the tasks come in: a late look mostly errs where the final test would too
-_FINAL_ALPHA = 0.042
+_FINAL_ALPHA = 0.04
 
 
 def looks(tasks: int) -> list[int]:

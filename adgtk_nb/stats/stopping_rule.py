@@ -104,8 +104,8 @@ def _level(rule: Rule, tasks: int, running: int, is_only_look: bool) -> float:
         return ALPHA / pairs
     if running > 2:  # their early looks have used up the 5%, so the end is one more of those
         tasks = min(tasks, rule.tasks - 1)
-    # Dividing by the rivals protects the best variant. From seven variants on, the pairs matter more.
-    return significance_level(tasks, rule.tasks) / max(rivals, pairs / 3)
+    # Dividing by the rivals protects the best variant. From five variants on, the pairs matter more.
+    return significance_level(tasks, rule.tasks) / max(rivals, pairs / 2)
 
 
 def _drops(

@@ -11,7 +11,7 @@ from ..datasets.selection import seeded_order
 from ..errors import AdgtkError
 from ..schema.blueprint import StopEarly
 from ..schema.task import Task
-from ..stats.measurements import Measurements, find_column
+from ..stats.measurements import Measurements, find_column, measurements
 from ..stats.stopping_rule import Rule, Standing, look, replay
 from .analysis import Analysis, Grouping, variant_columns
 
@@ -85,7 +85,7 @@ def _replayed(analysis: Analysis, request: StopEarly) -> Standings | None:
     except AdgtkError:  # the execution ended at its first look, and said why
         return None
     grouping = Grouping(variant_columns(runs), None, analysis.grouping.experiment)
-    analysis = Analysis(analysis.evidence, grouping, metric, rows=runs, use_labels=False)
+    analysis = Analysis(analysis.evidence, grouping, metric, measured=measurements(runs, metric, grouping.by))
     if len(analysis.levels) < 2:
         return None
     tasks = [Task(id=id, input="") for id in runs["task_id"].unique()]
