@@ -6,9 +6,11 @@ import linecache
 import pickle
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 from textwrap import dedent
 from types import CodeType
@@ -60,7 +62,7 @@ def take_snapshot(value: Any, root: Path) -> Snapshot:
         Pickler(file).dump(value)
     except Exception as error:
         raise AdgtkError(f"it cannot be sent to a run ({error}); move it to a module") from None
-    path = [Path(entry).resolve() for entry in sys.path]
+    path = [Path(entry).resolve() for entry in [*sys.path, *_homes(fingerprint.modules)]]
     own = [it.relative_to(root) if it.is_relative_to(root) else it for it in path if not is_installed(it)]
     folders = [folder.as_posix() for folder in own if (root / folder).is_dir()]
     return Snapshot(
@@ -70,6 +72,14 @@ def take_snapshot(value: Any, root: Path) -> Snapshot:
         tuple(sorted(fingerprint.modules)),
         tuple(dict.fromkeys([*folders, "."])),
     )
+
+
+def _homes(modules: Iterable[str]) -> Iterator[Path]:
+    """The folders that hold these modules. That of an editable install need not be on `sys.path`."""
+    for name in sorted({module.partition(".")[0] for module in modules} - {"", __name__.partition(".")[0]}):
+        with suppress(ValueError):  # a module that was made by hand has no spec
+            if (spec := find_spec(name)) and spec.origin and spec.has_location:
+                yield Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
 
 
 def _definitions(functions: Iterable[CodeType]) -> Definitions:

@@ -1,5 +1,6 @@
 """Finding, reading and writing datasets."""
 
+import gc
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -87,7 +88,7 @@ def read_tasks(
     **options: Any,
 ) -> list[Task]:
     """The tasks of a dataset file or folder, in its order. The arguments are keys of a `DatasetRequest`."""
-    with _errors_in(path):
+    with _errors_in(path), _collector_paused():
         mapped = column_mapping(columns or {})
         return build_tasks(_read_rows(path, mapped, options), mapped, path, expected_pattern)
 
@@ -126,6 +127,18 @@ def _read_rows(path: Path, mapped: Mapped, options: dict[str, Any]) -> Iterable[
     if suffix == ".parquet":
         return read_parquet(path)
     raise _unknown_format(path)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Tasks hold no cycles, and searching them for some adds a fifth to the time of reading many."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextmanager

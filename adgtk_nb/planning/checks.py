@@ -2,15 +2,18 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..components.factory import Factory
 from ..formatting import brief, count, nearest, suggest
 from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
 from ..schema.codes import Finding
+from ..schema.object_ids import object_ids
 from ..schema.project_files import is_inside
 from .factors import AGENT_ID, Factor, target_of
+from .imports import changed_constants
 from .looks import looks
+from .pins import Pin
 from .resolving import ResolvedComponent
 from .strategies import MAX_VARIANTS, REQUIRED_KEYS
 
@@ -181,6 +184,17 @@ def check_stop_direction(blueprint: Blueprint, factory: Factory) -> Iterator[Fin
         remedy = "if lower is, describe the metric's `direction` in registry/ and list it in `metrics`"
         message = f"`stop_early` takes higher {brief(id)} to be better; {remedy}"
         yield Finding("stop_early_unusable", message, ("stop_early",), warning=True)
+
+
+def check_module_constants(blueprint: Blueprint, factory: Factory, pins: Iterable[Pin]) -> Iterator[Finding]:
+    """A function from a cell takes the cell's variables along, but not what the cell has set in a module."""
+    modules = [pin.path for pin in pins if pin.path and pin.by_line_ends]
+    if not (modules and object_ids(blueprint.to_dict())):
+        return
+    for name, file in changed_constants(modules):
+        cause = f"`{name}` has another value here than in {factory.relative(file)}"
+        message = f"{cause}, and runs use the file's; to set it from here, make it a parameter"
+        yield Finding("component_not_importable", message, warning=True)
 
 
 def check_timeout(blueprint: Blueprint) -> Iterator[Finding]:

@@ -1,8 +1,11 @@
 """The project's own Python modules that a component imports, found without running it."""
 
 import ast
+import os
 import re
+import sys
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +26,37 @@ def imported_files(component: Component, root: Path, skip: Collection[Path]) -> 
         folders = [root / folder for folder in snapshot.folders]
         return [file for folder in folders for file in _reached([(source, folder)], folder, skip=())]
     return _reached(queue, root, skip)
+
+
+def changed_constants(files: Collection[Path]) -> Iterator[tuple[str, Path]]:
+    """Each `module.NAME` that has another value in this process than the only one that its file gives it."""
+    names = set(map(os.path.normpath, files))
+    for module in list(sys.modules.values()) if names else ():
+        variables = getattr(module, "__dict__", {})
+        if os.path.normpath(str(variables.get("__file__"))) in names:
+            file = Path(variables["__file__"])
+            for name, value in _constants(file.read_bytes()).items():
+                if type(now := variables.get(name, value)) is not type(value) or now != value:
+                    yield f"{module.__name__}.{name}", file
+
+
+@lru_cache(64)
+def _constants(source: bytes) -> dict[str, object]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+    except (SyntaxError, ValueError):  # the run reports it
+        return {}
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    assignments = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+    found: dict[str, object] = {}
+    for node in tree.body:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Constant(value)) | ast.AnnAssign(
+                ast.Name(name), _, ast.Constant(value)
+            ) if assignments[name] == 1:
+                found[name] = value
+    return found
 
 
 def _reached(queue: list[tuple[str | bytes, Path]], root: Path, skip: Collection[Path]) -> list[Path]:

@@ -136,10 +136,12 @@ def _plan(name: str, resolver: Resolver, invalid_keys: set[str]) -> Plan:
     if not plan.valid or factory.findings:
         return plan
     try:
-        return replace(plan, _pins={pin.name: pin for pin in experiment.all_pins(variants)})
+        pins = {pin.name: pin for pin in experiment.all_pins(variants)}
     except OSError as error:
         message = f"{factory.relative(error.filename or '')} cannot be read: {error.strerror}"
         return replace(plan, findings=[*findings, Finding("blueprint_invalid", message, ("inputs",))])
+    findings += checks.check_module_constants(blueprint, factory, pins.values())
+    return replace(plan, findings=findings, _pins=pins)
 
 
 def _configure(

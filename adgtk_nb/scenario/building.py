@@ -51,7 +51,8 @@ def build(request: BuildRequest) -> Any:
     if inspect.isclass(target):
         return target(**arguments)
     bound = partial(target, **arguments) if arguments else target
-    return SimpleNamespace(solve=bound) if request.locator.group == "agent" else bound
+    is_function_agent = request.locator.group == "agent" and not hasattr(bound, "solve")
+    return SimpleNamespace(solve=bound) if is_function_agent else bound
 
 
 def build_once(request: BuildRequest) -> Any:

@@ -3,6 +3,7 @@
 import inspect
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, Self
 
 
@@ -69,7 +70,7 @@ def with_object_ids(keys: dict[str, Any]) -> dict[str, Any]:
     def convert(value: Any, is_id: bool) -> Any:
         if isinstance(value, ObjectId):
             value = value.value
-        if callable(value) or is_frame(value):
+        if callable(value) or is_frame(value) or _is_built_component(value):
             return identify(value) if is_id else {"factory_id": identify(value)}
         if isinstance(value, dict):
             return {key: convert(item, key in ("id", "factory_id")) for key, item in value.items()}
@@ -78,6 +79,10 @@ def with_object_ids(keys: dict[str, Any]) -> dict[str, Any]:
         return value
 
     return keys | {key: convert(keys[key], is_id=True) for key in places}
+
+
+def _is_built_component(value: Any) -> bool:
+    return hasattr(type(value), "solve") or hasattr(type(value), "evaluate")
 
 
 def _ids_in(keys: dict[str, Any]) -> Iterator[str]:
@@ -90,6 +95,7 @@ def _ids_in(keys: dict[str, Any]) -> Iterator[str]:
 def _name(value: Any) -> str:
     if is_frame(value):
         return "dataframe"
-    value = getattr(value, "func", value)  # of a `functools.partial`
+    if isinstance(value, partial):
+        value = value.func
     name = getattr(value, "factory_id", None) or getattr(value, "__name__", None) or type(value).__name__
     return str(name).strip("<>")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 from functools import partial
+from importlib.machinery import PathFinder
 
 import pandas as pd
 import pytest
@@ -154,6 +155,10 @@ def test_a_project_module_an_error_and_a_secret_in_a_kernel(empty, kernel):
     assert fine["config_snapshot"]["source"]["agent:ask"].startswith("def ask(task, password=PASSWORD):")
     assert "# the user's own line" in zero["error"]["traceback"]
 
+    assert "words.inner" not in cell("", "str(lab.plan(blueprint))")
+    warned = cell("import words.inner; words.inner.WORD = 'typed'", "str(lab.plan(blueprint))")
+    assert "`words.inner.WORD` has another value here than in words/inner.py" in warned
+
     write(empty.root, "words/inner.py", "WORD = 'new'")
     assert "input:words/inner.py changed" in cell("", "str(lab.plan(blueprint))")
     assert cell("", runs)["fine"] == "new1.0"
@@ -241,6 +246,39 @@ def test_functions_are_the_values_of_a_parameter(empty):
     blueprint = Blueprint(agent=restyle, dataset=TASKS[:1], factors={"dimensions": {"agent.style": styles}})
     outputs = empty.run(blueprint).set_index("factor_agent.style").output.to_dict()
     assert outputs == {"upper": "ONE", "twice": "oneone", "padded": "-one"}
+
+
+def test_an_agent_and_an_evaluator_may_be_instances(empty):
+    class Says:
+        def __init__(self, word):
+            self.word = word
+
+        def solve(self, task):
+            return self.word
+
+    class Wants:
+        def evaluate(self, task, answer):
+            return answer == "b"
+
+    agents = {"dimensions": {"agent": {"first": Says("a"), "second": Says("b")}}}
+    runs = empty.run(Blueprint(factors=agents, evaluators=[Wants()]))
+    assert runs.set_index("factor_agent").passed.to_dict() == {"first": False, "second": True}
+
+
+def test_a_library_that_is_installed_as_editable_is_pinned(empty, tmp_path, monkeypatch):
+    class Finder:  # what `pip install -e .` puts in place of an entry on `sys.path`
+        def find_spec(self, name, path, target=None):
+            return PathFinder.find_spec(name, [str(tmp_path / "checkout")]) if name == "my_library" else None
+
+    def ask(task):
+        from my_library import WORD
+
+        return WORD
+
+    monkeypatch.setattr(sys, "meta_path", [*sys.meta_path, Finder()])
+    for word in ("old", "newer"):
+        write(tmp_path, "checkout/my_library/__init__.py", f"WORD = {word!r}")
+        assert empty.run(Blueprint(agent=ask), resume=True).output.tolist() == [word]
 
 
 def test_an_edited_evaluator_or_key_grades_again_and_an_edited_input_runs_again(empty):
