@@ -1,5 +1,6 @@
 """What a study compares: its metrics, its groupings, and the figures for one of each."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ import pandas as pd
 
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
+from ..schema.blueprint import StopEarly
 from ..schema.study_spec import StudySpec
 from ..stats.conclusions import Conclusion, conclusions
 from ..stats.estimates import level_mean, summary_table
@@ -121,7 +123,7 @@ def choose_metrics(evidence: Evidence, names: list[str]) -> tuple[list[str], lis
         except AdgtkError as error:
             problems.append(str(error))
     if not chosen:
-        for name in _default_metrics(evidence):
+        for name in [*_deciding_metric(evidence.rows), *_default_metrics(evidence)]:
             try:
                 chosen.append(metric_column(evidence, name))
             except MixedTypesError as error:
@@ -129,6 +131,12 @@ def choose_metrics(evidence: Evidence, names: list[str]) -> tuple[list[str], lis
             except AdgtkError:  # it is text, or no run has it, and nobody asked for it
                 pass
     return list(dict.fromkeys(chosen)) or ["duration_seconds"], list(dict.fromkeys(problems))
+
+
+def _deciding_metric(rows: pd.DataFrame) -> list[str]:
+    """The metric that the latest `stop_early` names, if any."""
+    configs = rows.loc[rows["planned_tasks"].notna(), "config"] if "planned_tasks" in rows else []
+    return [StopEarly.model_validate(json.loads(it)["stop_early"]).metric for it in list(configs)[-1:]]
 
 
 def _has_verdicts(evidence: Evidence) -> bool:

@@ -17,6 +17,8 @@ from .analysis import Analysis, stands
 from .differences import Difference, effects_both_ways, families, of_level
 from .display_names import CAUSES, USAGE_METRICS, Level, describe, group_name
 from .evidence import VARIANT
+from .sections.stopping import stopping_sentences
+from .standings import own_rule
 
 _MOST_LISTED = 2  # of more differences from one baseline, the rest are counted
 _MANY_ERRORS = 1 / 3
@@ -43,9 +45,13 @@ def finding_sentences(analysis: Analysis) -> Iterator[str]:
                 "To compare quality, end the notebook with "
                 "current_run().finish(RunResult(metrics={'NAME': value})), or give the blueprint evaluators."
             )
+        rule, stopped = own_rule(analysis), stopping_sentences(analysis)
+        if rule and rule.goal == "best" and not analysis.corrected_by and len(stopped) > 1:
+            yield stopped.pop(0)  # which is the best was the experiment's question
         yield from _against_margin(analysis)
         yield from _results(analysis)
         yield from _correction(analysis)
+        yield from stopped
         yield from _interactions(analysis)
         yield from _means(analysis)
         yield from _lost_runs(analysis)

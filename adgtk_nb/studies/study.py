@@ -1,6 +1,7 @@
 """A study: the runs of some experiments, what they show, and the report."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -14,6 +15,7 @@ from .evidence import Evidence, gather
 from .findings import finding_sentences
 from .notes import notes
 from .report_blocks import Block, Section, heading, link, note_list, paragraph, statement
+from .sections.stopping import own_margin
 
 
 class ReportPath(type(Path())):  # type: ignore[misc]  # Path itself takes subclasses only from Python 3.12
@@ -172,8 +174,11 @@ class Study:
         evidence = self._evidence
         columns = [metric_column(evidence, metric)] if metric and len(evidence.rows) else self._metrics[0]
         named = bool(metric or self.spec.metrics)
-        margins = dict.fromkeys(self._metrics[0][:1], self.spec.margin)  # it is in the first metric's unit
-        return [
-            [Analysis(evidence, one, name, named, margins.get(name)) for name in columns]
+        found = [
+            [Analysis(evidence, one, name, named) for name in columns]
             for one in groupings(evidence, self.spec)
         ]
+        for analyses in found:
+            if (first := analyses[0]).metric == self._metrics[0][0]:  # a margin is in that metric's unit
+                analyses[0] = replace(first, margin=self.spec.margin or own_margin(first))
+        return found

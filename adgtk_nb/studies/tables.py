@@ -1,7 +1,7 @@
 """One DataFrame for each row level: runs, recorded items, observations and metric series."""
 
 from collections.abc import Collection, Iterable
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -58,8 +58,9 @@ def runs_frame(manifests: Iterable[Manifest]) -> pd.DataFrame:
 
 def frame_of_run_rows(rows: Iterable[Cells]) -> pd.DataFrame:
     """The table of these `run_row`s, sorted by experiment and time."""
-    rows = sorted(rows, key=run_order)
-    declared = {name: metric for row in rows for name, metric in row.pop("declared_metrics").items()}
+    rows = list(rows)
+    declaring = sorted((row for row in rows if "declared_metrics" in row), key=run_order)
+    declared = {name: metric for row in declaring for name, metric in row.pop("declared_metrics").items()}
     table = _frame(rows, _RUNS)
     if declared:
         table.attrs["declared_metrics"] = declared  # plots label their axes with these units
@@ -106,7 +107,8 @@ def run_row(run: Manifest) -> Cells:
     row = _identity(run, _STORED)
     row["passed"] = _PASSED.get(str(run.verdict))
     row["input"], row["expected"] = run.task_input or None, run.task_expected
-    row["declared_metrics"] = run.declared_metrics
+    if run.declared_metrics:
+        row["declared_metrics"] = run.declared_metrics
     _add_verdicts(row, run.scores)
     _add(row, "observed_", run.observed)
     _add(row, "metric_", run.run_metrics)
@@ -161,9 +163,8 @@ def _frame(rows: Iterable[Cells], fixed: dict[str, Typed]) -> pd.DataFrame:
     }
     for prefix, typed in _FAMILIES.items():
         types |= {name: typed for name in found if name.startswith(prefix)}
-    return pd.DataFrame(
-        {encodable(name): typed([row.get(name) for row in ordered]) for name, typed in types.items()}
-    )
+    columns = ((name, list(map(dict.get, ordered, repeat(name)))) for name in types)
+    return pd.DataFrame({encodable(name): types[name](values) for name, values in columns})
 
 
 def _relabel(rows: list[Cells], factors: list[str]) -> None:

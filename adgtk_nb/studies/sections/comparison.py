@@ -21,6 +21,7 @@ from ..display_names import MISSING, Scale, group_name, short_labels, short_leve
 from ..drawing import MOST_LEVELS, NARROW, new_figure
 from ..findings import finding_sentences, in_brief
 from ..report_blocks import Block, Picture, details, heading, paragraph, picture, statement, table
+from .stopping import stopping
 
 _OPEN_ROWS = 12  # a longer table is folded away, since the plot shows the same
 _MOST_CATEGORIES = 100
@@ -47,6 +48,7 @@ def comparison(analyses: list[Analysis]) -> Iterator[Block | Picture]:
     if main.is_full_matrix:
         yield from _effects(main)
     yield from _methods([main, *others])
+    yield from stopping(main)
     yield from _categories(main)
     if others:
         yield heading("Other metrics", 3)
