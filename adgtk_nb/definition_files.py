@@ -46,14 +46,18 @@ def find(root: Path, folder: Folder, name: str | PathLike[str]) -> Path:
 
 def write(root: Path, folder: Folder, name: str, data: dict[str, Any] | str) -> Path:
     """Text is written as it is."""
-    if held := object_ids(data):
-        raise AdgtkError(f"a file cannot hold Python objects; {'; '.join(map(_how_to_save, held))}")
+    check_no_objects(data)
     path = existing(root, folder, check_name(name)) or root / folder / f"{name}.yaml"
     try:
         write_text(path, data if isinstance(data, str) else dump_yaml(data))
     except OSError as error:
         raise AdgtkError(f"{relative(root, path)} cannot be written: {error.strerror}") from None
     return path
+
+
+def check_no_objects(data: Any) -> None:
+    if held := object_ids(data):
+        raise AdgtkError(f"a file cannot hold Python objects; {'; '.join(map(_how_to_save, held))}")
 
 
 def _how_to_save(id: ObjectId) -> str:

@@ -4,6 +4,8 @@ They call the public functions wherever those do, and reach the store and the pr
 `Project`, `Plan` and `Execution` only through this module.
 """
 
+import os
+import sys
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +18,7 @@ from .planning.variants import Variant
 from .project import Project
 from .store.manifest import Manifest as Manifest
 from .store.reading import NOTEBOOK, DamagedRunWarning, read_manifest, read_runs
+from .store.sharing import remove_execution as remove_execution
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,6 +46,22 @@ def study_of_experiment(lab: Project, name: str) -> "Study":
 
 def start_regrade(lab: Project, name: str, workers: int | None) -> "Execution":
     return launch.start_regrade(lab.root, lab._runnable(name), workers)
+
+
+def executions_under_way(lab: Project) -> list["Execution"]:
+    """The project's executions in this process that have not ended, whoever started them."""
+    runner = sys.modules.get(f"{__package__}.running.execution")  # slow to import, and then there are none
+    return runner.executions_under_way(lab.root) if runner else []
+
+
+def lacks_server(plan: Plan) -> bool:
+    """Whether the baseline's agent is a built-in one that would find no model server to call."""
+    if not plan._experiment or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_KEY"):
+        return False
+    variant = plan._experiment.builder.variant(plan._experiment.builder.reference)
+    if not (variant.agent and variant.agent.hook("first_request")):
+        return False
+    return not (variant.server or any(map(variant.agent_arguments.get, ("base_url", "api_key_env"))))
 
 
 def changed_verdicts(execution: "Execution") -> list[dict[str, Any]]:

@@ -70,3 +70,18 @@ def unfold(widget):
 def links(widget):
     outputs = [output for part in parts(widget) if isinstance(part, w.Output) for output in part.outputs]
     return [output["data"]["text/plain"] for output in outputs]
+
+
+def keys(composer):
+    return composer.blueprint.to_dict()
+
+
+def vary(composer, label, values=None):
+    press(fields(composer)[label], "Vary")
+    if values:
+        enter(composer, label, values)
+
+
+def yaml_box(composer):
+    tab(composer, "YAML")
+    return next(part for part in parts(composer) if isinstance(part, w.Textarea))

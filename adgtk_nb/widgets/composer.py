@@ -1,19 +1,19 @@
 """The composer: a form for a blueprint, with its plan beside it."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
+import yaml
 
 from .. import definition_files, frontend
 from ..errors import AdgtkError
 from ..planning.plan import Plan
 from ..project import Project, Source
-from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
-from ..schema.codes import FileError
-from ..schema.yaml_files import parse_document, read_document
-from ..schema.yaml_scalars import dump_yaml
+from ..schema.blueprint import Blueprint
+from ..schema.yaml_files import read_document
 from . import draft_edits
 from .controls import View, box, button, html, on_change, set_visible, styled
 from .draft import Draft
@@ -26,6 +26,12 @@ from .save_controls import SaveControls
 if TYPE_CHECKING:
     from ..running.execution import Execution
 
+_NEW = {"agent": "chat", "evaluators": ["includes"], "timeout_seconds": 300}
+_BACK_TO_FORM = "The form shows once this can be read. Fix it, or press Undo."
+
+# By project and by what it was opened on, so that running a cell again loses no edit.
+_last_edited: dict[tuple[Path, str], "Composer"] = {}
+
 
 class Composer(View):
     """A form for a blueprint. The plan beside it follows each change, and can be run from there.
@@ -33,26 +39,30 @@ class Composer(View):
     Args:
         lab: the project.
         blueprint: what to start from: a name, a path, a `Blueprint` or a mapping of its keys.
+            By default, a new experiment with the agent `chat`.
+        name: what to save and run it as; by default the file's stem, else `draft`.
 
     Example:
         composer = Composer(lab, "spelling")
         composer            # then, in a later cell: composer.blueprint, composer.plan
     """
 
-    def __init__(self, lab: Project, blueprint: Source | None = None) -> None:
+    def __init__(self, lab: Project, blueprint: Source | None = None, *, name: str | None = None) -> None:
         super().__init__()
-        name, data = _load(lab, blueprint)
-        self._lab, self._draft, self._name = lab, Draft(data), name
-        self._saver = SaveControls(lab, "blueprints", name, lambda: self.blueprint, self._guard)
+        path, self._draft = _open(lab, _NEW if blueprint is None else blueprint)
+        self._lab, self._name = lab, name or (path.stem if path else "draft")
+        self._origin = lab.root, repr([self._name, path or self._draft.data])
+        self._saver = SaveControls(lab, "blueprints", self._name, self._text_to_save, self._guard, self._loss)
+        self._saver.saved = lambda: self._draft.read(self._draft.text)
         self._form = FormView(self._guard(self._edit), self._guard(self._toggle))
         self._yaml, self._yaml_note = styled(w.Textarea(rows=24), "code"), html("note")
-        self._yaml_written, self._yaml_error = "", ""
+        self._yaml_shown = ""
         self._source = box("stack hidden", self._yaml_note, self._yaml)
-        self._panel = PlanPanel(lab, self._replan, self._guard)
-        self._undo_button = button("Undo", self._guard(self._undo_change), "button quiet")
+        self._panel = PlanPanel(lab, self._refresh, self._guard)
+        self._undo_button = button("Undo", self._guard(self._undo), "button quiet")
         self._mode = styled(w.ToggleButtons(options=["Form", "YAML"]), "tabs")
         on_change(self._mode, self._guard(self._redraw))
-        on_change(self._yaml, self._guard(self._edit_yaml))
+        on_change(self._yaml, self._guard(self._edit_yaml, clears=False))
         on_change(self._saver.name_box, self._guard(self._replan))
         self._lay_out(
             box("line toolbar", *self._saver.controls, self._undo_button, self._mode),
@@ -60,7 +70,12 @@ class Composer(View):
             self._notice,
             box("panes", box("stack form", self._form, self._source), self._panel),
         )
+        if path:
+            self._saver.matches(path)
         self._replan()
+        if (earlier := _last_edited.get(self._origin)) and earlier._saver.unsaved:
+            answers = {"Restore them": lambda: self._take_over(earlier), "Start afresh": self._forget}
+            self._saver.question.ask("An earlier composer of this blueprint has unsaved edits.", answers)
 
     @property
     def blueprint(self) -> Blueprint:
@@ -76,12 +91,21 @@ class Composer(View):
 
     @property
     def execution(self) -> "Execution | None":
-        """What the Run button last started."""
+        """The execution that is shown: the one last started here, or found under way in this kernel."""
         return self._panel.execution
 
     def _unreadable(self) -> str:
-        labels = ["the YAML"] if self._yaml_error else self._form.unreadable
+        labels = ["the YAML"] if self._draft.error else [f"the field {it}" for it in self._form.unreadable]
         return f"what is typed in {labels[0]} cannot be read; fix that first" if labels else ""
+
+    def _text_to_save(self) -> str:
+        definition_files.check_no_objects(self.blueprint.to_dict())
+        had_crlf = self._saver.file and b"\r\n" in self._saver.file[1]
+        return self._draft.text.replace("\n", "\r\n") if had_crlf else self._draft.text
+
+    def _loss(self) -> str:
+        is_rewritten = self._draft.source and self._draft.edited_source is None
+        return "This edit rewrites it whole, without its comments and anchors." if is_rewritten else ""
 
     def _replan(self) -> None:
         try:
@@ -93,14 +117,16 @@ class Composer(View):
         self._form.update(form, self._draft, plan.findings)
         self._panel.update(plan, problem or self._unreadable())
         self._undo_button.disabled = not self._draft.can_undo
+        self._yaml_note.value = div("message bad", self._draft.error)
 
     def _changed(self) -> None:
+        _last_edited[self._origin] = self
         self._saver.changed()
         self._replan()
 
     def _edit(self, field: Field, value: Any) -> None:
+        self._draft.checkpoint(None if field.choices and value is not UNREADABLE else field.at)
         if value is not UNREADABLE:
-            self._draft.checkpoint(None if field.choices else field.at)
             draft_edits.set_value(self._draft, frontend.factory(self._lab), field, value)
         self._changed()
 
@@ -112,47 +138,65 @@ class Composer(View):
             draft_edits.vary(self._draft, field)
         self._changed()
 
-    def _undo_change(self) -> None:
-        self._draft.undo()
-        self._saver.changed()
+    def _edit_yaml(self) -> None:
+        if self._yaml.value != self._yaml_shown:
+            self._notice.value, self._yaml_shown = "", self._yaml.value
+            self._draft.checkpoint("yaml")
+            self._draft.read(self._yaml.value)
+            self._changed()
+
+    def _undo(self) -> None:
+        self._form.discard_unreadable(self._draft.undo())
+        self._changed()
         self._redraw()
 
     def _redraw(self) -> None:
-        """Show the draft again, as a form or as YAML. Text that could not be read is discarded."""
-        try:
-            data = Blueprint.parse(self._draft.data).to_dict()
-        except AdgtkError:
-            data = self._draft.data
-        self._yaml_error = self._yaml_note.value = ""
-        self._yaml.value = self._yaml_written = dump_yaml(data)
-        self._form.discard_unreadable()
+        """Show the draft as a form or as YAML. The form cannot show YAML that has a mistake."""
+        if self._draft.error and self._mode.value == "Form":
+            self._mode.value = "YAML"
+            self._notice.value = div("message warn", _BACK_TO_FORM)
+        if self._mode.value == "YAML":
+            self._yaml_shown = self._yaml.value = self._draft.text
         set_visible(self._form, self._mode.value == "Form")
         set_visible(self._source, self._mode.value == "YAML")
+
+    def _refresh(self) -> None:
         self._replan()
-
-    def _edit_yaml(self) -> None:
-        if self._yaml.value == self._yaml_written:
+        if not self._saver.file:
             return
-        self._yaml_written, self._yaml_error = self._yaml.value, ""
-        try:
-            data = parse_document(self._yaml.value).data
-            self._draft.checkpoint("yaml")
-            self._draft.replace(data)
-        except AdgtkError as error:
-            line = error.line if isinstance(error, FileError) else None
-            self._yaml_error = f"line {line}: {error}" if line else str(error)
-        self._yaml_note.value = div("message bad", self._yaml_error)
+        path, content = self._saver.file
+        if not path.is_file() or path.read_bytes() == content:
+            return
+        if self._saver.unsaved:
+            answers = {"Load the file": lambda: self._load(path), "Keep my edits": None}
+            self._saver.question.ask(f"{path.name} has changed on disk, and you have unsaved edits.", answers)
+        else:
+            self._load(path)
+
+    def _load(self, path: Path) -> None:
+        source = _open(self._lab, path)[1].source
+        self._draft.checkpoint()
+        self._draft.read(source)
+        self._saver.matches(path, f"Loaded {path.name} again")
+        self._replan()
+        self._redraw()
+
+    def _take_over(self, earlier: "Composer") -> None:
+        self._draft, self._saver.file = deepcopy(earlier._draft), earlier._saver.file
+        self._saver.name_box.value = earlier._saver.name_box.value
         self._changed()
+        self._redraw()
+
+    def _forget(self) -> None:
+        _last_edited.pop(self._origin, None)
 
 
-def _load(lab: Project, source: Source | None) -> tuple[str, Any]:
-    """The experiment's name and the blueprint's keys."""
-    if source is None:
-        own = [id for id in frontend.factory(lab).ids("scenario") if id != DEFAULT_SCENARIO]
-        source = ({"factory_id": own[0]} if own else {"agent": "chat"}) | {"timeout_seconds": 300}
+def _open(lab: Project, source: Source) -> tuple[Path | None, Draft]:
+    """The blueprint's file, if it has one, and its draft."""
     if isinstance(source, Blueprint | Mapping):
-        return "draft", source.to_dict() if isinstance(source, Blueprint) else dict(source)
+        return None, Draft(source.to_dict() if isinstance(source, Blueprint) else dict(source))
     if not isinstance(source, str | Path):
         raise AdgtkError(f"give a blueprint or its name, not a {type(source).__name__}")
     path = definition_files.find(lab.root, "blueprints", source)
-    return path.stem, read_document(path).data
+    data, content = read_document(path).data, path.read_bytes()
+    return path, Draft(data, content.decode(yaml.reader.Reader(content).encoding).replace("\r\n", "\n"))

@@ -1,6 +1,7 @@
 """The input that suits a field and its present value. What no simpler input can hold is edited as YAML."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
@@ -10,12 +11,13 @@ import ipywidgets as w
 
 from ..errors import AdgtkError
 from ..formatting import brief
+from ..schema.codes import Finding
 from ..schema.parameter import MISSING
 from ..schema.yaml_files import parse_document
 from ..schema.yaml_scalars import dump_yaml, scalar
-from .controls import box, button, on_change, set_children, styled
+from .controls import box, button, html, on_change, set_children, set_role, styled
 from .form_fields import Field, id_of, values_of
-from .html_elements import caption, format_value
+from .html_elements import caption, finding_message, format_value, fragment
 
 # Takes a function that gives the new value, or raises AdgtkError if what was typed has none.
 Emit = Callable[[Callable[[], Any]], None]
@@ -41,7 +43,7 @@ def editor(field: Field, value: Any, emit: Emit) -> w.Widget:
         return _list_editor(field, value, emit)
     if field.choices or field.id_key:
         return _dropdown(field, value, emit)
-    if parameter.kind == "str" and (value is MISSING or (isinstance(value, str) and value)):
+    if parameter.kind == "str" and (value in (MISSING, None) or isinstance(value, str)):
         return _text_editor(field, value, emit)
     if parameter.kind in ("int", "float") and not isinstance(value, list | dict | None):
         line = w.Text("" if value is MISSING else _inline(value), placeholder=_placeholder(field))
@@ -60,9 +62,9 @@ def _list_editor(field: Field, value: Any, emit: Emit) -> w.Widget:
         items = [value] if isinstance(value, str) else value
     if of_lists or not isinstance(items, list | dict):
         return _yaml_editor(field, value, emit)
-    texts = all(isinstance(it, str) for it in (items.values() if isinstance(items, dict) else items))
+    texts = all(isinstance(it, str | None) for it in (items.values() if isinstance(items, dict) else items))
     if field.varied and texts and not field.id_key and (parameter.multiline or isinstance(items, dict)):
-        return _NamedTexts(items, emit) if parameter.kind == "str" else _yaml_editor(field, value, emit)
+        return NamedTexts(field, items, emit) if parameter.kind == "str" else _yaml_editor(field, value, emit)
     if isinstance(items, dict):
         return _yaml_editor(field, value, emit)
     ids = [id_of(it, field.id_key) for it in items]
@@ -96,19 +98,21 @@ def _text_area(value: str, placeholder: str = "") -> w.Textarea:
 def _placeholder(field: Field) -> str:
     default = field.parameter.default
     if default is MISSING or default is None:
-        return "required" if field.parameter.required else ""
+        return field.example or ("required" if field.parameter.required else "")
     return caption(key_of(field, default))
 
 
 def _text_editor(field: Field, value: Any, emit: Emit) -> w.Widget:
-    default = field.parameter.default
-    if field.parameter.multiline or "\n" in str(value) or field.at == ("description",):
-        if value is MISSING:
-            value = default if isinstance(default, str) else ""
-        return _emit_on_typing(_text_area(value, _placeholder(field)), emit, str)
-    return _emit_on_typing(
-        w.Text("" if value is MISSING else value, placeholder=_placeholder(field)), emit, str
-    )
+    """An empty box means the default, unless the blueprint came with an empty text or a null."""
+    default, text = field.parameter.default, value if isinstance(value, str) else ""
+    blank = value if value in ("", None) else MISSING
+    placeholder = _placeholder(field) if blank is MISSING else json.dumps(blank)
+    if field.parameter.multiline or "\n" in text or field.at == ("description",):
+        if value is MISSING and isinstance(default, str):
+            text = default
+        return _emit_on_typing(_text_area(text, placeholder), emit, str, blank)
+    read = str.strip if field.at[0] == "runtime" else str  # a pasted address often has a space after it
+    return _emit_on_typing(w.Text(text, placeholder=placeholder), emit, read, blank)
 
 
 def _yaml_editor(field: Field, value: Any, emit: Emit) -> w.Widget:
@@ -119,7 +123,11 @@ def _yaml_editor(field: Field, value: Any, emit: Emit) -> w.Widget:
 
 
 def _read_yaml(typed: str) -> Any:
-    return None if typed.strip() in ("null", "~") else parse_document(typed).data
+    if typed.strip() in ("null", "~"):
+        return None
+    value = parse_document(typed).data
+    is_unquoted_text = isinstance(value, str) and value and typed.strip().startswith(value)
+    return typed.strip() if is_unquoted_text else value  # with what follows a `#` in it
 
 
 def _inline(value: Any) -> str:
@@ -131,7 +139,8 @@ def _inline(value: Any) -> str:
 
 
 def _split(typed: str, of_texts: bool) -> list[Any]:
-    document = parse_document(f"[{typed}]")
+    in_brackets = re.fullmatch(r"\s*\[.*\]\s*", typed)
+    document = parse_document(typed if in_brackets else f"[{typed}]")
     if not isinstance(document.data, list):
         raise AdgtkError("put quotes around a value that holds brackets")
     # The model 1.10 is not the number 1.1.
@@ -148,7 +157,7 @@ def _dropdown(field: Field, value: Any, emit: Emit) -> w.Widget:
         present = default
     chosen = "" if present is MISSING else key_of(field, present)
     options.setdefault(chosen, present)
-    nothing = "(automatic)" if field.at[:2] == ("factors", "baseline") else "(none)"
+    nothing = field.example or "(none)"
     dropdown = w.Dropdown(options=[(caption(key or nothing), key) for key in options], value=chosen)
     return on_change(dropdown, lambda: emit(lambda: _wrapped(field, options[dropdown.value])))
 
@@ -180,15 +189,18 @@ def _toggles(field: Field, items: list[Any], emit: Emit) -> w.Widget:
     return box("ticks", *map(tick, options))
 
 
-class _NamedTexts(w.Box):
+class NamedTexts(w.Box):
     """A factor's long texts, each under its name in tables and plots."""
 
-    def __init__(self, items: dict[Any, str] | list[str], emit: Emit) -> None:
+    def __init__(self, field: Field, items: dict[Any, str | None] | list[str | None], emit: Emit) -> None:
         super().__init__(_dom_classes=("adg-stack",))
         self._emit = emit
-        pairs = items.items() if isinstance(items, dict) else (("", it) for it in items)
+        pairs = list(items.items()) if isinstance(items, dict) else [("", it) for it in items]
+        # An empty box is the same variant as leaving the parameter out, so its earlier runs are reused.
+        is_optional = field.parameter.default is None and all(text != "" for _, text in pairs)
+        self._blank = None if is_optional else ""
         add = button("Add a value", self._add, "button quiet")
-        self.children = (*(self._entry(str(name), value) for name, value in pairs), add)
+        self.children = (*(self._entry(str(name), value or "") for name, value in pairs), add)
 
     def _entry(self, name: str, value: str) -> w.Box:
         def remove() -> None:
@@ -197,8 +209,18 @@ class _NamedTexts(w.Box):
 
         name_box = on_change(w.Text(name, placeholder="name"), self._changed)
         cross = button("×", remove, "button quiet", tooltip="Remove this value")
-        entry = box("named", name_box, cross, on_change(_text_area(value), self._changed))
+        text = on_change(_text_area(value, "(none)"), self._changed)
+        entry = box("named", name_box, cross, text, html("note"))
         return entry
+
+    def mark(self, findings: list[Finding], depth: int) -> list[Finding]:
+        """Show each finding at the text that its key names at `depth`. Returns the others."""
+        for index, (entry, (name, _)) in enumerate(zip(self.children, self._pairs(), strict=False)):
+            own = [it for it in findings if it.at[depth : depth + 1] == (name or index,)]
+            entry.children[3].value = fragment(*(finding_message(it, with_code=False) for it in own[:3]))
+            set_role(entry, "wrong", any(it.severity == "error" for it in own))
+            findings = [it for it in findings if it not in own]
+        return findings
 
     def _pairs(self) -> list[tuple[str, str]]:
         return [(it.children[0].value.strip(), it.children[2].value) for it in self.children[:-1]]
@@ -215,7 +237,7 @@ class _NamedTexts(w.Box):
         self._emit(self._read)
 
     def _read(self) -> Any:
-        pairs = self._pairs()
+        pairs = [(name, text or self._blank) for name, text in self._pairs()]
         names = [name for name, _ in pairs]
         if not any(names):
             return [value for _, value in pairs]

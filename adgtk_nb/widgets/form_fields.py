@@ -1,6 +1,7 @@
 """Which fields a draft's form has. Nothing here is a widget."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,8 +11,9 @@ from pydantic import BaseModel
 
 from ..components.factory import Factory
 from ..components.signatures import declared
+from ..datasets.cells import column_key
 from ..datasets.loading import dataset_names
-from ..datasets.selection import all_tasks
+from ..datasets.selection import all_tasks, first_rows
 from ..errors import AdgtkError
 from ..planning.checks import BUILTIN_METRICS
 from ..planning.factors import Target, target_of
@@ -23,6 +25,14 @@ from ..schema.values import is_component
 from .draft import DIMENSIONS, Draft
 
 _SHOWN_PARAMETERS = 4  # of a component's parameters; the rest are folded away
+_COLUMNS = {
+    "input": "The question. It fills `{input}` in a prompt.",
+    "expected": "The right answer, which evaluators compare with.",
+    "choices": "For `multiple-choice`: one column of lists, or a column for each choice, in order.",
+    "id": "A name for each task.",
+    "category": "Reports compare within each category.",
+    "difficulty": "",
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +51,8 @@ class Field:
     depth: int = 0
     of_component: bool = False  # it is a parameter of a component chosen above it
     unknown: bool = False  # it is there only because the blueprint has the key
+    example: str = ""  # shown while it has no value and no default
+    rows: Sequence[dict[str, Any]] = ()  # a dataset's first rows, shown below it
 
     @property
     def varied(self) -> bool:
@@ -64,6 +76,10 @@ def values_of(field: Field, given: Any) -> dict[Any, Any] | list[Any]:
     if given is None:
         return list(field.parameter.declared_values)
     return given if isinstance(given, list | dict) and not is_component(given) else [given]
+
+
+def column_names(rows: Sequence[dict[str, Any]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for row in rows for name in row))
 
 
 def findings_by_field(
@@ -121,7 +137,8 @@ class Form:
         self._varied_as = {
             target_of(it.source): id for id, it in self._dimensions.items() if id in self._factors
         }
-        setup = [*self._scenario(), *self._agent(), *self._runtime()]
+        self._agents = self._chosen_agents()
+        setup = [*self._scenario(), *self._agent_and_runtime()]
         dimensions = list(self._other_factors(setup))
         self.sections: dict[str, list[Field]] = {
             "What runs": setup,
@@ -209,26 +226,48 @@ class Form:
         yield Field(("factory_id",), "Scenario", parameter, tuple(self._factory.ids("scenario")))
         yield from self._arguments([component] if component else [], ("init_config",), ("scenario",), 1)
 
-    def _agent(self) -> Iterator[Field]:
-        name = self._varied_as.get(("agent_id",), "agent")
-        varied = self._factors.get(name, MISSING)
+    def _chosen_agents(self) -> list[ResolvedComponent]:
+        varied = self._factors.get(self._varied_as.get(("agent_id",), "agent"), MISSING)
         given = list(varied.values()) if isinstance(varied, dict) else varied
-        ids = given if isinstance(given, list) else [self._draft.get(("agent", "id"))]
-        components = list(filter(None, (self._component("agent", id_of(id, "id")) for id in ids)))
-        parameter = Parameter("", str, help=_summary(components))
+        entries = given if isinstance(given, list) else [self._draft.get(("agent", "id"))]
+        ids = [it.get("id", it.get("factory_id")) if isinstance(it, dict) else it for it in entries]
+        return list(filter(None, (self._component("agent", id) for id in ids)))
+
+    def _agent_and_runtime(self) -> Iterator[Field]:
+        parameter = Parameter("", str, help=_summary(self._agents))
         field = Field(("agent", "id"), "Agent", parameter, tuple(self._factory.ids("agent")))
         yield from self._fixed_or_varied(field, "agent", ("agent_id",))
-        yield from self._arguments(components, ("agent", "config"), ("agent",), 1)
+        arguments = list(self._arguments(self._agents, ("agent", "config"), ("agent",), 1))
+        if not any("server" in it.adapter.needs for it in self._agents):
+            yield from arguments
+            yield from self._runtime(needed=False)
+            return
+        # The runtime has the one address and key. The agent's own show only where the blueprint has them.
+        own = [it for it in arguments if it.label in ("base_url", "api_key_env")]
+        unused = [it for it in own if self._draft.get(it.at) is MISSING]
+        yield from self._runtime(needed=len(unused) == len(own))
+        yield from (it for it in arguments if it not in unused)
 
-    def _runtime(self) -> Iterator[Field]:
+    def _runtime(self, needed: bool) -> Iterator[Field]:
         runtime = self._factory.descriptors["runtime"].get(str(self._draft.get(("runtime", "id"))))
         parameter = Parameter("", str, help=runtime.description if runtime else "")
-        options, rare = tuple(self._factory.ids("runtime")), not self._draft.get(("agent",), None)
-        field = Field(("runtime", "id"), "Runtime", parameter, options, rare=rare)
+        options = tuple(self._factory.ids("runtime"))
+        rare = not (options and self._draft.get(("agent",), None))
+        in_place = needed and not runtime and "runtime" not in self._factors
+        nothing = "(the server below)" if needed else ""
+        field = Field(("runtime", "id"), "Runtime", parameter, options, rare=rare, example=nothing)
         yield from self._fixed_or_varied(field, "runtime", ("runtime",))
         offered = {"mode": runtime.modes, "lifecycle": runtime.usable_lifecycles} if runtime else {}
         for field in _rare_fields(schema.RuntimeRequest, ("runtime",), "id", depth=1):
-            yield replace(field, options=tuple(offered.get(field.at[-1], ())))
+            if field.at[-1] == "base_url":
+                parameter = replace(field.parameter, required=in_place)
+                example = "http://localhost:8000/v1" if in_place else ""
+                yield replace(field, label="Server", parameter=parameter, rare=not in_place, example=example)
+            elif field.at[-1] == "api_key_env":
+                parameter = replace(field.parameter, help=_key_help(self._draft.get(field.at, None)))
+                yield replace(field, label="Key variable", parameter=parameter, rare=not in_place)
+            else:
+                yield replace(field, options=tuple(offered.get(field.at[-1], ())))
 
     def _other_factors(self, setup: list[Field]) -> Iterator[Field]:
         """The described dimensions, then any factor that has no field yet."""
@@ -254,31 +293,57 @@ class Form:
 
     def _dataset(self) -> Iterator[Field]:
         root, request = self._factory.root, self._draft.mapping(("dataset",))
-        yield Field(("dataset",), "Dataset", Parameter("", str), tuple(dataset_names(root)), "id")
+        tasks, rows = [], []
+        with suppress(AdgtkError, OSError):
+            reading = schema.DatasetRequest.parse(request | {"sample": None})
+            rows = first_rows(root, reading)
+            tasks = all_tasks(root, reading)
+        hint = (
+            "" if request else "A CSV, Excel, JSON or Parquet file in `datasets/`. Refresh finds a new one."
+        )
+        parameter = Parameter("", str, help=hint)
+        yield Field(("dataset", "id"), "Dataset", parameter, tuple(dataset_names(root)), rows=rows)
         if not request:
             return
-        tasks = []
-        with suppress(AdgtkError, OSError):
-            tasks = all_tasks(root, schema.DatasetRequest.parse(request | {"sample": None}))
+        yield from self._columns(column_names(rows))
         for key, attribute in (("categories", "category"), ("difficulties", "difficulty")):
             options = tuple(sorted({getattr(task, attribute) for task in tasks} - {None, ""}))
             yield _schema_field(
                 schema.DatasetRequest, "dataset", key, hint="", options=options, rare=not options, depth=1
             )
         yield _schema_field(schema.DatasetRequest, "dataset", "sample", hint="", depth=1)
-        yield from _rare_fields(
-            schema.DatasetRequest, ("dataset",), "id", "categories", "difficulties", "sample", depth=1
-        )
+        shown = "id", "columns", "categories", "difficulties", "sample"
+        yield from _rare_fields(schema.DatasetRequest, ("dataset",), *shown, depth=1)
+
+    def _columns(self, headers: tuple[str, ...]) -> Iterator[Field]:
+        given = self._draft.get(("dataset", "columns"), {})
+        if not (headers and isinstance(given, dict) and given.keys() <= _COLUMNS.keys()):
+            yield _schema_field(schema.DatasetRequest, "dataset", "columns", rare=True, depth=1)
+            return
+        shown = {"input", "expected"} if self._agents or self._draft.get(("evaluators",), None) else set()
+        if any(it.adapter.id == "multiple-choice" for it in self._agents):
+            shown.add("choices")
+        free = [it for it in headers if it not in given.values()]
+        for ours, hint in _COLUMNS.items():
+            default = next((it for it in free if column_key(it) == ours), MISSING)
+            required = ours == "input" and default is MISSING
+            parameter = Parameter(ours, str, default, required, help=hint, default_in_code=True)
+            if ours == "choices":
+                parameter = Parameter(ours, list[str], help=hint)
+            at, label = ("dataset", "columns", ours), f"{ours.capitalize()} column"
+            yield Field(at, label, parameter, headers, rare=ours not in shown, depth=1)
 
     def _grading(self) -> Iterator[Field]:
         options = tuple(self._factory.ids("evaluator"))
         yield Field(("evaluators",), "Evaluators", Parameter("", list), options, "id")
         for index, entry in enumerate(self._draft.entries(("evaluators",))):
             if component := self._component("evaluator", id_of(entry, "id")):
-                fields = self._arguments([component], ("evaluators", index, "config"), (), 1)
-                yield from (
-                    replace(it, rare=not it.parameter.required) for it in _prefixed(fields, component.id)
-                )
+                fields = list(self._arguments([component], ("evaluators", index, "config"), (), 1))
+                for key in ("name", "required"):
+                    parameter = _key_parameter(schema.EvaluatorRequest, key)
+                    fields.append(Field(("evaluators", index, key), key, parameter, depth=1))
+                named = _prefixed(fields, entry.get("name") or component.id)
+                yield from (replace(it, rare=not it.parameter.required) for it in named)
         metrics = tuple(dict.fromkeys([*BUILTIN_METRICS, *self._factory.descriptors["metric"]]))
         yield _schema_field(schema.Blueprint, "metrics", options=metrics, rare=True)
 
@@ -297,17 +362,23 @@ class Form:
             options = tuple(values_of(field, self._factors[field.factor]))
             parameter = Parameter("", field.parameter.annotation, help="", group=field.parameter.group)
             at = ("factors", "baseline", field.factor)
-            yield Field(at, f"Baseline {field.factor}", parameter, options)
+            yield Field(at, f"Baseline {field.factor}", parameter, options, example="(automatic)")
         for name in self._draft.mapping(("factors", "baseline")):
             if name not in names:
                 yield Field(("factors", "baseline", name), f"Baseline {name}", Parameter(""), unknown=True)
         yield _schema_field(schema.Blueprint, "repetitions", hint="")
+        goal = _schema_field(schema.StopEarly, "stop_early", "goal", label="Stop early", example="(never)")
+        yield replace(goal, rare=not factors)
+        if self._draft.mapping(("stop_early",)):
+            for key in ("metric", "margin"):
+                yield _schema_field(schema.StopEarly, "stop_early", key, depth=1)
         yield _schema_field(schema.Blueprint, "timeout_seconds", label="Timeout (s)", hint="")
         yield _schema_field(
             schema.Factors, "factors", "exclude", hint=f"What no variant may match. {example}", rare=True
         )
         yield from (
-            _schema_field(schema.Blueprint, key, rare=True) for key in ("seed", "retries", "type", "version")
+            _schema_field(schema.Blueprint, key, rare=True)
+            for key in ("seed", "retries", "reuse", "type", "version")
         )
 
     def _unknown_keys(self, findings: Iterable[Finding]) -> Iterator[Field]:
@@ -325,6 +396,14 @@ class Form:
         yield from _rare_fields(schema.Isolation, ("isolation",))
         for key in ("inputs", "secrets", "required_capabilities"):
             yield _schema_field(schema.Blueprint, key, rare=True)
+
+
+def _key_help(variable: Any) -> str:
+    if not isinstance(variable, str):
+        return "The name of the environment variable that holds the key, if the server needs one."
+    if os.environ.get(variable):
+        return "It is set in this kernel. Only its name is saved."
+    return "It is not set in this kernel. Set it in a cell, as in `os.environ[NAME] = getpass()`."
 
 
 def _prefixed(fields: Iterable[Field], owner: str) -> Iterator[Field]:

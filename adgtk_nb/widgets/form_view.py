@@ -1,6 +1,6 @@
 """The form on screen. A line outlives each change, so that typing in it is never disturbed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import lru_cache
 from typing import Any
@@ -10,13 +10,15 @@ import ipywidgets as w
 from ..errors import AdgtkError
 from ..schema.codes import Finding, KeyPath
 from ..schema.parameter import MISSING
+from ..schema.values import as_text
 from .controls import box, button, html, set_children, set_visible, styled
 from .draft import Draft
-from .field_editors import editor
-from .form_fields import Field, Form, findings_by_field, id_of
-from .html_elements import caption, css_classes, div, finding_message, fragment, tag
+from .field_editors import NamedTexts, editor
+from .form_fields import Field, Form, column_names, findings_by_field, id_of
+from .html_elements import caption, css_classes, div, finding_message, fragment, table, tag
 
 UNREADABLE: Any = object()  # passed as the value of a field whose text gives none
+_COLUMNS_SHOWN = 12
 
 
 class FormView(w.Box):
@@ -34,10 +36,10 @@ class FormView(w.Box):
             line.field.label for it in self._sections.values() for line in it.lines.values() if line.error
         ]
 
-    def discard_unreadable(self) -> None:
+    def discard_unreadable(self, at: object) -> None:
         for section in self._sections.values():
             for line in section.lines.values():
-                if line.error:
+                if line.error and line.field.at == at:
                     line.shown = None
 
     def update(self, form: Form, draft: Draft, findings: list[Finding]) -> None:
@@ -109,8 +111,11 @@ class _Line(w.Box):
         self._switch.description = "Fix" if field.varied else "Vary"
         self._switch.tooltip = "Keep one value" if field.varied else "Make it a factor with several values"
         set_visible(self._switch, field.factor)
+        if isinstance(texts := self.children[1], NamedTexts):
+            findings = texts.mark(findings, len(field.at))
         messages = [finding_message(it, with_code=False) for it in findings[:3]]
-        self._note.value = div("message bad", self.error) or fragment(*messages) or _help(_help_text(field))
+        note = div("message bad", self.error) or fragment(*messages) or _help(_help_text(field))
+        self._note.value = fragment(note, _first_rows(field.rows))
         roles = f"field depth{min(field.depth, 3)}"
         if field.varied:
             roles += " varied"
@@ -128,6 +133,12 @@ class _Line(w.Box):
             self._edited(self.field, value)
         finally:
             self._typing = False
+
+
+def _first_rows(rows: Sequence[dict[str, Any]]) -> str:
+    names = column_names(rows)[:_COLUMNS_SHOWN]
+    cells = [[caption(as_text(row.get(name, "")), 60) for name in names] for row in rows]
+    return table(names, cells, "rows")
 
 
 def _help_text(field: Field) -> str:

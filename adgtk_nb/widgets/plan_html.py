@@ -4,7 +4,8 @@ from .. import frontend
 from ..formatting import count, duration
 from ..markup import render
 from ..planning.plan import Outlook, Plan
-from ..planning.plan_display import outlook_lines
+from ..planning.plan_display import notes, outlook_lines
+from ..schema.values import as_text
 from .html_elements import (
     badge,
     caption,
@@ -14,6 +15,7 @@ from .html_elements import (
     fragment,
     table,
     tag,
+    text_block,
     tiles,
     title,
 )
@@ -22,11 +24,13 @@ _MAX_FINDINGS = 12
 _DIGEST = '<code title="{{ digest }}">{{ digest.removeprefix("sha256:")[:12] }}</code>'
 
 
-def summary(plan: Plan) -> str:
+def summary(plan: Plan, problem: str) -> str:
     figures = {noun.removesuffix("s") if n == 1 else noun: _number(n) for noun, n in plan.counts.items()}
     seconds = plan.cost_bound["seconds"]
     bound = f"Cost bound: at most {duration(seconds)} of run time" if seconds else ""
     state = badge("valid" if plan.valid else "refused")
+    if plan.valid and problem:
+        state = tag("span", "not ready", roles="badge warn")
     return fragment(title(plan.name, state), tiles(figures), div("fact", bound))
 
 
@@ -39,7 +43,7 @@ def _number(n: int | None) -> str:
 def outlook(plan: Plan, outlook: Outlook | None) -> str:
     if not (outlook and plan.blueprint):
         return ""
-    lines = outlook_lines(outlook, priced=bool(plan.blueprint.prices))
+    lines = [*notes(plan), *outlook_lines(outlook, priced=bool(plan.blueprint.prices))]
     return fragment(*(div("fact", line) for line in lines))
 
 
@@ -49,6 +53,18 @@ def findings(plan: Plan) -> str:
     if len(ordered) > _MAX_FINDINGS:
         messages.append(div("help", f"… and {count(len(ordered) - _MAX_FINDINGS, 'more finding')}"))
     return fragment(*messages)
+
+
+def first_request(plan: Plan) -> str:
+    """The messages as text, and the body's other fields as JSON."""
+    if not (body := plan.first_request):
+        return ""
+    turns = [
+        div("turn", div("help", it["role"]), text_block(as_text(it.get("content"))))
+        for it in body["messages"]
+    ]
+    others = {name: value for name, value in body.items() if name != "messages"}
+    return fragment(div("heading", "First request"), *turns, text_block(as_text(others)))
 
 
 def variants(plan: Plan, page: slice) -> str:

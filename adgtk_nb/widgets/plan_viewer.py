@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import ipywidgets as w
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from ..running.execution import Execution
 
 _DEBOUNCE_SECONDS = 0.15  # without a change, before the slow figures are worked out
+_SMOKE_TEST_TASKS = 3
+_NO_SERVER = "there is no model server to call; give its address or choose a runtime"
 
 
 class PlanViewer(View):
@@ -48,15 +51,16 @@ class PlanViewer(View):
 
     def __init__(self, lab: Project, plan: Plan | Source) -> None:
         super().__init__()
+        shown = plan if isinstance(plan, Plan) else lab.plan(plan)
+        source: Plan | Source | None = plan
+        if isinstance(source, Plan):  # Refresh follows the file of its name, if that is what was planned
+            source = shown.name if lab.plan(shown.name).blueprint == shown.blueprint else shown.blueprint
 
         def replan() -> None:
-            if not isinstance(plan, Plan):
-                self._panel.update(lab.plan(plan))
-            else:
-                self._panel.update(lab.plan(plan.blueprint, name=plan.name) if plan.blueprint else plan)
+            self._panel.update(lab.plan(source, name=shown.name) if source else shown)
 
         self._panel = PlanPanel(lab, replan, self._guard)
-        self._panel.update(plan if isinstance(plan, Plan) else lab.plan(plan))
+        self._panel.update(shown)
         self._lay_out(self._notice, self._panel)
 
     @property
@@ -66,7 +70,7 @@ class PlanViewer(View):
 
     @property
     def execution(self) -> "Execution | None":
-        """What the Run button last started."""
+        """The execution that is shown: the one last started here, or found under way in this kernel."""
         return self._panel.execution
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
@@ -82,34 +86,61 @@ class PlanPanel(w.Box):
     def __init__(self, lab: Project, replan: Callable[[], None], guard: Callable[..., Any]) -> None:
         self.execution: Execution | None = None
         self._lab, self._replan, self._guard = lab, replan, guard
-        self._problem, self._running = "", False
+        self._problem, self._following = "", False
         self._revision, self._drawing, self._working = 0, threading.RLock(), threading.Lock()
         self._summary, self._outlook, self._findings, self._table = html("summary"), html(), html(), html()
         self._run = button("Run", guard(self._start), "button primary")
+        self._smoke_test = button(
+            f"Try {_SMOKE_TEST_TASKS} tasks",
+            guard(lambda: self._start(sample=_SMOKE_TEST_TASKS)),
+            tooltip="A smoke test of every variant. The full run reuses it.",
+        )
+        self._retry = button(
+            "Retry",
+            guard(lambda: self._start(retry_failed=True)),
+            "button hidden",
+            tooltip="Make the timeouts and scenario errors again, and the missing runs",
+        )
         self._workers = w.BoundedIntText(1, min=1, max=256)
-        self._progress = box("stack")
+        self._progress, self._request = box("stack"), html("request")
         self._tabs = styled(w.ToggleButtons(options=["Variants", "Strategies", "Pins"]), "tabs")
         self._pager = Pager(10, guard(self._draw))
         on_change(self._tabs, guard(self._open_tab))
-        refresh = button("Refresh", guard(replan), "button quiet", tooltip="Read the project's files refresh")
-        actions = box("line", self._run, labelled("Workers", self._workers), html("grow"), refresh)
-        sections = [self._summary, self._outlook, self._findings, actions, self._progress]
+        refresh = button("Refresh", guard(replan), "button quiet", tooltip="Read the project's files again")
+        starts = self._run, self._smoke_test, self._retry
+        actions = box("line", *starts, labelled("Workers", self._workers), html("grow"), refresh)
+        sections = [self._summary, self._outlook, self._findings, actions, self._progress, self._request]
         super().__init__([*sections, self._tabs, self._table, self._pager])
         styled(self, "stack plan")
 
     def update(self, plan: Plan, problem: str = "") -> None:
         """`problem` says why this plan, though perhaps valid, is not to be run."""
         with self._drawing:
-            self.plan, self._problem = plan, problem
-            self._summary.value = plan_html.summary(plan)
-            self._findings.value = fragment(div("message bad", problem), plan_html.findings(plan))
-            self._run.description, self._run.disabled = "Run", not self._may_run
+            self.plan, self._problem = plan, problem or (_NO_SERVER if frontend.lacks_server(plan) else "")
+            if not self._following and (going := frontend.executions_under_way(self._lab)):
+                self._follow(next((it for it in going if it.plan.name == plan.name), going[0]))
+            self._summary.value = plan_html.summary(plan, self._problem)
+            self._findings.value = fragment(div("message warn", self._problem), plan_html.findings(plan))
+            self._request.value = plan_html.first_request(plan)
+            self._run.description = "Run"
+            self._run.disabled = self._smoke_test.disabled = not self._may_run
+            set_visible(self._smoke_test, (plan.counts["tasks"] or 0) > _SMOKE_TEST_TASKS)
+            set_visible(self._retry, False)
             self._outlook.add_class("adg-stale")
             self._draw()
 
+    def _follow(self, execution: "Execution") -> None:
+        self.execution, self._following = execution, True
+        set_children(self._progress, [ProgressPanel(execution, self._guard, partial(self._ended, execution))])
+
+    @property
+    def _is_running(self) -> bool:
+        """The execution that is shown may be another experiment's."""
+        return any(it.plan.name == self.plan.name for it in frontend.executions_under_way(self._lab))
+
     @property
     def _may_run(self) -> bool:
-        return self.plan.valid and not self._problem and not self._running
+        return self.plan.valid and not self._problem and not self._is_running
 
     def _open_tab(self) -> None:
         self._pager.reset()
@@ -145,23 +176,28 @@ class PlanPanel(w.Box):
                 regrade = f"Regrade {count(outlook.to_regrade, 'run')}" if outlook.to_regrade else "All done"
                 self._run.description = f"Run {outlook.to_run:,} missing" if outlook.to_run else regrade
                 self._run.disabled = not (outlook.to_run or outlook.to_regrade)
-            self._outlook.value = "" if self._running else plan_html.outlook(plan, outlook)
+                self._retry.description = f"Retry {outlook.to_retry:,} failed"
+                set_visible(self._retry, outlook.to_retry)
+                if self._run.disabled:
+                    set_visible(self._smoke_test, False)
+            self._outlook.value = "" if self._is_running else plan_html.outlook(plan, outlook)
             self._outlook.remove_class("adg-stale")
 
-    def _start(self) -> None:
-        if not self._may_run:  # a second click can be under way before the button is disabled
+    def _start(self, **options: Any) -> None:
+        self.update(self.plan, self._problem)  # a first click, or another widget, may have started it
+        if not self._may_run:
             return
-        self._run.disabled = True
         try:
-            self.execution = self._lab.start(self.plan, workers=self._workers.value, resume=True)
+            execution = self._lab.start(self.plan, workers=self._workers.value, resume=True, **options)
         except Exception:
             self._replan()  # a file may have changed, and the next click is then on the plan as it is now
             raise
-        self._running = True
-        self.update(self.plan, self._problem)
-        set_children(self._progress, [ProgressPanel(self.execution, self._guard, self._ended)])
-
-    def _ended(self) -> None:
         with self._drawing:
-            self._running = False
+            self._follow(execution)
+            self.update(self.plan, self._problem)
+
+    def _ended(self, execution: "Execution") -> None:
+        with self._drawing:
+            if execution is self.execution:
+                self._following = False
             self.update(self.plan, self._problem)

@@ -5,7 +5,22 @@ import ipywidgets as w
 import pytest
 import yaml
 from support import CASES, scenario, until, write
-from widget_user import buttons, control, enter, fields, having, options, parts, press, tab, unfold, words
+from widget_user import (
+    buttons,
+    control,
+    enter,
+    fields,
+    having,
+    keys,
+    options,
+    parts,
+    press,
+    tab,
+    unfold,
+    vary,
+    words,
+    yaml_box,
+)
 
 from adgtk_nb import AdgtkError, Blueprint, Composer, Project
 from adgtk_nb.cli.starter import copy_examples
@@ -39,21 +54,6 @@ EVERY_KEY = """
     limits: {max_runs: 50}
     secrets: [MY_KEY]
 """
-
-
-def keys(composer):
-    return composer.blueprint.to_dict()
-
-
-def vary(composer, label, values=None):
-    press(fields(composer)[label], "Vary")
-    if values:
-        enter(composer, label, values)
-
-
-def yaml_box(composer):
-    tab(composer, "YAML")
-    return next(part for part in parts(composer) if isinstance(part, w.Textarea))
 
 
 @pytest.fixture
@@ -119,7 +119,7 @@ def test_prompts_vary_under_names(lab):
     composer = Composer(lab, {"agent": "chat", "dataset": "capitals"})
     vary(composer, "prompt")
     press(fields(composer)["prompt"], "Add a value")
-    name, _, text = having(composer, "named")[1].children
+    name, _, text, _ = having(composer, "named")[1].children
     name.value, text.value = "stepwise", "Think, then answer:\n{input}"
     assert list(composer.plan.variants["agent.prompt"]) == ["first", "stepwise"]
     assert composer.plan.to_dict()["variants"][1]["agent_parameters"]["prompt"] == text.value
@@ -334,7 +334,7 @@ def test_no_sequence_of_clicks_raises(lab):
 def test_the_yaml_is_what_is_saved_and_can_be_edited(lab):
     composer = Composer(lab, "depth")
     source = yaml_box(composer)
-    assert source.value == str(composer.blueprint)
+    assert source.value == (lab.root / "blueprints/depth.yaml").read_text()
     source.value += "seed: [\n"
     assert "line " in words(composer)
     with pytest.raises(AdgtkError, match="the YAML cannot be read"):
@@ -346,13 +346,12 @@ def test_the_yaml_is_what_is_saved_and_can_be_edited(lab):
     assert control(composer, "Seed").value == "5"
 
 
-def test_it_asks_before_it_overwrites_what_it_did_not_write(lab):
+def test_it_asks_before_it_overwrites_what_it_has_not_seen(lab):
     path = lab.root / "blueprints/depth.yaml"
-    path.write_text(original := "# mine\n" + path.read_text())
-    composer = Composer(lab, "depth")
-    enter(composer, "Repetitions", "7")
+    original = path.read_text()
+    composer = Composer(lab, {"factory_id": "score"}, name="depth")
     press(composer, "Save")
-    assert "blueprints/depth.yaml exists. Its comments would be lost." in words(composer)
+    assert "blueprints/depth.yaml exists." in words(composer)
     press(composer, "Keep the file")
     assert path.read_text() == original
     press(composer, "Save")
@@ -362,6 +361,7 @@ def test_it_asks_before_it_overwrites_what_it_did_not_write(lab):
     assert lab.plan("depth").counts["repetitions"] == 8
     path.write_text(original)
     press(composer, "Save")
+    assert "blueprints/depth.yaml has changed on disk." in words(composer)
     assert path.read_text() == original
 
 
@@ -418,6 +418,6 @@ def test_replaced_fields_leave_no_widgets_behind(composer):
 
 
 def test_it_opens_in_an_empty_project_and_names_an_unknown_blueprint(empty, lab):
-    assert Composer(empty).plan.valid
+    assert "in datasets/" in words(fields(Composer(empty))["Dataset"])
     with pytest.raises(AdgtkError, match="did you mean 'depth'"):
         Composer(lab, "dept")

@@ -78,3 +78,28 @@ def test_a_saved_notebook_keeps_a_static_form(lab):
     assert "24 runs" in bundle["text/plain"]
     assert "<table" in bundle["text/html"]
     assert "application/vnd.jupyter.widget-view+json" in bundle
+
+
+def test_a_new_widget_shows_and_cancels_the_execution_under_way(lab):
+    scenario(lab.root, "endless", "import time; time.sleep(600)")
+    stale, first = (PlanViewer(lab, {"factory_id": "endless"}) for _ in range(2))
+    press(first, "Run")
+    press(stale, "Run")
+    again, other = Composer(lab, {"factory_id": "endless"}), Composer(lab, "depth")
+    assert first.execution is stale.execution is again.execution is other.execution
+    assert buttons(again)["Run"].disabled
+    until(lambda: "Run 24 missing" in buttons(other))
+    first.execution.cancel()
+    until(lambda: "Run 1 missing" in buttons(again))
+    assert "cancelled" in words(again)
+
+
+def test_failed_runs_can_be_made_again(lab):
+    marker = lab.root / "broken"
+    marker.touch()
+    scenario(lab.root, "fragile", f"import os; assert not os.path.exists({str(marker)!r})")
+    lab.run({"factory_id": "fragile"})
+    marker.unlink()
+    viewer = PlanViewer(lab, {"factory_id": "fragile"})
+    until(lambda: buttons(viewer).get("Retry 1 failed")).click()
+    assert list(viewer.execution.wait()["outcome"]) == ["completed"]
