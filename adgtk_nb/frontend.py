@@ -1,32 +1,23 @@
 """What the widgets and the command line need beyond the public names. It is not for users.
 
-They call the public functions wherever those do, and reach the store and the private members of
+They call the public functions wherever those do, and reach the private members of
 `Project`, `Plan` and `Execution` only through this module.
 """
 
 import os
 import sys
-import warnings
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import launch
 from .components.factory import Factory
-from .errors import AdgtkError
 from .planning.plan import Plan
 from .planning.variants import Variant
 from .project import Project
-from .store.manifest import Manifest as Manifest
-from .store.reading import NOTEBOOK, DamagedRunWarning, read_manifest, read_runs
 from .store.sharing import remove_execution as remove_execution
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from .running.execution import Execution
     from .studies.study import Study
-
-_QUESTION_CHARACTERS = 500  # kept of each run's question, so that memory does not grow with their length
 
 
 def factory(lab: Project) -> Factory:
@@ -93,42 +84,3 @@ def variant_page(plan: Plan, page: slice) -> list[dict[str, tuple[Any, bool]]]:
         }
         for row in plan._experiment.rows[page]
     ]
-
-
-class StoredRuns:
-    """An experiment's runs table, and the way from a row to its whole record.
-
-    Attributes:
-        table: as `Project.runs` gives it.
-        questions: the start of each run's question, by run id.
-        factors: each variant's values, by variant id.
-        damaged: a message for each run that could not be read.
-    """
-
-    def __init__(self, lab: Project, experiment: str) -> None:
-        from .studies.tables import frame_of_run_rows, run_row
-
-        self.questions: dict[str, str] = {}
-        self.factors: dict[str, dict[str, Any]] = {}
-        self.damaged: list[str] = []
-        self._folders: dict[str, str] = {}
-
-        def keep(folder: str, run: Manifest) -> dict[str, Any]:
-            self._folders[run.run_id] = folder
-            self.questions[run.run_id] = (run.task_input or "")[:_QUESTION_CHARACTERS]
-            self.factors[run.variant_id or ""] = run.factors
-            return run_row(run)
-
-        with warnings.catch_warnings(action="ignore", category=DamagedRunWarning):
-            rows = read_runs(lab.root, [experiment], keep, self.damaged.append)
-        self.table: pd.DataFrame = frame_of_run_rows(rows)
-
-    def manifest(self, run_id: str) -> Manifest:
-        if manifest := read_manifest(self._folders[run_id]):
-            return manifest
-        raise AdgtkError(f"{self._folders[run_id]} is gone; press Refresh")
-
-    def notebook(self, run_id: str) -> Path | None:
-        """The executed notebook. ADGTK's runs have none."""
-        path = Path(self._folders[run_id], NOTEBOOK)
-        return path if path.exists() else None

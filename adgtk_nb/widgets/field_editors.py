@@ -70,7 +70,7 @@ def _list_editor(field: Field, value: Any, emit: Emit) -> w.Widget:
     ids = [id_of(it, field.id_key) for it in items]
     if any(isinstance(it, list | dict) or it is MISSING for it in ids) or "dict" in str(parameter.annotation):
         return _yaml_editor(field, value, emit)
-    if field.choices and (len(field.choices) <= _MAX_TOGGLES or field.id_key):
+    if 0 < len(field.choices) <= _MAX_TOGGLES or (field.id_key and (field.choices or items)):
         default = parameter.default if value is MISSING and isinstance(parameter.default, list) else items
         return _toggles(field, default, emit)
     of_texts = parameter.kind == "str" or "list[str]" in str(parameter.annotation)

@@ -64,8 +64,8 @@ def test_the_request_that_is_shown_is_sent_and_the_full_run_reuses_a_smoke_test(
     until(lambda: "Run 1 missing" in buttons(composer))
     press(composer, "Run")
     until(lambda: "All done" in buttons(composer))
-    assert len(server.requests) == 4
-    assert shown in [request["body"] for request in server.requests]
+    assert len(server.calls) == 4
+    assert shown in [request["body"] for request in server.calls]
     assert not any(b"very-secret" in it.read_bytes() for it in empty.root.rglob("*") if it.is_file())
 
 
