@@ -62,7 +62,7 @@ def take_snapshot(value: Any, root: Path) -> Snapshot:
         Pickler(file).dump(value)
     except Exception as error:
         raise AdgtkError(f"it cannot be sent to a run ({error}); move it to a module") from None
-    path = [Path(entry).resolve() for entry in [*sys.path, *_homes(fingerprint.modules)]]
+    path = [entry.resolve() for entry in [*map(Path, sys.path), *_homes(fingerprint.modules)]]
     own = [it.relative_to(root) if it.is_relative_to(root) else it for it in path if not is_installed(it)]
     folders = [folder.as_posix() for folder in own if (root / folder).is_dir()]
     return Snapshot(

@@ -168,6 +168,8 @@ def _message(detail: Any, model: type[Model]) -> str:
         return ": ".join(filter(None, [key, str(detail["ctx"]["error"])]))
     if key in ("agent", "runtime") and isinstance(given, list):
         return f"{key} takes one id; to compare several, list them under `factors.dimensions.{key}`"
+    if key == "dataset" and kind == "model_type":
+        return f"dataset is the name of a file in datasets/, or a DataFrame, not {brief(given)}"
     if kind in ("model_type", "dict_type"):
         return f"{key or 'the file'} should be lines of `key: value`, not {brief(given)}"
     if kind == "too_short":

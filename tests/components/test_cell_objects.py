@@ -281,6 +281,26 @@ def test_a_library_that_is_installed_as_editable_is_pinned(empty, tmp_path, monk
         assert empty.run(Blueprint(agent=ask), resume=True).output.tolist() == [word]
 
 
+def test_editing_a_tools_data_repeats_only_the_variant_that_has_the_tool(empty, server):
+    cities = {"KRK": "Krakow"}
+
+    def lookup(code: str) -> str:
+        """The city that an airport serves."""
+        return cities[code]
+
+    blueprint = Blueprint(
+        agent="chat",
+        runtime={"base_url": server.url},
+        dataset=TASKS,
+        factors={"dimensions": {"agent.tools": {"none": [], "lookup": [lookup]}}},
+    )
+    empty.run(blueprint)
+    assert sum("tools" in call["body"] for call in server.calls) == 2
+    cities["KRK"] = "Kraków"
+    outlook = empty.plan(blueprint).outlook
+    assert (outlook.done, outlook.to_run) == (2, 2) and "tool:lookup changed" in outlook.reasons[0]
+
+
 def test_an_edited_evaluator_or_key_grades_again_and_an_edited_input_runs_again(empty):
     def left(limit, tasks=TASKS):
         blueprint = Blueprint(agent=shout, dataset=tasks, evaluators=[lambda task, it: len(it) < limit])
