@@ -1,6 +1,6 @@
 """Replay tables of scores, and simulations with no true difference, through the rule of `stop_early`.
 
-    python benchmarks/stopping.py [TABLE.csv ...] [--trials 1000] [--only tables|nulls]
+    python benchmarks/stopping.py [TABLE.csv ...] [--trials 2000] [--only tables|nulls]
 
 A table has a row for each task, with its id first, and a column of scores for each model. Each trial draws
 models without replacement and tasks with, so the table's own means are the truth. It is seeded.
@@ -121,7 +121,7 @@ def show(title: str, rows: Iterator[tuple[str, list[dict[str, float]]]]) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("tables", nargs="*", type=Path)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("--only", choices=["tables", "nulls"])
     options = parser.parse_args()
 

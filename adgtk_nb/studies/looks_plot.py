@@ -49,7 +49,7 @@ def differences_over_looks(found: Standings, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_minor_locator(NullLocator())
     ax.set_xlabel(f"Tasks so far, of {rule.tasks:,} ({key})", fontsize=9)
     scale, name = analysis.scale, escape_label(describe(analysis.labels[reference]), 40)
-    label = f"{escape_label(scale.axis, 40)}{' in points' if scale.is_rate else ''}, against\n{name}"
+    label = f"{escape_label(scale.axis, 40)}: difference{' in points' if scale.is_rate else ''}\nfrom {name}"
     metric_axis(ax.yaxis, scale, label, points=True)
     legend(ax, handles, analysis.data.levels.iloc[shown])
     return ax
