@@ -30,7 +30,7 @@ def table(scores, standing=None):
 
 
 def test_best_drops_the_worst_first_and_keeps_those_that_it_cannot_tell_apart():
-    standing = decide(verdicts(0.1, 0.5, 0.8, 0.8))
+    standing = decide(verdicts(0.1, 0.65, 0.8, 0.8))
     assert standing.running == (2, 3)
     assert standing.dropped[0].tasks < standing.dropped[1].tasks
     assert {drop.tasks for drop in standing.dropped.values()} <= set(looks(TASKS))
