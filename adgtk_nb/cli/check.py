@@ -47,6 +47,10 @@ def run_check(
     notes = study.notes
     if lost := int(analysis.data.is_lost.sum()):
         notes.append(f"A conclusion must also hold with {count(lost, 'lost run')} counted as fails.")
+    if analysis.metric == "passed" and not analysis.counted["passed"].any():
+        notes.append(
+            "Nothing passed, not even in the baseline; check the evaluator and the expected answers."
+        )
     if not scale.sign:
         notes.append(f"Higher {scale.name} is taken to be better, since it declares no direction.")
     for note in notes:

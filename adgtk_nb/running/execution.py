@@ -153,13 +153,14 @@ class Execution:
             self._tell(listener)
 
     def _tell(self, listener: Callable[[Progress], None]) -> None:
+        was_active = getattr(_own_thread, "active", False)  # a listener that calls `stop` is told again
         _own_thread.active = True
         try:
             listener(self._progress)
         except Exception:  # a broken view must not cost a paid run
             logging.getLogger(__name__).exception("a listener of %r failed", self)
         finally:
-            _own_thread.active = False
+            _own_thread.active = was_active
 
     def __repr__(self) -> str:
         now = self._progress
