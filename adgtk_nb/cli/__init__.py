@@ -160,13 +160,16 @@ def run(
         bool,
         typer.Option("--retry-failed", help="With --resume, also make timeouts and scenario errors again."),
     ] = False,
+    experiment: Annotated[
+        str | None, typer.Option("--name", help="Record the runs under this name, not the blueprint's.")
+    ] = None,
 ) -> None:
     """Plan, then run."""
     from ..planning.plan_display import as_lines
     from ..running.remote import connected
 
     lab = _lab()
-    planned = lab.plan(name, sample=sample)
+    planned = lab.plan(name, name=experiment, sample=sample)
     if planned.valid:
         print(as_lines(planned, outlook=resume and not retry_failed), flush=True)
     with connected(scheduler if planned.valid else None) as client:

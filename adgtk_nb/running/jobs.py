@@ -7,7 +7,7 @@ from typing import Any, Literal
 from ..components.factory import Component
 from ..planning.arguments import components_in
 from ..planning.experiment import Experiment
-from ..planning.pins import command_pins
+from ..planning.pins import command_pins, input_pin
 from ..planning.resolving import ResolvedComponent, ResolvedRuntime
 from ..planning.variants import Variant
 from ..scenario.builtins import NOTEBOOKS
@@ -137,7 +137,8 @@ def _server_identity(experiment: Experiment, server: ResolvedRuntime, variant: V
     runtime, managed = server.runtime, server.lifecycle == "managed"
     started_with = None
     if managed:
-        files = [pin.behaviour_digest for pin in command_pins(runtime.command, experiment.root)]
+        inputs = [input_pin(name, experiment.root) for name in experiment.blueprint.inputs]
+        files = [pin.behaviour_digest for pin in [*command_pins(runtime.command, experiment.root), *inputs]]
         started_with = [runtime.command, files, variant.plugin_variables if variant else {}]
     return digest([str(runtime.base_url).rstrip("/"), runtime.version, started_with])
 
