@@ -1,18 +1,17 @@
 """The report's check of the grader: how it agrees with the user's labels, and where it does not."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ...formatting import count, shorten
-from ...stats.estimates import level_mean
 from ...stats.grader_agreement import agreement_estimates
 from ...stats.intervals import Estimate
-from ...stats.measurements import measurements
 from ..analysis import Analysis
 from ..display_names import MISSING, Scale, describe
-from ..labels import FEWEST_TASKS, can_correct, has_answer, shown_text
+from ..labels import FEWEST_TASKS, has_answer, shown_text
 from ..report_blocks import Block, details, heading, paragraph, table
 
 _MOST_ANSWERS = 40
@@ -22,64 +21,79 @@ _RATE = Scale("rate", is_rate=True)
 def agreement(analysis: Analysis) -> Iterator[Block]:
     runs = analysis.runs.reset_index(drop=True)
     if "label" not in runs or runs["label"].isna().all():
-        judged = runs[runs["model_labelled"].astype(bool) & (runs["n_items"] == 0)]
+        judged = runs[runs["model_labelled"].astype(bool) & has_answer(runs) & (runs["n_items"] == 0)]
         if len(judged):
-            call = f"Labeller(lab, {str(judged['experiment_name'].iloc[0])!r})"
-            yield paragraph(f"To check the judge, label a sample of its answers with {call}.", "caption")
+            advice = f"To check the judge, label a sample of the answers with {labeller_call(judged)}."
+            yield paragraph(advice, "caption")
         return
-    graded = measurements(runs, "passed", analysis.by)
-    answered = graded.usable & has_answer(runs)
-    labels = runs["sample_label"].where(answered).to_numpy()
+    passes = replace(analysis, metric="passed", rows=runs)
+    names = np.array([describe(level) or "All" for level in passes.labels])
+    answers = runs.assign(level=passes.data.level, name=names[passes.data.level])
+    answers = answers[passes.data.usable & has_answer(runs)]
     yield heading("The grader against your labels")
-    yield paragraph(" ".join(_basis(runs[answered], can_correct(runs, "passed", analysis.by))))
-
-    names = [describe(level) or "All" for level in graded.levels.to_dict("records") or [{}]]
-    corrected = measurements(runs, "passed", analysis.by, labels="sample_label")
-    rows = []
-    for level, name in enumerate(names):
-        if len(labelled := np.flatnonzero((graded.level == level) & ~np.isnan(labels))):
-            found = agreement_estimates(graded, labels, labelled)
-            kappa = f"{found['kappa'].value:.2f}".replace("nan", MISSING)
-            shares = [_share(found[key]) for key in ("agreement", "false_pass", "false_fail")]
-            rates = [_share(level_mean(data, level)) for data in (graded, corrected)]
-            rows.append([name, f"{len(labelled):,}", *shares, kappa, *rates])
-    if rows:
-        header = [analysis.grouping.noun.capitalize(), "Labels", "Agreement", "False passes", "False fails"]
-        yield table([*header, "Kappa", "Grader's rate", "Corrected rate"], rows)
-        yield paragraph(
-            "False passes are a share of the answers labelled as fails, and false fails of those labelled "
-            "as passes. Kappa is 0 for agreement by chance and 1 for full agreement. Intervals are 95%.",
-            "caption",
-        )
-
-    differing = runs[answered & runs["label"].notna() & (runs["label"] != runs["passed"])]
-    rows = [
-        [
-            names[graded.level[place]],
-            *map(_cell, run[["input", "expected", "output"]]),
-            *_verdicts(run["passed"]),
-        ]
-        for place, (_, run) in zip(differing.index, differing.head(_MOST_ANSWERS).iterrows(), strict=False)
-    ]
-    if rows:
-        header = [analysis.grouping.noun.capitalize(), "Task", "Expected", "Answer", "Grader", "Label"]
-        cut = f"The first {len(rows)} are shown." if len(differing) > len(rows) else ""
-        title = f"The grader and your label differ on {count(len(differing), 'answer')}"
-        yield details(title, [table(header, rows, len(header))], cut)
+    yield paragraph(" ".join(_basis(answers, is_corrected=bool(passes.corrected_by))))
+    yield from _figures(passes, answers.dropna(subset="sample_label"))
+    yield from _differing(answers.dropna(subset="label"), analysis.grouping.noun)
 
 
-def _basis(runs: pd.DataFrame, is_enough: bool) -> Iterator[str]:
+def labeller_call(runs: pd.DataFrame) -> str:
+    return f"Labeller(lab, {str(runs['experiment_name'].iloc[0])!r})"
+
+
+def _basis(answers: pd.DataFrame, is_corrected: bool) -> Iterator[str]:
     """Which labels count, and which do not."""
-    used = runs["sample_label"].notna()
-    tasks = runs.loc[used, "task_id"]
+    used = answers["sample_label"].notna()
+    tasks = answers.loc[used, "task_id"]
     size = f"{count(len(tasks), 'answer')} to {count(tasks.nunique(), 'task')}"
     yield f"The random sample has your labels on {size}."
-    if not is_enough:
-        yield f"The finding is not corrected until each row has {FEWEST_TASKS} labelled tasks."
-    if missing := int((runs["task_id"].isin(tasks) & ~used).sum()):
-        yield f"Those tasks have {count(missing, 'more answer')} to label."
-    if others := int((runs["label"].notna() & ~used).sum()):
-        yield f"The figures leave out {count(others, 'label')} from outside that sample."
+    if others := int((answers["label"].notna() & ~used).sum()):
+        yield f"The figures leave out {count(others, 'label')} from outside it."
+    if len(answers) and not is_corrected:
+        least_labelled = answers.iloc[used.groupby(answers["level"]).transform("sum").argsort()]
+        yield (
+            f"A correction needs labels on {FEWEST_TASKS} of its tasks for every variant, with few answers "
+            f"skipped; go on with {labeller_call(least_labelled)}."
+        )
+
+
+def _figures(passes: Analysis, sample: pd.DataFrame) -> Iterator[Block]:
+    if sample.empty:
+        return
+    noun, grader = passes.grouping.noun.capitalize(), passes.uncorrected
+    labels = passes.table["sample_label"].to_numpy()
+    rates, agreements = [], []
+    for level in np.unique(sample["level"]):
+        rows = sample.index[sample["level"] == level].to_numpy()
+        name = sample["name"][rows[0]]
+        found = agreement_estimates(grader.data, labels, rows)
+        shares = [_share(found[key]) for key in ("agreement", "false_pass", "false_fail")]
+        kappa = f"{found['kappa'].value:.2f}".replace("nan", MISSING)
+        agreements.append([name, *shares, kappa, f"{len(rows):,}"])
+        rates.append([name, _share(grader.means[level]), _share(passes.means[level])])
+    if passes.corrected_by:
+        yield table([noun, "Pass rate by the grader", "Corrected by your labels"], rates)
+    yield table([noun, "Agreement", "False passes", "False fails", "Kappa", "Labels"], agreements)
+    yield paragraph(
+        "False passes are the share of the answers labelled wrong that the grader passed, and false fails "
+        "the share of those labelled right that it failed. Kappa is 0 for agreement by chance and 1 for "
+        "full agreement. 95% intervals are in brackets.",
+        "caption",
+    )
+
+
+def _differing(labelled: pd.DataFrame, noun: str) -> Iterator[Block]:
+    differing = labelled[labelled["label"] != labelled["passed"]]
+    # Each level in turn, so that a list that is cut still has them all.
+    shown = differing.iloc[differing.groupby("level").cumcount().argsort(kind="stable")[:_MOST_ANSWERS]]
+    rows = [
+        [run["name"], *map(_cell, run[["input", "expected", "output"]]), *_verdicts(run["passed"])]
+        for _, run in shown.sort_values("level", kind="stable").iterrows()
+    ]
+    if rows:
+        header = [noun.capitalize(), "Task", "Expected", "Answer", "Grader", "Label"]
+        cut = f"{len(rows)} are shown." if len(differing) > len(rows) else ""
+        title = f"The grader and your label differ on {count(len(differing), 'answer')}"
+        yield details(title, [table(header, rows, len(header))], cut)
 
 
 def _share(one: Estimate) -> str:
