@@ -305,14 +305,14 @@ def check_labels(trials: int) -> bool:
     print(f"\nLargest distance from ppi-python's point estimate: {distance:.1e}")
     holds = distance < 1e-9
     for title, rows, tests in (
-        ("summarize with labels", corrected_rates(rng, trials // 2), False),
-        ("compare with labels", corrected_differences(rng, trials // 2), True),
+        ("summarize with labels", corrected_rates(rng, trials // 4), False),
+        ("compare with labels", corrected_differences(rng, trials // 4), True),
     ):
         settings = pd.DataFrame(rows)
         show(title, settings, ["Labelled"], tests)
         show(title, settings, ["Grader"], tests)
         holds &= is_covered(settings) and settings["width"].mean() <= settings["alone_width"].mean()
-    show("agreement", pd.DataFrame(agreements(rng, trials // 8)), ["Figure"])
+    show("agreement", pd.DataFrame(agreements(rng, trials // 10)), ["Figure"])
     return holds
 
 

@@ -1,8 +1,11 @@
 """The study builder: choose what to compare, see the comparison, and keep it."""
 
+import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as w
@@ -12,10 +15,11 @@ from ..errors import AdgtkError
 from ..project import Project
 from ..schema.values import to_data
 from ..stats.measurements import factor_columns
-from ..studies import plots
 from ..studies.analysis import Analysis, metric_column
-from ..studies.drawing import new_figure
-from ..studies.report_blocks import picture
+from ..studies.display_names import Level, describe
+from ..studies.labels import has_answer
+from ..studies.sections.agreement import labeller_call
+from ..studies.sections.comparison import forest_plot
 from ..studies.study import Study
 from .controls import (
     Choice,
@@ -31,7 +35,7 @@ from .controls import (
     set_visible,
     styled,
 )
-from .html_elements import caption, div, format_factors, fragment
+from .html_elements import caption, div, fragment, tag
 from .save_controls import SaveControls
 
 _MAX_PLOTTED = 60
@@ -56,20 +60,26 @@ class StudyBuilder(View):
         if study is not None:
             self._spec = lab.study(study).spec.model_dump(exclude_defaults=True)
         self._listed_metrics = self._spec.get("metrics", [])
+        self._written: dict[Path, bytes] = {}  # each report's notebook, as this widget left it
         self._saver = SaveControls(lab, "studies", self._spec["name"], lambda: self.study, guard)
         self._question = w.Text(
             self._spec.get("description", ""), placeholder="shown at the top of the report"
         )
-        on_change(self._question, self._saver.changed)
+        on_change(self._question, self._changed)
         self._ticks = box("ticks")
         self._metric, self._by = Choice(guard(self._choose_metric)), Choice(guard(self._choose_by))
         self._baseline = Choice(guard(self._choose_baseline))
+        self._margin = w.Text(
+            str(self._spec.get("margin", "")), placeholder="0.02 is 2 points", continuous_update=False
+        )
+        on_change(self._margin, guard(self._choose_margin))
         self._finding, self._notes, self._link = html(), html(), FileLink()
+        self._grader = html("grader")
         self._plot = styled(w.Image(format="png"), "plot")
-        self._result = box("stack", self._finding, self._plot, self._notes)
-        self._report = button("Write the report", guard(self._start_report), "button primary")
-        refresh = button("Refresh", guard(self._refresh), "button quiet", tooltip="Read the runs refresh")
-        choices = {"Metric": self._metric, "Compare by": self._by, "Baseline": self._baseline}
+        self._result = box("stack", self._finding, self._plot, self._notes, self._grader)
+        self._report = button("Write the report", guard(self._ask_to_report), "button primary")
+        refresh = button("Refresh", guard(self._refresh), "button quiet", tooltip="Read the runs and labels again")
+        choices = {"Metric": self._metric, "Compare by": self._by, "Baseline": self._baseline, "Margin": self._margin}
         self._lay_out(
             box("line toolbar", *self._saver.controls, self._link, self._report),
             self._saver.question,
@@ -105,8 +115,18 @@ class StudyBuilder(View):
         experiments = [it for it in self._spec["experiments"] if it != name]
         if ticked:
             experiments.append(name)
-        # What was compared, and with what, may not exist among these experiments.
-        self._change(experiments=experiments, by=None, baseline=None)
+        self._spec["experiments"] = experiments
+        self._change(**self._choices_to_undo())
+
+    def _choices_to_undo(self) -> dict[str, Any]:
+        """A choice stays unless the ticked experiments do not have it."""
+        for undone in ({}, {"baseline": None}, {"baseline": None, "by": []}):
+            with suppress(AdgtkError):
+                study = self._study(self._spec | undone | {"margin": None})
+                if study.sentences and study.analysis:
+                    has_metric = self._metric.value in _metrics(study.analysis).values()
+                    return undone if has_metric else undone | {"metrics": None}
+        return {}
 
     def _choose_metric(self) -> None:
         self._change(metrics=list(dict.fromkeys([self._metric.value, *self._listed_metrics])))
@@ -117,15 +137,25 @@ class StudyBuilder(View):
     def _choose_baseline(self) -> None:
         self._change(baseline=self._baseline.value)
 
+    def _choose_margin(self) -> None:
+        margin: str | float | None = self._margin.value.strip() or None
+        with suppress(ValueError, TypeError):  # what is no number gets the study's own refusal
+            margin = float(self._margin.value)
+        self._change(margin=margin)
+
     def _change(self, **keys: Any) -> None:
         self._spec = {key: value for key, value in (self._spec | keys).items() if value is not None}
-        self._saver.changed()
-        self._link.set_target("", None)
+        self._changed()
         self._compare()
 
+    def _changed(self) -> None:
+        self._saver.changed()
+        self._link.set_target("", None)
+
     def _compare(self) -> None:
+        """Show the study. Metric and Baseline show what its analysis used, and nothing if there is none."""
         self._result.add_class("adg-stale")
-        finding, notes, png = "", "", b""
+        finding, notes, grader, png, analysis = "", "", "", b"", None
         try:
             if not self._spec["experiments"]:
                 finding = div(
@@ -134,13 +164,17 @@ class StudyBuilder(View):
                 return
             study = self._study(self._spec)
             self._offer_groupings(study)
-            if analysis := study.analysis:
-                self._offer_levels(analysis)
-            finding = div("finding", *(div("fact", sentence) for sentence in study.sentences))
+            first, *others = study.sentences
+            finding = div("finding", tag("b", first), tag("ul", *(tag("li", it) for it in others)))
             notes = fragment(*(div("message warn", note) for note in study.notes))
-            png = _plot(analysis) if analysis else b""
+            if analysis := study.analysis:
+                grader = _grader_check(study, analysis)
+                if len(analysis.counted) and len(analysis.levels) <= _MAX_PLOTTED:
+                    png = forest_plot(analysis, 8.6).png
         finally:
-            self._finding.value, self._notes.value, self._plot.value = finding, notes, png
+            self._offer_levels(analysis)
+            self._finding.value, self._notes.value, self._grader.value = finding, notes, grader
+            self._plot.value = png
             set_visible(self._plot, png)
             self._result.remove_class("adg-stale")
 
@@ -156,32 +190,39 @@ class StudyBuilder(View):
         groupings = dict.fromkeys([(), *((name,) for name in names), chosen])
         self._by.set_options(((caption(", ".join(it) or automatic), it) for it in groupings), chosen)
 
-    def _offer_levels(self, analysis: Analysis) -> None:
-        columns = [*analysis.evidence.item_rows, *analysis.evidence.rows]
-        own = [
-            it
-            for it in columns
-            if it.startswith("metric_") or (it.startswith("meas_") and it.endswith("_mean"))
-        ]
-        metrics: dict[str, str] = {}
-        for column in dict.fromkeys(["passed", *own, "duration_seconds", analysis.metric]):
-            with suppress(AdgtkError):  # it is no number, or no run has it
-                metrics.setdefault(metric_column(analysis.evidence, column), column.removeprefix("metric_"))
-        self._metric.set_options(
-            ((caption(name), name) for name in metrics.values()), metrics.get(analysis.metric)
-        )
-        levels = [
-            _level(level) for level in analysis.levels if level and not any(map(pd.isna, level.values()))
-        ]
-        baseline = _level(analysis.baseline) if analysis.baseline else None
-        self._baseline.set_options(((caption(_level_label(level)), level) for level in levels), baseline)
+    def _offer_levels(self, analysis: Analysis | None) -> None:
+        metrics = _metrics(analysis) if analysis else {}
+        metric = metrics.get(analysis.metric) if analysis else None
+        self._metric.set_options(((caption(name), name) for name in metrics.values()), metric)
+        levels, baseline = [], None
+        if analysis and analysis.comparisons:
+            for place in sorted([analysis.baseline_level, *analysis.comparisons]):
+                label = describe(analysis.labels[place]).replace("'", "")
+                levels.append((caption(label, 200), _as_baseline(analysis.levels[place])))
+            baseline = _as_baseline(analysis.baseline)
+        self._baseline.set_options(levels, baseline)
+        self._metric.disabled, self._baseline.disabled = not metrics, not levels
 
-    def _start_report(self) -> None:
+    def _ask_to_report(self) -> None:
         study = self.study
+        notebook = self._lab.root / "study-results" / study.spec.name / "study_report.ipynb"
+        start = partial(self._start_report, study, notebook)
+        if not notebook.exists() or notebook.read_bytes() == self._written.get(notebook):
+            start()
+            return
+        state = "was changed since it was written" if notebook in self._written else "has a report already"
+        self._saver.question.ask(
+            f"study-results/{study.spec.name} {state}. Replace it, with any edits to its notebook? "
+            "To keep both, choose another name.",
+            {"Replace": start, "Keep that report": None},
+        )
 
+    def _start_report(self, study: Study, notebook: Path) -> None:
         def write() -> None:
             try:
-                self._link.set_target("Open the report", study.report())
+                page = study.report()
+                self._written[notebook] = notebook.read_bytes()
+                self._link.set_target("Open the report", page)
             finally:
                 self._report.description, self._report.disabled = "Write the report", False
 
@@ -195,24 +236,30 @@ def _name_in_study(column: str) -> str:
     return "experiment" if column == "experiment_name" else column.removeprefix("factor_")
 
 
-def _level(row: Mapping[Any, Any]) -> Any:
-    """A level as a study file names its baseline."""
-    level = {_name_in_study(column): to_data(value) for column, value in row.items()}
-    return level["experiment"] if list(level) == ["experiment"] else level
+def _as_baseline(level: Level) -> Any:
+    """A level as a study file names it. An experiment need not have another's factors."""
+    if list(level) == ["experiment_name"]:
+        return level["experiment_name"]
+    return {_name_in_study(column): to_data(value) for column, value in level.items() if not pd.isna(value)}
 
 
-def _level_label(level: Any) -> str:
-    return level if isinstance(level, str) else format_factors(level)
+def _metrics(analysis: Analysis) -> dict[str, str]:
+    """The columns that can be compared, each with its name in a study."""
+    columns = [*analysis.evidence.item_rows, *analysis.evidence.rows]
+    own = [it for it in columns if re.fullmatch("metric_.*|passed_.*|meas_.*_mean", it)]
+    metrics: dict[str, str] = {}
+    for column in dict.fromkeys(["passed", *own, "duration_seconds", analysis.metric]):
+        with suppress(AdgtkError):  # it is no number, or no run has it
+            metrics.setdefault(metric_column(analysis.evidence, column), column.removeprefix("metric_"))
+    return metrics
 
 
-def _plot(analysis: Analysis) -> bytes:
-    if not analysis.summary["n_runs"].any() or len(analysis.summary) > _MAX_PLOTTED:
-        return b""
-    figure = new_figure(8.6)
-    panels = 2 if len(analysis.summary) > 1 else 1
-    axes = figure.subplots(1, panels, squeeze=False, gridspec_kw={"wspace": 0.06})[0]
-    plots.estimates(analysis.table, analysis.metric, analysis.by, ax=axes[0])
-    for right in axes[1:]:
-        plots.differences(analysis.table, analysis.metric, analysis.by, analysis.grouping.baseline, ax=right)
-        right.set(yticks=[], ylabel="")
-    return picture(figure, "").png
+def _grader_check(study: Study, analysis: Analysis) -> str:
+    """The report's section on the user's labels, or else how to make some."""
+    runs = analysis.runs
+    if "label" in runs:
+        return study.agreement()._repr_html_()
+    graded = runs[has_answer(runs) & runs["passed"].notna() & runs["task_id"].notna()]
+    if graded.empty:
+        return ""
+    return div("help", f"To check the grader, label some answers with {labeller_call(graded)}, then refresh.")

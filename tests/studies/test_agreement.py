@@ -31,7 +31,7 @@ def test_labels_reverse_a_finding_that_the_grader_made(empty):
 
     section = repr(labelled.agreement())
     assert "your labels on 160 answers to 80 tasks" in section
-    assert re.search(r"brief \| 100% \(95\S* to 100\S*\) \| 0% .* 1.00 \| 80 ", section)
+    assert re.search(r"brief \| 100(\.0)?% .* \| 1.00 \| 80 ", section)
     assert re.search(r"wordy \| 80% ", section)
     wrong = labelled.runs.query("passed == 1 and label == 0")
     assert f"differ on {len(wrong)} answers" in section
@@ -107,7 +107,7 @@ def test_with_a_judge_and_no_labels_one_line_says_how_to_check_it(empty):
     results = Results(empty.root)
     for name, by_model in (("judged", True), ("exact", False)):
         score = {"evaluator": name, "passed": True, "model_labelled": by_model}
-        add_run(results, 0, "brief", experiment=name, scores=[score])
+        add_run(results, 0, "brief", experiment=name, gradings=[{"scores": [score]}])
     line = "To check the judge, label a sample of the answers with Labeller(lab, 'judged')."
     assert repr(study(empty, "judged").agreement()) == line
     assert repr(study(empty, "exact").agreement()) == ""

@@ -2,6 +2,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from labelled_runs import filled, record
 from recorded import Results
 from support import CASES, until, write
 from widget_user import buttons, control, enter, having, links, options, press, words
@@ -101,3 +102,84 @@ def test_with_no_runs_there_is_nothing_to_save(lab):
     assert "There are no runs yet." in words(builder)
     press(builder, "Save")
     assert "a study needs an experiment" in words(builder)
+
+
+def test_the_baseline_stays_while_the_ticked_experiments_have_it(project):
+    Results(project.root).add("third", task="t0")
+    builder = StudyBuilder(project)
+    enter(builder, "Baseline", "hint=on")
+    press(builder, "plain")
+    assert control(builder, "Baseline").label == "hints"
+    press(builder, "plain")
+    assert control(builder, "Baseline").label == "hint=on"
+    press(builder, "plain")
+    enter(builder, "Baseline", "plain")
+    press(builder, "third")
+    assert control(builder, "Baseline").label == builder.study.spec.baseline == "plain"
+    press(builder, "plain")
+    assert (control(builder, "Baseline").label, builder.study.spec.baseline) == ("hints", None)
+    assert not words(having(builder, "notice")[0])
+
+
+def test_every_baseline_on_offer_is_the_one_that_is_used(project):
+    builder = StudyBuilder(project, {"experiments": ["plain", "hints"], "by": ["experiment", "hint"]})
+    offered = ["plain", "hints, hint=off", "hints, hint=on"]
+    assert options(builder, "Baseline") == offered
+    assert control(builder, "Baseline").index == builder.study.analysis.baseline_level
+    for place in (2, 0, 1):
+        enter(builder, "Baseline", offered[place])
+        assert control(builder, "Baseline").index == builder.study.analysis.baseline_level == place
+
+
+def test_the_metric_goes_with_the_last_experiment_that_has_it(project):
+    Results(project.root).add("third", task="t0")
+    builder = StudyBuilder(project, {"experiments": ["hints", "plain", "third"], "by": "hint"})
+    enter(builder, "Metric", "length")
+    press(builder, "hints")
+    assert control(builder, "Metric").label == "length" and builder.study.spec.by == []
+    press(builder, "plain")
+    assert control(builder, "Metric").label == "passed" and builder.study.spec.metrics == []
+    press(builder, "third")
+    assert options(builder, "Metric") == options(builder, "Baseline") == []
+
+
+def test_a_margin_is_used_and_saved_or_else_refused(project):
+    builder = StudyBuilder(project)
+    for typed in ("a bit", "-1"):
+        enter(builder, "Margin", typed)
+        assert "margin" in words(having(builder, "notice")[0])
+    enter(builder, "Margin", "0.05")
+    assert "5 points" in words(having(builder, "finding")[0])
+    press(builder, "Save")
+    assert control(StudyBuilder(project, "draft"), "Margin").value == "0.05"
+    enter(builder, "Margin", "")
+    assert builder.study.spec.margin is None
+
+
+def test_it_says_how_to_check_the_grader_and_then_uses_the_labels(empty):
+    record(empty, tasks=20)
+    builder = StudyBuilder(empty)
+    assert "Labeller(lab, 'styles')" in words(builder)
+    empty.label("styles", filled(empty.to_label("styles")))
+    press(builder, "Refresh")
+    assert "corrected by your labels" in words(builder) and "False passes" in words(builder)
+
+
+def test_it_asks_before_it_replaces_a_report_that_it_did_not_leave_so(project):
+    def write_report(builder, start="Write the report"):
+        press(builder, start)
+        until(lambda: links(builder) and "Write the report" in buttons(builder))
+
+    notebook = write(project.root, "study-results/draft/study_report.ipynb", "another study's")
+    builder = StudyBuilder(project)
+    press(builder, "Write the report")
+    assert "study-results/draft has a report already" in words(builder)
+    press(builder, "Keep that report")
+    assert notebook.read_text() == "another study's" and "Replace" not in buttons(builder)
+    press(builder, "Write the report")
+    write_report(builder, "Replace")
+    write_report(builder)  # its own, and untouched
+
+    notebook.write_text("edited")
+    press(builder, "Write the report")
+    assert "was changed since it was written" in words(builder) and notebook.read_text() == "edited"
