@@ -14,7 +14,11 @@ import nbformat
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE = 120_000  # milliseconds; only a failing test waits that long
+_READY = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
 _OPENING = "from adgtk_nb import *\nlab = Project()\n"
+# Root may write to a read-only file, and a user may not.
+_IS_ROOT = sys.platform == "linux" and os.geteuid() == 0
+_AS_A_USER = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if _IS_ROOT else []
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "apputils-extension/themes": {"adaptive-theme": True},
@@ -35,7 +39,7 @@ def jupyterlab(root, home):
     options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", f"--ServerApp.root_dir={root}"]
     options += ["--LabApp.extension_manager=readonly", "--LabApp.expose_app_in_browser=True"]
     with (home / "log").open("w") as log:
-        command = [sys.executable, "-m", "jupyterlab", *options]
+        command = [*_AS_A_USER, sys.executable, "-m", "jupyterlab", *options]
         server = subprocess.Popen(command, env=env, cwd=root, stdout=log, stderr=log)
     try:
         with sync_playwright() as playwright:
@@ -81,9 +85,7 @@ class Lab:
             page.goto(
                 f"{self._address}/lab/workspaces/{name}/tree/notebooks/{name}.ipynb?token={self._token}"
             )
-            page.wait_for_function(
-                "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
-            )
+            page.wait_for_function(_READY)
             page.locator("#jupyterlab-splash").wait_for(state="detached")
             page.evaluate("jupyterapp.shell.collapseLeft()")
             opened = Notebook(page)
@@ -108,12 +110,20 @@ class Notebook:
         self.page.keyboard.press("Control+Enter")
         return cell.locator(".jp-Cell-outputArea")
 
+    def follow(self, link, within=None):
+        """Click a link to a notebook, and give its panel once its kernel is ready."""
+        before = self.page.evaluate("jupyterapp.shell.currentWidget.id")
+        (within or self.page).get_by_text(link).first.click()
+        self.page.wait_for_function("id => jupyterapp.shell.currentWidget.id != id", arg=before)
+        self.page.wait_for_function(_READY)
+        return self.page.locator(".jp-NotebookPanel:visible")
+
     def field(self, label):
         return self.widget.locator(f".adg-field:has(> .adg-label :text-is('{label}'))")
 
     def control(self, label):
         holder = self.widget.locator(f".adg-labelled:has(> .adg-label :text-is('{label}'))")
-        return holder.locator("select, input")
+        return holder.locator("select:visible, input:visible")
 
     def button(self, name, within=None):
         return (within or self.widget).get_by_role("button", name=name)

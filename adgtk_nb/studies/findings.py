@@ -51,6 +51,8 @@ def finding_sentences(analysis: Analysis) -> Iterator[str]:
         yield from _against_margin(analysis)
         yield from _results(analysis)
         yield from _correction(analysis)
+        if stopped and analysis.corrected_by:
+            yield "Stopping early went by the grader alone."
         yield from stopped
         yield from _interactions(analysis)
         yield from _means(analysis)

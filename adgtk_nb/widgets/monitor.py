@@ -1,30 +1,32 @@
 """An execution as it goes."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ipywidgets as w
 
 from .. import frontend
 from ..errors import AdgtkError
-from ..formatting import count, duration, money
+from ..formatting import count, duration, join, money
+from ..running.execution import Execution, executions_under_way
 from ..running.progress import Progress
 from .controls import Pager, View, box, button, html, in_background, set_visible, styled
 from .html_elements import badge, bar, caption, div, format_factors, fragment, table, tag, tiles, title
 
-if TYPE_CHECKING:
-    from ..running.execution import Execution
-
 _REDRAW_SECONDS = 0.25  # a thousand quick runs then cost the browser no more than a few slow ones
 _MAX_CAUSES = 4
-_MAX_IDS = 8
 _HOW_TO_CANCEL = "While a cell runs, Jupyter holds back clicks: interrupt the kernel (■) to cancel."
+_STOPPING = "No further run starts. Those under way may finish, so that no request is wasted."
+_ELSEWHERE = "That one is in another kernel or a terminal, and can only be cancelled there."
 
 
 class RunMonitor(View):
     """An execution's progress, time left, cost, failures and pass rates so far, with Cancel.
+
+    While another execution of the same experiment runs in this kernel, it shows and cancels that one too.
 
     Args:
         execution: from `Project.start`. It is kept as the attribute `execution`.
@@ -33,61 +35,79 @@ class RunMonitor(View):
         RunMonitor(lab.start("spelling", workers=2, resume=True))
     """
 
-    def __init__(self, execution: "Execution") -> None:
-        if not hasattr(execution, "progress"):
+    def __init__(self, execution: Execution) -> None:
+        if not isinstance(execution, Execution):
             kind = type(execution).__name__
             raise AdgtkError(f"a RunMonitor shows an execution, not a {kind}; give it lab.start(NAME)")
         super().__init__()
         self.execution = execution
-        self._lay_out(self._notice, ProgressPanel(execution, self._guard, name=execution.plan.name))
+        self._lay_out(self._notice, ProgressPanel(execution, self._guard))
 
 
 class ProgressPanel(w.Box):
-    """Follows an execution from a thread, and calls `ended` when it is over."""
+    """Follows this kernel's executions of one experiment from a thread, and calls `ended` after the last."""
 
     def __init__(
-        self,
-        execution: "Execution",
-        guard: Callable[..., Any],
-        ended: Callable[[], None] = lambda: None,
-        name: str = "Execution",
+        self, execution: Execution, guard: Callable[..., Any], ended: Callable[[], None] = lambda: None
     ) -> None:
-        self._execution, self._ended, self._name, self._drawing = execution, ended, name, threading.Lock()
-        self._variants = {variant.label: variant for variant in frontend.variants(execution.plan)}
+        self._given, self._seen, self._ended = execution, [execution], ended
+        self._drawing, self._presses = threading.Lock(), 0
         self._title, self._figures, self._rates = html("grow"), html(), html()
         self._cancel = button("Cancel", guard(self._stop))
         self._pager = Pager(8, guard(self._draw))
         super().__init__([box("line", self._title, self._cancel), self._figures, self._rates, self._pager])
         styled(self, "stack progress")
+        self._shown: Execution | None = None
         self._draw()
         in_background(guard(self._follow, clears=False))
 
     def _follow(self) -> None:
         try:
-            while not self._draw().ended:
+            while self._draw():
                 time.sleep(_REDRAW_SECONDS)
         finally:
             self._ended()
 
+    def _under_way(self) -> list[Execution]:
+        """A cell that is run again starts a second execution, which waits for the first."""
+        plan = self._given.plan
+        others = [it for it in executions_under_way(self._given.root) if it.plan.name == plan.name]
+        self._seen = list(dict.fromkeys([*self._seen, *others]))
+        return [it for it in self._seen if not it.progress.ended]
+
     def _stop(self) -> None:
-        self._cancel.description, self._cancel.disabled = "Cancelling…", True
-        in_background(self._execution.cancel)
-
-    def _draw(self) -> Progress:
         with self._drawing:
-            progress = self._execution.progress
-            self._title.value = title(self._name, badge(progress.state))
-            hint = "" if progress.ended else div("help", _HOW_TO_CANCEL)
-            self._figures.value = fragment(_figures(progress), hint, _failures(progress))
-            self._rates.value = self._pass_rates(
-                list(progress.passes.items())[self._pager.page(len(progress.passes))]
-            )
-            set_visible(self._cancel, not progress.ended)
-            return progress
+            self._presses += 1
+            # Those that wait come first, or one of them might begin.
+            for execution in sorted(self._under_way(), key=lambda it: it.progress.state == "running"):
+                execution.stop()
+                if self._presses > 1:
+                    in_background(execution.cancel)
+        self._draw()
 
-    def _pass_rates(self, passes: list[tuple[str, tuple[int, int]]]) -> str:
-        rows = []
-        for label, (passed, judged) in passes:
+    def _draw(self) -> bool:
+        """Whether an execution is still under way."""
+        with self._drawing:
+            under_way = self._under_way()
+            shown = max(self._seen, key=_interest)
+            if shown is not self._shown:
+                self._shown = shown
+                self._variants = {variant.label: variant for variant in frontend.variants(shown.plan)}
+            progress = shown.progress
+            stopping = bool(self._presses and under_way)
+            self._title.value = title(shown.plan.name, badge("stopping") if stopping else _state(progress))
+            note = div("message warn", _STOPPING if stopping else _why_it_waits(progress, len(under_way)))
+            hint = div("help", _HOW_TO_CANCEL) if under_way else ""
+            self._figures.value = fragment(_figures(progress), note, hint, _failures(progress))
+            self._rates.value = self._pass_rates(progress)
+            self._cancel.description = "End started runs" if stopping else "Cancel"
+            self._cancel.disabled = self._presses > 1
+            set_visible(self._cancel, under_way)
+            return bool(under_way)
+
+    def _pass_rates(self, progress: Progress) -> str:
+        rows, passes = [], list(progress.passes.items())
+        for label, (passed, judged) in passes[self._pager.page(len(passes))]:
             variant = self._variants[label]
             name = caption(format_factors(variant.values) or label, 120)
             if variant.baseline and variant.values:
@@ -96,6 +116,30 @@ class ProgressPanel(w.Box):
             rate = tag("b", f"{share:.0%}") if judged else "–"
             rows.append([name, bar(share), rate, f"{passed:,} of {judged:,}"])
         return table(["Variant", "Passed", "", ""], rows, "rates")
+
+
+def _interest(execution: Execution) -> tuple[bool, bool, bool, float]:
+    """The one that runs, else one that waits, else the latest that had something to do."""
+    now = execution.progress
+    return now.state == "running", not now.ended, bool(now.total) or now.state == "failed", now.began
+
+
+def _state(progress: Progress) -> str:
+    if progress.state == "done" and progress.failures:
+        return badge("ended with errors", "warn")
+    return badge(progress.state)
+
+
+def _why_it_waits(progress: Progress, under_way: int) -> str:
+    if progress.seconds_held:
+        return f"Rate limited: the server asks to wait {duration(math.ceil(progress.seconds_held))}."
+    if progress.state == "waiting" and progress.message:
+        return _ELSEWHERE
+    if under_way > 1:
+        return (
+            f"It was started again: {count(under_way - 1, 'more execution')} will follow. Cancel stops all."
+        )
+    return ""
 
 
 def _figures(progress: Progress) -> str:
@@ -119,11 +163,8 @@ def _failures(progress: Progress) -> str:
         causes.setdefault((failure.outcome, failure.message), []).append(failure.run_id)
     lines = []
     for (outcome, message), ids in list(causes.items())[:_MAX_CAUSES]:
-        runs = ", ".join(ids[:_MAX_IDS])
-        if len(ids) > _MAX_IDS:
-            runs += f" and {len(ids) - _MAX_IDS:,} more"
-        head = tag("div", tag("code", outcome), " runs " if len(ids) > 1 else " run ", runs)
-        lines.append(div("message bad", head, caption(message, 300)))
+        head = tag("div", tag("code", outcome), " runs " if len(ids) > 1 else " run ", join(ids, "", 8))
+        lines.append(div("message bad", head, caption(message, 600)))
     if len(causes) > _MAX_CAUSES:
         lines.append(div("help", f"… and {count(len(causes) - _MAX_CAUSES, 'more cause')}; see RunBrowser"))
     return fragment(*lines)

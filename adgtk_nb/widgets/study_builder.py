@@ -78,8 +78,15 @@ class StudyBuilder(View):
         self._plot = styled(w.Image(format="png"), "plot")
         self._result = box("stack", self._finding, self._plot, self._notes, self._grader)
         self._report = button("Write the report", guard(self._ask_to_report), "button primary")
-        refresh = button("Refresh", guard(self._refresh), "button quiet", tooltip="Read the runs and labels again")
-        choices = {"Metric": self._metric, "Compare by": self._by, "Baseline": self._baseline, "Margin": self._margin}
+        refresh = button(
+            "Refresh", guard(self._refresh), "button quiet", tooltip="Read the runs and labels again"
+        )
+        choices = {
+            "Metric": self._metric,
+            "Compare by": self._by,
+            "Baseline": self._baseline,
+            "Margin": self._margin,
+        }
         self._lay_out(
             box("line toolbar", *self._saver.controls, self._link, self._report),
             self._saver.question,

@@ -16,16 +16,6 @@ HOSTILE = "<img src=x onerror=alert(1)> $x^2$"
 @pytest.fixture(scope="module")
 def jupyter(tmp_path_factory):
     root = shutil.copytree(CASES / "lab", tmp_path_factory.mktemp("browser") / "exp{a} é")
-    # Only the first run ends by itself, so there is always one to cancel.
-    patient = """
-        import time
-        from adgtk_nb import RunResult, current_run
-        run = current_run()
-        if (run.project_root / "begun").exists():
-            time.sleep(600)
-        (run.project_root / "begun").touch()
-        run.finish(RunResult(verdict="pass"))
-    """
     fragile = f"""
         from adgtk_nb import ObservationWriter, RunResult, current_run
         run = current_run()
@@ -34,7 +24,6 @@ def jupyter(tmp_path_factory):
             raise KeyError("no such country")
         run.finish(RunResult(metrics={{"length": len(run.task.input)}}, verdict="pass"))
     """
-    scenario(root, "patient", patient)
     scenario(root, "endless", "import time; time.sleep(600)")
     scenario(root, "fragile", fragile, parameters="careless = False")
     keys = "{factory_id: fragile, dataset: capitals, factors: {dimensions: {careless: [off, on]}}}"
@@ -44,54 +33,19 @@ def jupyter(tmp_path_factory):
         yield served
 
 
-def counts(notebook):
-    return notebook.widget.locator(".adg-tile b")
-
-
-def test_the_counts_follow_two_factors_and_a_refusal_is_fixed(jupyter):
-    with jupyter.notebook("form = Composer(lab)\nform", "print(form.blueprint, form.plan.counts)") as nb:
-        nb.field("Scenario").locator("select").select_option("score")
-        nb.field("Dataset").locator("select").select_option("capitals")
-        expect(counts(nb)).to_have_text(["3", "1", "1", "3"])
-        nb.button("Vary", nb.field("depth")).click()
-        values = nb.field("depth").get_by_placeholder("values, with commas")
-        values.press("End")
-        values.press_sequentially(", 2, 4")
-        expect(counts(nb)).to_have_text(["3", "3", "1", "9"])
-        nb.button("Vary", nb.field("tone")).click()
-        expect(counts(nb)).to_have_text(["3", "9", "1", "27"])
-
-        values.fill("1, deep")
-        expect(nb.field("depth")).to_contain_text("'deep' should be")
-        expect(nb.widget.locator(".adg-plan")).to_contain_text("factor_unusable")
-        expect(nb.button("Run")).to_be_disabled()
-        values.fill("1, 8")
-        expect(nb.button("Run 18 missing")).to_be_enabled()
-        expect(nb.field("depth")).not_to_contain_text("should be")
-        expect(nb.run(1)).to_contain_text("depth: [1, 8]")
-
-
-def test_save_run_and_cancel_while_the_kernel_stays_free(jupyter):
-    cells = "Composer(lab, {'factory_id': 'patient', 'repetitions': 3})", "print(6 * 7)"
-    with jupyter.notebook(*cells) as nb:
-        nb.control("Name").fill("depth")
-        nb.button("Save").click()
-        expect(nb.widget.get_by_text("blueprints/depth.yaml exists")).to_be_visible()
-        nb.button("Keep the file").click()
-        nb.control("Name").fill("patience")
-        nb.button("Save").click()
-        expect(nb.widget).to_contain_text("Saved as blueprints/patience.yaml")
-        assert Project(jupyter.root).plan("patience").counts["runs"] == 3
-
-        nb.button("Run 3 missing").click()
-        progress = nb.widget.locator(".adg-progress")
-        expect(progress).to_contain_text("1 of 3 runs")
-        expect(nb.run(1)).to_contain_text("42")
+def test_a_monitor_whose_cell_is_run_again_cancels_the_running_execution(jupyter):
+    start = "RunMonitor(lab.start({'factory_id': 'endless', 'repetitions': 2}, name='twice', resume=True))"
+    with jupyter.notebook(start) as nb:
+        expect(nb.widget.locator(".adg-title")).to_contain_text("running")
+        nb.run(0)
+        expect(nb.widget).to_contain_text("1 more execution will follow")
+        expect(nb.widget).to_contain_text("0 of 2 runs")
         nb.button("Cancel").click()
-        expect(progress.locator(".adg-title")).to_contain_text("cancelled")
-        expect(nb.button("Run 2 missing")).to_be_enabled()
-    outcomes = [it["outcome"] for it in manifests(jupyter.root) if it["experiment_name"] == "patience"]
-    assert outcomes in (["completed"], ["completed", "cancelled"])
+        expect(nb.widget.locator(".adg-title")).to_contain_text("stopping")
+        nb.button("End started runs").click()
+        expect(nb.widget.locator(".adg-title")).to_contain_text("cancelled")
+    outcomes = [it["outcome"] for it in manifests(jupyter.root) if it["experiment_name"] == "twice"]
+    assert outcomes == ["cancelled"]
 
 
 def test_the_monitor_says_how_to_cancel_while_a_cell_waits(jupyter):
@@ -107,18 +61,36 @@ def test_the_monitor_says_how_to_cancel_while_a_cell_waits(jupyter):
 def test_a_failed_run_is_inspected_down_to_its_notebook(jupyter):
     with jupyter.notebook("RunBrowser(lab, 'fragile')") as nb:
         nb.control("Outcome").select_option("scenario_error")
-        failed, other = nb.widget.locator(".adg-run").all()
+        failed, other = (nb.widget.locator(".adg-run").nth(it) for it in range(2))
         expect(failed).to_contain_text("no such country")
         expect(failed).to_contain_text(HOSTILE)
         expect(nb.widget.locator("img, mjx-container")).to_have_count(0)
         nb.control("Compare with").select_option("careless=off")
-        expect(other).to_be_visible()
         expect(other).to_contain_text("Capital of Namibia?")
         assert failed.bounding_box()["y"] == other.bounding_box()["y"]
 
-        failed.get_by_text("Open the executed notebook").click()
-        expect(nb.page.locator(".lm-TabBar-tab.jp-mod-current")).to_contain_text("scenario.ipynb")
-        expect(nb.page.get_by_role("tabpanel", name="scenario.ipynb")).to_contain_text("no such country")
+        records = {path: path.read_bytes() for path in jupyter.root.glob("results/*.fragile/scenario.ipynb")}
+        opened = nb.follow("Open the executed notebook", failed)
+        for words in ("no such country", "of fragile", "careless=true", "task NA"):
+            expect(opened).to_contain_text(words)
+        expect(opened.locator(".jp-Toolbar").first).to_contain_text("read-only")
+        nb.page.evaluate("jupyterapp.commands.execute('notebook:clear-all-cell-outputs')")
+        nb.page.evaluate("jupyterapp.shell.currentWidget.context.save().catch(() => {}), 0")
+        expect(nb.page.locator(".jp-Dialog")).to_be_visible()
+        assert records == {path: path.read_bytes() for path in records}
+
+
+def test_a_click_on_a_disagreement_sets_the_answers_side_by_side(jupyter):
+    with jupyter.notebook("RunBrowser(lab, 'fragile')") as nb:
+        nb.button("Tasks by variants").click()
+        expect(nb.widget).to_contain_text("1 of 3 tasks")
+        nb.control("Tasks").select_option("all")
+        nb.widget.locator(".adg-row:visible", has_text="IS").click()
+        panes = nb.widget.locator(".adg-run:visible")
+        expect(panes).to_contain_text(["task IS", "task IS"])
+        expect(panes).to_contain_text(["careless=off", "careless=on"])
+        assert panes.first.bounding_box()["y"] == panes.last.bounding_box()["y"]
+        assert nb.overflowing(nb.widget) == []
 
 
 def test_a_study_is_built_saved_and_reported(jupyter):

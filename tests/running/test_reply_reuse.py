@@ -2,7 +2,7 @@
 
 import pytest
 from fake_server import refusing
-from support import manifests, scenario, write
+from support import manifests, scenario, toy_runtime, write
 
 ONE_A_CALL = {"m": {"input": 100_000, "output": 0}}  # the fake server counts 10 input tokens
 TWO_TURNS = """
@@ -113,7 +113,19 @@ def test_another_experiments_replies_are_taken_only_on_request(empty, server, ke
     empty.run(keys, name="y", resume=True)
     assert len(server.calls) == 4
     plan = empty.plan(keys | {"reuse": ["x"], "repetitions": 2}, name="z")
+    assert plan.outlook.to_replay == 2
     assert (len(empty.run(plan)), len(server.calls)) == (4, 6)
+
+
+def test_a_runtime_with_another_plugin_value_or_file_is_asked_again(empty, monkeypatch):
+    starts = toy_runtime(empty.root, monkeypatch)
+    factors = {"dimensions": {"level": ["a", "b"]}}
+    keys = {"agent": "chat", "runtime": "toy", "factors": factors, "inputs": ["facts.txt"]}
+    for facts in ("old", "new"):
+        write(empty.root, "facts.txt", facts)
+        assert sorted(empty.run(keys, resume=True).output.str.strip()) == ["a", "b"]
+    assert len(starts.read_text().splitlines()) == 4
+    assert [turn for run in manifests(empty.root) for turn in run["observations"] if turn.get("reused")] == []
 
 
 def test_repetitions_and_a_repeated_request_are_samples_of_their_own(empty, server, loop):

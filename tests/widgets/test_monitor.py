@@ -1,35 +1,113 @@
 import threading
 
 import pytest
-from support import scenario, until
+from support import manifests, scenario, until
 from widget_user import buttons, markup, press, words
 
 from adgtk_nb import AdgtkError, RunMonitor
+from adgtk_nb.store.executions import experiment_lock
 
 
-def test_it_shows_cost_and_time_left_and_cancels(lab, server):
-    held = threading.Event()
-    server.reply = lambda body: "Warsaw Reykjavík Windhoek" if len(server.calls) == 1 else held.wait() and ""
-    blueprint = {
+def chat(server, **keys):
+    return {
         "agent": {"id": "chat", "config": {"model": "small"}},
         "runtime": {"base_url": server.url},
         "dataset": "capitals",
         "evaluators": ["includes"],
-        "prices": {"small": {"input": 10_000, "output": 30_000}},
+        **keys,
     }
-    monitor = RunMonitor(lab.start(blueprint))
-    try:
-        until(lambda: "1 of 3 runs" in words(monitor) and "100% 1 of 1" in words(monitor))
-        assert "0.25 spent" in words(monitor)
-        assert "– left" not in words(monitor)
-        assert "interrupt the kernel" in words(monitor)
-        press(monitor, "Cancel")
-        until(lambda: not buttons(monitor))
-    finally:
-        held.set()
-    assert "cancelled" in words(monitor)
+
+
+@pytest.fixture
+def held(server):
+    """The server answers its first request, and the others once this event is set."""
+    event = threading.Event()
+    server.reply = lambda body: (len(server.calls) == 1 or event.wait()) and "Warsaw Reykjavík Windhoek"
+    yield event
+    event.set()
+
+
+def test_it_shows_cost_and_time_left_and_a_second_press_ends_started_runs(lab, server, held):
+    monitor = RunMonitor(lab.start(chat(server, prices={"small": {"input": 10_000, "output": 30_000}})))
+    until(lambda: "100% 1 of 1" in words(monitor) and len(server.calls) == 2)
+    assert "0.25 spent" in words(monitor)
+    assert "– left" not in words(monitor)
+    assert "interrupt the kernel" in words(monitor)
+    press(monitor, "Cancel")
+    assert "draft stopping" in words(monitor)
+    press(monitor, "End started runs")
+    until(lambda: not buttons(monitor))
+    assert "draft cancelled 1 of 3 runs" in words(monitor)
     assert "interrupt the kernel" not in words(monitor)
     assert monitor.execution.progress.state == "cancelled"
+
+
+def test_cancel_lets_a_request_in_flight_finish_so_none_is_repeated(lab, server, held):
+    monitor = RunMonitor(lab.start(chat(server)))
+    until(lambda: len(server.calls) == 2)
+    press(monitor, "Cancel")
+    held.set()
+    until(lambda: not buttons(monitor))
+    assert "draft cancelled 2 of 3 runs" in words(monitor)
+    assert [it["outcome"] for it in manifests(lab.root)] == ["completed"] * 2
+    lab.run(chat(server), resume=True)
+    assert len(server.calls) == 3
+
+
+def test_a_cell_that_is_run_again_shows_and_cancels_the_running_execution(lab, server, held):
+    first = RunMonitor(lab.start(chat(server), resume=True))
+    until(lambda: len(server.calls) == 2)
+    again = RunMonitor(lab.start(chat(server), resume=True))
+    assert "draft running 1 of 3 runs" in words(again)
+    assert "1 more execution will follow" in words(again)
+    press(again, "Cancel")
+    again.execution.wait()
+    assert "cancelled" not in words(again)  # a request is still under way
+    held.set()
+    until(lambda: not buttons(again) and not buttons(first))
+    assert "draft cancelled 2 of 3 runs" in words(again)
+    assert len(server.calls) == 2
+
+
+def test_it_says_that_it_cannot_cancel_an_execution_in_another_process(lab, server):
+    with experiment_lock(lab.root, "draft"):
+        monitor = RunMonitor(lab.start(chat(server)))
+        until(lambda: "can only be cancelled there" in words(monitor))
+        press(monitor, "Cancel")
+        until(lambda: not buttons(monitor))
+    assert not server.calls
+
+
+def test_it_says_why_it_waits(lab, server):
+    server.reply = lambda body: (429, {"error": {"message": "slow down"}}, {"Retry-After": "40"})
+    monitor = RunMonitor(lab.start(chat(server)))
+    until(lambda: "the server asks to wait" in words(monitor))
+    monitor.execution.cancel()
+
+
+def test_the_first_error_shows_at_once_and_the_end_is_not_green(lab, server):
+    event = threading.Event()
+    server.reply = lambda body: (
+        (503, {"error": "overloaded"}) if len(server.calls) == 1 else event.wait() and "x"
+    )
+    monitor = RunMonitor(lab.start(chat(server, retries=0)))
+    try:
+        until(lambda: "overloaded" in words(monitor))
+        assert "draft running" in words(monitor)
+    finally:
+        event.set()
+    until(lambda: not buttons(monitor))
+    assert "draft ended with errors" in words(monitor)
+    assert "adg-good" not in markup(monitor)
+
+
+def test_a_server_that_is_down_ends_in_red_with_the_cause(lab, server):
+    server.reply = lambda body: (503, {"error": "overloaded"})
+    monitor = RunMonitor(lab.start(chat(server, retries=0, repetitions=10)))
+    until(lambda: not buttons(monitor))
+    assert "draft failed 10 of 30 runs" in words(monitor)
+    assert "10 errors in a row" in words(monitor)
+    assert "adg-good" not in markup(monitor)
 
 
 def test_failures_with_one_cause_share_a_line_of_text(lab):

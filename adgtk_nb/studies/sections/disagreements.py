@@ -17,6 +17,7 @@ from .comparison import analysis_plot
 
 _MOST_TASKS = 60
 _MOST_ANSWERS = 12
+_OPEN_FAILS = 4
 _MOST_DRAWN = 15  # more would not be legible on a phone
 
 
@@ -33,8 +34,8 @@ def disagreements(analysis: Analysis) -> Iterator[Block | Picture]:
         runs = [_last_run(analysis, task) for task in failed[:_MOST_TASKS]]
         cells = [_task_cells(analysis, run) | {"One answer": _cell(run["output"])} for run in runs]
         header, rows = list(cells[0]), [list(row.values()) for row in cells]
-        yield table(header, rows[:_MOST_ANSWERS], len(header))
-        if rest := rows[_MOST_ANSWERS:]:
+        yield table(header, rows[:_OPEN_FAILS], len(header))
+        if rest := rows[_OPEN_FAILS:]:
             yield details(f"{len(rest)} more, of {len(failed):,} in all", [table(header, rest, len(header))])
 
 
