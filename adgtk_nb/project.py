@@ -22,6 +22,7 @@ from .schema.codes import FileError, Finding
 from .schema.project_files import check_name
 from .schema.study_spec import StudySpec, read_study
 from .schema.yaml_files import Document, read_document
+from .store.executions import latest_plan
 from .store.reading import read_manifest, run_folders
 from .store.transcripts import Transcript, transcript
 
@@ -379,7 +380,8 @@ class Project:
         study_name = f"{name}-rollup" if name in self.studies else name
         keys: dict[str, Any] = {"name": study_name, "experiments": [name]}
         with suppress(AdgtkError):  # results need no blueprint, and it may be deleted or half edited
-            path = definition_files.find(self.root, "blueprints", name)
-            blueprint = Blueprint.parse(read_document(path).data)
+            path = definition_files.existing(self.root, "blueprints", name)
+            data = read_document(path).data if path else latest_plan(self.root, name).get("blueprint")
+            blueprint = Blueprint.parse(data)
             keys |= {"description": blueprint.description, "metrics": blueprint.metrics}
         return self.study(keys)

@@ -22,7 +22,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S)
 SERVERS = re.compile(r"https://api\.openai\.com/v1|http://(localhost|127\.0\.0\.1):\d+/v1")
 # These run whole example experiments, or start a cluster.
-SLOW_PAGES = {"README", "dask", "examples", "pay-once", "running", "studies", "widgets"}
+SLOW_PAGES = {"README", "dask", "examples", "labels", "pay-once", "running", "studies", "widgets"}
 BEGIN = "import os, pathlib, subprocess, sys\n"
 
 
@@ -77,11 +77,18 @@ def test_a_pages_code_runs(code, tmp_path, server):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def anchors(page):
+    headings = re.findall("^#+ (.*)", BLOCK.sub("", page.read_text("utf-8")), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_a_pages_links_lead_somewhere(page):
     prose = BLOCK.sub("", page.read_text("utf-8"))
-    targets = re.findall(r"\]\((?!http)([^)#]+)[^)]*\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        path = page.parent / target if target else page
+        assert path.exists()
+        assert not anchor or anchor in anchors(path)
 
 
 def test_the_readme_lists_every_page():

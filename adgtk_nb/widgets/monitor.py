@@ -112,6 +112,8 @@ class ProgressPanel(w.Box):
             name = caption(format_factors(variant.values) or label, 120)
             if variant.baseline and variant.values:
                 name = fragment(name, " ", badge("baseline"))
+            if label in progress.dropped:
+                name = fragment(name, div("help", f"dropped {progress.dropped[label]}"))
             share = passed / judged if judged else 0
             rate = tag("b", f"{share:.0%}") if judged else "–"
             rows.append([name, bar(share), rate, f"{passed:,} of {judged:,}"])
@@ -151,6 +153,8 @@ def _figures(progress: Progress) -> str:
     figures["error" if len(progress.failures) == 1 else "errors"] = f"{len(progress.failures):,}"
     if progress.standing:
         figures["done before"] = f"{progress.standing:,}"
+    if progress.saved:
+        figures["saved by stopping early"] = f"{progress.saved:,}"
     share = progress.finished / progress.total if progress.total else float(progress.state == "done")
     tone = {"failed": "message bad", "stopped": "message warn"}.get(progress.state, "fact")
     return fragment(bar(share), tiles(figures), div(tone, progress.message))

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from adgtk_nb import compare, pass_at_k, summarize
+from adgtk_nb import agreement, compare, pass_at_k, summarize
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
@@ -48,3 +48,15 @@ def test_from_dataframe_to_conclusion(project):
     assert compare(runs, "guesses")["p_value"].item() > 0.05
     assert (project.root / "study-results" / "strategies" / "study_report.html").is_file()
     assert "../study-results/strategies/study_report.html" in shown and "Open the report" in shown
+
+
+@pytest.mark.slow
+def test_a_study_in_cells(project):
+    shown = execute(project, "04-a-study-in-cells.ipynb")
+    assert "evaluator_lenient" in shown and "saved by stopping early" in shown and "image/png" in shown
+    runs = project.runs("roots")
+    assert len(runs) < 200
+    assert compare(runs, "passed", by="agent.steps")["p_value"].item() < 0.05
+    assert agreement(runs, "passed", "label")["false_pass"].item() > 0.3
+    report = (project.root / "study-results/roots/study_report.md").read_text("utf-8")
+    assert "Do four steps" in report and "raised the pass rate" in report and "corrected by" in report

@@ -1,5 +1,6 @@
 import threading
 
+import pandas as pd
 import pytest
 from support import manifests, scenario, until
 from widget_user import buttons, markup, press, words
@@ -108,6 +109,19 @@ def test_a_server_that_is_down_ends_in_red_with_the_cause(lab, server):
     assert "draft failed 10 of 30 runs" in words(monitor)
     assert "10 errors in a row" in words(monitor)
     assert "adg-good" not in markup(monitor)
+
+
+def test_it_shows_what_stopping_early_dropped_and_saved(empty):
+    def answer(task, word: str = "right"):
+        return word
+
+    tasks = pd.DataFrame({"input": range(40), "expected": "right"})
+    factors = {"dimensions": {"agent.word": ["right", "wrong"]}}
+    keys = {"dataset": tasks, "factors": factors, "evaluators": ["exact_match"], "stop_early": "best"}
+    monitor = RunMonitor(empty.start(keys | {"agent": answer}, resume=True))
+    until(lambda: not buttons(monitor))
+    assert "32 saved by stopping early" in words(monitor)
+    assert "dropped after 24 tasks" in words(monitor)
 
 
 def test_failures_with_one_cause_share_a_line_of_text(lab):

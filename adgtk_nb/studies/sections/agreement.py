@@ -26,7 +26,8 @@ def agreement(analysis: Analysis) -> Iterator[Block]:
             advice = f"To check the judge, label a sample of the answers with {labeller_call(judged)}."
             yield paragraph(advice, "caption")
         return
-    passes = replace(analysis, metric="passed", rows=runs)
+    only_runs = replace(analysis.evidence, item_rows=pd.DataFrame())  # labels belong to runs
+    passes = Analysis(only_runs, analysis.grouping, "passed")
     names = np.array([describe(level) or "All" for level in passes.labels])
     answers = runs.assign(level=passes.data.level, name=names[passes.data.level])
     answers = answers[passes.data.usable & has_answer(runs)]
