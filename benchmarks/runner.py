@@ -1,6 +1,6 @@
-"""What a run costs beside plain papermill, whether that stays flat, and how waiting runs overlap.
+"""What a run in a fresh process costs beside plain papermill, and whether that stays flat.
 
-python benchmarks/runner.py [overhead] [flat] [waiting] [scale]
+python benchmarks/runner.py [overhead] [flat] [scale]
 """
 
 import json
@@ -8,14 +8,12 @@ import logging
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 import tracemalloc
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -82,7 +80,7 @@ def execute(blueprint: Blueprint, workers: int = 1, parts: dict[str, list[float]
 
 def parts_of(folder: Path, next_start: datetime) -> dict[str, float]:
     manifest = json.loads((folder / "conclusion/run.manifest.json").read_text())
-    cells = [cell.metadata.papermill for cell in nbformat.read(folder / "scenario.ipynb", 4).cells]
+    cells = [cell.metadata.papermill for cell in nbformat.read(folder / "scenario.ipynb", 4).cells[1:]]
     moments = [manifest["timestamp_start"], cells[0].start_time, cells[-2].start_time, cells[-1].end_time]
     marks = [*map(datetime.fromisoformat, [*moments, manifest["timestamp_end"]]), next_start]
     names = [
@@ -133,31 +131,6 @@ def flat() -> None:
         print(f"| {runs:,} | {seconds / runs * 1000:.0f} | {megabytes:.0f} |")
 
 
-class Slow(BaseHTTPRequestHandler):
-    def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["Content-Length"]))
-        time.sleep(2)
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.end_headers()
-        self.wfile.write(b'{"choices": [{"message": {"content": "yes"}}]}')
-
-    def log_message(self, *_: Any) -> None:
-        pass
-
-
-def waiting() -> None:
-    ThreadingHTTPServer.request_queue_size = 64
-    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        runtime = {"base_url": f"http://127.0.0.1:{server.server_port}/v1"}
-        serial, parallel = (
-            execute(Blueprint(agent="chat", runtime=runtime, repetitions=32), n) for n in (1, 16)
-        )
-        server.shutdown()
-    print(f"32 runs that wait 2 s: {serial:.1f} s alone, {parallel:.1f} s on 16 ({parallel / serial:.2f}).")
-
-
 def scale(runs: int = 300) -> None:
     """What each run costs the one process that a cluster cannot multiply."""
     from distributed import Client
@@ -181,6 +154,6 @@ def scale(runs: int = 300) -> None:
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    for name in sys.argv[1:] or ["overhead", "flat", "waiting", "scale"]:
+    for name in sys.argv[1:] or ["overhead", "flat", "scale"]:
         globals()[name]()
         print()

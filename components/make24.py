@@ -22,7 +22,7 @@ def value(node: ast.expr) -> Fraction:
 @register_to_factory(factory_id="makes-24", group="evaluator")
 def makes_24(task: Task, answer: str) -> Score:
     """The answer uses each of the task's numbers once, and comes to 24."""
-    if sorted(re.findall(r"\d+", answer)) != sorted(task.input.split()):
+    if sorted(re.findall(r"\d+", answer)) != sorted(task.text.split()):
         return Score(False, note="it does not use each number once")
     try:
         result = value(ast.parse(answer.strip(), mode="eval").body)

@@ -17,5 +17,5 @@ class Quiz(SupportsFactory):
 
     def run_scenario(self, result_folders: object) -> RunResult:
         run = current_run()
-        answer = run.ask(self.prompt.messages(run.task.input), model=self.model, max_tokens=self.max_tokens)
+        answer = run.ask(self.prompt.messages(run.task.text), model=self.model, max_tokens=self.max_tokens)
         return run.evaluate(answer)

@@ -18,14 +18,14 @@ class Tool:
     """A function or a callable object. A plan builds nothing, so it passes that object's class."""
 
     def __init__(self, target: Any) -> None:
-        named = target.func if isinstance(target, partial) else target
+        named: Any = target.func if isinstance(target, partial) else target
         self.name = getattr(named, "factory_id", None) or getattr(named, "__name__", type(named).__name__)
         if "__call__" not in dir(target):
             raise AdgtkError(f"the tool {self.name!r} is no function, and has no method `__call__`; add one")
         if not re.fullmatch(r"[\w-]{1,64}", self.name, re.ASCII):
             rule = "at most 64 ASCII letters, digits and underscores"
             raise AdgtkError(f"servers refuse the tool name {self.name!r}; use `def`, and a name of {rule}")
-        self.function = MethodType(target.__call__, target) if inspect.isclass(target) else target
+        self.function: Any = MethodType(target.__call__, target) if inspect.isclass(target) else target
         try:
             self._parameters = _model_parameters(self.function)
             self._model = _arguments_model(self._parameters)

@@ -132,7 +132,7 @@ def _over_tasks(
         for side in (np.maximum(weights, 0) / scale, np.maximum(-weights, 0) / scale)
     ]
     interval = paired_over_variants if np.count_nonzero(weights, axis=1).max() > 2 else paired
-    alpha = data.alpha(np.flatnonzero(weights.any(axis=0)[data.level]))
+    alpha = data.alpha(np.flatnonzero(np.count_nonzero(weights, axis=0)[data.level]))
     estimate = interval(arms[0], arms[1], data.is_rate, alpha).times(scale).allowing_for_looks(alpha)
     return replace(estimate, method=f"paired on task; {estimate.method}"), len(means)
 
@@ -142,8 +142,8 @@ def _over_runs(data: Measurements, model: np.ndarray, weights: np.ndarray, sizes
     each = weights[variant] / sizes[variant]
     needed = np.flatnonzero(weights)
     if data.is_rate:
-        arms = (Arm.of_runs(values[side > 0], side[side > 0]) for side in (each, -each))
-        estimate = unpaired_rates(*arms).times(each[each > 0].sum())
+        one, other = (Arm.of_runs(values[side > 0], side[side > 0]) for side in (each, -each))
+        estimate = unpaired_rates(one, other).times(each[each > 0].sum())
     elif sizes[needed].min() < 2 and (freedom := len(values) - np.linalg.matrix_rank(model[sizes > 0])):
         # With no repetitions, what the model leaves unexplained is the only measure of noise.
         residuals = values - model[variant] @ np.linalg.lstsq(model[variant], values, rcond=1e-10)[0]

@@ -41,7 +41,7 @@ def agreement(
                 f"agreement needs passes and fails, but {data.metric!r} has values other than 0 and 1"
             )
     # A crash is a fail by either count, and no sign that the two agree.
-    crashed = np.flatnonzero(runs["outcome"].isin(BROKEN)) if "outcome" in runs else []
+    crashed = np.flatnonzero(runs["outcome"].isin(BROKEN)) if "outcome" in runs else np.empty(0, int)
     table = []
     for level in graded.levels.index:
         rows = np.setdiff1d(np.intersect1d(graded.rows(level), labelled.rows(level)), crashed)

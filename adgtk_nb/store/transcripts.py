@@ -34,7 +34,7 @@ class Transcript(list[Message]):
 
     def parts(self) -> Iterator[tuple[str, str, str]]:
         """The role, a heading and the text of each message, tool call and result."""
-        names = {}
+        names: dict[Any, Any] = {}
         for message in self:
             role, calls = str(message.get("role")), message.get("tool_calls") or []
             if message.get("reasoning"):

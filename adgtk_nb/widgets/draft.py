@@ -137,7 +137,7 @@ def _reverted(before: Any, after: Any, now: Any) -> Any:
     """`now` without the change from `before` to `after`, wherever it has not been edited since."""
     if now == after:
         return before
-    states = [{} if it is MISSING else it for it in (before, after, now)]
+    states: list[Any] = [{} if it is MISSING else it for it in (before, after, now)]
     if before == after or not all(isinstance(it, dict) for it in states):
         return now
     merged = {key: _reverted(*(it.get(key, MISSING) for it in states)) for key in states[0] | states[2]}

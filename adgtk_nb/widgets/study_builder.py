@@ -127,7 +127,8 @@ class StudyBuilder(View):
 
     def _choices_to_undo(self) -> dict[str, Any]:
         """A choice stays unless the ticked experiments do not have it."""
-        for undone in ({}, {"baseline": None}, {"baseline": None, "by": []}):
+        steps: list[dict[str, Any]] = [{}, {"baseline": None}, {"baseline": None, "by": []}]
+        for undone in steps:
             with suppress(AdgtkError):
                 study = self._study(self._spec | undone | {"margin": None})
                 if study.sentences and study.analysis:

@@ -38,7 +38,8 @@ def _node(event: Any, events: Iterator[Any], text: str) -> _Node:
     children = []
     while not isinstance(inner := next(events), yaml.CollectionEndEvent):
         children.append(_node(inner, events, text))
-    end = inner.end_mark.index if event.flow_style else children[-1].end
+    closing: Any = inner.end_mark
+    end = closing.index if event.flow_style else children[-1].end
     return _Node(start, end, children, bool(event.flow_style))
 
 
@@ -50,6 +51,8 @@ def _edit_entries(text: str, node: _Node, old: Any, new: Any) -> str | None:
     """A list or mapping with only the changed entries written anew; None if it must be replaced whole."""
     if not (node.children and new and type(old) is type(new)):
         return None
+    olds: list[Any]
+    news: list[Any]
     if isinstance(old, dict):
         values, starts = node.children[1::2], [key.start for key in node.children[::2]]
         if any(text.startswith("<<", start) for start in starts):

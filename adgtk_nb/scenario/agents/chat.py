@@ -140,7 +140,8 @@ class Chat:
     ) -> dict[str, Any]:
         """The body of the first request that a run of this task sends. It needs no run."""
         agent = cls(**arguments)
-        body = {"model": agent.model or replies.NO_MODEL, "messages": agent._messages(task, seed, examples)}
+        messages = agent._messages(task, seed, examples)
+        body: dict[str, Any] = {"model": agent.model or replies.NO_MODEL, "messages": messages}
         body |= agent._seed_field(seed) | agent.options
         if agent.tools:
             body["tools"] = [tool.schema for tool in tools_by_name(agent.tools).values()]
