@@ -30,7 +30,7 @@ _NEW = {"agent": "chat", "evaluators": ["includes"], "timeout_seconds": 300}
 _BACK_TO_FORM = "The form shows once this can be read. Fix it, or press Undo."
 
 # By project and by what it was opened on, so that running a cell again loses no edit.
-_last_edited: dict[tuple[Path, str], "Composer"] = {}
+_last_edited: dict[tuple[Path, str], tuple[Draft, SaveControls]] = {}
 
 
 class Composer(View):
@@ -73,8 +73,8 @@ class Composer(View):
         if path:
             self._saver.matches(path)
         self._replan()
-        if (earlier := _last_edited.get(self._origin)) and earlier._saver.unsaved:
-            answers = {"Restore them": lambda: self._take_over(earlier), "Start afresh": self._forget}
+        if (earlier := _last_edited.get(self._origin)) and earlier[1].unsaved:
+            answers = {"Restore them": lambda: self._take_over(*earlier), "Start afresh": self._forget}
             self._saver.question.ask("An earlier composer of this blueprint has unsaved edits.", answers)
 
     @property
@@ -120,7 +120,7 @@ class Composer(View):
         self._yaml_note.value = div("message bad", self._draft.error)
 
     def _changed(self) -> None:
-        _last_edited[self._origin] = self
+        _last_edited[self._origin] = self._draft, self._saver
         self._saver.changed()
         self._replan()
 
@@ -181,9 +181,9 @@ class Composer(View):
         self._replan()
         self._redraw()
 
-    def _take_over(self, earlier: "Composer") -> None:
-        self._draft, self._saver.file = deepcopy(earlier._draft), earlier._saver.file
-        self._saver.name_box.value = earlier._saver.name_box.value
+    def _take_over(self, draft: Draft, saver: SaveControls) -> None:
+        self._draft, self._saver.file = deepcopy(draft), saver.file
+        self._saver.name_box.value = saver.name_box.value
         self._changed()
         self._redraw()
 

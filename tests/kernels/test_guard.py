@@ -78,10 +78,10 @@ def test_the_tree_outlives_ctrl_c_but_not_a_killed_caller(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     caller = f"""
 import signal, sys, time
-from adgtk_nb.kernels import guard
+from adgtk_nb.kernels import process_guard
 signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
 argv = [sys.executable, "-c", {TREE + "time.sleep(300)"!r}]
-command = guard.start(argv, stdout=None, scratch={str(scratch)!r})
+command = process_guard.start(argv, stdout=None, scratch={str(scratch)!r})
 time.sleep(300)
 """
     with subprocess.Popen([sys.executable, "-c", caller], stdout=subprocess.PIPE, process_group=0) as owner:

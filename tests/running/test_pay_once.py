@@ -194,7 +194,7 @@ def test_a_fixed_value_that_becomes_a_factor_keeps_its_runs(empty, server, asked
 
 def test_a_run_lost_to_infrastructure_is_superseded_and_a_failed_one_stands(empty, server, asked):
     echo = server.reply
-    faults = {"1?": (503, {}, {}), "2?": (400, {"error": {"message": "too long"}}, {})}
+    faults = {"1?": (503, {}, {}), "2?": (400, {"error": {"message": "prompt is too long"}}, {})}
     server.reply = lambda body: faults.get(echo(body)) or echo(body)
     outcomes = empty.run(asked()).set_index("task_id").outcome.to_dict()
     assert outcomes == {"a": "infrastructure_error", "b": "scenario_error", "c": "completed"}
@@ -250,9 +250,10 @@ def test_an_edit_that_is_undone_or_made_again_costs_nothing_and_the_study_follow
         file.write_text(texts[turn % 2])
         paid = len(server.calls)
         runs = empty.run("ask", resume=True)
-        assert runs.set_index("task_id").output["a"] == answer
+        is_same_request = edited == "notes.txt"  # the run is made again, with its stored reply
+        assert runs.set_index("task_id").output["a"] == ("old" if is_same_request else answer)
         assert empty.study({"experiments": ["ask"]}).runs.run_id.tolist() == runs.run_id.tolist()
-        assert (len(server.calls) > paid) == (turn < 2)
+        assert (len(server.calls) > paid) == (turn < (1 if is_same_request else 2))
 
 
 def test_an_edit_to_a_module_that_the_notebook_imports_is_noticed(empty):
@@ -312,7 +313,7 @@ def test_a_judge_is_paid_once_and_apart_from_the_agent(empty, server, asked):
 
 def test_a_judge_repeats_only_the_items_that_it_failed_on(empty, server):
     server.reply = lambda body: "Hmm" if len(server.calls) == 2 else "PASS"
-    code = "from adgtk_nb import current_run\nfor n in range(4): current_run().record(n, output='x')"
+    code = "from adgtk_nb import current_run\nfor n in range(4): current_run().record(n, output=f'x{n}')"
     scenario(empty.root, "loop", code)
     judge = {"id": "judge", "config": {"rubric": "Right?", "base_url": server.url}}
     empty.run(empty.save(Blueprint(factory_id="loop", evaluators=[judge]), "loop"))

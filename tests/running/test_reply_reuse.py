@@ -76,9 +76,9 @@ def test_reused_replies_count_against_no_budget_or_rate_limit(empty, server, key
 def test_a_column_that_no_prompt_uses_and_a_trailing_slash_cost_nothing(empty, server, keys):
     empty.run(keys)
     write(empty.root, "datasets/q.csv", "id,input,expected,notes\na,1?,1,easy\nb,2!,2,reworded\nc,3?,3,new\n")
-    assert "1 replay stored replies, and buy only a request that has changed; 2 may buy" in str(
-        empty.plan(keys)
-    )
+    plan = empty.plan(keys)
+    assert (plan.outlook.to_run, plan.outlook.to_replay) == (3, 1)
+    assert "1 can probably use stored replies" in str(plan)
     assert (empty.run(keys, resume=True).passed.sum(), len(server.calls)) == (3, 4)
 
     keys["runtime"]["base_url"] += "/"

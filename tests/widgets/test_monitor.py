@@ -81,7 +81,7 @@ def test_it_says_that_it_cannot_cancel_an_execution_in_another_process(lab, serv
 
 def test_it_says_why_it_waits(lab, server):
     server.reply = lambda body: (429, {"error": {"message": "slow down"}}, {"Retry-After": "40"})
-    monitor = RunMonitor(lab.start(chat(server)))
+    monitor = RunMonitor(lab.start(chat(server, retries=1)))
     until(lambda: "the server asks to wait" in words(monitor))
     monitor.execution.cancel()
 
@@ -89,7 +89,7 @@ def test_it_says_why_it_waits(lab, server):
 def test_the_first_error_shows_at_once_and_the_end_is_not_green(lab, server):
     event = threading.Event()
     server.reply = lambda body: (
-        (503, {"error": "overloaded"}) if len(server.calls) == 1 else event.wait() and "x"
+        (503, {"error": "overloaded"}, {}) if len(server.calls) == 1 else event.wait() and "x"
     )
     monitor = RunMonitor(lab.start(chat(server, retries=0)))
     try:
@@ -103,7 +103,7 @@ def test_the_first_error_shows_at_once_and_the_end_is_not_green(lab, server):
 
 
 def test_a_server_that_is_down_ends_in_red_with_the_cause(lab, server):
-    server.reply = lambda body: (503, {"error": "overloaded"})
+    server.reply = lambda body: (503, {"error": "overloaded"}, {})
     monitor = RunMonitor(lab.start(chat(server, retries=0, repetitions=10)))
     until(lambda: not buttons(monitor))
     assert "draft failed 10 of 30 runs" in words(monitor)

@@ -52,7 +52,7 @@ def test_run_makes_only_the_missing_runs_once(lab):
     run.click()
     assert viewer.execution is first
     assert until(lambda: buttons(viewer).get("All done")).disabled
-    assert "depth=2 100% 1 of 1" in words(having(viewer, "progress")[0])
+    assert until(lambda: "depth=2 100% 1 of 1" in words(having(viewer, "progress")[0]))
     assert len(manifests(lab.root)) == 2
 
 

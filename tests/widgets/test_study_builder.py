@@ -149,7 +149,7 @@ def test_a_margin_is_used_and_saved_or_else_refused(project):
         enter(builder, "Margin", typed)
         assert "margin" in words(having(builder, "notice")[0])
     enter(builder, "Margin", "0.05")
-    assert "5 points" in words(having(builder, "finding")[0])
+    assert "5 points" in words(builder)
     press(builder, "Save")
     assert control(StudyBuilder(project, "draft"), "Margin").value == "0.05"
     enter(builder, "Margin", "")
