@@ -105,6 +105,6 @@ def start_regrade(root: Path, plan: Plan, workers: int | None) -> "Execution":
 
 def look_ahead(experiment: Experiment) -> Outlook:
     """What a resume would do. Planning lies below the runner, so it is handed this function."""
-    from .running.outlook import outlook
+    from .running.cost_forecast import outlook
 
     return outlook(experiment, _runs_frame)

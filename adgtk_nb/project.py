@@ -287,10 +287,10 @@ class Project:
         Example:
             lab.to_label("prompts").to_excel("to-label.xlsx", index=False)
         """
-        from .studies import labelling
+        from .studies import label_sample
 
         self._experiment_names(name)
-        return labelling.to_label(self.root, name, tasks)
+        return label_sample.to_label(self.root, name, tasks)
 
     def label(self, name: str, table: "pd.DataFrame | str | PathLike[str]") -> int:
         """Store the labels in a table from `to_label`, or its CSV or xlsx file. Returns how many it holds.
@@ -298,10 +298,10 @@ class Project:
         Example:
             lab.label("prompts", "to-label.xlsx")
         """
-        from .studies import labelling
+        from .studies import label_sample
 
         self._experiment_names(name)
-        return labelling.label(self.root, name, table)
+        return label_sample.label(self.root, name, table)
 
     def merge(self, path: str | PathLike[str]) -> int:
         """Copy another project's runs and labels in. Returns how many runs were new; they get new numbers.

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from adgtk_nb.planning.looks import looks, significance_level
+from adgtk_nb.planning.interim_looks import looks, significance_level
 from adgtk_nb.stats.stopping_rule import Rule, Standing, look, replay
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]  # scores for so many variants

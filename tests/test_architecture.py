@@ -11,17 +11,8 @@ PACKAGE = Path(adgtk_nb.__file__).parent
 LAYERS = [
     *("errors", "formatting", "markup", "redaction"),
     *("schema", "design", "datasets", "components", "planning", "store", "kernels", "scenario", "stats"),
-    *(
-        "running",
-        "studies",
-        "definition_files",
-        "launch",
-        "project",
-        "frontend",
-        "widgets",
-        "cli",
-        "__main__",
-    ),
+    *("running", "studies", "definition_files", "launch", "project"),
+    *("frontend", "widgets", "cli", "__main__"),
 ]
 
 

@@ -91,6 +91,11 @@ def test_a_pages_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(path)
 
 
+def test_the_files_that_the_architecture_names_exist():
+    names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert names and [name for name in names if not any((ROOT / "adgtk_nb").rglob(name))] == []
+
+
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
     assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []

@@ -12,7 +12,7 @@ from ..schema.object_ids import object_ids
 from ..schema.project_files import is_inside
 from .factors import AGENT_ID, Factor, target_of
 from .imports import changed_constants
-from .looks import looks
+from .interim_looks import looks
 from .pins import Pin
 from .resolving import ResolvedComponent
 from .strategies import MAX_VARIANTS, REQUIRED_KEYS

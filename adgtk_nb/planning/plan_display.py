@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from ..formatting import count, duration, join, money, shorten
 from ..markup import render
 from ..schema.values import as_text
-from .looks import looks
+from .interim_looks import looks
 
 if TYPE_CHECKING:
     from .plan import Outlook, Plan

@@ -24,7 +24,7 @@ from ..schema.blueprint import Limits as BlueprintLimits
 from ..schema.descriptors import Runtime
 from ..store.archives import pack, pack_folder, unpack
 from ..store.journal import Journal, RunEnd, failure
-from . import machine
+from . import environment
 from .host import Host
 from .jobs import Job
 from .outcomes import CANCELLED
@@ -43,7 +43,7 @@ def _check(client: Any) -> None:
 def missing_requirements(client: Any, jobs: list[Job]) -> list[str]:
     _check(client)
     try:
-        found = client.run(machine.missing_requirements, [job.portable() for job in jobs])
+        found = client.run(environment.missing_requirements, [job.portable() for job in jobs])
     except ImportError as error:
         return [f"a worker cannot load this library ({error}); install the same adgtk-nb on every worker"]
     return list(dict.fromkeys(f"on a worker, {problem}" for each in found.values() for problem in each))

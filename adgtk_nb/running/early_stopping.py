@@ -11,7 +11,7 @@ import pandas as pd
 from ..datasets.selection import seeded_order
 from ..errors import AdgtkError
 from ..formatting import count
-from ..planning.looks import looks
+from ..planning.interim_looks import looks
 from ..stats.measurements import declaration, find_column, numbers, usable
 from ..stats.stopping_rule import Rule, Standing, replay
 from ..store.manifest import Manifest

@@ -25,23 +25,23 @@ from ..redaction import redact, secret_values
 from ..schema.task import Task
 from ..schema.values import to_json
 from ..store import executions
-from ..store.concluding import conclude
+from ..store.final_manifest import conclude
 from ..store.manifest import Manifest
 from ..store.reading import read_manifest
 from ..store.writing import redact_own_files, unfinished_runs
 from . import remote
+from .environment import missing_requirements
 from .host import Host
 from .jobs import Job, regrade_job, run_job
-from .machine import missing_requirements
 from .pinned_files import PinnedFiles
 from .progress import Progress, State
+from .progress_updates import Tally, add_verdict
 from .rate_limits import Limits
 from .recording import Executor, Recorded, Recorder, changed_verdicts
 from .resume import PlannedRun, Regrade, ResumePlan
 from .run_order import in_order
 from .scheduler import Batch, Scheduler
 from .shared_kernel_pool import MOST_IDLE
-from .tally import Tally, add_verdict
 
 if TYPE_CHECKING:
     import pandas as pd

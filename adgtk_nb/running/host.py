@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from ..kernels import Kernels, NotebookJob, NotebookOutcome
 from ..redaction import DEFAULT_KEY, redact, secret_values
 from ..scenario import workspace
-from ..scenario.model_requests import NO_KEY, backoff
+from ..scenario.http_client import NO_KEY, backoff
 from ..scenario.results import measured
 from ..scenario.spec import SPEC_VARIABLE, RunSpec, write_spec
 from ..schema.task import Task
@@ -24,8 +24,8 @@ from ..store.journal import Journal, RunEnd, failure, read_journal
 from ..store.manifest import replies_in
 from ..store.reading import NOTEBOOK
 from ..store.writing import WORKSPACE, redact_own_files
+from .environment import software
 from .jobs import Job
-from .machine import software
 from .outcomes import CANCELLED, classify_outcome
 from .rate_limits import TICK, Admission, Clock, Limits, PermitServer
 from .runtimes import ManagedRuntime, RuntimeDown, Runtimes

@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..scenario.permits import GO, SPENT
+from ..scenario.rate_limit_client import GO, SPENT
 from ..schema.descriptors import Runtime
 
 TICK = 0.05
@@ -133,7 +133,7 @@ class _Over(Exception):
 
 
 class PermitServer(socketserver.ThreadingTCPServer):
-    """Lets each request go once its limits allow. `scenario/permits.py` is the other end."""
+    """Lets each request go once its limits allow. `scenario/rate_limit_client.py` is the other end."""
 
     daemon_threads = True
     request_queue_size = socket.SOMAXCONN

@@ -20,17 +20,17 @@ from ..schema.values import to_json
 from ..schema.yaml_scalars import dump_yaml
 from ..store.archives import pack_folder
 from ..store.atomic import now, write_text
-from ..store.concluding import conclude, regraded
 from ..store.counting import BROKEN
 from ..store.executions import log_folder
+from ..store.final_manifest import conclude, regraded
 from ..store.journal import Events, read_journal
 from ..store.manifest import FORMAT_VERSION, Graders, Manifest
 from ..store.metrics import Config, remeasured
 from ..store.reading import read_manifest
 from ..store.writing import CHANGES, begin_run, highest_run, write_run
 from .earlier_runs import EarlierRun
+from .environment import git_state
 from .jobs import Job, regrade_job, run_job
-from .machine import git_state
 from .reply_index import ReplyIndex
 from .resume import PlannedRun, Regrade, ResumePlan
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import AdgtkError
-from ..scenario.permits import agent_mark
+from ..scenario.rate_limit_client import agent_mark
 from ..store.manifest import Manifest, is_judges, replies_in
 from ..store.reading import read_attempts, read_manifest
 

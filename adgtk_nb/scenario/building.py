@@ -31,8 +31,8 @@ def _locate(locator: Locator) -> Any:
 
 def _import(locator: Locator) -> Any:
     root = run_context().spec.project_root
-    if snapshot := getattr(locator, "snapshot", None):
-        return snapshot.load(root)
+    if locator.snapshot:
+        return locator.snapshot.load(root)
     if not locator.builtin and (found := _bootstrapped(root).get((locator.group, locator.id))):
         return found
     with from_source(root):

@@ -13,13 +13,11 @@ from ..schema.validation import check_url, check_variable
 from ..store.manifest import JUDGE_TAG
 from . import replies
 from .context import RunContext, run_context
+from .http_client import Server
 from .replies import PromptError, ServerError
 from .results import Answer, measured
-from .sending import NO_KEY, Server, backoff, key_in
 from .spec import InfrastructureError
 from .tracking import observe
-
-__all__ = ["NO_KEY", "ask", "backoff", "endpoint_plan_errors", "key_in"]
 
 Messages = list[dict[str, Any]]
 

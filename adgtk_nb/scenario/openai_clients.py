@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import AdgtkError
 from . import model_requests, replies
 from .context import RunContext, run_context
-from .sending import NO_KEY, httpx
+from .http_client import NO_KEY, httpx
 
 # No request goes to this address. Code that copies it to a client of its own fails, and buys nothing unseen.
 _OPTIONS: dict[str, Any] = {"base_url": "http://current-run.invalid/v1", "api_key": NO_KEY, "max_retries": 0}

@@ -21,7 +21,7 @@ from .batch import for_each_run
 from .building import build, build_once
 from .context import RunContext, run_context
 from .event_loop import call
-from .permits import permit_in_advance
+from .rate_limit_client import permit_in_advance
 from .results import Answer, RunResult, Verdict, measured, measured_metrics
 from .spec import EvaluationError
 

@@ -11,7 +11,7 @@ from ..store.atomic import now
 from ..store.manifest import JUDGE_TAG
 from ..store.writing import write_series
 from .context import run_context
-from .permits import charge
+from .rate_limit_client import charge
 from .results import Answer, measured
 
 Tags = Iterable[str] | None

@@ -10,7 +10,7 @@ import pandas as pd
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
 from ..planning.checks import BUILTIN_METRICS
-from ..planning.looks import significance_level
+from ..planning.interim_looks import significance_level
 from ..store.counting import BROKEN, ERRORS, NO_VERDICT, UNANSWERED
 from .intervals import ALPHA
 from .levels import group_numbers

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
-from ..planning.looks import looks, significance_level
+from ..planning.interim_looks import looks, significance_level
 from ..stats.stopping_rule import difference
 from .display_names import describe
-from .drawing import GREY, escape_label, legend, legend_height, metric_axis, style, styled_axes
+from .plot_style import GREY, escape_label, legend, legend_height, metric_axis, style, styled_axes
 from .standings import Standings
 
 MOST_LINES = 7

@@ -28,10 +28,10 @@ from ..stats.measurements import (
 )
 from ..stats.pairing import against_baseline
 from ..stats.task_means import by_disagreement, task_means
-from . import drawing
+from . import plot_style
 from .analysis import has_same_tasks, lost_as_fails, stands
 from .display_names import Scale, task_name
-from .drawing import BLUE, GREY, escape_label
+from .plot_style import BLUE, GREY, escape_label
 
 __all__ = ["differences", "estimates", "heatmap", "interactions", "series", "tradeoff"]
 
@@ -56,12 +56,12 @@ def estimates(
     >>> plots.estimates(runs, "total_tokens", by="model")
     """
     data, scale = _measured(runs, metric, by, labels), Scale.of(runs, metric)
-    ax = drawing.row_axes(ax, _levels_of(data))
+    ax = plot_style.row_axes(ax, _levels_of(data))
     _draw_intervals(ax, {level: level_mean(data, level) for level in data.levels.index}, data.levels.index)
-    sizes = drawing.sample_sizes(summary_table(data))
+    sizes = plot_style.sample_sizes(summary_table(data))
     for level, size in enumerate(sizes if len(set(sizes)) > 1 else []):  # else the axis label has it
         _write_in_row(ax, size, 1.01, level)
-    drawing.metric_axis(ax.xaxis, scale, _axis_label(data))
+    plot_style.metric_axis(ax.xaxis, scale, _axis_label(data))
     if scale.is_rate:
         ax.set_xlim(-0.03, 1.03)
     return ax
@@ -93,7 +93,7 @@ def differences(
         )
     base, found = against_baseline(data, baseline)
     as_fails = [against_baseline(other, baseline)[1] for other in lost_as_fails(data, scale)]
-    ax = drawing.row_axes(ax, _levels_of(data))  # the baseline keeps its row, to line up with `estimates`
+    ax = plot_style.row_axes(ax, _levels_of(data))  # the baseline keeps its row, to line up with `estimates`
     ax.axvline(0, color="#374151", linewidth=0.8)
     drawn = {level: one.estimate for level, one in found.items()}
     clear = [level for level, one in drawn.items() if stands(one, [it[level].estimate for it in as_fails])]
@@ -107,9 +107,9 @@ def differences(
     unit = "points" if scale.is_rate else scale.unit
     label = escape_label(f"{scale.title} minus the baseline's" + (f" ({unit})" if unit else ""))
     pairs = [one.n_pairs for one in found.values() if one.n_pairs > 1]
-    basis = f"paired, {drawing.size_range(pairs, 'task')}" if pairs else "unpaired"
+    basis = f"paired, {plot_style.size_range(pairs, 'task')}" if pairs else "unpaired"
     label += _caption(data, any(one.estimate.has_interval for one in found.values()), basis)
-    drawing.metric_axis(ax.xaxis, scale, label, points=True)
+    plot_style.metric_axis(ax.xaxis, scale, label, points=True)
     return ax
 
 
@@ -133,14 +133,14 @@ def interactions(
     data = measurements(runs, metric, groups)
     summary = summary_table(data)
     (row, row_levels), (line, line_levels) = (_levels(summary, [name]) for name in groups)
-    ax = drawing.row_axes(ax, row_levels, margin=1.6 + 0.05 * len(summary) + 0.1 * len(line_levels))
+    ax = plot_style.row_axes(ax, row_levels, margin=1.6 + 0.05 * len(summary) + 0.1 * len(line_levels))
     handles = []
     for index, shift in enumerate(np.linspace(-0.3, 0.3, len(line_levels) + 2)[1:-1]):
-        part, places, style = summary[line == index], row[line == index] + shift, drawing.style(index)
+        part, places, style = summary[line == index], row[line == index] + shift, plot_style.style(index)
         ax.hlines(places, part["ci_low"], part["ci_high"], color=style["color"], linewidth=1.2, alpha=0.6)
         handles += ax.plot(part["mean"], places, linewidth=1, linestyle="--", **style)
-    drawing.legend(ax, handles, line_levels)
-    drawing.metric_axis(ax.xaxis, scale, _axis_label(data))
+    plot_style.legend(ax, handles, line_levels)
+    plot_style.metric_axis(ax.xaxis, scale, _axis_label(data))
     return ax
 
 
@@ -164,9 +164,9 @@ def heatmap(
     shown = shown[shown.mean().sort_values(ascending=False, kind="stable").index]
     asked = dict(zip(runs[find_column(runs, "task_id")], runs.get("input", []), strict=False))
     names = [task_name(task, asked.get(task)) for task in shown.columns]
-    tasks = drawing.labels(pd.DataFrame({"task": names}))
+    tasks = plot_style.labels(pd.DataFrame({"task": names}))
     upright = len(tasks) * (max(map(len, tasks)) + 2) < 30
-    ax = drawing.row_axes(ax, levels, margin=1.0 if upright else 1.0 + 0.06 * max(map(len, tasks)))
+    ax = plot_style.row_axes(ax, levels, margin=1.0 if upright else 1.0 + 0.06 * max(map(len, tasks)))
     ax.patch.set(hatch="////", edgecolor="#D1D5DB")
     low, high = (0, 1) if scale.is_rate else (None, None)
     mesh = ax.pcolormesh(
@@ -214,19 +214,19 @@ def series(table: pd.DataFrame, label: str | None = None, by: By = None, *, ax: 
         raise AdgtkError(f"{wrong}; {suggest(label or '', known)}")
     table = table[table["label"] == label]
     data = _measured(table, "value", by)
-    ax = drawing.styled_axes(ax, drawing.legend_height(len(data.levels)))
+    ax = plot_style.styled_axes(ax, plot_style.legend_height(len(data.levels)))
     handles, counts = [], []
     for level in data.levels.index:
-        part, style = table.iloc[data.rows(level)], drawing.style(level)
+        part, style = table.iloc[data.rows(level)], plot_style.style(level)
         steps = part.groupby("step")["value"].agg(["mean", "min", "max", "count"])
         ax.fill_between(
             steps.index, steps["min"], steps["max"], color=style["color"], alpha=0.12, linewidth=0
         )
         handles += ax.plot(steps.index, steps["mean"], markevery=len(steps) // 12 + 1, linewidth=1.3, **style)
         counts.append(max(steps["count"], default=0))
-    drawing.legend(ax, handles, _levels_of(data))
-    text = f"{escape_label(str(label), 50)}\nmean and range; {drawing.size_range(counts, 'run')}"
-    drawing.metric_axis(ax.yaxis, Scale(str(label)), text)
+    plot_style.legend(ax, handles, _levels_of(data))
+    text = f"{escape_label(str(label), 50)}\nmean and range; {plot_style.size_range(counts, 'run')}"
+    plot_style.metric_axis(ax.yaxis, Scale(str(label)), text)
     ax.set_xlabel("step", fontsize=9)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     return ax
@@ -252,17 +252,17 @@ def tradeoff(
         counted = "metric_total_tokens" in runs and runs["metric_total_tokens"].notna().any()
         cost = "total_tokens" if counted else "duration_seconds"
     costs, quality = _measured(runs, cost, by), _measured(runs, metric, by)
-    ax = drawing.styled_axes(ax, drawing.legend_height(len(costs.levels)))
+    ax = plot_style.styled_axes(ax, plot_style.legend_height(len(costs.levels)))
     handles, alpha = [], 0.55 if len(costs.levels) < 12 else 0.2
     for level in costs.levels.index:
-        x, y, style = level_mean(costs, level), level_mean(quality, level), drawing.style(level)
+        x, y, style = level_mean(costs, level), level_mean(quality, level), plot_style.style(level)
         for ends in (([x.low, x.high], [y.value] * 2), ([x.value] * 2, [y.low, y.high])):
             ax.plot(*ends, color=style["color"], linewidth=1, alpha=alpha)
         style["markersize"] = 7
         handles += ax.plot(x.value, y.value, linestyle="", zorder=3, **style)
-    drawing.legend(ax, handles, _levels_of(costs))
+    plot_style.legend(ax, handles, _levels_of(costs))
     for axis, data in ((ax.xaxis, costs), (ax.yaxis, quality)):
-        drawing.metric_axis(axis, Scale.of(runs, data.metric), _axis_label(data))
+        plot_style.metric_axis(axis, Scale.of(runs, data.metric), _axis_label(data))
     return ax
 
 
@@ -299,7 +299,7 @@ def _levels_of(data: Measurements) -> pd.DataFrame:
 def _axis_label(data: Measurements) -> str:
     summary = summary_table(data)
     noun = "task" if summary["n_tasks"].max() > 1 else "run"
-    size = drawing.size_range(summary[f"n_{noun}s"].tolist(), noun)
+    size = plot_style.size_range(summary[f"n_{noun}s"].tolist(), noun)
     if not has_same_tasks(data):
         size += ", not the same ones"
     title = escape_label(Scale.of(data.runs, data.metric).axis, 50)

@@ -4,7 +4,7 @@ from functools import partial
 
 from .. import frontend
 from ..project import Project
-from ..studies.labelling import draw_sample
+from ..studies.label_sample import draw_sample
 from ..studies.labels import read_labels, shown_text, store_labels
 from .controls import View, box, button, html, set_role, set_visible
 from .html_elements import bar, div, fragment, text_block, title

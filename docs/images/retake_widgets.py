@@ -44,12 +44,11 @@ def main():
                 expect(nb.widget.locator(".adg-stale")).to_have_count(0)
                 take(nb, "composer")
             with lab.notebook("RunBrowser(lab, 'spelling')", **SHARP) as nb:
+                nb.button("Tasks by variants").click()
                 nb.control("Variant").select_option("max_edits=2, swaps=off")
-                nb.control("Verdict").select_option("fail")
-                expect(nb.widget.locator(".adg-row:visible .adg-good")).to_have_count(0)
-                nb.widget.locator(".adg-row", has_text="taht").click()
-                nb.control("Compare with").select_option("max_edits=2, swaps=on")
-                expect(nb.widget.locator(".adg-run").last).to_contain_text("task taht")
+                nb.control("Against").select_option("max_edits=2, swaps=on")
+                nb.widget.locator(".adg-row:visible", has_text="taht").click()
+                expect(nb.widget.locator(".adg-run:visible")).to_contain_text(["task taht", "task taht"])
                 take(nb, "browser")
             with lab.notebook("StudyBuilder(lab)", **SHARP) as nb:
                 nb.control("Name").fill("typos")
@@ -59,6 +58,10 @@ def main():
                 nb.button("Save").click()
                 expect(nb.widget).to_contain_text("Saved as")
                 take(nb, "study-builder")
+            with lab.notebook("Labeller(lab, 'spelling', tasks=20)", **SHARP) as nb:
+                nb.button("Pass").click()
+                expect(nb.widget).to_contain_text("1 of")
+                take(nb, "labeller")
 
 
 if __name__ == "__main__":

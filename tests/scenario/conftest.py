@@ -7,7 +7,7 @@ import pytest
 from support import write
 
 from adgtk_nb import Task
-from adgtk_nb.scenario import sending, workspace
+from adgtk_nb.scenario import http_client, workspace
 from adgtk_nb.scenario.context import RunContext
 from adgtk_nb.scenario.spec import RunSpec
 from adgtk_nb.store.journal import read_journal
@@ -40,7 +40,7 @@ class Inside:
 
 @pytest.fixture
 def inside(tmp_path, monkeypatch):
-    monkeypatch.setattr(sending, "backoff", lambda attempt: 0)
+    monkeypatch.setattr(http_client, "backoff", lambda attempt: 0)
     with ExitStack() as stack:
         yield Inside(tmp_path / "unit", stack)()
 

@@ -10,7 +10,7 @@ from fake_server import completion, refusing
 from support import manifests, scenario, write
 
 from adgtk_nb import AdgtkError, current_run
-from adgtk_nb.scenario import model_requests, sending
+from adgtk_nb.scenario import http_client, model_requests
 from adgtk_nb.scenario.spec import Connection, InfrastructureError
 
 
@@ -81,8 +81,8 @@ def test_a_refused_connection_is_an_infrastructure_error(inside):
     ],
 )
 def test_the_wait_that_a_server_asks_for_is_kept(ask, server, monkeypatch, headers, body, least, most):
-    waits, permit = [], sending.permit
-    monkeypatch.setattr(sending, "permit", lambda **wait: waits.append(wait.get("delay")) or permit())
+    waits, permit = [], http_client.permit
+    monkeypatch.setattr(http_client, "permit", lambda **wait: waits.append(wait.get("delay")) or permit())
     if "date" in str(headers):
         headers = {"Retry-After": formatdate(time.time() + 300, usegmt=True)}
     server.reply = lambda _: "ok" if waits[1:] else (429, body, headers)

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from ...errors import AdgtkError
 from ...schema.task import Task
-from .. import model_requests, placeholders, subprocesses, workspace
+from .. import http_client, placeholders, subprocesses, workspace
 from ..context import run_context
-from ..permits import permit
+from ..rate_limit_client import permit
 from ..results import Answer
 from ..tracking import ObservationWriter
 
@@ -36,7 +36,7 @@ class Command:
         if runtime := spec.connection:
             values["base_url"] = runtime.base_url
             variables = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), runtime.base_url) | {
-                "OPENAI_API_KEY": model_requests.key_in(runtime.api_key_env),
+                "OPENAI_API_KEY": http_client.key_in(runtime.api_key_env),
                 "ADGTK_NB_PLUGINS": json.dumps(runtime.plugins),
             }
         values |= placeholders.places(run_context().workspace)

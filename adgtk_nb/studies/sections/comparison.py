@@ -18,8 +18,8 @@ from .. import plots
 from ..analysis import Analysis, stands
 from ..differences import effects_both_ways, of_level
 from ..display_names import MISSING, Scale, group_name, short_labels, short_level
-from ..drawing import MOST_LEVELS, NARROW, new_figure
 from ..findings import finding_sentences, in_brief
+from ..plot_style import MOST_LEVELS, NARROW, new_figure
 from ..report_blocks import Block, Picture, details, heading, paragraph, picture, statement, table
 from .stopping import stopping
 

@@ -11,7 +11,7 @@ from ...stats.task_means import by_disagreement, task_means
 from .. import plots
 from ..analysis import Analysis
 from ..display_names import describe, group_name, task_name
-from ..drawing import MOST_LEVELS
+from ..plot_style import MOST_LEVELS
 from ..report_blocks import Block, Picture, details, heading, paragraph, table
 from .comparison import analysis_plot
 

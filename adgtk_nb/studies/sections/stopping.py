@@ -7,8 +7,8 @@ import numpy as np
 from ...formatting import count, join, money
 from ..analysis import Analysis
 from ..display_names import describe, group_name
-from ..drawing import new_figure
 from ..looks_plot import MOST_LINES, differences_over_looks
+from ..plot_style import new_figure
 from ..report_blocks import Block, Picture, details, heading, paragraph, picture, table
 from ..standings import Standings, own_rule, standings
 

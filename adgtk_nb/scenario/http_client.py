@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from ..redaction import DEFAULT_KEY
 from . import providers, replies
 from .context import run_context
-from .permits import permit
+from .rate_limit_client import permit
 from .replies import ServerError
 from .results import measured
 from .spec import Connection
