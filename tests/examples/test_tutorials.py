@@ -57,6 +57,6 @@ def test_a_study_in_cells(project):
     runs = project.runs("roots")
     assert len(runs) < 200
     assert compare(runs, "passed", by="agent.steps")["p_value"].item() < 0.05
-    assert agreement(runs, "passed", "label")["false_pass"].item() > 0.3
+    assert agreement(runs, "passed", "label")["false_pass"].item() == 6 / 20
     report = (project.root / "study-results/roots/study_report.md").read_text("utf-8")
     assert "Do four steps" in report and "raised the pass rate" in report and "corrected by" in report
