@@ -116,7 +116,7 @@ class Notebook:
         (within or self.page).get_by_text(link).first.click()
         self.page.wait_for_function("id => jupyterapp.shell.currentWidget.id != id", arg=before)
         self.page.wait_for_function(_READY)
-        return self.page.locator(".jp-NotebookPanel:visible")
+        return self.page.locator("#" + self.page.evaluate("jupyterapp.shell.currentWidget.id"))
 
     def field(self, label):
         return self.widget.locator(f".adg-field:has(> .adg-label :text-is('{label}'))")

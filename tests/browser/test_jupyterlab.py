@@ -85,9 +85,9 @@ def test_a_click_on_a_disagreement_sets_the_answers_side_by_side(jupyter):
         nb.button("Tasks by variants").click()
         expect(nb.widget).to_contain_text("1 of 3 tasks")
         nb.control("Tasks").select_option("all")
-        nb.widget.locator(".adg-row:visible", has_text="IS").click()
+        nb.widget.locator(".adg-row:visible", has=nb.page.get_by_text("is", exact=True)).click()
         panes = nb.widget.locator(".adg-run:visible")
-        expect(panes).to_contain_text(["task IS", "task IS"])
+        expect(panes).to_contain_text(["task is", "task is"])
         expect(panes).to_contain_text(["careless=off", "careless=on"])
         assert panes.first.bounding_box()["y"] == panes.last.bounding_box()["y"]
         assert nb.overflowing(nb.widget) == []
@@ -106,7 +106,7 @@ def test_a_study_is_built_saved_and_reported(jupyter):
         expect(nb.widget).to_contain_text("Saved as studies/care.yaml")
         saved = Project(jupyter.root).study("care")
         assert (saved.spec.metrics, saved.spec.baseline) == (["length"], {"careless": True})
-        expect(nb.widget.locator(".adg-finding")).to_have_text(saved.finding)
+        expect(nb.widget.locator(".adg-finding")).to_have_text(saved.finding, use_inner_text=True)
         expect(nb.widget.locator(".adg-plot")).not_to_have_js_property("naturalWidth", 0)
 
         nb.button("Write the report").click()
