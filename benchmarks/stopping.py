@@ -125,8 +125,8 @@ def main() -> None:
     parser.add_argument("--only", choices=["tables", "nulls"])
     options = parser.parse_args()
 
-    def repeat(trial: Callable[[np.random.Generator], dict[str, float]]) -> list[dict[str, float]]:
-        return [trial(np.random.default_rng(seed)) for seed in range(options.trials)]
+    def repeat(trial: Callable[[np.random.Generator], dict[str, float]], times: int = 1) -> list[dict]:
+        return [trial(np.random.default_rng(seed)) for seed in range(times * options.trials)]
 
     def tables() -> Iterator[tuple[str, list[dict[str, float]]]]:
         for path in options.tables:
@@ -135,7 +135,8 @@ def main() -> None:
 
     def nulls() -> Iterator[tuple[str, list[dict[str, float]]]]:
         for name, draw, variants in NULLS:
-            yield f"{name}; {variants} variants", repeat(partial(on_null, draw, variants))
+            times = 10 if variants == 2 else 1  # two variants come closest to 5%, and are quick
+            yield f"{name}; {variants} variants", repeat(partial(on_null, draw, variants), times)
 
     if options.only != "nulls":
         show("Scores", tables())
