@@ -14,6 +14,7 @@ from ..formatting import shorten
 from ..markup import markdown_text
 from ..planning.variants import Variant
 from ..redaction import redact, secret_values
+from ..scenario.evaluators.choice import in_order
 from ..scenario.spec import StoredAnswer
 from ..schema.task import Task
 from ..schema.values import to_json
@@ -145,12 +146,14 @@ class Recorder:
     def _begin_run(self, planned: PlannedRun) -> Begun:
         shared, task = self.of(planned.variant), planned.task
         task_hash, grading_hash = self._resume.hashes(task)
+        shuffle = planned.variant.agent and planned.variant.agent.hook("choice_order")
+        order = shuffle(planned.variant.agent_arguments, task, planned.seed) if shuffle else None
         started = shared.manifest.replace(
             run_id=str(next(self._numbers)),
             timestamp_start=now(),
             task_id=task.id,
             task_input=shorten(redact(task.text, self._secrets), _STORED_INPUT),
-            task_expected=self._expected(task),
+            task_expected=self._expected(task, order),
             task_category=task.category,
             task_difficulty=task.difficulty,
             repetition=planned.repetition,
@@ -177,8 +180,10 @@ class Recorder:
         known = {"replies": replies, "refused_fields": self._refused_fields}
         return job.on(task=task, seed=run.seed, repetition=run.repetition, **known, **more)
 
-    def _expected(self, task: Task) -> Any:
-        return redact(to_json(task.expected), self._secrets)
+    def _expected(self, task: Task, choice_order: list[int] | None) -> Any:
+        """A letter is the one that was shown, so that it can be read beside the answer."""
+        shown = in_order(task, choice_order) if choice_order else task
+        return redact(to_json(shown.expected), self._secrets)
 
     def update_earlier_runs(self) -> None:
         """Bring the runs on disk in line with the plan: which are in the tables, their names and prices."""
@@ -204,9 +209,7 @@ class Recorder:
             changes=pack_folder(changes) if changes.exists() else b"",
             deleted=before.deleted_files,
             items=before.items,
-            choice_order=next(
-                (it["choice_order"] for it in before.observations[::-1] if "choice_order" in it), None
-            ),
+            choice_order=before.choice_order,
             scores=[score for grading in before.gradings for score in grading["scores"]],
         )
         job = self._own(
@@ -228,7 +231,8 @@ class Recorder:
         else:
             return unchanged
         after = after.replace(
-            grading_hash=self._resume.hashes(work.task)[1], task_expected=self._expected(work.task)
+            grading_hash=self._resume.hashes(work.task)[1],
+            task_expected=self._expected(work.task, before.choice_order),
         )
         if _graded_state(after) == _graded_state(before):
             return unchanged

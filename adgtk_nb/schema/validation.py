@@ -226,7 +226,8 @@ def check_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.password:
         raise ValueError("keep passwords out of the address; name the key's variable in api_key_env")
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    has_bad_port = re.search(r":(?!(\d*|\{\w+\})$)[^\]]*$", parts.netloc)  # `{port}` is filled in later
+    if parts.scheme not in ("http", "https") or not parts.hostname or has_bad_port:
         raise ValueError(f"{brief(url)} is not an address such as http://127.0.0.1:8000/v1")
     return url
 

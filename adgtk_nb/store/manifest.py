@@ -184,6 +184,18 @@ class Manifest(BaseModel):
         return self.gradings[-1].get("scores", []) if self.gradings else []
 
     @property
+    def choice_order(self) -> list[int] | None:
+        """In which the task's choices were shown, if they were shuffled."""
+        return next((it["choice_order"] for it in self.observations[::-1] if "choice_order" in it), None)
+
+    @property
+    def tool_errors(self) -> list[str]:
+        """A message for each call of a tool that raised."""
+        return [
+            str(it.get("message")) for it in self.observations if it.get("kind") == "warn" and "tool" in it
+        ]
+
+    @property
     def has_gradable_answer(self) -> bool:
         """Whether the verdict is, or would have been, that of the evaluators on a stored answer."""
         if self.output is None:

@@ -29,7 +29,7 @@ def run_metrics(run: Manifest, config: Config) -> dict[str, float]:
     }
     if any(turn.get("has_tools") for turn in own):
         found |= {"turns": len(own), "tool_calls": sum(len(tool_calls_in(turn)) for turn in own)}
-        found["tool_errors"] = sum(it.get("kind") == "warn" and "tool" in it for it in run.observations)
+        found["tool_errors"] = len(run.tool_errors)
     return {name: value for name, value in found.items() if value is not None}
 
 

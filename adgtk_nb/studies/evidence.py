@@ -29,7 +29,7 @@ _KEY = re.compile(r"^(sk|gsk|hf|xai)[-_]|\w\*{3}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[
 _FACTS = [
     *("variant_id", "error", "cause", "setup", "config", "software", "n_items", "retried", "left_out"),
     *("grading_hash", "model_labelled", "evaluators", "graded_by", "passes_if", "regraded", "kernel_note"),
-    *("other_judges", "new_setup", "new_config"),
+    *("other_judges", "tool_error", "new_setup", "new_config"),
 ]
 
 
@@ -141,6 +141,7 @@ def _facts(run: Manifest, variant: str, texts: dict[str, str]) -> dict[str, Any]
         "n_items": len(run.items),
         "cause": _cause(run),
         "retried": run.retried,
+        "tool_error": next((_without_keys(encodable(it)) for it in run.tool_errors), None),
         "left_out": join(sorted({name for turn in run.turns for name in turn.get("left_out", ())})) or None,
         "passes_if": sys.intern(encodable(passes_if(deciding))),
         "evaluators": shared(evaluators) if "evaluators" in grading else None,

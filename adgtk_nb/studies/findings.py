@@ -81,6 +81,8 @@ def in_brief(analysis: Analysis) -> str:
     if analysis.is_constant or not analysis.comparisons:
         return _results(analysis)[0]
     found = [of_level(analysis, level) for level in analysis.comparisons]
+    if all(math.isnan(it.estimate.value) for it in found):
+        return "There is nothing to compare, since one side has no value."
     # Where every task differs by the same amount there is no interval, and no doubt about the amount.
     shown = [it for it in found if it.is_claimed or (it.estimate.no_variation and it.estimate.value)]
     if not shown:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import AdgtkError
-from ..formatting import count, join
+from ..formatting import count, join, shorten
 from ..schema.blueprint import Blueprint
 from ..schema.project_files import find_file
 from ..schema.values import to_json
@@ -58,6 +58,7 @@ def notes(root: Path, evidence: Evidence, experiments: list[str]) -> Iterator[st
         _unexpected_models,
         _unfinished_loops,
         _cut_off_answers,
+        _tool_errors,
         _not_as_asked,
     ):
         yield from check(rows)
@@ -151,12 +152,25 @@ def _different_gradings(root: Path, experiment: str, rows: pd.DataFrame) -> Iter
 
 def _cut_off_answers(rows: pd.DataFrame) -> Iterator[str]:
     if len(cut := rows[rows["cause"] == "cut off"]):
-        shares = (f"{number:,} for {name}" for name, number in cut["variant"].value_counts().items())
-        which = f" ({join(shares, most=4)})" if rows["variant"].nunique() > 1 else ""
         yield (
             f"{len(cut):,} of {count(len(rows), 'run')} failed with an answer cut off at the token limit"
-            f"{which}; raise max_tokens unless that is meant."
+            f"{_by_variant(cut, rows)}; raise max_tokens unless that is meant."
         )
+
+
+def _tool_errors(rows: pd.DataFrame) -> Iterator[str]:
+    """A tool with a bug looks like a tool that does not help."""
+    if len(raised := rows.dropna(subset="tool_error")):
+        commonest = shorten(" ".join(raised["tool_error"].mode()[0].split()), 200)
+        yield (
+            f"In {len(raised):,} of {count(len(rows), 'run')}{_by_variant(raised, rows)} the model got "
+            f"an error from a tool, as when {commonest}. If the tool is at fault, fix it and resume."
+        )
+
+
+def _by_variant(some: pd.DataFrame, rows: pd.DataFrame) -> str:
+    shares = (f"{number:,} for {name}" for name, number in some["variant"].value_counts().items())
+    return f" ({join(shares, most=4)})" if rows["variant"].nunique() > 1 else ""
 
 
 def _not_as_asked(rows: pd.DataFrame) -> Iterator[str]:

@@ -10,6 +10,7 @@ import yaml
 
 from .. import definition_files, frontend
 from ..errors import AdgtkError
+from ..formatting import brief, count, join
 from ..planning.plan import Plan
 from ..project import Project, Source
 from ..schema.blueprint import Blueprint
@@ -22,6 +23,7 @@ from .form_view import UNREADABLE, FormView
 from .html_elements import div
 from .plan_viewer import PlanPanel
 from .save_controls import SaveControls
+from .yaml_edits import comments
 
 if TYPE_CHECKING:
     from ..running.execution import Execution
@@ -104,8 +106,11 @@ class Composer(View):
         return self._draft.text.replace("\n", "\r\n") if had_crlf else self._draft.text
 
     def _loss(self) -> str:
-        is_rewritten = self._draft.source and self._draft.edited_source is None
-        return "This edit rewrites it whole, without its comments and anchors." if is_rewritten else ""
+        source, edited = self._draft.source, self._draft.edited_source
+        if edited is None:
+            return "This edit rewrites it whole, without its comments and anchors." if source else ""
+        lost = [brief(comment) for comment in comments(source) if comment not in edited]
+        return f"This edit drops {count(len(lost), 'comment')}: {join(lost, most=3)}." if lost else ""
 
     def _replan(self) -> None:
         try:

@@ -37,7 +37,7 @@ class Labeller(View):
         self._back = button("Back", self._guard(lambda: self._show(self._place - 1)), "button quiet")
         self._skipped = button("Next skipped", self._guard(partial(self._show_next, "skip")), "button quiet")
         # The buttons are above the texts, so that they stay under the pointer.
-        toolbar = box("line toolbar", *self._buttons.values(), self._back, self._skipped)
+        toolbar = box("line toolbar single-click", *self._buttons.values(), self._back, self._skipped)
         self._lay_out(self._progress, toolbar, self._notice, self._texts)
         self._place = -1
         self._show_next()

@@ -18,7 +18,9 @@ from .html_elements import badge, bar, caption, div, format_factors, fragment, t
 
 _REDRAW_SECONDS = 0.25  # a thousand quick runs then cost the browser no more than a few slow ones
 _MAX_CAUSES = 4
-_HOW_TO_CANCEL = "While a cell runs, Jupyter holds back clicks: interrupt the kernel (■) to cancel."
+_HOW_TO_CANCEL = (
+    "While a cell runs, Jupyter holds back clicks: interrupt the kernel (■), and then press Cancel."
+)
 _STOPPING = "No further run starts. Those under way may finish, so that no request is wasted."
 _ELSEWHERE = "That one is in another kernel or a terminal, and can only be cancelled there."
 

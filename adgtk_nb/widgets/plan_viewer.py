@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 
 _DEBOUNCE_SECONDS = 0.15  # without a change, before the slow figures are worked out
 _SMOKE_TEST_TASKS = 3
-_NO_SERVER = "there is no model server to call; give its address or choose a runtime"
 
 
 class PlanViewer(View):
@@ -116,7 +115,7 @@ class PlanPanel(w.Box):
     def update(self, plan: Plan, problem: str = "") -> None:
         """`problem` says why this plan, though perhaps valid, is not to be run."""
         with self._drawing:
-            self.plan, self._problem = plan, problem or (_NO_SERVER if frontend.lacks_server(plan) else "")
+            self.plan, self._problem = plan, problem or _what_is_missing(plan)
             if not self._following and (going := frontend.executions_under_way(self._lab)):
                 self._follow(next((it for it in going if it.plan.name == plan.name), going[0]))
             self._summary.value = plan_html.summary(plan, self._problem)
@@ -201,3 +200,12 @@ class PlanPanel(w.Box):
             if execution is self.execution:
                 self._following = False
             self.update(self.plan, self._problem)
+
+
+def _what_is_missing(plan: Plan) -> str:
+    """What a valid plan may still lack to be worth running."""
+    if frontend.lacks_server(plan):
+        return "there is no model server to call; give its address or choose a runtime"
+    if (request := plan.first_request) and not any(it.get("content") for it in request["messages"]):
+        return "there is no question to ask; choose a dataset"
+    return ""

@@ -1,6 +1,7 @@
 """Changing the data in a YAML text so that all else in it stays as typed: comments, order and style."""
 
 import json
+import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import zip_longest
@@ -29,6 +30,12 @@ def edit_yaml(text: str, data: dict[str, Any]) -> str:
     end = root.end if root.flow else _line_end(text, root.end)
     edited = _edit_entries(text, root, parse_document(text).data, data)
     return dump_yaml(data) if edited is None else text[: root.start] + edited + text[end:]
+
+
+def comments(text: str) -> list[str]:
+    for token in reversed(list(yaml.scan(text, yaml.SafeLoader))):
+        text = text[: token.start_mark.index] + "\n" + text[token.end_mark.index :]
+    return [comment.rstrip() for comment in re.findall("#.*", text)]
 
 
 def _node(event: Any, events: Iterator[Any], text: str) -> _Node:

@@ -30,7 +30,7 @@ def test_each_click_is_saved_and_labelling_carries_on_after_a_restart(jupyter):
 
     with jupyter.notebook('Labeller(lab, "marked-up")') as nb:
         expect(nb.widget.locator(".adg-text").last).to_have_text(answers[0])
-        nb.button("Pass").click()
+        nb.button("Pass").dblclick(delay=40)
         expect(nb.widget).to_contain_text("1 of 4 answers labelled")
         assert labels() == {answers[0]: 1}
         nb.button("Fail").click()

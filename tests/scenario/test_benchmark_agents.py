@@ -102,6 +102,7 @@ def test_shuffled_runs_are_graded_in_the_order_shown_also_after_the_blueprint_ha
     write(empty.root, "blueprints/b.yaml", json.dumps(first))
     runs = empty.run("b").sort_values("task_id")
     assert list(runs.verdict) == ["pass"] * 4 and list(runs.output) != list("ABCD")
+    assert list(runs.expected) == list(runs.output)
     for call in server.calls:
         assert len({message["content"][0] for message in call["body"]["messages"][::2]}) == 3
 
@@ -110,4 +111,19 @@ def test_shuffled_runs_are_graded_in_the_order_shown_also_after_the_blueprint_ha
     empty.regrade("b")
     runs = empty.runs("b")
     assert list(runs.passed_exact_match) == list(runs.passed_choice) == [1] * 4
+    assert list(runs.expected) == list(runs.output)
     assert len(server.calls) == 4
+
+
+@pytest.mark.parametrize(
+    ("agent", "warns"),
+    [
+        ("chat", True),
+        ({"id": "chat", "config": {"prompt": "{input} {choices}"}}, False),
+        ("multiple-choice", False),
+    ],
+)
+def test_the_plan_warns_if_the_model_would_not_see_the_choices(empty, agent, warns):
+    write_capitals(empty.root)
+    plan = empty.plan({"agent": agent, "dataset": "capitals", "evaluators": ["choice"]})
+    assert plan.valid and any("would not see" in it.message for it in plan.findings) == warns

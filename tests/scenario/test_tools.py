@@ -291,3 +291,28 @@ def test_a_transcript_has_each_request_of_your_own_agent_and_none_of_a_judge(emp
     assert [it["content"] for it in plain] == ["Why?", "So."]
     with pytest.raises(AdgtkError, match="no finished run 9"):
         empty.transcript("e", 9)
+
+
+def test_the_report_names_a_tool_that_raises_and_compares_no_calls_with_a_variant_that_has_no_tools(
+    empty, server
+):
+    server.reply = uses_its_tool
+
+    def lookup(code: str) -> str:
+        """The city that an airport serves."""
+        raise RuntimeError("the index is missing")
+
+    blueprint = Blueprint(
+        agent="chat",
+        runtime={"base_url": server.url},
+        dataset=pd.DataFrame({"input": ["A", "B", "C"], "expected": "Oslo"}),
+        factors={"dimensions": {"agent.tools": {"none": [], "lookup": [lookup]}}},
+        evaluators=["includes"],
+    )
+    empty.run(blueprint, name="tools", sample=2, resume=True)
+    empty.run(blueprint, name="tools", resume=True)
+    study = empty.study({"experiments": "tools", "metrics": ["passed", "tool_calls"]})
+    (note,) = study.notes
+    assert "3 of 6 runs (3 for agent.tools=lookup)" in note and "RuntimeError: the index is missing" in note
+    assert "nothing to compare" in repr(study.comparison())
+    assert "after edits" not in repr(study.configurations())  # a smoke test is no edit

@@ -152,3 +152,17 @@ def test_tools_from_a_cell_show_in_the_first_request(lab):
     vary(composer, "tools")
     assert composer.plan.valid, composer.plan
     assert composer.plan.counts["variants"] == 2
+
+
+def test_a_server_alone_is_not_enough_to_run(lab):
+    composer = Composer(lab)
+    enter(composer, "Server", "http://127.0.0.1:9/v1")
+    assert "no question to ask" in plan_of(composer) and buttons(composer)["Run"].disabled
+
+
+@pytest.mark.parametrize(
+    ("host", "valid"), [("127.0.0.1:80a", False), ("[::1]:x", False), ("[::1]", True), ("[::1]:9", True)]
+)
+def test_a_port_is_a_number(lab, host, valid):
+    keys = {"agent": "chat", "dataset": "capitals", "runtime": {"base_url": f"http://{host}/v1"}}
+    assert lab.plan(keys).valid == valid

@@ -77,6 +77,11 @@ def test_saving_changes_only_what_was_edited(lab, file, edit, changes):
     expected = COMMENTED
     for old, new in changes.items():
         expected = expected.replace(old, new)
+    for comment in ("# two is enough", "# lenient"):
+        if comment not in expected:
+            assert f"drops 1 comment: '{comment}'" in words(composer)
+            assert file.read_text(encoding="utf-8") == COMMENTED
+            press(composer, "Overwrite")
     assert "Saved as" in words(composer)
     assert file.read_text(encoding="utf-8") == expected
 
@@ -103,6 +108,8 @@ def test_any_edits_are_saved_as_they_are_shown(lab, file):
                 chance.choice(["a: b", "# x", " a\n\n  b\n\n", "[1", "1.10", "-", "on", "😀'\""]),
             )
         press(composer, "Save")
+        if "This edit drops" in words(composer):
+            press(composer, "Overwrite")
         assert lab.plan("mine").blueprint == composer.blueprint
         assert all(it in file.read_text(encoding="utf-8") for it in ("$schema", "# Who answers", "# lenient"))
 

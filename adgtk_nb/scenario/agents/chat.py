@@ -208,6 +208,11 @@ class MultipleChoice(Chat):
     def _worked_answer(self, example: Task) -> str:
         return Choice.read_key(example)[0]
 
+    @staticmethod
+    def choice_order(arguments: dict[str, Any], task: Task, seed: int) -> list[int] | None:
+        """In which a run will show this task's choices. It needs no run."""
+        return _shuffled(task, seed) if arguments.get("shuffle") and "choices" in task.fields else None
+
     @classmethod
     def plan_errors(cls, arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str | tuple[str, str]]:
         try:

@@ -48,7 +48,10 @@ def _basis(answers: pd.DataFrame, is_corrected: bool) -> Iterator[str]:
     size = f"{count(len(tasks), 'answer')} to {count(tasks.nunique(), 'task')}"
     yield f"The random sample has your labels on {size}."
     if others := int((answers["label"].notna() & ~used).sum()):
-        yield f"The figures leave out {count(others, 'label')} from outside it."
+        yield (
+            f"The figures leave out {count(others, 'label')} from outside it, "
+            "or from beyond a gap that skipped answers or later runs left in it."
+        )
     if len(answers) and not is_corrected:
         least_labelled = answers.iloc[used.groupby(answers["level"]).transform("sum").argsort()]
         yield (

@@ -164,6 +164,9 @@ def _levels_table(analysis: Analysis) -> Iterator[Block]:
     if analysis.conclusions:
         header.append("Conclusion")
     yield table(header + [title for title, it in counts.items() if it.any()], rows, len(analysis.by))
+    if analysis.corrected_by and analysis.comparisons:
+        text = "Each figure is corrected on its own, so a difference may not equal the gap between two rates."
+        yield paragraph(text, "caption")
     if not analysis.has_same_tasks:
         text = f"The {noun}s were not all measured on the same tasks, so do not compare their own figures."
         if any(one.n_pairs for one in analysis.comparisons.values()):

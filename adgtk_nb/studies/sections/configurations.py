@@ -25,9 +25,20 @@ def configurations(evidence: Evidence) -> Iterator[Block]:
             header = ["Metric", "Runs", "Mean", "Std", "Min", "Max"]
             yield details("Metrics over all of its runs", [table(header, rows)])
         first, last = runs.iloc[0], runs.iloc[-1]
-        yield _blueprint(f"The blueprint at run {first['run_id']}", first)
-        if last["config"] != first["config"]:
+        if _without_sample(last) == _without_sample(first):
+            yield _blueprint("The blueprint", last)
+        else:
+            yield _blueprint(f"The blueprint at run {first['run_id']}", first)
             yield _blueprint(f"The blueprint after edits, at run {last['run_id']}", last)
+
+
+def _without_sample(run: pd.Series) -> object:
+    """The run's blueprint. A smoke test is not an edit."""
+    data = json.loads(run["config"])
+    if isinstance(dataset := data.get("dataset"), dict):
+        dataset.pop("sample", None)
+        data["dataset"] = dataset["id"] if list(dataset) == ["id"] else dataset
+    return data
 
 
 def _overview(runs: pd.DataFrame) -> Iterator[str]:

@@ -43,7 +43,8 @@ def _disputed(analysis: Analysis, means: pd.DataFrame) -> Iterator[Block | Pictu
     spread = (means.max() - means.min())[by_disagreement(means)]
     disputed = spread.index[spread > 1e-12 * means.abs().max().max()]
     yield heading(f"Tasks where {analysis.grouping.noun}s disagree")
-    text = f"They disagree on {len(disputed):,} of {count(len(means.columns), 'task')}"
+    subject = "By the grader alone, they" if analysis.corrected_by else "They"
+    text = f"{subject} disagree on {len(disputed):,} of {count(len(means.columns), 'task')}"
     if len(means) == 2 and len(disputed):
         first, second = map(describe, analysis.labels)
         higher = int((means[disputed].idxmax() == 1).sum())
