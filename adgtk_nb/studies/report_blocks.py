@@ -73,7 +73,10 @@ def link(label: str, path: Path) -> Block:
 
     folder = getattr(get_ipython(), "starting_dir", None) or Path.cwd()
     address = quote(os.fsencode(Path(os.path.relpath(path, Path(folder).resolve())).as_posix()))
-    template = '<a class="{{ verbatim }}" href="{{ address }}" title="{{ path }}">{{ label }}</a>'
+    # JupyterLab would only bring forward its open, old copy of a page. It leaves a download to the browser.
+    new_tab = """ target="_blank" download onclick="this.removeAttribute('download')\""""
+    attributes = 'class="{{ verbatim }}" href="{{ address }}" title="{{ path }}"'
+    template = "<a " + attributes + (new_tab if path.suffix == ".html" else "") + ">{{ label }}</a>"
     html = render(template, address=address, path=str(path), label=label)
     return Block(html, f"[{markdown_text(label)}]({address})")
 

@@ -1,7 +1,6 @@
 """The composer: a form for a blueprint, with its plan beside it."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +21,7 @@ from .form_fields import Field, Form
 from .form_view import UNREADABLE, FormView
 from .html_elements import div
 from .plan_viewer import PlanPanel
-from .save_controls import SaveControls
+from .save_controls import SaveControls, UnsavedEdits
 from .yaml_edits import comments
 
 if TYPE_CHECKING:
@@ -30,9 +29,6 @@ if TYPE_CHECKING:
 
 _NEW = {"agent": "chat", "evaluators": ["includes"], "timeout_seconds": 300}
 _BACK_TO_FORM = "The form shows once this can be read. Fix it, or press Undo."
-
-# By project and by what it was opened on, so that running a cell again loses no edit.
-_last_edited: dict[tuple[Path, str], tuple[Draft, SaveControls]] = {}
 
 
 class Composer(View):
@@ -53,9 +49,10 @@ class Composer(View):
         super().__init__()
         path, self._draft = _open(lab, _NEW if blueprint is None else blueprint)
         self._lab, self._name = lab, name or (path.stem if path else "draft")
-        self._origin = lab.root, repr([self._name, path or self._draft.data])
         self._saver = SaveControls(lab, "blueprints", self._name, self._text_to_save, self._guard, self._loss)
         self._saver.saved = lambda: self._draft.read(self._draft.text)
+        origin = lab.root, "blueprint", self._name, repr(path or self._draft.data)
+        self._unsaved = UnsavedEdits(origin, self._restore, self._saver, self._guard)
         self._form = FormView(self._guard(self._edit), self._guard(self._toggle))
         self._yaml, self._yaml_note = styled(w.Textarea(rows=24), "code"), html("note")
         self._yaml_shown = ""
@@ -68,6 +65,7 @@ class Composer(View):
         on_change(self._saver.name_box, self._guard(self._replan))
         self._lay_out(
             box("line toolbar", *self._saver.controls, self._undo_button, self._mode),
+            self._unsaved,
             self._saver.question,
             self._notice,
             box("panes", box("stack form", self._form, self._source), self._panel),
@@ -75,9 +73,6 @@ class Composer(View):
         if path:
             self._saver.matches(path)
         self._replan()
-        if (earlier := _last_edited.get(self._origin)) and earlier[1].unsaved:
-            answers = {"Restore them": lambda: self._take_over(*earlier), "Start afresh": self._forget}
-            self._saver.question.ask("An earlier composer of this blueprint has unsaved edits.", answers)
 
     @property
     def blueprint(self) -> Blueprint:
@@ -125,7 +120,7 @@ class Composer(View):
         self._yaml_note.value = div("message bad", self._draft.error)
 
     def _changed(self) -> None:
-        _last_edited[self._origin] = self._draft, self._saver
+        self._unsaved.remember(self._draft)
         self._saver.changed()
         self._replan()
 
@@ -186,14 +181,10 @@ class Composer(View):
         self._replan()
         self._redraw()
 
-    def _take_over(self, draft: Draft, saver: SaveControls) -> None:
-        self._draft, self._saver.file = deepcopy(draft), saver.file
-        self._saver.name_box.value = saver.name_box.value
+    def _restore(self, draft: Draft) -> None:
+        self._draft = draft
         self._changed()
         self._redraw()
-
-    def _forget(self) -> None:
-        _last_edited.pop(self._origin, None)
 
 
 def _open(lab: Project, source: Source) -> tuple[Path | None, Draft]:

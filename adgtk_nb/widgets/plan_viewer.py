@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 import ipywidgets as w
 
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 _DEBOUNCE_SECONDS = 0.15  # without a change, before the slow figures are worked out
 _SMOKE_TEST_TASKS = 3
+
+_panels: "WeakSet[PlanPanel]" = WeakSet()
 
 
 class PlanViewer(View):
@@ -116,6 +119,7 @@ class PlanPanel(w.Box):
         """`problem` says why this plan, though perhaps valid, is not to be run."""
         with self._drawing:
             self.plan, self._problem = plan, problem or _what_is_missing(plan)
+            _panels.add(self)
             if not self._following and (going := frontend.executions_under_way(self._lab)):
                 self._follow(next((it for it in going if it.plan.name == plan.name), going[0]))
             self._summary.value = plan_html.summary(plan, self._problem)
@@ -193,7 +197,10 @@ class PlanPanel(w.Box):
             raise
         with self._drawing:
             self._follow(execution)
-            self.update(self.plan, self._problem)
+        # After a reload, the page may show an older widget on this experiment.
+        for panel in list(_panels):
+            if (panel._lab.root, panel.plan.name) == (self._lab.root, self.plan.name):
+                panel.update(panel.plan, panel._problem)
 
     def _ended(self, execution: "Execution") -> None:
         with self._drawing:

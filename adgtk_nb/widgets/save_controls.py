@@ -1,9 +1,10 @@
-"""A name and a Save button that asks before it overwrites."""
+"""A name, a Save button that asks before it overwrites, and the offer of edits that were never saved."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import ipywidgets as w
 
@@ -90,3 +91,32 @@ class SaveControls:
             path = self._lab.save(current, self.name)
         self.matches(path, f"Saved as {self._folder}/{path.name}")
         self.saved()
+
+
+class UnsavedEdits(Question):
+    """Offers what an earlier widget on the same `origin` left unsaved, as when its cell is run again."""
+
+    _last_edited: ClassVar[dict[object, tuple[Any, SaveControls]]] = {}
+
+    def __init__(
+        self, origin: object, restore: Callable[[Any], None], saver: SaveControls, guard: Callable[..., Any]
+    ) -> None:
+        super().__init__(guard)
+        self._origin, self._saver = origin, saver
+        state, earlier = self._last_edited.get(origin, (None, None))
+        if not (earlier and earlier.unsaved):
+            return
+
+        def take_over() -> None:
+            saver.file, saver.name_box.value = earlier.file, earlier.name_box.value
+            restore(deepcopy(state))
+
+        def forget() -> None:
+            if self._last_edited.get(origin, (None, None))[1] is earlier:
+                del self._last_edited[origin]
+
+        answers = {"Restore them": take_over, "Start afresh": forget}
+        self.ask("An earlier run of this cell has unsaved edits.", answers)
+
+    def remember(self, state: Any) -> None:
+        self._last_edited[self._origin] = state, self._saver

@@ -36,7 +36,7 @@ from .controls import (
     styled,
 )
 from .html_elements import caption, div, fragment, tag
-from .save_controls import SaveControls
+from .save_controls import SaveControls, UnsavedEdits
 
 _MAX_PLOTTED = 60
 
@@ -62,6 +62,8 @@ class StudyBuilder(View):
         self._listed_metrics = self._spec.get("metrics", [])
         self._written: dict[Path, bytes] = {}  # each report's notebook, as this widget left it
         self._saver = SaveControls(lab, "studies", self._spec["name"], lambda: self.study, guard)
+        origin = lab.root, "study", repr(None if study is None else self._spec)
+        self._unsaved = UnsavedEdits(origin, self._restore, self._saver, guard)
         self._question = w.Text(
             self._spec.get("description", ""), placeholder="shown at the top of the report"
         )
@@ -89,6 +91,7 @@ class StudyBuilder(View):
         }
         self._lay_out(
             box("line toolbar", *self._saver.controls, self._link, self._report),
+            self._unsaved,
             self._saver.question,
             self._notice,
             box("field", html("label", "Question"), styled(self._question, "editor")),
@@ -158,7 +161,14 @@ class StudyBuilder(View):
 
     def _changed(self) -> None:
         self._saver.changed()
+        self._unsaved.remember(self._spec | {"description": self._question.value})
         self._link.set_target("", None)
+
+    def _restore(self, spec: dict[str, Any]) -> None:
+        self._question.value, self._margin.value = spec["description"], str(spec.get("margin", ""))
+        self._spec = spec
+        self._changed()
+        self._refresh()
 
     def _compare(self) -> None:
         """Show the study. Metric and Baseline show what its analysis used, and nothing if there is none."""

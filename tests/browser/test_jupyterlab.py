@@ -110,8 +110,9 @@ def test_a_study_is_built_saved_and_reported(jupyter):
         expect(nb.widget.locator(".adg-plot")).not_to_have_js_property("naturalWidth", 0)
 
         nb.button("Write the report").click()
-        nb.widget.get_by_text("Open the report").click()
-        expect(nb.page.frame_locator(".jp-HTMLViewer iframe").locator("h1")).to_have_text("care")
+        with nb.page.context.expect_page() as tab:
+            nb.widget.locator("a[href*='/files/']", has_text="Open the report").click()
+        expect(tab.value.locator("h1")).to_have_text("care")
 
 
 @pytest.mark.parametrize("theme", ["light", "dark"])

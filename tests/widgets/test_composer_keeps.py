@@ -237,6 +237,7 @@ def test_running_the_cell_again_offers_the_unsaved_edits(lab):
     enter(first, "system", "A long prompt")
     enter(first, "Name", "mine")
     second = Composer(lab)
+    enter(second, "model", "typed before the offer was read")
     press(second, "Restore them")
     assert (keys(second), second.plan.name) == (keys(first), "mine")
     press(second, "Save")

@@ -84,7 +84,7 @@ def test_a_new_widget_shows_and_cancels_the_execution_under_way(lab):
     scenario(lab.root, "endless", "import time; time.sleep(600)")
     stale, first = (PlanViewer(lab, {"factory_id": "endless"}) for _ in range(2))
     press(first, "Run")
-    press(stale, "Run")
+    assert buttons(stale)["Run"].disabled and "Cancel" in buttons(stale)
     again, other = Composer(lab, {"factory_id": "endless"}), Composer(lab, "depth")
     assert first.execution is stale.execution is again.execution is other.execution
     assert buttons(again)["Run"].disabled

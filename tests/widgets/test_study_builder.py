@@ -183,3 +183,13 @@ def test_it_asks_before_it_replaces_a_report_that_it_did_not_leave_so(project):
     notebook.write_text("edited")
     press(builder, "Write the report")
     assert "was changed since it was written" in words(builder) and notebook.read_text() == "edited"
+
+
+def test_running_the_cell_again_offers_the_unsaved_edits(project):
+    first = StudyBuilder(project)
+    for label, text in {"Question": "Do hints help?", "Margin": "0.05", "Baseline": "hint=on"}.items():
+        enter(first, label, text)
+    second = StudyBuilder(project)
+    press(second, "Restore them")
+    assert second.study.spec == first.study.spec and second.study.spec.margin == 0.05
+    assert control(second, "Baseline").label == "hint=on"
