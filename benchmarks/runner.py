@@ -32,11 +32,12 @@ CELLS = [
     "table.groupby('group').mean()",
 ]
 MEASURED = """
-import resource, sys, time
+import sys, time
 from adgtk_nb import Project
 began = time.perf_counter()
 assert len(Project().start("small").wait()) == int(sys.argv[1])
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]  # ru_maxrss would include the parent's
+print(time.perf_counter() - began, int(peak) / 1024)
 """
 
 
