@@ -1,6 +1,6 @@
 """A program written against a release keeps working: names may be added, never removed or changed.
 
-`cases/released-surface.yaml` is what `surface.py` printed for the release. Only a new release adds to it.
+Each file in `cases/released` is what `surface.py` printed for a release. A new release adds a file.
 """
 
 import subprocess
@@ -45,8 +45,9 @@ def breaks(released, present):
     return broken + [new for new in required if new not in released]
 
 
-def test_nothing_that_was_released_is_removed_or_changed(today):
-    released = yaml.safe_load((CASES / "released-surface.yaml").read_text("utf-8"))
+@pytest.mark.parametrize("release", sorted((CASES / "released").iterdir()), ids=lambda path: path.stem)
+def test_nothing_that_was_released_is_removed_or_changed(today, release):
+    released = yaml.safe_load(release.read_text("utf-8"))
     present = today["surface"]
     assert [name for name in released if name not in present] == []
     assert {name: broken for name in released if (broken := breaks(released[name], present[name]))} == {}

@@ -61,15 +61,15 @@ def make_plan(name: str, document: Document, file: str | None, factory: Factory)
 def _parse(document: Document) -> tuple[list[Finding], Blueprint | None, set[str]]:
     """The schema's findings, the blueprint without its invalid keys, and those keys."""
     try:
-        return [], Blueprint.read(document), set()
+        return [], Blueprint._read(document), set()
     except ModelError as error:
         findings = [Finding("blueprint_invalid", message, at) for at, message in error.problems]
     if not all(finding.at for finding in findings):
         return findings, None, set()
     invalid = {finding.at[0] for finding in findings}
-    given = Blueprint.from_shorthand(document.data)
+    given = Blueprint._from_shorthand(document.data)
     valid = {key: given[key] for key in Blueprint.model_fields if key in given and key not in invalid}
-    invalid |= {(Blueprint.nearest_key(key) or "").partition(".")[0] for key in invalid}
+    invalid |= {(Blueprint._nearest_key(key) or "").partition(".")[0] for key in invalid}
     if not valid.keys() & {"factory_id", "agent"}:
         invalid.add("agent")
     valid["factory_id"] = valid.get("factory_id") or DEFAULT_SCENARIO

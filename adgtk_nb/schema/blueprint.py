@@ -135,7 +135,7 @@ class StopEarly(Model):
     """For `difference`: a difference that is clearly smaller than this counts as decided."""
 
     @classmethod
-    def from_shorthand(cls, data: Any) -> Any:
+    def _from_shorthand(cls, data: Any) -> Any:
         return {"goal": data} if isinstance(data, str) else data
 
 
@@ -244,7 +244,7 @@ class Blueprint(Model):
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]  # validation need not call it
 
     @classmethod
-    def from_shorthand(cls, data: Any) -> Any:
+    def _from_shorthand(cls, data: Any) -> Any:
         """The keys in our spelling, also where ADGTK's builder wrapped them in an `experiment` entry."""
         if not isinstance(data, dict):
             return data

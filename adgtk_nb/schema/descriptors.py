@@ -221,4 +221,4 @@ def read_descriptor(document: Document) -> Descriptor:
     if kind not in KINDS:
         what = f"unknown kind {brief(kind)}" if kind else "'kind' is missing"
         raise ModelError([(("kind",), f"{what}; {suggest(kind, KINDS)}")])
-    return KINDS[kind].read(document)
+    return KINDS[kind]._read(document)

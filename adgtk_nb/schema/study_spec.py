@@ -48,7 +48,7 @@ def read_study(path: Path) -> StudySpec:
     """The study in a YAML file. Errors name their lines."""
     document = read_document(path)
     try:
-        return StudySpec.read(document, name=path.stem)
+        return StudySpec._read(document, name=path.stem)
     except ModelError as error:
         lines = [f"{place(path, document.line(at))}: {message}" for at, message in error.problems]
         raise AdgtkError("\n".join(lines)) from None

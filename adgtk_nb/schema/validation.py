@@ -52,14 +52,14 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _normalize(cls, data: Any) -> Any:
-        data = cls.from_shorthand(data)
+        data = cls._from_shorthand(data)
         if not isinstance(data, dict):
             return data
         # A key with nothing after it means the same as no key.
         return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
     @classmethod
-    def from_shorthand(cls, data: Any) -> Any:
+    def _from_shorthand(cls, data: Any) -> Any:
         """The full mapping for a shorter spelling."""
         return data
 
@@ -72,7 +72,7 @@ class Model(BaseModel):
             raise ModelError(explain_errors(error, cls)) from None
 
     @classmethod
-    def read(cls, document: Document, **defaults: Any) -> Self:
+    def _read(cls, document: Document, **defaults: Any) -> Self:
         """Like `parse`, and refuses values that coercion would change: 1.10 is not the text "1.1"."""
         data = document.data
         model = cls.parse(defaults | data if isinstance(data, dict) else data)
@@ -81,7 +81,7 @@ class Model(BaseModel):
         return model
 
     @classmethod
-    def nearest_key(cls, key: Any) -> str | None:
+    def _nearest_key(cls, key: Any) -> str | None:
         """The path of the key that an unknown key is probably a misspelling or a synonym of."""
         inside = {
             inner: f"{name}.{inner}"
@@ -98,7 +98,7 @@ class Reference(Model):
     """A mapping that may be written as just its id."""
 
     @classmethod
-    def from_shorthand(cls, data: Any) -> Any:
+    def _from_shorthand(cls, data: Any) -> Any:
         return {"id": data} if isinstance(data, str | int | float) else data
 
     @field_validator("id", mode="wrap", check_fields=False)
@@ -149,7 +149,7 @@ def explain_errors(error: ValidationError, model: type[Model]) -> list[tuple[Key
     details = error.errors()
     unknown = [detail["loc"] for detail in details if detail["type"] in _UNKNOWN_KEY]
     # A misspelt required key is reported as unknown, and not as missing too.
-    misspelt = {(*at[:-1], _model_at(model, at[:-1]).nearest_key(at[-1])) for at in unknown}
+    misspelt = {(*at[:-1], _model_at(model, at[:-1])._nearest_key(at[-1])) for at in unknown}
     return [
         (detail["loc"], _message(detail, model))
         for detail in details
@@ -185,7 +185,7 @@ def _message(detail: Any, model: type[Model]) -> str:
 
 
 def _key_advice(owner: type[Model], key: Any) -> str:
-    if meant := owner.nearest_key(key):
+    if meant := owner._nearest_key(key):
         return f"did you mean {meant!r}?"
     if owner._user_keys_under:
         return f"put it under `{owner._user_keys_under}`"

@@ -69,13 +69,15 @@ class Study:
     def sentences(self) -> list[str]:
         """The finding as a list: its first sentence, and then each further point."""
         try:
-            return list(finding_sentences(self.analysis)) if self.analysis else ["There are no results yet."]
+            return (
+                list(finding_sentences(self._analysis)) if self._analysis else ["There are no results yet."]
+            )
         except AdgtkError as error:
             raise AdgtkError(f"study {self.spec.name!r}: {error}") from None
 
     @cached_property
-    def analysis(self) -> Analysis | None:
-        """The figures behind the finding, for widgets; None if there are no runs. Its fields may change."""
+    def _analysis(self) -> Analysis | None:
+        """The figures behind the finding; None if there are no runs."""
         return next(chain.from_iterable(self._analyses()), None)
 
     def comparison(self, metric: str | None = None) -> Section:
@@ -97,7 +99,7 @@ class Study:
         """
         from .sections.agreement import agreement
 
-        return Section(agreement(self.analysis) if self.analysis else [])
+        return Section(agreement(self._analysis) if self._analysis else [])
 
     def exclusions(self) -> Section:
         """Errors, unverified runs and whatever else does not count, each with its denominator.
@@ -106,7 +108,7 @@ class Study:
         """
         from .sections.exclusions import exclusions
 
-        return Section(exclusions(self.analysis) if self.analysis else [])
+        return Section(exclusions(self._analysis) if self._analysis else [])
 
     def disagreements(self) -> Section:
         """The tasks on which the variants differ, with their answers.
@@ -115,7 +117,7 @@ class Study:
         """
         from .sections.disagreements import disagreements
 
-        return Section(disagreements(self.analysis) if self.analysis else [])
+        return Section(disagreements(self._analysis) if self._analysis else [])
 
     def configurations(self) -> Section:
         """Each experiment's verdicts, timing and metrics, and its blueprint as it was when it ran.

@@ -149,7 +149,7 @@ def _normalize(data: Any) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise AdgtkError("a blueprint is lines of `key: value`, such as `agent: chat`")
     try:
-        keys = deepcopy(Blueprint.from_shorthand(data))
+        keys = deepcopy(Blueprint._from_shorthand(data))
     except ValueError as error:
         raise AdgtkError(str(error)) from None
 

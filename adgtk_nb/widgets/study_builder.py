@@ -134,8 +134,8 @@ class StudyBuilder(View):
         for undone in steps:
             with suppress(AdgtkError):
                 study = self._study(self._spec | undone | {"margin": None})
-                if study.sentences and study.analysis:
-                    has_metric = self._metric.value in _metrics(study.analysis).values()
+                if study.sentences and study._analysis:
+                    has_metric = self._metric.value in _metrics(study._analysis).values()
                     return undone if has_metric else undone | {"metrics": None}
         return {}
 
@@ -185,7 +185,7 @@ class StudyBuilder(View):
             first, *others = study.sentences
             finding = div("finding", tag("b", first), tag("ul", *(tag("li", it) for it in others)))
             notes = fragment(*(div("message warn", note) for note in study.notes))
-            if analysis := study.analysis:
+            if analysis := study._analysis:
                 grader = _grader_check(study, analysis)
                 if len(analysis.counted) and len(analysis.levels) <= _MAX_PLOTTED:
                     png = forest_plot(analysis, 8.6).png

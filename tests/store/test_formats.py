@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 from support import CASES, manifests, scenario
@@ -34,6 +36,39 @@ def test_format_1_resumes_with_nothing_to_run_or_grade(stored):
     before = manifests(stored.root)
     assert [len(stored.run(name, resume=True)) for name in ("sums", "loop")] == [4, 1]
     assert manifests(stored.root) == before
+
+
+@pytest.fixture
+def extended(tmp_path):
+    return Project(shutil.copytree(CASES / "format-1-extended", tmp_path / "stored"))
+
+
+def test_stored_labels_and_tool_calls_open(extended):
+    runs = extended.runs("tools").sort_values(["task_id", "label"])
+    assert runs[["output", "label"]].values.tolist() == [
+        ["Paris", 0],
+        ["Dolisie", 1],
+        ["Paris", 0],
+        ["Jacmel", 1],
+    ]
+    assert runs.metric_tool_calls.sum() == 2
+    assert extended.runs("halves").planned_tasks.tolist() == [2] * 4
+
+
+def test_stored_runs_of_a_function_and_of_a_tool_are_not_made_again(extended):
+    before = manifests(extended.root)
+    extended.run("tools", resume=True)
+    subprocess.run([sys.executable, "halves.py"], cwd=extended.root, check=True)
+    assert manifests(extended.root) == before
+
+
+def test_stored_replies_answer_an_edited_tool_without_a_server(extended):
+    before = extended.runs("tools")
+    tool = extended.root / "bootstrap.py"
+    tool.write_text(tool.read_text().replace("[code]", "[code.upper()]"))
+    runs = extended.run("tools", resume=True)
+    assert len(set(runs.run_id) - set(before.run_id)) == 2
+    assert sorted(runs.output) == sorted(before.output)
 
 
 def test_a_newer_format_is_skipped_with_the_remedy(stored):

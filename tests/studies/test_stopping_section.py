@@ -59,7 +59,7 @@ def test_an_experiment_without_the_key_also_says_what_can_be_dropped(study):
 
 
 def test_the_plot_has_a_line_for_each_rival_that_ends_where_it_was_dropped(study):
-    ax = differences_over_looks(standings(study("best", a=(1, 24), b=(6, 38), c=(9, 38)).analysis))
+    ax = differences_over_looks(standings(study("best", a=(1, 24), b=(6, 38), c=(9, 38))._analysis))
 
     first, _ring, second, *_ = ax.lines
     assert np.round(first.get_xdata()).tolist() == [24]

@@ -1,7 +1,7 @@
 """The report's comparison: estimates and differences, effects, and the other metrics."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -176,15 +176,23 @@ def _levels_table(analysis: Analysis) -> Iterator[Block]:
 
 def _methods(analyses: list[Analysis]) -> Iterator[Block]:
     """The footnote."""
-    estimates = [mean for one in analyses for mean in one.means]
-    estimates += [it.estimate for one in analyses for it in one.comparisons.values()]
-    if methods := [part for one in estimates if one.has_interval for part in one.method.split("; ")]:
-        text = "Brackets and lines are 95% intervals¹: the true value most likely lies within."
-        if analyses[0].comparisons:
-            text += " A difference is clear, and drawn in blue, if its p is below 0.05."
-        yield paragraph(text, "caption")
-        names = shorten(join(dict.fromkeys(methods), "", most=20), 400)
-        yield paragraph(f"¹ Methods: {names}. Each p has Holm's correction for its table.", "footnote")
+    means = _method_names(mean for one in analyses for mean in one.means)
+    differences = _method_names(it.estimate for one in analyses for it in one.comparisons.values())
+    if not (means or differences):
+        return
+    text = "Brackets and lines are 95% intervals¹: the true value most likely lies within."
+    if analyses[0].comparisons:
+        text += " A difference is clear, and drawn in blue, if its p is below 0.05."
+    yield paragraph(text, "caption")
+    notes = [f"Methods for each result: {means}."] if means else []
+    if differences:
+        notes.append(f"Methods for differences: {differences}. Each p has Holm's correction for its table.")
+    yield paragraph(f"¹ {' '.join(notes)}", "footnote")
+
+
+def _method_names(estimates: Iterable[Estimate]) -> str:
+    parts = (part for one in estimates if one.has_interval for part in one.method.split("; "))
+    return shorten("; ".join(dict.fromkeys(parts)), 300)
 
 
 def _effects(analysis: Analysis) -> Iterator[Block | Picture]:

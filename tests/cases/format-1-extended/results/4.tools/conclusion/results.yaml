@@ -1,0 +1,5 @@
+metrics: {}
+summary: ''
+tags: {}
+verdict: fail
+verdict_note: 'includes: expected ''Jacmel'''
