@@ -1,7 +1,7 @@
 """What the widgets and the command line need beyond the public names. It is not for users.
 
 They call the public functions wherever those do, and reach the private members of
-`Project`, `Plan` and `Execution` only through this module.
+the public classes only through this module.
 """
 
 import os
@@ -13,10 +13,12 @@ from .components.factory import Factory
 from .planning.plan import Plan
 from .planning.variants import Variant
 from .project import Project
+from .schema.blueprint import Blueprint
 from .store.sharing import remove_execution as remove_execution
 
 if TYPE_CHECKING:
     from .running.execution import Execution
+    from .studies.analysis import Analysis
     from .studies.study import Study
 
 
@@ -33,6 +35,16 @@ def check_experiment(lab: Project, name: str) -> None:
 def study_of_experiment(lab: Project, name: str) -> "Study":
     """The study whose report `Project.report` writes."""
     return lab._study_of_experiment(name)
+
+
+def analysis(study: "Study") -> "Analysis | None":
+    """The figures behind the finding; None if there are no runs."""
+    return study._analysis
+
+
+def blueprint_keys(data: dict[str, Any]) -> Any:
+    """With the shorthands of the top level written out. Raises ValueError if they conflict."""
+    return Blueprint._from_shorthand(data)
 
 
 def start_regrade(lab: Project, name: str, workers: int | None) -> "Execution":

@@ -1,6 +1,7 @@
 import compileall
 import os
 import shutil
+import signal
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -19,6 +20,8 @@ def pytest_configure():
     """The tests start thousands of processes, so what each one would repeat is done once or not at all."""
     compileall.compile_dir(Path(adgtk_nb.__file__).parent, quiet=2)  # even under PYTHONDONTWRITEBYTECODE
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

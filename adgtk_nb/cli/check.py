@@ -25,7 +25,7 @@ def run_check(
     for experiment in study.spec.experiments:  # a gate must not pass on half of its question
         if experiment not in set(study.runs["experiment_name"]):
             raise AdgtkError(f"{experiment} has no runs to check; run it first")
-    analysis = study._analysis
+    analysis = frontend.analysis(study)
     assert analysis
     if study.spec.metrics:
         metric_column(analysis.evidence, study.spec.metrics[0])  # a report would fall back on another

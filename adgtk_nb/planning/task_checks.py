@@ -6,10 +6,8 @@ from typing import Any
 
 from ..errors import AdgtkError
 from ..formatting import brief, count
-from ..scenario.placeholders import names_in
 from ..schema.codes import Finding, KeyPath
 from ..schema.task import Task
-from ..schema.values import as_text
 from .component_checks import check_call
 from .experiment import Experiment
 from .factors import AGENT_ID, factor_key
@@ -51,7 +49,8 @@ def check_agents(resolver: Resolver, experiment: Experiment, variants: list[Vari
         findings = list(check_call(resolver, agent, list(kinds.values()), locate, "agent_parameter_value"))
         findings = findings or list(_check_tools(variant, locate))
         yield from findings
-        if tasks and not findings and variant is variants[0] and _hides_choices(variant, tasks[0]):
+        hides_choices = variant is variants[0] and variant.agent.hook("hides_choices")
+        if hides_choices and tasks and not findings and hides_choices(variant.agent_arguments, tasks[0]):
             remedy = "use the agent `multiple-choice`, or put {choices} in the prompt"
             message = f"the tasks have choices that the model would not see; {remedy}"
             yield Finding("agent_parameter_value", message, locate("prompt"), warning=True)
@@ -61,15 +60,6 @@ def check_agents(resolver: Resolver, experiment: Experiment, variants: list[Vari
             except (AdgtkError, OSError) as error:
                 message = f"shots_from: {error}".replace(f"{experiment.root}/", "")
                 yield Finding("dataset_invalid", message, locate("shots_from"))
-
-
-def _hides_choices(variant: Variant, task: Task) -> bool:
-    choices = task.fields.get("choices")
-    if not (isinstance(choices, list) and variant.agent and variant.agent.adapter.id == "chat"):
-        return False
-    templates = [variant.agent_arguments.get(name) for name in ("system", "prompt")]
-    is_filled_in = any("choices" in names_in(template) for template in templates)
-    return not is_filled_in and not all(as_text(choice) in task.text for choice in choices)
 
 
 def _check_tools(variant: Variant, locate: Callable[[str], KeyPath]) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from .. import frontend
 from ..errors import AdgtkError
 from ..schema.blueprint import Blueprint
 from ..schema.codes import FileError, KeyPath
@@ -149,7 +150,7 @@ def _normalize(data: Any) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise AdgtkError("a blueprint is lines of `key: value`, such as `agent: chat`")
     try:
-        keys = deepcopy(Blueprint._from_shorthand(data))
+        keys = deepcopy(frontend.blueprint_keys(data))
     except ValueError as error:
         raise AdgtkError(str(error)) from None
 

@@ -135,6 +135,12 @@ class Chat:
         tools_by_name(tools)
 
     @classmethod
+    def hides_choices(cls, arguments: dict[str, Any], task: Task) -> bool:
+        """Whether the task has choices that are neither in its input nor filled into the prompt."""
+        is_in_input = all(as_text(choice) in task.text for choice in _listed(task.fields.get("choices")))
+        return not is_in_input and "choices" not in cls(**arguments).filled
+
+    @classmethod
     def first_request(
         cls, arguments: dict[str, Any], task: Task, seed: int, examples: Sequence[Task] = ()
     ) -> dict[str, Any]:
