@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet
 
@@ -199,8 +200,11 @@ class PlanPanel(w.Box):
             self._follow(execution)
         # After a reload, the page may show an older widget on this experiment.
         for panel in list(_panels):
-            if (panel._lab.root, panel.plan.name) == (self._lab.root, self.plan.name):
-                panel.update(panel.plan, panel._problem)
+            panel.refresh_if_on(self._lab.root, self.plan.name)
+
+    def refresh_if_on(self, root: Path, experiment: str) -> None:
+        if (self._lab.root, self.plan.name) == (root, experiment):
+            self.update(self.plan, self._problem)
 
     def _ended(self, execution: "Execution") -> None:
         with self._drawing:

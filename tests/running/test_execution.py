@@ -76,7 +76,7 @@ def test_start_returns_at_once_and_cancel_keeps_what_finished(stuck):
 
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM])
 def test_ctrl_c_stops_the_command_cleanly(stuck, sign):
-    process = command(stuck.root, "run", "five", preexec_fn=lambda: signal.signal(2, signal.SIG_DFL))
+    process = command(stuck.root, "run", "five")
     until((stuck.root / "blocked").exists)
     process.send_signal(sign)
     said = process.communicate()[0]
