@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet
 # The release that the examples were measured with.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo lab test test-slow test-model test-browser test-wheel lint
+.PHONY: demo lab test test-slow test-model test-browser test-wheel lint chromium
 
 demo: $(VENV)/.local
 	$(BIN)/adgtk-nb run knowledge-on-off --workers 2 --resume
@@ -21,14 +21,16 @@ test: $(VENV)/.dev
 test-slow: $(VENV)/.dev
 	$(BIN)/pytest -n 2 -m slow
 
-test-model: $(VENV)/.dev $(VENV)/.local
+test-model: $(VENV)/.dev $(VENV)/.local chromium
 	$(INSTALL) "transformers[serving]" $(TORCH)
 	$(BIN)/pytest -m model
 
-# It drives the Chromium on PATH, or the one that CHROMIUM names.
-test-browser: $(VENV)/.dev
+test-browser: $(VENV)/.dev chromium
+	$(BIN)/pytest -m "browser and not model"
+
+# The tests drive the Chromium on PATH, or the one that CHROMIUM names.
+chromium:
 	@test -n "$$CHROMIUM" || command -v chromium chromium-browser >/dev/null || sh .ci/apt-install chromium
-	$(BIN)/pytest -m browser
 
 test-wheel: $(VENV)/.dev
 	sh .ci/try-wheel $(BIN)/python $(WHEEL_PYTHON)
