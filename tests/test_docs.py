@@ -22,7 +22,7 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S)
 SERVERS = re.compile(r"https://api\.openai\.com/v1|http://(localhost|127\.0\.0\.1):\d+/v1")
 # These run whole example experiments, or start a cluster.
-SLOW_PAGES = {"README", "dask", "examples", "labels", "pay-once", "running", "studies", "widgets"}
+SLOW_PAGES = {"README", "dask", "examples", "labels", "pay-once", "running", "stopping", "studies", "widgets"}
 BEGIN = "import os, pathlib, subprocess, sys\n"
 
 

@@ -189,11 +189,12 @@ def unseen_shift(tasks: int, reach: float, alpha: float = ALPHA) -> float:
 
 def holm(estimates: Sequence[Estimate]) -> list[Estimate]:
     """The estimates with `p_adjusted`: Holm's (1979) correction, over the tests that could be made."""
-    from statsmodels.stats.multitest import multipletests
-
+    # statsmodels' version collects garbage at every call, which takes a third of a second in a large kernel.
     adjusted = np.array([estimate.p_value for estimate in estimates], dtype=float)
-    if (made := ~np.isnan(adjusted)).any():
-        adjusted[made] = multipletests(adjusted[made], method="holm")[1]
+    made = np.count_nonzero(~np.isnan(adjusted))
+    ascending = np.argsort(adjusted)[:made]  # missing values sort last
+    scaled = adjusted[ascending] * np.arange(made, 0, -1)
+    adjusted[ascending] = np.minimum(np.maximum.accumulate(scaled), 1)
     return [replace(one, p_adjusted=float(p)) for one, p in zip(estimates, adjusted, strict=True)]
 
 

@@ -5,9 +5,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from adgtk_nb.stats.intervals import Arm, one_mean, paired, paired_over_variants, unpaired_rates
+from adgtk_nb.stats.intervals import (
+    Arm,
+    Estimate,
+    holm,
+    one_mean,
+    paired,
+    paired_over_variants,
+    unpaired_rates,
+)
 
 
 def counted(passes, n):
@@ -84,3 +93,11 @@ def test_the_test_and_the_interval_agree_over_variants(n):
         assert (found.p_value < 0.05) == (found.low > 0 or found.high < 0)
         assert -1 <= found.low <= found.value <= found.high <= 1
         assert n > 4 or found.p_value >= 0.05
+
+
+@pytest.mark.parametrize("p", [[0.3], [0.04, np.nan, 0.01, 0.04, 0.011, 0.6, 0.9, 0], [np.nan, 0.02, 0.03]])
+def test_holm_matches_statsmodels_and_leaves_out_tests_that_could_not_be_made(p):
+    adjusted = np.array([one.p_adjusted for one in holm([Estimate(0, "", p_value=it) for it in p])])
+    made = ~np.isnan(p)
+    assert np.isnan(adjusted[~made]).all()
+    assert adjusted[made] == pytest.approx(multipletests(np.array(p)[made], method="holm")[1])
