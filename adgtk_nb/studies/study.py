@@ -69,9 +69,9 @@ class Study:
     def sentences(self) -> list[str]:
         """The finding as a list: its first sentence, and then each further point."""
         try:
-            return (
-                list(finding_sentences(self._analysis)) if self._analysis else ["There are no results yet."]
-            )
+            if not self._analysis:
+                return ["There are no results yet."]
+            return list(finding_sentences(self._analysis))
         except AdgtkError as error:
             raise AdgtkError(f"study {self.spec.name!r}: {error}") from None
 
