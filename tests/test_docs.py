@@ -1,14 +1,15 @@
 """The code in the manual runs, page by page, each in a new project.
 
 A block that starts with a comment naming a file is written to that file. Other Python blocks run in order,
-with a loopback server in place of any that they name, and so do the
- `adgtk-nb` lines of shell blocks that follow `<!-- run -->`. A block after `<!-- model -->`
-needs the local model, and one after `<!-- not run: REASON -->` is left out.
+with a loopback server in place of any that they name, and so do the `adgtk-nb` lines of shell blocks that
+follow `<!-- run -->`. A block after `<!-- model -->` needs the local model, and one after
+`<!-- not run: REASON -->` is left out.
 """
 
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -21,8 +22,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S)
 SERVERS = re.compile(r"https://api\.openai\.com/v1|http://(localhost|127\.0\.0\.1):\d+/v1")
-# These run whole example experiments, or start a cluster.
-SLOW_PAGES = {"README", "dask", "examples", "labels", "pay-once", "running", "stopping", "studies", "widgets"}
+# These run whole experiments, or start a cluster.
+SLOW_PAGES = {"README", "cli", "examples", "labels", "pay-once", "running", "stopping", "studies", "widgets"}
 BEGIN = "import os, pathlib, subprocess, sys\n"
 
 
@@ -62,11 +63,17 @@ def give_the_readers_files(project):
     questions.to_excel(project / "datasets/questions.xlsx", index=False)
 
 
-@pytest.mark.parametrize("code", list(cases()))
-def test_a_pages_code_runs(code, tmp_path, server):
-    project = tmp_path / "project"
+@pytest.fixture(scope="module")
+def new_project(tmp_path_factory):
+    project = tmp_path_factory.mktemp("docs") / "project"
     subprocess.run([sys.executable, "-m", "adgtk_nb", "init", project], check=True, capture_output=True)
     give_the_readers_files(project)
+    return project
+
+
+@pytest.mark.parametrize("code", list(cases()))
+def test_a_pages_code_runs(code, new_project, tmp_path, server):
+    project = shutil.copytree(new_project, tmp_path / "project")
     script = tmp_path / "page.py"
     ending = "from adgtk_nb import Project\nassert set(Project().runs().outcome) <= {'completed'}"
     script.write_text(SERVERS.sub(server.url, "\n".join([BEGIN, *code, ending])), "utf-8")
