@@ -10,7 +10,7 @@ from support import write
 
 from adgtk_nb import Blueprint
 
-PAGE = (Path(__file__).parents[2] / "docs/benchmarks.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/datasets.md").read_text("utf-8")
 BLUEPRINTS = dict(re.findall(r"^# blueprints/(.+?)\.yaml\n(.*?)^```", PAGE, re.M | re.S))
 
 

@@ -1,4 +1,4 @@
-"""The `chat` agent against a server that is not ours, from the descriptor in docs/runtimes.md."""
+"""The `chat` agent against a server that is not ours, from the descriptor in docs/providers.md."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,7 @@ from support import write
 
 pytestmark = pytest.mark.model
 
-GUIDE = Path(__file__).parents[2] / "docs" / "runtimes.md"
+GUIDE = Path(__file__).parents[2] / "docs" / "providers.md"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
