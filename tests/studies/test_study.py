@@ -1,3 +1,5 @@
+"""What a study finds. Only the tests named `test_wording_…` quote whole sentences."""
+
 import itertools
 import random
 import re
@@ -9,8 +11,8 @@ from matplotlib.colors import to_hex
 from recorded import Results, failure
 from support import write
 
-from adgtk_nb import AdgtkError, Project, Study, compare, plots, summarize, tasks_needed
-from adgtk_nb.schema.study_spec import StudySpec
+from adgtk_nb import AdgtkError, Project, compare, plots, summarize, tasks_needed
+from adgtk_nb.frontend import analysis
 from adgtk_nb.store.reading import DamagedRunWarning
 from adgtk_nb.studies.differences import families
 from adgtk_nb.studies.display_names import Scale
@@ -23,7 +25,7 @@ class Lab(Results):
             self.add(experiment, **{"task": f"t{task}", "passed": task < passes, **keys})
 
     def study(self, *experiments, **keys):
-        return Study(self.root, StudySpec(name="s", experiments=list(experiments or ["exp"]), **keys))
+        return Project(self.root).study({"name": "s", "experiments": list(experiments or ["exp"]), **keys})
 
 
 @pytest.fixture
@@ -32,7 +34,7 @@ def lab(tmp_path):
 
 
 def leading(study):
-    return families(study._analysis)[0][0]
+    return families(analysis(study))[0][0]
 
 
 def change(difference):
@@ -44,7 +46,21 @@ def sections(study):
     return [study, study.comparison(), study.exclusions(), study.disagreements(), study.configurations()]
 
 
-def test_the_finding_gives_the_difference_of_compare_in_plain_words(lab):
+def says(text, *parts):
+    """Whether the text has these parts in this order. A number does not match within a longer one."""
+    return re.search(".*".join(rf"(?<!\d){re.escape(part)}(?!\d)" for part in parts), str(text), re.DOTALL)
+
+
+def tables(section):
+    """Each table of a section as a list of rows, and each row as a mapping from its columns' titles."""
+    found = []
+    for text in re.findall(r"(?:^\|.*\n?)+", repr(section), re.MULTILINE):
+        header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines())
+        found.append([dict(zip(header, row, strict=True)) for row in rows])
+    return found
+
+
+def test_wording_of_a_difference_which_is_that_of_compare(lab):
     lab.arm(2, factors={"knowledge": False}, baseline=True)
     lab.arm(14, factors={"knowledge": True})
     study = lab.study()
@@ -60,23 +76,30 @@ def test_the_finding_gives_the_difference_of_compare_in_plain_words(lab):
     )
 
 
+def test_wording_of_no_difference_and_of_a_note(lab):
+    lab.arm(10, factors={"prompt": "a"})
+    lab.arm(13, factors={"prompt": "b"})
+    study = lab.study("exp", "absent")
+    assert study.finding.startswith(
+        "No difference shown in the pass rate for prompt=b against prompt=a (65% against 50%)"
+    )
+    assert study.notes == ["There are no results for 'absent'; check the name, or run the blueprint."]
+
+
 def test_a_fall_is_reported_as_a_fall_from_the_studys_baseline(lab):
     lab.arm(2, factors={"knowledge": False}, baseline=True)
     lab.arm(14, factors={"knowledge": True})
-    assert re.match(
-        r"Changing knowledge from on to off lowered the pass rate by 60 points .* of \d\d to \d\d",
-        lab.study(baseline="on").finding,
-    )
+    study = lab.study(baseline="on")
+    assert change(leading(study)) == ("on", "off", -0.6)
+    assert re.search(r"on to off lowered .* by 60 points .* of \d\d to \d\d", study.sentences[0])
 
 
 def test_no_difference_comes_with_the_tasks_that_would_show_one(lab):
     lab.arm(10, factors={"prompt": "a"})
     lab.arm(13, factors={"prompt": "b"})
     study = lab.study()
-    assert study.finding.startswith(
-        "No difference shown in the pass rate for prompt=b against prompt=a (65% against 50%)"
-    )
-    told = int(re.search(r"About (\d+) tasks would detect a difference of 10 points", study.finding)[1])
+    assert leading(study).means == (0.5, 0.65) and not leading(study).is_claimed
+    told = int(re.search(r"(\d+) tasks would detect .* 10 points", study.finding)[1])
     with pytest.warns(UserWarning, match="plan for") as caught:
         tasks_needed(study.runs, "passed", 0.1, by="prompt")
     assert 0 <= told - int(str(caught[0].message).split()[-1]) < 10
@@ -86,7 +109,7 @@ def test_a_handful_of_tasks_is_no_basis_for_a_number_of_tasks(lab):
     lab.arm(1, tasks=3, factors={"prompt": "a"})
     lab.arm(2, tasks=3, factors={"prompt": "b"})
     finding = lab.study().finding
-    assert "no more than 3 tasks, little can be shown" in finding and "would detect" not in finding
+    assert says(finding, "3 tasks", "add tasks") and "would detect" not in finding
 
 
 def test_a_difference_that_falls_to_holms_correction_is_not_claimed(lab):
@@ -94,26 +117,25 @@ def test_a_difference_that_falls_to_holms_correction_is_not_claimed(lab):
         lab.arm(passes, factors={"prompt": prompt})
     study = lab.study()
     assert change(leading(study)) == ("a", "b", 0.25) and leading(study).estimate.p_value < 0.05
-    assert study.finding.startswith("No difference shown in the pass rate for the 3 alternatives to prompt=a")
+    assert not leading(study).is_claimed
+    assert says(study.sentences[0], "No difference", "3 alternatives", "prompt=a")
 
 
 def test_many_variants_are_counted_and_only_the_largest_differences_are_reported(lab):
     for depth, passes in {1: 10, 2: 0, 10: 10, 20: 11, 100: 20, 200: 19}.items():
         lab.arm(passes, factors={"depth": depth})
-    finding = lab.study().finding
-    assert finding.startswith("Changing depth from 1 to 100 raised")
-    assert (
-        "Of the 5 alternatives to depth=1, the pass rate is clearly higher for 2 and lower for 1." in finding
-    )
-    assert finding.count("Changing") == 2
+    study = lab.study()
+    assert change(leading(study)) == ("1", "100", 0.5) and says(study.sentences[0], "1 to 100 raised")
+    assert says(study.finding, "5 alternatives", "depth=1", "higher for 2", "lower for 1")
+    assert study.finding.count("Changing") == 2
 
 
 def test_a_full_matrix_is_reported_by_factor_with_its_interaction(lab):
     for (model, knowledge), passes in {("a", 0): 4, ("a", 1): 4, ("b", 0): 4, ("b", 1): 36}.items():
         lab.arm(passes, tasks=40, factors={"model": model, "knowledge": bool(knowledge)})
     study = lab.study()
-    assert {change(*family) for family in families(study._analysis)} == {("off", "on", 0.4), ("a", "b", 0.4)}
-    assert "One factor's effect depends on another (model × knowledge)" in study.finding
+    assert {change(*family) for family in families(analysis(study))} == {("off", "on", 0.4), ("a", "b", 0.4)}
+    assert says(study.finding, "depends on another", "(model × knowledge)")
 
 
 def test_a_full_matrix_says_how_large_what_it_does_not_show_could_be(lab):
@@ -121,8 +143,8 @@ def test_a_full_matrix_says_how_large_what_it_does_not_show_could_be(lab):
         for knowledge in (False, True):
             lab.arm(38 * knowledge, tasks=40, factors={"model": model, "knowledge": knowledge})
     finding = lab.study().finding
-    assert re.search(r"\(from 0% to 95%\).*, averaged over model", finding)
-    assert "for the 2 alternatives to model=a: their 95% intervals lie within −7 to 7 points" in finding
+    assert says(finding, "0% to 95%", "averaged over model")
+    assert says(finding, "2 alternatives", "model=a", "−7 to 7 points")
 
 
 def test_the_answers_shown_first_are_those_that_break_the_pattern(lab):
@@ -139,19 +161,16 @@ def test_the_answers_shown_first_are_those_that_break_the_pattern(lab):
 def test_the_report_says_what_software_ran(lab):
     git = {"commit": "0123456789abcdef", "dirty": True}
     lab.add(environment={"python": "3.12.1", "packages": {"adgtk-nb": "0.1.0"}, "git": git})
-    assert (
-        "Python 3.12.1, adgtk-nb 0.1.0, commit 0123456789 with edits"
-        in lab.study().configurations()._repr_html_()
-    )
+    assert says(lab.study().configurations(), "Python 3.12.1", "adgtk-nb 0.1.0", "0123456789 with edits")
 
 
 def test_one_factor_at_a_time_names_only_what_changed(lab):
     lab.arm(2, factors={"depth": 1, "tone": "plain"}, baseline=True)
     lab.arm(18, factors={"depth": 1, "tone": "curt"})
     lab.arm(2, factors={"depth": 2, "tone": "plain"})
-    assert lab.study().finding.startswith(
-        "Changing tone from plain to curt raised the pass rate by 80 points"
-    )
+    study = lab.study()
+    assert change(leading(study)) == ("plain", "curt", 0.8)
+    assert says(study.sentences[0], "tone", "raised", "80 points") and "depth" not in study.sentences[0]
 
 
 def test_experiments_are_compared_in_the_studys_order_and_then_their_variants(lab):
@@ -159,21 +178,21 @@ def test_experiments_are_compared_in_the_studys_order_and_then_their_variants(la
     lab.arm(16, experiment="new", factors={"depth": 1}, tags={"x": "y"})
     lab.arm(20, experiment="new", factors={"depth": 2})
     study = lab.study("old", "new", "absent")
-    assert study.finding.startswith("The pass rate was 75 points higher for 'new' than for 'old'")
+    assert change(leading(study)) == ("old", "new", 0.75)
+    assert says(study.sentences[0], "75 points higher", "'new'", "'old'")
     assert "90%" not in study.finding  # both variants' mean is not what was paired
     assert study.runs["experiment_name"].unique().tolist() == ["old", "new"]
     text = repr(study.comparison())
     assert "## Variants of new" in text and "This rests on" not in text
-    assert study.notes == ["There are no results for 'absent'; check the name, or run the blueprint."]
+    (note,) = study.notes
+    assert says(note, "no results", "'absent'")
 
 
 def test_an_experiment_is_not_named_by_a_factor_that_it_lacks(lab):
     lab.arm(20, experiment="plain")
     lab.arm(2, experiment="model", factors={"depth": 1})
-    assert (
-        "lower for ('model', depth=1) than for 'plain' "
-        in lab.study("plain", "model", by=["experiment", "depth"]).finding
-    )
+    study = lab.study("plain", "model", by=["experiment", "depth"])
+    assert says(study.finding, "lower for ('model', depth=1)", "for 'plain' ")
 
 
 def test_levels_keep_the_blueprints_order(lab):
@@ -188,10 +207,11 @@ def test_errors_are_shown_beside_the_rate_and_not_in_it(lab):
     for task in ("x", "y"):
         lab.add(task=task, **failure("infrastructure_error", "connection refused"))
     study = lab.study()
-    assert study._analysis.means[0].value == pytest.approx(1 / 3)
-    assert "2 of 8 do not count" in study.finding
-    assert "| exp | 2 of 8 |" in repr(study.exclusions())
-    assert "| RuntimeError: connection refused | 7 and 8 | 2 |" in repr(study.exclusions())
+    assert analysis(study).means[0].value == pytest.approx(1 / 3)
+    assert says(study.finding, "2 of 8", "not count")
+    (by_variant,), (by_cause,) = tables(study.exclusions())
+    assert list(by_variant.values()) == ["exp", "2 of 8"]
+    assert by_cause == {"Cause": "RuntimeError: connection refused", "Runs": "7 and 8", "Count": "2"}
 
 
 def test_crashes_behind_a_low_rate_are_reported_in_the_finding(lab):
@@ -199,14 +219,14 @@ def test_crashes_behind_a_low_rate_are_reported_in_the_finding(lab):
     lab.add(task="x", **failure("cancelled"))
     study = lab.study()
     assert "The fails include 3 crashed" in study.finding
-    assert "Of 4 runs: 1 left out and 3 counted, with a known fault." in repr(study.exclusions())
+    assert says(study.exclusions(), "4 runs", "1 left out", "3 counted")
 
 
 def test_unverified_runs_give_no_finding(lab):
     lab.arm(5, factors={"knowledge": True}, verification="unverified")
     study = lab.study()
     assert study.finding.startswith("No run counts (20 unverified).")
-    assert "verified 0 of the 20 that needed one" in repr(study.exclusions())
+    assert says(study.exclusions(), "verified 0", "20")
 
 
 def test_only_the_latest_setup_is_used_and_the_changed_pin_is_named(lab):
@@ -215,11 +235,8 @@ def test_only_the_latest_setup_is_used_and_the_changed_pin_is_named(lab):
     lab.arm(20, factors={"depth": 2}, setup_hash="sha256:new", setup={"scenario:score": "sha256:new"})
     study = lab.study()
     assert summarize(study.runs, by="depth")["mean"].tolist() == [0, 1]
-    assert study.notes[0] == (
-        "The setup changed between runs of depth=2 in exp (scenario:score). "
-        "Only the latest setup is used, which leaves out 20 earlier runs."
-    )
-    assert "ran with different versions of scenario:score" in study.notes[1]
+    assert says(study.notes[0], "setup changed", "depth=2 in exp (scenario:score)", "20 earlier runs")
+    assert says(study.notes[1], "different versions", "scenario:score")
 
 
 def test_a_variant_in_two_experiments_has_a_latest_setup_in_each(lab):
@@ -232,11 +249,9 @@ def test_runs_of_an_edited_blueprint_are_not_pooled(lab):
     lab.arm(0, blueprint={"init_config": {"depth": 1}})
     lab.arm(20, variant_id="v-new", config_hash="sha256:new", blueprint={"init_config": {"depth": 2}})
     study = lab.study()
-    assert study._analysis.means[0].value == 1 and len(study.runs) == 20
-    assert study.notes == [
-        "The setup changed between runs of exp (init_config.depth). "
-        "Only the latest setup is used, which leaves out 20 earlier runs."
-    ]
+    assert analysis(study).means[0].value == 1 and len(study.runs) == 20
+    (note,) = study.notes
+    assert says(note, "setup changed", "of exp (init_config.depth)", "20 earlier runs")
 
 
 def test_an_edited_named_value_is_a_changed_setup_of_its_variant_alone(lab):
@@ -250,10 +265,8 @@ def test_an_edited_named_value_is_a_changed_setup_of_its_variant_alone(lab):
     study = lab.study(by=["prompt"])
     assert leading(study).means == (0.25, 1)
     (note,) = study.notes
-    assert "runs of prompt=terse in exp (factors.dimensions.prompt.terse)" in note
-    assert re.search(
-        r"blueprint at run 1.*Be brief.*after edits, at run 60.*One word", repr(study.configurations()), re.S
-    )
+    assert says(note, "of prompt=terse", "(factors.dimensions.prompt.terse)")
+    assert says(study.configurations(), "at run 1", "Be brief", "after edits", "run 60", "One word")
 
 
 def test_a_variant_left_behind_by_an_edit_is_noted(lab):
@@ -262,7 +275,7 @@ def test_a_variant_left_behind_by_an_edit_is_noted(lab):
             5, factors={"depth": depth}, blueprint={"agent": {"id": "chat", "config": {"max_tokens": tokens}}}
         )
     (note,) = lab.study().notes
-    assert "ran with different versions of agent.config.max_tokens" in note
+    assert says(note, "different versions", "agent.config.max_tokens")
 
 
 def test_adgtk_runs_of_an_edited_blueprint_stay_as_variants(lab):
@@ -270,7 +283,7 @@ def test_adgtk_runs_of_an_edited_blueprint_stay_as_variants(lab):
         theirs = {"variant_id": None, "setup_hash": None, "seed": depth, "blueprint": {}}
         lab.arm(passes, config_snapshot={"init_config": {"depth": depth}}, **theirs)
     study = lab.study()
-    assert len(study.runs) == 40 and "settings of exp changed between runs" in study.notes[0]
+    assert len(study.runs) == 40 and says(study.notes[0], "settings of exp", "changed")
 
 
 def test_only_the_latest_version_of_an_edited_task_is_used(lab):
@@ -279,10 +292,8 @@ def test_only_the_latest_version_of_an_edited_task_is_used(lab):
     lab.add(task="t0", factors={"depth": 2}, task_hash="sha256:new", repetition=2)
     study = lab.study()
     assert study.runs.query("task_id == 't0'")["run_id"].tolist() == ["7"]
-    assert study.notes == [
-        "Tasks were edited between runs of exp: t0. "
-        "Only the latest version is used, which leaves out 2 earlier runs."
-    ]
+    (note,) = study.notes
+    assert says(note, "edited", "exp: t0.", "2 earlier runs")
 
 
 def test_two_datasets_that_share_their_ids_are_not_paired(lab):
@@ -290,34 +301,29 @@ def test_two_datasets_that_share_their_ids_are_not_paired(lab):
         lab.arm(5, experiment=name, task_hash=f"sha256:{name}")
     study = lab.study("a", "b")
     assert leading(study).on_other_tasks
-    assert "different tasks under one id, which are not paired: t0, t1" in study.notes[0]
+    assert says(study.notes[0], "one id", "not paired", "t0, t1")
 
 
 def test_both_pass_rates_are_reported_when_a_run_was_lost(lab):
     lab.arm(2, factors={"knowledge": False}, baseline=True)
     lab.arm(16, tasks=19, factors={"knowledge": True})
-    assert (
-        "not on the same tasks, it was 10% for knowledge=off and 84% for knowledge=on" in lab.study().finding
-    )
+    assert says(lab.study().finding, "not on the same", "10% for knowledge=off", "84% for knowledge=on")
 
 
 @pytest.mark.parametrize(
-    ("keys", "note"),
+    ("keys", "words"),
     [
-        (
-            {"timestamp_start": "2026-03-09T12:00:00+00:00"},
-            "The variants ran on different days: model=a on 2026-03-0",
-        ),
-        ({"grading_hash": "sha256:fixed"}, "not all graded alike"),
-        ({"observed": {"model": "a"}}, "The same model, a, answered where the variants ask for a and b"),
+        ({"timestamp_start": "2026-03-09T12:00:00+00:00"}, ["different days", "model=a on 2026-03"]),
+        ({"grading_hash": "sha256:fixed"}, ["not all graded alike"]),
+        ({"observed": {"model": "a"}}, ["same model, a,", "a and b"]),
     ],
 )
-def test_what_could_pose_as_an_effect_is_noted(lab, keys, note):
+def test_what_could_pose_as_an_effect_is_noted(lab, keys, words):
     same = {"task_hash": "sha256:1", "grading_hash": "sha256:1", "tasks": 2}
     lab.arm(1, factors={"model": "a"}, observed={"model": "a"}, **same)
     lab.arm(1, factors={"model": "b"}, **same | keys)
-    (found,) = lab.study().notes
-    assert note in found
+    (note,) = lab.study().notes
+    assert says(note, *words)
 
 
 def test_a_damaged_manifest_is_noted_by_its_place_in_the_project(lab):
@@ -325,7 +331,7 @@ def test_a_damaged_manifest_is_noted_by_its_place_in_the_project(lab):
     lab.add().write_text("{")
     with pytest.warns(DamagedRunWarning):
         (note,) = lab.study().notes
-    assert note.startswith("A damaged run was skipped: results/3.exp/conclusion/run.manifest.json")
+    assert says(note, "damaged", ": results/3.exp/conclusion/run.manifest.json")
 
 
 def test_verdicts_are_called_model_labelled_when_the_last_grading_was(lab):
@@ -350,14 +356,15 @@ def test_recorded_items_are_paired_and_a_broken_loop_is_not_a_task(lab):
     study = lab.study()
     assert change(leading(study)) == ("a", "b", 0.5) and not leading(study).on_other_tasks
     assert len(study.items) == 80
-    assert study.notes == ["1 run stopped early; items that were never recorded are missing, not failed."]
+    (note,) = study.notes
+    assert says(note, "1 run stopped", "missing")
 
 
 def test_metrics_that_cannot_be_compared_are_noted_and_not_fatal(lab):
     for task, value in enumerate([1.0, "I"]):
         lab.add(task=str(task), result_metrics={"mixed": value}, run_metrics={"total_tokens": 5})
     study = lab.study(metrics=["total_token", "mixed", "task_success_rate"])
-    assert study._analysis.metric == "passed"
+    assert analysis(study).metric == "passed"
     assert "did you mean 'total_tokens'?" in study.notes[0]
     assert "1.0 in run 1" in study.notes[1]
     assert "'I' in run 2" in lab.study().notes[0]
@@ -463,7 +470,7 @@ def test_after_a_regrade_the_report_names_the_evaluator_that_gave_the_verdicts(l
     judge = {"id": "judge", "config": {"model": "m"}}
     lab.arm(5, gradings=graded("includes", judge), blueprint={"evaluators": ["includes"]})
     study = lab.study()
-    assert "passed if a language model judges it right, after a regrade of 20 runs." in study.finding
+    assert says(study.finding, "passed if", "model judges", "regrade of 20")
     assert "id: judge" in repr(study.configurations()) and "includes" not in repr(study.configurations())
     assert study.notes == []
 
@@ -481,7 +488,7 @@ def test_runs_that_different_evaluators_graded_are_noted(lab):
     lab.arm(1, tasks=2, gradings=graded("includes"))
     lab.add(task="new", gradings=graded("exact_match"))
     (note,) = lab.study().notes
-    assert "different evaluators: 2 by includes and 1 by exact_match" in note
+    assert says(note, "different evaluators", "2 by includes", "1 by exact_match")
 
 
 @pytest.mark.parametrize("as_items", [False, True])
@@ -498,7 +505,7 @@ def test_tasks_are_shown_by_their_questions_and_those_that_always_failed_are_nam
     split, failed = unescape(repr(study.disagreements())).split("## Tasks that always failed")
     assert "| Capital? | Paris | 2 |" in split and "| own: Sum <b>? | 0 |" in failed
     assert "<b>" not in study.disagreements()._repr_html_()
-    ticks = plots.heatmap(study._analysis.table).get_xticklabels()
+    ticks = plots.heatmap(analysis(study).table).get_xticklabels()
     assert [tick.get_text() for tick in ticks] == ["Capital?", "own"]
 
 
@@ -512,7 +519,7 @@ def test_a_setup_that_never_gave_a_result_is_no_warning_and_displaces_nothing(la
         lab.arm(18, factors={"depth": 2}, baseline=True, **keys)
     study = lab.study()
     assert change(leading(study)) == ("2", "1", -0.8) and study.notes == []
-    assert "20 runs under other setups, which never gave a result" in repr(study.exclusions())
+    assert says(study.exclusions(), "20 runs", "other setups")
 
 
 def test_identical_repetitions_are_reported_once_and_the_largest_effect_leads(lab):
@@ -523,13 +530,13 @@ def test_identical_repetitions_are_reported_once_and_the_largest_effect_leads(la
         )
     study = lab.study()
     text = "\n".join(map(repr, sections(study)))
-    assert (
-        "**The average score for b=2 against b=1 (0.215 against 0.115) differed by +0.1, av"
-        in study._repr_markdown_()
+    assert change(leading(study)) == ("1", "2", 0.1)
+    assert says(
+        study._repr_markdown_(), "**The average score", "0.215 against 0.115", "differed by +0.1", "**"
     )
-    assert "highest was 0.22 for (a=2, b=2), the lowest 0.11 for (a=1, b=1); picked after the fact" in text
+    assert says(text, "highest was 0.22", "(a=2, b=2)", "lowest 0.11", "(a=1, b=1)", "overstate")
     assert text.count("interval") == text.count("current_run().seed") == 1
-    assert "The average rows was 123 throughout." in text
+    assert "rows was 123 throughout" in text
     assert not re.search(r"add repetitions|inconclusive|could be chance|\de−", text)
     assert "interval" not in plots.estimates(study.runs, "score").get_xlabel()
 
@@ -538,7 +545,7 @@ def test_one_crash_does_not_turn_a_study_of_metrics_into_one_of_passes(lab):
     for score in (1, 2, 3):
         lab.add(task=None, passed=None, repetition=score, result_metrics={"score": score})
     lab.add(task=None, repetition=4, **failure("scenario_error"))
-    assert lab.study()._analysis.metric == "metric_score"
+    assert analysis(lab.study()).metric == "metric_score"
 
 
 def test_a_notebook_that_records_nothing_is_told_how_to(lab):
@@ -553,7 +560,7 @@ def test_many_errors_lead_the_finding_with_their_cause(lab, answered):
         keys = {} if task < answered else failure("evaluation_error", "no clear verdict")
         lab.add(task=str(task), factors={"depth": depth}, run_metrics={"total_tokens": 5}, **keys)
     finding = lab.study().finding
-    assert finding.startswith(f"{12 - 2 * answered} of 12 runs ended in evaluation errors")
+    assert re.match(f"{12 - 2 * answered} of 12 runs .* evaluation errors", finding)
     assert "no clear verdict" in finding and not re.search("add tasks|tokens", finding)
 
 
@@ -570,10 +577,8 @@ def test_timeouts_that_drop_out_as_unverified_are_in_the_finding(lab):
     lab.arm(6, tasks=6, factors={"plugin": True}, verification="verified")
     for task in ("t6", "t7"):
         lab.add(task=task, factors={"plugin": True}, verification="unverified", **failure("timeout"))
-    assert (
-        "2 of 8 for plugin=on. If those count as fails, the pass rate is 100% for plugin=off and 75% for"
-        in lab.study().finding
-    )
+    finding = lab.study().finding
+    assert says(finding, "2 of 8 for plugin=on", "as fails", "100% for plugin=off", "75% for plugin=on")
 
 
 def test_the_line_on_another_metric_covers_each_of_three_prompts(lab):
@@ -587,7 +592,7 @@ def test_answers_that_were_cut_off_are_noted_but_not_a_judges(lab):
         turn = {"kind": "agent_turn", "finish_reason": "length", "tags": [f"component:{component}"]}
         lab.add(task=component, passed=False, observations=[turn | {"fault": "cut off"}])
     (note,) = lab.study().notes
-    assert "1 of 2 runs failed with an answer cut off" in note
+    assert says(note, "1 of 2 runs", "cut off")
 
 
 def test_a_notebook_that_got_another_kernel_is_noted(lab):
@@ -633,7 +638,8 @@ def test_a_score_that_rests_on_crashes_with_no_value_is_not_claimed(lab):
         score = {"f1": 0.5 + task / 100 + (model == "b") * (0.03 + task % 3 / 100)}
         keys = failure("timeout") if model == "b" and task > 20 else {"result_metrics": score}
         lab.add(task=f"t{task}", passed=None, factors={"model": model}, **keys)
-    assert leading(lab.study()).estimate.is_significant and not leading(lab.study()).is_claimed
+    difference = leading(lab.study())
+    assert difference.estimate.is_significant and not difference.is_claimed
 
 
 def test_each_fault_of_a_prompt_is_counted_by_variant(lab):
@@ -641,10 +647,10 @@ def test_each_fault_of_a_prompt_is_counted_by_variant(lab):
         for task, fault in enumerate(faults):
             turn = {"kind": "agent_turn", "fault": fault, "tags": []}
             lab.add(task=f"t{task}", factors={"model": model}, passed=not fault, observations=[turn])
-    assert (
-        "| Variant | Empty | Filtered | Refused | Too long |\n| --- | ---: | ---: | ---: | ---: |\n"
-        "| model=a | 1 of 3 | 0 of 3 | 0 of 3 | 2 of 3 |\n| model=b | 0 of 3 | 1 of 3 | 1 of 3 | 0 of 3 |"
-    ) in repr(lab.study().exclusions())
+    a, b = tables(lab.study().exclusions())[0]
+    assert list(a) == ["Variant", "Empty", "Filtered", "Refused", "Too long"]
+    assert list(a.values()) == ["model=a", "1 of 3", "0 of 3", "0 of 3", "2 of 3"]
+    assert list(b.values()) == ["model=b", "0 of 3", "1 of 3", "1 of 3", "0 of 3"]
 
 
 def test_retried_runs_and_removed_tasks_are_counted(lab):
@@ -652,14 +658,15 @@ def test_retried_runs_and_removed_tasks_are_counted(lab):
     lab.add(task="broken", passed=False, set_aside="removed")
     study = lab.study()
     assert "3 runs had failed before" in study.finding and len(study.runs) == 3
-    assert study.notes == ["Tasks have left the dataset of exp: broken. That leaves out 1 run."]
+    (note,) = study.notes
+    assert says(note, "left the dataset", "exp: broken.", "1 run")
 
 
 def test_a_variant_whose_runs_all_crashed_shows_their_number(lab):
     lab.arm(3, tasks=5, factors={"depth": 1})
     lose(lab, range(5), "scenario_error", factors={"depth": 2})
-    header, _, _, crashed = re.findall(r"^\| .*", repr(lab.study().comparison()), re.MULTILINE)
-    assert dict(zip(header.split("|"), crashed.split("|"), strict=True))[" Errors "] == " 5 "
+    _, crashed = tables(lab.study().comparison())[0]
+    assert crashed["Errors"] == "5"
 
 
 @pytest.mark.parametrize("echo", ["sk-proj-Zq7", "Zq7x****9fQe", "key=Zq7xK29fQe81LmNo0pRs4…"])
@@ -676,9 +683,9 @@ def test_runs_with_no_verdict_lead_with_their_first_metric_within_its_bounds(lab
         keys = {"result_metrics": {"f1": f1, "recall": 0.5}, "declared_metrics": {"f1": {"bounded": True}}}
         lab.add(task=f"t{task}", passed=None, run_metrics={"total_tokens": 9}, **keys)
     for listed in ([], ["task_success_rate", "f1"]):
-        analysis = lab.study(metrics=listed)._analysis
-        assert (analysis.metric, analysis.means[0].high) == ("metric_f1", 1)
-    assert lab.study(metrics=["recall", "f1"])._analysis.metric == "metric_recall"
+        found = analysis(lab.study(metrics=listed))
+        assert (found.metric, found.means[0].high) == ("metric_f1", 1)
+    assert analysis(lab.study(metrics=["recall", "f1"])).metric == "metric_recall"
 
 
 def test_an_optional_judge_has_its_own_line_and_no_part_in_the_verdict(lab):
@@ -691,13 +698,12 @@ def test_an_optional_judge_has_its_own_line_and_no_part_in_the_verdict(lab):
         metrics = {"turns": task + 1, "tool_calls": task}
         lab.add(task=f"t{task}", gradings=[{"evaluators": evaluators, "scores": scores}], run_metrics=metrics)
     study = lab.study()
-    assert study.sentences[-1] == (
-        "An answer passed if it contains the expected answer. The scores from strict are model-labelled."
-    )
+    assert says(study.sentences[-1], "passed if it contains", "scores from strict", "model-labelled")
+    assert not re.search("judges|verdicts", study.sentences[-1])
     lines = dict(re.findall(r"^\*\*(.*)\.\*\* (.*)", repr(study.comparison()), re.MULTILINE))
     assert list(lines) == ["Pass rate by strict", "Turns", "Tool calls"]
     assert "was 25%" in lines["Pass rate by strict"]
-    assert lines["Tool calls"].startswith("The average number of tool calls was 1.5")
+    assert "tool calls was 1.5" in lines["Tool calls"]
     assert "uncorrected" in repr(study.comparison())
 
 
@@ -706,12 +712,13 @@ def test_categories_have_the_differences_of_compare_within(lab):
         category = ["algebra", "geometry", None][task // 20]
         passed = task % 4 == 0 or (model, category) == ("b", "geometry")
         lab.add(task=f"t{task}", factors={"model": model}, task_category=category, passed=passed)
-    text = repr(lab.study().comparison())
-    row = compare(lab.study().runs, within="task_category").set_index("task_category").loc["geometry"]
-    assert "A difference is clear in geometry." in text
-    assert (
-        f"| geometry | b | 100% (84 to 100) | +75 ({row.ci_low * 100:.0f} to {row.ci_high * 100:.0f})" in text
-    )
+    study = lab.study()
+    section = study.comparison()
+    row = compare(study.runs, within="task_category").set_index("task_category").loc["geometry"]
+    assert "clear in geometry." in repr(section)
+    (shown,) = (it for it in tables(section)[-1] if (it["Category"], it["model"]) == ("geometry", "b"))
+    assert shown["Pass rate"] == "100% (84 to 100)"
+    assert shown["Difference, in points"] == f"+75 ({row.ci_low * 100:.0f} to {row.ci_high * 100:.0f})"
 
 
 def test_long_names_that_differ_in_the_middle_get_distinct_labels_and_a_key(lab):
@@ -721,9 +728,10 @@ def test_long_names_that_differ_in_the_middle_get_distinct_labels_and_a_key(lab)
         for place, name in enumerate(own):
             lab.arm(10 * place, experiment=experiment, factors={"model": name})
         study = lab.study(experiment)
-        labels = [level["factor_model"] for level in study._analysis.labels]
+        labels = [level["factor_model"] for level in analysis(study).labels]
         assert len(set(labels)) == 3 and max(map(len, labels)) < 50
-        assert all(f" | {name} |" in repr(study.comparison()) for name in own)
+        key = tables(study.comparison())[1]
+        assert {row["Full name"] for row in key} == set(own)
     assert set(labels) == {"7B", "14B", "72B"}
 
 
@@ -746,9 +754,10 @@ def test_with_a_margin_the_finding_leads_with_the_conclusion(lab, passes, conclu
     lab.arm(150, tasks=200, factors={"model": "a"})
     lab.arm(passes, tasks=200, factors={"model": "b"})
     study = lab.study(margin=0.02)
-    assert list(study._analysis.conclusions.values()) == [conclusion]
-    words = "cannot yet tell" if conclusion == "undecided" else f"model=b is {conclusion} than the baseline"
-    assert words in study.sentences[0] and f"| {conclusion} |" in repr(study.comparison())
+    assert list(analysis(study).conclusions.values()) == [conclusion]
+    words = "cannot yet tell" if conclusion == "undecided" else f"model=b is {conclusion}"
+    assert words in study.sentences[0]
+    assert [row["Conclusion"] for row in tables(study.comparison())[0]] == ["", conclusion]
 
 
 def test_labels_correct_the_finding_and_the_graders_own_figure_stands_beside_it(lab):
@@ -762,7 +771,7 @@ def test_labels_correct_the_finding_and_the_graders_own_figure_stands_beside_it(
     study = lab.study()
     corrected = compare(study.runs, labels="label").iloc[0]
     assert leading(study).estimate.value == corrected.difference and not leading(study).is_claimed
-    assert "on 40 tasks. The grader alone gives +50 points" in study.sentences[1]
+    assert says(study.sentences[1], "40 tasks", "grader alone", "+50 points")
     assert "not on the same tasks" not in study.finding and "False passes" in repr(study.agreement())
 
 
