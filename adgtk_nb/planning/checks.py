@@ -135,20 +135,20 @@ def check_inputs(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
 
 def check_limits(blueprint: Blueprint, counts: dict[str, int | None]) -> Iterator[Finding]:
     remedies = {
-        "tasks": "set `dataset.sample`",
-        "variants": "try `strategy: pairwise`",
-        "runs": "sample the tasks or try `strategy: pairwise`",
+        "limit_tasks": "set `dataset.sample`",
+        "limit_variants": "try `strategy: pairwise`",
+        "limit_runs": "sample the tasks or try `strategy: pairwise`",
     }
     exceeded = False
-    for noun, remedy in remedies.items():
+    for code, remedy in remedies.items():
+        noun = code.removeprefix("limit_")
         limit, number = getattr(blueprint.limits, f"max_{noun}"), counts[noun]
         if limit and number and number > limit:
             exceeded = True
-            cause = f"{count(number, noun.removesuffix('s'))} are more than the limit of {limit:,}"
-            message = f"{cause}; {remedy}, or raise `limits.max_{noun}`"
-            yield Finding(f"limit_{noun}", message, ("limits", f"max_{noun}"))
+            cause = f"{number:,} {noun} are more than the limit of {limit:,}"
+            yield Finding(code, f"{cause}; {remedy}, or raise `limits.max_{noun}`", ("limits", f"max_{noun}"))
     if not exceeded and (counts["variants"] or 0) > MAX_VARIANTS:
-        message = f"no plan can have more than {MAX_VARIANTS:,} variants; {remedies['variants']}"
+        message = f"no plan can have more than {MAX_VARIANTS:,} variants; {remedies['limit_variants']}"
         yield Finding("limit_variants", message, ("factors",))
 
 

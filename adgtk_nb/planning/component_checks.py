@@ -15,9 +15,11 @@ from ..schema.task import Task
 from .arguments import missing_arguments, takes_components
 from .factors import Factor, factor_key
 from .imports import imported_files
+from .previews import spread
 from .resolving import ConfiguredComponent, ResolvedComponent, ResolvedRuntime, Resolver
 
 _SOLVES_TASKS = re.compile(r"^[^#\n]*\bsolve_tasks(\s*\(| as )", re.MULTILINE)
+_KEYS_TRIED = 5_000  # the composer plans at each keystroke
 
 
 def check_scenario(
@@ -41,10 +43,35 @@ def check_scenario(
             yield Finding("agent_unknown", f"{agent} has no method `solve(self, task)`; add it", ("agent",))
 
 
-def check_evaluator_signature(evaluator: ResolvedComponent, at: KeyPath) -> Iterator[Finding]:
-    if not _takes_task_and_answer(evaluator.adapter.target):
-        message = f"{evaluator} cannot be called with `(task, answer)`; give it those two arguments first"
-        yield Finding("evaluator_not_implemented", message, at)
+def check_evaluator(
+    resolver: Resolver, evaluator: ConfiguredComponent, tasks: list[Task], at: KeyPath
+) -> list[Finding]:
+    """It must be callable, get the arguments that it needs, and be able to read the answer keys."""
+
+    def locate(argument: str | None) -> KeyPath:
+        return (*at, "config", argument) if argument else at
+
+    component, findings = evaluator.component, []
+    if not _takes_task_and_answer(component.adapter.target):
+        message = f"{component} cannot be called with `(task, answer)`; give it those two arguments first"
+        findings.append(Finding("evaluator_not_implemented", message, at))
+    findings += check_call(resolver, evaluator, tasks, locate, "blueprint_invalid")
+    return findings or list(_check_answer_keys(evaluator, tasks, at))
+
+
+def _check_answer_keys(evaluator: ConfiguredComponent, tasks: list[Task], at: KeyPath) -> Iterator[Finding]:
+    component, arguments = evaluator.component, evaluator.all_arguments
+    tried = spread(tasks, _KEYS_TRIED)
+    key_problem, leniency = component.hook("key_problem"), component.hook("leniency")
+    if key_problem and (problems := [it for task in tried if (it := key_problem(arguments, task))]):
+        reads_some = len(problems) < len(tried)
+        share = f"{len(problems):,} of {len(tried):,} answer keys" if reads_some else "any answer key"
+        if len(tried) < len(tasks):
+            share += " in a sample"
+        message = f"{component} cannot read {share}: {problems[0]}"
+        yield Finding("expected_unusable", message, at, warning=reads_some)
+    if leniency and tried and (message := leniency(arguments, list(tried))):
+        yield Finding("evaluator_lenient", message, at)
 
 
 def _takes_task_and_answer(target: Any) -> bool:

@@ -1,14 +1,13 @@
 """Everything that an execution needs from a valid plan."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..components.factory import Factory
+from ..components.factory import Component, Factory
 from ..schema.blueprint import Blueprint
 from ..schema.digests import digest
 from ..schema.task import Task
@@ -16,7 +15,6 @@ from . import pins
 from .arguments import components_in
 from .checks import BUILTIN_METRICS, evaluator_names
 from .examples import Examples, read_examples
-from .imports import imported_files
 from .pins import Pin
 from .resolving import ConfiguredComponent, ResolvedComponent, ResolvedRuntime
 from .strategies import MatrixRow
@@ -82,8 +80,8 @@ class Experiment:
             found += self.server_pins(server)
         if agent:
             found += self._component_pins(agent)
-        for id in variant.component_ids:
-            found += self._component_pins(ResolvedComponent(self.builder.nested[id]))
+        for nested in variant.components:
+            found += self._component_pins(ResolvedComponent(nested))
         if agent:
             found += self._command_pins(agent, variant.agent_parameters)
         if examples := self.examples(variant):
@@ -106,36 +104,31 @@ class Experiment:
         return list(self._pin_cache[key])
 
     def _component_pins(self, component: ResolvedComponent) -> list[Pin]:
-        return self._once((component.adapter, component.id), lambda: self._take_pins(component))
-
-    def _take_pins(self, component: ResolvedComponent) -> Iterator[Pin]:
-        yield from pins.component_pins(component)
-        yield from self._command_pins(component, component.fixed)
-        if not component.adapter.builtin:
-            # Another component's file is left to its own pin, so that fixing an evaluator repeats no run.
-            others = {it.file for it in self.factory.components.values() if it.file}
-            for file in imported_files(component.adapter, self.root, skip=others):
-                yield pins.input_pin(os.path.relpath(file, self.root), self.root)
+        key = component.adapter, component.id
+        return self._once(key, lambda: pins.component_pins(component, self.factory))
 
     def _command_pins(self, component: ResolvedComponent, arguments: dict[str, Any]) -> list[Pin]:
-        if not (component.adapter.builtin and arguments.get("command")):
-            return []
-        variables = (component.fixed | arguments).get("env") or {}
-        command = (*map(str, arguments["command"]), *(f"{name}={it}" for name, it in variables.items()))
-        return self._once(command, lambda: pins.command_pins(command, self.root))
+        words = pins.command_words(component, arguments)
+        return self._once(words, lambda: pins.command_pins(words, self.root))
 
     @cached_property
     def grading_pins(self) -> list[Pin]:
         """The pins of what can change a verdict."""
-        found = []
+        found: list[Pin] = []
         for evaluator, arguments in self.evaluators:
-            found += [*self._take_pins(evaluator), *self._command_pins(evaluator, arguments)]
-        nested = components_in([evaluator.all_arguments for evaluator in self.evaluators])
-        for inner in (self.builder.nested[value["factory_id"]] for value in nested):
-            found += (
-                self._take_pins(ResolvedComponent(inner)) if inner.snapshot else [pins.adapter_pin(inner)]
-            )
+            found += pins.component_pins(evaluator, self.factory)
+            found += self._command_pins(evaluator, arguments)
+        for nested in self._nested_in_evaluators:
+            if nested.snapshot:
+                found += pins.component_pins(ResolvedComponent(nested), self.factory)
+            else:
+                found.append(pins.adapter_pin(nested))
         return found
+
+    @property
+    def _nested_in_evaluators(self) -> list[Component]:
+        arguments = [evaluator.all_arguments for evaluator in self.evaluators]
+        return [self.builder.nested[value["factory_id"]] for value in components_in(arguments)]
 
     @cached_property
     def evaluator_names(self) -> list[str]:
@@ -182,13 +175,12 @@ class Experiment:
                     declared[id]["bounded"] = True
         return declared
 
-    def source(self, variant: Variant) -> dict[str, str]:
+    def _cell_sources(self, variant: Variant) -> dict[str, str]:
         """The source of each object from a cell that its runs use, since no file holds that."""
-        nested = components_in([evaluator.all_arguments for evaluator in self.evaluators])
-        used = [
-            self.builder.nested[id] for id in [*variant.component_ids, *(it["factory_id"] for it in nested)]
-        ]
-        used += [it.adapter for it in [variant.agent, *(it.component for it in self.evaluators)] if it]
+        used = variant.components + self._nested_in_evaluators
+        if variant.agent:
+            used.append(variant.agent.adapter)
+        used += [evaluator.component.adapter for evaluator in self.evaluators]
         return {
             f"{it.group}:{it.id}": it.snapshot.source
             for it in used
@@ -209,12 +201,14 @@ class Experiment:
         if server := variant.server:
             runtime = server.runtime.model_dump(include={"id", "base_url", "api_key_env"})
             runtime |= {"mode": server.mode, "lifecycle": server.lifecycle}
-        return self.blueprint.model_dump(exclude={"factors"}) | {
+        configuration = self.blueprint.model_dump(exclude={"factors"}) | {
             "init_config": complete(variant.scenario, variant.scenario_parameters),
             "agent": agent,
             "runtime": runtime,
             "evaluators": [{"id": it.id, "config": complete(it, given)} for it, given in self.evaluators],
             "variant": variant.values,
             "environment": variant.variables | variant.plugin_variables,
-            **({"source": source} if (source := self.source(variant)) else {}),
         }
+        if sources := self._cell_sources(variant):
+            configuration["source"] = sources
+        return configuration

@@ -74,7 +74,7 @@ def _resolve_factor(resolver: Resolver, declaration: Declaration, owners: Owners
     default = next((it.default for it in parameters if it.default is not MISSING), MISSING)
     typed = next((it for it in reversed(parameters) if it.annotation is not Any), parameters[-1])
     parameter = replace(typed, default=default)
-    return Factor(name, target, labels, values, list(written.values()), parameter, dimension)
+    return Factor(name, target, labels, values, written, parameter, dimension)
 
 
 def _id_parameter(resolver: Resolver, factor: Declaration) -> Parameter:

@@ -25,14 +25,19 @@ class Factor:
     target: Target
     labels: list[Any]  # how each value appears in baselines, tables and plots
     values: list[Any]  # data; for AGENT_ID, ConfiguredComponents; for RUNTIME, ResolvedRuntimes or None
-    written: list[Any]  # the values as the blueprint has them
+    written: dict[Any, Any]  # the values as the blueprint has them, by their names or positions there
     parameter: Parameter
     dimension: Dimension | None = None
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        by_digest = {value_digest(v): i for each in (self.written, self.values) for i, v in enumerate(each)}
-        return by_digest | {as_text(label): index for index, label in enumerate(self.labels)}
+        positions = {value_digest(value): index for index, value in enumerate(self.written.values())}
+        positions |= {value_digest(value): index for index, value in enumerate(self.values)}
+        return positions | {as_text(label): index for index, label in enumerate(self.labels)}
+
+    def value_key(self, label: Any) -> KeyPath:
+        """Where the blueprint gives the value that has this label."""
+        return (*factor_key(self.name), list(self.written)[self.labels.index(label)])
 
     def index(self, given: Any) -> int | None:
         """The position of a value, given by its label or as it could be typed in the list."""

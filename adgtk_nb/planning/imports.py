@@ -31,7 +31,7 @@ def imported_files(component: Component, root: Path, skip: Collection[Path]) -> 
 def changed_constants(files: Collection[Path]) -> Iterator[tuple[str, Path]]:
     """Each `module.NAME` that has another value in this process than the only one that its file gives it."""
     names = set(map(os.path.normpath, files))
-    for module in list(sys.modules.values()) if names else ():
+    for module in list(sys.modules.values()):
         variables = getattr(module, "__dict__", {})
         if os.path.normpath(str(variables.get("__file__"))) in names:
             file = Path(variables["__file__"])
@@ -40,12 +40,17 @@ def changed_constants(files: Collection[Path]) -> Iterator[tuple[str, Path]]:
                     yield f"{module.__name__}.{name}", file
 
 
-@lru_cache(64)
-def _constants(source: bytes) -> dict[str, object]:
+def _parse(source: str | bytes) -> ast.Module | None:
+    """None if it is not Python, which the run then reports."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError):  # the run reports it
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _constants(source: bytes) -> dict[str, object]:
+    if not (tree := _parse(source)):
         return {}
     names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
     assignments = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
@@ -80,13 +85,11 @@ def _files(folder: Path, name: str) -> Iterator[Path]:
 @lru_cache(512)
 def _imports(source: str | bytes) -> list[tuple[int, str]]:
     """Each import's leading dots and dotted name. Of a cell with magics, the lines that parse alone."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    if not (tree := _parse(source)):
         lines = source.splitlines() if isinstance(source, str) else []
         alone = (re.sub(r"\(.*", "*", line.strip()) for line in lines if "import " in line)
         return [it for line in alone for it in _imports(line)] if len(lines) > 1 else []
+    nodes = list(ast.walk(tree))
     absolute = [(0, it.name) for node in nodes if isinstance(node, ast.Import) for it in node.names]
     froms = [node for node in nodes if isinstance(node, ast.ImportFrom)]
     return absolute + [(node.level, f"{node.module or ''}.{it.name}") for node in froms for it in node.names]

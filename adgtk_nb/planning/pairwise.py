@@ -121,7 +121,7 @@ class _Model:
         """Whether a row that was allowed still is, now that it holds the value `changed`."""
         rules = self.rules_with[changed]
         self.work += len(rules)
-        return not rules or all(rule & row != rule for rule in rules)
+        return not rules or all((rule & row) != rule for rule in rules)
 
     def complete(self, row: int, fixed: Iterable[int]) -> int | None:
         """An allowed row near `row` that holds the `fixed` values, if there is one.
@@ -130,12 +130,12 @@ class _Model:
         """
         usable = self.all_values
         for value in fixed:
-            row = row & ~self.factor_mask[value] | 1 << value
-            usable = usable & ~self.factor_mask[value] | 1 << value
+            row = (row & ~self.factor_mask[value]) | (1 << value)
+            usable = (usable & ~self.factor_mask[value]) | (1 << value)
         stack = [(row, usable)]
         while stack:
             row, usable = stack.pop()
-            broken = [rule for rule in self.rules if rule & row == rule]
+            broken = [rule for rule in self.rules if (rule & row) == rule]
             self.work += len(self.rules) + 40 * len(broken)
             if self.work > _SOLVER_WORK:
                 raise AdgtkError(
@@ -150,10 +150,11 @@ class _Model:
             self.times_broken[rule] += 1
             if free[rule]:
                 value = free[rule][0]
-                others = usable & self.factor_mask[value] ^ 1 << value
+                others = (usable & self.factor_mask[value]) ^ (1 << value)
                 if len(free[rule]) > 1:
                     stack.append((row, usable ^ others))
-                stack.append((row ^ 1 << value | others & -others, usable ^ 1 << value))
+                lowest_other = others & -others
+                stack.append(((row ^ (1 << value)) | lowest_other, usable ^ (1 << value)))
         return None
 
 
@@ -175,12 +176,12 @@ def _greedy(model: _Model, first: int) -> list[int]:
 
         for values, mask in zip(choices, model.masks, strict=True):
             for value in [] if chosen & mask else sorted(values, key=coverage_gain, reverse=True):
-                trial = row & ~mask | 1 << value
+                trial = (row & ~mask) | (1 << value)
                 found = (
                     trial if model.allows(trial, value) else model.complete(row, [*_members(chosen), value])
                 )
                 if found is not None:
-                    row, chosen = found, chosen | 1 << value
+                    row, chosen = found, chosen | (1 << value)
                     break
         return row
 
@@ -210,7 +211,9 @@ def _lower_bound(model: _Model, rows: list[int]) -> int:
     )
     # n rows cover at most C(n - 1, ceil(n / 2)) two-valued factors (Kleitman and Spencer 1973).
     free = sum(len(values) > 1 and not any(model.rules_with[v] for v in values) for values in model.values)
-    return max(pairs, next(n for n in count(1) if comb(n - 1, (n + 1) // 2) >= free) if free > 1 else 1)
+    if free < 2:
+        return max(pairs, 1)
+    return max(pairs, next(n for n in count(1) if comb(n - 1, (n + 1) // 2) >= free))
 
 
 class _Coverage:
@@ -262,7 +265,11 @@ class _Coverage:
             if lesser == 0:
                 missing[a] ^= 1 << b
                 missing[b] ^= 1 << a
-                (self.gaps.remove if now else self.gaps.append)((a, b) if a < b else (b, a))
+                pair = (a, b) if a < b else (b, a)
+                if now:
+                    self.gaps.remove(pair)
+                else:
+                    self.gaps.append(pair)
 
 
 def _shrink(model: _Model, rows: list[int], *, keep_first: bool) -> list[int]:
@@ -302,7 +309,7 @@ def _repair(coverage: _Coverage, movable: list[int], random: Random, moves: int)
             # Cells that cover nothing alone wander, and so come to free other cells.
             number, value = pick(movable), pick(range(len(model.factor)))
             row, old = rows[number], coverage.cells[number][model.factor[value]]
-            if not once[old] & row and model.allows(changed := row ^ 1 << old | 1 << value, value):
+            if not once[old] & row and model.allows(changed := (row ^ (1 << old)) | (1 << value), value):
                 coverage.replace(number, changed)
                 continue
         gap = pick(coverage.gaps)
@@ -316,7 +323,7 @@ def _repair(coverage: _Coverage, movable: list[int], random: Random, moves: int)
                 gain = (missing & row).bit_count() - (once[old] & row).bit_count()
                 if gain < most or number < movable[0] or tabu_until.get((number, factor), 0) > move:
                     continue
-                if model.allows(changed := row ^ 1 << old | 1 << wanted, wanted):
+                if model.allows(changed := (row ^ (1 << old)) | (1 << wanted), wanted):
                     if gain > most:
                         best, most = [], gain
                     best.append((number, factor, changed))

@@ -13,10 +13,11 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from ..components.factory import Component
+from ..components.factory import Component, Factory
 from ..schema.digests import LINE_ENDS, digest, digest_path, digest_text, source_digests
 from ..schema.project_files import is_inside
 from ..schema.task import Task
+from .imports import imported_files
 from .resolving import ResolvedComponent, ResolvedRuntime
 
 _GRADING_FILES = ("hidden_tests", "task.yaml")
@@ -39,16 +40,23 @@ def _source_pin(name: str, digests: tuple[str, ...], path: Path | None) -> Pin:
     return Pin(name, digests[0], digests[0], path, digests)
 
 
-def component_pins(component: ResolvedComponent) -> Iterator[Pin]:
-    """Its descriptor and its adapter. With one id for both, the descriptor's pin covers the two."""
-    adapter = adapter_pin(component.adapter)
-    if descriptor := component.descriptor:
-        whole = digest([descriptor.model_dump(exclude_defaults=True), adapter.digest])
+def component_pins(component: ResolvedComponent, factory: Factory) -> Iterator[Pin]:
+    """Its descriptor, its adapter and the project's files that they use."""
+    adapter, descriptor, root = component.adapter, component.descriptor, factory.root
+    code = adapter_pin(adapter)
+    if descriptor:
+        whole = digest([descriptor.model_dump(exclude_defaults=True), code.digest])
         own = [descriptor.version, descriptor.adapter, descriptor.config]
-        behaviour = tuple(digest([*own, adapter.behaviour(ends)]) for ends in LINE_ENDS)
-        yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, behaviour[0], adapter.path, behaviour)
-    if not descriptor or descriptor.id != component.adapter.id:
-        yield adapter
+        behaviour = tuple(digest([*own, code.behaviour(ends)]) for ends in LINE_ENDS)
+        yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, behaviour[0], code.path, behaviour)
+    if not descriptor or descriptor.id != adapter.id:  # else the descriptor's pin has its name, and covers it
+        yield code
+    yield from command_pins(command_words(component, component.fixed), root)
+    if not adapter.builtin:
+        # Another component's file is left to its own pin, so that fixing an evaluator repeats no run.
+        others = {other.file for other in factory.components.values() if other.file}
+        for file in imported_files(adapter, root, skip=others):
+            yield input_pin(os.path.relpath(file, root), root)
 
 
 def adapter_pin(component: Component) -> Pin:
@@ -71,6 +79,14 @@ def runtime_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
     behaviour = digest([runtime.version, runtime.base_url, command, server.mode])
     yield Pin(f"runtime:{runtime.id}", digest(runtime.model_dump(exclude_defaults=True)), behaviour)
     yield from command_pins(command, root)
+
+
+def command_words(component: ResolvedComponent, arguments: dict[str, Any]) -> tuple[str, ...]:
+    """The `command` in a built-in's arguments, and its `env` as NAME=VALUE. Empty if it has no command."""
+    if not (component.adapter.builtin and arguments.get("command")):
+        return ()
+    variables = (component.fixed | arguments).get("env") or {}
+    return (*map(str, arguments["command"]), *(f"{name}={value}" for name, value in variables.items()))
 
 
 def command_pins(command: Iterable[Any], root: Path) -> Iterator[Pin]:

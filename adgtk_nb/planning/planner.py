@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from ..components.factory import Factory
@@ -13,7 +12,7 @@ from ..schema.codes import Finding, KeyPath
 from ..schema.task import Task
 from ..schema.validation import ModelError
 from ..schema.yaml_files import Document
-from . import checks, component_checks, task_checks, variant_checks
+from . import checks, component_checks, variant_checks
 from .arguments import AGENT_CODES, EVALUATOR_CODES, SCENARIO_CODES, check_arguments, components_in
 from .experiment import Experiment
 from .factor_values import resolve_factors
@@ -84,7 +83,7 @@ def _plan(name: str, resolver: Resolver, invalid_keys: set[str]) -> Plan:
     if blueprint.agent and blueprint.agent.id:
         agent = _configure(resolver, "agent", blueprint.agent.id, blueprint.agent.config, ("agent",))
     factors_parsed = "factors" not in invalid_keys
-    tasks = [] if "dataset" in invalid_keys else resolver.tasks() or []
+    tasks = [] if "dataset" in invalid_keys else resolver.tasks()
     evaluators = _resolve_evaluators(resolver, tasks)
     declared = resolve_factors(resolver, scenario, agent)
     factors = list(filter(None, declared.values()))
@@ -126,7 +125,7 @@ def _plan(name: str, resolver: Resolver, invalid_keys: set[str]) -> Plan:
     findings += variant_checks.check_scenario_arguments(resolver, variants)
     findings += variant_checks.check_network(blueprint, variants)
     if agents and not resolver.has_findings_at(("agent",)):
-        findings += task_checks.check_agents(resolver, experiment, variants)
+        findings += variant_checks.check_agents(resolver, experiment, variants)
         findings += variant_checks.check_own_servers(variants)
     findings += variant_checks.check_distinct(builder, rows)
     findings += variant_checks.check_prices(blueprint, variants, evaluators)
@@ -167,18 +166,8 @@ def _resolve_evaluators(resolver: Resolver, tasks: list[Task]) -> list[Configure
         evaluators.append(evaluator)
         _check_descriptor(resolver, evaluator.component)
         if not resolver.has_findings_at(at):
-            resolver.findings += component_checks.check_evaluator_signature(evaluator.component, at)
-            locate = partial(_config_key, at)
-            resolver.findings += component_checks.check_call(
-                resolver, evaluator, tasks, locate, "blueprint_invalid"
-            )
-        if not resolver.has_findings_at(at):
-            resolver.findings += task_checks.check_answer_keys(evaluator, tasks, at)
+            resolver.findings += component_checks.check_evaluator(resolver, evaluator, tasks, at)
     return evaluators
-
-
-def _config_key(at: KeyPath, argument: str | None) -> KeyPath:
-    return (*at, "config", argument) if argument else at
 
 
 def _possible_agents(
@@ -254,12 +243,9 @@ def _build_matrix(resolver: Resolver, space: FactorSpace) -> tuple[int | None, l
             "strategy_failed", "`exclude` leaves no variant; remove a rule", ("factors", "exclude")
         )
     elif spec.baseline and rows and space.reference not in rows:
-        remedy = (
-            "add it to `combinations`"
-            if space.allowed([space.reference])
-            else "it is excluded; choose another"
+        message = (
+            "no variant equals the baseline; choose one that is not excluded, or add it to `combinations`"
         )
-        message = f"no variant equals the baseline; {remedy}"
         resolver.refuse("baseline_not_in_matrix", message, ("factors", "baseline"))
     return size, rows or []
 

@@ -21,16 +21,12 @@ def spread(items: Sequence[T], most: int) -> Sequence[T]:
     return items[:: math.ceil(len(items) / most) or 1]
 
 
-def tools_of(variant: Variant) -> list[Any]:
-    return [variant.nested[it["factory_id"]].target for it in variant.agent_arguments.get("tools") or []]
-
-
 def request(experiment: Experiment, variant: Variant, task: Task) -> dict[str, Any] | None:
     """The body of a run's first request; None where the project's own code decides it."""
     hook = variant.agent and variant.agent.hook("first_request")
     if not (hook and variant.scenario.adapter.builtin):
         return None
-    arguments = variant.agent_arguments | {"tools": tools_of(variant)}
+    arguments = variant.agent_arguments | {"tools": variant.tools}
     seed = run_seed(experiment.blueprint.seed, task.id, 1)
     return hook(arguments, task, seed, experiment.examples(variant))
 

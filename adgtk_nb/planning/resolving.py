@@ -115,7 +115,7 @@ class Resolver:
     def refuse_id(self, code: str, kind: str, id: str, at: KeyPath, options: list[str], remedy: str) -> None:
         if self.factory.may_have_failed_to_load(kind, id):
             return
-        if near := nearest(Path(id).stem if id.endswith(".ipynb") else id, options):
+        if near := nearest(id, options):
             remedy = f"did you mean {brief(near)}?"
         elif options:
             remedy = f"use {one_of(options)}, or {remedy}"
@@ -188,18 +188,20 @@ class Resolver:
         else:
             self.refuse("runtime_unknown", "the runtime has no `id` and no `base_url`; add one", at)
             return None
-        chosen = {}
-        for key, offered in (("mode", runtime.modes), ("lifecycle", runtime.usable_lifecycles)):
-            value = getattr(request, key) or offered[0]
-            if value in offered:
-                chosen[key] = value
-            else:
-                message = f"runtime {runtime.id!r} has no {key} {value!r}; use {one_of(offered)}"
-                self.refuse(f"runtime_{key}_unsupported", message, ("runtime", key))
-        return ResolvedRuntime(runtime, **chosen) if len(chosen) == 2 else None
+        modes, lifecycles = runtime.modes, runtime.usable_lifecycles
+        mode, lifecycle = request.mode or modes[0], request.lifecycle or lifecycles[0]
+        if mode in modes and lifecycle in lifecycles:
+            return ResolvedRuntime(runtime, mode, lifecycle)
+        if mode not in modes:
+            message = f"runtime {runtime.id!r} has no mode {mode!r}; use {one_of(modes)}"
+            self.refuse("runtime_mode_unsupported", message, ("runtime", "mode"))
+        if lifecycle not in lifecycles:
+            message = f"runtime {runtime.id!r} has no lifecycle {lifecycle!r}; use {one_of(lifecycles)}"
+            self.refuse("runtime_lifecycle_unsupported", message, ("runtime", "lifecycle"))
+        return None
 
-    def tasks(self) -> list[Task] | None:
-        """The selected tasks. A blueprint with no dataset has one empty task."""
+    def tasks(self) -> list[Task]:
+        """The selected tasks; none after an error. A blueprint with no dataset has one empty task."""
         request = self.blueprint.dataset
         if request is None:
             return [Task()]
@@ -210,12 +212,12 @@ class Resolver:
             if error.file and Path(str(error.file)).is_file():
                 finding = replace(finding, file=self.factory.relative(error.file), line=error.line or 1)
             self.findings.append(finding)
-            return None
+            return []
         except OSError as error:
             self.refuse("dataset_invalid", str(error), ("dataset",))
-            return None
+            return []
         if findings := list(check_filters(tasks, request)):
             self.findings += findings
-            return None
+            return []
         self.findings += check_header(self.factory.root, tasks, request)
         return select_tasks(tasks, request, self.blueprint.seed)

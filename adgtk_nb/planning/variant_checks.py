@@ -1,12 +1,19 @@
 """Checks that need whole variants. Most get a few representative ones, since there may be a million."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
+from ..errors import AdgtkError
+from ..formatting import brief, count
 from ..schema.blueprint import Blueprint
-from ..schema.codes import Finding
+from ..schema.codes import Finding, KeyPath
 from ..schema.values import is_component
 from .arguments import missing_arguments
+from .component_checks import check_call
+from .experiment import Experiment
+from .factors import AGENT_ID
+from .previews import request
 from .resolving import ConfiguredComponent, Resolver
 from .strategies import MatrixRow
 from .variants import Variant, VariantBuilder
@@ -17,6 +24,84 @@ def check_scenario_arguments(resolver: Resolver, variants: list[Variant]) -> Ite
         for name, cause in missing_arguments(resolver, variant.scenario, variant.scenario_parameters):
             at = ("init_config", name) if name else ("init_config",)
             yield Finding("scenario_parameter_value", f"{cause}; add it under `init_config`", at)
+
+
+def check_agents(resolver: Resolver, experiment: Experiment, variants: list[Variant]) -> Iterator[Finding]:
+    """Tries each agent on the tasks, as far as that can be done without a model."""
+    tasks = experiment.tasks
+    if not (resolver.blueprint.dataset or variants[0].scenario.adapter.builtin):
+        tasks = []  # a scenario of the user's own may hand the agent tasks that no dataset holds
+    # An agent objects only to what a task has or lacks, so one task of each kind is enough.
+    kinds = {(t.folder, not t.expected, *t.fields, *map(_shape, t.fields.values())): t for t in tasks}
+    most_shots = max(_shots(variant) for variant in variants)
+    for variant in variants:
+        if not (agent := variant.agent):
+            continue
+        configured = ConfiguredComponent(agent, variant.agent_parameters)
+        locate = partial(_argument_key, experiment, variant)
+        findings = list(
+            check_call(resolver, configured, list(kinds.values()), locate, "agent_parameter_value")
+        )
+        if not findings and (check_tools := agent.hook("check_tools")):
+            try:
+                check_tools(variant.tools)
+            except AdgtkError as error:
+                findings.append(Finding("agent_parameter_value", str(error), locate("tools")))
+        if findings:
+            yield from findings
+            continue
+        hides_choices = variant is variants[0] and agent.hook("hides_choices")
+        if hides_choices and tasks and hides_choices(variant.agent_arguments, tasks[0]):
+            remedy = "use the agent `multiple-choice`, or put {choices} in the prompt"
+            message = f"the tasks have choices that the model would not see; {remedy}"
+            yield Finding("agent_parameter_value", message, locate("prompt"), warning=True)
+        if agent.adapter.builtin and variant.agent_arguments.get("shots_from"):
+            try:
+                _try_examples(experiment, variant, most_shots)
+            except (AdgtkError, OSError) as error:
+                message = f"shots_from: {error}".replace(f"{experiment.root}/", "")
+                yield Finding("dataset_invalid", message, locate("shots_from"))
+
+
+def _shape(value: Any) -> Any:
+    if isinstance(value, list):
+        return list, len(value)
+    return tuple(value) if isinstance(value, dict) else bool(value)
+
+
+def _shots(variant: Variant) -> int:
+    shots = variant.agent_arguments.get("shots")
+    return shots if isinstance(shots, int) else 0
+
+
+def _argument_key(experiment: Experiment, variant: Variant, name: str | None) -> KeyPath:
+    """Where the blueprint gives the agent this argument: in a factor's value, or in `agent.config`."""
+    blueprint = experiment.blueprint
+    inside: KeyPath = ("config", name) if name else ("config",)
+    factors = {factor.target: factor for factor in experiment.builder.factors}
+    if factor := factors.get(("agent", name or "")):
+        return factor.value_key(variant.values[factor.name])
+    is_shared = blueprint.agent and name in blueprint.agent.config
+    if not is_shared and (factor := factors.get(AGENT_ID)):
+        return (*factor.value_key(variant.values[factor.name]), *inside)
+    return ("agent", *inside)
+
+
+def _try_examples(experiment: Experiment, variant: Variant, most_shots: int) -> None:
+    """Raises AdgtkError if the examples cannot be read, are too few, or do not suit the agent."""
+    assert variant.agent
+    dataset, pool = experiment.example_pool(variant)
+    own = experiment.blueprint.dataset
+    usable = len(pool) - 1 if own and own.id == dataset else len(pool)  # never the task itself
+    if usable < most_shots:
+        cause = f"{brief(dataset)} gives {count(max(usable, 0), 'example')} with an `expected` answer"
+        raise AdgtkError(f"{cause}; add some, or lower `shots` from {most_shots}")
+    examples = pool[: most_shots + 1]
+    if plan_errors := variant.agent.hook("plan_errors"):
+        for error in plan_errors(variant.agent_arguments, examples):
+            raise AdgtkError(error if isinstance(error, str) else error[1])
+    for task in experiment.tasks[:1] + examples[:1]:  # the second brings in the spare example
+        request(experiment, variant, task)
 
 
 def check_own_servers(variants: list[Variant]) -> Iterator[Finding]:

@@ -56,9 +56,15 @@ class Variant:
         return self.agent.fixed | self.agent_parameters if self.agent else {}
 
     @property
-    def component_ids(self) -> list[str]:
+    def components(self) -> list[Component]:
+        """Those that are nested in the scenario's and the agent's arguments."""
         arguments = [*self.scenario_parameters.values(), *self.agent_arguments.values()]
-        return [str(value["factory_id"]) for value in components_in(arguments)]
+        return [self.nested[str(value["factory_id"])] for value in components_in(arguments)]
+
+    @property
+    def tools(self) -> list[Any]:
+        """The functions that a built-in agent offers its model."""
+        return [self.nested[tool["factory_id"]].target for tool in self.agent_arguments.get("tools") or []]
 
     def to_dict(self) -> dict[str, Any]:
         return {

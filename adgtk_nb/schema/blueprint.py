@@ -31,8 +31,6 @@ Assignments = Annotated[list[Arguments], BeforeValidator(as_list)]
 
 
 class AgentRequest(Reference):
-    _user_keys_under = "config"
-
     id: str | None = None
     """A built-in agent, a registered class or an agent descriptor."""
     config: Arguments = {}
@@ -40,8 +38,6 @@ class AgentRequest(Reference):
 
 
 class EvaluatorRequest(Reference):
-    _user_keys_under = "config"
-
     id: str
     """A built-in evaluator, a registered function or class, or an evaluator descriptor."""
     config: Arguments = {}
@@ -75,8 +71,6 @@ class RuntimeRequest(Reference, Endpoint):
 
 
 class Factors(Model):
-    _user_keys_under = "dimensions"
-
     strategy: Strategy = "full_factorial"
     """Which combinations of values become variants."""
     dimensions: Arguments = {}
@@ -126,17 +120,15 @@ class Limits(Model):
     """How many managed runtimes may be alive at once on a machine."""
 
 
-class StopEarly(Model):
+class StopEarly(Reference):
+    _main_key = "goal"
+
     goal: Literal["best", "difference"]
     """Drop a variant once it is clearly below the leader, or its difference from the baseline is decided."""
     metric: str = "passed"
     """The column of the runs table that decides."""
     margin: PositiveFloat | None = None
     """For `difference`: a difference that is clearly smaller than this counts as decided."""
-
-    @classmethod
-    def _from_shorthand(cls, data: Any) -> Any:
-        return {"goal": data} if isinstance(data, str) else data
 
 
 class Blueprint(Model):
@@ -268,10 +260,8 @@ class Blueprint(Model):
     def to_dict(self) -> dict[str, Any]:
         """The keys that were given, each in its shortest spelling."""
         keys = self.model_dump(exclude_unset=True)
-        for key in {"agent", "runtime", "dataset"} & keys.keys():
+        for key in {"agent", "runtime", "dataset", "stop_early"} & keys.keys():
             keys[key] = _shortest(keys[key])
-        if self.stop_early and self.stop_early.model_fields_set == {"goal"}:
-            keys["stop_early"] = self.stop_early.goal
         if self.timeout_seconds and self.timeout_seconds.is_integer():
             keys["timeout_seconds"] = int(self.timeout_seconds)
         if "evaluators" in keys:
@@ -298,7 +288,10 @@ Blueprint.__signature__ = Signature(
 
 
 def _shortest(reference: Any) -> Any:
-    return reference["id"] if isinstance(reference, dict) and list(reference) == ["id"] else reference
+    if isinstance(reference, dict) and list(reference) in (["id"], ["goal"]):
+        [main_value] = reference.values()
+        return main_value
+    return reference
 
 
 def _arguments(config: Any) -> Any:

@@ -5,54 +5,13 @@ from typing import Any, Literal
 
 from ..errors import AdgtkError
 
-ERRORS = frozenset(
-    {
-        "agent_parameter_uncontrollable",
-        "agent_parameter_unknown",
-        "agent_parameter_value",
-        "agent_unknown",
-        "baseline_not_in_matrix",
-        "baseline_value_invalid",
-        "blueprint_invalid",
-        "bootstrap_failed",
-        "capability_unavailable",
-        "comparison_without_factor",
-        "component_not_importable",
-        "dataset_invalid",
-        "dataset_selection_empty",
-        "descriptor_invalid",
-        "evaluator_not_implemented",
-        "evaluator_undeclared",
-        "expected_unusable",
-        "factor_config_conflict",
-        "factor_unusable",
-        "limit_runs",
-        "limit_tasks",
-        "limit_variants",
-        "metric_undeclared",
-        "per_run_plugin_control_unsupported",
-        "plugin_factor_without_runtime",
-        "price_missing",
-        "runtime_lifecycle_unsupported",
-        "runtime_mode_unsupported",
-        "runtime_unknown",
-        "scenario_parameter_unknown",
-        "scenario_parameter_value",
-        "scenario_parameters_cell_missing",
-        "scenario_unknown",
-        "stop_early_unusable",
-        "strategy_failed",
-    }
-)
-WARNINGS = frozenset(
-    {
-        "dataset_header_doubtful",
-        "evaluator_lenient",
-        "metric_unavailable",
-        "plugin_applied_at_start",
-        "timeout_undeclared",
-    }
-)
+WARNINGS = {  # every other code of docs/codes.md is an error's
+    "dataset_header_doubtful",
+    "evaluator_lenient",
+    "metric_unavailable",
+    "plugin_applied_at_start",
+    "timeout_undeclared",
+}
 
 KeyPath = tuple[Any, ...]
 

@@ -51,7 +51,11 @@ def with_object_ids(keys: dict[str, Any]) -> dict[str, Any]:
     """A blueprint's keys with an id for each object: its name, numbered if another thing has that too."""
     # Evaluators come last, so that adding one renames nothing that a run depends on.
     places = [key for key in ("dataset", "agent", "init_config", "factors", "evaluators") if key in keys]
-    taken = {text for text in _ids_in(keys) if not isinstance(text, ObjectId)}
+    # Any of these texts may name a component. Those of a baseline are labels, which may mean an object.
+    factors = keys.get("factors")
+    dimensions = factors.get("dimensions") if isinstance(factors, dict) else None
+    texts = _texts([keys.get("agent"), keys.get("init_config"), dimensions, keys.get("evaluators")])
+    taken = {text for text in texts if not isinstance(text, ObjectId)}
     known: list[ObjectId] = []
 
     def identify(value: Any) -> ObjectId:
@@ -83,13 +87,6 @@ def with_object_ids(keys: dict[str, Any]) -> dict[str, Any]:
 
 def _is_built_component(value: Any) -> bool:
     return hasattr(type(value), "solve") or hasattr(type(value), "evaluate")
-
-
-def _ids_in(keys: dict[str, Any]) -> Iterator[str]:
-    """Each text that may name a component. A baseline's texts are labels, which may mean an object."""
-    factors = keys.get("factors")
-    dimensions = factors.get("dimensions") if isinstance(factors, dict) else None
-    return _texts([keys.get("agent"), keys.get("init_config"), dimensions, keys.get("evaluators")])
 
 
 def _name(value: Any) -> str:

@@ -47,7 +47,6 @@ class Model(BaseModel):
         hide_input_in_errors=True,
     )
     _synonyms: ClassVar[dict[str, str]] = {}  # another word for a key -> the key's path
-    _user_keys_under: ClassVar[str] = ""  # the key under which names of the user's own belong
 
     @model_validator(mode="before")
     @classmethod
@@ -95,11 +94,13 @@ class Model(BaseModel):
 
 
 class Reference(Model):
-    """A mapping that may be written as just its id."""
+    """A mapping that may be written as just the value of its main key."""
+
+    _main_key: ClassVar[str] = "id"
 
     @classmethod
     def _from_shorthand(cls, data: Any) -> Any:
-        return {"id": data} if isinstance(data, str | int | float) else data
+        return {cls._main_key: data} if isinstance(data, str | int | float) else data
 
     @field_validator("id", mode="wrap", check_fields=False)
     @classmethod
@@ -118,9 +119,9 @@ def _lossy_coercions(document: Document, given: Any, read: Any, at: KeyPath) -> 
         yield from _lossy_coercions(document, given, read[0], at)
     elif isinstance(given, bool) and type(read) in (int, float):
         yield at, f"{_dotted(at)} should be a number, not {shown(given)}"
-    elif lost := unquoted_number_message(
-        document, at, given, read.get("id") if isinstance(read, dict) else read
-    ):
+    elif isinstance(read, dict):  # only the id was given
+        yield from _lossy_coercions(document, given, read.get("id"), at)
+    elif lost := unquoted_number_message(document, at, given, read):
         yield at, f"{_dotted(at)}: {lost}"
 
 
@@ -161,7 +162,10 @@ def _message(detail: Any, model: type[Model]) -> str:
     at, kind, given = detail["loc"], detail["type"], detail["input"]
     key = _dotted(at)
     if kind in _UNKNOWN_KEY:
-        return f"unknown key {brief(key)}; {_key_advice(_model_at(model, at[:-1]), at[-1])}"
+        owner = _model_at(model, at[:-1])
+        if meant := owner._nearest_key(at[-1]):
+            return f"unknown key {brief(key)}; did you mean {meant!r}?"
+        return f"unknown key {brief(key)}; use {one_of(owner.model_fields, most=30)}"
     if kind == "missing":
         return f"{key!r} is missing; add it"
     if kind == "value_error":
@@ -177,19 +181,7 @@ def _message(detail: Any, model: type[Model]) -> str:
     message = f"{key} {requirement(detail['msg'])}, not {shown(given)}"
     if kind == "string_type" and isinstance(given, bool):
         return f"{message}; put it in quotes"
-    if kind == "literal_error" and (
-        near := nearest(given, re.findall(r"'(\w+)'", detail["ctx"]["expected"]))
-    ):
-        return f"{message}; did you mean {near!r}?"
     return message
-
-
-def _key_advice(owner: type[Model], key: Any) -> str:
-    if meant := owner._nearest_key(key):
-        return f"did you mean {meant!r}?"
-    if owner._user_keys_under:
-        return f"put it under `{owner._user_keys_under}`"
-    return f"use {one_of(owner.model_fields, most=30)}"
 
 
 def _model_at(model: type[Model], at: KeyPath) -> type[Model]:

@@ -1,6 +1,6 @@
 """YAML files as data, with the line of each value."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,17 +53,22 @@ class Document:
     def _nearest(self, at: KeyPath) -> Place:
         place = self.place
         for step in at:
-            children, found = place.inside, None
-            if isinstance(children, list) and str(step).isdecimal() and int(step) < len(children):
-                found = children[int(step)]
-            elif isinstance(children, dict):
-                alike = (child for key, child in children.items() if str(key) == str(step))
-                found = children.get(step) if isinstance(step, str | int | float | None) else None
-                found = found or next(alike, None)
-            if found is None:
+            if (child := _child(place, step)) is None:
                 break
-            place = found
+            place = child
         return place
+
+
+def _child(place: Place, step: Any) -> Place | None:
+    """A step may be the text of its key or index, since the schema makes text of numbers."""
+    children = place.inside
+    if isinstance(children, list) and str(step).isdecimal() and int(step) < len(children):
+        return children[int(step)]
+    if not isinstance(children, dict):
+        return None
+    if isinstance(step, Hashable) and step in children:
+        return children[step]
+    return next((child for key, child in children.items() if str(key) == str(step)), None)
 
 
 def read_documents(path: Path) -> list[Document]:
@@ -123,16 +128,16 @@ class _Builder:
     def documents(self) -> Iterator[Document]:
         for event in self.events:
             if isinstance(event, yaml.DocumentStartEvent):
-                self.anchors, aliased = {}, self.aliased
+                self.anchors = {}
                 data, place = self.value(next(self.events), 1)
                 if data is not None:
-                    yield Document(self.copy_aliased(data, place) if self.aliased > aliased else data, place)
+                    yield Document(data, place)
 
     def value(self, event: Any, depth: int) -> tuple[Any, Place]:
         self.line = line = event.start_mark.line + 1
         kind = type(event)
         if kind is yaml.AliasEvent:
-            return self.alias(event.anchor)
+            return self.alias(event.anchor, depth)
         self.values += 1
         if self.values > MAX_VALUES or (self.values == _COUNT_ALL_AT and self.count_events() > MAX_VALUES):
             raise AdgtkError(f"there are over {MAX_VALUES:,} keys and values, the limit for YAML")
@@ -143,12 +148,12 @@ class _Builder:
             data, inside = _scalar(event), event.value
         else:
             _check_depth(depth)
-            if event.tag not in (None, "!", _TAG + ("seq" if kind is yaml.SequenceStartEvent else "map")):
+            is_list = kind is yaml.SequenceStartEvent
+            if event.tag not in (None, "!", _TAG + ("seq" if is_list else "map")):
                 raise _tag_error(event.tag)
             if event.anchor:
                 self.anchors[event.anchor] = None
-            build = self.sequence if kind is yaml.SequenceStartEvent else self.mapping
-            data, inside = build(event, depth + 1)
+            data, inside = self.sequence(depth + 1) if is_list else self.mapping(event, depth + 1)
         place = Place(line, inside)
         if event.anchor:
             self.anchors[event.anchor] = (data, place, self.weight - before)
@@ -161,7 +166,7 @@ class _Builder:
         except (yaml.YAMLError, AttributeError):  # building finds the error; or there is no libyaml
             return 0
 
-    def alias(self, name: str) -> tuple[Any, Place]:
+    def alias(self, name: str, depth: int) -> tuple[Any, Place]:
         if name not in self.anchors:
             raise AdgtkError(f"{brief('*' + name)} refers to no anchor; quote text that starts with '*'")
         if (anchor := self.anchors[name]) is None:
@@ -171,9 +176,9 @@ class _Builder:
         self.aliased += weight
         if self.aliased > MAX_ALIASED:
             raise AdgtkError(f"aliases expand to over {MAX_ALIASED:,} values, the limit")
-        return data, Place(self.line, place.inside)
+        return _copy(data, depth), Place(self.line, place.inside)
 
-    def sequence(self, start: Any, depth: int) -> tuple[Any, Any]:
+    def sequence(self, depth: int) -> tuple[Any, Any]:
         items, places = [], []
         while type(event := next(self.events)) is not yaml.SequenceEndEvent:
             item, place = self.value(event, depth)
@@ -219,15 +224,15 @@ class _Builder:
             "quote text that starts with '{' or has a comma, as in \"{input}\", or write 'key: value'"
         )
 
-    def copy_aliased(self, data: Any, place: Place, depth: int = 1) -> Any:
-        """A copy in which no list or mapping is shared, so that changing one changes no other."""
-        if not isinstance(data, dict | list):
-            return data
-        self.line = place.line
-        _check_depth(depth)
-        if isinstance(data, dict):
-            return {key: self.copy_aliased(item, place.inside[key], depth + 1) for key, item in data.items()}
-        return [self.copy_aliased(item, at, depth + 1) for item, at in zip(data, place.inside, strict=True)]
+
+def _copy(data: Any, depth: int) -> Any:
+    """What an alias stands for. It shares no list or mapping, so that changing one changes no other."""
+    if not isinstance(data, dict | list):
+        return data
+    _check_depth(depth)
+    if isinstance(data, dict):
+        return {key: _copy(item, depth + 1) for key, item in data.items()}
+    return [_copy(item, depth + 1) for item in data]
 
 
 def _scalar(event: Any) -> Any:

@@ -1,5 +1,9 @@
+import shutil
+
 import pytest
-from support import scenario, write
+from support import CASES, scenario, write
+
+from adgtk_nb import Project
 
 COMPONENTS = """
     from adgtk_nb import register_to_factory
@@ -54,23 +58,29 @@ DIMENSIONS = """
 """
 
 
-@pytest.fixture
-def rich(lab):
-    """The lab, with components and a dimension of every source."""
-    write(lab.root, "bootstrap.py", "import parts, graders")
-    write(lab.root, "parts.py", COMPONENTS)
-    write(lab.root, "graders.py", EVALUATORS)
-    write(lab.root, "registry/more.yaml", DIMENSIONS)
-    scenario(
-        lab.root,
-        "bare",
-        parameters="lr = 0.1\npart = None\nlayers = [1]\nbaseline = 0\nfast = True\ntag: str = 'a'",
-    )
-    scenario(lab.root, "wide", parameters="\n".join(f"p{n}: int = 0" for n in range(40)))
-    return lab
+@pytest.fixture(scope="module")
+def shared_lab(tmp_path_factory):
+    """The lab, with components and a dimension of every source. Tests write only blueprints/b.yaml in it."""
+    root = shutil.copytree(CASES / "lab", tmp_path_factory.mktemp("shared") / "lab")
+    write(root, "bootstrap.py", "import parts, graders")
+    write(root, "parts.py", COMPONENTS)
+    write(root, "graders.py", EVALUATORS)
+    write(root, "registry/more.yaml", DIMENSIONS)
+    bare = "lr = 0.1\npart = None\nlayers = [1]\nbaseline = 0\nfast = True\ntag: str = 'a'"
+    scenario(root, "bare", parameters=bare)
+    scenario(root, "wide", parameters="\n".join(f"p{n}: int = 0" for n in range(40)))
+    return Project(root)
 
 
 @pytest.fixture
-def plan(rich):
-    """Plans the text of a blueprint file."""
-    return lambda text: rich.plan(write(rich.root, "blueprints/b.yaml", text))
+def rich(shared_lab, tmp_path):
+    """A copy of it that a test may edit."""
+    leftovers = shutil.ignore_patterns("b.yaml", "__pycache__")
+    return Project(shutil.copytree(shared_lab.root, tmp_path / "rich", ignore=leftovers))
+
+
+@pytest.fixture
+def plan(request):
+    """Plans the text of a blueprint file, in `rich` if the test uses that."""
+    lab = request.getfixturevalue("rich" if "rich" in request.fixturenames else "shared_lab")
+    return lambda text: lab.plan(write(lab.root, "blueprints/b.yaml", text))

@@ -1,19 +1,27 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 import yaml
 from support import CASES, scenario, write
 
-from adgtk_nb import AdgtkError
-from adgtk_nb.schema.codes import ERRORS, WARNINGS
+from adgtk_nb import AdgtkError, Project
 
-REPOSITORY = Path(__file__).parents[2]
+MANUAL = (Path(__file__).parents[2] / "docs/codes.md").read_text("utf-8")
+ERROR_TABLE, WARNING_TABLE = MANUAL.split("## Warnings")
+ERRORS = set(re.findall(r"^\| `(\w+)` \|", ERROR_TABLE, re.MULTILINE))
+WARNINGS = set(re.findall(r"^\| `(\w+)` \|", WARNING_TABLE, re.MULTILINE))
 SHARED = yaml.safe_load((CASES / "plans.yaml").read_text(encoding="utf-8"))
 
 
 def errors(plan):
     return [finding for finding in plan.findings if finding.severity == "error"]
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    return Project(shutil.copytree(CASES / "lab", tmp_path_factory.mktemp("reference") / "lab"))
 
 
 @pytest.mark.parametrize("case", SHARED, ids=lambda case: case.get("name") or case["errors"][0])
@@ -49,11 +57,12 @@ BLUEPRINT_MISTAKES = [
     ("blueprint_invalid", SCORE + "repetitons: 3", "did you mean 'repetitions'?"),
     ("blueprint_invalid", "scenario: score", "did you mean 'factory_id'?"),
     ("blueprint_invalid", SCORE + "dimensions: {depth: [1]}", "did you mean 'factors.dimensions'?"),
-    ("blueprint_invalid", SCORE + "factors:\n  depth: [1]", "put it under `dimensions`"),
-    ("blueprint_invalid", "agent:\n  id: chat\n  model: m", "put it under `config`"),
+    ("blueprint_invalid", SCORE + "factors:\n  depth: [1]", "'dimensions'"),
+    ("blueprint_invalid", "agent:\n  id: chat\n  model: m", "'config'"),
     ("blueprint_invalid", "agent: [chat, noop]", "`factors.dimensions.agent`"),
     ("blueprint_invalid", SCORE + "dataset:\n  ID: capitals", "did you mean 'id'?"),
-    ("blueprint_invalid", DEPTHS + "  strategy: pairwse", "did you mean 'pairwise'?"),
+    ("blueprint_invalid", DEPTHS + "  strategy: pairwse", "'pairwise'"),
+    ("blueprint_invalid", SCORE + "stop_early: true", "'best' or 'difference'"),
     ("blueprint_invalid", SCORE + "repetitions: true", "should be a number"),
     ("blueprint_invalid", SCORE + "timeout_seconds: 2m", "should be a number, not '2m'"),
     ("blueprint_invalid", SCORE + "dataset: {id: capitals, task_ids: [1.10]}", "put it in quotes"),
@@ -77,7 +86,7 @@ BLUEPRINT_MISTAKES = [
         SCORE + "dataset: {id: capitals, categories: africa, task_ids: pl}",
         "loosen",
     ),
-    ("scenario_unknown", "factory_id: notebooks/scenarios/score.ipynb", "did you mean 'score'?"),
+    ("scenario_unknown", "factory_id: notebooks/scenarios/score.ipynb", "'score'"),
     ("scenario_unknown", "factory_id: echo", "in the group 'agent'"),
     ("scenario_unknown", "factory_id: split\ninit_config:\n  splitter: wrds", "did you mean 'words'?"),
     ("scenario_parameter_unknown", SCORE + "init_config:\n  rate: 1\n  dept: 2", "did you mean 'depth'?"),
@@ -229,9 +238,6 @@ def test_every_code_is_tried_raised_and_documented():
         "dataset_header_doubtful",
     }
     assert {case[0] for case in BLUEPRINT_MISTAKES + OTHER_FILE_MISTAKES} | elsewhere == ERRORS | WARNINGS
-    error_table, warning_table = (REPOSITORY / "docs/codes.md").read_text("utf-8").split("## Warnings")
-    assert set(re.findall(r"^\| `(\w+)` \|", error_table, re.MULTILINE)) == ERRORS
-    assert set(re.findall(r"^\| `(\w+)` \|", warning_table, re.MULTILINE)) == WARNINGS
 
 
 def test_all_findings_come_at_once_in_the_order_of_their_lines(plan):

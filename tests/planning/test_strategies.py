@@ -85,23 +85,23 @@ def test_a_plan_is_the_same_in_every_process(rich):
 
 
 @pytest.mark.parametrize("exclude", [[], [{"p0": 1, "p1": 1}]])
-def test_forty_factors_are_counted_and_refused_without_being_listed(rich, exclude):
+def test_forty_factors_are_counted_and_refused_without_being_listed(shared_lab, exclude):
     factors = {"dimensions": {f"p{n}": [0, 1] for n in range(40)}, "exclude": exclude}
-    plan = rich.plan({"factory_id": "wide", "factors": factors, "timeout_seconds": 1})
+    plan = shared_lab.plan({"factory_id": "wide", "factors": factors, "timeout_seconds": 1})
     assert [finding.code for finding in plan.findings] == ["limit_runs"]
     assert plan.counts["runs"] == 2**40 and plan.variants.empty
     sizes = plan.strategy_sizes()
     assert (sizes["one_factor_at_a_time"], sizes["custom_matrix"]) == (41, None) and sizes["pairwise"] < 13
 
 
-def test_the_limit_counts_what_exclude_leaves(rich):
+def test_the_limit_counts_what_exclude_leaves(shared_lab):
     factors = {"dimensions": {f"p{n}": [0, 1] for n in range(14)}}
-    assert not rich.plan({"factory_id": "wide", "factors": factors}).valid
-    plan = rich.plan({"factory_id": "wide", "factors": factors | {"exclude": [{"p0": 1}]}})
+    assert not shared_lab.plan({"factory_id": "wide", "factors": factors}).valid
+    plan = shared_lab.plan({"factory_id": "wide", "factors": factors | {"exclude": [{"p0": 1}]}})
     assert plan.valid and plan.counts["variants"] == 2**13
 
 
-def test_no_limit_allows_more_than_a_million_variants(rich):
+def test_no_limit_allows_more_than_a_million_variants(shared_lab):
     factors = {"dimensions": {f"p{n}": [0, 1] for n in range(20)}}
-    plan = rich.plan({"factory_id": "wide", "factors": factors, "limits": {"max_runs": 10**9}})
+    plan = shared_lab.plan({"factory_id": "wide", "factors": factors, "limits": {"max_runs": 10**9}})
     assert plan.findings[0].code == "limit_variants"

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -10,12 +11,12 @@ import yaml
 from support import CASES, scenario, write
 
 from adgtk_nb import AdgtkError
-from adgtk_nb.schema.codes import ERRORS, WARNINGS
 from adgtk_nb.schema.study_spec import read_study
 from adgtk_nb.schema.yaml_files import parse_document, read_documents
 from adgtk_nb.schema.yaml_scalars import dump_yaml
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "250"))
+CODES = (Path(__file__).parents[2] / "docs/codes.md").read_text("utf-8")
 ODD = [
     None,
     True,
@@ -84,7 +85,7 @@ def mutants(samples, seed):
 
 def show(plan):
     data = json.loads(json.dumps(plan.to_dict(), allow_nan=False))
-    assert all(it["code"] in ERRORS | WARNINGS and it["file"] and it["line"] for it in data["findings"])
+    assert all(f"| `{it['code']}` |" in CODES and it["file"] and it["line"] for it in data["findings"])
     assert plan.name in repr(plan) and plan.name in plan._repr_html_()
     if plan.valid:
         assert len({variant["id"] for variant in data["variants"]}) == plan.counts["variants"]

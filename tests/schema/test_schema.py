@@ -9,7 +9,7 @@ import yaml
 from support import CASES
 
 from adgtk_nb import Blueprint
-from adgtk_nb.schema.json_schemas import schemas
+from adgtk_nb.design.schema import write_schemas
 from adgtk_nb.schema.yaml_files import parse_document, read_documents
 
 REPOSITORY = Path(__file__).parents[2]
@@ -17,13 +17,17 @@ FOLDERS = {"blueprint": "blueprints", "descriptor": "registry", "study": "studie
 
 
 def schema(name):
-    return json.loads(schemas()[f"{name}.json"])
+    return json.loads((REPOSITORY / "schemas" / f"{name}.json").read_text("utf-8"))
 
 
-def test_the_files_are_in_step_with_the_models():
+def test_the_files_are_in_step_with_the_models(tmp_path):
     """To fix: python -m adgtk_nb.design.schema schemas"""
-    stored = {path.name: json.loads(path.read_text("utf-8")) for path in (REPOSITORY / "schemas").iterdir()}
-    assert stored == {f"{name}.json": schema(name) for name in FOLDERS}
+
+    def contents(folder):
+        return {path.name: json.loads(path.read_text("utf-8")) for path in folder.iterdir()}
+
+    write_schemas(tmp_path)
+    assert contents(tmp_path) == contents(REPOSITORY / "schemas")
 
 
 @pytest.mark.parametrize("name", FOLDERS)

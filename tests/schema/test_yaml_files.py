@@ -1,5 +1,6 @@
 import math
 import os
+from random import Random
 
 import numpy
 import pytest
@@ -7,7 +8,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adgtk_nb.errors import AdgtkError
+from adgtk_nb import AdgtkError
 from adgtk_nb.schema import yaml_files
 from adgtk_nb.schema.codes import FileError
 from adgtk_nb.schema.project_files import check_name, find_file
@@ -80,11 +81,11 @@ def test_an_alias_is_a_copy():
         ("a: {depth:1}", 1, "space after the colon"),
         ("a: 1\np: Answer: briefly", 2, "holds ': '"),
         ("a: 1\np: [INST] hello\nb: 1", 2, "needs quotes"),
-        ("a: 1\nb:2\nc: 3", 2, "space after the colon"),
-        ("b:2\nc: 3", 2, "space after the colon"),
-        ("a: 1\nb = 2\nc: 3", 2, "key: value"),
+        ("a: 1\nb:2\nc: 3", 2, "space after each key's colon"),
+        ("b:2\nc: 3", 2, "space after each key's colon"),
+        ("a: 1\nb = 2\nc: 3", 2, "expected ':'"),
         ('a: 1\np: "C:\\Users"', 2, "backslash"),
-        ('a: 1\np: "open\nb: 1', 2, "never closed"),
+        ('a: 1\np: "open\nb: 1', 2, "closing quote"),
         ("a: 1\np: 'it's'", 2, "closing quote"),
         ('p: "a" or "b"', 1, "closing quote"),
         ("a: [1, 2\nb: 1\nc: 2", 1, "bracket"),
@@ -93,7 +94,7 @@ def test_an_alias_is_a_copy():
         ("a: *.csv", 1, "quote"),
         ("a: @home", 1, "quotes"),
         ("```yaml\na: 1\n```", 1, "not valid YAML"),
-        ("a: 1\n<<<<<<< HEAD\nb: 1", 2, "key: value"),
+        ("a: 1\n<<<<<<< HEAD\nb: 1", 2, "expected ':'"),
         ("a: 1\nb: \x07", 2, "control character"),
         ("a: !!python/object/apply:os.getcwd []", 1, "tag"),
         ("a: !!timestamp 2024-08-06", 1, "tag"),
@@ -171,15 +172,25 @@ PIECES = [*"{}[],:-?#|>'\"\\\t\n\r%@`é\0\x85\ufeff\ud800", ": ", "- ", "  ", "a
 PIECES += ["!!int ", "!!float ", "!%ff ", "---\n", "%YAML 1.2\n", '"\\U', "0x1", "ffffffff", ".nan"]
 
 
-@settings(seeded, max_examples=1500)
-@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join) | st.text())
-def test_any_text_gives_data_that_can_be_written_or_a_file_error(text):
+def check_is_read_and_written_or_refused(text):
     try:
         data = parse_document(text).data
     except FileError as error:
-        assert error.message
+        assert error.message, text
     else:
-        assert repr(parse_document(dump_yaml([data])).data) == repr([data])
+        assert repr(parse_document(dump_yaml([data])).data) == repr([data]), text
+
+
+def test_any_mix_of_yaml_syntax_gives_data_that_can_be_written_or_a_file_error():
+    random = Random(0)
+    for _ in range(3000):
+        check_is_read_and_written_or_refused("".join(random.choices(PIECES, k=random.randrange(15))))
+
+
+@settings(seeded, max_examples=750)
+@given(st.text())
+def test_any_text_gives_data_that_can_be_written_or_a_file_error(text):
+    check_is_read_and_written_or_refused(text)
 
 
 @seeded
