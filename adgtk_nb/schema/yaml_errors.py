@@ -28,6 +28,9 @@ def explain(error: Exception, source: bytes) -> tuple[str, int]:
         return "this line is indented with a tab; use spaces", line
     if re.search(r"^ *\xa0|:\xa0", text):
         return NO_BREAK_SPACE, line
+    # With a no-break space after its colon, a first key is read as text that goes on into the next line.
+    if "not allowed" in problem and line > 1 and re.match(rb"[^:#]*:\xc2\xa0", lines[line - 2]):
+        return NO_BREAK_SPACE, line - 1
     if re.search("escape|hexdecimal", problem):
         return "inside double quotes a backslash starts an escape; use single quotes", line
     return f"this is not valid YAML ({problem}); {_ADVICE}", line
