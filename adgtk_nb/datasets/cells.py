@@ -2,7 +2,8 @@
 
 import datetime
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -76,6 +77,13 @@ def column_name(name: Any) -> str:
 def column_key(name: Any) -> str:
     """A column's name for comparing: 'Task ID' is 'task_id'."""
     return " ".join(column_name(name).casefold().replace("_", " ").split())
+
+
+def check_distinct(names: Iterable[str], path: Path | None = None, line: int | None = None) -> None:
+    """Refuse columns that share a name."""
+    for name, times in Counter(names).items():
+        if times > 1:
+            raise FileError(f"two columns are named {brief(name)}; rename one", path, line)
 
 
 def is_blank(cell: Any) -> bool:

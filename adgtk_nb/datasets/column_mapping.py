@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
-from .cells import column_key, column_name
+from .cells import check_distinct, column_key, column_name
 
 COLUMNS = ("id", "input", "expected", "category", "difficulty")  # recognised by their name alone
 _MAPPABLE = (*COLUMNS, "choices")
@@ -17,27 +17,27 @@ Mapped = dict[str, list[str]]  # our name to the file's; only `choices` may have
 
 
 class Source(NamedTuple):
-    """Where a value is: the key of a cell, and the path inside that cell."""
+    """Where the value of one of our columns is: the key of a cell, and the path inside that cell."""
 
+    ours: str
+    theirs: str  # as `dataset.columns` names it
     key: Any
-    path: tuple[str, ...] = ()
+    path: tuple[str, ...]
 
 
 class Layout(NamedTuple):
-    """What the keys of a row mean."""
+    """What the keys of a row mean. `fields` has the name of each key that goes into `task.fields`."""
 
-    known: dict[str, Source]
-    choices: list[Source]
+    sources: list[Source]
     fields: dict[Any, str]
 
 
 def column_mapping(columns: Mapping[str, str | list[str]]) -> Mapped:
     """`dataset.columns` from our names to theirs, whichever way round it was written."""
     pairs = list(columns.items())
-    inverted = [(ours, theirs) for theirs, ours in pairs if isinstance(ours, str)]
-    can_invert = sum(column_key(ours) in _MAPPABLE for ours, _ in inverted) == len(pairs)
-    if can_invert and not all(column_key(key) in COLUMNS for key in columns):
-        pairs = list(inverted)
+    values_are_ours = all(isinstance(it, str) and column_key(it) in _MAPPABLE for it in columns.values())
+    if values_are_ours and not all(column_key(key) in COLUMNS for key in columns):
+        pairs = [(str(ours), theirs) for theirs, ours in pairs]
     mapped: Mapped = {}
     for ours, theirs in pairs:
         names = list(map(column_name, theirs if isinstance(theirs, list) else [theirs]))
@@ -54,34 +54,32 @@ def column_mapping(columns: Mapping[str, str | list[str]]) -> Mapped:
 
 
 def match_columns(keys: tuple[Any, ...], mapped: Mapped) -> Layout:
+    """Our columns among the keys of a row, as far as it has them."""
     taken = {column_key(name) for names in mapped.values() for name in names}
     wanted = {ours: [ours] for ours in COLUMNS if ours not in taken} | mapped
-    known = {
-        ours: source
-        for ours in COLUMNS
-        if ours in wanted and (source := find_source(keys, ours, wanted[ours][0], typed=ours in mapped))
-    }
-    choices = [it for name in mapped.get("choices", []) if (it := find_source(keys, "choices", name))]
+    sources = []
+    for ours in _MAPPABLE:
+        for theirs in wanted.get(ours, []):
+            if source := _find_source(keys, ours, theirs, typed=ours in mapped):
+                sources.append(source)
     # A cell that is read in part stays a field, unless it holds the answer, which agents must not see.
-    used = {it.key for ours, it in known.items() if not it.path or ours == "expected"}
-    used |= {it.key for it in choices if not it.path}
+    used = {it.key for it in sources if not it.path or it.ours == "expected"}
     fields = {key: column_name(key) for key in keys if key not in used}
-    if len(set(fields.values())) < len(fields):
-        raise AdgtkError("two columns have the same name except for spaces; rename one")
-    return Layout(known, choices, fields)
+    check_distinct(fields.values())
+    return Layout(sources, fields)
 
 
-def find_source(keys: tuple[Any, ...], ours: str, name: str, *, typed: bool = True) -> Source | None:
+def _find_source(keys: tuple[Any, ...], ours: str, theirs: str, *, typed: bool) -> Source | None:
     """The column of that very name; otherwise the name is a dotted path. A `typed` name settles case."""
-    first, *rest = name.split(".")
-    for column, path in ((name, ()), (first, tuple(rest))):
+    first, *rest = theirs.split(".")
+    for column, path in ((theirs, ()), (first, tuple(rest))):
         matches = [key for key in keys if column_key(key) == column_key(column)]
         if len(matches) > 1 and typed:
             matches = [key for key in matches if column_name(key) == column] or matches
         if len(matches) > 1:
             raise AdgtkError(f"the {ours} could be {one_of(matches)}; say which with dataset.columns")
         if matches:
-            return Source(matches[0], path)
+            return Source(ours, theirs, matches[0], path)
     return None
 
 

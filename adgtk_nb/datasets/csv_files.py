@@ -3,7 +3,6 @@
 import csv
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from statistics import median_high
@@ -12,15 +11,7 @@ from ..formatting import brief, count
 from ..schema.codes import FileError
 from ..schema.project_files import MB
 from .cells import MAX_BYTES, MAX_CELLS, MAX_TASKS, RawTask, check_size, is_blank, read_text
-from .grids import (
-    HEADER_SEARCH,
-    GridRow,
-    count_filled,
-    find_header,
-    header_among,
-    header_candidates,
-    rows_below,
-)
+from .grids import HEADER_SEARCH, GridRow, count_filled, ends_in_header, find_header, rows_below, top_rows
 
 MAX_COLUMNS = 16_384  # Excel's
 DELIMITERS = (",", ";", "\t", "|")
@@ -29,42 +20,54 @@ DELIMITERS = (",", ";", "\t", "|")
 def read_csv(
     path: Path, input_column: str, encoding: str | None, header_row: int | None, delimiter: str | None
 ) -> Iterator[RawTask]:
-    """The tasks of a CSV or TSV file. Its delimiter is the one that gives a header with the input column."""
+    """The tasks of a CSV or TSV file."""
     text = read_text(path, encoding)
     # The default, 128 KB a cell, is less than a long prompt. It can only be set for the whole process.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
-    usual = "\t" if path.suffix.lower() == ".tsv" else ","
-    choices = [_parse_delimiter(delimiter, path)] if delimiter else list(dict.fromkeys([usual, *DELIMITERS]))
-    tops: dict[str, list[GridRow]] = {}
-    head = text[:MB]
-    if header_row == 0:
-        choices = [next((choice for choice in choices if _is_regular(head, choice, path)), choices[0])]
-    for choice in choices:
-        tops[choice] = []
-        with suppress(FileError):  # a wrong delimiter may well misplace the quotes
-            for row in header_candidates(_rows(head, choice, path, padded=True), header_row):
-                tops[choice].append(row)
-                if header_among([row], input_column):
-                    break
-
-    def score(choice: str) -> tuple[bool, int, int]:
-        """Best is the earliest header, then the widest. With no header, the widest rows."""
-        if header := header_among(tops[choice][-1:], input_column):
-            return True, -header[0], len(header[1])
-        return False, 0, median_high([len(cells) for _, cells in tops[choice]] or [0])
-
-    delimiter = max(choices, key=score)
+    if delimiter:
+        delimiter = _parse_delimiter(delimiter, path)
+    else:
+        delimiter = _find_delimiter(text[:MB], input_column, header_row, path)
     _check_counts(text, delimiter, path)
-    if not tops[delimiter]:
-        next(
-            header_candidates(_rows(text, delimiter, path, padded=True), header_row), None
-        )  # raises the error suppressed above
-    line, names = header = find_header(tops[delimiter], input_column, header_row, path)
+    top = _top(text, delimiter, input_column, header_row, path)
+    line, names = header = find_header(top, input_column, header_row, path)
     # Spaces after the header's delimiters show that the file is laid out by hand, and are not data.
     typed = next(islice(_lines(text), max(line - 1, 0), None))
     padded = len(names) > 1 and typed.count(delimiter + " ") >= len(names) - 1
     rows = _rows(text, delimiter, path, padded=padded, start=line + 1)
     return rows_below(_check_widths(rows, header, delimiter, path), header, path)
+
+
+def _find_delimiter(text: str, input_column: str, header_row: int | None, path: Path) -> str:
+    """The one that gives the earliest header, then the widest. If none gives a header, the widest rows."""
+    usual = "\t" if path.suffix.lower() == ".tsv" else ","
+    choices = list(dict.fromkeys([usual, *DELIMITERS]))
+    if header_row == 0:
+        return next((choice for choice in choices if _is_regular(text, choice, path)), usual)
+
+    def score(delimiter: str) -> tuple[bool, int, int]:
+        try:
+            top = _top(text, delimiter, input_column, header_row, path)
+        except FileError:  # a wrong delimiter may well misplace the quotes
+            top = []
+        if ends_in_header(top, input_column):
+            line, names = top[-1]
+            return True, -line, len(names)
+        return False, 0, median_high([len(cells) for _, cells in top] or [0])
+
+    return max(choices, key=score)
+
+
+def _top(text: str, delimiter: str, input_column: str, header_row: int | None, path: Path) -> list[GridRow]:
+    """The `top_rows`, as far as they can be read: a header without the input column is the earlier fault."""
+    top = []
+    try:
+        for row in top_rows(_rows(text, delimiter, path, padded=True), input_column, header_row):
+            top.append(row)
+    except FileError:
+        if not top:
+            raise
+    return top
 
 
 def _is_regular(text: str, delimiter: str, path: Path) -> bool:
@@ -124,17 +127,16 @@ def _rows(text: str, delimiter: str, path: Path, *, padded: bool, start: int = 1
 def _check_widths(rows: Iterator[GridRow], header: GridRow, delimiter: str, path: Path) -> Iterator[GridRow]:
     """The rows, if none is ragged. A delimiter may end the header, or every row."""
     width = max(index for index, name in enumerate(header[1], 1) if not is_blank(name))
-    usual = None
+    other = "the header" if header[0] else "the widest"
+    first_width = None
     for line, cells in rows:
-        usual = usual or len(cells)
-        if len(cells) < width or len(cells) != usual or (usual > width and count_filled(cells[width:])):
-            if len(cells) == width and usual > width:
+        first_width = first_width or len(cells)
+        spills_over = len(cells) > width and count_filled(cells[width:])
+        if len(cells) < width or len(cells) != first_width or spills_over:
+            if len(cells) == width:
                 advice = f"the rows above end with a spare {delimiter!r}; remove it, or quote their text"
-            elif len(cells) > width:
-                advice = f"put quotes around text that holds {delimiter!r}"
             else:
-                advice = f"add {delimiter!r} for each empty cell, and put quotes around text with line breaks"
-            other = "the header" if header[0] else "the widest"
+                advice = f"put quotes around text with {delimiter!r} or a line break, and keep empty cells"
             message = f"this row has {count(len(cells), 'cell')} and {other} has {width}; {advice}"
             raise FileError(message, path, line)
         yield line, cells

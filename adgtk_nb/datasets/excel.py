@@ -6,6 +6,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,44 +15,24 @@ from ..formatting import brief, one_of, suggest
 from ..schema.codes import FileError
 from ..schema.project_files import check_file
 from .cells import MAX_BYTES, ErrorCell, RawTask, TypedNumber, check_size, column_key
-from .grids import (
-    HEADER_SEARCH,
-    GridRow,
-    count_filled,
-    find_header,
-    header_among,
-    header_candidates,
-    rows_below,
-)
+from .grids import HEADER_SEARCH, GridRow, count_filled, ends_in_header, find_header, rows_below, top_rows
 
 
 def read_workbook(path: Path, input_column: str, header_row: int | None, sheet: str | None) -> list[RawTask]:
     """The tasks of the sheet named, or of the only one that has the input column."""
-    import openpyxl
-
     check_file(path, MAX_BYTES)
     try:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which do not matter here
             has_formulas, merges = _scan_archive(file, path)
-            options = {"read_only": True, "keep_links": False}
-            with closing(openpyxl.load_workbook(file, data_only=True, **options)) as book:
-                worksheet = _choose_sheet(book.worksheets, input_column, header_row, sheet, path)
-                formulas: set[str] = set()
-                if has_formulas:
-                    with closing(openpyxl.load_workbook(file, **options)) as source:
-                        cells = (cell for row in _cells(source[worksheet.title], path) for cell in row)
-                        formulas = {cell.coordinate for cell in cells if cell.data_type == "f"}
-                header = find_header(
-                    list(header_candidates(_rows(worksheet, path), header_row)),
-                    input_column,
-                    header_row,
-                    path,
-                )
-                rows = _rows(worksheet, path, formulas, header[0])
+            with _open_workbook(file, data_only=True) as book:
+                worksheet, top = _choose_sheet(book.worksheets, input_column, header_row, sheet, path)
+                header = find_header(top, input_column, header_row, path)
+                formulas = _formula_cells(file, worksheet.title, header[0], path) if has_formulas else ()
                 # In read-only mode openpyxl tells neither merged cells nor, publicly, a sheet's file.
                 merged = merges.get(getattr(worksheet, "_worksheet_path", ""), [])
-                return list(rows_below(_fill_merged(rows, merged, header[0]), header, path))
+                rows = _fill_merged(_rows(worksheet, path, formulas), merged, header[0])
+                return list(rows_below(rows, header, path))
     except (AdgtkError, PermissionError):
         raise
     except Exception as error:  # a damaged workbook raises whatever zipfile, the XML parser or openpyxl meet
@@ -59,6 +40,19 @@ def read_workbook(path: Path, input_column: str, header_row: int | None, sheet: 
             f"this is not a readable .xlsx workbook ({brief(error)}); save it again as one, with no password",
             path,
         ) from None
+
+
+def _open_workbook(file: Any, *, data_only: bool) -> closing[Any]:
+    import openpyxl
+
+    return closing(openpyxl.load_workbook(file, read_only=True, keep_links=False, data_only=data_only))
+
+
+def _formula_cells(file: Any, title: str, below: int, path: Path) -> set[str]:
+    """Those below a row. One reading of a workbook gives either its formulas or their results."""
+    with _open_workbook(file, data_only=False) as book:
+        rows = islice(_cells(book[title], path), below, None)
+        return {cell.coordinate for row in rows for cell in row if cell.data_type == "f"}
 
 
 def _scan_archive(file: Any, path: Path) -> tuple[bool, dict[str, list[bytes]]]:
@@ -81,12 +75,12 @@ def _fill_merged(rows: Iterator[GridRow], ranges: list[bytes], below: int) -> It
     """A cell merged over several rows, as a category often is, belongs to each of them."""
     from openpyxl.utils import range_boundaries
 
-    starts = defaultdict(list)
+    starts = defaultdict(list)  # by the first line of a range: its column and its last line
     for area in ranges:
         left, top, _, bottom = range_boundaries(area.decode())
         if top > below:
             starts[top].append((left - 1, bottom))
-    carried: dict[int, tuple[int, Any]] = {}
+    carried: dict[int, tuple[int, Any]] = {}  # by column: the last line and the value
     for line, cells in rows:
         carried = {column: merge for column, merge in carried.items() if merge[0] >= line}
         for column, (_, value) in carried.items():
@@ -100,23 +94,22 @@ def _fill_merged(rows: Iterator[GridRow], ranges: list[bytes], below: int) -> It
 
 def _choose_sheet(
     worksheets: list[Any], input_column: str, header_row: int | None, sheet: str | None, path: Path
-) -> Any:
-    """The sheet named, else the only visible one that has the input column."""
-    if sheet is not None:
-        for worksheet in worksheets:
-            if column_key(worksheet.title) == column_key(sheet):
-                return worksheet
-        titles = [worksheet.title for worksheet in worksheets]
-        raise FileError(f"dataset.sheet: there is no sheet {brief(sheet)}; {suggest(sheet, titles)}", path)
-    shown = [worksheet for worksheet in worksheets if worksheet.sheet_state == "visible"] or worksheets
-    tops = {worksheet: list(header_candidates(_rows(worksheet, path), header_row)) for worksheet in shown}
-    fitting = [worksheet for worksheet in shown if header_among(tops[worksheet], input_column)]
-    candidates = fitting or [worksheet for worksheet in shown if tops[worksheet]] or shown[:1]
+) -> tuple[Any, list[GridRow]]:
+    """The sheet named, else the only visible one that has the input column; and its `top_rows`."""
+    if sheet is None:
+        sheets = [it for it in worksheets if it.sheet_state == "visible"] or worksheets
+    else:
+        sheets = [it for it in worksheets if column_key(it.title) == column_key(sheet)][:1]
+        if not sheets:
+            hint = suggest(sheet, [it.title for it in worksheets])
+            raise FileError(f"dataset.sheet: there is no sheet {brief(sheet)}; {hint}", path)
+    tops = {it: list(top_rows(_rows(it, path), input_column, header_row)) for it in sheets}
+    fitting = [it for it in sheets if ends_in_header(tops[it], input_column)]
+    candidates = fitting or [it for it in sheets if tops[it]] or sheets[:1]
     if len(candidates) > 1:
         cause = f"{'several sheets have' if fitting else 'no sheet has'} a column {input_column!r}"
-        titles = [worksheet.title for worksheet in candidates]
-        raise FileError(f"{cause}; set dataset.sheet to {one_of(titles)}", path)
-    return candidates[0]
+        raise FileError(f"{cause}; set dataset.sheet to {one_of(it.title for it in candidates)}", path)
+    return candidates[0], tops[candidates[0]]
 
 
 def _cells(worksheet: Any, path: Path) -> Iterator[tuple[Any, ...]]:
@@ -128,8 +121,8 @@ def _cells(worksheet: Any, path: Path) -> Iterator[tuple[Any, ...]]:
         yield row
 
 
-def _rows(worksheet: Any, path: Path, formulas: Container[str] = (), below: int = 0) -> Iterator[GridRow]:
-    """The rows that are not empty. Below the row `below`, the cells in `formulas` must have a result."""
+def _rows(worksheet: Any, path: Path, formulas: Container[str] = ()) -> Iterator[GridRow]:
+    """The rows that are not empty. The cells in `formulas` must have a result."""
     size = 0
     for line, row in enumerate(_cells(worksheet, path), 1):
         values = [_value(cell) for cell in row]
@@ -138,7 +131,7 @@ def _rows(worksheet: Any, path: Path, formulas: Container[str] = (), below: int 
         check_size(path, size=size)
         for cell in row:
             uncalculated = cell.value is None and cell.data_type == "n"
-            if uncalculated and line > below and getattr(cell, "coordinate", None) in formulas:
+            if uncalculated and getattr(cell, "coordinate", None) in formulas:
                 message = f"cell {cell.coordinate} is a formula with no stored result"
                 raise FileError(f"{message}; open the workbook in a spreadsheet and save it", path, line)
         if count_filled(values):

@@ -24,10 +24,9 @@ def read_json(path: Path, input_column: str, encoding: str | None) -> Iterator[R
     text = read_text(path, encoding)
     _check_counts(text, path)
     for line, value in _json_values(text, path):
-        key = _tasks_key(value, input_column)
         if isinstance(value, dict) and isinstance(column := value.get(input_column), dict) and "0" in column:
             raise FileError(f"this table is stored column by column; {_SHAPE}", path, line)
-        if key is not None:
+        if (key := _tasks_key(value, input_column)) is not None:
             yield from (_raw_task(item, path, None) for item in value[key])
         else:
             yield _raw_task(value, path, line)
@@ -96,9 +95,9 @@ def _tasks_key(value: Any, input_column: str) -> Any:
     if not isinstance(value, dict) or input_column in value:
         return None
     keys = [key for key, item in value.items() if isinstance(item, list) and item and type(item[0]) is dict]
-    names = {column_key(input_column), column_key(input_column.partition(".")[0])}
     if not keys or column_key(input_column) in map(column_key, value):
         return None
+    names = {column_key(input_column), column_key(input_column.partition(".")[0])}
     fitting = [key for key in keys if not names.isdisjoint(map(column_key, value[key][0]))]
     keys = fitting or [key for key in keys if key in ("tasks", "data")]
     return keys[0] if len(keys) == 1 else None

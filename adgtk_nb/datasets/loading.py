@@ -2,7 +2,7 @@
 
 import gc
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -12,6 +12,7 @@ from uuid import uuid4
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
 from ..schema.codes import FileError
+from ..schema.dataset_request import DatasetRequest
 from ..schema.object_ids import is_frame
 from ..schema.project_files import (
     check_name,
@@ -22,7 +23,7 @@ from ..schema.project_files import (
     visible,
 )
 from ..schema.task import Task
-from .cells import RawTask, cell_text, check_size, column_key, column_name, field_value
+from .cells import RawTask, cell_text, check_distinct, check_size, column_key, column_name, field_value
 from .column_mapping import COLUMNS, Mapped, column_mapping, dotted
 from .csv_files import read_csv
 from .excel import read_workbook
@@ -36,12 +37,15 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".yaml", ".yml", ".xlsx", ".parquet")
-_OPTIONS = {
-    "encoding": (".csv", ".tsv", ".json", ".jsonl", ""),
-    "header_row": (".csv", ".tsv", ".xlsx"),
+GRID_SUFFIXES = (".csv", ".tsv", ".xlsx")
+_FORMATS_BY_KEY = {
+    "encoding": (".csv", ".tsv", ".json", ".jsonl", "folder"),
+    "header_row": GRID_SUFFIXES,
     "delimiter": (".csv", ".tsv"),
     "sheet": (".xlsx",),
 }
+READING_KEYS = {"columns", "expected_pattern", *_FORMATS_BY_KEY}
+_NO_KEYS = DatasetRequest(id="any")
 
 
 def dataset_names(root: Path) -> list[str]:
@@ -57,76 +61,64 @@ def find_dataset(root: Path, name: str) -> Path:
     folder = root / "datasets"
     if found := single_match(_datasets_named(folder, name), name):
         return found
-    for path in visible(folder):
-        if (
-            normalize_accents(name) in (normalize_accents(path.stem), normalize_accents(path.name))
-            and path.is_file()
-        ):
-            raise _unknown_format(path)
+    any_suffix = [path.suffix.lower() for path in visible(folder)]
+    if unsupported := files_named(folder, name, any_suffix):
+        raise _unknown_format(unsupported[0])
     advice = suggest(name, dataset_names(root), f"add one, such as datasets/{name}.csv")
     raise FileError(f"there is no dataset {brief(name)} in datasets/; {advice}")
 
 
 def _datasets_named(folder: Path, name: str) -> list[Path]:
-    files = files_named(folder, name, SUFFIXES)
-    return files + [
-        path
-        for path in visible(folder)
-        if normalize_accents(path.name) == normalize_accents(name) and path.is_dir()
-    ]
+    folders = [path for path in visible(folder) if path.is_dir()]
+    named = [path for path in folders if normalize_accents(path.name) == normalize_accents(name)]
+    return files_named(folder, name, SUFFIXES) + named
 
 
 def _unknown_format(path: Path) -> FileError:
     return FileError(f"a dataset cannot be read from this kind of file; save it as {one_of(SUFFIXES)}", path)
 
 
-def read_tasks(
-    path: Path,
-    *,
-    columns: Mapping[str, str | list[str]] | None = None,
-    expected_pattern: str | None = None,
-    **options: Any,
-) -> list[Task]:
-    """The tasks of a dataset file or folder, in its order. The arguments are keys of a `DatasetRequest`."""
+def read_tasks(path: Path, request: DatasetRequest = _NO_KEYS) -> list[Task]:
+    """The tasks of a dataset file or folder, in its order. Of the request, only `READING_KEYS` count."""
     with _errors_in(path), _collector_paused():
-        mapped = column_mapping(columns or {})
-        return build_tasks(_read_rows(path, mapped, options), mapped, path, expected_pattern)
+        mapped = column_mapping(request.columns)
+        return build_tasks(_read_rows(path, mapped, request), mapped, path, request.expected_pattern)
 
 
-def read_first_rows(
-    path: Path, *, columns: Mapping[str, str | list[str]], expected_pattern: str | None, **options: Any
-) -> list[dict[str, Any]]:
+def read_first_rows(path: Path, request: DatasetRequest) -> list[dict[str, Any]]:
     """Three rows under the file's own column names, also when none is known to be the input."""
     with _errors_in(path):
         try:
-            rows = _read_rows(path, column_mapping(columns), options)
+            rows = _read_rows(path, column_mapping(request.columns), request)
         except NoHeader as error:
-            rows = _read_rows(path, {"input": error.names}, options)
+            rows = _read_rows(path, {"input": error.names}, request)
         return [dotted(field_value(raw.cells)) for raw in islice(rows, 3)]
 
 
-def _read_rows(path: Path, mapped: Mapped, options: dict[str, Any]) -> Iterable[RawTask]:
-    suffix = "" if path.is_dir() else path.suffix.lower()
-    for key, value in options.items():
-        if value is not None and suffix not in _OPTIONS[key]:
-            raise FileError(
-                f"dataset.{key} means nothing for a {suffix or 'folder'} dataset; remove it", path
-            )
-    encoding, header_row = options.get("encoding"), options.get("header_row")
-    names = {ours: mapped.get(ours, [ours])[0] for ours in COLUMNS}
-    if path.is_dir():
-        return read_folder(path, names, encoding)
-    if suffix in (".csv", ".tsv"):
-        return read_csv(path, names["input"], encoding, header_row, options.get("delimiter"))
-    if suffix in (".json", ".jsonl"):
-        return read_json(path, names["input"], encoding)
-    if suffix in (".yaml", ".yml"):
-        return read_yaml(path, names["input"])
-    if suffix == ".xlsx":
-        return read_workbook(path, names["input"], header_row, options.get("sheet"))
-    if suffix == ".parquet":
-        return read_parquet(path)
+def _read_rows(path: Path, mapped: Mapped, request: DatasetRequest) -> Iterable[RawTask]:
+    kind = "folder" if path.is_dir() else path.suffix.lower()
+    _check_keys(request, kind, path)
+    id_column, input_column = (mapped.get(ours, [ours])[0] for ours in ("id", "input"))
+    match kind:
+        case "folder":
+            return read_folder(path, id_column, input_column, request.encoding)
+        case ".csv" | ".tsv":
+            return read_csv(path, input_column, request.encoding, request.header_row, request.delimiter)
+        case ".json" | ".jsonl":
+            return read_json(path, input_column, request.encoding)
+        case ".yaml" | ".yml":
+            return read_yaml(path, input_column)
+        case ".xlsx":
+            return read_workbook(path, input_column, request.header_row, request.sheet)
+        case ".parquet":
+            return read_parquet(path)
     raise _unknown_format(path)
+
+
+def _check_keys(request: DatasetRequest, kind: str, path: Path | None) -> None:
+    for key, kinds in _FORMATS_BY_KEY.items():
+        if getattr(request, key) is not None and kind not in kinds:
+            raise FileError(f"dataset.{key} means nothing for a {kind} dataset; remove it", path)
 
 
 @contextmanager
@@ -183,18 +175,16 @@ def write_dataset(frame: "DataFrame", root: Path, name: str) -> Path:
     return path
 
 
-def frame_tasks(
-    frame: "DataFrame", columns: Mapping[str, str | list[str]], expected_pattern: str | None, **options: Any
-) -> list[Task]:
+def frame_tasks(frame: "DataFrame", request: DatasetRequest) -> list[Task]:
     """The tasks of a DataFrame: the same as if it had been saved and read again."""
     if not is_frame(frame):
         raise FileError(f"a dataset is a name or a DataFrame, not a {type(frame).__name__}")
-    if given := [key for key, value in options.items() if value is not None]:
-        raise FileError(f"dataset.{given[0]} means nothing for a DataFrame; remove it")
+    _check_keys(request, "DataFrame", None)
     path = Path("DataFrame")
     try:
         with _errors_in(path):
-            return build_tasks(_frame_rows(frame, path), column_mapping(columns), path, expected_pattern)
+            mapped = column_mapping(request.columns)
+            return build_tasks(_frame_rows(frame, path), mapped, path, request.expected_pattern)
     except FileError as error:
         row = f"row {error.line} of " if error.line else ""
         raise FileError(f"{row}the DataFrame: {error.message}") from None
@@ -218,8 +208,7 @@ def _frame_rows(frame: "DataFrame", path: Path) -> list[RawTask]:
     if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(level=levels)
     names = [column_name(str(name)) for name in frame.columns]
-    if len(set(names)) < len(names):
-        raise FileError("two columns have the same name; rename one", path)
+    check_distinct(names, path)
     # One empty cell turns a column of integers into floats, and 42 must not come back as "42.0".
     floats = frame.select_dtypes("float")
     gapped = floats.loc[:, floats.isna().any() & (floats.abs().fillna(0) < 2**53).all()]

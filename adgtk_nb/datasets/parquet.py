@@ -1,7 +1,6 @@
 """Datasets in Parquet files."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from ..schema.codes import FileError
 from ..schema.project_files import check_file
-from .cells import MAX_BYTES, RawTask, check_size
+from .cells import MAX_BYTES, RawTask, check_distinct, check_size
 
 
 def read_parquet(path: Path) -> Iterator[RawTask]:
@@ -34,8 +33,7 @@ def _batches(file: Any, path: Path) -> list[Any]:
 
     table = ParquetFile(file, pre_buffer=False)
     metadata, names = table.metadata, table.schema_arrow.names
-    if twice := [name for name, times in Counter(names).items() if times > 1]:
-        raise FileError(f"two columns are named {brief(twice[0])}; rename one", path)
+    check_distinct(names, path)
     names = [name for name in names if not name.startswith("__index_level_")]
     groups = {index: metadata.row_group(index) for index in range(metadata.num_row_groups)}
     groups = {index: group for index, group in groups.items() if group.num_rows > 0}

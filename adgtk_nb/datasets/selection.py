@@ -1,6 +1,5 @@
 """Choosing a blueprint's tasks from its dataset: reading, filtering and sampling."""
 
-import json
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -11,18 +10,20 @@ from ..schema.codes import Finding
 from ..schema.dataset_request import DatasetRequest
 from ..schema.digests import digest_path, digest_text
 from ..schema.object_ids import ObjectId
+from ..schema.project_files import check_file
 from ..schema.task import Task
+from .cells import MAX_BYTES
 from .column_mapping import column_mapping, dotted
-from .loading import find_dataset, frame_tasks, read_first_rows, read_tasks
+from .loading import GRID_SUFFIXES, READING_KEYS, find_dataset, frame_tasks, read_first_rows, read_tasks
 
 _FILTERS = {"categories": "category", "difficulties": "difficulty", "task_ids": "id"}
-_READ_OPTIONS = {"columns", "expected_pattern", "encoding", "header_row", "delimiter", "sheet"}
+Reader = Callable[[Path, DatasetRequest], list[Any]]
 
 
 def all_tasks(root: Path, request: DatasetRequest) -> list[Task]:
     """Every task of the dataset, before filters and sampling."""
     if isinstance(request.id, ObjectId):
-        return frame_tasks(request.id.value, **request.model_dump(include=_READ_OPTIONS))
+        return frame_tasks(request.id.value, request)
     return _read(read_tasks, root, request)
 
 
@@ -33,20 +34,18 @@ def first_rows(root: Path, request: DatasetRequest) -> list[dict[str, Any]]:
     return _read(read_first_rows, root, request)
 
 
-def _read(reader: Callable[..., list[Any]], root: Path, request: DatasetRequest) -> list[Any]:
+def _read(reader: Reader, root: Path, request: DatasetRequest) -> list[Any]:
     path = find_dataset(root, request.id)
     if path.is_dir():
-        return reader(path, **request.model_dump(include=_READ_OPTIONS))
-    status = path.stat()
-    # A small file can be rewritten within one tick of the clock, so its content counts too.
-    content = digest_path(path) if status.st_size < 1e6 else None
-    options = request.model_dump_json(include=_READ_OPTIONS)
-    return _read_file(reader, path, options, version=(status.st_size, status.st_ctime_ns, content))
+        return reader(path, request)
+    check_file(path, MAX_BYTES)  # before its digest is taken
+    keys = request.model_dump_json(include={"id", *READING_KEYS}, exclude_defaults=True)
+    return _read_file(reader, path, keys, digest_path(path))
 
 
 @lru_cache(maxsize=3)  # the composer asks for the tasks, the examples and the first rows at each keystroke
-def _read_file(reader: Callable[..., list[Any]], path: Path, options: str, version: object) -> list[Any]:
-    return reader(path, **json.loads(options))
+def _read_file(reader: Reader, path: Path, keys: str, content_digest: str) -> list[Any]:
+    return reader(path, DatasetRequest.model_validate_json(keys))
 
 
 def select_tasks(tasks: list[Task], request: DatasetRequest, seed: int) -> list[Task]:
@@ -76,11 +75,7 @@ def check_header(root: Path, tasks: list[Task], request: DatasetRequest) -> Iter
     names = {ours: theirs[0] for ours, theirs in column_mapping(request.columns).items()}
     is_question = len(names.get("input", "").split()) > 4
     is_answer = "expected" in names and any(task.expected == names["expected"] for task in tasks[:1000])
-    if (is_question or is_answer) and find_dataset(root, request.id).suffix.lower() in (
-        ".csv",
-        ".tsv",
-        ".xlsx",
-    ):
+    if (is_question or is_answer) and find_dataset(root, request.id).suffix.lower() in GRID_SUFFIXES:
         message = (
             f"the header of {request.id!r} looks like a task, which would be lost; set `header_row: 0` and "
             "name the columns by number, or if it is the header, set `header_row` to its line"

@@ -15,16 +15,7 @@ from ..formatting import brief
 from ..schema.codes import FileError
 from ..schema.task import Task
 from .cells import MAX_TASKS, RawTask, cell_text, check_size, field_value, is_blank
-from .column_mapping import (
-    RESHAPE,
-    Layout,
-    Mapped,
-    dotted,
-    find_source,
-    match_columns,
-    no_column_message,
-    value_at,
-)
+from .column_mapping import RESHAPE, Layout, Mapped, dotted, match_columns, no_column_message, value_at
 
 
 def build_tasks(
@@ -40,20 +31,18 @@ def build_tasks(
 
     # Rows of one file nearly always have the same keys, so each set of keys is worked out once.
     layouts: dict[tuple[Any, ...], Layout] = {}
-    own_layouts = []
     for index, raw in enumerate(kept):
-        if not (layout := layouts.get(keys := tuple(raw.cells))):
+        if (keys := tuple(raw.cells)) not in layouts:
             try:
-                layout = layouts[keys] = match_columns(keys, mapped)
+                layouts[keys] = match_columns(keys, mapped)
             except AdgtkError as error:
                 raise _task_error(str(error), kept, index) from None
-        own_layouts.append(layout)
-    _check_columns(layouts, mapped, kept[0], path)
+    _check_columns(layouts.values(), mapped, kept[0], path)
 
     tasks = []
     for index, raw in enumerate(kept):
         try:
-            tasks.append(_task(raw, own_layouts[index], pattern))
+            tasks.append(_task(raw, layouts[tuple(raw.cells)], pattern))
         except AdgtkError as error:
             raise _task_error(str(error), kept, index) from None
     if all(task.id is None for task in tasks):
@@ -69,13 +58,11 @@ def _task_error(message: str, raw_tasks: list[RawTask], index: int) -> FileError
     return FileError(message, raw.file, raw.line)
 
 
-def _check_columns(layouts: dict[Any, Layout], mapped: Mapped, first: RawTask, path: Path) -> None:
+def _check_columns(layouts: Iterable[Layout], mapped: Mapped, first: RawTask, path: Path) -> None:
+    """Some row must have the input, and each column that `dataset.columns` names."""
+    found = {(it.ours, it.theirs) for layout in layouts for it in layout.sources}
     for ours, names in ({"input": ["input"]} | mapped).items():
-        if ours == "choices":
-            missing = [name for name in names if not any(find_source(keys, ours, name) for keys in layouts)]
-        else:
-            missing = [] if any(ours in layout.known for layout in layouts.values()) else names
-        if missing:
+        if missing := [theirs for theirs in names if (ours, theirs) not in found]:
             message = no_column_message(ours, missing[0], dotted(first.cells))
             if any(isinstance(cell, dict | list) for cell in first.cells.values()):
                 message += f"; {RESHAPE}"
@@ -84,24 +71,24 @@ def _check_columns(layouts: dict[Any, Layout], mapped: Mapped, first: RawTask, p
 
 def _task(raw: RawTask, layout: Layout, pattern: str | None) -> Task:
     values: dict[str, Any] = {}
-    choices: list[str | None] = []
-    cells, fields = raw.cells, {}
+    fields = {}
     try:
-        for ours, (key, path) in layout.known.items():
-            cell = value_at(cells[key], path) if path else cells[key]
-            is_clean = type(cell) is str and cell.isascii() and cell and cell == cell.strip()  # nearly all
-            values[ours] = cell if is_clean else _READERS[ours](cell)
+        for ours, _, key, path in layout.sources:
+            cell = value_at(raw.cells[key], path) if path else raw.cells[key]
+            if ours == "choices":
+                values.setdefault(ours, []).extend(map(_label, cell if isinstance(cell, list) else [cell]))
+            elif type(cell) is str and cell.isascii() and cell and cell == cell.strip():  # nearly every cell
+                values[ours] = cell
+            else:
+                values[ours] = _READERS[ours](cell)
         for key, name in layout.fields.items():
-            fields[name] = field_value(cells[key])
-        for key, path in layout.choices:
-            cell = value_at(cells[key], path)
-            choices += map(_label, cell if isinstance(cell, list) else [cell])
+            fields[name] = field_value(raw.cells[key])
     except AdgtkError as error:
         raise AdgtkError(f"column {brief(key)}: {error}") from None
     if values.get("input") is None:
         raise AdgtkError("this task has no input; fill it in, or remove the task")
-    if layout.choices:
-        fields["choices"] = _checked_choices(choices)
+    if "choices" in values:
+        fields["choices"] = _checked_choices(values.pop("choices"))
     if pattern and values.get("expected"):
         values["expected"] = _matches(pattern, values["expected"])
     return Task(**values, fields=fields, folder=raw.folder)
@@ -166,9 +153,8 @@ def _check_ids(tasks: list[Task], raw_tasks: list[RawTask]) -> None:
     first: dict[str, int] = {}
     for index, task in enumerate(tasks):
         if task.id is None:
-            raise _task_error(
-                "this task has no id, though others do; give every task one, or none", raw_tasks, index
-            )
+            message = "this task has no id, though others do; give every task one, or none"
+            raise _task_error(message, raw_tasks, index)
         earlier = first.setdefault(task.id, index)
         if earlier != index:
             _, file, line, folder = raw_tasks[earlier]
@@ -178,9 +164,8 @@ def _check_ids(tasks: list[Task], raw_tasks: list[RawTask]) -> None:
                 where = f"on line {line}"
             else:
                 where = f"that of task {earlier + 1}"
-            raise _task_error(
-                f"duplicate id {brief(task.id)}: it is also {where}; change one", raw_tasks, index
-            )
+            message = f"duplicate id {brief(task.id)}: it is also {where}; change one"
+            raise _task_error(message, raw_tasks, index)
 
 
 def _with_content_ids(tasks: list[Task]) -> list[Task]:

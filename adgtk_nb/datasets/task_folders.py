@@ -10,8 +10,8 @@ from .cells import RawTask, column_key, is_blank, read_text
 from .json_yaml import keep_typed_numbers
 
 
-def read_folder(path: Path, names: dict[str, str], encoding: str | None) -> Iterator[RawTask]:
-    """One task for each folder inside. `names` gives the keys that hold the id and the input."""
+def read_folder(path: Path, id_column: str, input_column: str, encoding: str | None) -> Iterator[RawTask]:
+    """One task for each folder inside."""
     for folder in visible(path):
         if not folder.is_dir():
             continue
@@ -22,7 +22,7 @@ def read_folder(path: Path, names: dict[str, str], encoding: str | None) -> Iter
             raise FileError("this must be one mapping, such as 'expected: 42'", file, documents[-1].line())
         cells = keep_typed_numbers(documents[0].data, documents[0].place) if documents else {}
         keys = {column_key(str(key)): key for key in cells}
-        id_key, input_key = (keys.get(column_key(name), name) for name in (names["id"], names["input"]))
+        id_key, input_key = (keys.get(column_key(name), name) for name in (id_column, input_column))
         if is_blank(cells.get(id_key)):
             cells[id_key] = normalize_accents(folder.name)
         if is_blank(cells.get(input_key)):

@@ -16,11 +16,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adgtk_nb import AdgtkError, Blueprint
-from adgtk_nb.datasets import cells
-from adgtk_nb.datasets.loading import dataset_names, find_dataset, read_tasks, write_dataset
+from adgtk_nb import AdgtkError, Blueprint, Task
+from adgtk_nb.datasets import cells, loading
+from adgtk_nb.datasets.loading import dataset_names, find_dataset, write_dataset
 from adgtk_nb.schema.codes import FileError
-from adgtk_nb.schema.task import Task
+from adgtk_nb.schema.dataset_request import DatasetRequest
 from adgtk_nb.schema.yaml_scalars import dump_yaml
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
@@ -53,6 +53,10 @@ def put(tmp_path):
         return path
 
     return put
+
+
+def read_tasks(path, **keys):
+    return loading.read_tasks(path, DatasetRequest(id="any", **keys))
 
 
 def refusal(path, **options):

@@ -54,6 +54,12 @@ def test_a_file_with_no_header_keeps_every_row(read, delimiter):
     ]
 
 
+def test_a_file_with_no_header_may_have_long_rows(read):
+    passage = "text" * 10_000
+    tasks = read("csv", f'"{passage}",x,y,,A\n' * 30, **NUMBERED)
+    assert [task.input for task in tasks] == [passage] * 30
+
+
 def test_a_workbook_may_have_no_header(read, tmp_path):
     (tmp_path / "datasets").mkdir()
     pandas.DataFrame([["q", 1, 2, 3, "C"]]).to_excel(tmp_path / "datasets/d.xlsx", header=False, index=False)
