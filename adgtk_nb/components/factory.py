@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,14 +17,7 @@ from ..schema.parameter import Parameter
 from ..schema.validation import ModelError
 from ..schema.yaml_files import Document, read_documents
 from .importing import find_root, import_name, is_installed, is_owned, isolated_imports, run_bootstrap
-from .registration import (
-    Registration,
-    collecting,
-    describe,
-    global_registrations,
-    register_globally,
-    source_file,
-)
+from .registration import Registration, collecting, describe, global_registrations, source_file
 from .scenario_notebooks import Notebook, read_notebook
 from .signatures import signature_parameters
 
@@ -33,15 +26,9 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False)
-class Component:
-    """A class, a function or a scenario notebook."""
+class Component(Registration):
+    """A registration, with what a project's factory knows of it."""
 
-    id: str
-    group: str
-    file: Path | None
-    target: Any = None  # None for a notebook
-    description: str = ""
-    tags: tuple[str, ...] = ()
     builtin: bool = False
     importable: bool = True
     source_digests: tuple[str, ...] = ()  # of its whole files as they were imported, by `LINE_ENDS`
@@ -113,7 +100,7 @@ def builtin(item: Any, group: str) -> Component:
     if isinstance(item, Path):
         return Component(item.stem, group, item, builtin=True)
     known = describe(item, group=group)
-    return Component(known.id, group, None, item, known.summary, builtin=True)
+    return Component(known.id, group, None, item, known.description, builtin=True)
 
 
 class Factory:
@@ -174,7 +161,8 @@ class Factory:
 
     def _file_digests(self) -> list[Any]:
         declared = [*self._files("notebooks/scenarios", ".ipynb"), *self._files("registry", ".yaml", ".yml")]
-        files = [self.root / "bootstrap.py", *self.modules, *declared]
+        defining = [it.file for it in self.components.values() if it.file and not it.builtin]
+        files = dict.fromkeys([self.root / "bootstrap.py", *self.modules, *declared, *defining])
         return [*((path, digest_path(path)) for path in files), *global_registrations.values()]
 
     def _add(self, component: Component) -> None:
@@ -186,29 +174,32 @@ class Factory:
         self.components[component.group, component.id] = component
 
     def _load_python(self) -> None:
-        with isolated_imports(self.root) as self.modules, collecting() as registrations:
+        # A package that is installed as editable must run anew too, in order to register again.
+        packages = {
+            it.target.__module__.partition(".")[0]
+            for it in global_registrations.values()
+            if it.on_import and it.file and not is_installed(it.file)
+        }
+        with isolated_imports(self.root, packages) as self.modules, collecting() as registrations:
             try:
                 run_bootstrap(self.root)
-                registrations += list(
-                    self._import_global_registrations({(r.group, r.id) for r in registrations})
-                )
+                self._import_global_registrations(registrations)
             except (Exception, SystemExit) as error:
                 self._bootstrap_failed(error)
-            loaded = [self._component(registration) for registration in registrations]
+            loaded = [self._component(it, importable=it.file is not None) for it in registrations]
         for registration in registrations:
             if registration.on_import and not is_owned(registration.file, self.root):
-                register_globally(registration)  # its module will not run a second time
-        for registration in global_registrations.values():
-            if (
-                self._is_unreachable(registration)
-                and (registration.group, registration.id) not in self.components
-            ):
-                self._add(replace(self._component(registration), importable=False))
+                # Its module has run, and importing it a second time would register nothing.
+                global_registrations.setdefault(registration.key, registration)
+        for it in global_registrations.values():
+            if self._is_unreachable(it) and (it.group, it.id) not in self.components:
+                self._add(self._component(it, importable=False))
         for component in loaded:
             self._add(component)
 
-    def _import_global_registrations(self, known: set[tuple[str, str]]) -> Iterator[Registration]:
-        """What was registered outside `bootstrap.py` and that a run can import, imported anew."""
+    def _import_global_registrations(self, registrations: list[Registration]) -> None:
+        """Add what was registered outside `bootstrap.py` and that a run can import, imported anew."""
+        known = {(it.group, it.id) for it in registrations}
         for registration in list(global_registrations.values()):
             if (registration.group, registration.id) in known or not self._is_importable(registration):
                 continue
@@ -216,10 +207,9 @@ class Factory:
                 target = import_name(registration.target.__module__, registration.target.__qualname__)
             except AttributeError:  # it has been edited away
                 continue
-            if not (
-                registration.on_import and is_owned(registration.file, self.root)
-            ):  # else the import registered it
-                yield replace(registration, target=target)
+            registered_again = registration.on_import and is_owned(registration.file, self.root)
+            if not registered_again:
+                registrations.append(replace(registration, target=target))
 
     def _is_importable(self, registration: Registration) -> bool:
         file, target = registration.file, registration.target
@@ -231,13 +221,12 @@ class Factory:
     def _is_unreachable(self, registration: Registration) -> bool:
         """Whether no run can import it, and it belongs to no other project."""
         file = registration.file
-        if self._is_importable(registration):
-            return False
         if not file or "<" in registration.target.__qualname__:
             return True
-        return find_root(file.parent) in (None, self.root) and file.is_file()
+        is_ours = file.is_file() and find_root(file.parent) in (None, self.root)
+        return is_ours and not self._is_importable(registration)
 
-    def _component(self, registration: Registration) -> Component:
+    def _component(self, registration: Registration, *, importable: bool) -> Component:
         target, file = registration.target, registration.file
         files = [file] if file else []
         for base in target.__mro__ if inspect.isclass(target) else ():
@@ -245,16 +234,8 @@ class Factory:
             if base_file and base_file not in files and is_owned(base_file, self.root):
                 files.append(base_file)
         digests = [source_digests(file) for file in files]
-        return Component(
-            registration.id,
-            registration.group,
-            file,
-            target,
-            registration.summary,
-            registration.tags,
-            importable=file is not None,
-            source_digests=tuple(digest([each[ends] for each in digests]) for ends in LINE_ENDS),
-        )
+        by_line_ends = tuple(digest([each[ends] for each in digests]) for ends in LINE_ENDS)
+        return Component(**vars(registration), importable=importable, source_digests=by_line_ends)
 
     def _bootstrap_failed(self, error: BaseException) -> None:
         places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
@@ -286,10 +267,8 @@ class Factory:
             key = descriptor.kind, descriptor.id
             if key in self._places:
                 first = self.relative(self._places[key][0])
-                message = (
-                    f"the {descriptor.kind} {descriptor.id!r} is already described in {first}; rename one"
-                )
-                self._report(message, path, document.line(("id",)))
+                message = f"the {descriptor.kind} {descriptor.id!r} is already described in {first}"
+                self._report(f"{message}; rename one", path, document.line(("id",)))
             else:
                 self.descriptors[descriptor.kind][descriptor.id] = descriptor
                 self._places[key] = path, document

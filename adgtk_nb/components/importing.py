@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 from importlib import import_module, invalidate_caches
@@ -12,6 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 _PACKAGE = __name__.partition(".")[0]
+_STANDARD_LIBRARY = str(Path(threading.__file__).parent)
 _import_lock = threading.RLock()
 
 
@@ -23,11 +24,7 @@ def find_root(start: Path) -> Path | None:
 def is_installed(file: str | Path) -> bool:
     """Whether a file belongs to an installed package or the standard library."""
     text = str(file)
-    return (
-        "site-packages" in text
-        or "dist-packages" in text
-        or text.startswith(str(Path(threading.__file__).parent))
-    )
+    return "site-packages" in text or "dist-packages" in text or text.startswith(_STANDARD_LIBRARY)
 
 
 def is_owned(file: str | Path | None, root: Path) -> bool:
@@ -70,9 +67,9 @@ def from_source(root: Path) -> Iterator[list[Path]]:
 
 
 @contextmanager
-def isolated_imports(root: Path) -> Iterator[list[Path]]:
-    """Like `from_source`, but every module runs anew and the interpreter is left as it was."""
-    names = {entry.name.removesuffix(".py") for entry in root.iterdir()}
+def isolated_imports(root: Path, packages: Iterable[str]) -> Iterator[list[Path]]:
+    """Like `from_source`, but its modules and `packages` run anew, and the interpreter is left as it was."""
+    names = {entry.name.removesuffix(".py") for entry in root.iterdir()}.union(packages)
 
     def pop_project_modules() -> dict[str, ModuleType]:
         found = {}

@@ -83,17 +83,22 @@ class SupportsFactory:
     factory_can_init: ClassVar[bool] = True
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Registration:
-    """A registered class or function, with its defaults filled in."""
+    """A class, a function or a scenario notebook, under the name that blueprints know it by."""
 
-    target: Any
     id: str
     group: str
-    summary: str
-    tags: tuple[str, ...]
     file: Path | None
-    on_import: bool  # registered by the module that defines it, while that was imported
+    target: Any = None  # None for a notebook
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    on_import: bool = False  # registered by the module that defines it, while that was imported
+
+    @property
+    def key(self) -> tuple[str, str, Path | None]:
+        """Its place in `global_registrations`."""
+        return self.group, self.id, self.file
 
 
 # Registered while no project was loading (in a cell, say), or by a library, which is imported only once.
@@ -142,15 +147,10 @@ def register_to_factory(
         return partial(register_to_factory, factory_id=factory_id, group=group, summary=summary, tags=tags)
     registration = describe(item, factory_id, group, summary, tags)
     if (collected := _collected.get()) is None:
-        register_globally(registration)
+        global_registrations[registration.key] = registration
     else:
         collected.append(registration)
     return item
-
-
-def register_globally(registration: Registration) -> None:
-    """Keep a registration for every project that is loaded later."""
-    global_registrations[registration.group, registration.id, registration.file] = registration
 
 
 def describe(
@@ -165,11 +165,12 @@ def describe(
         raise AdgtkError(f"register_to_factory takes a class or a function, not {brief(item)}")
     frames = (frame for frame, _ in traceback.walk_stack(None))
     importing = (frame.f_globals.get("__name__") for frame in frames if frame.f_code.co_name == "<module>")
+    first_line = (item.__doc__ or "").strip().partition("\n")[0]
     return Registration(
         target=item,
         id=factory_id or getattr(item, "factory_id", "") or item.__name__,
         group=group or getattr(item, "group", "") or _infer_group(item),
-        summary=summary or getattr(item, "summary", "") or (item.__doc__ or "").strip().partition("\n")[0],
+        description=summary or getattr(item, "summary", "") or first_line,
         tags=tuple(tags or getattr(item, "tags", ())),
         file=source_file(item),
         on_import=item.__module__ in importing,

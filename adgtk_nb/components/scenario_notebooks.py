@@ -36,7 +36,6 @@ class Cell:
 class Notebook:
     text: str
     cells: tuple[Cell, ...]
-    kernel: str
     parameters: dict[str, Parameter] | None  # None when no cell is tagged `parameters`
     is_python: bool
 
@@ -55,7 +54,7 @@ def read_notebook(path: Path) -> Notebook:
         data = json.loads(text)
         all_cells = [_cell(cell) for cell in data["cells"]]
         spec = data.get("metadata", {}).get("kernelspec", {})
-        kernel, is_python = str(spec.get("name", "")), str(spec.get("language", "python")).lower() == "python"
+        is_python = str(spec.get("language", "python")).lower() == "python"
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         message = f"it is not a notebook ({cause}); save it again from JupyterLab"
@@ -65,12 +64,12 @@ def read_notebook(path: Path) -> Notebook:
     if len(tagged) > 1:
         raise FileError("several cells are tagged `parameters`; merge them into one", path)
     if not tagged:
-        return Notebook(text, cells, kernel, None, is_python)
+        return Notebook(text, cells, None, is_python)
     try:
         parameters = cell_parameters(tagged[0]) if is_python else {}
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise FileError(f"its parameters cell is not valid Python: {error}", path) from None
-    return Notebook(text, cells, kernel, parameters, is_python)
+    return Notebook(text, cells, parameters, is_python)
 
 
 def _cell(data: Any) -> Cell:
@@ -149,7 +148,7 @@ def _generic(name: str, arguments: list[ast.expr]) -> Any:
     if name in ("Optional", "Union"):
         return _union([*types, type(None)] if name == "Optional" else types)
     container = _CONTAINERS.get(name.lower(), Any)
-    if {list: 1, dict: 2}.get(container) == len(types):
+    if (container, len(types)) in ((list, 1), (dict, 2)):
         return container[tuple(types)]
     return types[0] if name == "Annotated" else container
 

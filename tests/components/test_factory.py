@@ -153,6 +153,26 @@ def test_a_module_that_the_user_imported_is_used_as_it_is_on_disk(empty, monkeyp
         del sys.modules["by_hand"]
 
 
+@pytest.mark.parametrize("imported_first", [False, True])
+def test_a_library_that_is_installed_as_editable_registers_at_every_load(
+    empty, tmp_path, monkeypatch, imported_first
+):
+    write(tmp_path, "checkout/my_library/__init__.py", "from . import parts")
+    write(tmp_path, "checkout/my_library/parts.py", SCENARIO.format(id="mine", name="depth"))
+    write(empty.root, "bootstrap.py", "import my_library")
+    monkeypatch.syspath_prepend(tmp_path / "checkout")
+    try:
+        if imported_first:
+            __import__("my_library")
+        before = empty.plan({"factory_id": "mine"})
+        assert before.valid and Project(empty.root).plan({"factory_id": "mine"}).valid
+        write(tmp_path, "checkout/my_library/parts.py", SCENARIO.format(id="mine", name="breadth"))
+        after = empty.plan({"factory_id": "mine", "init_config": {"breadth": 2}})
+        assert after.valid and after.pins["scenario:mine"] != before.pins["scenario:mine"]
+    finally:
+        del sys.modules["my_library"], sys.modules["my_library.parts"]
+
+
 def test_an_id_that_is_defined_twice_names_both_files(tmp_path):
     lab = project(tmp_path)
     scenario(tmp_path, "mine", "pass")
