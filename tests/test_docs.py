@@ -6,8 +6,8 @@ follow `<!-- run -->`. A block after `<!-- model -->` needs the local model, and
 `<!-- not run: REASON -->` is left out.
 """
 
-import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -18,13 +18,17 @@ import pandas as pd
 import pytest
 from support import scenario, write
 
+from adgtk_nb import Project
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S)
 SERVERS = re.compile(r"https://api\.openai\.com/v1|http://(localhost|127\.0\.0\.1):\d+/v1")
 # These run whole experiments, or start a cluster.
 SLOW_PAGES = {"README", "cli", "examples", "labels", "pay-once", "running", "stopping", "studies", "widgets"}
-BEGIN = "import os, pathlib, subprocess, sys\n"
+# A cluster, widgets, figures or the scratch run of `current_run()` would outlive the test in this process.
+IN_A_SUBPROCESS = SLOW_PAGES | {"scenarios"}
+BEGIN = "import pathlib, subprocess, sys\n"
 
 
 def steps(page, model):
@@ -46,9 +50,10 @@ def cases():
     for page in PAGES:
         plain, with_model = (list(steps(page, model)) for model in (False, True))
         if plain:
-            yield pytest.param(plain, id=page.stem, marks=pytest.mark.slow if page.stem in SLOW_PAGES else ())
+            marks = pytest.mark.slow if page.stem in SLOW_PAGES else ()
+            yield pytest.param(page.stem, plain, id=page.stem, marks=marks)
         if with_model != plain:
-            yield pytest.param(with_model, id=f"{page.stem}-model", marks=pytest.mark.model)
+            yield pytest.param(page.stem, with_model, id=f"{page.stem}-model", marks=pytest.mark.model)
 
 
 def give_the_readers_files(project):
@@ -71,17 +76,20 @@ def new_project(tmp_path_factory):
     return project
 
 
-@pytest.mark.parametrize("code", list(cases()))
-def test_a_pages_code_runs(code, new_project, tmp_path, server):
-    project = shutil.copytree(new_project, tmp_path / "project")
+@pytest.mark.filterwarnings("ignore:the pilot is too small")
+@pytest.mark.parametrize(("page", "code"), list(cases()))
+def test_a_pages_code_runs(page, code, new_project, tmp_path, server, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(new_project, tmp_path / "project"))
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-for-the-docs")
+    monkeypatch.setenv("MPLBACKEND", "agg")
     script = tmp_path / "page.py"
-    ending = "from adgtk_nb import Project\nassert set(Project().runs().outcome) <= {'completed'}"
-    script.write_text(SERVERS.sub(server.url, "\n".join([BEGIN, *code, ending])), "utf-8")
-    variables = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "sk-for-the-docs", "MPLBACKEND": "agg"}
-    done = subprocess.run(
-        [sys.executable, script], cwd=project, env=os.environ | variables, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    script.write_text(SERVERS.sub(server.url, "\n".join([BEGIN, *code])), "utf-8")
+    if page in IN_A_SUBPROCESS:
+        subprocess.run([sys.executable, script], check=True)
+    else:  # here the libraries are loaded, and executions share a fork server
+        runpy.run_path(str(script), run_name="__main__")
+    assert set(Project().runs().outcome) <= {"completed"}
 
 
 def anchors(page):
