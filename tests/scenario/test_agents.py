@@ -57,6 +57,7 @@ def test_chat_can_leave_the_seed_out(inside, server):
         ("chat", {"prompt": "{input!r}"}, "cannot fill {input!r}"),
         ("chat", {"prompt": "{input} {task.input}"}, "nothing fills {task.input}"),
         ("chat", {"prompt": "{input} in `${user.name}`, as {{a[0]}}"}, None),
+        *[("chat", {"temperature": it}, "finite") for it in (float("inf"), float("nan"), "inf")],
         ("chat", {"shots": 2}, "shots_from"),
         ("multiple-choice", {}, "`choices` in `dataset.columns`"),
         ("chat", {"base_url": "localhost:80"}, "base_url"),

@@ -5,6 +5,8 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
+from pydantic import FiniteFloat
+
 from ...components.registration import BlueprintQuestion
 from ...errors import AdgtkError
 from ...schema.task import Task
@@ -45,7 +47,7 @@ class Chat:
         model: Annotated[str | None, "The model's name on the server."] = None,
         system: str | None = None,
         prompt: str = "{input}",
-        temperature: float | None = None,
+        temperature: FiniteFloat | None = None,
         top_p: float | None = None,
         max_tokens: int | None = None,
         stop: Annotated[list[str] | None, "Texts that end the answer."] = None,

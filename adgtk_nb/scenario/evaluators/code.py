@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+from pydantic import PositiveFloat
+
 from ...errors import AdgtkError
 from ...schema.task import Task
 from .. import placeholders, subprocesses, workspace
@@ -20,7 +22,7 @@ from ..results import Score
 HIDDEN = "hidden_tests"
 
 AnswerFile = Annotated[str | None, "Write the answer, or its code block, to this file."]
-Timeout = Annotated[float | None, "Seconds after which it counts as failed."]
+Timeout = Annotated[PositiveFloat | None, "Seconds after which it counts as failed."]
 
 _CODE_BLOCK = re.compile(r"^([ \t]*)```+([^\n`]*)\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
 _RUNNER = Path(__file__).with_name("pytest_runner.py")

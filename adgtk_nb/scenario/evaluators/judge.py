@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from pydantic import FiniteFloat
+
 from ...components.registration import BlueprintQuestion
 from ...errors import AdgtkError
 from ...formatting import brief
@@ -71,7 +73,7 @@ class Judge:
     model: Annotated[str | None, "The judge's name on the server."] = None
     base_url: Annotated[str | None, "Its server; by default the blueprint's runtime."] = None
     api_key_env: Annotated[str | None, "The variable that holds that server's key."] = None
-    temperature: float | None = 0.0
+    temperature: FiniteFloat | None = 0.0
     max_tokens: int | None = None
 
     def __call__(self, task: Task, answer: str) -> Score:
