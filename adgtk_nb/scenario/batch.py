@@ -28,37 +28,37 @@ def for_each_run(body: Callable[[], Any]) -> None:
         body()
         return
     port, token = context.spec.batch
-    with socket.create_connection(("127.0.0.1", port)) as line:
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        line.sendall(token)
-        made = _Batch(context, body, line).serve()
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.sendall(token)
+        made = _Batch(context, body, connection).serve()
     print(f"{count(made, 'run')} in this kernel; each has its own folder and manifest")
 
 
 class _Batch:
-    def __init__(self, shared: RunContext, body: Callable[[], Any], line: socket.socket) -> None:
-        self._shared, self._body, self._line = shared, body, line
+    def __init__(self, shared: RunContext, body: Callable[[], Any], connection: socket.socket) -> None:
+        self._shared, self._body, self._connection = shared, body, connection
         self._sending = threading.Lock()
-        self._under_way: dict[int, RunContext] = {}
+        self._running: dict[int, RunContext] = {}
 
     def serve(self) -> int:
         """Until the runner has no more. Returns how many runs were started."""
         started = 0
-        with self._line.makefile("rb") as orders, suppress(EOFError):
+        with self._connection.makefile("rb") as from_runner, suppress(EOFError):
             while True:
-                number, own = pickle.load(orders)
-                if own is None:
+                number, own_fields = pickle.load(from_runner)
+                if own_fields is None:
                     self._abandon(number)
                     continue
-                context = RunContext(replace(self._shared.spec, **own), self._shared.built)
-                if not self._under_way:  # runs at once share the generators, and must not reset them
+                context = RunContext(replace(self._shared.spec, **own_fields), self._shared.built)
+                if not self._running:  # runs at once share the generators, and must not reset them
                     _seed(context.spec.seed)
-                self._under_way[number] = context
-                threading.Thread(target=self._make, args=(number, context), daemon=True).start()
+                self._running[number] = context
+                threading.Thread(target=self._run, args=(number, context), daemon=True).start()
                 started += 1
         return started
 
-    def _make(self, number: int, context: RunContext) -> None:
+    def _run(self, number: int, context: RunContext) -> None:
         failure = None
         try:
             with context.activated():
@@ -72,20 +72,20 @@ class _Batch:
                 shorten(message, _LONGEST_MESSAGE),
                 shorten(trace, _LONGEST_TRACEBACK, middle=True),
             )
-        del self._under_way[number]
+        del self._running[number]
         if not context.over:
             context.over = True
             self._report(number, failure)
 
     def _abandon(self, number: int) -> None:
         """A thread cannot be killed, so it is cut off from its record. The reply shows that we are alive."""
-        if context := self._under_way.get(number):
+        if context := self._running.get(number):
             context.over = True
             event_loop.when_free(lambda: self._report(number, "abandoned"))
 
     def _report(self, number: int, result: Any) -> None:
         with self._sending, suppress(OSError):
-            self._line.sendall(pickle.dumps((number, result)))
+            self._connection.sendall(pickle.dumps((number, result)))
 
 
 def _own_line(error: BaseException) -> str:

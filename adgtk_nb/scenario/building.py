@@ -25,18 +25,14 @@ def _bootstrapped(root: Path) -> dict[tuple[str, str], Any]:
 
 
 def _locate(locator: Locator) -> Any:
-    with _building:
-        return _import(locator)
-
-
-def _import(locator: Locator) -> Any:
     root = run_context().spec.project_root
-    if locator.snapshot:
-        return locator.snapshot.load(root)
-    if not locator.builtin and (found := _bootstrapped(root).get((locator.group, locator.id))):
-        return found
-    with from_source(root):
-        return import_name(locator.module, locator.qualname)
+    with _building:
+        if locator.snapshot:
+            return locator.snapshot.load(root)
+        if not locator.builtin and (found := _bootstrapped(root).get((locator.group, locator.id))):
+            return found
+        with from_source(root):
+            return import_name(locator.module, locator.qualname)
 
 
 def build(request: BuildRequest) -> Any:

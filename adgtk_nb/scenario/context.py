@@ -31,6 +31,9 @@ class RunContext:
     reports_turns: bool = False  # the agent or the notebook records its own turns
     counted_answers: dict[int, str] = field(default_factory=dict)  # by id, which holding them keeps unique
     spare_permits: list[ExitStack] = field(default_factory=list)  # taken ahead for its first request
+    requests: dict[str, object] = field(default_factory=dict)  # answered or under way, by digest
+    conversations: dict[str, str] = field(default_factory=dict)  # a request's digest, by that of its messages
+    refused_fields: set[str] = field(default_factory=set)  # besides those that its spec knows of
     choice_order: list[int] | None = None  # in which the task's choices were shown
     over: bool = False  # its runner has recorded it, though a thread of it may go on
 

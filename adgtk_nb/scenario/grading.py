@@ -13,7 +13,7 @@ from ..formatting import brief
 from ..schema.digests import digest
 from ..schema.task import Task
 from ..store.atomic import now
-from ..store.manifest import Grading, Item, StoredScore
+from ..store.manifest import Grading, Item, StoredScore, is_gradable
 from ..store.metrics import score_metrics
 from . import workspace
 from .building import build_once
@@ -22,19 +22,24 @@ from .evaluators.choice import in_order
 from .event_loop import call
 from .results import Answer, Score, measured
 from .spec import BuildRequest
-from .tracking import ObservationWriter
+from .tracking import warn
+
+
+def _from_numpy(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def as_bool(value: Any, what: str) -> bool:
-    simple = measured(value) if hasattr(value, "tolist") else value
-    if isinstance(simple, int | float) and simple in (0, 1):
-        return bool(simple)
+    plain = _from_numpy(value)
+    if isinstance(plain, int | float) and plain in (0, 1):
+        return bool(plain)
     raise AdgtkError(f"{what} should be True or False, not {brief(value)}")
 
 
 def grade(task: Task, answer: Answer, earlier: Sequence[StoredScore] = ()) -> Grading:
     """A required evaluator's own failure is the grading's `error`, and leaves the verdict unknown."""
-    spec, scores = run_context().spec, list[StoredScore]()
+    spec = run_context().spec
+    scores: list[StoredScore] = []
     grading: Grading = {"timestamp": now(), "scores": scores, "error": None, "verdict": "unknown"}
     for evaluator in spec.evaluators:
         try:
@@ -46,15 +51,14 @@ def grade(task: Task, answer: Answer, earlier: Sequence[StoredScore] = ()) -> Gr
                 trace = traceback.format_exc()
                 grading["error"] = {"type": type(error).__name__, "message": note, "traceback": trace}
                 return grading | {"note": note}
-            ObservationWriter("run").warn(note)
+            warn(note)
             score = _stored(evaluator, None, None, note) | {"error": True}
         scores.append(score if evaluator.required else score | {"required": False})
     if not scores:
-        lack = "the blueprint has no `evaluators`; add one and regrade"
-        return grading | {
-            "verdict": "inconclusive",
-            "note": lack if spec.folder else "a scratch run has no evaluators",
-        }
+        note = "the blueprint has no `evaluators`; add one and regrade"
+        if not spec.folder:
+            note = "a scratch run has no evaluators"
+        return grading | {"verdict": "inconclusive", "note": note}
     deciding = [it for it in scores if it.get("required", True) and it["passed"] is not None]
     if not deciding:
         return grading | {"verdict": "inconclusive", "note": ""}
@@ -93,7 +97,7 @@ def _read_result(evaluator: BuildRequest, result: Any, declares_float: bool) -> 
     if isinstance(result, Mapping):
         metrics = {str(key): _number(value) for key, value in result.items() if value is not None}
         return _stored(evaluator, None, None) | {"metrics": metrics}
-    plain = result.tolist() if hasattr(result, "tolist") else result
+    plain = _from_numpy(result)
     if isinstance(plain, bool):
         return _stored(evaluator, plain, None)
     # The whole numbers 0 and 1 can be either, so they are kept as both.
@@ -102,7 +106,7 @@ def _read_result(evaluator: BuildRequest, result: Any, declares_float: bool) -> 
 
 
 def _number(value: Any) -> float | None:
-    plain = value.tolist() if hasattr(value, "tolist") else value
+    plain = _from_numpy(value)
     if not isinstance(plain, Real | Decimal):
         raise AdgtkError(
             f"it should return True or False, a number, a mapping of numbers or a Score, not {brief(value)}"
@@ -121,14 +125,22 @@ def _stored(evaluator: BuildRequest, passed: bool | None, value: float | None, n
     }
 
 
-def grade_item(item: Item) -> Item:
-    """The item with the evaluators' verdict. If one fails it has none, and the notebook goes on."""
+def record_item(item: Item) -> None:
+    """With the evaluators' verdict, if the item leaves that to them."""
+    context = run_context()
+    if context.spec.evaluators and is_gradable(item, context.spec.overrule):
+        item = _graded(item)
+    context.record("item", item)
+
+
+def _graded(item: Item) -> Item:
+    """If an evaluator fails, the item has no verdict, and the notebook goes on."""
     own = run_context().spec.task
     task = Task(item["task_id"], item["input"] or "", item["expected"])
     task = own if own.id == task.id and task.expected is None else task
     grading = grade(task, Answer(item["output"]), item.get("scores", []))
     if grading["error"]:
-        ObservationWriter("run").warn(f"item {item['task_id']}: {grading['note']}")
+        warn(f"item {item['task_id']}: {grading['note']}")
     return item | {
         "passed": {"pass": True, "fail": False}.get(grading["verdict"]),
         "metrics": item["metrics"] | score_metrics(grading),
@@ -140,12 +152,13 @@ def grade_item(item: Item) -> Item:
 
 def regrade() -> None:
     """Grade what an earlier run stored. It builds no agent."""
-    spec = run_context().spec
-    assert spec.stored
-    run_context().choice_order = spec.stored.choice_order
-    if spec.stored.changes or spec.stored.deleted:
-        workspace.restore_changes(run_context().workspace, spec.stored)
-    if spec.stored.answer is not None:
-        run_context().record("grading", grade(spec.task, Answer(spec.stored.answer), spec.stored.scores))
-    for item in spec.stored.items:
-        run_context().record("item", grade_item(item) if spec.grades(item) else item)
+    context = run_context()
+    stored = context.spec.stored
+    assert stored
+    context.choice_order = stored.choice_order
+    if stored.changes or stored.deleted:
+        workspace.restore_changes(context.workspace, stored)
+    if stored.answer is not None:
+        context.record("grading", grade(context.spec.task, Answer(stored.answer), stored.scores))
+    for item in stored.items:
+        record_item(item)

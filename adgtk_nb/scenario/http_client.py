@@ -12,17 +12,19 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
+from ..errors import AdgtkError
 from ..redaction import DEFAULT_KEY
 from . import providers, replies
 from .context import run_context
 from .rate_limit_client import permit
-from .replies import ServerError
+from .replies import PromptError, ServerError
 from .results import measured
-from .spec import Connection
+from .spec import Connection, InfrastructureError
 from .tracking import observe
 
 PLUGIN_HEADER = "X-Plugins"
 NO_KEY = "none"  # the openai client insists on some key
+NO_MODEL = "default"  # the protocol insists on some name
 LONGEST_BACKOFF = 30
 _OPENAI = "https://api.openai.com/v1"
 
@@ -75,17 +77,16 @@ class Server:
         return self.connection.base_url.partition("?")[0].rstrip("/")
 
     def send(
-        self, body: dict[str, Any], ours: Collection[str], refused: set[str], tags: list[str]
+        self, body: dict[str, Any], optional: Collection[str], tags: list[str]
     ) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The reply, and what its turn says of the sending. ServerError if there is none.
+        """The reply, and its turn's `latency_ms` and `left_out`. Raises PromptError or InfrastructureError.
 
         Args:
-            ours: the fields that we added, which are left out if the server refuses them.
-            refused: what this server and model are known to refuse. It grows.
+            optional: the fields that we added, which are left out if the server refuses them.
         """
         context, scope = run_context(), f"{self.identity} {body['model']} "
-        known = refused | context.spec.refused_fields
-        dropped = {name for name in (*ours, "max_tokens") if name in body and scope + name in known}
+        known = context.refused_fields | context.spec.refused_fields
+        dropped = {name for name in (*optional, "max_tokens") if name in body and scope + name in known}
         wait: dict[str, float] = {}
         attempt = 0
         while True:
@@ -97,20 +98,20 @@ class Server:
                     break
                 except ServerError as raised:
                     error, wait = raised, {"credit": time.perf_counter() - began}
-            if named := _refused_in(error, ours, body) - dropped:
+            if named := _refused_in(error, optional, body) - dropped:
                 dropped |= named
             elif error.kind == "transient" and attempt < context.spec.retries:
-                observe("warn", tags, message=f"{error}; trying again")
+                observe("warn", tags, message=f"{self.where} {error}; trying again")
                 wait |= {"delay": max(error.retry_after, backoff(attempt)), "hold": error.retry_after}
                 attempt += 1
             else:
-                raise error
-        for learned in {scope + name for name in dropped} - known:  # only now is it sure to be the cause
-            refused.add(learned)
-            context.record("refused_field", learned)
-            name = learned.removeprefix(scope)
-            remedy = "sent as max_completion_tokens" if name == "max_tokens" else "left out"
-            observe("note", tags, message=f"the server refuses `{name}`, so it is {remedy}")
+                raise self._final_error(error, body["model"])
+        for name in dropped:
+            if scope + name not in known:  # only now is it sure to be the cause
+                context.refused_fields.add(scope + name)
+                context.record("refused_field", scope + name)
+                remedy = "sent as max_completion_tokens" if name == "max_tokens" else "left out"
+                observe("note", tags, message=f"the server refuses `{name}`, so it is {remedy}")
         if left_out := sorted(dropped - {"max_tokens"}):
             return reply, {"latency_ms": latency, "left_out": left_out}
         return reply, {"latency_ms": latency}
@@ -121,21 +122,35 @@ class Server:
         headers = {PLUGIN_HEADER: json.dumps(connection.plugins)} if connection.plugins else None
         try:
             response = client.post(url, content=json.dumps(body, default=measured).encode(), headers=headers)
-            return replies.parse(response.status_code, response.text, response.headers, body["model"])
         except httpx().RequestError as error:
-            what = f"{self.where} could not be reached ({error}); is it running?"
-            raise ServerError(what, "transient") from None
-        except ServerError as error:
-            error.args = (f"{self.where} {error}",)
-            raise
+            raise ServerError(f"could not be reached ({error}); is it running?", "transient") from None
+        return replies.parse(response.status_code, response.text, response.headers, body["model"])
+
+    def _final_error(self, error: ServerError, model: str) -> AdgtkError:
+        """What to raise once no further try is made."""
+        what, key_variable = f"{self.where} {error}", self.connection.api_key_env
+        if error.kind in ("too long", "filtered"):
+            return PromptError(what, error.kind)
+        if error.kind == "transient":
+            return InfrastructureError(f"{what} (`retries` is {run_context().spec.retries})")
+        if error.kind == "unknown":
+            return InfrastructureError(what)
+        check_model = "name a `model`" if model == NO_MODEL else f"check the model {model!r}"
+        advice = {
+            "key": f"check the key in {key_variable}" if key_variable else "name its key in `api_key_env`",
+            "credit": "add credit or raise the account's limit, then resume",
+            "model": f"{check_model}, and check base_url, which usually ends in /v1",
+            "parameter": "leave that parameter out",
+        }
+        return run_context().fatal(f"{what}; {advice[error.kind]}")
 
 
-def _refused_in(error: ServerError, ours: Collection[str], body: dict[str, Any]) -> set[str]:
+def _refused_in(error: ServerError, optional: Collection[str], body: dict[str, Any]) -> set[str]:
     if error.kind not in ("parameter", "model", "unknown"):
         return set()
     if "max_tokens" in body and providers.wants_new_limit(error.details):
         return {"max_tokens"}
-    return {name for name in ours if re.search(rf"(?<![a-z]){name}\b", error.details, re.IGNORECASE)}
+    return {name for name in optional if re.search(rf"(?<![a-z]){name}\b", error.details, re.IGNORECASE)}
 
 
 def _without(body: dict[str, Any], dropped: set[str]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """`{name}` placeholders in prompts and commands. Other braces, and the text put in, are left alone."""
 
-import inspect
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -60,10 +59,6 @@ def names_in(template: str | None) -> list[str]:
     return [name for match in _placeholders(template) for name in (match["name"], match["whole"])]
 
 
-def plain_names(names: Iterable[str]) -> list[str]:
-    return [name for name in names if not re.search(r"[.\[!:]", name)]
-
-
 def task_values(task: Task) -> dict[str, Any]:
     """What an agent may be told of a task, which is not its `expected` answer."""
     return task.fields | {
@@ -76,11 +71,6 @@ def task_values(task: Task) -> dict[str, Any]:
 
 def task_names(tasks: list[Task]) -> set[str]:
     return set(task_values(Task())).union(*(task.fields for task in tasks))
-
-
-def extra_parameters(agent: type, arguments: dict[str, Any]) -> set[str]:
-    """The parameters that a descriptor adds to its adapter's."""
-    return arguments.keys() - inspect.signature(agent).parameters.keys()
 
 
 def problems(template: str | None, tasks: list[Task], others: Collection[str]) -> Iterator[str]:
@@ -107,7 +97,7 @@ def _fills(task: Task, match: re.Match[str]) -> bool:
 
 
 def places(cwd: Path) -> dict[str, str]:
-    return dict(zip(_PLACES, map(str, (sys.executable, run_context().spec.project_root, cwd)), strict=True))
+    return {"python": sys.executable, "project": str(run_context().spec.project_root), "workspace": str(cwd)}
 
 
 def project_files(words: Iterable[str]) -> list[Path]:
@@ -116,22 +106,19 @@ def project_files(words: Iterable[str]) -> list[Path]:
     return [run_context().spec.project_root / match[1] for match in named if match]
 
 
-def command_plan_errors(
-    command: Any, tasks: list[Task], texts: set[str], settings: set[str]
-) -> Iterator[tuple[str, str]]:
+def command_problems(
+    command: Any, tasks: list[Task], texts: Collection[str] = (), settings: Collection[str] = ()
+) -> Iterator[str]:
     """Besides the tasks' columns, `texts` and `settings` are filled in. Only the user writes the last."""
     if not command:
-        yield "command", "`command` is empty; give the program and its arguments as a list"
+        yield "`command` is empty; give the program and its arguments as a list"
     words = list(map(str, command)) if isinstance(command, list) else []
-    if risky := (texts | task_names(tasks)).intersection(names_in("\n".join(_shell_code(words)))):
-        yield (
-            "command",
-            f"a shell would run the text of {{{min(risky)}}} as code; pass it as a word of its own",
-        )
+    if risky := task_names(tasks).union(texts).intersection(names_in("\n".join(_shell_code(words)))):
+        yield f"a shell would run the text of {{{min(risky)}}} as code; pass it as a word of its own"
     for word in words if tasks else ():
         # Braces inside a longer word may be a script's own.
         if re.fullmatch(r"(-[\w-]+=)?\{\w+(\[\d+\])*\}", word):
-            yield from (("command", it) for it in problems(word, tasks, {*texts, *settings, *_PLACES}))
+            yield from problems(word, tasks, {*texts, *settings, *_PLACES})
 
 
 def _shell_code(words: list[str]) -> Iterator[str]:

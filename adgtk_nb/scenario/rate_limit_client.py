@@ -1,4 +1,4 @@
-"""Asking the runner for leave to send a request. `running/rate_limits.py` is the other end."""
+"""Asking the runner for permission to send a request. `running/rate_limits.py` is the other end."""
 
 import json
 import os
@@ -6,66 +6,59 @@ import socket
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 from ..store.manifest import Observation
 from ..store.metrics import turn_cost
 from .context import run_context
-from .spec import BudgetSpent, InfrastructureError
+from .spec import InfrastructureError
 
 GO, SPENT = b"!", b"$"
 
-_idle_lines: dict[tuple[int, int], list[socket.socket]] = defaultdict(list)  # by process and port
+_idle_connections: dict[tuple[int, int], list[socket.socket]] = defaultdict(list)  # by process and port
 
 
-@contextmanager
-def permit(*, limited: bool = True, delay: float = 0, hold: float = 0, credit: float = 0) -> Iterator[None]:
+def permit(
+    *, limited: bool = True, delay: float = 0, hold: float = 0, credit: float = 0
+) -> AbstractContextManager[Any]:
     """Wait, off the run's clock, for `delay` seconds and then, if `limited`, for the runtime's rate limits.
 
     `hold` keeps every other run waiting too; `credit` gives back the time of a failed try.
     """
     context = run_context()
     context.require_run()
-    if not (address := context.spec.permits):
+    if not context.spec.permits:
         time.sleep(delay)
-        yield
-        return
-    try:
-        spare = context.spare_permits.pop()  # by whichever thread comes first
-    except IndexError:
-        pass
-    else:
-        with spare:
-            yield
-        return
-    with _ask_runner(address, limited=limited, delay=delay, hold=hold, credit=credit):
-        yield
+        return nullcontext()
+    with suppress(IndexError):
+        return context.spare_permits.pop()  # by whichever thread comes first
+    return _ask_runner(context.spec.permits, limited=limited, delay=delay, hold=hold, credit=credit)
 
 
 @contextmanager
 def _ask_runner(address: tuple[int, str], **request: Any) -> Iterator[None]:
     """Enter once the runner has agreed. A permit lasts until an empty line, or the connection's end."""
     port, token = address
-    idle = _idle_lines[os.getpid(), port]
+    idle = _idle_connections[os.getpid(), port]
     try:
-        line = idle.pop()
+        connection = idle.pop()
     except IndexError:
-        line = socket.create_connection(("127.0.0.1", port))
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection = socket.create_connection(("127.0.0.1", port))
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     with ExitStack() as on_failure:
-        on_failure.enter_context(line)
-        line.sendall(json.dumps({"token": token, **request}).encode() + b"\n")
-        if (answer := line.recv(1)) == SPENT:
-            raise BudgetSpent("the budget `max_cost` is spent")
+        on_failure.enter_context(connection)
+        connection.sendall(json.dumps({"token": token, **request}).encode() + b"\n")
+        if (answer := connection.recv(1)) == SPENT:
+            raise InfrastructureError("the budget `max_cost` is spent")
         if answer != GO:
             raise InfrastructureError("the runner did not let this run send its request")
         on_failure.pop_all()
     try:
         yield
     finally:
-        line.sendall(b"\n")
-        idle.append(line)
+        connection.sendall(b"\n")
+        idle.append(connection)
 
 
 def charge(turn: Observation) -> None:
@@ -84,14 +77,11 @@ def agent_mark(agent: str) -> str:
 @contextmanager
 def permit_in_advance(agent: str) -> Iterator[None]:
     """One permit for an agent that may use a client of its own. Its first `ask` takes the permit over."""
-    if agent_mark(agent) in run_context().spec.replies:  # it uses `ask`, and may need no request at all
-        yield
-        return
-    spare = run_context().spare_permits
+    context = run_context()
     with ExitStack() as held:
-        held.enter_context(permit())
-        spare.append(held)
-        try:
-            yield
-        finally:
-            spare.clear()
+        # An agent with stored replies uses `ask`, and may need no request at all.
+        if agent_mark(agent) not in context.spec.replies:
+            held.enter_context(permit())
+            context.spare_permits.append(held)
+            held.callback(context.spare_permits.clear)
+        yield

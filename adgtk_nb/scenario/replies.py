@@ -13,10 +13,8 @@ from ..redaction import redact
 from ..schema.values import as_text
 from . import providers
 from .context import run_context
-from .results import Answer, measured
-from .spec import InfrastructureError
+from .results import Answer
 
-NO_MODEL = "default"  # the protocol insists on some name
 LONGEST_RETRY_AFTER = 600
 
 
@@ -37,24 +35,6 @@ class ServerError(Exception):
         super().__init__(what)
         self.kind, self.details, self.retry_after = kind, details, retry_after
 
-    def final(self, model: str, key_variable: str | None, where: str) -> AdgtkError:
-        """What to raise once no further try is made."""
-        if self.kind in ("too long", "filtered"):
-            return PromptError(str(self), self.kind)
-        if self.kind == "transient":
-            return InfrastructureError(f"{self} (`retries` is {run_context().spec.retries})")
-        if self.kind == "unknown":
-            return InfrastructureError(str(self))
-        check_model = "name a `model`" if model == NO_MODEL else f"check the model {model!r}"
-        hint = "" if "/v1" in where else ", which usually ends in /v1"
-        advice = {
-            "key": f"check the key in {key_variable}" if key_variable else "name its key in `api_key_env`",
-            "credit": "add credit or raise the account's limit, then resume",
-            "model": f"{check_model}, and check base_url{hint}",
-            "parameter": "leave that parameter out",
-        }
-        return run_context().fatal(f"{self}; {advice[self.kind]}")
-
 
 def parse(status: int, text: str, headers: Mapping[str, str], model: str) -> dict[str, Any]:
     """The chat completion in a response, or else a ServerError."""
@@ -63,7 +43,7 @@ def parse(status: int, text: str, headers: Mapping[str, str], model: str) -> dic
     except ValueError:
         reply = None
     ending = field(reply, "choices.0.finish_reason")
-    answered = isinstance(field(reply, "choices.0.message"), dict) or is_filtered(ending)
+    answered = isinstance(field(reply, "choices.0.message"), dict) or _is_filtered(ending)
     if status < 300 and answered and ending not in providers.INTERRUPTED:
         return reply
 
@@ -103,7 +83,7 @@ def _retry_after(headers: Mapping[str, str], details: str) -> float:
     return min(max(seconds, 0), LONGEST_RETRY_AFTER)
 
 
-def is_filtered(finish_reason: Any) -> bool:
+def _is_filtered(finish_reason: Any) -> bool:
     return str(finish_reason).startswith("content_filter")
 
 
@@ -111,15 +91,20 @@ def message_in(reply: dict[str, Any]) -> dict[str, Any]:
     return field(reply, "choices.0.message") or {}
 
 
-def answer_in(reply: dict[str, Any]) -> tuple[Answer, str]:
-    """The answer, and the reasoning before it, which no evaluator should see."""
+def answer_in(reply: dict[str, Any]) -> Answer:
+    """Without the reasoning before it, which no evaluator should see."""
     message = message_in(reply)
-    text, thinking = _split_thinking(text_of(message))
+    text, _ = _split_thinking(text_of(message))
     answer = Answer(text, _usage(reply.get("usage")))
     answer.reply, answer.finish_reason = reply, field(reply, "choices.0.finish_reason")
     answer.tool_calls = message.get("tool_calls") or []
-    reasoning = thinking or message.get("reasoning_content") or message.get("reasoning") or ""
-    return answer, as_text(reasoning).strip()
+    return answer
+
+
+def reasoning_in(reply: dict[str, Any]) -> str:
+    message = message_in(reply)
+    _, thinking = _split_thinking(text_of(message))
+    return as_text(thinking or message.get("reasoning_content") or message.get("reasoning") or "").strip()
 
 
 def _split_thinking(text: str) -> tuple[str, str]:
@@ -149,7 +134,7 @@ def _usage(usage: Any) -> dict[str, Any] | None:
 
 def fault_of(answer: Answer) -> str | None:
     """Why a reply may be no answer, for reports to count."""
-    if is_filtered(answer.finish_reason):
+    if _is_filtered(answer.finish_reason):
         return "filtered"
     if answer.finish_reason == "refusal" or message_in(answer.reply or {}).get("refusal"):
         return "refused"
@@ -173,8 +158,3 @@ def field(data: Any, dotted: str) -> Any:
         else:
             data = data.get(key) if isinstance(data, dict) else None
     return data
-
-
-def fields(reply: dict[str, Any], wanted: dict[str, str]) -> dict[str, Any]:
-    found = {name: measured(field(reply, dotted)) for name, dotted in wanted.items()}
-    return {name: value for name, value in found.items() if value is not None}

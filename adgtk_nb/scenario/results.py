@@ -1,8 +1,8 @@
 """What agents, evaluators and scenarios return."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, Self, runtime_checkable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol, Self, get_args, runtime_checkable
 
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
@@ -81,7 +81,7 @@ class RunResult:
     summary: str = ""
 
     def __post_init__(self) -> None:
-        verdicts = ("pass", "fail", "inconclusive")
+        verdicts = get_args(Verdict)
         if self.verdict not in verdicts:
             raise AdgtkError(f"{brief(self.verdict)} is not a verdict; {suggest(self.verdict, verdicts)}")
 
@@ -130,10 +130,7 @@ class RunResultBuilder:
 
     def finalize(self) -> RunResult:
         """The RunResult, for `run.finish`."""
-        so_far = self._result
-        return RunResult(
-            dict(so_far.metrics), so_far.verdict, so_far.verdict_note, dict(so_far.tags), so_far.summary
-        )
+        return replace(self._result, metrics=dict(self._result.metrics), tags=dict(self._result.tags))
 
     def _mark(self, verdict: Verdict, note: str) -> Self:
         self._result.verdict, self._result.verdict_note = verdict, note

@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cached_property, wraps
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ..datasets.cells import cell_text
 from ..errors import AdgtkError
@@ -28,19 +28,6 @@ from .spec import EvaluationError
 if TYPE_CHECKING:
     import openai
 
-_Method = TypeVar("_Method", bound=Callable[..., Any])
-
-
-def _in_its_context(method: _Method) -> _Method:
-    """So that a run's methods also work from a thread that the scenario has started."""
-
-    @wraps(method)
-    def bound(run: "Run", *arguments: Any, **options: Any) -> Any:
-        with run._context.activated():
-            return method(run, *arguments, **options)
-
-    return cast(_Method, bound)
-
 
 class Run:
     """One task × variant × repetition, as `current_run()` returns it."""
@@ -52,7 +39,10 @@ class Run:
 
     @property
     def _context(self) -> RunContext:
-        """An agent of a shared kernel may keep this object, and then means whichever run calls it."""
+        """An agent of a shared kernel may keep this object, and then means whichever run calls it.
+
+        A thread that the scenario starts has no active run, so each method activates this one.
+        """
         return run_context(self._own)
 
     def __repr__(self) -> str:
@@ -94,15 +84,15 @@ class Run:
         return ResultFolders(context.spec.folder or context.workspace, context.spec.experiment)
 
     @property
-    @_in_its_context
     def agent(self) -> Any:
         """The variant's agent. A scratch run has one that answers nothing."""
-        spec = run_context().spec
-        if not (spec.is_scratch or spec.agent):
-            raise AdgtkError("the notebook uses run.agent, but the blueprint has no `agent`; add one")
-        return build_once(spec.agent) if spec.agent else Noop()
+        with self._context.activated() as context:
+            if context.spec.agent:
+                return build_once(context.spec.agent)
+            if context.spec.is_scratch:
+                return Noop()
+        raise AdgtkError("the notebook uses run.agent, but the blueprint has no `agent`; add one")
 
-    @_in_its_context
     def ask(self, prompt: str | list[dict[str, Any]], *, model: str | None = None, **options: Any) -> Answer:
         """Call the blueprint's runtime, within its rate limits and retries, and record the turn.
 
@@ -113,7 +103,8 @@ class Run:
         Example:
             draft = run.ask(run.task.input, model="small", max_tokens=200)
         """
-        return model_requests.ask(prompt, model, options)
+        with self._context.activated():
+            return model_requests.ask(prompt, model, options)
 
     @cached_property
     def client(self) -> "openai.OpenAI":
@@ -129,21 +120,18 @@ class Run:
         """`client`, for async code."""
         return openai_clients.async_client(self._own)
 
-    @_in_its_context
     def evaluate(self, answer: str | None) -> RunResult:
         """Store the answer and the changes to the workspace, then apply the blueprint's evaluators."""
         answer = _as_answer(answer)
-        tracking.count_usage(self.task.input, answer)
-        run_context().record(
-            "answer", {"text": answer.text, "deleted": workspace.store_changes(run_context().spec)}
-        )
-        graded = grading.grade(self.task, answer)
-        run_context().record("grading", graded)
+        with self._context.activated() as context:
+            tracking.count_usage(self.task.input, answer)
+            context.record("answer", {"text": answer.text, "deleted": workspace.store_changes(context.spec)})
+            graded = grading.grade(self.task, answer)
+            context.record("grading", graded)
         if graded["error"]:
             raise EvaluationError(graded["note"])
         return RunResult(score_metrics(graded), cast(Verdict, graded["verdict"]), graded["note"])
 
-    @_in_its_context
     def record(
         self,
         task_id: str | int,
@@ -164,40 +152,47 @@ class Run:
         Example:
             run.record(row.id, output=answer, expected=row.city, seconds=0.3)
         """
-        if output is not None:
-            output = _as_answer(output)
-            tracking.count_usage(_text(input) or "", output)
-        if hasattr(expected, "tolist"):
-            expected = measured(expected)
-        verdict = None if passed is None else grading.as_bool(passed, "`passed`")
-        item: Item = {
-            "task_id": str(task_id),
-            "passed": verdict,
-            "own_verdict": verdict,
-            "output": None if output is None else str(output),
-            "input": _text(input),
-            "expected": [text for it in expected if (text := _text(it)) is not None]
-            if isinstance(expected, list | tuple)
-            else _text(expected),
-            "metrics": measured_metrics(metrics),
-        }
-        run_context().record("item", grading.grade_item(item) if run_context().spec.grades(item) else item)
+        with self._context.activated():
+            if output is not None:
+                output = _as_answer(output)
+                tracking.count_usage(_text(input) or "", output)
+            verdict = None if passed is None else grading.as_bool(passed, "`passed`")
+            item: Item = {
+                "task_id": str(task_id),
+                "passed": verdict,
+                "own_verdict": verdict,
+                "output": None if output is None else str(output),
+                "input": _text(input),
+                "expected": _answer_key(expected),
+                "metrics": measured_metrics(metrics),
+            }
+            grading.record_item(item)
 
-    @_in_its_context
     def finish(self, result: RunResult) -> None:
         """Give the run its metrics and verdict."""
         if not isinstance(result, RunResult):
             raise AdgtkError(f"a run ends with a RunResult, not {brief(result)}; a builder needs .finalize()")
         result = replace(result)  # checks a verdict that was assigned later
-        metrics = measured_metrics(result.metrics)
-        for name, value in result.metrics.items():
-            if value is not None and measured(value) is None:
-                tracking.ObservationWriter("run").warn(
-                    f"the metric {name!r} was {value}, and is stored as missing"
-                )
-        texts = {"verdict_note": str(result.verdict_note or ""), "summary": str(result.summary or "")}
-        tags = {str(key): str(value) for key, value in result.tags.items()}
-        run_context().record("result", {"metrics": metrics, "verdict": result.verdict, "tags": tags, **texts})
+        stored = {
+            "metrics": measured_metrics(result.metrics),
+            "verdict": result.verdict,
+            "tags": {str(key): str(value) for key, value in result.tags.items()},
+            "verdict_note": str(result.verdict_note or ""),
+            "summary": str(result.summary or ""),
+        }
+        with self._context.activated() as context:
+            for name, value in result.metrics.items():
+                if value is not None and measured(value) is None:
+                    tracking.warn(f"the metric {name!r} was {value}, and is stored as missing")
+            context.record("result", stored)
+
+
+def _answer_key(expected: Any) -> str | list[str] | None:
+    if hasattr(expected, "tolist"):
+        expected = measured(expected)
+    if isinstance(expected, list | tuple):
+        return [text for text in map(_text, expected) if text is not None]
+    return _text(expected)
 
 
 def _text(value: Any) -> str | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import AdgtkError
 from ..schema.task import Task
-from ..store.manifest import Item, StoredScore, is_gradable
+from ..store.manifest import Item, StoredScore
 
 if TYPE_CHECKING:
     from ..components.snapshots import Snapshot
@@ -23,10 +23,6 @@ _OWN_FIELDS = (
 
 class InfrastructureError(AdgtkError):
     """The model could not be reached, however often it was tried. That says nothing of the task."""
-
-
-class BudgetSpent(InfrastructureError):
-    """`max_cost` allows no further request."""
 
 
 class EvaluationError(AdgtkError):
@@ -114,10 +110,6 @@ class RunSpec:
     def own_fields(self) -> dict[str, Any]:
         """Those that differ between the runs of one shared kernel."""
         return {name: getattr(self, name) for name in _OWN_FIELDS}
-
-    def grades(self, item: Item) -> bool:
-        """Whether the evaluators give this recorded item its verdict."""
-        return bool(self.evaluators) and is_gradable(item, self.overrule)
 
 
 def write_spec(spec: RunSpec, file: Path) -> str:

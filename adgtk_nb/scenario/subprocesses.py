@@ -62,12 +62,12 @@ def execute(
         given, out, err, state = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(4))
         given.write(stdin.encode(errors="replace"))
         given.seek(0)
+        kept = []
         if spec.sandbox:
-            bwrap, *rules = sandbox(
-                spec.project_root, cwd, spec.network, _needed(spec, Path(program), readable)
-            )
+            needed = _needed(spec, Path(program), readable)
+            bwrap, *rules = sandbox(spec.project_root, cwd, spec.network, needed)
             words = [bwrap, "--json-status-fd", str(state.fileno()), *rules, *words]
-        kept = [state.fileno()] if spec.sandbox else []
+            kept = [state.fileno()]
         try:
             process = subprocess.Popen(
                 words, cwd=cwd, env=env, stdin=given, stdout=out, stderr=err, pass_fds=kept
@@ -133,18 +133,13 @@ def sandbox(root: Path, cwd: Path, network: bool, readable: Iterable[Path]) -> l
     """The bubblewrap command line. Only what it names exists inside, and only `cwd` can be changed."""
     words = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent", "--new-session"]
     words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    words += ["--share-net"] if network else []
-    wanted = [
-        path for path in dict.fromkeys([*map(Path, _SYSTEM), *readable]) if not path.is_relative_to(cwd)
-    ]
-    inside = [path for path in wanted if root in path.parents]
-    # The project is covered over even where it lies in something that is shown, as in /opt.
-    words += [
-        *_read_only([path for path in wanted if path not in inside]),
-        "--tmpfs",
-        str(root),
-        *_read_only(inside),
-    ]
+    if network:
+        words.append("--share-net")
+    wanted = dict.fromkeys([*map(Path, _SYSTEM), *readable])
+    shown = [path for path in wanted if not path.is_relative_to(cwd)]
+    words += _read_only([path for path in shown if root not in path.parents])
+    words += ["--tmpfs", str(root)]  # hides the project even where it lies in something shown, as in /opt
+    words += _read_only([path for path in shown if root in path.parents])
     return [*words, "--bind", str(cwd), str(cwd), "--chdir", str(cwd), "--"]
 
 

@@ -14,32 +14,29 @@ from ..errors import AdgtkError
 from ..formatting import brief, count, one_of
 from ..schema.values import as_text
 from .event_loop import call
+from .model_requests import CHAT_TAG, Message
 from .replies import field, message_in
 from .results import Answer
 from .spec import InfrastructureError
 from .tool_schemas import Tool
 from .tracking import observe
 
-Message = dict[str, Any]
-_TAGS = ["component:chat"]
-
 
 def ask_with_tools(
-    ask: Callable[..., Answer], messages: list[Message], tools: dict[str, Tool], max_turns: int
+    ask: Callable[[list[Message]], Answer], messages: list[Message], tools: dict[str, Tool], max_turns: int
 ) -> Answer:
     """The first reply that calls no tool."""
-    schemas = [tool.schema for tool in tools.values()]
     for turn in range(1, max_turns + 1):
-        answer = ask(messages, tools=schemas)
+        answer = ask(messages)
         if not answer.tool_calls:
             return answer
         if turn < max_turns:  # else no model would read the results
             calls = [_Call(sent, f"call{turn:03}{at:02}") for at, sent in enumerate(answer.tool_calls)]
-            _make(calls, tools)
+            _call_all(calls, tools)
             results = [{"role": "tool", "tool_call_id": it.id, "content": it.result} for it in calls]
             messages = [*messages, _echo(answer, calls), *results]
     cause = f"out of turns: the model still called tools after {count(max_turns, 'turn')} (`max_turns`)"
-    observe("warn", _TAGS, message=cause, fault="out of turns")
+    observe("warn", [CHAT_TAG], message=cause, fault="out of turns")
     raise AdgtkError(cause)
 
 
@@ -84,7 +81,7 @@ class _Call:
         except (Exception, SystemExit) as error:
             cause = f"{type(error).__name__}: {error}"
             self.result = f"Error: {cause}"
-            observe("warn", _TAGS, message=f"the tool {self.name!r} raised {cause}", tool=self.name)
+            observe("warn", [CHAT_TAG], message=f"the tool {self.name!r} raised {cause}", tool=self.name)
 
     def echo(self) -> Message:
         """Servers parse the arguments in a request's history, and refuse it unless they are an object."""
@@ -96,7 +93,7 @@ class _Call:
         return self.sent | {"id": self.id, "type": "function", "function": function}
 
 
-def _make(calls: list[_Call], tools: dict[str, Tool]) -> None:
+def _call_all(calls: list[_Call], tools: dict[str, Tool]) -> None:
     """Plain functions run in the model's order, so that shared state is repeatable. Async ones overlap."""
     for each in calls:
         each.start(tools)

@@ -23,6 +23,11 @@ def observe(kind: str, tags: list[str], **fields: Any) -> None:
     _write(kind, tags, fields)
 
 
+def warn(message: str) -> None:
+    """A warning about the run as a whole."""
+    observe("warn", ["component:run"], message=message)
+
+
 def count_usage(prompt: Any, answer: Answer) -> None:
     """Make a turn of an answer's tokens, unless the run's turns hold them already."""
     context = run_context()
@@ -35,20 +40,15 @@ def count_usage(prompt: Any, answer: Answer) -> None:
 
 
 def _write(kind: str, tags: list[str], fields: dict[str, Any]) -> None:
-    observation = {"timestamp": now(), "tags": tags, "kind": kind} | _storable(fields)
+    observation = {"timestamp": now(), "tags": tags, "kind": kind}
+    for name, value in fields.items():
+        try:
+            observation[name] = measured(value)
+        except ValueError:  # a note must not fail a paid run
+            observation[name] = str(value)
     run_context().record("observation", observation)
     if kind == "agent_turn":
         charge(observation)
-
-
-def _storable(fields: dict[str, Any]) -> dict[str, Any]:
-    stored = {}
-    for name, value in fields.items():
-        try:
-            stored[name] = measured(value)
-        except ValueError:  # a note must not fail a paid run
-            stored[name] = str(value)
-    return stored
 
 
 def _listed(tags: Tags) -> list[str]:
@@ -69,13 +69,16 @@ class ObservationWriter:
     def __init__(self, component: str, tags: Tags = None) -> None:
         self._tags = [f"component:{component}", *_listed(tags)]
 
+    def _observe(self, kind: str, tags: Tags, **fields: Any) -> None:
+        observe(kind, self._tags + _listed(tags), **fields)
+
     def note(self, message: str, tags: Tags = None) -> None:
         """Record a remark."""
-        observe("note", self._tags + _listed(tags), message=message)
+        self._observe("note", tags, message=message)
 
     def warn(self, message: str, tags: Tags = None) -> None:
         """Record a warning, which the run's report lists."""
-        observe("warn", self._tags + _listed(tags), message=message)
+        self._observe("warn", tags, message=message)
 
     def agent_turn(
         self,
@@ -89,21 +92,17 @@ class ObservationWriter:
     ) -> None:
         """One exchange with a model. Its tokens count towards the run's token metrics and cost."""
         usage = {"tokens_in": tokens_in, "tokens_out": tokens_out, "latency_ms": latency_ms}
-        observe(
-            "agent_turn", self._tags + _listed(tags), prompt=prompt, response=response, model=model, **usage
-        )
+        self._observe("agent_turn", tags, prompt=prompt, response=response, model=model, **usage)
 
     def config_note(self, parameter: str, value: Any, rationale: str = "", tags: Tags = None) -> None:
         """Why a parameter has its value."""
-        observe(
-            "config_note", self._tags + _listed(tags), parameter=parameter, value=value, rationale=rationale
-        )
+        self._observe("config_note", tags, parameter=parameter, value=value, rationale=rationale)
 
     def metric_event(
         self, metric: str, value: float, step: int | None = None, note: str | None = None, tags: Tags = None
     ) -> None:
         """A metric's value at a moment worth noting."""
-        observe("metric_event", self._tags + _listed(tags), metric=metric, value=value, step=step, note=note)
+        self._observe("metric_event", tags, metric=metric, value=value, step=step, note=note)
 
 
 class MetricTracker:

@@ -78,9 +78,7 @@ def cleared_path(root: Path, name: str) -> Path:
     return path
 
 
-def _content(path: Path | None) -> bytes | None:
-    if path is None:
-        return None
+def _content(path: Path) -> bytes:
     return b"link to " + bytes(path.readlink()) if path.is_symlink() else path.read_bytes()
 
 
@@ -103,7 +101,8 @@ def store_changes(spec: RunSpec) -> list[str]:
     (spec.folder / DIFF).unlink(missing_ok=True)
     diff: list[str] = []
     for name in sorted(before.keys() | after.keys()):
-        old, new = _content(before.get(name)), _content(after.get(name))
+        old = _content(before[name]) if name in before else None
+        new = _content(after[name]) if name in after else None
         if old != new or _is_executable(before[name]) != _is_executable(after[name]):
             diff += _diff(name, old, new)
             if new is not None:
@@ -124,16 +123,16 @@ def _keep(source: Path, target: Path, content: bytes) -> None:
 def _diff(name: str, old: bytes | None, new: bytes | None) -> Iterator[str]:
     names = ("/dev/null" if old is None else f"a/{name}", "/dev/null" if new is None else f"b/{name}")
     sides = [old or b"", new or b""]
-    if sides[0] == sides[1]:
-        what = "Mode changed" if old == new else "Empty file added" if old is None else "Empty file deleted"
-        yield f"{what}: {name}\n"
-        return
-    if any(b"\0" in side or len(side) > 1e6 for side in sides):
+    if old == new:
+        yield f"Mode changed: {name}\n"
+    elif not any(sides):
+        yield f"Empty file {'added' if old is None else 'deleted'}: {name}\n"
+    elif any(b"\0" in side or len(side) > 1e6 for side in sides):
         yield "Binary files {} and {} differ\n".format(*names)
-        return
-    old_lines, new_lines = ([line.decode(errors="replace") for line in io.BytesIO(side)] for side in sides)
-    for line in difflib.unified_diff(old_lines, new_lines, *names):
-        yield line if line.endswith("\n") else line + "\n\\ No newline at end of file\n"
+    else:
+        before, after = ([line.decode(errors="replace") for line in io.BytesIO(side)] for side in sides)
+        for line in difflib.unified_diff(before, after, *names):
+            yield line if line.endswith("\n") else line + "\n\\ No newline at end of file\n"
 
 
 def restore_changes(workspace: Path, stored: StoredAnswer) -> None:

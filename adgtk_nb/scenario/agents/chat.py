@@ -2,7 +2,9 @@
 
 import inspect
 import random
+import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import FiniteFloat
@@ -15,12 +17,11 @@ from .. import model_requests, placeholders, replies
 from ..context import run_context
 from ..evaluators.answer_keys import acceptable_answers
 from ..evaluators.choice import LETTERS, Choice, choices_of, in_order
+from ..model_requests import Message
 from ..results import Answer
-from ..tool_schemas import tools_by_name
+from ..tool_schemas import Tool, tools_by_name
 from ..tools import ask_with_tools
 from ..tracking import observe
-
-Message = dict[str, Any]
 
 
 class Chat:
@@ -76,25 +77,25 @@ class Chat:
         }
 
     def solve(self, task: Task) -> Answer:
-        spec = run_context().spec
-
-        def ask(prompt: str | list[Message], **more: Any) -> Answer:
-            return model_requests.ask(
-                prompt,
-                self.model,
-                self.options | more,
-                defaults=self._seed_field(spec.seed),
-                base_url=self.base_url,
-                api_key_env=self.api_key_env,
-            )
-
+        spec, tools = run_context().spec, tools_by_name(self.tools)
+        ask = partial(
+            model_requests.ask,
+            model=self.model,
+            options=self._options(tools),
+            defaults=self._defaults(spec.seed),
+            base_url=self.base_url,
+            api_key_env=self.api_key_env,
+        )
         messages = self._messages(task, spec.seed, spec.examples)
-        if self.tools:
-            return ask_with_tools(ask, messages, tools_by_name(self.tools), self.max_turns)
+        if tools:
+            return ask_with_tools(ask, messages, tools, self.max_turns)
         is_plain = len(messages) == 1 and isinstance(task.input, str)  # recorded as text, with no role
         return ask(messages[0]["content"] if is_plain else messages)
 
-    def _seed_field(self, seed: int) -> dict[str, int]:
+    def _options(self, tools: dict[str, Tool]) -> dict[str, Any]:
+        return self.options | {"tools": [tool.schema for tool in tools.values()]} if tools else self.options
+
+    def _defaults(self, seed: int) -> dict[str, int]:
         return {"seed": seed} if self.send_seed else {}
 
     def _messages(self, task: Task, seed: int, examples: Sequence[Task]) -> list[Message]:
@@ -125,7 +126,8 @@ class Chat:
         return messages
 
     def _values(self, task: Task) -> dict[str, Any]:
-        blanks = dict.fromkeys(placeholders.plain_names(self.filled))  # for a column that this task lacks
+        # A column that this task lacks is left empty. A path into one stays as typed.
+        blanks = {name: None for name in self.filled if not re.search(r"[.\[!:]", name)}
         return blanks | placeholders.task_values(task) | self.others
 
     def _worked_answer(self, example: Task) -> str:
@@ -148,12 +150,9 @@ class Chat:
     ) -> dict[str, Any]:
         """The body of the first request that a run of this task sends. It needs no run."""
         agent = cls(**arguments)
-        messages = agent._messages(task, seed, examples)
-        body: dict[str, Any] = {"model": agent.model or replies.NO_MODEL, "messages": messages}
-        body |= agent._seed_field(seed) | agent.options
-        if agent.tools:
-            body["tools"] = [tool.schema for tool in tools_by_name(agent.tools).values()]
-        return {name: value for name, value in body.items() if value is not None}
+        messages, options = agent._messages(task, seed, examples), agent._options(tools_by_name(agent.tools))
+        body, _ = model_requests.request_body(messages, agent.model, options, agent._defaults(seed))
+        return body
 
     @classmethod
     def plan_errors(cls, arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str | tuple[str, str]]:

@@ -31,15 +31,18 @@ class Command:
         self.command, self.env, self.values = command, env or {}, others | {"model": model}
 
     def solve(self, task: Task) -> Answer:
-        spec, variables = run_context().spec, dict[str, str]()
-        values = placeholders.task_values(task) | self.values | {"seed": spec.seed, "base_url": None}
-        if runtime := spec.connection:
-            values["base_url"] = runtime.base_url
-            variables = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), runtime.base_url) | {
+        context = run_context()
+        spec, runtime = context.spec, context.spec.connection
+        values = placeholders.task_values(task) | self.values | placeholders.places(context.workspace)
+        values |= {"seed": spec.seed, "base_url": runtime.base_url if runtime else None}
+        variables = {}
+        if runtime:
+            variables = {
+                "OPENAI_BASE_URL": runtime.base_url,
+                "OPENAI_API_BASE": runtime.base_url,
                 "OPENAI_API_KEY": http_client.key_in(runtime.api_key_env),
                 "ADGTK_NB_PLUGINS": json.dumps(runtime.plugins),
             }
-        values |= placeholders.places(run_context().workspace)
         variables |= {name: placeholders.fill(value, values) for name, value in self.env.items()}
         words = [*self.command, *self.env.values()]
         with permit():
@@ -47,7 +50,7 @@ class Command:
             try:
                 done = subprocesses.execute(
                     [placeholders.fill(word, values) for word in self.command],
-                    run_context().workspace,
+                    context.workspace,
                     # Many agents join standard input to their prompt, and would get the task twice.
                     stdin="" if "input" in placeholders.names_in("\n".join(words)) else task.text,
                     variables=variables,
@@ -55,7 +58,7 @@ class Command:
                     trusted=True,
                 )
             except subprocesses.NotStarted as error:
-                raise run_context().fatal(str(error)) from None
+                raise context.fatal(str(error)) from None
         latency = round(1000 * (time.perf_counter() - began), 1)
         if done.stopped:
             raise AdgtkError(f"the command {done.stopped}")
@@ -68,5 +71,6 @@ class Command:
 
     @staticmethod
     def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[tuple[str, str]]:
-        settings = {"model", "seed", "base_url", *placeholders.extra_parameters(Command, arguments)}
-        return placeholders.command_plan_errors(arguments.get("command"), tasks, set(), settings)
+        settings = {"model", "seed", "base_url", *arguments} - {"command", "env"}
+        for problem in placeholders.command_problems(arguments.get("command"), tasks, settings=settings):
+            yield "command", problem

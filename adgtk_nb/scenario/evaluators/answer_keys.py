@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...errors import AdgtkError
+from ...formatting import brief
 from ...schema.task import Task
+from ..results import Score
 
 
 def acceptable_answers(task: Task) -> list[str]:
@@ -21,6 +23,11 @@ def expected_answers(task: Task) -> list[str]:
             f"as in `expected: COLUMN.{next(iter(task.expected))}`"
         )
     raise AdgtkError(f"task {task.id!r} has no `expected` answer; add it and regrade")
+
+
+def key_score(passed: bool, task: Task) -> Score:
+    """A fail's note gives the answer key."""
+    return Score(passed, note="" if passed else f"expected {brief(task.expected)}")
 
 
 class NeedsExpected:

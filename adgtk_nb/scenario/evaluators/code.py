@@ -52,9 +52,8 @@ def _copy(task: Task, answer: str, answer_file: str | None) -> Iterator[Path]:
         copy = Path(name).resolve()
         workspace.copy_files(original, copy)
         if answer_file and answer.strip():
-            workspace.cleared_path(copy, answer_file).write_bytes(
-                _code(answer, answer_file).encode(errors="replace")
-            )
+            code = _code(answer, answer_file)
+            workspace.cleared_path(copy, answer_file).write_bytes(code.encode(errors="replace"))
         workspace.overlay(workspace.task_files(task, HIDDEN), workspace.cleared_path(copy, HIDDEN))
         yield copy
 
@@ -107,9 +106,8 @@ class Pytest:
             return Score(True, 1, note)
         share = 0 if all(results) else sum(results) / len(results)
         # Not pytest's whole output, whose paths and timings differ each time.
-        causes = re.findall(r"(?m)^FAILED (.*)", done.stdout) or re.findall(
-            r"(?m)^E +(.*)", done.stdout + done.stderr
-        )
+        failed = re.findall(r"(?m)^FAILED (.*)", done.stdout)
+        causes = failed or re.findall(r"(?m)^E +(.*)", done.stdout + done.stderr)
         return Score(False, share, "\n".join([note, *causes])[:1000])
 
     @staticmethod
@@ -156,6 +154,5 @@ class CommandCheck:
     @staticmethod
     def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str | tuple[str, str]]:
         yield from _file_plan_errors(arguments)
-        yield from placeholders.command_plan_errors(
-            arguments.get("command"), tasks, {"answer", "expected"}, set()
-        )
+        for problem in placeholders.command_problems(arguments.get("command"), tasks, {"answer", "expected"}):
+            yield "command", problem

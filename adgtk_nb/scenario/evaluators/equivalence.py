@@ -10,10 +10,9 @@ from importlib.util import find_spec
 from typing import Any
 
 from ...errors import AdgtkError
-from ...formatting import brief
 from ...schema.task import Task
 from ..results import Score
-from .answer_keys import NeedsExpected
+from .answer_keys import NeedsExpected, key_score
 
 # math-verify limits its time by a signal, which only a main thread gets, and runs may be threads.
 # Without the limit, 9^9^9^9 would hang them all. So it has a process, which ends with its input.
@@ -57,8 +56,7 @@ class Math(NeedsExpected):
             verdict = _verifier().stdout.readline()
         if not verdict:
             raise AdgtkError("math-verify ended with no verdict; check that the extra `math` is installed")
-        passed = json.loads(verdict)
-        return Score(passed, note="" if passed else f"expected {brief(task.expected)}")
+        return key_score(json.loads(verdict), task)
 
     @staticmethod
     def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:

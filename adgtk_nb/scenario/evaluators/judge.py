@@ -82,12 +82,12 @@ class Judge:
         values = placeholders.task_values(task) | {"expected": task.expected}
         reference = f"<reference>\n{as_text(task.expected)}\n</reference>\n" if task.expected else ""
         parts = {"rubric": placeholders.fill(self.rubric, values), "reference": reference, "answer": quoted}
-        temperature = {"temperature": self.temperature}  # 0 is our choice, so a server may refuse it
+        is_default = self.temperature == 0  # our choice and not the user's, so a server may refuse it
         reply = model_requests.ask(
             placeholders.fill(_JUDGE, values | parts),
             self.model,
-            {"max_tokens": self.max_tokens} | ({} if self.temperature == 0 else temperature),
-            defaults=temperature if self.temperature == 0 else None,
+            {"max_tokens": self.max_tokens, "temperature": None if is_default else self.temperature},
+            defaults={"temperature": self.temperature} if is_default else None,
             usable=lambda earlier: _verdict(earlier) is not None,
             base_url=self.base_url,
             api_key_env=self.api_key_env,

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from ...formatting import brief
 from ...schema.task import Task
 from ..results import Score
-from .answer_keys import NeedsExpected, acceptable_answers, expected_answers
+from .answer_keys import NeedsExpected, acceptable_answers, expected_answers, key_score
 
 _TYPEWRITER = str.maketrans("‘’“”‐‑", "''\"\"--")
 _PUNCTUATION = re.compile(r"""^[\s"'`*_]+|(?<![\s"'`*_.!?,;:。])[\s"'`*_.!?,;:。]+$""")
@@ -49,10 +49,6 @@ def _joins(neighbour: str, edge: str) -> bool:
     return neighbour == "_" or unicodedata.category(neighbour)[0] in "LNM"  # vowel signs are marks
 
 
-def _score(passed: bool, task: Task) -> Score:
-    return Score(passed, note="" if passed else f"expected {brief(task.expected)}")
-
-
 @dataclass(frozen=True)
 class ExactMatch(NeedsExpected):
     """The answer equals the expected text, white space aside."""
@@ -65,7 +61,7 @@ class ExactMatch(NeedsExpected):
         texts = [_normal(text, self.ignore_case) for text in [answer, *expected_answers(task)]]
         if self.ignore_punctuation:
             texts = [_PUNCTUATION.sub("", text.translate(_TYPEWRITER)) or text for text in texts]
-        return _score(texts[0] in texts[1:], task)
+        return key_score(texts[0] in texts[1:], task)
 
 
 @dataclass(frozen=True)
@@ -80,7 +76,7 @@ class Includes(NeedsExpected):
         texts = [answer, *expected_answers(task)]
         said, *right = (_normal(text, self.ignore_case).translate(_TYPEWRITER) for text in texts)
         found = (_occurs_whole(text, said) if self.whole_words else text in said for text in right)
-        return _score(any(found), task)
+        return key_score(any(found), task)
 
     @staticmethod
     def leniency(arguments: dict[str, Any], tasks: list[Task]) -> str | None:
@@ -126,9 +122,9 @@ class Regex:
             yield "`group` needs a `pattern`"
         for text in [pattern] if pattern else [it for task in tasks for it in acceptable_answers(task)]:
             try:
-                if pattern and not 0 <= (group or 0) <= re.compile(text).groups:
-                    yield f"the pattern has no group {group}; put the part to compare in parentheses"
-                re.compile(text)
+                groups = re.compile(text).groups
             except re.error as error:
                 yield f"the pattern {brief(text)} is not a regular expression: {error}"
                 return
+            if pattern and not 0 <= (group or 0) <= groups:
+                yield f"the pattern has no group {group}; put the part to compare in parentheses"
