@@ -15,6 +15,7 @@ from typing import Any
 
 from .context import run_context
 
+_SHARED_THREAD = "adgtk-nb shared loop"
 _starting = threading.Lock()
 
 
@@ -30,7 +31,7 @@ def _loop(thread: int) -> asyncio.AbstractEventLoop:
 def _shared_loop() -> asyncio.AbstractEventLoop:
     """For all the runs of a shared kernel, which may share an async client."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=_SHARED_THREAD, daemon=True).start()
     return loop
 
 
@@ -57,7 +58,8 @@ def _await_in_shared_loop(result: Any) -> Any:
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """What it returns, awaited if need be. The outer loop stands still meanwhile, as it would anyway."""
-    shared = bool(run_context().spec.batch)
+    # The shared loop's own thread would wait for itself for ever.
+    shared = run_context().spec.batch and threading.current_thread().name != _SHARED_THREAD
     with ExitStack() as stack:
         if outer := asyncio._get_running_loop():
             if task := asyncio.current_task():

@@ -82,6 +82,7 @@ def test_the_request_that_a_plan_shows_is_the_one_that_is_sent(inside, server):
     examples = (Task("2", "Italy?", "B", fields={"choices": CITIES}),)
     inside(task=PERU, examples=examples)
     arguments = {"base_url": server.url, "shuffle": True, "shots": 1, "max_tokens": 3, "tools": [capital]}
+    arguments["extra_body"] = {"stream": True, "seed": None}
     MultipleChoice(**arguments).solve(PERU)
     assert server.calls[0]["body"] == MultipleChoice.first_request(arguments, PERU, 7, examples)
 

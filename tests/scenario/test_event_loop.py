@@ -1,7 +1,9 @@
 import asyncio
 
+import pandas as pd
 import pytest
 
+from adgtk_nb import Blueprint, current_run
 from adgtk_nb.scenario.event_loop import call
 
 
@@ -19,3 +21,15 @@ def test_calls_nest_inside_a_running_loop_which_then_goes_on():
         return call(scenario) + old_style + await evaluator()
 
     assert asyncio.run(cell()) == 5
+
+
+def test_async_code_in_a_shared_kernel_may_call_what_awaits_other_async_code(empty):
+    async def agent(task):
+        return current_run().evaluate("a draft").verdict
+
+    async def evaluator(task, answer):
+        return await asyncio.sleep(0, True)
+
+    keys = {"dataset": pd.DataFrame({"input": ["a", "b"]}), "isolation": {"process": "shared"}}
+    runs = empty.run(Blueprint(agent=agent, evaluators=[evaluator], timeout_seconds=60, **keys), workers=2)
+    assert list(runs.output) == ["pass"] * 2
