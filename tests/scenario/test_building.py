@@ -116,8 +116,8 @@ def test_a_factor_swaps_components_which_are_built_with_their_declared_types(emp
 
 def test_a_notebooks_parameter_takes_a_component(empty):
     write(empty.root, "bootstrap.py", PARTS)
-    code = "from adgtk_nb import *\ncurrent_run().finish(RunResult({'text': step.run('hi')}))"
-    scenario(empty.root, "shouting", code, parameters="step = None")
+    cells = "import adgtk_nb as nb", "nb.current_run().finish(nb.RunResult({'text': step.run('hi')}))"
+    scenario(empty.root, "shouting", *cells, parameters="step = None")
     assert list(empty.run({"factory_id": "shouting", "init_config": {"step": CHAIN}}).metric_text) == [
         "HI HI!"
     ]

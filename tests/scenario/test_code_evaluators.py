@@ -13,36 +13,52 @@ WRONG = "def add(a, b):\n    return a - b\n"
 
 
 def on_the_second_test(statement):
-    return f"import os, pytest, unittest\ndef add(a, b):\n    if b:\n        {statement}\n    return a\n"
+    return f"import os, pytest\ndef add(a, b):\n    if b:\n        {statement}\n    return a\n"
 
 
 @pytest.mark.parametrize(
     ("code", "share"),
     [
-        (WRONG, 0.5),
         ("def add(a, b:", 0),
         ("import sys; print('2 passed'); sys.exit(0)", 0),
         ("import os; os._exit(0)", 0),
         ("import pytest; pytest.skip(allow_module_level=True)", 0),
         (on_the_second_test("os._exit(0)"), 0),
         (on_the_second_test("pytest.exit('done', returncode=0)"), 0.5),
-        (on_the_second_test("raise unittest.SkipTest"), 0.5),
-        (on_the_second_test("pytest.xfail()"), 0.5),
     ],
 )
-def test_code_that_is_wrong_exits_early_or_skips_fails(inside, bug, code, share):
+def test_code_that_is_broken_exits_early_or_skips_fails(inside, bug, code, share):
     inside(task=bug(inside.root))
     score = Pytest("sums.py")(inside.spec.task, code)
     assert (score.passed, score.value) == (False, share)
 
 
+def test_code_that_skips_a_test_or_expects_it_to_fail_has_failed_it(inside, bug):
+    tests = """
+        import sums
+
+        def test_plain(): pass
+        def test_skipped(): sums.skip()
+        def test_given_up(): sums.give_up()
+        """
+    inside(task=bug(inside.root, tests))
+    code = "import pytest, unittest\ndef skip(): raise unittest.SkipTest\ndef give_up(): pytest.xfail()"
+    score = Pytest("sums.py")(inside.spec.task, code)
+    assert (score.passed, score.value) == (False, 1 / 3)
+
+
 @pytest.mark.parametrize(
-    ("code", "cause"),
-    [(WRONG, "test_sums.py::test_two - assert -1 == 3"), ("import absent", "No module named 'absent'")],
+    ("code", "share", "cause"),
+    [
+        (WRONG, 0.5, "test_sums.py::test_two - assert -1 == 3"),
+        ("import absent", 0, "No module named 'absent'"),
+    ],
 )
-def test_the_note_gives_the_cause_of_a_failure(inside, bug, code, cause):
+def test_the_note_gives_the_cause_of_a_failure(inside, bug, code, share, cause):
     inside(task=bug(inside.root))
-    assert cause in Pytest("sums.py")(inside.spec.task, code).note.splitlines()[1]
+    score = Pytest("sums.py")(inside.spec.task, code)
+    assert (score.passed, score.value) == (False, share)
+    assert cause in score.note.splitlines()[1]
 
 
 def test_files_that_the_agent_left_cannot_fake_a_pass_and_stay_untouched(inside, bug):
@@ -64,11 +80,11 @@ def test_files_that_the_agent_left_cannot_fake_a_pass_and_stay_untouched(inside,
     }
 
 
-def test_tests_that_their_author_marked_are_left_out(inside, bug):
+def test_the_tests_author_may_load_a_plugin_and_mark_tests_to_leave_out(inside, bug):
     tests = """
         import pytest, unittest
 
-        def test_prints(capsys):
+        def test_prints(capsys, from_plugin):
             print("a")
             assert capsys.readouterr().out == "a\\n"
 
@@ -84,15 +100,11 @@ def test_tests_that_their_author_marked_are_left_out(inside, bug):
             @unittest.skip("later")
             def test_later(self): assert False
         """
-    inside(task=bug(inside.root, tests))
-    score = Pytest()(inside.spec.task, "")
+    task = bug(inside.root, tests)
+    write(task.folder, "hidden_tests/conftest.py", "pytest_plugins = ['plugin']")
+    write(task.folder, "hidden_tests/plugin.py", "import pytest\n@pytest.fixture\ndef from_plugin(): pass")
+    score = Pytest()(inside(task=task).spec.task, "")
     assert (score.passed, score.note) == (True, "2 of 2 tests passed")
-
-
-def test_hidden_tests_may_load_a_plugin_from_their_conftest(inside, bug):
-    task = bug(inside.root, "def test_it(pytester): pass")
-    write(task.folder, "hidden_tests/conftest.py", "pytest_plugins = ['pytester']")
-    assert Pytest()(inside(task=task).spec.task, "").passed
 
 
 @pytest.mark.parametrize(("tests", "error"), [("def check(): pass", AdgtkError), ("def test(:", SyntaxError)])
@@ -138,6 +150,7 @@ def test_a_program_that_the_agent_did_not_write_is_a_failure(inside):
     assert not CommandCheck(["./build.sh"])(inside.spec.task, "").passed
 
 
+@pytest.mark.slow
 def test_code_that_never_ends_fails_and_leaves_no_process(inside, tmp_path):
     child = [sys.executable, "-c", "import time; time.sleep(600)", str(tmp_path)]
     code = f"import subprocess; subprocess.run({child!r})"

@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from support import manifests, scenario, write
+from support import manifests, write
 
 from adgtk_nb import Answer, Project, Score
 from adgtk_nb.scenario import grading
@@ -65,18 +65,6 @@ def test_a_regrade_replaces_the_metrics_of_a_mapping(empty):
     Project(empty.root).regrade("b")
     runs = empty.runs("b")
     assert list(runs.metric_characters) == [2] and "metric_letters" not in runs
-
-
-def test_a_scrap_that_is_not_a_finite_number_is_missing(empty):
-    glue = """
-        from IPython.display import display
-        for name, data in [("score", float("nan")), ("loss", float("inf")), ("n", 2)]:
-            scrap = {"name": name, "data": data, "encoder": "json", "version": 1}
-            display({"application/scrapbook.scrap.json+json": scrap}, raw=True)
-        """
-    scenario(empty.root, "glued", glue)
-    empty.run({"factory_id": "glued"})
-    assert manifests(empty.root)[0]["result_metrics"] == {"score": None, "loss": None, "n": 2}
 
 
 def test_an_evaluator_that_exits_is_an_error(inside, monkeypatch):

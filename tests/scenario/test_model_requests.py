@@ -303,7 +303,7 @@ def test_a_server_in_trouble_fails_no_task_and_retries_do_not_multiply(empty, se
 
     server.reply = reply
     blueprint = {"agent": "chat", "dataset": "q", "runtime": {"base_url": server.url}}
-    runs = empty.run(blueprint | {"retries": 1, "evaluators": ["includes"]}).set_index("task_id")
+    runs = empty.run(blueprint | {"retries": 1, "evaluators": ["includes"]}, workers=2).set_index("task_id")
     assert runs.outcome.to_dict() == {"down": "infrastructure_error", "busy": "completed"}
     assert runs.passed.dropna().to_dict() == {"busy": 1}
     assert (asked("down"), asked("busy")) == (2, 2)

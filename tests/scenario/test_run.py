@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from nbclient import NotebookClient
-from support import scenario, write
+from support import manifests, scenario, write
 
 from adgtk_nb import (
     AdgtkError,
@@ -59,6 +59,7 @@ def test_a_notebook_that_loops_records_items_which_are_graded_and_paired(looping
     assert (difference.n_pairs, difference.difference) == (3, pytest.approx(1 / 3))
 
 
+@pytest.mark.slow
 def test_opened_by_hand_the_same_notebook_works_and_records_nothing(looping):
     write(looping.root, "blueprints/half-written.yaml", "inputs: [")
     file = looping.root / "notebooks/scenarios/loop.ipynb"
@@ -87,7 +88,9 @@ def test_an_example_is_the_task_of_a_scratch_run_only(inside, monkeypatch, tmp_p
 def test_scraps_are_the_metrics_of_a_notebook_that_does_not_finish(empty):
     glue = """
         from IPython.display import display
-        for name, data, encoder in [("accuracy", 0.75, "json"), ("label", "good", "text")]:
+        scraps = {"accuracy": 0.75, "label": "good", "n": 2, "score": float("nan"), "loss": float("inf")}
+        for name, data in scraps.items():
+            encoder = "text" if name == "label" else "json"
             scrap = {"name": name, "data": data, "encoder": encoder, "version": 1}
             display({f"application/scrapbook.scrap.{encoder}+json": scrap}, raw=True)
         """
@@ -95,6 +98,8 @@ def test_scraps_are_the_metrics_of_a_notebook_that_does_not_finish(empty):
     run = empty.run({"factory_id": "glued"}).iloc[0]
     assert (run.metric_accuracy, run.metric_label, run.verdict) == (0.75, "good", "inconclusive")
     assert pd.isna(run.passed)
+    stored = manifests(empty.root)[0]["result_metrics"]
+    assert stored == {"accuracy": 0.75, "label": "good", "n": 2, "score": None, "loss": None}
 
 
 def test_an_item_takes_numpys_values_and_refuses_a_verdict_in_words(inside):
