@@ -69,10 +69,8 @@ def _model_parameters(function: Any) -> dict[str, inspect.Parameter]:
     for at, parameter in enumerate(inspect.signature(function, eval_str=True).parameters.values()):
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise TypeError(f"{parameter.name!r} is positional-only")
-        if parameter.name not in bound and parameter.kind not in (
-            parameter.VAR_POSITIONAL,
-            parameter.VAR_KEYWORD,
-        ):
+        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if not is_variadic and parameter.name not in bound:
             found[f"argument_{at}"] = parameter
     return found
 

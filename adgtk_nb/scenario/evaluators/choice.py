@@ -16,14 +16,16 @@ _LETTER = (
     r"(?<![A-Za-z\d'’°-])(?<![A-Z]\.)(?![AI] (?!is\b|or\b|and\b|because\b)[a-z])"
     r"([A-Z])(?![A-Za-z\d'’]|[-.]\w)"
 )
+# As in `Answer: C`, `the correct option is (C)` or `\boxed{C}`.
 _MARKED = re.compile(
     r"(?i:\b(?:answer|(?:correct|right|best|my) (?:choice|option))(?: is| would be|\"?:)+|\\boxed)"
     rf"""[\s:"'({{\[]*(?i:option |choice |\\text\w*\{{)?\(?(?:{_LETTER}|([a-z])(?=[).]|$))"""
     r"(?![])]?(?:\?|(?:,| or| and|/) ?[(\[]?[A-Z]\b))",  # and not a question or the first of several
     re.MULTILINE,
 )
+# Alone as the last line or sentence, or after a closing `so`.
 _CLOSING = re.compile(r"(?:\n|[.!?] |(?i:\b(?:so|therefore|thus),? ))(?:([A-Z])|[(\[]([A-Z])[])])\.?\Z")
-_LISTED = re.compile(r"^\(?([A-Z])(?:[).:]|$)(?!\w| or\b)", re.MULTILINE)
+_LISTED = re.compile(r"^\(?([A-Z])(?:[).:]|$)(?!\w| or\b)", re.MULTILINE)  # as in `C) because…`
 _REJECTED = re.compile(
     r"(?:\bnot|n['’]t)(?: be)? [(\[]?[A-Z]\b|\b[A-Z][])]? is(?: not|n['’]t| wrong| incorrect)"
 )
@@ -118,7 +120,7 @@ class Choice(NeedsExpected):
     @staticmethod
     def read_key(task: Task) -> list[str]:
         """The letters of the right choices."""
-        choices, right = choices_of(task), list[str]()
+        choices, right = choices_of(task), []
         for key in expected_answers(task):
             if not (letters := list(_key_letter(key, choices)) or _letters_of(key, choices)):
                 raise AdgtkError(

@@ -39,7 +39,9 @@ def _code(answer: str, file: str) -> str:
     """The first code block in the file's language, else the first, else the whole answer."""
     blocks, suffix = _CODE_BLOCK.findall(answer), Path(file).suffix[1:].lower()
     fitting = [block for block in blocks if block[1].strip().lower().startswith(suffix)]
-    indent, _, code = (fitting or blocks or [("", "", answer)])[0]
+    if not blocks:
+        return answer
+    indent, _, code = (fitting or blocks)[0]
     return textwrap.dedent(code) if indent else code
 
 

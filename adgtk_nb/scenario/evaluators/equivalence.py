@@ -30,8 +30,8 @@ _in_use = threading.Lock()
 
 @cache
 def _verifier() -> Any:
-    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen([sys.executable, "-P", "-c", _VERIFIER], text=True, **pipes)
+    command = [sys.executable, "-P", "-c", _VERIFIER]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
 def _as_latex(text: str) -> str:

@@ -16,6 +16,7 @@ from .. import model_requests, placeholders
 from ..results import Answer, Score
 
 _WORD = r"(?P<word>pass|fail)(?:ed)?\b"
+# The words are no verdict in quoted code, nor in `pass or fail` or `would not pass`.
 _CODE = re.compile(r"```(?!json)\w+\n.*?```|(?m:^[ \t]+pass$)", re.DOTALL)
 _NO_VERDICT = re.compile(
     r"(?i)pass\W*(/|or)\W*fail|(not|cannot|n['’]t|never|would)( be| get| earn)?( a)? \**(pass|fail)"
