@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -85,10 +84,9 @@ class ColdKernel:
 
     def wait(self, seconds: float) -> int | None:
         """The exit status, if the kernel and all that it started end in time."""
-        deadline = time.monotonic() + seconds
-        while (status := self._process.poll()) is None and time.monotonic() < deadline:
-            time.sleep(0.005)
-        return status
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return self._process.wait(seconds)
+        return None
 
     def close(self) -> None:
         self._process.stop()

@@ -21,27 +21,16 @@ import psutil
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
 
-class GuardedProcess:
-    """A running command. `stdout` is its merged output, if that was asked for as a pipe."""
-
-    def __init__(self, guard: subprocess.Popen[bytes]) -> None:
-        self._guard = guard
-        self._lock = threading.Lock()
-        self.stdout = guard.stdout
-
-    def poll(self) -> int | None:
-        """The exit status (128 + N after signal N) once the whole tree has ended, else None."""
-        return self._guard.poll()
+class GuardedProcess(subprocess.Popen[bytes]):
+    """The guard. It exits with the command's status (128 + N after signal N) once the tree has ended."""
 
     def stop(self) -> None:
         """Ask the tree to end, kill what is left after the grace period, and wait for that."""
-        assert self._guard.stdin
-        with self._lock:
-            if not self._guard.stdin.closed:
-                # Closing alone would go unseen while a fork of this process holds the pipe.
-                with contextlib.suppress(OSError), self._guard.stdin as pipe:
-                    pipe.write(b"\n")
-            self._guard.wait()
+        assert self.stdin
+        # Closing alone would go unseen while a fork of this process holds the pipe.
+        with contextlib.suppress(OSError, ValueError), self.stdin as pipe:  # it may be closed already
+            pipe.write(b"\n")
+        self.wait()
 
 
 def start(
@@ -55,10 +44,10 @@ def start(
 ) -> GuardedProcess:
     """Start a command, out of reach of the terminal's Ctrl-C.
 
-    `env` is its whole environment, `grace` the seconds between SIGTERM and SIGKILL, and `scratch`
-    a folder to delete once it has ended.
+    `env` is its whole environment, `stdout` takes both of its streams, `grace` is the seconds between
+    SIGTERM and SIGKILL, and `scratch` a folder to delete once it has ended.
     """
-    guard = subprocess.Popen(
+    guard = GuardedProcess(
         [sys.executable, "-P", __file__],
         stdin=subprocess.PIPE,
         stdout=stdout,
@@ -72,7 +61,7 @@ def start(
     with contextlib.suppress(BrokenPipeError):  # then poll() tells
         guard.stdin.write(json.dumps(request, default=os.fspath).encode() + b"\n")
         guard.stdin.flush()
-    return GuardedProcess(guard)
+    return guard
 
 
 # From here on, the code runs in the guard's process or in a fork server.
