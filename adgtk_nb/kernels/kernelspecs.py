@@ -20,20 +20,17 @@ class KernelChoice:
     note: str = ""  # for the manifest
 
 
-def check_kernel(source: str, kernel: str) -> None:
-    """Raise AdgtkError if this notebook cannot run here with `isolation.kernel` set to `kernel`."""
-    check_start(choose_kernel(source), kernel)
-
-
 def missing_kernel_warning(source: str) -> str:
     """A warning if the notebook names a kernel that it will not get."""
-    choice = choose_kernel(source)
+    choice = _named_kernel(source)
     if choice.requested and choice.name != choice.requested:
         return f"the kernel {choice.requested!r} is not installed, so runs use {sys.executable}"
     return ""
 
 
-def check_start(choice: KernelChoice, kernel: str) -> None:
+def choose_kernel(source: str, kernel: str) -> KernelChoice:
+    """Raises AdgtkError if this notebook cannot run here with `isolation.kernel` set to `kernel`."""
+    choice = _named_kernel(source)
     if kernel == "warm" and not CAN_FORK:
         raise AdgtkError(
             "isolation.kernel is 'warm', but forking is safe only on Linux; use 'auto' or 'cold'"
@@ -43,9 +40,10 @@ def check_start(choice: KernelChoice, kernel: str) -> None:
             f"isolation.kernel is 'warm', but the notebook names the kernel {choice.name!r}, which cannot "
             "be forked; use 'auto' or 'cold', or save the notebook with the kernel 'python3'"
         )
+    return choice
 
 
-def choose_kernel(source: str) -> KernelChoice:
+def _named_kernel(source: str) -> KernelChoice:
     metadata = json.loads(source.removeprefix("\ufeff")).get("metadata") or {}
     kernelspec = metadata.get("kernelspec") or {}
     requested = kernelspec.get("name") or ""

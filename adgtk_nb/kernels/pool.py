@@ -13,7 +13,7 @@ from typing import Self
 from ..errors import AdgtkError
 from ..redaction import redact
 from .kernel_processes import ColdKernel, ForkServer, Kernel
-from .kernelspecs import CAN_FORK, KernelChoice, check_start, choose_kernel
+from .kernelspecs import CAN_FORK, KernelChoice, choose_kernel
 from .notebook_job import START_SECONDS, KernelDied, NotebookJob, NotebookOutcome, Stopped
 from .preloading import library_imports, project_modules
 
@@ -68,8 +68,7 @@ class Kernels:
             return self._closed or should_stop()
 
         try:
-            choice = self._choose_kernel(job.source)
-            check_start(choice, job.kernel)
+            choice = self._choose_kernel(job.source, job.kernel)
         except AdgtkError as error:
             return NotebookOutcome("no_kernel", type(error).__name__, str(error))
         warm = CAN_FORK and job.kernel != "cold" and not choice.spec

@@ -7,11 +7,10 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,27 +20,22 @@ from ..components.importing import is_owned
 from ..errors import AdgtkError
 from ..planning.experiment import Experiment
 from ..schema.blueprint import Limits as BlueprintLimits
-from ..schema.descriptors import Runtime
 from ..store.archives import pack, pack_folder, unpack
-from ..store.journal import Journal, RunEnd, failure
+from ..store.journal import Journal, failure
 from . import environment
 from .host import Host
 from .jobs import Job
 from .outcomes import CANCELLED
-from .rate_limits import Budget, Limits, RateLimit
+from .rate_limits import Limits
 
 # A worker cannot tell a client that was killed from a slow one, so it stops what has long been idle.
 IDLE_SECONDS = 30
 _NOT_CODE = {"results", "study-results", "datasets", "node_modules", "__pycache__"}
 
 
-def _check(client: Any) -> None:
+def missing_requirements(client: Any, jobs: list[Job]) -> list[str]:
     if not isinstance(client, distributed.Client):
         raise AdgtkError(f"`executor` takes a Dask Client, not a {type(client).__name__}")
-
-
-def missing_requirements(client: Any, jobs: list[Job]) -> list[str]:
-    _check(client)
     try:
         found = client.run(environment.missing_requirements, [job.portable() for job in jobs])
     except ImportError as error:
@@ -68,46 +62,25 @@ def _modules(root: Path) -> Iterator[Path]:
         )
 
 
-class SharedRateLimit(RateLimit):
-    """A runtime's limits, kept by the scheduler."""
+class SharedLimits(Limits):
+    """The budget and the rate limits, kept by the scheduler for all workers."""
 
-    def __init__(self, name: str, worker: Any, client: Any, runtime: Runtime) -> None:
-        self._worker, key = worker, f"{name}-{runtime.id}"
-        self.interval = 60 / runtime.requests_per_minute if runtime.requests_per_minute else 0
-        self.slots = (
-            distributed.Semaphore(runtime.max_concurrency, f"{key}-slots")
-            if runtime.max_concurrency
-            else None
-        )
-        self.lock = distributed.Lock(f"{key}-lock")
-        self._client, self._key = client, [name, runtime.id]
+    def __init__(self, max_cost: float | None, name: str, worker: Any) -> None:
+        super().__init__(max_cost, on_hold=lambda seconds: None)
+        self._name, self._worker, self._client = name, worker, distributed.get_client()
+        self._lock = distributed.Lock(f"{name}-lock")
 
-    def now(self) -> float:
+    def _now(self) -> float:
         return time.time() + self._worker.scheduler_delay
 
-    @property
-    def opens(self) -> float:
-        return self._client.get_metadata(self._key, default=0.0)
+    def _get(self, name: str) -> float:
+        return self._client.get_metadata([self._name, name], default=0.0)
 
-    @opens.setter
-    def opens(self, moment: float) -> None:
-        self._client.set_metadata(self._key, moment)
+    def _set(self, name: str, number: float) -> None:
+        self._client.set_metadata([self._name, name], number)
 
-
-class SharedBudget(Budget):
-    """What an execution has spent, kept by the scheduler."""
-
-    def __init__(self, name: str, client: Any) -> None:
-        self.lock = distributed.Lock(f"{name}-budget")
-        self._client, self._key = client, [name, "spent"]
-
-    @property
-    def spent(self) -> float:
-        return self._client.get_metadata(self._key, default=0.0)
-
-    @spent.setter
-    def spent(self, amount: float) -> None:
-        self._client.set_metadata(self._key, amount)
+    def _semaphore(self, name: str, size: int) -> Any:
+        return distributed.Semaphore(size, f"{self._name}-{name}-slots")
 
 
 class WorkerHost(distributed.WorkerPlugin):
@@ -122,16 +95,12 @@ class WorkerHost(distributed.WorkerPlugin):
         self.root, self.logs = (Path(self._folder.name).resolve() / name for name in ("project", "logs"))
         self._host: Host | None = None
         self._busy, self._idle = 0, threading.Timer(0, print)
-        self.cancelled = False
+        self.cancelled = threading.Event()
 
     def _new_host(self) -> Host:
-        client, scratch = distributed.get_client(), Path(tempfile.mkdtemp(dir=self._folder.name))
-        limits = Limits(
-            self._limits.max_cost,
-            budget=SharedBudget(self.name, client),
-            make_limit=partial(SharedRateLimit, self.name, self._worker, client),
-        )
-        return Host(self.root, self.logs, scratch, self._limits.max_runtimes, limits, lambda: self.cancelled)
+        scratch = Path(tempfile.mkdtemp(dir=self._folder.name))
+        limits = SharedLimits(self._limits.max_cost, self.name, self._worker)
+        return Host(self.root, self.logs, scratch, self._limits.max_runtimes, limits, self.cancelled)
 
     def execute(self, jobs: list[Job]) -> list[bytes]:
         """Each run's folder, packed."""
@@ -164,7 +133,7 @@ class WorkerHost(distributed.WorkerPlugin):
                 self._host = None
 
     async def teardown(self, worker: Any) -> None:
-        self.cancelled = True
+        self.cancelled.set()
         self._idle.cancel()
         await asyncio.to_thread(self._release, even_if_busy=True)
         self._folder.cleanup()
@@ -175,7 +144,7 @@ def _execute(name: str, jobs: list[Job]) -> list[bytes]:
 
 
 def _cancel(name: str, dask_worker: Any) -> None:
-    dask_worker.plugins[name].cancelled = True
+    dask_worker.plugins[name].cancelled.set()
 
 
 def _logs(name: str, dask_worker: Any) -> tuple[str, bytes]:
@@ -193,41 +162,37 @@ class Cluster:
         experiment: Experiment,
         pinned: Iterable[Path],
         logs: Path,
-        should_stop: Callable[[], bool],
+        cancelled: threading.Event,
     ) -> None:
         self._client, self._logs, self._name = client, logs, f"adgtk-nb-{uuid.uuid4().hex[:12]}"
-        self._should_stop, root = should_stop, experiment.root
+        self._cancelled, root = cancelled, experiment.root
         paths = {path for path in pinned if is_owned(path, root)} | set(_modules(root))
         outermost = sorted(path for path in paths if paths.isdisjoint(path.parents))
         bundle = pack(root, outermost, follow_links=True)
         client.register_plugin(WorkerHost(self._name, bundle, experiment.blueprint.limits))
 
     def execute(self, runs: list[tuple[Job, Path]]) -> None:
-        def end_all(ending: RunEnd, fatal: bool = False) -> None:
-            for _, folder in runs:
-                if fatal:
-                    Journal(folder).add("fatal", ending["error"]["message"])
-                Journal(folder).add("ending", ending)
-
         future = self._client.submit(_execute, self._name, [job.portable() for job, _ in runs], pure=False)
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
         while not done.wait(0.1):
-            if self._should_stop():
+            if self._cancelled.is_set():
                 self._client.run(_cancel, self._name, on_error="ignore")
                 if not done.wait(5):  # it has no worker
                     future.cancel()
-                    return end_all(CANCELLED)
+                    _record(runs, "ending", CANCELLED)
+                    return
         try:
             packed = future.result()
         except (distributed.KilledWorker, CancelledError, OSError) as error:
             kind = type(error).__name__
-            ending = failure("infrastructure_error", kind, f"Dask could not make the run: {kind}: {error}")
-            # Other than a killed worker, it is a lost scheduler or a worker's full disk.
-            return end_all(ending, fatal=not isinstance(error, distributed.KilledWorker))
+            message = f"Dask could not make the run: {kind}: {error}"
+            if not isinstance(error, distributed.KilledWorker):  # a lost scheduler, or a worker's full disk
+                _record(runs, "fatal", message)
+            _record(runs, "ending", failure("infrastructure_error", kind, message))
+            return
         for (_, folder), archive in zip(runs, packed, strict=True):
             unpack(archive, folder)
-        return None
 
     def close(self) -> None:
         if self._client.status != "running":
@@ -236,3 +201,8 @@ class Cluster:
             for worker, packed in self._client.run(_logs, self._name, on_error="ignore").values():
                 unpack(packed, self._logs / worker)
             self._client.unregister_worker_plugin(self._name)
+
+
+def _record(runs: list[tuple[Job, Path]], event: str, data: Any) -> None:
+    for _, folder in runs:
+        Journal(folder).add(event, data)

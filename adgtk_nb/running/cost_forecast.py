@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -14,6 +14,7 @@ from ..planning.variants import Variant
 from ..store.counting import BROKEN, UNANSWERED
 from ..store.executions import latest_plan, planned_experiments
 from ..store.metrics import configured_model
+from ..store.reading import run_folders
 from .earlier_runs import EarlierRun, question, read_earlier_runs
 from .resume import PlannedRun, ResumePlan
 
@@ -25,20 +26,18 @@ _RECENT = 2000  # the runs that estimates rest on
 
 
 def outlook(experiment: Experiment, table: "Table") -> Outlook:
-    resume = ResumePlan(experiment, resume=True)
     similar = _experiments_with_the_same_requests(experiment)
     others = experiment.blueprint.reuse
-    borrowed = [run for name in others for run in read_earlier_runs(experiment.root, name, resume.prices)]
-    if not (resume.earlier or borrowed):
+    if not run_folders(experiment.root, [experiment.name, *others]):  # no need to list the planned runs
         runs = len(experiment.rows) * len(experiment.tasks) * experiment.blueprint.repetitions
         return Outlook(to_run=runs, reusable_from=similar)
+    resume = ResumePlan(experiment, resume=True)
+    borrowed = [run for name in others for run in read_earlier_runs(experiment.root, name, resume.prices)]
     recent = [run for run in resume.earlier if run.key.outcome not in UNANSWERED][-_RECENT:]
     missing = _still_needed(resume, table)
-    replayed = _likely_replayed(resume, missing, borrowed)
+    to_buy = Counter(planned.variant for planned in _without_replies(resume, missing, borrowed))
     seconds, costs = [], []
-    for variant, runs in Counter(
-        planned.variant for n, planned in enumerate(missing) if n not in replayed
-    ).items():
+    for variant, runs in to_buy.items():
         own = [run for run in recent if run.key.variant == variant.id]
         seconds.append((_mean(run.seconds for run in own or recent), runs))
         costs.append((_likely_cost(resume, variant, own, recent), runs))
@@ -46,7 +45,7 @@ def outlook(experiment: Experiment, table: "Table") -> Outlook:
         done=len(resume.reusable),
         to_run=len(missing),
         to_regrade=len(resume.to_regrade),
-        to_replay=len(replayed),
+        to_replay=len(missing) - to_buy.total(),
         to_retry=sum(run.key.outcome in BROKEN and not run.gradable for _, run in resume.reusable),
         reusable_from=similar,
         reasons=tuple(
@@ -61,7 +60,7 @@ def outlook(experiment: Experiment, table: "Table") -> Outlook:
 def _still_needed(resume: ResumePlan, table: "Table") -> list[PlannedRun]:
     """The missing runs, without those of the variants that `stop_early` has dropped."""
     if not (resume.missing and resume.experiment.blueprint.stop_early):
-        return list(resume.missing)
+        return resume.missing
     from .early_stopping import EarlyStopping
 
     stopping, unsettled = EarlyStopping(resume, table), {it.earlier for it in resume.to_regrade}
@@ -70,23 +69,20 @@ def _still_needed(resume: ResumePlan, table: "Table") -> list[PlannedRun]:
     return stopping.needed(resume.missing)
 
 
-def _likely_replayed(resume: ResumePlan, missing: list[PlannedRun], borrowed: list[EarlierRun]) -> set[int]:
-    """The positions of the missing runs that were answered before, with the same parameters and seed."""
+def _without_replies(
+    resume: ResumePlan, missing: list[PlannedRun], borrowed: list[EarlierRun]
+) -> Iterator[PlannedRun]:
+    """The missing runs that were not answered before, with the same parameters, seed, server and question."""
     answered = {
         (run.key.variant, run.key.task_id, run.key.repetition, run.key.seed): run
         for run in [*borrowed, *resume.earlier]
         if run.has_replies and run.key.outcome not in UNANSWERED
     }
-    replayed = set()
-    for n, planned in enumerate(missing if answered else ()):
+    for planned in missing:
         run = answered.get((planned.variant.id, planned.task.id, planned.repetition, planned.seed))
-        if (
-            run
-            and resume.has_same_server(planned.variant, run)
-            and run.question == question(planned.task.text)
-        ):
-            replayed.add(n)
-    return replayed
+        same_question = run and run.question == question(planned.task.text)
+        if not (run and same_question and resume.has_same_server(planned.variant, run)):
+            yield planned
 
 
 def _experiments_with_the_same_requests(experiment: Experiment) -> tuple[str, ...]:
@@ -117,11 +113,8 @@ def _likely_cost(
     cost = mean("cost", own)
     if cost is None and resume.prices:
         model = configured_model(resume.experiment.configuration(variant))
-        price, tokens_in, tokens_out = (
-            resume.prices.get(str(model)),
-            mean("input_tokens"),
-            mean("output_tokens"),
-        )
+        price = resume.prices.get(str(model))
+        tokens_in, tokens_out = mean("input_tokens"), mean("output_tokens")
         if price and tokens_in is not None and tokens_out is not None:
             cost = (tokens_in * price["input"] + tokens_out * price["output"]) / 1e6
         elif model is None:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
-from ..datasets.selection import seeded_order
 from ..errors import AdgtkError
 from ..formatting import count
 from ..planning.interim_looks import looks
@@ -31,8 +30,7 @@ class EarlyStopping:
         self._variants, self._tasks = experiment.variants, len(experiment.tasks)
         self.looks = [*looks(self._tasks), self._tasks]  # and the end
         self._numbers = {variant.id: number for number, variant in enumerate(self._variants)}
-        order = seeded_order(experiment.tasks, blueprint.seed)
-        self._ranks = {task.id: rank for rank, task in enumerate(order)}
+        self._ranks = resume.ranks
         shape = len(self._variants), self._tasks, blueprint.repetitions
         self._scores, self._made = np.full(shape, np.nan), np.zeros(shape, dtype=bool)
         self._standing = Standing(tuple(self._numbers.values()))

@@ -6,14 +6,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
 from ..errors import AdgtkError
-from ..kernels import check_kernel
+from ..kernels import choose_kernel
 from ..redaction import DEFAULT_KEY
 from ..scenario.subprocesses import sandbox
 from .jobs import Job
@@ -22,17 +22,21 @@ _PACKAGES = ("adgtk-nb", "papermill", "ipykernel", "openai", "numpy", "pandas", 
 _LOCAL_EXTRA = {"airportsdata", "bm25s", "fastapi", "torch", "transformers", "uvicorn"}
 
 
-def missing_requirements(jobs: Iterable[Job]) -> list[str]:
+def missing_requirements(jobs: list[Job]) -> list[str]:
     """What would make these jobs fail here. A plan does not depend on the machine, so it cannot know."""
-    alike = {
-        repr((job.runtime, bool(job.launch), job.required, job.needs_endpoint, job.source)): job
-        for job in jobs
-    }
-    return list(dict.fromkeys(problem for job in alike.values() for problem in _missing(job)))
+    problems = [problem for job in jobs for problem in _missing(job)]
+    first = jobs[0]  # they all have the same notebook and isolation
+    if first.spec.sandbox:
+        problems += _sandbox_problems(first)
+    try:
+        choose_kernel(first.source, first.kernel)
+    except AdgtkError as error:
+        problems.append(str(error))
+    return list(dict.fromkeys(problems))
 
 
 def _missing(job: Job) -> Iterator[str]:
-    for name in job.required:
+    for name in job.spec.secrets:
         if not os.environ.get(name):
             yield f"the variable {name} is not set; set it before the execution starts"
     if not (os.environ.get("OPENAI_BASE_URL") or os.environ.get(DEFAULT_KEY)):
@@ -43,19 +47,13 @@ def _missing(job: Job) -> Iterator[str]:
             )
     if job.runtime and not job.launch and "{port}" in str(job.runtime.base_url):
         yield f"nothing fills {{port}} in the external runtime {job.runtime.id!r}; give `runtime.base_url`"
-    if job.launch and (
-        absent := [m for m in job.launch.runtime.requires if not util.find_spec(m.partition(".")[0])]
-    ):
+    modules = job.launch.runtime.requires if job.launch else ()
+    absent = [name for name in modules if not util.find_spec(name.partition(".")[0])]
+    if job.launch and absent:
         remedy = "install them"
         if _LOCAL_EXTRA.issuperset(absent):
             remedy = 'install the extra `local`: in adgtk-nb\'s checkout, pip install ".[local]"'
         yield f"runtime {job.launch.runtime.id!r} cannot import {', '.join(absent)}; {remedy}"
-    if job.spec.sandbox:
-        yield from _sandbox_problems(job)
-    try:
-        check_kernel(job.source, job.kernel)
-    except AdgtkError as error:
-        yield str(error)
 
 
 def _sandbox_problems(job: Job) -> Iterator[str]:
@@ -80,17 +78,13 @@ def software() -> dict[str, Any]:
 def git_state(root: Path) -> dict[str, Any] | None:
     """None outside a repository, or before its first commit."""
 
-    def git(*words: str) -> str:
-        return subprocess.run(["git", *words], cwd=root, capture_output=True, check=True).stdout.decode(
-            errors="replace"
-        )
+    def git(*words: str) -> bytes:
+        return subprocess.check_output(["git", *words], cwd=root, stderr=subprocess.DEVNULL)
 
     ours = [f":!{name}" for name in ("results", "study-results", ".tracking")]
     try:
-        commit = git("rev-parse", "HEAD").strip()
-        return {
-            "commit": commit,
-            "dirty": bool(git("--no-optional-locks", "status", "--porcelain", "--", ".", *ours)),
-        }
+        commit = git("rev-parse", "HEAD").decode().strip()
+        changes = git("--no-optional-locks", "status", "--porcelain", "--", ".", *ours)
     except (OSError, subprocess.CalledProcessError):
         return None
+    return {"commit": commit, "dirty": bool(changes)}

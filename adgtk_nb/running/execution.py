@@ -5,22 +5,20 @@ import shutil
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
-from ..datasets.selection import seeded_order
 from ..errors import AdgtkError
 from ..formatting import count, money
 from ..kernels import missing_kernel_warning
 from ..planning.plan import Plan
-from ..planning.variants import Variant
 from ..redaction import redact, secret_values
 from ..schema.task import Task
 from ..schema.values import to_json
@@ -39,14 +37,10 @@ from .progress_updates import Tally, add_verdict
 from .rate_limits import Limits
 from .recording import Executor, Recorded, Recorder, changed_verdicts
 from .resume import PlannedRun, Regrade, ResumePlan
-from .run_order import in_order
-from .scheduler import Batch, Scheduler
-from .shared_kernel_pool import MOST_IDLE
+from .scheduler import Batch, Phase, Scheduler
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_LONG_STRETCH = 32  # the tasks that a variant gets at a time, when not all variants can keep a kernel
 
 _BUDGET_SPENT: tuple[State, str] = ("stopped", "the budget is spent")
 _CANCELLED: tuple[State, str] = (
@@ -262,14 +256,24 @@ class Execution:
                 regrades, missing = self._all_regrades(resume), []
             total, cost = len(regrades) + len(missing), 0 if resume.prices else None
             self._update(state="running", total=total, began=time.monotonic(), cost=cost)
-            stages = self._stages(resume, missing)
-            # Without regrades, the runs on disk may already show that none of the missing ones is needed.
-            if not regrades:
-                stages = chain([next(stages, [])], stages)
-            if self._progress.total:
-                executor = stack.enter_context(closing(self._open_executor(scratch)))
-                self._scheduler = Scheduler(self._phases(regrades, stages, executor.batch_size))
-                self._in_threads(partial(self._work, executor), min(total, self._workers))
+            if not total:
+                return
+            executor = stack.enter_context(closing(self._open_executor(scratch)))
+            scheduler = Scheduler(
+                job_of=lambda variant: self._recorder.of(variant).job,
+                ranks=resume.ranks,
+                seed=experiment.blueprint.seed,
+                workers=self._workers,
+                largest_batch=executor.batch_size,
+                most_runtimes=self._most_runtimes,
+                shares_kernels=self._shares_kernels,
+            )
+            self._run_phase(scheduler.regrade_phase(regrades), executor)
+            if self._end:
+                return
+            for stage in self._stages(resume, missing):
+                for phase in scheduler.phases(stage):
+                    self._run_phase(phase, executor)
 
     def _stages(self, resume: ResumePlan, missing: list[PlannedRun]) -> Iterator[list[PlannedRun]]:
         """The runs to make. Under `stop_early`, each stage depends on the results of those before it."""
@@ -290,7 +294,7 @@ class Execution:
             yield stopping.before(look, missing)
 
     def _open_executor(self, scratch: Path) -> Executor:
-        experiment, cancelled = self._experiment, self._cancelled.is_set
+        experiment, cancelled = self._experiment, self._cancelled
         logs = executions.log_folder(experiment.root, self.id)
         if self._client is not None:
             return remote.cluster().Cluster(self._client, experiment, self._pinned.paths, logs, cancelled)
@@ -326,62 +330,37 @@ class Execution:
             )
         return regrades
 
-    def _phases(
-        self, regrades: list[Regrade], stages: Iterable[list[PlannedRun]], most: int
-    ) -> Iterator[Sequence[Batch]]:
-        """Batches of at most `most` runs, in phases that follow one another."""
-        experiment, seed = self._experiment, self._experiment.blueprint.seed
-
-        def batch_size(runs: int) -> int:
-            return max(1, min(most, runs // (4 * self._workers))) if self._shares_kernels else 1
-
-        def runtime_of(variant: Variant) -> str | None:
-            launch = self._recorder.of(variant).job.launch
-            return launch.key if launch else None
-
-        yield _batches(regrades, batch_size(len(regrades)))
-        ranks = {task.id: rank for rank, task in enumerate(seeded_order(experiment.tasks, seed))}
-        for stage in stages:
-            size = batch_size(len(stage))
-            crowded = self._shares_kernels and len({run.variant for run in stage}) > MOST_IDLE
-            stretch = max(size, _LONG_STRETCH) if crowded else size
-            for phase in in_order(stage, ranks, stretch, runtime_of, self._most_runtimes, seed):
-                yield [batch for runs in phase for batch in _batches(runs, size)]
-
-    def _in_threads(self, work: Callable[[], None], number: int) -> None:
-        name = f"execution of {self.plan.name}"
+    def _run_phase(self, phase: Phase, executor: Executor) -> None:
+        work, name = partial(self._work, deque(phase), executor), f"execution of {self.plan.name}"
+        # Daemon threads, since those of a ThreadPoolExecutor would hold up Python's exit.
         threads = [
             threading.Thread(target=self._halt_on_error, args=(work,), name=name, daemon=True)
-            for _ in range(number)
+            for _ in range(min(len(phase), self._workers))
         ]
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
 
-    def _work(self, executor: Executor) -> None:
-        while not self._end and (batch := self._scheduler.next()):
-            try:
-                if self._may_go_on():
-                    begun = [self._recorder.begin(work) for work in batch]
-                    executor.execute([(run.job, run.folder) for run in begun])
-                    for run in begun:
-                        self._count(run.finish())
-            finally:
-                self._scheduler.done()
+    def _work(self, waiting: deque[Batch], executor: Executor) -> None:
+        while batch := self._next_batch(waiting):
+            begun = [self._recorder.begin(work) for work in batch]
+            executor.execute([(run.job, run.folder) for run in begun])
+            for run in begun:
+                self._count(run.finish())
 
-    def _may_go_on(self) -> bool:
+    def _next_batch(self, waiting: deque[Batch]) -> Batch | None:
+        """None if there is no more, or the execution may not go on."""
+        limit = self._experiment.blueprint.limits.max_cost
         with self._lock:
-            if self._budget_is_spent():
+            if not waiting:
+                return None
+            if limit is not None and (self._progress.cost or 0) >= limit:
                 self._halt(*_BUDGET_SPENT)
             elif edited := self._pinned.edited():
                 name = self._experiment.factory.relative(edited)
                 self._halt("failed", f"{name} was changed during the execution; plan again and resume")
-            return not self._end
-
-    def _budget_is_spent(self) -> bool:
-        limit = self._experiment.blueprint.limits.max_cost
-        return limit is not None and (self._progress.cost or 0) >= limit
+            return None if self._end else waiting.popleft()
 
     def _count(self, run: Recorded) -> None:
         with self._lock:
@@ -394,7 +373,3 @@ class Execution:
             if run.events.ending and run.events.ending["outcome"] == "cancelled":
                 self._halt(*_BUDGET_SPENT)  # unless it was cancelled, nothing else cuts a run short
             self._update(**self._tally.changes(self._progress, run))
-
-
-def _batches(work: list[Any], size: int) -> list[Any]:
-    return [work[start : start + size] for start in range(0, len(work), size)]

@@ -3,13 +3,13 @@
 import itertools
 import os
 import shutil
+import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from ..kernels import Kernels, NotebookJob, NotebookOutcome
@@ -19,7 +19,7 @@ from ..scenario.http_client import NO_KEY, backoff
 from ..scenario.results import measured
 from ..scenario.spec import SPEC_VARIABLE, RunSpec, write_spec
 from ..schema.task import Task
-from ..store.atomic import link, make_read_only, now, write_text
+from ..store.atomic import now, write_text
 from ..store.journal import Journal, RunEnd, failure, read_journal
 from ..store.manifest import replies_in
 from ..store.reading import NOTEBOOK
@@ -27,48 +27,45 @@ from ..store.writing import WORKSPACE, redact_own_files
 from .environment import software
 from .jobs import Job
 from .outcomes import CANCELLED, classify_outcome
-from .rate_limits import TICK, Admission, Clock, Limits, PermitServer
+from .rate_limits import Admission, Clock, Limits, PermitServer
 from .runtimes import ManagedRuntime, RuntimeDown, Runtimes
-from .shared_kernel import SharedKernel
+from .shared_kernel import SharedKernel, Stop
 from .shared_kernel_pool import SharedKernels
-
-Stop = Callable[[], bool]
 
 _FOR_OPENAI = ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
 _OUT_OF_BUDGET = failure("cancelled", "Cancelled", "the budget was spent before its next request")
 
 
 class Host:
-    """Kernels, managed runtimes and limits for one execution. Any number of threads may use it.
-
-    Args:
-        scratch: a folder for workspaces, which it deletes when it is closed.
-        should_stop: whether the execution is cancelled.
-    """
+    """Kernels, managed runtimes and limits for one execution. Any number of threads may use it."""
 
     batch_size = 1  # a shared kernel takes its runs one by one, as workers come free
 
     def __init__(
-        self, root: Path, logs: Path, scratch: Path, most_runtimes: int, limits: Limits, should_stop: Stop
+        self,
+        root: Path,
+        logs: Path,
+        scratch: Path,
+        most_runtimes: int,
+        limits: Limits,
+        cancelled: threading.Event,
     ) -> None:
         self._root, self._logs, self._scratch = root, logs, scratch.resolve()
-        self._limits, self._should_stop, self._software = limits, should_stop, software()
+        self._limits, self._cancelled, self._software = limits, cancelled, software()
         self._numbers = itertools.count(1)
-        self._kernels, self._shared = Kernels(), SharedKernels(self._close_shared)
-        self._homes: dict[SharedKernel, Path] = {}
-        self._runtimes = Runtimes(root, logs, most_runtimes)
+        self._kernels, self._shared = Kernels(), SharedKernels()
+        self._runtimes = Runtimes(root, logs, most_runtimes, cancelled)
         self._permits = PermitServer()
 
     def close(self) -> None:
         with ExitStack() as stack:
-            stack.callback(shutil.rmtree, self._scratch, ignore_errors=True)
             for part in (self._runtimes, self._permits, self._kernels, self._shared):
                 stack.callback(part.close)
 
     def execute(self, runs: list[tuple[Job, Path]]) -> None:
         for job, folder in runs:
             journal = Journal(folder, secret_values(job.spec.secrets))
-            ending = CANCELLED if self._should_stop() else self._with_retries(job, journal, folder)
+            ending = CANCELLED if self._cancelled.is_set() else self._with_retries(job, journal, folder)
             redact_own_files(folder, journal.secrets)
             journal.add("ending", ending)
 
@@ -78,34 +75,27 @@ class Host:
             ending, worth_retrying = self._attempt(job, journal, folder)
             if ending is None:  # in a kernel of its own, it shows whether this run is to blame
                 job = replace(job, batch=f"alone-{next(self._numbers)}", ends_batch=True)
-            elif not worth_retrying or retries == job.spec.retries or self._sleep(backoff(retries)):
+            elif not worth_retrying or retries == job.spec.retries or self._cancelled.wait(backoff(retries)):
                 return ending
             else:
                 retries += 1
-            if self._should_stop():
+            if self._cancelled.is_set():
                 return CANCELLED
             job = job.on(replies={**job.spec.replies, **replies_in(read_journal(folder).observation)})
             journal.add("attempt")
 
-    def _sleep(self, seconds: float) -> bool:
-        """Whether it was told to stop."""
-        until = time.monotonic() + seconds
-        while time.monotonic() < until and not self._should_stop():
-            time.sleep(TICK)
-        return self._should_stop()
-
     def _attempt(self, job: Job, journal: Journal, folder: Path) -> tuple[RunEnd | None, bool]:
+        """How it ended, or None if its shared kernel failed, and whether another attempt could help."""
         with ExitStack() as stack:
             managed = None
             if job.launch:
                 try:
-                    managed = stack.enter_context(
-                        self._runtimes.use(job.launch, journal.secrets, job.spec.retries, self._should_stop)
-                    )
+                    runtime = self._runtimes.use(job.launch, journal.secrets, job.spec.retries)
+                    managed = stack.enter_context(runtime)
                 except RuntimeDown as error:
+                    if self._cancelled.is_set():
+                        return CANCELLED, False
                     return failure("infrastructure_error", "RuntimeDown", str(error)), True
-                if managed is None:
-                    return CANCELLED, False
             home = self._scratch / str(next(self._numbers))
             stack.callback(shutil.rmtree, home, ignore_errors=True)
             admission = Admission(Clock(job.timeout, job.spec.retries), self._limits, job.runtime)
@@ -119,11 +109,12 @@ class Host:
             else:
                 output = None if job.spec.stored else folder / NOTEBOOK
                 ended = self._execute_notebook(
-                    job, output, clock.go, lambda: clock.expired or self._should_stop()
+                    job, output, clock.go, lambda: clock.expired or self._cancelled.is_set()
                 )
                 expired = clock.expired
             if ended is None:
                 return None, False
+            kernel = {"start": "shared"} if job.batch else ended.kernel
             facts: RunEnd = {
                 "outcome": "completed",
                 "timestamp_start": started,
@@ -131,8 +122,7 @@ class Host:
                 "duration_seconds": round(time.monotonic() - began, 3),
                 "active_seconds": round(clock.elapsed, 3),
                 "scraps": measured(ended.scraps),
-                "environment": self._software
-                | {"kernel": {"start": "shared"} if job.batch else ended.kernel},
+                "environment": self._software | {"kernel": kernel},
             }
             if job.keep_workspace:
                 _keep_workspace(job.spec, folder, journal)
@@ -183,49 +173,22 @@ class Host:
         """How the run ended, whether it or the kernel's set-up passed the deadline, and when that ended."""
         key = job.batch, job.spec.connection and job.spec.connection.base_url
         with self._shared.use(key, partial(self._start_shared, job), job.ends_batch) as kernel:
-            ended = kernel.solve(job.spec, clock, self._should_stop)
+            ended = kernel.solve(job.spec, clock)
             if ended and not job.spec.stored:
-                link(self._notebook_of(kernel), folder / NOTEBOOK)
-                kernel.folders.add(folder)
+                kernel.link_notebook(folder)
             return ended, clock.expired or kernel.setup_clock.expired, kernel.ready_at
 
     def _start_shared(self, job: Job) -> SharedKernel:
         home = self._scratch / f"kernel-{next(self._numbers)}"
 
         def execute(address: tuple[int, bytes], started: Callable[[], None], stop: Stop) -> NotebookOutcome:
-            own: dict[str, Any] = {
-                "task": Task(),
-                "folder": None,
-                "permits": None,
-                "stored": None,
-                "replies": {},
-            }
-            batch = job.on(batch=address, workspace=home / WORKSPACE, **own)
+            without_run = job.on(task=Task(), folder=None, permits=None, stored=None, replies={})
+            batch = without_run.on(batch=address, workspace=home / WORKSPACE)
             return self._execute_notebook(batch, home / NOTEBOOK, started, stop)
 
-        kernel = SharedKernel(execute, job.timeout)
-        self._homes[kernel] = home
-        # Until the notebook has ended, its runs lead to its cells alone.
-        write_text(self._notebook_of(kernel), redact(job.source, secret_values(job.spec.secrets)))
-        return kernel
-
-    def _notebook_of(self, kernel: SharedKernel) -> Path:
-        """On the file system of the runs, so that they can link to it."""
-        return self._logs / f".{self._homes[kernel].name}.ipynb"
-
-    def _close_shared(self, kernel: SharedKernel) -> None:
-        kernel.close(self._should_stop)
-        notebook = self._notebook_of(kernel)
-        home = self._homes.pop(kernel)
-        with suppress(OSError):  # the runs are recorded, and a full disk must not undo that
-            write_text(notebook, (home / NOTEBOOK).read_text(encoding="utf-8"))
-            make_read_only(notebook)
-            for folder in kernel.folders:
-                link(notebook, folder / NOTEBOOK)
-        notebook.unlink(missing_ok=True)
-        with suppress(OSError):
-            self._logs.rmdir()  # unless it holds a log
-        shutil.rmtree(home, ignore_errors=True)
+        notebook = self._logs / f".{home.name}.ipynb"  # on the file system of the runs, for hard links
+        write_text(notebook, redact(job.source, secret_values(job.spec.secrets)))
+        return SharedKernel(execute, job.timeout, self._cancelled, home, notebook)
 
 
 def _keep_workspace(spec: RunSpec, folder: Path, journal: Journal) -> None:
@@ -245,7 +208,7 @@ def _client_variables(job: Job) -> Mapping[str, str]:
     if not (connection := job.spec.connection):
         return {}
     variables = {"OPENAI_BASE_URL": connection.base_url}
-    if DEFAULT_KEY not in job.required:
+    if DEFAULT_KEY not in job.spec.secrets:
         variables[DEFAULT_KEY] = os.environ.get(connection.api_key_env or "", NO_KEY)
     if urlsplit(connection.base_url).hostname != "api.openai.com":
         variables |= {
@@ -260,4 +223,6 @@ def _runtime_fault(managed: ManagedRuntime, ending: RunEnd, folder: Path) -> str
         return None
     # A broken connection is seen a moment before the exit.
     fault = managed.fault(wait=0 if ending["outcome"] in ("completed", "timeout") else 0.5)
-    return None if fault and ending["outcome"] == "completed" and read_journal(folder).response else fault
+    if fault and ending["outcome"] == "completed" and read_journal(folder).response:
+        return None
+    return fault

@@ -1,5 +1,6 @@
 """A job: all that a machine needs to make one run, as data that can travel."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any, Literal
@@ -42,7 +43,6 @@ class Job:
     variables: dict[str, str]
     runtime: Runtime | None
     launch: RuntimeLaunch | None
-    required: tuple[str, ...]  # the variables that must be set
     needs_endpoint: tuple[str, ...]  # built-ins that depend on the openai client's variables
     preload: tuple[str, ...]
     timeout: float | None
@@ -102,68 +102,55 @@ def _evaluators(experiment: Experiment) -> tuple[BuildRequest, ...]:
     )
 
 
-def _needing_a_server(requests: list[BuildRequest]) -> list[BuildRequest]:
-    return [request for request in requests if "server" in request.locator.needs]
+def _needing_a_server(requests: Iterable[BuildRequest | None]) -> list[BuildRequest]:
+    return [request for request in requests if request and "server" in request.locator.needs]
 
 
 def run_job(experiment: Experiment, variant: Variant) -> Job:
     """What a variant's runs share; `Job.on` gives each its task and seed."""
-    agent = _request(variant.agent, variant.agent_parameters) if variant.agent else None
-    job = _job(experiment, variant.server, agent, variant)
     if notebook := variant.scenario.adapter.notebook:
         given = variant.scenario_parameters.items()
         parameters = {name: _Built(value) if any(components_in(value)) else value for name, value in given}
-        return replace(job, source=notebook.text, parameters=parameters)
-    spec = replace(job.spec, scenario=_request(variant.scenario, variant.scenario_parameters))
-    return replace(job, spec=spec, source=(NOTEBOOKS / "class-scenario.ipynb").read_text(encoding="utf-8"))
+        return replace(_job(experiment, variant, variant.server, notebook.text), parameters=parameters)
+    source = (NOTEBOOKS / "class-scenario.ipynb").read_text(encoding="utf-8")
+    scenario = _request(variant.scenario, variant.scenario_parameters)
+    return _job(experiment, variant, variant.server, source).on(scenario=scenario)
 
 
 def regrade_job(experiment: Experiment) -> Job:
     """It has no agent, and a runtime only if a judge needs one."""
-    judged = any(
-        not request.arguments.get("base_url") for request in _needing_a_server(list(_evaluators(experiment)))
-    )
-    job = _job(
-        experiment,
-        experiment.builder.variant(experiment.builder.reference).server if judged else None,
-        None,
-        None,
-    )
+    server = None
+    if any(not judge.arguments.get("base_url") for judge in _needing_a_server(_evaluators(experiment))):
+        server = experiment.builder.variant(experiment.builder.reference).server
     source = (NOTEBOOKS / "regrade.ipynb").read_text(encoding="utf-8")
-    return replace(job, source=source, keep_workspace=False)
+    return replace(_job(experiment, None, server, source), keep_workspace=False)
 
 
-def _server_identity(experiment: Experiment, server: ResolvedRuntime, variant: Variant | None) -> str:
-    runtime, managed = server.runtime, server.lifecycle == "managed"
+def _connection(
+    experiment: Experiment, runtime: Runtime, launch: RuntimeLaunch | None, plugins: dict[str, Any]
+) -> Connection:
+    """A managed runtime gets the plugins' values at its start, and an external one with each request."""
     started_with = None
-    if managed:
+    if launch:
         inputs = [input_pin(name, experiment.root) for name in experiment.blueprint.inputs]
         files = [pin.behaviour_digest for pin in [*command_pins(runtime.command, experiment.root), *inputs]]
-        started_with = [runtime.command, files, variant.plugin_variables if variant else {}]
-    return digest([str(runtime.base_url).rstrip("/"), runtime.version, started_with])
+        started_with = [runtime.command, files, launch.variables]
+    identity = digest([str(runtime.base_url).rstrip("/"), runtime.version, started_with])
+    return Connection(str(runtime.base_url), runtime.api_key_env, {} if launch else plugins, identity)
 
 
-def _job(
-    experiment: Experiment,
-    server: ResolvedRuntime | None,
-    agent: BuildRequest | None,
-    variant: Variant | None,
-) -> Job:
+def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntime | None, source: str) -> Job:
     blueprint, evaluators = experiment.blueprint, _evaluators(experiment)
+    agent = _request(variant.agent, variant.agent_parameters) if variant and variant.agent else None
     plugins, variables = (variant.plugins, variant.variables) if variant else ({}, {})
-    runtime, managed = (
-        server.runtime if server else None,
-        server is not None and server.lifecycle == "managed",
-    )
-    connection = None
+    runtime = server.runtime if server else None
+    launch = connection = None
+    if server and server.lifecycle == "managed":
+        launch = RuntimeLaunch(server.runtime, variant.plugin_variables if variant else {})
     if server and server.mode != "direct":
-        identity = _server_identity(experiment, server, variant)
-        connection = Connection(
-            str(server.runtime.base_url), server.runtime.api_key_env, {} if managed else plugins, identity
-        )
-    callers = _needing_a_server([*evaluators, *filter(None, [agent])])
+        connection = _connection(experiment, server.runtime, launch, plugins)
+    callers = _needing_a_server([*evaluators, agent])
     keys = [runtime and runtime.api_key_env, *(request.arguments.get("api_key_env") for request in callers)]
-    required = tuple(dict.fromkeys([*blueprint.secrets, *(as_text(key) for key in keys if key)]))
     described = experiment.descriptors["plugin"]
     spec = RunSpec(
         experiment=experiment.name,
@@ -177,36 +164,31 @@ def _job(
         signals={id: described[id].signal for id in plugins if id in described and described[id].signal},
         observed={dimension.id: dimension.response_field for dimension in experiment.observed_dimensions},
         retries=blueprint.retries,
-        secrets=required,
+        secrets=tuple(dict.fromkeys([*blueprint.secrets, *(as_text(key) for key in keys if key)])),
         declared=(*blueprint.secrets, *variables),
         inputs=tuple(blueprint.inputs),
         sandbox=blueprint.isolation.sandbox != "none",
         network=blueprint.isolation.network,
         examples=experiment.examples(variant) if variant else (),
     )
-    unplaced = [
-        o.name
-        for o in callers
-        if not (connection or o.arguments.get("base_url") or o.arguments.get("api_key_env"))
-    ]
+    without_address = tuple(
+        it.name for it in callers if not (it.arguments.get("base_url") or it.arguments.get("api_key_env"))
+    )
+    preload = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins"]
+    if callers or connection:
+        preload.append("openai")
+    batch = variant.id if variant else "regrade"
     return Job(
         spec=spec,
-        source="",
+        source=source,
         parameters={},
         variables=variables,
         runtime=runtime,
-        launch=RuntimeLaunch(runtime, variant.plugin_variables if variant else {})
-        if runtime and managed
-        else None,
-        required=required,
-        needs_endpoint=() if "OPENAI_BASE_URL" in variables else tuple(unplaced),
-        preload=(
-            "adgtk_nb.scenario.run",
-            "adgtk_nb.scenario.builtins",
-            *(["openai"] if callers or connection else []),
-        ),
+        launch=launch,
+        needs_endpoint=() if connection or "OPENAI_BASE_URL" in variables else without_address,
+        preload=tuple(preload),
         timeout=blueprint.timeout_seconds,
         kernel=blueprint.isolation.kernel,
         keep_workspace=blueprint.isolation.keep_workspace,
-        batch=(variant.id if variant else "regrade") if experiment.shares_kernel(variant) else None,
+        batch=batch if experiment.shares_kernel(variant) else None,
     )

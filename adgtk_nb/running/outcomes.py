@@ -53,7 +53,9 @@ def classify_outcome(
 
     transient = ended.kind == "no_kernel" or bool(_TRANSIENT_HTTP.match(f"{kind}: {said}"))
     no_verdict = transient or "No space left on device" in message
-    if status := int(found[1]) if (found := _MODEL_STATUS.search(said)) else _STATUS_OF_CLASS.get(kind):
+    found = _MODEL_STATUS.search(said)
+    status = int(found[1]) if found else _STATUS_OF_CLASS.get(kind)
+    if status:
         diagnosis = diagnose(status, said)
         transient, no_verdict = diagnosis == "transient", diagnosis not in get_args(PromptFault)
         if diagnosis in get_args(SetupFault):

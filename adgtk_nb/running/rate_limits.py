@@ -21,30 +21,6 @@ from ..schema.descriptors import Runtime
 TICK = 0.05
 
 
-class RateLimit:
-    """One runtime's limits, shared by the threads of this process."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self.interval = 60 / runtime.requests_per_minute if runtime.requests_per_minute else 0
-        self.slots: Any = threading.Semaphore(runtime.max_concurrency) if runtime.max_concurrency else None
-        self.lock: Any = threading.Lock()
-        self.opens = 0.0
-
-    def now(self) -> float:
-        return time.monotonic()
-
-    def hold(self, seconds: float) -> None:
-        with self.lock:
-            self.opens = max(self.opens, self.now() + seconds)
-
-    def enter(self) -> float:
-        """Take the next start and return 0, or return how long it is until then."""
-        with self.lock:
-            if (wait := self.opens - self.now()) <= 0 and self.interval:
-                self.opens = self.now() + self.interval
-        return max(wait, 0)
-
-
 class Clock:
     """The time that counts against one run's deadline."""
 
@@ -76,40 +52,58 @@ class Clock:
             self._since = time.monotonic()
 
 
-class Budget:
-    """What an execution has spent, shared by the threads of this process."""
-
-    def __init__(self) -> None:
-        self.lock: Any = threading.Lock()
-        self.spent = 0.0
-
-    def add(self, cost: float) -> None:
-        with self.lock:
-            self.spent += cost
-
-
 class Limits:
-    """One execution's budget and rate limits. `on_hold` hears when a server asks all runs to wait."""
+    """One execution's budget and rate limits, shared by the threads of this process.
 
-    def __init__(
-        self,
-        max_cost: float | None,
-        on_hold: Callable[[float], None] = lambda seconds: None,
-        budget: Budget | None = None,
-        make_limit: Callable[[Runtime], RateLimit] = RateLimit,
-    ) -> None:
-        self._max_cost, self._make_limit = max_cost, make_limit
-        self.on_hold, self.budget = on_hold, budget or Budget()
-        self._of_runtime: dict[str, RateLimit] = {}
+    `on_hold` hears when a server asks all runs to wait. On Dask, a subclass replaces the private methods.
+    """
 
-    def of(self, runtime: Runtime) -> RateLimit:
-        return self._of_runtime.get(runtime.id) or self._of_runtime.setdefault(
-            runtime.id, self._make_limit(runtime)
-        )
+    def __init__(self, max_cost: float | None, on_hold: Callable[[float], None]) -> None:
+        self._max_cost, self.on_hold = max_cost, on_hold
+        self._lock: Any = threading.Lock()
+        self._numbers: dict[str, float] = {}  # what is spent, and when each runtime takes its next request
+        self._slots: dict[str, Any] = {}
+
+    def spend(self, cost: float) -> None:
+        with self._lock:
+            self._set("spent", self._get("spent") + cost)
 
     @property
     def exhausted(self) -> bool:
-        return self._max_cost is not None and self.budget.spent >= self._max_cost
+        return self._max_cost is not None and self._get("spent") >= self._max_cost
+
+    def slots(self, runtime: Runtime) -> Any:
+        """The semaphore for its `max_concurrency`, or None."""
+        if not runtime.max_concurrency:
+            return None
+        if runtime.id not in self._slots:  # of two threads that come here at once, the first one's counts
+            self._slots.setdefault(runtime.id, self._semaphore(runtime.id, runtime.max_concurrency))
+        return self._slots[runtime.id]
+
+    def hold(self, runtime: Runtime, seconds: float) -> None:
+        opens = f"{runtime.id} opens"
+        with self._lock:
+            self._set(opens, max(self._get(opens), self._now() + seconds))
+
+    def enter(self, runtime: Runtime) -> float:
+        """Take the next start and return 0, or return how long it is until then."""
+        opens = f"{runtime.id} opens"
+        with self._lock:
+            if (wait := self._get(opens) - self._now()) <= 0 and runtime.requests_per_minute:
+                self._set(opens, self._now() + 60 / runtime.requests_per_minute)
+        return max(wait, 0)
+
+    def _now(self) -> float:
+        return time.monotonic()
+
+    def _get(self, name: str) -> float:
+        return self._numbers.get(name, 0.0)
+
+    def _set(self, name: str, number: float) -> None:
+        self._numbers[name] = number
+
+    def _semaphore(self, name: str, size: int) -> Any:
+        return threading.Semaphore(size)
 
 
 @dataclass
@@ -170,33 +164,35 @@ class PermitServer(socketserver.ThreadingTCPServer):
     def _answer(self, asked: dict[str, Any], held: ExitStack) -> bytes:
         run = self._runs[asked["token"]]
         if "cost" in asked:
-            run.limits.budget.add(asked["cost"])
+            run.limits.spend(asked["cost"])
             return GO
         if asked["hold"]:
             run.limits.on_hold(asked["hold"])
-        limit = run.limits.of(run.runtime) if run.runtime and asked["limited"] else None
+        runtime = run.runtime if asked["limited"] else None
         run.clock.pause(asked["credit"])
         try:
-            _wait(run, limit, asked["delay"], asked["hold"], held)
+            _wait(run, runtime, asked["delay"], asked["hold"], held)
         finally:
             run.clock.go()
         run.refused |= run.limits.exhausted
         return SPENT if run.refused else GO
 
 
-def _wait(run: Admission, limit: RateLimit | None, delay: float, hold: float, held: ExitStack) -> None:
+def _wait(run: Admission, runtime: Runtime | None, delay: float, hold: float, held: ExitStack) -> None:
     def sleep(seconds: float) -> None:
         if run.over.wait(seconds):
             raise _Over
 
-    if limit and hold:
-        limit.hold(hold)
+    if runtime and hold:
+        run.limits.hold(runtime, hold)
     sleep(delay)
-    if limit and limit.slots:
-        while not limit.slots.acquire(timeout=1):
+    if not runtime:
+        return
+    if slots := run.limits.slots(runtime):
+        while not slots.acquire(timeout=1):
             sleep(0)
-        run.slots.append(limit.slots)
+        run.slots.append(slots)
         held.callback(run.release_slot)
         sleep(0)
-    while limit and (wait := limit.enter()):
+    while wait := run.limits.enter(runtime):
         sleep(wait)

@@ -103,11 +103,7 @@ class Recorder:
         )
         self._scratch, self._configs = scratch, log_folder(experiment.root, execution_id) / ".configs"
         self._refused_fields: frozenset[str] = frozenset()
-        self._replies = ReplyIndex()
-        self._replies.add_experiments(experiment.root, experiment.blueprint.reuse)
-        for run in resume.earlier if resume.resume else ():
-            if run.has_replies:
-                self._replies.add(run.folder, run.key.task_id, run.key.repetition)
+        self._replies = ReplyIndex(resume)
         self.of = cache(self._of)
 
     def close(self) -> None:
@@ -168,7 +164,7 @@ class Recorder:
             manifest, events = conclude(folder)
             self._refused_fields |= set(events.refused_field)
             if self._resume.resume:
-                self._replies.add_run(str(folder), manifest)
+                self._replies.add(str(folder), manifest)
             return Recorded(str(folder), planned.variant, manifest, events)
 
         job = self._own(shared.job, task, started, overrule=self._resume.overrule)

@@ -2,31 +2,32 @@
 
 from collections import defaultdict
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from ..errors import AdgtkError
 from ..scenario.rate_limit_client import agent_mark
 from ..store.manifest import Manifest, is_judges, replies_in
 from ..store.reading import read_attempts, read_manifest
+from .resume import ResumePlan
 
 
 class ReplyIndex:
-    def __init__(self) -> None:
+    """Those of the experiments that `reuse` names and, under `resume`, the experiment's own."""
+
+    def __init__(self, resume: ResumePlan) -> None:
         self._folders: dict[tuple[str | None, int | None], list[str]] = defaultdict(list)
         # Runs go task by task, so each variant of a task asks for the same few manifests.
         self._read = lru_cache(maxsize=2048)(_replies_of)
+        for folder, run in read_attempts(resume.experiment.root, resume.experiment.blueprint.reuse):
+            self.add(folder, run)
+        if resume.resume:
+            for earlier in resume.earlier:
+                if earlier.has_replies:
+                    self._folders[earlier.key.task_id, earlier.key.repetition].append(earlier.folder)
 
-    def add(self, folder: str, task_id: str | None, repetition: int | None) -> None:
-        self._folders[task_id, repetition].append(folder)
-
-    def add_run(self, folder: str, run: Manifest) -> None:
+    def add(self, folder: str, run: Manifest) -> None:
         if replies_in(run.observations):
-            self.add(folder, run.task_id, run.repetition)
-
-    def add_experiments(self, root: Path, names: list[str]) -> None:
-        for folder, run in read_attempts(root, names):
-            self.add_run(folder, run)
+            self._folders[run.task_id, run.repetition].append(folder)
 
     def for_run(self, task_id: str | None, repetition: int | None) -> dict[str, Any]:
         """All that a run on this task could reuse, by the digest of the request, and whose they are."""

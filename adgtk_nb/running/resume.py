@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from ..datasets.selection import all_tasks
+from ..datasets.selection import all_tasks, seeded_order
 from ..planning.experiment import Experiment, run_seed
 from ..planning.pins import task_hash
 from ..planning.variants import Variant
@@ -57,6 +57,16 @@ class ResumePlan:
             self.first_repetition = max((run.execution for run in made), default=("", 1))[1]
         else:
             self.first_repetition = 1 + max((run.key.repetition or 0 for run in made), default=0)
+        self.reusable: list[tuple[PlannedRun, EarlierRun]] = []
+        self.missing: list[PlannedRun] = []
+        self.reasons = Counter[str]()
+        self._compare()
+
+    @cached_property
+    def ranks(self) -> dict[str | None, int]:
+        """Each task's place in the seeded order."""
+        order = seeded_order(self.experiment.tasks, self.experiment.blueprint.seed)
+        return {task.id: rank for rank, task in enumerate(order)}
 
     def _setup(self, variant: Variant) -> tuple[dict[str, str], str]:
         """What shapes the variant's answers, and its `setup_hash`."""
@@ -104,31 +114,24 @@ class ResumePlan:
                 seed = run_seed(blueprint.seed, task.id, repetition)
                 yield from (PlannedRun(it, task, repetition, seed) for it in self.experiment.variants)
 
-    reusable = property(lambda self: self._compared[0])
-    missing = property(lambda self: self._compared[1])
-    reasons = property(lambda self: self._compared[2])
-
-    @cached_property
-    def _compared(self) -> tuple[list[tuple[PlannedRun, EarlierRun]], list[PlannedRun], Counter[str]]:
+    def _compare(self) -> None:
         attempts: dict[Any, list[EarlierRun]] = defaultdict(list)  # the latest first
         for run in reversed(self.earlier):
             attempts[run.key.variant, run.key.task_id, run.key.repetition].append(run)
         by_values = {(run.key.factors, run.key.task_id, run.key.repetition) for run in self.earlier}
         names = {variant: (variant.id, factors_key(variant.values)) for variant in self.experiment.variants}
-        reusable, missing, reasons = [], [], Counter[str]()
         for planned in self._planned():
             variant_id, values = names[planned.variant]
             candidates = attempts.get((variant_id, planned.task.id, planned.repetition), [])
             faults = [self._why_out_of_date(planned, run) for run in candidates]
             if None in faults:
-                reusable.append((planned, candidates[faults.index(None)]))
+                self.reusable.append((planned, candidates[faults.index(None)]))
                 continue
-            missing.append(planned._replace(retried=True) if _RETRIED in faults else planned)
+            self.missing.append(planned._replace(retried=True) if _RETRIED in faults else planned)
             if faults:
-                reasons[str(faults[0])] += 1
+                self.reasons[str(faults[0])] += 1
             elif (values, planned.task.id, planned.repetition) in by_values:
-                reasons["the variant's parameters, agent or runtime have changed"] += 1
-        return reusable, missing, reasons
+                self.reasons["the variant's parameters, agent or runtime have changed"] += 1
 
     def _why_out_of_date(self, planned: PlannedRun, run: EarlierRun) -> str | None:
         setup, setup_hash = self.setup(planned.variant)

@@ -11,7 +11,7 @@ import threading
 import time
 import urllib.request
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
@@ -21,11 +21,12 @@ from ..kernels import process_guard
 from ..redaction import redact_bytes
 from .jobs import RuntimeLaunch
 
+_CANCELLED = "the execution was cancelled"
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class RuntimeDown(AdgtkError):
-    """It did not start, or it died. The message ends with its log."""
+    """It did not start, it died, or the wait for it was cancelled. The message says which."""
 
 
 class ManagedRuntime:
@@ -84,34 +85,26 @@ class ManagedRuntime:
         if self._process.poll() is None and self._logging.is_alive():
             return None
         self._process.stop()
-        return self._with_log(
-            f"{'died' if self._ready else 'failed to start'} (exit status {self._process.poll()})"
-        )
+        what = "died" if self._ready else "failed to start"
+        return self._with_log(f"{what} (exit status {self._process.poll()})")
 
     def _with_log(self, what: str) -> str:
         self._logging.join(1)
-        return "\n".join(
-            [
-                f"runtime {self.runtime.id!r} {what}; its log " + ("ends:" if self._tail else "is empty"),
-                *self._tail,
-            ]
-        )
+        log = "ends:" if self._tail else "is empty"
+        return "\n".join([f"runtime {self.runtime.id!r} {what}; its log {log}", *self._tail])
 
-    def wait_until_ready(self, should_stop: Callable[[], bool]) -> None:
-        while not (self._ready or should_stop()):
+    def wait_until_ready(self, cancelled: threading.Event) -> None:
+        while not self._ready:
+            if cancelled.is_set():
+                raise RuntimeDown(_CANCELLED)
             if time.monotonic() > self._deadline:
                 self._process.stop()
-                seconds = self.runtime.start_timeout_seconds
-                raise RuntimeDown(
-                    self._with_log(f"did not answer at {urlsplit(self._health).path} in {seconds:g} s")
-                )
+                path, seconds = urlsplit(self._health).path, self.runtime.start_timeout_seconds
+                raise RuntimeDown(self._with_log(f"did not answer at {path} in {seconds:g} s"))
             if fault := self.fault(0.1):
                 raise RuntimeDown(fault)
-            self._ready = self._answers()
-
-    @property
-    def started(self) -> bool:
-        return self._ready
+            if self._answers():
+                self._ready = True
 
     def stop(self) -> None:
         self._process.stop()
@@ -121,8 +114,8 @@ class ManagedRuntime:
 class Runtimes:
     """The managed runtimes on one machine: one for each environment, and `most` alive at once."""
 
-    def __init__(self, root: Path, logs: Path, most: int) -> None:
-        self._root, self._logs, self._most = root, logs, most
+    def __init__(self, root: Path, logs: Path, most: int, cancelled: threading.Event) -> None:
+        self._root, self._logs, self._most, self._cancelled = root, logs, most, cancelled
         self._changed = threading.Condition()
         self._alive: dict[str, ManagedRuntime] = {}  # the longest unused first
         self._failed_starts: dict[str, dict[ManagedRuntime, str]] = {}
@@ -130,24 +123,23 @@ class Runtimes:
 
     @contextmanager
     def use(
-        self, launch: RuntimeLaunch, secrets: Mapping[str, str], retries: int, should_stop: Callable[[], bool]
-    ) -> Iterator[ManagedRuntime | None]:
-        """A runtime that is ready, or None if told to stop meanwhile."""
+        self, launch: RuntimeLaunch, secrets: Mapping[str, str], retries: int
+    ) -> Iterator[ManagedRuntime]:
+        """A runtime that is ready."""
         with self._changed:
             failures = self._failed_starts.setdefault(launch.key, {})
             if len(failures) > retries:  # no run waits for what has failed at every try
                 raise RuntimeDown(list(failures.values())[-1])
-            while not (managed := self._claim(launch, secrets)) and not should_stop():
+            while not (managed := self._claim(launch, secrets)):
+                if self._cancelled.is_set():
+                    raise RuntimeDown(_CANCELLED)
                 self._changed.wait(0.1)
-        if managed is None:
-            yield None
-            return
         try:
             try:
-                managed.wait_until_ready(should_stop)
+                managed.wait_until_ready(self._cancelled)
             except RuntimeDown as error:
                 raise RuntimeDown(failures.setdefault(managed, str(error))) from None
-            yield managed if managed.started else None
+            yield managed
         finally:
             with self._changed:
                 managed.users -= 1

@@ -4,6 +4,7 @@ import hmac
 import itertools
 import pickle
 import secrets
+import shutil
 import socket
 import threading
 import time
@@ -15,6 +16,8 @@ from typing import Any
 
 from ..kernels import NotebookOutcome
 from ..scenario.spec import RunSpec
+from ..store.atomic import link, make_read_only, write_text
+from ..store.reading import NOTEBOOK
 from .rate_limits import TICK, Clock
 
 Stop = Callable[[], bool]
@@ -29,23 +32,29 @@ _NO_SOLVE_TASKS = "the notebook ended and never called solve_tasks; call it, or 
 @dataclass
 class _Run:
     ended: threading.Event = field(default_factory=threading.Event)
-    result: Any = "lost"  # None, "abandoned", or an error's type, message and traceback
+    result: Any = None  # None, "abandoned", or an error's type, message and traceback
     alone: bool = True
 
 
 class SharedKernel:
     """It starts at once, and takes runs from any number of threads until it is closed.
 
+    Args:
+        home: its folder, where `execute` saves the executed notebook.
+        notebook: the file that its runs link to. Until the kernel has ended, it has the cells alone.
+
     Attributes:
         retired: it is to get no further run, since it has ended or holds a run that hangs.
         setup_clock: the cells before `solve_tasks` have a deadline of their own.
-        folders: those of its runs, which are to lead to its notebook.
     """
 
-    def __init__(self, execute: Execute, timeout: float | None) -> None:
+    def __init__(
+        self, execute: Execute, timeout: float | None, cancelled: threading.Event, home: Path, notebook: Path
+    ) -> None:
+        self._cancelled, self._home, self._notebook = cancelled, home, notebook
         self.retired, self.users, self.ready_at = False, 0, 0.0
         self.setup_clock = Clock(timeout, 0)
-        self.folders: set[Path] = set()
+        self._folders: set[Path] = set()
         self._runs: dict[int, _Run] = {}
         self._numbers, self._lock = itertools.count(), threading.Lock()
         self._ready, self._ended = threading.Event(), threading.Event()
@@ -98,36 +107,36 @@ class SharedKernel:
         line.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return line
 
-    def solve(self, spec: RunSpec, clock: Clock, should_stop: Stop) -> NotebookOutcome | None:
+    def solve(self, spec: RunSpec, clock: Clock) -> NotebookOutcome | None:
         """How the run ended; None if the kernel died or was blocked, and another run may be to blame."""
         while not self._ready.wait(TICK / 5):
             if self._ended.is_set():
                 return self._own_ending()
-            if should_stop():
+            if self._cancelled.is_set():
                 return NotebookOutcome("stopped")
         run, number = _Run(), next(self._numbers)
         with self._lock:
             run.alone = not (self._runs or self.retired)
-            for other in self._runs.values() if len(self._runs) == 1 else ():
+            for other in self._runs.values():
                 other.alone = False
             self._runs[number] = run
         try:
             self._send(number, spec.own_fields())
             clock.go()
-            return self._wait(number, run, lambda: clock.expired or should_stop())
+            return self._wait(number, run, clock)
         finally:
             with self._lock:
                 del self._runs[number]
 
-    def _wait(self, number: int, run: _Run, should_stop: Stop) -> NotebookOutcome | None:
+    def _wait(self, number: int, run: _Run, clock: Clock) -> NotebookOutcome | None:
         while not run.ended.wait(TICK):
             if self._ended.is_set():
                 return self._own_ending() if run.alone else None
-            if should_stop():
+            if clock.expired or self._cancelled.is_set():
                 self.retired = True
                 self._send(number, None)
                 if not run.ended.wait(ANSWER_SECONDS):
-                    self.kill()
+                    self._kill()
                     return NotebookOutcome("stopped") if run.alone else None
         if run.result == "abandoned":
             return NotebookOutcome("stopped")
@@ -146,18 +155,29 @@ class SharedKernel:
             return replace(self._ending, kind="error", error_type="AdgtkError", message=_NO_SOLVE_TASKS)
         return self._ending
 
-    def kill(self) -> None:
+    def link_notebook(self, folder: Path) -> None:
+        link(self._notebook, folder / NOTEBOOK)
+        self._folders.add(folder)
+
+    def _kill(self) -> None:
         self._killed = self.retired = True
         self._ended.wait()
 
-    def close(self, should_stop: Stop) -> None:
+    def close(self) -> None:
         """Let the notebook go on from `solve_tasks` to its end, unless it holds a run that hangs."""
         if self._line and not self.retired:
             self.setup_clock.go()
             with suppress(OSError):
                 self._line.shutdown(socket.SHUT_WR)
-            while not (self._ended.wait(TICK) or should_stop()):
+            while not (self._ended.wait(TICK) or self._cancelled.is_set()):
                 pass
-        self.kill()
+        self._kill()
         if self._line:
             self._line.close()
+        with suppress(OSError):  # the runs are recorded, and a full disk must not undo that
+            write_text(self._notebook, (self._home / NOTEBOOK).read_text(encoding="utf-8"))
+            make_read_only(self._notebook)
+            for folder in self._folders:
+                link(self._notebook, folder / NOTEBOOK)
+        self._notebook.unlink(missing_ok=True)
+        shutil.rmtree(self._home, ignore_errors=True)

@@ -11,10 +11,10 @@ MOST_IDLE = 16  # with more variants than this, the scheduler gives each a stret
 
 
 class SharedKernels:
-    """One kernel for each key. `close` ends a kernel, and is called once for each."""
+    """One kernel for each key."""
 
-    def __init__(self, close: Callable[[SharedKernel], None]) -> None:
-        self._close, self._lock = close, threading.Lock()
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._open: dict[Any, SharedKernel] = {}  # the longest unused first
 
     @contextmanager
@@ -32,7 +32,7 @@ class SharedKernels:
             ended += [self._open.pop(key) for key in idle[:-MOST_IDLE]]
         try:
             for other in ended:
-                self._close(other)
+                other.close()
             yield kernel
         finally:
             with self._lock:
@@ -41,12 +41,12 @@ class SharedKernels:
                     del self._open[key]
                 over = not kernel.users and self._open.get(key) is not kernel
             if over:
-                self._close(kernel)
+                kernel.close()
 
     def close(self) -> None:
         with self._lock:
             kernels, self._open = list(self._open.values()), {}
-        threads = [threading.Thread(target=self._close, args=(kernel,)) for kernel in kernels]
+        threads = [threading.Thread(target=kernel.close) for kernel in kernels]
         for thread in threads:
             thread.start()
         for thread in threads:

@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from adgtk_nb.errors import AdgtkError
-from adgtk_nb.kernels import Kernels, NotebookJob, check_kernel, kernelspecs, output_limits, pool
+from adgtk_nb.kernels import Kernels, NotebookJob, choose_kernel, kernelspecs, output_limits, pool
 from adgtk_nb.kernels.process_guard import is_alive
 
 STARTS = ["warm", "cold"] if kernelspecs.CAN_FORK else ["cold"]
@@ -340,7 +340,7 @@ def test_another_python_kernel_starts_cold_from_its_spec(execute, install):
     assert ending.kernel == {"start": "cold", "name": "other", "requested": "other"}
     assert printed(nb) == f"spec {random.Random(1).random()}\n"
     with pytest.raises(AdgtkError, match="'warm', but"):
-        check_kernel(notebook("1", kernelspec=spec), "warm")
+        choose_kernel(notebook("1", kernelspec=spec), "warm")
 
 
 def test_another_language_gets_papermills_translation(execute, install, root):
@@ -367,11 +367,11 @@ IPKernelApp.launch_instance(kernel_class=Echo)
 
 def test_what_cannot_work_is_refused_beforehand(monkeypatch):
     with pytest.raises(AdgtkError, match="julia kernel 'julia-9', which is not installed"):
-        check_kernel(notebook("1", kernelspec=PYTHON3 | {"name": "julia-9", "language": "julia"}), "auto")
+        choose_kernel(notebook("1", kernelspec=PYTHON3 | {"name": "julia-9", "language": "julia"}), "auto")
     monkeypatch.setattr(kernelspecs, "CAN_FORK", False)
-    check_kernel(notebook("1"), "auto")
+    choose_kernel(notebook("1"), "auto")
     with pytest.raises(AdgtkError, match="only on Linux"):
-        check_kernel(notebook("1"), "warm")
+        choose_kernel(notebook("1"), "warm")
 
 
 def test_a_kernel_that_cannot_start_is_not_the_notebooks_fault(kernels, job, install):
