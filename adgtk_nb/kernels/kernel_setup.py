@@ -35,6 +35,14 @@ class SeedOnImport:
         return spec
 
 
+def _add_to_path(import_root: str) -> None:
+    """The workspace and then the root go after the standard library, but before PYTHONPATH's folders."""
+    given = {os.path.normpath(folder) for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep)}
+    leading = sys.path[: sys.path.index("")] if "" in sys.path else []
+    standard = [folder for folder in leading if folder not in given]
+    sys.path[:] = dict.fromkeys([*standard, "", import_root, *sys.path])
+
+
 def set_up(workspace: str, import_root: str, environment: dict, seed: "int | None") -> None:
     from IPython import get_ipython
 
@@ -42,9 +50,7 @@ def set_up(workspace: str, import_root: str, environment: dict, seed: "int | Non
     os.chdir(workspace)
     if shell := get_ipython():
         shell.user_ns["_dh"][:] = [type(shell.user_ns["_dh"][0])(workspace)]  # for %cd
-    if "" not in sys.path:
-        sys.path.insert(0, "")
-    sys.path.insert(sys.path.index("") + 1, import_root)
+    _add_to_path(import_root)
 
     # With no seed, forked kernels must still not share their parent's generators.
     number = int.from_bytes(os.urandom(4), "big") if seed is None else seed % 2**32

@@ -252,6 +252,15 @@ def test_the_workspace_is_the_folder_and_the_root_is_importable_after_it(run, ro
     assert (os.getcwd(), dict(os.environ)) == before  # noqa: PTH109
 
 
+def test_a_project_module_wins_over_one_on_pythonpath(run, root):
+    (elsewhere := root / "elsewhere").mkdir()
+    for path in (root / "mine.py", elsewhere / "mine.py", elsewhere / "theirs.py"):
+        path.write_text(f"home = {path.parent.name!r}")
+    folders = os.pathsep.join([str(elsewhere), os.environ.get("PYTHONPATH", "")])
+    _, nb = run("import mine, theirs\nprint(mine.home, theirs.home)", environment={"PYTHONPATH": folders})
+    assert printed(nb) == f"{root.name} elsewhere\n"
+
+
 @forks
 def test_a_project_module_wins_over_a_library_that_would_be_preloaded(execute, root):
     for name in ("yaml", "idna"):  # requests brings in idna
