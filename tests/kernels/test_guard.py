@@ -6,6 +6,7 @@ import time
 
 import psutil
 import pytest
+from support import until
 
 from adgtk_nb.kernels import process_guard
 
@@ -23,13 +24,6 @@ def python(code, **options):
     return process_guard.start([sys.executable, "-c", code], stdout=subprocess.PIPE, **options)
 
 
-def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return condition()
-
-
 def tree(pipe):
     return [psutil.Process(int(pid)) for pid in pipe.readline().split()]
 
@@ -38,13 +32,13 @@ def test_a_command_gets_its_environment_and_folder_and_gives_its_output_and_stat
     code = "import os, sys; print(os.environ['A'], os.getcwd(), flush=True); sys.exit('é')"
     command = python(code, env=os.environ | {"A": "b c"}, cwd=tmp_path)
     assert command.stdout.read().decode() == f"b c {tmp_path}\né\n"
-    assert eventually(lambda: command.poll() == 1)
+    until(lambda: command.poll() == 1, 20)
 
 
 def test_a_missing_executable_is_an_exit_with_a_clear_line():
     command = process_guard.start(["no-such-program"], stdout=subprocess.PIPE)
     assert b"cannot start 'no-such-program'" in command.stdout.read()
-    assert eventually(lambda: command.poll() == 127)
+    until(lambda: command.poll() == 127, 20)
     command.stop()
 
 
@@ -70,8 +64,8 @@ def test_stop_kills_a_tree_that_ignores_the_request():
 def test_children_end_when_the_command_exits():
     command = python(TREE + "time.sleep(0.5)")
     child = int(command.stdout.readline().split()[1])
-    assert eventually(lambda: command.poll() == 0)
-    assert eventually(lambda: not psutil.pid_exists(child))
+    until(lambda: command.poll() == 0, 20)
+    until(lambda: not psutil.pid_exists(child), 20)
 
 
 def test_the_tree_outlives_ctrl_c_but_not_a_killed_caller(tmp_path):
@@ -94,7 +88,7 @@ time.sleep(300)
             assert [process_guard.is_alive(process) for process in processes] == [True] * 3
         finally:
             owner.kill()
-    assert eventually(lambda: not any(map(process_guard.is_alive, processes)))
+    until(lambda: not any(map(process_guard.is_alive, processes)), 20)
     assert not scratch.exists()
 
 
@@ -109,4 +103,4 @@ os._exit(_guard(order | dict(owner=os.getppid()), adopts_orphans=False))
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as own:
         processes = tree(own.stdout)
         assert own.wait(20) == 0
-    assert eventually(lambda: not any(map(process_guard.is_alive, processes)))
+    until(lambda: not any(map(process_guard.is_alive, processes)), 20)

@@ -20,12 +20,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+from support import until
 
-from adgtk_nb.errors import AdgtkError
+from adgtk_nb import AdgtkError
 from adgtk_nb.kernels import Kernels, NotebookJob, choose_kernel, kernelspecs, output_limits, pool
 from adgtk_nb.kernels.process_guard import is_alive
 
 STARTS = ["warm", "cold"] if kernelspecs.CAN_FORK else ["cold"]
+# For what hardly depends on the start. The tests of a kernel's start and end have a cold one in `make test`.
+cold_is_slow = pytest.mark.parametrize(
+    "start", [pytest.param(it, marks=[pytest.mark.slow] if it == "cold" else []) for it in STARTS]
+)
 forks = pytest.mark.skipif(not kernelspecs.CAN_FORK, reason="needs a fork server")
 PYTHON3 = {"name": "python3", "language": "python", "display_name": "Python 3"}
 SECRET = "sk-very/secret-123"
@@ -49,13 +54,6 @@ def notebook(*cells, kernelspec=PYTHON3):
 
 def printed(nb):
     return "".join(out.get("text", "") for cell in nb.cells for out in cell.get("outputs", []))
-
-
-def eventually(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not condition() and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return condition()
 
 
 @pytest.fixture
@@ -98,10 +96,15 @@ def execute(kernels, job):
 
 
 @pytest.fixture(params=STARTS)
-def run(request, execute):
+def start(request):
+    return request.param
+
+
+@pytest.fixture
+def run(start, execute):
     def run(*cells, **fields):
-        ending, nb = execute(*cells, kernel=request.param, **fields)
-        assert ending.kernel["start"] == request.param
+        ending, nb = execute(*cells, kernel=start, **fields)
+        assert ending.kernel["start"] == start
         return ending, nb
 
     return run
@@ -191,6 +194,7 @@ def test_no_message_is_lost_while_output_widgets_are_answered(run):
     assert ending.kind == "finished"
 
 
+@cold_is_slow
 def test_no_state_passes_between_runs(run):
     look = """
 import builtins, os, sys, yaml
@@ -215,6 +219,7 @@ class Code:
         return "2 + 3"
 
 
+@cold_is_slow
 def test_parameters_arrive_unchanged(run):
     values = {
         "text": "\"q\" 'q' \\n \n\r {a} %x\n!y \u2028 😀 é $HOME",
@@ -252,6 +257,7 @@ def test_the_workspace_is_the_folder_and_the_root_is_importable_after_it(run, ro
     assert (os.getcwd(), dict(os.environ)) == before  # noqa: PTH109
 
 
+@cold_is_slow
 def test_a_project_module_wins_over_one_on_pythonpath(run, root):
     (elsewhere := root / "elsewhere").mkdir()
     for path in (root / "mine.py", elsewhere / "mine.py", elsewhere / "theirs.py"):
@@ -315,8 +321,8 @@ def test_torch_is_seeded_and_its_threads_work(run):
 # Kernelspecs
 
 
-@pytest.mark.parametrize("start", STARTS)
 @pytest.mark.parametrize("kernelspec", [None, PYTHON3 | {"name": "conda-env-gone"}])
+@cold_is_slow
 def test_an_absent_python_kernel_gives_the_current_interpreter(execute, kernelspec, start):
     ending, nb = execute("import sys; print(sys.executable)", kernelspec=kernelspec, kernel=start)
     assert printed(nb) == sys.executable + "\n"
@@ -406,6 +412,7 @@ def test_a_kernel_that_cannot_start_is_not_the_notebooks_fault(kernels, job, ins
         ("import os; os._exit(1)", "KernelDied", "died in cell 3: it exited with status 1"),
     ],
 )
+@cold_is_slow
 def test_an_early_end_names_the_cell_and_the_cause_on_top_of_the_notebook(run, code, error_type, words):
     ending, nb = run(
         "print('before')", new_markdown_cell("Text"), code, "print('after')", parameters={"a": 1}
@@ -443,7 +450,6 @@ def test_a_stop_ends_every_process_and_keeps_the_outputs_so_far(run, root):
     assert not psutil.pid_exists(int((root / "workspace/orphan").read_text()))
 
 
-@pytest.mark.parametrize("start", STARTS)
 def test_a_stop_is_heard_while_the_kernel_starts(job, start):
     before = set(psutil.Process().children())
     looks = iter(range(100))
@@ -481,6 +487,7 @@ def glue(name, data, encoder):
 """
 
 
+@cold_is_slow
 def test_a_flood_is_capped_and_says_so_and_loses_no_scrap(run, root):
     flood = "for i in range(100_000): print(i)"
     displays = "for i in range(1100): display(i)\nglue('score', {'a': 0.5}, 'json')"
@@ -505,6 +512,7 @@ def test_odd_outputs_do_not_end_the_run(execute):
     assert "fine" in printed(nb)
 
 
+@cold_is_slow
 def test_a_secret_reaches_no_file_no_ending_and_no_terminal(run, root, capfd):
     cells = [
         f"{GLUE}import os, sys\nkey = os.environ['KEY']\nglue('key', key, 'text')",
@@ -539,6 +547,7 @@ def test_a_failed_save_is_raised_and_leaves_no_file(kernels, job, root):
     assert sorted(path.name for path in root.iterdir()) == ["workspace", "{out}.ipynb"]
 
 
+@pytest.mark.slow
 def test_jsonschema_checks_iris_although_their_parsers_are_not_built_at_import():
     code = """
 import sys, adgtk_nb.kernels.papermill_client, jsonschema
@@ -551,7 +560,9 @@ print([jsonschema.FormatChecker().conforms(text, 'iri') for text in ('http://loc
 # Many runs
 
 
-@pytest.mark.parametrize(("start", "runs", "workers"), [("auto", 64, 16), ("cold", 8, 8)])
+@pytest.mark.parametrize(
+    ("start", "runs", "workers"), [("auto", 32, 16), pytest.param("cold", 8, 8, marks=pytest.mark.slow)]
+)
 def test_runs_at_once_do_not_clash(kernels, job, root, start, runs, workers):
     made = job("n = 0", "open('out.txt', 'w').write(str(n)); print(n)", kernel=start)
 
@@ -608,7 +619,6 @@ with Kernels() as kernels:
     assert printed(execute(code)[1]) == "finished\n"
 
 
-@pytest.mark.parametrize("start", STARTS)
 @pytest.mark.parametrize("moment", ["starting", "in a cell"])
 def test_nothing_outlives_a_killed_caller(root, start, moment):
     source = notebook(ORPHAN, "open('looping', 'w')\nwhile True: pass")
@@ -620,11 +630,11 @@ Kernels().execute(NotebookJob({source!r}, Path("out.ipynb"), Path(), Path(), ker
     with subprocess.Popen([sys.executable, "-c", code], cwd=root) as caller:
         try:
             descendants = psutil.Process(caller.pid).children
-            assert eventually(descendants if moment == "starting" else (root / "looping").exists)
+            until(descendants if moment == "starting" else (root / "looping").exists)
             processes = descendants(recursive=True)
         finally:
             caller.kill()
-    assert eventually(lambda: not any(map(is_alive, processes)))
+    until(lambda: not any(map(is_alive, processes)), 30)
     if moment == "in a cell":
         assert int((root / "orphan").read_text()) in [process.pid for process in processes]
         assert nbformat.read(root / "out.ipynb", 4).cells

@@ -68,8 +68,7 @@ def slow(task, answer):
     assert len(server.calls) == 1
 
 
-def test_a_secret_in_a_killed_runs_own_file_is_removed_when_the_run_is_recorded(empty, monkeypatch):
-    monkeypatch.setenv("TEST_KEY", "sk-0123456789")
+def test_a_secret_in_a_killed_runs_own_file_is_removed_when_the_run_is_recorded(empty, key):
     code = "(current_run().folders.other / 'dump').write_text(os.environ['TEST_KEY']); time.sleep(999)"
     scenario(empty.root, "dumps", "import os, time; from adgtk_nb import current_run", code)
     empty.save(Blueprint(factory_id="dumps", secrets=["TEST_KEY"]), "one")

@@ -73,7 +73,13 @@ def test_best_drops_variants_as_they_fall_behind_and_the_rest_can_be_made_later(
     pd.testing.assert_frame_equal(compare(whole), compare(whole.drop(columns="planned_tasks")))
 
 
-def test_the_decisions_are_the_same_on_1_and_16_workers_and_after_a_kill(lab):
+def test_the_decisions_are_the_same_on_1_and_16_workers(lab):
+    blueprint = race(0.1, 0.7, 0.95)
+    assert made(lab.run(blueprint, name="one")) == made(lab.run(blueprint, name="many", workers=16))
+
+
+@pytest.mark.slow
+def test_the_decisions_are_the_same_after_a_kill(lab):
     blueprint = race(0.1, 0.7, 0.95)
     lab.save(blueprint, "killed")
     process = command(lab.root, "run", "killed", "--workers", 3, stdout=subprocess.DEVNULL)
@@ -84,11 +90,7 @@ def test_the_decisions_are_the_same_on_1_and_16_workers_and_after_a_kill(lab):
 
     resumed = lab.run("killed", resume=True, workers=2)
 
-    assert (
-        made(resumed)
-        == made(lab.run(blueprint, name="one"))
-        == made(lab.run(blueprint, name="many", workers=16))
-    )
+    assert made(resumed) == made(lab.run(blueprint, name="one"))
 
 
 def test_progress_shows_what_was_dropped_and_saved(lab):

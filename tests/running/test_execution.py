@@ -99,7 +99,20 @@ def test_a_notebook_interrupt_stops_cleanly_and_leaves_the_kernel_alive(stuck):
     assert_stopped_cleanly(stuck)
 
 
-def test_executions_at_once_do_not_clash(lab):
+def test_two_executions_of_one_experiment_take_turns(stuck):
+    first = stuck.start("five")
+    until((stuck.root / "blocked").exists)
+    second = stuck.start("five", resume=True)
+    until(lambda: "waiting for another execution of five" in second.progress.message)
+    assert (second.progress.state, len(manifests(stuck.root))) == ("waiting", 2)
+    (stuck.root / "go").touch()
+    first.cancel()
+    assert second.wait().outcome.tolist() == ["completed"] * 5
+    assert (second.progress.standing, second.progress.finished) == (2, 3)
+
+
+@pytest.mark.slow
+def test_commands_at_once_do_not_clash(lab):
     scenario(lab.root, "nothing", "pass")
     for name in ("one", "two"):
         lab.save(Blueprint(factory_id="nothing", repetitions=4), name)

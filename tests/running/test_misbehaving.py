@@ -14,7 +14,7 @@ from support import manifests, scenario, write
 
 from adgtk_nb import Blueprint, Project
 
-STARTS = ["warm", "cold"] if sys.platform == "linux" else ["cold"]
+STARTS = ["warm", pytest.param("cold", marks=pytest.mark.slow)] if sys.platform == "linux" else ["cold"]
 pytestmark = pytest.mark.filterwarnings("ignore:.*my-old-conda-env")
 SECRET = "sk-very-secret-0123456789"
 BEGIN = """
@@ -218,6 +218,7 @@ def test_values_reach_the_notebook_unchanged_with_their_types(start, tmp_path):
         assert ast.literal_eval(manifest["observations"][0]["message"]) == sent
 
 
+@pytest.mark.slow
 def test_an_endless_loop_times_out_and_leaves_no_process(start, empty):
     child = "subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(999)'], start_new_session=True)"
     loop = f"log.note(str({child}.pid)); log.note(str(os.getpid()))\nwhile True: time.sleep(0.01)"

@@ -271,6 +271,7 @@ def test_an_edit_to_a_module_that_the_notebook_imports_is_noticed(empty):
     assert "input:tools/deep.py changed" in str(empty.plan("uses"))
 
 
+@pytest.mark.slow
 def test_answers_whose_grader_hung_are_graded_once_it_is_fixed(empty, server, asked):
     write(empty.root, "bootstrap.py", GRADER.format("__import__('time').sleep(999)"))
     assert set(empty.run(asked(evaluators=["grader"], timeout_seconds=6), workers=3).outcome) == {"timeout"}

@@ -2,7 +2,7 @@
 
 import pytest
 from fake_server import refusing
-from support import manifests, scenario, toy_runtime, write
+from support import manifests, scenario, write
 
 ONE_A_CALL = {"m": {"input": 100_000, "output": 0}}  # the fake server counts 10 input tokens
 TWO_TURNS = """
@@ -117,8 +117,8 @@ def test_another_experiments_replies_are_taken_only_on_request(empty, server, ke
     assert (len(empty.run(plan)), len(server.calls)) == (4, 6)
 
 
-def test_a_runtime_with_another_plugin_value_or_file_is_asked_again(empty, monkeypatch):
-    starts = toy_runtime(empty.root, monkeypatch)
+def test_a_runtime_with_another_plugin_value_or_file_is_asked_again(empty, toy):
+    starts = toy()
     factors = {"dimensions": {"level": ["a", "b"]}}
     keys = {"agent": "chat", "runtime": "toy", "factors": factors, "inputs": ["facts.txt"]}
     for facts in ("old", "new"):

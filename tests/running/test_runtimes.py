@@ -2,7 +2,7 @@ from collections import Counter
 
 import psutil
 import pytest
-from support import scenario, toy_runtime
+from support import scenario
 
 from adgtk_nb import AdgtkError, Blueprint
 
@@ -17,9 +17,8 @@ def started(starts):
     return [(line.split()[0], int(line.split()[1])) for line in starts.read_text().splitlines()]
 
 
-def test_each_environment_starts_once_two_live_at_most_and_all_stop(empty, monkeypatch):
-    starts, alive = toy_runtime(empty.root, monkeypatch), []
-    monkeypatch.setenv("TEST_KEY", "sk-0123456789")
+def test_each_environment_starts_once_two_live_at_most_and_all_stop(empty, toy, key):
+    starts, alive = toy(), []
     execution = empty.start(levels(*"abcde", repetitions=3, secrets=["TEST_KEY"]), workers=3)
     execution.watch(
         lambda now: now.finished and alive.append(sum(psutil.pid_exists(p) for _, p in started(starts)))
@@ -33,8 +32,8 @@ def test_each_environment_starts_once_two_live_at_most_and_all_stop(empty, monke
     assert logs == [f"loading {level} [secret TEST_KEY]\n" for level in "abcde"]
 
 
-def test_a_runtime_that_fails_to_start_or_dies_is_no_failed_task(empty, monkeypatch):
-    starts = toy_runtime(empty.root, monkeypatch)
+def test_a_runtime_that_fails_to_start_or_dies_is_no_failed_task(empty, toy):
+    starts = toy()
     runs = empty.run(levels("fine", "broken", "fragile", repetitions=3)).set_index("factor_level")
     assert set(runs.outcome["fine"]) == {"completed"}
     for level, log in (("broken", "no such model on this machine"), ("fragile", "out of memory")):
@@ -43,17 +42,15 @@ def test_a_runtime_that_fails_to_start_or_dies_is_no_failed_task(empty, monkeypa
     assert Counter(level for level, _ in started(starts))["broken"] == 1
 
 
-def test_a_runtime_that_never_answers_is_stopped(empty, monkeypatch):
-    starts = toy_runtime(empty.root, monkeypatch, "start_timeout_seconds: 3,")
+def test_a_runtime_that_never_answers_is_stopped(empty, toy):
+    starts = toy("start_timeout_seconds: 3,")
     [note] = empty.run(levels("deaf")).verdict_note
     assert "did not answer at /v1/models in 3 s" in note
     assert not psutil.pid_exists(started(starts)[0][1])
 
 
-def test_in_direct_mode_a_managed_runtime_runs_beside_an_agent_that_finds_its_own_model(
-    empty, server, monkeypatch
-):
-    starts = toy_runtime(empty.root, monkeypatch)
+def test_in_direct_mode_a_managed_runtime_runs_beside_an_agent_that_finds_its_own_model(empty, server, toy):
+    starts = toy()
     agent = {"id": "chat", "config": {"base_url": server.url}}
     runs = empty.run(Blueprint(agent=agent, runtime={"id": "toy", "mode": "direct"}))
     assert (runs.outcome.tolist(), len(server.calls), len(starts.read_text().splitlines())) == (
@@ -63,8 +60,8 @@ def test_in_direct_mode_a_managed_runtime_runs_beside_an_agent_that_finds_its_ow
     )
 
 
-def test_runtimes_are_a_factor(empty, server, monkeypatch):
-    toy_runtime(empty.root, monkeypatch)
+def test_runtimes_are_a_factor(empty, server, toy):
+    toy()
     (empty.root / "registry/far.yaml").write_text(
         f"{{kind: runtime, id: far, modes: [router], lifecycles: [external], base_url: '{server.url}'}}"
     )
@@ -72,8 +69,8 @@ def test_runtimes_are_a_factor(empty, server, monkeypatch):
     assert (runs.outcome.tolist(), len(server.calls)) == (["completed"] * 2, 1)
 
 
-def test_an_absent_extra_is_said_before_the_first_run(empty, monkeypatch):
-    toy_runtime(empty.root, monkeypatch, "requires: [no_such_module],")
+def test_an_absent_extra_is_said_before_the_first_run(empty, toy):
+    toy("requires: [no_such_module],")
     with pytest.raises(AdgtkError, match="runtime 'toy' cannot import no_such_module; install"):
         empty.run(levels("a"))
     assert not (empty.root / "results").exists()
@@ -88,8 +85,8 @@ def test_a_variable_factor_reaches_the_run(empty):
     assert dict(zip(runs.factor_loud, runs.tag_loud, strict=True)) == {True: "true", False: "false"}
 
 
-def test_a_judge_that_would_change_with_the_variant_is_refused(empty, monkeypatch):
-    toy_runtime(empty.root, monkeypatch)
+def test_a_judge_that_would_change_with_the_variant_is_refused(empty, toy):
+    toy()
     plan = empty.plan(levels("a", "b", evaluators=[{"id": "judge", "config": {"rubric": "Right?"}}]))
     assert [it.code for it in plan.findings if it.severity == "error"] == ["factor_config_conflict"]
 

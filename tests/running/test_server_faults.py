@@ -192,10 +192,7 @@ def test_the_progress_says_that_the_server_asked_to_wait(empty, server, blueprin
     assert server.calls[1]["start"] - server.calls[0]["end"] >= 1.2
 
 
-def test_no_part_of_a_key_survives_the_cutting_of_an_error(empty, server, blueprint, monkeypatch):
-    key = "sk-" + random.Random(1).randbytes(30).hex()
-    monkeypatch.setenv("KEY", key)
-
+def test_no_part_of_a_key_survives_the_cutting_of_an_error(empty, server, blueprint, key):
     def reply(body):
         kind, width = re.search(r"(json|text|judge) (\d+)", question(body)).groups()
         text = "." * int(width) + key + "." * 3000
@@ -205,7 +202,7 @@ def test_no_part_of_a_key_survives_the_cutting_of_an_error(empty, server, bluepr
 
     server.reply = reply
     questions = [f"{kind} {width}" for kind in ("json", "text", "judge") for width in (40, 160, 260, 460)]
-    runtime = {"base_url": server.url, "api_key_env": "KEY"}
+    runtime = {"base_url": server.url, "api_key_env": "TEST_KEY"}
     empty.run(blueprint(questions, runtime=runtime, evaluators=[JUDGE]))
     server.reply = lambda body: (200, b"<" + b"." * 40 + key.encode(), {})
     with pytest.raises(AdgtkError, match="no chat completion") as raised:
@@ -214,13 +211,12 @@ def test_no_part_of_a_key_survives_the_cutting_of_an_error(empty, server, bluepr
     assert [it for it in empty.root.rglob("*") if it.is_file() and key[:10].encode() in it.read_bytes()] == []
 
 
-def test_a_key_that_the_users_own_code_has_cut_is_redacted_too(empty, blueprint, monkeypatch):
+def test_a_key_that_the_users_own_code_has_cut_is_redacted_too(empty, blueprint, key):
     def careless(task):
-        return f"from {os.environ['KEY'][:30]}... to ...{os.environ['KEY'][-30:]}, in Lima"
+        return f"from {os.environ['TEST_KEY'][:30]}... to ...{os.environ['TEST_KEY'][-30:]}, in Lima"
 
-    monkeypatch.setenv("KEY", "sk-" + random.Random(1).randbytes(30).hex())
-    runs = empty.run(blueprint(1, agent=careless, secrets=["KEY"]))
-    assert runs.output.tolist() == ["from [secret KEY]... to ...[secret KEY], in Lima"]
+    runs = empty.run(blueprint(1, agent=careless, secrets=["TEST_KEY"]))
+    assert runs.output.tolist() == ["from [secret TEST_KEY]... to ...[secret TEST_KEY], in Lima"]
 
 
 def test_a_key_that_is_a_word_of_our_own_files_harms_none(empty, server, blueprint, monkeypatch):

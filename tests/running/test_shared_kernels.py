@@ -69,7 +69,12 @@ def test_the_process_type_is_in_no_hash(empty):
 
 @pytest.mark.parametrize(
     ("bad", "outcome"),
-    [("raises", "scenario_error"), ("exits", "scenario_error"), ("hangs", "timeout"), ("blocks", "timeout")],
+    [
+        ("raises", "scenario_error"),
+        ("exits", "scenario_error"),
+        ("hangs", "timeout"),
+        pytest.param("blocks", "timeout", marks=pytest.mark.slow),
+    ],
 )
 def test_a_run_that_misbehaves_costs_only_itself(empty, bad, outcome):
     questions(empty, "a", "b", bad, "c", "d")

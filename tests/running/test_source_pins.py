@@ -1,7 +1,7 @@
 """Which edits to a project's files make stored runs out of date."""
 
 import pytest
-from support import toy_runtime, write
+from support import write
 
 from adgtk_nb import Blueprint
 from adgtk_nb.components import factory
@@ -80,16 +80,17 @@ def test_a_file_in_a_commands_option_is_pinned(empty, config):
     assert first.setup_hash[0] == second.setup_hash[0]
 
 
-def test_replies_are_not_reused_once_a_runtimes_option_file_has_changed(empty, monkeypatch):
-    toy_runtime(empty.root, monkeypatch)
+def test_replies_are_not_reused_once_a_runtimes_option_file_has_changed(empty, toy):
+    toy()
     descriptor = empty.root / "registry/toy.yaml"
     descriptor.write_text(
         descriptor.read_text().replace('"{port}"]', '"{port}", "--config={project}/c.txt"]')
     )
+    script = empty.root / "toy_runtime.py"
+    script.write_text(script.read_text().replace('os.environ.get("LEVEL", "")', 'Path("c.txt").read_text()'))
     blueprint = Blueprint(agent="chat", runtime="toy", dataset="q")
     write(empty.root, "datasets/q.csv", "input\nhi\n")
     for level in ("low", "high"):
         write(empty.root, "c.txt", level)
-        monkeypatch.setenv("LEVEL", level)  # as if the server had read it from the file
         assert empty.plan(blueprint).outlook.to_replay == 0
         assert empty.run(blueprint, resume=True).output.tolist() == [f"{level} hi"]
