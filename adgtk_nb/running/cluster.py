@@ -94,7 +94,8 @@ class WorkerHost(distributed.WorkerPlugin):
         self._folder = tempfile.TemporaryDirectory(prefix="adgtk-nb-", dir=worker.local_directory)
         self.root, self.logs = (Path(self._folder.name).resolve() / name for name in ("project", "logs"))
         self._host: Host | None = None
-        self._busy, self._idle = 0, threading.Timer(0, print)
+        self._busy = 0
+        self._idle = threading.Timer(IDLE_SECONDS, self._release)  # only one that follows a batch is started
         self.cancelled = threading.Event()
 
     def _new_host(self) -> Host:
