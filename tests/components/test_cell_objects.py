@@ -1,5 +1,6 @@
 """Functions, classes and DataFrames that a blueprint holds itself, from a kernel, a script and a test."""
 
+import inspect
 import json
 import os
 import subprocess
@@ -69,9 +70,9 @@ CELLS = {
         "'old'",
     ),
 }
+IMPORTS = "import dataclasses, enum, functools, json, re, typing\nimport pandas as pd, pydantic"
 START = f"""
-import dataclasses, enum, functools, json, re, typing
-import pandas as pd, pydantic
+{IMPORTS}
 from adgtk_nb import Blueprint, Project
 lab = Project()
 def everything():
@@ -113,6 +114,36 @@ def kernel(empty):
     stop()
 
 
+def defined(name, code):
+    """What a cell defines under this name, with no kernel."""
+    variables = {"__name__": "__main__"}
+    exec(f"{IMPORTS}\n{code}", variables)
+    return variables[name]
+
+
+@pytest.mark.parametrize("name", CELLS)
+def test_a_pin_follows_an_edit_but_not_a_move(empty, name):
+    code, old = CELLS[name]
+    first, moved, edited = (
+        empty.plan(Blueprint(agent=defined(name, cell))).pins
+        for cell in (code, f"# moved down\n\nunrelated = 1\n{code}", code.replace(old, "'new'"))
+    )
+    assert first == moved != edited
+
+
+def test_every_kind_of_object_reaches_a_run(empty):
+    agents = {name: defined(name, code) for name, (code, _) in CELLS.items()}
+
+    async def ask(task):
+        agent = agents[task.input]
+        answer = agent().solve(task) if inspect.isclass(agent) else agent(task)
+        return await answer if inspect.isawaitable(answer) else answer
+
+    runs = empty.run(Blueprint(agent=ask, dataset=pd.DataFrame({"input": list(CELLS)})))
+    assert runs.set_index("input").output.to_dict() == dict.fromkeys(CELLS, "old")
+
+
+@pytest.mark.slow  # two kernels must start cold
 def test_a_pin_outlasts_a_restart_and_follows_every_edit(kernel):
     outputs = "lab.run(everything(), resume=True, workers=2).set_index('factor_agent').output.to_dict()"
     to_run = "lab.plan(everything()).outlook.to_run"
