@@ -2,8 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,30 +10,31 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from .intervals import unseen_shift
 from .measurements import Measurements
-from .pairing import Comparison, against_baseline
+from .pairing import Comparison, within_slices
 
 Conclusion = Literal["better", "no worse", "worse", "undecided"]
-_Key = TypeVar("_Key")
 
 
 def conclusions(data: Measurements, baseline: Any, margin: float) -> dict[int, Conclusion]:
     """For each level but the baseline."""
-    return concluded(data, lambda data: against_baseline(data, baseline)[1], margin)
+    found = conclusions_within(data, np.zeros(len(data.runs), dtype=int), baseline, margin)
+    return {level: one for (_, level), one in found.items()}
 
 
-def concluded(
-    data: Measurements, compared: Callable[[Measurements], Mapping[_Key, Comparison]], margin: float
-) -> dict[_Key, Conclusion]:
-    """For each of `compared(data)`, what holds both without the lost runs and with them as fails."""
+def conclusions_within(
+    data: Measurements, slices: np.ndarray, baseline: Any, margin: float
+) -> dict[tuple[int, int], Conclusion]:
+    """By slice and level, what holds both without the lost runs and with them as fails."""
     if isinstance(margin, bool) or not isinstance(margin, numbers.Real) or not 0 <= margin < math.inf:
         raise AdgtkError(f"margin is the largest acceptable loss, such as 0.02, not {brief(margin)}")
     is_a_rate = data.is_rate and data.metric.endswith(("passed", "_rate"))
     if (is_a_rate or data.is_bounded) and margin >= 1:
         advice = f"for {margin:g} points give {margin / 100:g}"
         raise AdgtkError(f"{data.metric!r} lies between 0 and 1, and so does its margin; {advice}")
-    found = {key: _conclusion(data, one, margin) for key, one in compared(data).items()}
+    comparisons = within_slices(data, slices, baseline)
+    found = {key: _conclusion(data, one, margin) for key, one in comparisons.items()}
     if data.is_lost.any():
-        for key, one in compared(data.with_lost_as_fails()).items():
+        for key, one in within_slices(data.with_lost_as_fails(), slices, baseline).items():
             both = {found[key], _conclusion(data, one, margin)}
             if len(both) > 1:
                 found[key] = "no worse" if both == {"better", "no worse"} else "undecided"

@@ -13,24 +13,14 @@ from scipy import stats
 
 from ..errors import AdgtkError
 from ..formatting import brief, count, join
-from .conclusions import concluded
+from .conclusions import conclusions_within
 from .correction import corrected_mean
 from .factorial import effect_name, factor_effects
 from .intervals import Arm, Estimate, holm, one_mean
-from .levels import group_numbers
+from .levels import first_rows, group_numbers
 from .measurements import By, Measurements, factor_columns, find_column, measurements, names_in, short_name
-from .pairing import (
-    Comparison,
-    baseline_level,
-    compared_levels,
-    equal_weights,
-    other_factors,
-    task_arm,
-    within_slices,
-)
+from .pairing import baseline_level, compared_levels, equal_weights, other_factors, task_arm, within_slices
 from .power import sample_sizes
-
-__all__ = ["compare", "effects", "pass_at_k", "summarize", "tasks_needed"]
 
 _WARN_ABOVE = 1.25  # how much larger the safer number of tasks may be without a warning
 
@@ -75,7 +65,7 @@ def summary_table(data: Measurements) -> pd.DataFrame:
         method = estimate.method
         if (n_variants := len(np.unique(data.variant[used]))) > 1:
             method += f"; pools {n_variants} variants" + (f", unevenly in {uneven}" if uneven else "")
-        if data.has_looks and len(np.unique(data.task[here & (data.usable | data.is_error)])) < most_tasks:
+        if data.has_looks and data.n_tasks(here & (data.usable | data.is_error)) < most_tasks:
             method += "; stopped early, so it is on fewer tasks than others"
         n_errors = int(data.is_error[here].sum())
         rows.append(
@@ -84,7 +74,7 @@ def summary_table(data: Measurements) -> pd.DataFrame:
                 "ci_low": estimate.low,
                 "ci_high": estimate.high,
                 "n_runs": len(used),
-                "n_tasks": len(np.unique(data.task[used])),
+                "n_tasks": data.n_tasks(used),
                 "n_errors": n_errors,
                 "n_excluded": int(here.sum()) - len(used) - n_errors,
                 "method": method,
@@ -155,24 +145,20 @@ def compare(
     if column in data.by.values():
         raise AdgtkError(f"{within!r} is both `within` and in `by`; give by=NAME for what to compare")
     slices = group_numbers(data.runs, [column] if column else [])
-
-    def compared(data: Measurements) -> dict[tuple[int, int], Comparison]:
-        return within_slices(data, slices, baseline)
-
-    comparisons = compared(data)
+    comparisons = within_slices(data, slices, baseline)
     estimates = [comparison.estimate for comparison in comparisons.values()]
     result = pd.DataFrame(_estimate_columns("difference", estimates))
     if margin is not None:
-        result["conclusion"] = pd.Series([*concluded(data, compared, margin).values()], dtype=str)
+        found = conclusions_within(data, slices, baseline, margin)
+        result["conclusion"] = pd.Series(list(found.values()), dtype=str)
     result["n_pairs"] = np.array([one.n_pairs for one in comparisons.values()], dtype=int)
     result["n_unpaired"] = np.array([one.n_unpaired for one in comparisons.values()], dtype=int)
     result["method"] = pd.Series([estimate.method for estimate in estimates], dtype=str)
     result = _with_levels(data, [level for _, level in comparisons], result)
     if column:
-        first = np.unique(slices, return_index=True)[1][[number for number, _ in comparisons]]
-        result.insert(
-            0, f"within_{within}" if within in result else within, data.runs[column].iloc[first].array
-        )
+        rows = first_rows(slices)[[number for number, _ in comparisons]]
+        name = f"within_{within}" if within in result else within
+        result.insert(0, name, data.runs[column].iloc[rows].array)
     base, _ = compared_levels(data, baseline)
     result.attrs["baseline"] = data.levels.iloc[[base]].to_dict("records")[0]
     return result
@@ -258,8 +244,7 @@ def pass_at_k(
     if isinstance(k, bool) or not isinstance(k, numbers.Integral) or k < 1:
         raise AdgtkError(f"k is a number of attempts, 1 or more, not {brief(k)}")
     data = measurements(runs, metric, by, include_unverified)
-    if not data.is_rate:
-        raise AdgtkError(f"pass_at_k needs passes and fails, but {metric!r} has values other than 0 and 1")
+    data.require_rate("pass_at_k")
     values = pd.Series(np.where(data.usable, data.value, np.nan))
     cells = values.groupby([data.level, data.task, data.variant]).agg(["count", "sum"])
     enough = cells[cells["count"] >= k]

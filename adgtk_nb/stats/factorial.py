@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .intervals import Arm, Estimate, paired, paired_over_variants, student, unpaired_rates, welch
-from .levels import group_numbers
+from .levels import first_rows, group_numbers
 from .measurements import Measurements
 
 _ZERO = 1e-8
@@ -97,7 +97,7 @@ def _main_terms(data: Measurements, factor: str, base: int) -> list[_Term]:
     """Centred indicators: a coefficient is then a level against the baseline's, averaged over the rest."""
     number = group_numbers(data.levels, [factor])
     values = data.levels[factor].tolist()
-    first = np.unique(number, return_index=True)[1]
+    first = first_rows(number)
     return [
         _Term((Change(factor, values[base], values[row]),), (number == number[row]) - 1 / len(first))
         for row in first

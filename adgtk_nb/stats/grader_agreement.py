@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..errors import AdgtkError
 from ..store.counting import BROKEN
 from .intervals import Estimate, one_mean
 from .measurements import By, Measurements, measurements
@@ -35,11 +34,8 @@ def agreement(
     >>> agreement(runs, "passed", "label", by="model")
     """
     graded, labelled = measurements(runs, metric, by), measurements(runs, labels, by)
-    for data in (graded, labelled):
-        if not data.is_rate:
-            raise AdgtkError(
-                f"agreement needs passes and fails, but {data.metric!r} has values other than 0 and 1"
-            )
+    graded.require_rate("agreement")
+    labelled.require_rate("agreement")
     # A crash is a fail by either count, and no sign that the two agree.
     crashed = np.flatnonzero(runs["outcome"].isin(BROKEN)) if "outcome" in runs else np.empty(0, int)
     table = []

@@ -23,14 +23,21 @@ def group_numbers(runs: pd.DataFrame, columns: Iterable[str]) -> np.ndarray:
     return combined
 
 
+def first_rows(groups: np.ndarray) -> np.ndarray:
+    """The position of each group's first row."""
+    return np.unique(groups, return_index=True)[1]
+
+
 def _ranks(values: pd.Series) -> np.ndarray:
     """A missing value is a level too, the last: `null` can be one of a factor's values."""
     if pd.api.types.is_object_dtype(values):
         values = values.map(lambda value: value if isinstance(value, Hashable) else repr(value))
-    found, distinct = pd.factorize(values, sort=isinstance(values.dtype, pd.CategoricalDtype))
+    is_categorical = isinstance(values.dtype, pd.CategoricalDtype)
+    found, distinct = pd.factorize(values, sort=is_categorical)
     order = list(range(len(distinct)))
-    if not isinstance(values.dtype, pd.CategoricalDtype):
-        order.sort(key=[_natural_order(value) for value in distinct.tolist()].__getitem__)
+    if not is_categorical:
+        keys = [_natural_order(value) for value in distinct.tolist()]
+        order.sort(key=lambda position: keys[position])
     return np.append(np.argsort(order), len(order)).astype(np.int64)[found]
 
 

@@ -13,7 +13,7 @@ from ..planning.checks import BUILTIN_METRICS
 from ..planning.interim_looks import significance_level
 from ..store.counting import BROKEN, ERRORS, NO_VERDICT, UNANSWERED
 from .intervals import ALPHA
-from .levels import group_numbers
+from .levels import first_rows, group_numbers
 
 By = str | Sequence[str] | None
 
@@ -98,9 +98,12 @@ class Measurements:
         """The positions of a level's usable runs."""
         return np.flatnonzero((self.level == level) & self.usable)
 
+    def n_tasks(self, rows: np.ndarray) -> int:
+        return len(np.unique(self.task[rows]))
+
     def has_tasks(self, level: int) -> bool:
         """Whether several tasks were attempted. Losing all but one must not make runs the unit."""
-        return len(np.unique(self.task[self.level == level])) > 1
+        return self.n_tasks(self.level == level) > 1
 
     @property
     def has_looks(self) -> bool:
@@ -109,6 +112,12 @@ class Measurements:
 
     def alpha(self, rows: np.ndarray) -> float:
         return float(self.alphas[rows].min(initial=ALPHA))
+
+    def require_rate(self, statistic: str) -> None:
+        if not self.is_rate:
+            raise AdgtkError(
+                f"{statistic} needs passes and fails, but {self.metric!r} has values other than 0 and 1"
+            )
 
     def with_lost_as_fails(self) -> "Measurements":
         """The same, where each lost run counts, as a fail or with the worst value that any run has."""
@@ -135,7 +144,8 @@ def measurements(
         runs = runs.reset_index("task_id")
     columns = {str(name): find_column(runs, name) for name in names_in(by)}
     level = group_numbers(runs, columns.values())
-    first = np.unique(level, return_index=True)[1]
+    first = first_rows(level)
+    levels = {name: runs[full].iloc[first].reset_index(drop=True) for name, full in columns.items()}
     task = _tasks(runs)
     variant = group_numbers(runs, ["experiment_name", "variant_id", *factor_columns(runs)])
     alphas, is_shared = _looks_taken(runs, level, task, variant)
@@ -145,10 +155,7 @@ def measurements(
         runs=runs,
         metric=metric,
         by=columns,
-        levels=pd.DataFrame(
-            {name: runs[full].iloc[first].reset_index(drop=True) for name, full in columns.items()},
-            index=range(len(first)),
-        ),
+        levels=pd.DataFrame(levels, index=range(len(first))),
         level=level,
         task=task,
         variant=variant,
@@ -161,7 +168,10 @@ def measurements(
         lower_is_better=declared.get("direction") == "lower_is_better",
         alphas=alphas,
     )
-    _refuse_pooled_setups(data)
+    if "setup_hash" in runs:
+        same_factors = group_numbers(runs, ["experiment_name", *factor_columns(runs)])
+        _refuse_pooled_setups(data, variant, "setup_hash", "code or inputs")
+        _refuse_pooled_setups(data, same_factors, "variant_id", "settings in the blueprint")
     if labels is None:
         return data
     given = pd.Series(numbers(runs, labels)).where(counts)
@@ -249,27 +259,17 @@ def _among(runs: pd.DataFrame, name: str, values: Collection[str]) -> np.ndarray
     return runs[name].isin(values).to_numpy(dtype=bool) if name in runs else np.zeros(len(runs), dtype=bool)
 
 
-def _refuse_pooled_setups(data: Measurements) -> None:
-    """Runs that carry the same factor values must have had the same code, and the same settings."""
+def _refuse_pooled_setups(data: Measurements, group: np.ndarray, column: str, meaning: str) -> None:
+    """Within a level, the runs of each group must agree on the column."""
     runs = data.runs
-    if "setup_hash" not in runs:
-        return
-
-    def refuse_mixed(same: np.ndarray, name: str) -> None:
-        keys = pd.DataFrame({"level": data.level, "same": same, "setup": group_numbers(runs, [name])})
-        setups = keys[data.usable & runs["setup_hash"].notna().to_numpy()].drop_duplicates(keep="last")
-        for _, mixed in setups[setups.duplicated(["level", "same"], keep=False)].groupby(["level", "same"]):
-            old, new = mixed.index[0], mixed.index[-1]
-            variant = f"variant {runs['variant_id'].iloc[old]}" if "variant_id" in runs else "a variant"
-            if name == "setup_hash":
-                cause, keep, by = "code or inputs", f"== {runs[name].iloc[new]!r}", name
-            else:
-                cause, keep, by = "settings in the blueprint", f"!= {runs[name].iloc[old]!r}", "variant"
-            raise AdgtkError(
-                f"{variant} ran under {len(mixed)} setups, which cannot be pooled: its {cause} changed "
-                f"between {_run_name(runs, old)} and {_run_name(runs, new)}; keep one setup, as in "
-                f"runs[runs.{name} {keep}], add {by!r} to `by`, or use a study, which takes the latest"
-            )
-
-    refuse_mixed(data.variant, "setup_hash")
-    refuse_mixed(group_numbers(runs, ["experiment_name", *factor_columns(runs)]), "variant_id")
+    keys = pd.DataFrame({"level": data.level, "group": group, "setup": group_numbers(runs, [column])})
+    setups = keys[data.usable & runs["setup_hash"].notna().to_numpy()].drop_duplicates(keep="last")
+    for _, mixed in setups[setups.duplicated(["level", "group"], keep=False)].groupby(["level", "group"]):
+        old, new = mixed.index[0], mixed.index[-1]
+        variant = f"variant {runs['variant_id'].iloc[old]}" if "variant_id" in runs else "a variant"
+        raise AdgtkError(
+            f"{variant} ran under {len(mixed)} setups, which cannot be pooled: its {meaning} changed "
+            f"between {_run_name(runs, old)} and {_run_name(runs, new)}; leave the earlier out, as in "
+            f"runs[runs.{column} != {runs[column].iloc[old]!r}], add {column!r} to `by`, "
+            "or use a study, which takes the latest"
+        )

@@ -124,7 +124,7 @@ def other_factors(data: Measurements) -> pd.DataFrame:
 def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) -> Comparison:
     sides = [data.rows(level), data.rows(base)]
     has_tasks = [data.has_tasks(level), data.has_tasks(base)]
-    n_units = len(np.unique(data.task[np.concatenate(sides)])) if any(has_tasks) else sum(map(len, sides))
+    n_units = data.n_tasks(np.concatenate(sides)) if any(has_tasks) else sum(map(len, sides))
 
     def not_compared(reason: str) -> Comparison:
         return Comparison(Estimate(math.nan, f"not compared: {reason}"), n_units, np.empty(0), [], reason)
@@ -151,13 +151,13 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
     shared = np.intersect1d(*(cell[rows] for rows in kept))
     differences, alpha = np.empty(0), data.alpha(np.concatenate(kept))
     if any(has_tasks) and len(shared):
-        arm, other = (task_arm(data, rows[np.isin(cell[rows], shared)], setting) for rows in kept)
+        partnered = [rows[np.isin(cell[rows], shared)] for rows in kept]
+        arm, other = (task_arm(data, rows, setting) for rows in partnered)
         interval = paired_over_variants if len(alike) > 1 else paired
         estimate, design = interval(arm, other, data.is_rate, alpha), "paired on task"
         differences = arm.units - other.units
         if data.label is not None:
-            labelled = replace(data, value=data.label)
-            arm, other = (task_arm(labelled, rows[np.isin(cell[rows], shared)], setting) for rows in kept)
+            arm, other = (task_arm(replace(data, value=data.label), rows, setting) for rows in partnered)
             estimate = corrected_difference(differences, arm.units, other.units, data.is_rate, alpha)
     elif data.label is not None:
         return not_compared("labels correct a difference only on tasks in common")

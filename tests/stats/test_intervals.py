@@ -96,7 +96,8 @@ def test_the_test_and_the_interval_agree_over_variants(n):
 
 
 @pytest.mark.parametrize("p", [[0.3], [0.04, np.nan, 0.01, 0.04, 0.011, 0.6, 0.9, 0], [np.nan, 0.02, 0.03]])
-def test_holm_matches_statsmodels_and_leaves_out_tests_that_could_not_be_made(p):
+def test_holm_matches_statsmodels_and_leaves_out_tests_that_could_not_be_made(p, monkeypatch):
+    monkeypatch.setattr("gc.collect", lambda: 0)  # statsmodels calls it, which is slow in a large process
     adjusted = np.array([one.p_adjusted for one in holm([Estimate(0, "", p_value=it) for it in p])])
     made = ~np.isnan(p)
     assert np.isnan(adjusted[~made]).all()

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,7 +103,7 @@ def changed():
 
 @pytest.mark.parametrize("statistic", [summarize, compare, effects, lambda runs: pass_at_k(runs, 1)])
 def test_several_setups_of_a_variant_are_refused_with_the_remedy(changed, statistic):
-    with pytest.raises(AdgtkError, match=r"v-a ran under 2 setups.*runs.setup_hash == 'new'"):
+    with pytest.raises(AdgtkError, match=r"v-a ran under 2 setups.*runs.setup_hash != 'old'"):
         statistic(changed)
 
 
@@ -110,6 +112,14 @@ def test_edited_settings_under_the_same_labels_are_refused_with_the_remedy(chang
     with pytest.raises(AdgtkError, match=r"settings in the blueprint changed.*runs.variant_id != 'v-old'"):
         compare(edited, by="depth")
     assert len(summarize(edited, by=["depth", "variant"])) == 3
+
+
+def test_the_remedy_keeps_a_variant_that_has_other_code(changed):
+    runs = changed.assign(setup_hash=["old", "new", "another agent", "another agent"])
+    with pytest.raises(AdgtkError) as refusal:
+        summarize(runs, by="depth")
+    remedy = re.search(r"runs\[.*?\]", str(refusal.value))[0]
+    assert summarize(eval(remedy), by="depth").n_runs.tolist() == [1, 2]
 
 
 def test_a_setup_that_gave_no_result_is_no_reason_to_refuse(changed):
