@@ -41,6 +41,11 @@ _REGRADE_COLUMNS = [
 ]
 
 
+def _enclosing_project(start: Path) -> Path:
+    has_run = (folder for folder in [start, *start.parents] if (folder / ".tracking").is_dir())
+    return find_root(start) or next(has_run, start)
+
+
 class Project:
     """A folder of blueprints, with their results and studies.
 
@@ -57,9 +62,8 @@ class Project:
         start = Path(path or ".").expanduser().resolve()
         if not start.is_dir():
             raise AdgtkError(f"there is no folder {start}; make a project there with `adgtk-nb init`")
-        has_results = (folder for folder in [start, *start.parents] if (folder / ".tracking").is_dir())
-        named = start if path and run_folders(start) else None  # such as a colleague's results
-        self.root: Path = named or find_root(start) or next(has_results, start)
+        # A folder that is named and holds results, such as a colleague's, may lie inside another project.
+        self.root: Path = start if path and run_folders(start) else _enclosing_project(start)
         self._cached_factory: Factory | None = None
 
     def __repr__(self) -> str:
@@ -150,11 +154,9 @@ class Project:
         launch.require_valid(plan)
         assert plan.blueprint
         unchanged = launch.require_unchanged(plan, self.plan(plan.blueprint, name=plan.name))
-        return (
-            unchanged
-            if name is None and sample is None
-            else self._runnable(plan.blueprint, name or plan.name, sample)
-        )
+        if name is None and sample is None:
+            return unchanged
+        return self._runnable(plan.blueprint, name or plan.name, sample)
 
     def start(
         self,
@@ -342,10 +344,13 @@ class Project:
         """The names as one checked list; None, which means all, if there are no arguments."""
         names: list[str] = []
         for entry in given:
-            names += [entry] if isinstance(entry, str) else entry
-        for name in set(names).difference(self.blueprints):
-            if not run_folders(self.root, [name]):
-                advice = suggest(name, sorted({*self.blueprints, *self.experiments}), "none has run yet")
+            names += entry if isinstance(entry, Iterable) and not isinstance(entry, str) else [entry]
+        blueprints = self.blueprints
+        for name in names:
+            if not isinstance(name, str):
+                raise AdgtkError(f"expected the name of an experiment, not {brief(name)}")
+            if name not in blueprints and not run_folders(self.root, [name]):
+                advice = suggest(name, sorted({*blueprints, *self.experiments}), "none has run yet")
                 raise AdgtkError(f"there is no experiment {brief(name)}; {advice}")
         return names if given else None
 

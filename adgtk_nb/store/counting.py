@@ -53,10 +53,20 @@ class RunKey(NamedTuple):
 
     @classmethod
     def of(cls, run: Manifest) -> Self:
-        variant = run.variant_id or _adgtk_variant(run)
-        task = (run.task_id, run.task_hash, run.repetition, run.seed)
-        made = (run.outcome, run.set_aside, factors_key(run.conditions), run.execution_id or "")
-        return cls(run.experiment_name, variant, factors_key(run.factors), run.setup_hash, *task, *made)
+        return cls(
+            experiment=run.experiment_name,
+            variant=run.variant_id or _adgtk_variant(run),
+            factors=factors_key(run.factors),
+            setup_hash=run.setup_hash,
+            task_id=run.task_id,
+            task_hash=run.task_hash,
+            repetition=run.repetition,
+            seed=run.seed,
+            outcome=run.outcome,
+            set_aside=run.set_aside,
+            conditions=factors_key(run.conditions),
+            execution=run.execution_id or "",
+        )
 
     @property
     def setup(self) -> tuple[Any, ...]:
@@ -94,14 +104,7 @@ def classify(runs: Sequence[RunKey]) -> list[Classified]:
     """
     marks = {None: Status.SUPERSEDED, REMOVED: Status.REMOVED_TASK}
     result = [Classified(marks.get(run.set_aside, Status.SET_ASIDE)) for run in runs]
-    attempts: dict[Any, int] = {}
-    by_time = sorted(range(len(runs)), key=lambda n: runs[n].execution)
-    for n in by_time:
-        key = runs[n].identity if runs[n].setup_hash else n  # each of ADGTK's runs is one of its own
-        if not (runs[n].set_aside or (key in attempts and _lost_what_is_known(runs[n], runs[attempts[key]]))):
-            attempts[key] = n
-    chosen = set(attempts.values())
-    listed = {n: runs[n] for n in by_time if n in chosen}
+    listed = _latest_attempts(runs)
 
     # A variant goes by the factor values of its latest run. An edited setting gives a new variant
     # under the old values, which then takes the place of the old variant.
@@ -125,6 +128,19 @@ def classify(runs: Sequence[RunKey]) -> list[Classified]:
         else:
             result[n] = Classified(Status.OLD_TASK)
     return result
+
+
+def _latest_attempts(runs: Sequence[RunKey]) -> dict[int, RunKey]:
+    """The one attempt at each run that tables list, by its position, from the oldest."""
+    by_time = sorted(range(len(runs)), key=lambda n: runs[n].execution)
+    attempts: dict[Any, int] = {}
+    for n in by_time:
+        key = runs[n].identity if runs[n].setup_hash else n  # each of ADGTK's runs is one of its own
+        is_lost = key in attempts and _lost_what_is_known(runs[n], runs[attempts[key]])
+        if not runs[n].set_aside and not is_lost:
+            attempts[key] = n
+    chosen = set(attempts.values())
+    return {n: runs[n] for n in by_time if n in chosen}
 
 
 def _lost_what_is_known(later: RunKey, earlier: RunKey) -> bool:

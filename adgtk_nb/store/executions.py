@@ -18,15 +18,6 @@ from .atomic import write_json, write_text
 from .manifest import FORMAT_VERSION, Manifest
 from .reading import DamagedRunWarning, read_runs, run_folders
 
-_INDEXED = (
-    "run_id",
-    "experiment_name",
-    "timestamp_start",
-    "timestamp_end",
-    "duration_seconds",
-    "verdict",
-)
-
 
 def new_execution_id() -> str:
     """Sorts by time."""
@@ -75,10 +66,18 @@ def new_scratch_folder(root: Path, experiment: str) -> Path:
 def update_index(root: Path, experiment: str) -> None:
     """Derive an experiment's entries of `runs.json` anew, and those of any that it lacks."""
 
-    def entry(folder: str, manifest: Manifest) -> dict[str, Any]:
-        place = {"results_path": os.path.relpath(folder, root).replace(os.sep, "/"), "tags": manifest.tags}
-        status = "complete" if manifest.status == "complete" else "incomplete"  # ADGTK's index has no other
-        return {key: getattr(manifest, key) for key in _INDEXED} | {"status": status} | place
+    def entry(folder: str, run: Manifest) -> dict[str, Any]:
+        return {
+            "run_id": run.run_id,
+            "experiment_name": run.experiment_name,
+            "timestamp_start": run.timestamp_start,
+            "timestamp_end": run.timestamp_end,
+            "duration_seconds": run.duration_seconds,
+            "verdict": run.verdict,
+            "status": "complete" if run.status == "complete" else "incomplete",  # ADGTK's index has no other
+            "results_path": os.path.relpath(folder, root).replace(os.sep, "/"),
+            "tags": run.tags,
+        }
 
     path = root / ".tracking/runs.json"
     with (

@@ -1,7 +1,7 @@
 """Turning a run's journal into its manifest, and adding a new grading to a manifest."""
 
-import statistics
 from pathlib import Path
+from statistics import mean, pstdev
 from typing import Any
 
 from ..schema.values import as_text
@@ -25,7 +25,8 @@ _NO_RESULT: dict[str, Any] = {
 
 def conclude(folder: Path) -> tuple[Manifest, Events]:
     """Write the manifest of a run that has ended, or whose execution was killed."""
-    (started, graders), events = read_started(folder), read_journal(folder)
+    started, graders = read_started(folder)
+    events = read_journal(folder)
     end: RunEnd = events.ending or ({"outcome": "completed"} if events.result else _KILLED)
     result, error = events.result or _NO_RESULT, end.get("error")
     summaries, artifacts = _store_series(folder, events.series)
@@ -65,9 +66,9 @@ def _status(outcome: Outcome) -> str:
     return {"completed": "complete", "cancelled": "incomplete"}.get(outcome, "failed")
 
 
-def _verdict(outcome: Outcome, scenarios: str) -> str:
+def _verdict(outcome: Outcome, own_verdict: str) -> str:
     if outcome == "completed":
-        return scenarios
+        return own_verdict
     return "fail" if outcome in BROKEN else "unknown"
 
 
@@ -93,10 +94,10 @@ def _store_series(folder: Path, events: list[dict[str, Any]]) -> tuple[dict[str,
 
 def _summary(label: str, values: list[float | None]) -> dict[str, Any]:
     known = [value for value in values if value is not None]
-    figures: dict[str, Any] = {"mean": statistics.mean, "std": statistics.pstdev, "min": min, "max": max}
-    return {"label": label, "n": len(known)} | {
-        name: of(known) if known else None for name, of in figures.items()
-    }
+    summary: dict[str, Any] = {"label": label, "n": len(known)}
+    if not known:
+        return summary | dict.fromkeys(("mean", "std", "min", "max"))
+    return summary | {"mean": mean(known), "std": pstdev(known), "min": min(known), "max": max(known)}
 
 
 def _verification(requested: dict[str, Any], responses: list[dict[str, Any]]) -> str | None:
@@ -120,11 +121,9 @@ def regraded(run: Manifest, events: Events, graders: Graders, config: Config) ->
         new = new.replace(items=events.item)
         grading["items"] = [item["passed"] for item in events.item]
         if not any("items" in it for it in earlier):  # the first verdicts were the notebook's own
-            own = [item["passed"] for item in run.items]
-            earlier = [
-                unchanged | {"timestamp": str(run.timestamp_end), "pins": run.pins, "items": own},
-                *earlier,
-            ]
+            first = unchanged | {"timestamp": str(run.timestamp_end), "pins": run.pins}
+            first["items"] = [item["passed"] for item in run.items]
+            earlier = [first, *earlier]
     if events.grading:
         outcome: Outcome = "evaluation_error" if grading["error"] else "completed"
         stale = {name for it in earlier for name in score_metrics(it)}

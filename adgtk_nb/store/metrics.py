@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import Any
 
 from .manifest import Grading, Manifest, Observation, is_judges
 
@@ -55,9 +55,9 @@ def remeasured(run: Manifest, config: Config) -> Manifest:
 def score_metrics(grading: Grading) -> dict[str, Any]:
     """Each evaluator's value, under its name. That of `pytest` is a built-in metric."""
     scores = [score for score in grading["scores"] if score["adapter"] != "pytest"]
-    metrics = {score["evaluator"]: score["value"] for score in scores if score["value"] is not None}
+    metrics: dict[str, Any] = {it["evaluator"]: it["value"] for it in scores if it["value"] is not None}
     for score in scores:
-        metrics |= cast(dict[str, Any], score).get("metrics", {})
+        metrics |= score.get("metrics", {})
     return metrics
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from ..markup import markdown_block, markdown_text
 from ..schema.values import as_text
 from .manifest import Manifest, is_judges
-from .transcripts import as_markdown, transcript
+from .transcripts import transcript
 
 _FACTS = (
     *("verdict", "verdict_note", "summary", "outcome", "verification"),
@@ -35,7 +35,10 @@ def _paragraphs(run: Manifest) -> Iterator[str]:
     if warnings := [it["message"] for it in run.observations if it["kind"] == "warn"]:
         yield "## Warnings\n\n" + "\n".join(f"- {markdown_text(message)}" for message in warnings)
     if not all(map(is_judges, run.turns)):
-        yield "## Transcript\n\n" + as_markdown(transcript(run))
+        yield "## Transcript"
+        for _, heading, text in transcript(run).parts():
+            yield f"**{markdown_text(heading)}**"
+            yield markdown_block(text)
 
 
 def _table(heading: str, rows: dict[str, Any]) -> Iterator[str]:

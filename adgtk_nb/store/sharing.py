@@ -22,6 +22,7 @@ from .run_report import run_report
 from .writing import highest_run
 
 RunName = tuple[str, str, str]  # the experiment, the run's id, and its execution's id or ""
+Inode = tuple[int, int]  # the device, and the file's number on it
 
 
 def merge_runs(root: Path, other: Path) -> int:
@@ -32,14 +33,29 @@ def merge_runs(root: Path, other: Path) -> int:
     added = 0
     for name, folders in experiments.items():
         with _changing(root, name):
-            known = {_identity(run) for _, run in read_attempts(root, [name])}
-            copier = _Copier(root, name)
-            for folder, run in _finished([folder for _, folder in folders]):
-                if (identity := _identity(run)) not in known:
-                    known.add(identity)
-                    copier.copy(Path(folder), run)
-                    added += 1
+            added += _merge_experiment(root, name, [folder for _, folder in folders])
     return added
+
+
+def _merge_experiment(root: Path, experiment: str, folders: list[str]) -> int:
+    known = {_identity(run) for _, run in read_attempts(root, [experiment])}
+    number = highest = highest_run(root, experiment)
+    draft = root / ".tracking/merging" / experiment
+    copies: dict[Inode, Path] = {}  # of the files that runs share, so that they stay one file
+    for source, run in _finished(folders):
+        if (identity := _identity(run)) in known:
+            continue
+        known.add(identity)
+        number += 1
+        target = root / "results" / f"{number}.{experiment}"
+        _copy_folder(source, draft, copies)
+        _renumber(draft, run.replace(run_id=str(number)), target.name)
+        target.parent.mkdir(exist_ok=True)
+        draft.rename(target)
+        for file in source.iterdir():
+            if file.lstat().st_nlink > 1:
+                copies.setdefault(_inode(file), target / file.name)
+    return number - highest
 
 
 @contextmanager
@@ -59,57 +75,43 @@ def _identity(run: Manifest) -> str:
     return digest(run.to_json() | {"run_id": None})  # ADGTK's, which nothing rewrites
 
 
-def _finished(folders: list[str]) -> Iterator[tuple[str, Manifest]]:
+def _finished(folders: list[str]) -> Iterator[tuple[Path, Manifest]]:
     for folder in folders:
         try:
             if run := read_manifest(folder):
-                yield folder, run
+                yield Path(folder), run
             else:
                 raise AdgtkError(f"{folder} has not ended; resume it in its own project, then merge again")
         except AdgtkError as error:
-            warnings.warn(f"{error}; the run is skipped", DamagedRunWarning, stacklevel=4)
+            warnings.warn(f"{error}; the run is skipped", DamagedRunWarning, stacklevel=5)
 
 
-class _Copier:
-    """Gives each run the experiment's next number. Files that were one file stay one."""
+def _inode(file: str | Path) -> Inode:
+    status = os.lstat(file)
+    return status.st_dev, status.st_ino
 
-    def __init__(self, root: Path, experiment: str) -> None:
-        self._results, self._experiment = root / "results", experiment
-        self._draft = root / ".tracking/merging" / experiment
-        self._number = highest_run(root, experiment)
-        self._copies: dict[tuple[int, int], Path] = {}
 
-    def copy(self, source: Path, run: Manifest) -> None:
-        self._number += 1
-        target = self._results / f"{self._number}.{self._experiment}"
-        shared = {}
-
-        def copy_file(file: str, to: str) -> None:
-            status = Path(file).stat()
-            if earlier := self._copies.get((status.st_dev, status.st_ino)):
-                link(earlier, Path(to))
-                return
+def _copy_folder(source: Path, draft: Path, copies: dict[Inode, Path]) -> None:
+    def copy_file(file: str, to: str) -> None:
+        if earlier := copies.get(_inode(file)):
+            link(earlier, Path(to))
+        else:
             shutil.copy2(file, to)
-            if status.st_nlink > 1 and Path(to).parent == self._draft:
-                shared[status.st_dev, status.st_ino] = target / Path(to).name
 
-        shutil.rmtree(self._draft, ignore_errors=True)  # of a merge that was interrupted
-        shutil.copytree(source, self._draft, symlinks=True, copy_function=copy_file)
-        for folder, _, _ in os.walk(self._draft):  # the source may be read-only
-            Path(folder).chmod(Path(folder).stat().st_mode | 0o700)
-        self._renumber(run, target.name)
-        self._results.mkdir(exist_ok=True)
-        self._draft.rename(target)
-        self._copies |= shared
+    shutil.rmtree(draft, ignore_errors=True)  # of a merge that was interrupted
+    shutil.copytree(source, draft, symlinks=True, copy_function=copy_file)
+    for folder, _, _ in os.walk(draft):  # the source may be read-only
+        Path(folder).chmod(Path(folder).stat().st_mode | 0o700)
 
-    def _renumber(self, run: Manifest, folder_name: str) -> None:
-        path = next(self._draft.glob(f"conclusion*/{MANIFEST}"))
-        data = json.loads(path.read_bytes()) | {"run_id": str(self._number)}
-        if run.format_version:
-            for artifact in data["artifacts"]:
-                artifact["path"] = f"results/{folder_name}/{artifact['path'].split('/', 2)[2]}"
-            write_text(path.with_name("report.md"), run_report(run.replace(run_id=data["run_id"])))
-        write_text(path, json.dumps(data, ensure_ascii=False, indent=1) + "\n")  # ADGTK's may hold NaN
+
+def _renumber(draft: Path, run: Manifest, folder_name: str) -> None:
+    path = next(draft.glob(f"conclusion*/{MANIFEST}"))
+    data = json.loads(path.read_bytes()) | {"run_id": run.run_id}
+    if run.format_version:
+        for artifact in data["artifacts"]:
+            artifact["path"] = f"results/{folder_name}/{artifact['path'].split('/', 2)[2]}"
+        write_text(path.with_name("report.md"), run_report(run))
+    write_text(path, json.dumps(data, ensure_ascii=False, indent=1) + "\n")  # ADGTK's may hold NaN
 
 
 def remove_runs(root: Path, runs: Collection[RunName]) -> int:
@@ -128,19 +130,17 @@ def remove_runs(root: Path, runs: Collection[RunName]) -> int:
 
 def remove_execution(root: Path, experiment: str, execution_id: str | None) -> int:
     """Also its attempts that no table lists. Without a known id, the error lists those there are."""
-    runs: dict[str, set[RunName]] = defaultdict(set)
-    outcomes: dict[str, Counter[str]] = defaultdict(Counter)
+    runs: dict[str, dict[str, str]] = defaultdict(dict)  # by execution, each run's id and outcome
     for _, run in read_attempts(root, [experiment]):
         if run.execution_id:
-            runs[run.execution_id].add((experiment, run.run_id, run.execution_id))
-            outcomes[run.execution_id][str(run.outcome)] += 1
+            runs[run.execution_id][run.run_id] = str(run.outcome)
     if execution_id in runs:
-        return remove_runs(root, runs[execution_id])
+        return remove_runs(root, {(experiment, run_id, execution_id) for run_id in runs[execution_id]})
     if not runs:
         advice = suggest(experiment, list(run_folders(root)), "none has run yet")
         raise AdgtkError(f"{brief(experiment)} has no execution; {advice}")
     lines = [f"give `--execution` one of the ids of {experiment}:"]
     for id in sorted(runs):
-        ended = ", ".join(f"{n:,} {outcome}" for outcome, n in outcomes[id].most_common())
+        ended = ", ".join(f"{n:,} {outcome}" for outcome, n in Counter(runs[id].values()).most_common())
         lines.append(f"{id}  {count(len(runs[id]), 'run')}: {ended}")
     raise AdgtkError("\n  ".join(lines))

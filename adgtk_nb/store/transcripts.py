@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..markup import markdown_block, markdown_text, render
+from ..markup import render
 from ..schema.values import as_text
 from .manifest import Manifest, Observation, is_judges
 from .metrics import tool_calls_in
@@ -55,13 +55,6 @@ def _text(message: Message) -> str:
         return as_text(content)
     parts = [part if isinstance(part, dict) else {"text": part} for part in content]
     return "\n".join(as_text(part.get("text", f"[{part.get('type')}]")) for part in parts)
-
-
-def as_markdown(messages: Transcript) -> str:
-    parts = messages.parts()
-    return "\n\n".join(
-        f"**{markdown_text(heading)}**\n\n{markdown_block(text)}" for _, heading, text in parts
-    )
 
 
 def transcript(run: Manifest) -> Transcript:

@@ -1,14 +1,13 @@
 """What a release stored opens whole in every later one, and its runs are never bought again."""
 
 import json
+import runpy
 import shutil
-import subprocess
-import sys
 
 import pytest
 from support import CASES, manifests, scenario
 
-from adgtk_nb import Project
+from adgtk_nb import AdgtkError, Project
 from adgtk_nb.store.manifest import Manifest
 
 
@@ -30,6 +29,12 @@ def test_format_1_gives_its_tables(stored):
     assert stored.items().passed.tolist() == [0, 1]
     assert stored.series().value.tolist() == [1, 0.5]
     assert sorted(stored.observations().kind) == ["agent_turn"] * 4 + ["note"]
+
+
+@pytest.mark.parametrize("name", [None, 3, CASES, [["sums"]]], ids=["none", "number", "path", "nested list"])
+def test_what_is_no_name_of_an_experiment_is_refused(name):
+    with pytest.raises(AdgtkError, match="expected the name of an experiment"):
+        Project(CASES / "format-1").runs(name)
 
 
 def test_format_1_resumes_with_nothing_to_run_or_grade(stored):
@@ -55,10 +60,11 @@ def test_stored_labels_and_tool_calls_open(extended):
     assert extended.runs("halves").planned_tasks.tolist() == [2] * 4
 
 
-def test_stored_runs_of_a_function_and_of_a_tool_are_not_made_again(extended):
+def test_stored_runs_of_a_function_and_of_a_tool_are_not_made_again(extended, monkeypatch):
     before = manifests(extended.root)
     extended.run("tools", resume=True)
-    subprocess.run([sys.executable, "halves.py"], cwd=extended.root, check=True)
+    monkeypatch.chdir(extended.root)
+    runpy.run_path(str(extended.root / "halves.py"), run_name="__main__")
     assert manifests(extended.root) == before
 
 

@@ -5,9 +5,12 @@ import threading
 from pathlib import Path
 
 import pytest
-from support import CASES, command, manifests, until, write
+from recorded import Results
+from support import CASES, manifests, until, write
+from typer.testing import CliRunner
 
 from adgtk_nb import AdgtkError, Project
+from adgtk_nb.cli import app
 from adgtk_nb.store import sharing
 
 
@@ -37,6 +40,16 @@ def pair(tmp_path, server):
     return mine, theirs
 
 
+@pytest.fixture
+def recorded_pair(tmp_path):
+    """The same, for tests that run nothing: only the manifests."""
+    for name, model in (("mine", "a"), ("theirs", "b")):
+        results = Results(tmp_path / name)
+        for task in "xy":
+            results.add(task=task, factors={"agent.model": model}, execution_id=f"e-{name}", artifacts=[])
+    return Project(tmp_path / "mine"), Project(tmp_path / "theirs")
+
+
 def test_merged_runs_get_new_numbers_are_added_once_and_are_not_bought_again(pair, server):
     mine, theirs = pair
     theirs.label("exp", theirs.to_label("exp").assign(label="yes"))
@@ -48,7 +61,8 @@ def test_merged_runs_get_new_numbers_are_added_once_and_are_not_bought_again(pai
     assert runs["factor_agent.model"].tolist() == ["a", "a", "b", "b"]
     assert runs.label.tolist()[2:] == [1, 1]
     assert (mine.root / "results/3.exp/conclusion/report.md").read_text().startswith("# Run 3 ")
-    assert (mine.root / "results/3.exp/scenario.ipynb").samefile(mine.root / "results/4.exp/scenario.ipynb")
+    for name in ("scenario.ipynb", "run.exp.config.yaml"):
+        assert (mine.root / "results/3.exp" / name).samefile(mine.root / "results/4.exp" / name)
     assert len(person(mine.root, server, "[a, b]").run("exp", resume=True)) == len(server.calls) == 4
     assert (theirs.merge(mine.root), mine.merge(theirs.root)) == (2, 0)
 
@@ -64,8 +78,8 @@ def test_time_decides_what_is_latest_and_a_lost_run_displaces_no_answer(tmp_path
     assert len(server.calls) == 6
 
 
-def test_an_interrupted_merge_leaves_whole_runs_and_can_be_repeated(pair, monkeypatch):
-    mine, theirs = pair
+def test_an_interrupted_merge_leaves_whole_runs_and_can_be_repeated(recorded_pair, monkeypatch):
+    mine, theirs = recorded_pair
     report = sharing.run_report
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(sharing, "run_report", lambda run: report(run) if run.run_id == "3" else 1 / 0)
@@ -106,11 +120,13 @@ def test_removed_runs_leave_with_their_replies_and_merge_brings_them_back(tmp_pa
     assert len(lab.runs()) == 2
 
 
-def test_the_commands_merge_list_executions_and_remove_one(pair):
-    mine, theirs = pair
+def test_the_commands_merge_list_executions_and_remove_one(recorded_pair, monkeypatch):
+    mine, theirs = recorded_pair
+    monkeypatch.chdir(mine.root)
 
     def says(*arguments):
-        return command(mine.root, *arguments).communicate()[0]
+        result = CliRunner().invoke(app, list(map(str, arguments)))
+        return str(result.exception or result.output)
 
     assert says("merge", theirs.root) == "Added 2 runs.\n"
     execution = theirs.runs().execution_id[0]
