@@ -8,6 +8,7 @@ import tempfile
 import time
 from statistics import median
 
+from common import print_header
 from jupyter_client.manager import start_new_kernel
 
 TRIALS = 5
@@ -45,7 +46,7 @@ def trial() -> list[float]:
 
 def main() -> None:
     medians = [median(times) for times in zip(*(trial() for _ in range(TRIALS)), strict=True)]
-    print("| Step | Seconds | Of the first step |\n" + "| --- " * 3 + "|")
+    print_header("Step", "Seconds", "Of the first step")
     for step, seconds in zip(CELLS, medians, strict=True):
         print(f"| {step} | {seconds:.2f} | {seconds / medians[0]:.2f} |")
 

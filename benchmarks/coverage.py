@@ -13,6 +13,7 @@ from itertools import combinations_with_replacement, product
 
 import numpy as np
 import pandas as pd
+from common import print_header, print_row
 from scipy import stats
 
 from adgtk_nb import agreement, compare, summarize
@@ -45,6 +46,11 @@ def chances(rng: np.random.Generator, rate: float, correlation: float, shape: tu
     return rng.beta(rate * weight, (1 - rate) * weight, shape)
 
 
+def lifted(chance: np.ndarray, base: float, rate: float) -> np.ndarray:
+    """The same tasks, made easier so that their mean chance rises from `base` to `rate`."""
+    return chance + (1 - chance) * (rate - base) / (1 - base)
+
+
 def verdicts(rng: np.random.Generator, chance: np.ndarray, repetitions: int) -> np.ndarray:
     """Trials × tasks × repetitions."""
     return (rng.random((*chance.shape, repetitions)) < chance[..., None]).astype(float)
@@ -62,28 +68,31 @@ def table(*sides: np.ndarray) -> pd.DataFrame:
     )
 
 
-def score(ours: list[Estimate], public: pd.DataFrame, truth: float, *sides: np.ndarray) -> Row:
+def score(ours: list[Estimate], public: pd.DataFrame, truth: float) -> Row:
     """Trials skip the DataFrames for speed, so the first is checked against the public function."""
     low, high = np.array([(estimate.low, estimate.high) for estimate in ours]).T
     np.testing.assert_allclose(public[["ci_low", "ci_high"]].iloc[0], (low[0], high[0]), atol=1e-9)
-    runs = [side.reshape(len(side), -1) for side in sides]
-    centre = runs[-1].mean(axis=1) - (runs[0].mean(axis=1) if len(runs) > 1 else 0)
-    half = Z * np.sqrt(sum(side.var(axis=1, ddof=1) / side.shape[1] for side in runs))
     return {
         "truth": truth,
         "ours": np.mean((low <= truth) & (truth <= high)),
         "width": np.nanmean(high - low),
-        "plain": np.mean(np.abs(centre - truth) <= half),
-        "plain_width": np.mean(2 * half),
         "shown": np.mean([estimate.p_value < 0.05 for estimate in ours]),
     }
+
+
+def score_beside_normal(ours: list[Estimate], public: pd.DataFrame, truth: float, *sides: np.ndarray) -> Row:
+    runs = [side.reshape(len(side), -1) for side in sides]
+    centre = runs[-1].mean(axis=1) - (runs[0].mean(axis=1) if len(runs) > 1 else 0)
+    half = Z * np.sqrt(sum(side.var(axis=1, ddof=1) / side.shape[1] for side in runs))
+    normal = {"plain": np.mean(np.abs(centre - truth) <= half), "plain_width": np.mean(2 * half)}
+    return score(ours, public, truth) | normal
 
 
 def rates(rng: np.random.Generator, trials: int) -> Iterator[Row]:
     for tasks, rate, (repetitions, correlation) in product(TASKS, RATES, REPEATS):
         values = verdicts(rng, chances(rng, rate, correlation, (trials, tasks)), repetitions)
         ours = [one_mean(arm, is_rate=True) for arm in arms(values)]
-        row = score(ours, summarize(table(values[0]), "value"), rate, values)
+        row = score_beside_normal(ours, summarize(table(values[0]), "value"), rate, values)
         yield {"Tasks": tasks, "Repetitions": repetitions, **row}
 
 
@@ -108,7 +117,7 @@ def amounts(rng: np.random.Generator, trials: int) -> Iterator[Row]:
         ) / 2**0.5
         values, truth = (values, 0.0) if shape == "normal" else (np.exp(values), np.exp(0.5))
         ours = [one_mean(Arm.of_runs(means), is_rate=False) for means in values.mean(axis=2)]
-        row = score(ours, summarize(table(values[0]), "value"), truth, values)
+        row = score_beside_normal(ours, summarize(table(values[0]), "value"), truth, values)
         yield {"Metric": shape, "Tasks": tasks, **row}
 
 
@@ -119,14 +128,13 @@ def paired_rates(rng: np.random.Generator, trials: int) -> Iterator[Row]:
         (10, 30, 100, 300), CONTRASTS, repeats, (True, False)
     ):
         first = chances(rng, base, correlation, (trials, tasks))
-        lifted = first + (1 - first) * (rate - base) / (1 - base)
-        second = lifted if alike else chances(rng, rate, correlation, first.shape)
+        second = lifted(first, base, rate) if alike else chances(rng, rate, correlation, first.shape)
         before, after = verdicts(rng, first, repetitions), verdicts(rng, second, repetitions)
         ours = [
             paired(arm, other, is_rate=True) for arm, other in zip(arms(after), arms(before), strict=True)
         ]
         public = compare(table(before[0], after[0]), "value", by="side")
-        yield {"Tasks": tasks, **score(ours, public, rate - base, before, after)}
+        yield {"Tasks": tasks, **score_beside_normal(ours, public, rate - base, before, after)}
 
 
 def rates_over_variants(rng: np.random.Generator, trials: int) -> Iterator[Row]:
@@ -135,13 +143,10 @@ def rates_over_variants(rng: np.random.Generator, trials: int) -> Iterator[Row]:
         (10, 30, 100, 300), combinations_with_replacement(CONTRASTS, 2), ((1, 0.8), (3, 0.2))
     ):
         hard = [chances(rng, base, correlation, (trials, tasks)) for base, _ in contrasts]
-        lifted = [
-            one + (1 - one) * (rate - base) / (1 - base)
-            for one, (base, rate) in zip(hard, contrasts, strict=True)
-        ]
+        easier = [lifted(one, *contrast) for one, contrast in zip(hard, contrasts, strict=True)]
         before, after = (
             np.concatenate([verdicts(rng, one, repetitions) for one in side], axis=2)
-            for side in (hard, lifted)
+            for side in (hard, easier)
         )
         ours = [
             paired_over_variants(*pair, is_rate=True) for pair in zip(arms(after), arms(before), strict=True)
@@ -149,7 +154,7 @@ def rates_over_variants(rng: np.random.Generator, trials: int) -> Iterator[Row]:
         runs = table(before[0], after[0])
         public = compare(runs.assign(factor_other=runs.index // repetitions % 2), "value", by="side")
         truth = float(np.mean([rate - base for base, rate in contrasts]))
-        yield {"Tasks": tasks, **score(ours, public, truth, before, after)}
+        yield {"Tasks": tasks, **score_beside_normal(ours, public, truth, before, after)}
 
 
 def unpaired(rng: np.random.Generator, trials: int) -> Iterator[Row]:
@@ -159,7 +164,7 @@ def unpaired(rng: np.random.Generator, trials: int) -> Iterator[Row]:
             unpaired_rates(Arm.of_runs(a[0]), Arm.of_runs(b[0])) for a, b in zip(after, before, strict=True)
         ]
         public = compare(table(before[0], after[0]), "value", by="side")
-        yield {"Runs a side": runs, **score(ours, public, rate - base, before, after)}
+        yield {"Runs a side": runs, **score_beside_normal(ours, public, rate - base, before, after)}
 
 
 def graded_by(rng: np.random.Generator, grader: str, true: np.ndarray) -> np.ndarray:
@@ -173,15 +178,7 @@ def first_labelled(true: np.ndarray, labelled: int) -> np.ndarray:
 
 
 def score_corrected(ours: list[Estimate], public: pd.DataFrame, truth: float, alone: list[Estimate]) -> Row:
-    low, high = np.array([(estimate.low, estimate.high) for estimate in ours]).T
-    np.testing.assert_allclose(public[["ci_low", "ci_high"]].iloc[0], (low[0], high[0]), atol=1e-9)
-    return {
-        "truth": truth,
-        "ours": np.mean((low <= truth) & (truth <= high)),
-        "width": np.mean(high - low),
-        "alone_width": np.mean([estimate.width for estimate in alone]),
-        "shown": np.mean([estimate.p_value < 0.05 for estimate in ours]),
-    }
+    return score(ours, public, truth) | {"alone_width": np.mean([estimate.width for estimate in alone])}
 
 
 def corrected_rates(rng: np.random.Generator, trials: int) -> Iterator[Row]:
@@ -205,8 +202,7 @@ def corrected_differences(rng: np.random.Generator, trials: int) -> Iterator[Row
         LABELLED, graders, contrasts, ((250, 1, True), (1000, 1, False), (250, 3, True))
     ):
         first = chances(rng, base, 0.8, (trials, tasks))
-        lifted = first + (1 - first) * (rate - base) / (1 - base)
-        second = lifted if alike else chances(rng, rate, 0.8, first.shape)
+        second = lifted(first, base, rate) if alike else chances(rng, rate, 0.8, first.shape)
         true = [verdicts(rng, chance, repetitions) for chance in (first, second)]
         graded = [graded_by(rng, name, side) for name, side in zip(pair, true, strict=True)]
         labels = [first_labelled(side, labelled) for side in true]
@@ -275,9 +271,10 @@ def show(title: str, settings: pd.DataFrame, by: list[str], tests: bool = False)
             null = part.loc[part["truth"] == 0, "shown"]
             cells |= {"False positives": f"{null.mean():.1%}", "Highest": f"{null.max():.1%}"}
         lines.append(cells.values())
-    print(f"\n{title} ({len(settings)} settings)\n")
-    for line in [cells, ["---"] * len(cells), *lines]:
-        print(f"| {' | '.join(line)} |", flush=True)
+    print(f"\n{title} ({len(settings)} settings)")
+    print_header(*cells)
+    for line in lines:
+        print_row(*line)
 
 
 def is_covered(settings: pd.DataFrame) -> bool:

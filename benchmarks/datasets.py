@@ -8,7 +8,6 @@ Each file is read in a fresh process whose memory is capped. Times are CPU secon
 import json
 import os
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,6 +16,8 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
+from common import in_fresh_process, print_header
+
 from adgtk_nb.datasets import cells
 from adgtk_nb.datasets.loading import read_tasks
 from adgtk_nb.schema import yaml_files
@@ -24,28 +25,20 @@ from adgtk_nb.schema.codes import FileError
 from adgtk_nb.schema.yaml_scalars import dump_yaml
 
 CAP = 1_000_000_000
+LAZY_IMPORTS = {".xlsx": ["openpyxl"], ".parquet": ["pyarrow.parquet", "pyarrow.compute", "pandas"]}
 
 
-def child(path: Path) -> None:
+def read(file: str) -> tuple[int | str, float]:
+    """The number of tasks or the refusal, and the seconds that it took."""
     resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))
-    for module in {".xlsx": ["openpyxl"], ".parquet": ["pyarrow.parquet", "pyarrow.compute", "pandas"]}.get(
-        path.suffix, []
-    ):
+    for module in LAZY_IMPORTS.get(Path(file).suffix, []):
         import_module(module)  # a fixed cost would flatter the ratio
     start = time.process_time()
     try:
-        result: int | str = len(read_tasks(path))
+        result: int | str = len(read_tasks(Path(file)))
     except FileError as error:
         result = error.message
-    seconds = time.process_time() - start
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
-    print(json.dumps([result, seconds, peak]))
-
-
-def measure(path: Path) -> tuple[int | str, float, float]:
-    # Arrow's own allocator reserves a gigabyte that it never touches, and the cap would count that.
-    variables = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
-    return tuple(json.loads(subprocess.check_output([sys.executable, __file__, "read", path], env=variables)))
+    return result, time.process_time() - start
 
 
 def write_tasks(path: Path, count: int) -> None:
@@ -68,12 +61,12 @@ def write_tasks(path: Path, count: int) -> None:
 
 
 def scaling(folder: Path) -> None:
-    print("| Format | 10,000 tasks (s) | 100,000 tasks (s) | Ratio | Peak (MB) |\n" + "| --- " * 5 + "|")
+    print_header("Format", "10,000 tasks (s)", "100,000 tasks (s)", "Ratio", "Peak (MB)")
     for suffix in [".csv", ".jsonl", ".json", ".yaml", ".xlsx", ".parquet"]:
         path, seconds = folder / f"tasks{suffix}", []
         for count in (10_000, 100_000):
             write_tasks(path, count)
-            result, cost, peak = min((measure(path) for _ in range(2)), key=lambda each: each[1])
+            (result, cost), peak = min(in_fresh_process(read, str(path)) for _ in range(2))
             assert result == count, result
             seconds.append(cost)
         small, large = seconds
@@ -135,20 +128,17 @@ def limits(folder: Path) -> None:
         ("tasks", ".parquet", parquet("x", many)),
         ("unpacks to 100 GB", ".parquet", parquet("x" * 1_000_000, 100_000)),
     ]
-    print("| Past the limit | Format | File (MB) | Refused in (s) | Peak (MB) |\n" + "| --- " * 5 + "|")
+    print_header("Past the limit", "Format", "File (MB)", "Refused in (s)", "Peak (MB)")
     for name, suffix, write in cases:
         write(path := folder / f"past{suffix}")
-        result, seconds, peak = measure(path)
+        (result, seconds), peak = in_fresh_process(read, str(path))
         assert "limit" in str(result), result
         print(f"| {name} | `{suffix}` | {path.stat().st_size / 1e6:.1f} | {seconds:.2f} | {peak:.0f} |")
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["read"]:
-        child(Path(sys.argv[2]))
-    else:
-        for part in (scaling, limits):
-            if sys.argv[1:] in ([], [part.__name__]):
-                with tempfile.TemporaryDirectory() as scratch:
-                    part(Path(scratch))
-                print()
+    # Arrow's own allocator reserves a gigabyte that it never touches, and the cap would count that.
+    os.environ.update(ARROW_DEFAULT_MEMORY_POOL="system", OPENBLAS_NUM_THREADS="1")
+    for part in sys.argv[1:] or ["scaling", "limits"]:
+        with tempfile.TemporaryDirectory() as scratch:
+            globals()[part](Path(scratch))

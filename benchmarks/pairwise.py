@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from allpairspy import AllPairs
+from common import print_header, print_row
 
 from adgtk_nb.planning.pairwise import covering_rows
 
@@ -33,8 +34,7 @@ def describe(sizes: list[int], rows: Sequence[Sequence[int]]) -> str:
 
 
 def main() -> None:
-    print("| Model (values^factors) | Rows | allpairspy rows | Best known | Seconds | allpairspy seconds |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    print_header("Values^factors", "Rows", "allpairspy", "Best known", "Seconds", "allpairspy (s)")
     for model, best in MODELS:
         sizes = [values for values, factors in model.items() for _ in range(factors)]
         start = time.perf_counter()
@@ -43,11 +43,8 @@ def main() -> None:
         theirs = list(AllPairs([list(range(size)) for size in sizes]))
         end = time.perf_counter()
         name = " ".join(f"{values}^{factors}" for values, factors in model.items())
-        print(
-            f"| {name} | {describe(sizes, ours)} | {describe(sizes, theirs)} | {best} "
-            f"| {middle - start:.3f} | {end - middle:.3f} |",
-            flush=True,
-        )
+        seconds = f"{middle - start:.3f}", f"{end - middle:.3f}"
+        print_row(name, describe(sizes, ours), describe(sizes, theirs), best, *seconds)
 
 
 if __name__ == "__main__":

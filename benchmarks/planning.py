@@ -3,13 +3,13 @@
 Each case runs in a fresh process, and the best of three counts. Times are CPU seconds. Linux only.
 """
 
-import json
 import resource
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
+
+from common import in_fresh_process, print_header, project_folder
 
 ROOMY = {"max_runs": 1_000_000}
 
@@ -39,32 +39,26 @@ STARTS = {
 }
 
 
-def lay_out(root: Path) -> None:
-    for folder in ("blueprints", "datasets", "notebooks/scenarios"):
-        (root / folder).mkdir(parents=True)
-    source = "\n".join(f"p{n}: int = 0" for n in range(40))
-    cell = {"cell_type": "code", "source": source, "metadata": {"tags": ["parameters"]}}
-    (root / "notebooks/scenarios/wide.ipynb").write_text(json.dumps({"cells": [cell]}))
+def write_datasets(root: Path) -> None:
     for tasks in (100, 10_000, 100_000):
         rows = (f"q{n},What is {n} plus one?,{n + 1}\n" for n in range(tasks))
         (root / f"datasets/{tasks}.csv").write_text("id,input,expected\n" + "".join(rows))
 
 
-def child(root: str, case: str) -> None:
+def plan_twice(root: str, case: str) -> list[float]:
     from adgtk_nb import Project
 
     lab = Project(root)
-    lab.plan({"factory_id": "wide"})._repr_html_()  # imports and the factory are paid for once
+    lab.plan({"factory_id": "bench"})._repr_html_()  # imports and the factory are paid for once
     keys, runs = CASES[case]
     seconds = []
     for repetitions in (1, 2):  # the second is an edit in the composer
         start = time.process_time()
-        plan = lab.plan({"factory_id": "wide", "repetitions": repetitions, **keys})
+        plan = lab.plan({"factory_id": "bench", "repetitions": repetitions, **keys})
         plan._repr_html_()
         seconds.append(time.process_time() - start)
         assert plan.valid == (runs != 2**40) and (not runs or plan.counts["runs"] == runs * repetitions), plan
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1000
-    print(json.dumps([*seconds, peak]))
+    return seconds
 
 
 def process_seconds(arguments: list[str]) -> float:
@@ -74,18 +68,19 @@ def process_seconds(arguments: list[str]) -> float:
 
 
 def main() -> None:
-    print("| Plan | Planned and shown (s) | Again after an edit (s) | Peak (MB) |\n" + "| --- " * 4 + "|")
-    with tempfile.TemporaryDirectory() as root:
-        lay_out(Path(root))
+    print_header("Plan", "Planned and shown (s)", "Again after an edit (s)", "Peak (MB)")
+    with project_folder("\n".join(f"p{n}: int = 0" for n in range(40))) as root:
+        write_datasets(root)
         for case in CASES:
-            trials = [subprocess.check_output([sys.executable, __file__, root, case]) for _ in range(3)]
-            first, again, peak = map(min, zip(*map(json.loads, trials), strict=True))
-            print(f"| {case} | {first:.3f} | {again:.3f} | {peak:.0f} |", flush=True)
-    print("\n| Start | Seconds | Of importing pandas |\n" + "| --- " * 3 + "|")
+            trials = [in_fresh_process(plan_twice, str(root), case) for _ in range(3)]
+            times, peaks = zip(*trials, strict=True)
+            first, again = map(min, zip(*times, strict=True))
+            print(f"| {case} | {first:.3f} | {again:.3f} | {min(peaks):.0f} |", flush=True)
+    print_header("Start", "Seconds", "Of importing pandas")
     seconds = {name: min(process_seconds(words) for _ in range(3)) for name, words in STARTS.items()}
     for name, cost in seconds.items():
         print(f"| `{name}` | {cost:.3f} | {cost / seconds['import pandas']:.0%} |")
 
 
 if __name__ == "__main__":
-    child(*sys.argv[1:]) if sys.argv[1:] else main()
+    main()

@@ -19,6 +19,7 @@ from pathlib import Path
 from statistics import median
 
 import psutil
+from common import disk_kilobytes, print_header, print_row
 
 ROUNDS, FEW, MANY, WORKERS = 3, 50, 1050, 16
 
@@ -109,7 +110,7 @@ def further(url: str, home: str, inspect: str | None) -> None:
         for name, tool in tools.items():
             few, many = (measure(*tool, project(home, n), url, n, WORKERS)["seconds"] for n in (FEW, MANY))
             costs[name].append(1000 * (many - few) / (MANY - FEW))
-    print("| A further question | ms | Range | Of ours |\n| --- | --- | --- | --- |")
+    print_header("A further question", "ms", "Range", "Of ours")
     for name, ms in costs.items():
         ratio = median(its / ours for its, ours in zip(ms, costs["adgtk-nb"], strict=True))
         print(f"| {name} | {median(ms):.1f} | {min(ms):.1f}–{max(ms):.1f} | {ratio:.2f} |")
@@ -121,15 +122,14 @@ def waiting(url: str, home: str, inspect: str | None) -> None:
 
 
 def flat(url: str, home: str, inspect: str | None) -> None:
-    print("| Runs | ms a run | Runner's MB | ms a regrade | kB of disk a run |\n" + "| --- " * 5 + "|")
+    print_header("Runs", "ms a run", "Runner's MB", "ms a regrade", "kB of disk a run")
     for n in (2_000, 20_000):
         folder = project(home, n)
         made = measure(sys.executable, OURS, folder, url, n, WORKERS, sample=True)
-        blocks = {status.st_ino: status.st_blocks for status in map(Path.stat, folder.glob("results/**/*"))}
+        disk = disk_kilobytes(folder / "results")
         regraded = measure(sys.executable, OURS, folder, url, n, WORKERS, "exact_match", sample=True)
-        figures = [1000 * made["seconds"] / n, made["runner"], 1000 * regraded["seconds"] / n]
-        cells = " | ".join(f"{it:.1f}" for it in [*figures, sum(blocks.values()) * 0.512 / n])
-        print(f"| {n:,} | {cells} |")
+        figures = [1000 * made["seconds"] / n, made["runner"], 1000 * regraded["seconds"] / n, disk / n]
+        print_row(f"{n:,}", *(f"{it:.1f}" for it in figures))
 
 
 def main() -> None:

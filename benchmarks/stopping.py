@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import print_header, print_row
 from scipy import special
 
 from adgtk_nb.planning.interim_looks import looks, significance_level
@@ -31,10 +32,8 @@ def decide(scores: np.ndarray, rule: Rule) -> tuple[Standing, Standing, float]:
 def on_table(table: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
     tasks = len(table)
     models = rng.choice(table.shape[1], min(6, table.shape[1]), replace=False)
-    truth, scores = (
-        table[:, models].mean(axis=0),
-        table[rng.integers(0, tasks, tasks)][:, models].T[..., None],
-    )
+    truth = table[:, models].mean(axis=0)
+    scores = table[rng.integers(0, tasks, tasks)][:, models].T[..., None]
     race, pair = Rule("best", tasks), Rule("difference", tasks)
     _, raced, race_buys = decide(scores, race)
     _, compared, pair_buys = decide(scores[:2], pair)
@@ -114,8 +113,8 @@ def show(title: str, rows: Iterator[tuple[str, list[dict[str, float]]]]) -> None
     for place, (name, trials) in enumerate(rows):
         means = pd.DataFrame(trials).mean()
         if not place:
-            print(f"\n| {title} | {' | '.join(means.index)} |\n|{' --- |' * (len(means) + 1)}")
-        print(f"| {name} | {' | '.join(f'{mean:.1%}' for mean in means)} |", flush=True)
+            print_header(title, *means.index)
+        print_row(name, *(f"{mean:.1%}" for mean in means))
 
 
 def main() -> None:

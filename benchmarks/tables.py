@@ -5,16 +5,16 @@ Run with `python benchmarks/tables.py`.
 
 import json
 import tempfile
-import time
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
+from common import print_header, timed
 
 from adgtk_nb.studies.tables import runs_table
 
-Loader = Callable[[Path], pd.DataFrame]
 DIGEST = "sha256:" + "0" * 64
 TIME = "2026-03-02T12:00:00.250+01:00"
 TURN = {"timestamp": TIME, "kind": "agent_turn", "prompt": "word " * 60, "response": "word " * 20, "tags": []}
@@ -61,33 +61,29 @@ def bare(root: Path) -> pd.DataFrame:
     return pd.DataFrame([json.loads(path.read_bytes()) for path in paths])
 
 
-def seconds(load: Loader, root: Path) -> float:
-    start = time.process_time()
-    load(root)
-    return time.process_time() - start
-
-
-def peak_megabytes(load: Loader, root: Path) -> float:
+def peak_allocated(load: Callable[[], object]) -> float:
+    """In MB. Unlike the process's peak, it leaves out what was there before."""
     tracemalloc.start()
-    load(root)
+    load()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 1e6
 
 
 def main() -> None:
-    print("| Runs | Observations | Bare loop | `lab.runs` | Ratio | For each run | Peak, bare | Peak, ours |")
-    print("| --- " * 8 + "|")
+    peaks = "Peak, bare", "Peak, ours"
+    print_header("Runs", "Observations", "Bare loop", "`lab.runs`", "Ratio", "For each run", *peaks)
     for runs, turns in [(2_000, 1), (20_000, 1), (2_000, 50)]:
         with tempfile.TemporaryDirectory() as folder:
             root = write_runs(Path(folder), runs, turns)
             assert len(runs_table(root)) == len(bare(root)) == runs
-            rounds = [(seconds(bare, root), seconds(runs_table, root)) for _ in range(3)]
+            load_bare, load_ours = partial(bare, root), partial(runs_table, root)
+            rounds = [(timed(load_bare), timed(load_ours)) for _ in range(3)]
             floor, ours = map(min, zip(*rounds, strict=True))
             print(
                 f"| {runs:,} | {turns} | {floor:.2f} s | {ours:.2f} s | {ours / floor:.2f} "
-                f"| {ours / runs * 1e6:.0f} µs | {peak_megabytes(bare, root):.0f} MB "
-                f"| {peak_megabytes(runs_table, root):.0f} MB |"
+                f"| {ours / runs * 1e6:.0f} µs | {peak_allocated(load_bare):.0f} MB "
+                f"| {peak_allocated(load_ours):.0f} MB |"
             )
 
 

@@ -5,14 +5,11 @@ Run with `python benchmarks/widgets.py`.
 
 import json
 import statistics
-import tempfile
-import time
 from collections.abc import Callable, Iterator
 from itertools import count
-from pathlib import Path
 
 import ipywidgets as w
-import nbformat
+from common import print_header, project_folder, timed
 
 from adgtk_nb import Composer, Project, RunBrowser
 
@@ -24,23 +21,8 @@ run.finish(run.evaluate("word " * 20))
 """
 
 
-def project(root: Path) -> Project:
-    for folder in ("blueprints", "notebooks/scenarios"):
-        (root / folder).mkdir(parents=True)
-    parameters = nbformat.v4.new_code_cell("a = 0\nb = 0\nc = 0", metadata={"tags": ["parameters"]})
-    cells = [parameters, nbformat.v4.new_code_cell(SCENARIO)]
-    nbformat.write(nbformat.v4.new_notebook(cells=cells), root / "notebooks/scenarios/bench.ipynb")
-    return Project(root)
-
-
 def seconds(action: Callable[[], object], rounds: int) -> float:
-    """The median of processor time, which other work on the machine hardly changes."""
-    times = []
-    for _ in range(rounds):
-        start = time.process_time()
-        action()
-        times.append(time.process_time() - start)
-    return statistics.median(times)
+    return statistics.median(timed(action) for _ in range(rounds))
 
 
 def inputs(widget: w.Widget) -> Iterator[w.Text]:
@@ -78,14 +60,14 @@ def browser_times(lab: Project, runs: int) -> tuple[float, float]:
 
 
 def main() -> None:
-    print("| Action | Plain call | Widget | Ratio |\n| --- | --- | --- | --- |")
+    print_header("Action", "Plain call", "Widget", "Ratio")
     cases = [
         *((f"a keystroke in the composer, {n:,} variants", composer_times, n) for n in (1_000, 10_000)),
         *((f"opening the browser, {n:,} runs", browser_times, n) for n in (1_000, 10_000)),
     ]
     for action, measure, size in cases:
-        with tempfile.TemporaryDirectory() as folder:
-            plain, ours = measure(project(Path(folder)), size)
+        with project_folder("a = 0\nb = 0\nc = 0", SCENARIO) as root:
+            plain, ours = measure(Project(root), size)
         print(f"| {action} | {plain * 1000:,.0f} ms | {ours * 1000:,.0f} ms | {ours / plain:.1f} |")
 
 
