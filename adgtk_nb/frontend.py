@@ -5,7 +5,6 @@ the public classes only through this module.
 """
 
 import os
-import sys
 from typing import TYPE_CHECKING, Any
 
 from . import launch
@@ -49,12 +48,6 @@ def blueprint_keys(data: dict[str, Any]) -> Any:
 
 def start_regrade(lab: Project, name: str, workers: int | None) -> "Execution":
     return launch.start_regrade(lab.root, lab._runnable(name), workers)
-
-
-def executions_under_way(lab: Project) -> list["Execution"]:
-    """The project's executions in this process that have not ended, whoever started them."""
-    runner = sys.modules.get(f"{__package__}.running.execution")  # slow to import, and then there are none
-    return runner.executions_under_way(lab.root) if runner else []
 
 
 def lacks_server(plan: Plan) -> bool:

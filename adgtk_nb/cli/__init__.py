@@ -261,7 +261,8 @@ def remove(
     """Move one execution's runs to .tracking/removed, from where `merge` brings them back."""
     from ..frontend import remove_execution
 
-    moved = remove_execution((lab := _lab()).root, name, execution)
+    lab = _lab()
+    moved = remove_execution(lab.root, name, execution)
     removed = os.path.relpath(lab.root / ".tracking/removed")
     print(f"Removed {count(moved, 'run')}. To bring back all removed runs: adgtk-nb merge {removed}")
 

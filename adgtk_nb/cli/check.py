@@ -1,23 +1,19 @@
 """`adgtk-nb check`: a gate for CI, whose exit code says whether anything is worse than its baseline."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import frontend
 from ..errors import AdgtkError
 from ..formatting import count
+from ..project import Project
 from ..studies.analysis import metric_column
 from ..studies.display_names import describe
-
-if TYPE_CHECKING:
-    from ..project import Project
 
 _WORSE, _UNDECIDED = 3, 4
 
 
-def run_check(
-    lab: "Project", name: str, against: str | None, margin: float | None, metric: str | None
-) -> int:
+def run_check(lab: Project, name: str, against: str | None, margin: float | None, metric: str | None) -> int:
     """Print each conclusion, and return the exit code."""
     keys = _study_keys(lab, name, against)
     keys |= {key: value for key, value in {"margin": margin, "metrics": metric}.items() if value is not None}
@@ -60,7 +56,7 @@ def run_check(
     return _UNDECIDED if "undecided" in conclusions.values() else 0
 
 
-def _study_keys(lab: "Project", name: str, against: str | None) -> dict[str, Any]:
+def _study_keys(lab: Project, name: str, against: str | None) -> dict[str, Any]:
     if against is not None:
         new, old = (frontend.study_of_experiment(lab, it).spec.experiments[0] for it in (name, against))
         if new == old:

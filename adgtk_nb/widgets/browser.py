@@ -1,8 +1,5 @@
 """The run browser: filter an experiment's runs or tasks, and read the answers side by side."""
 
-from collections.abc import Callable
-from typing import Any
-
 import ipywidgets as w
 import pandas as pd
 
@@ -10,7 +7,7 @@ from .. import frontend
 from ..formatting import count
 from ..project import Project
 from ..studies.stored_runs import StoredRuns
-from .controls import Choice, RowList, View, box, button, html, labelled, on_change, set_visible, styled
+from .controls import Box, Choice, Guard, RowList, View, button, html, labelled, on_change, set_visible, tabs
 from .html_elements import caption, div
 from .run_panes import RunPanes, answer_or_note, records, result, task_caption
 from .task_grid import TaskGrid
@@ -41,20 +38,11 @@ class RunBrowser(View):
             "Runs": RunList(self._panes, guard),
             "Tasks by variants": TaskGrid(self._panes, guard),
         }
-        self._tabs = on_change(styled(w.ToggleButtons(options=list(self._views)), "tabs"), guard(self._show))
-        self._lay_out(
-            box(
-                "filters",
-                labelled("Experiment", self._experiment),
-                labelled("Find", self._search),
-                self._tabs,
-                button("Refresh", guard(self._refresh), "button quiet", tooltip="Read the runs again"),
-            ),
-            self._notice,
-            self._damage,
-            *self._views.values(),
-            self._panes,
-        )
+        self._tabs = tabs(self._views, guard(self._show))
+        refresh = button("Refresh", guard(self._refresh), "button quiet", tooltip="Read the runs again")
+        filters = labelled("Experiment", self._experiment), labelled("Find", self._search)
+        toolbar = Box("filters", *filters, self._tabs, refresh)
+        self._lay_out(toolbar, self._notice, self._damage, *self._views.values(), self._panes)
         self._refresh(experiment)
 
     @property
@@ -83,21 +71,20 @@ class RunBrowser(View):
         self._views[self._tabs.value].show(self._stored, self._stored.containing(self._panes.searched))
 
 
-class RunList(w.Box):
+class RunList(Box):
     """A row for each run. A click opens it, beside another variant's run if one is chosen."""
 
     runs: pd.DataFrame
 
-    def __init__(self, panes: RunPanes, guard: Callable[..., Any]) -> None:
+    def __init__(self, panes: RunPanes, guard: Guard) -> None:
         self._panes = panes
         self._filters = {name: Choice(guard(self._filter)) for name in ("Variant", "Verdict", "Outcome")}
         self._rows = RowList(self._cells, self._open, guard)
         self._other, self._absent = Choice(guard(self._rows.reopen)), html("help")
-        self._comparing = box("line", labelled("Compare with", self._other), self._absent)
+        self._comparing = Box("line", labelled("Compare with", self._other), self._absent)
         filters = [labelled(name, choice) for name, choice in self._filters.items()]
         filters[0].add_class("adg-wide")
-        super().__init__([box("filters", *filters), self._rows, self._comparing])
-        styled(self, "stack")
+        super().__init__("stack", Box("filters", *filters), self._rows, self._comparing)
 
     def show(self, stored: StoredRuns, found: pd.DataFrame) -> None:
         self._stored, self._found = stored, found
@@ -125,10 +112,14 @@ class RunList(w.Box):
         return [run["run_id"], task_caption(run), self._panes.name(index), result(run), answer_or_note(run)]
 
     def _open(self, index: int | None) -> None:
-        other = None if index is None or not self._other.value else self._counterpart(index)
-        is_absent = index is not None and self._other.value and other is None
-        self._absent.value = "It has no other run on this task." if is_absent else ""
-        self._panes.show([it for it in (index, other) if it is not None])
+        self._absent.value = ""
+        shown = [] if index is None else [index]
+        if index is not None and self._other.value:
+            if (other := self._counterpart(index)) is not None:
+                shown.append(other)
+            else:
+                self._absent.value = "It has no other run on this task."
+        self._panes.show(shown)
 
     def _counterpart(self, index: int) -> int | None:
         """The other variant's latest run on the task; of the same repetition, if it has one."""

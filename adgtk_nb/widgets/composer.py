@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ipywidgets as w
 import yaml
@@ -12,20 +12,18 @@ from ..errors import AdgtkError
 from ..formatting import brief, count, join
 from ..planning.plan import Plan
 from ..project import Project, Source
+from ..running.execution import Execution
 from ..schema.blueprint import Blueprint
 from ..schema.yaml_files import read_document
 from . import draft_edits
-from .controls import View, box, button, html, on_change, set_visible, styled
+from .controls import Box, View, button, html, on_change, set_visible, styled, tabs
 from .draft import Draft
 from .form_fields import Field, Form
 from .form_view import UNREADABLE, FormView
 from .html_elements import div
 from .plan_viewer import PlanPanel
-from .save_controls import SaveControls, UnsavedEdits
+from .save_controls import SaveControls
 from .yaml_edits import comments
-
-if TYPE_CHECKING:
-    from ..running.execution import Execution
 
 _NEW = {"agent": "chat", "evaluators": ["includes"], "timeout_seconds": 300}
 _BACK_TO_FORM = "The form shows once this can be read. Fix it, or press Undo."
@@ -49,26 +47,24 @@ class Composer(View):
         super().__init__()
         path, self._draft = _open(lab, _NEW if blueprint is None else blueprint)
         self._lab, self._name = lab, name or (path.stem if path else "draft")
-        self._saver = SaveControls(lab, "blueprints", self._name, self._text_to_save, self._guard, self._loss)
-        self._saver.saved = lambda: self._draft.read(self._draft.text)
-        origin = lab.root, "blueprint", self._name, repr(path or self._draft.data)
-        self._unsaved = UnsavedEdits(origin, self._restore, self._saver, self._guard)
-        self._form = FormView(self._guard(self._edit), self._guard(self._toggle))
-        self._yaml, self._yaml_note = styled(w.Textarea(rows=24), "code"), html("note")
-        self._yaml_shown = ""
-        self._source = box("stack hidden", self._yaml_note, self._yaml)
-        self._panel = PlanPanel(lab, self._refresh, self._guard)
-        self._undo_button = button("Undo", self._guard(self._undo), "button quiet")
-        self._mode = styled(w.ToggleButtons(options=["Form", "YAML"]), "tabs")
-        on_change(self._mode, self._guard(self._redraw))
-        on_change(self._yaml, self._guard(self._edit_yaml, clears=False))
-        on_change(self._saver.name_box, self._guard(self._replan))
+        guard = self._guard
+        self._saver = SaveControls(
+            lab, "blueprints", self._name, guard, self._text_to_save, self._loss, self._saved
+        )
+        self._saver.offer_unsaved((self._name, path or self._draft.data), self._restore)
+        on_change(self._saver.name_box, guard(self._replan))
+        self._form = FormView(guard(self._edit), guard(self._toggle))
+        self._yaml = on_change(styled(w.Textarea(rows=24), "code"), guard(self._edit_yaml))
+        self._yaml_note = html("note")
+        self._source = Box("stack hidden", self._yaml_note, self._yaml)
+        self._panel = PlanPanel(lab, self._refresh, guard)
+        self._undo_button = button("Undo", guard(self._undo), "button quiet")
+        self._mode = tabs(["Form", "YAML"], guard(self._redraw))
         self._lay_out(
-            box("line toolbar", *self._saver.controls, self._undo_button, self._mode),
-            self._unsaved,
-            self._saver.question,
+            Box("line toolbar", *self._saver.controls, self._undo_button, self._mode),
+            *self._saver.questions,
             self._notice,
-            box("panes", box("stack form", self._form, self._source), self._panel),
+            Box("panes", Box("stack form", self._form, self._source), self._panel),
         )
         if path:
             self._saver.matches(path)
@@ -87,13 +83,13 @@ class Composer(View):
         return self._panel.plan
 
     @property
-    def execution(self) -> "Execution | None":
+    def execution(self) -> Execution | None:
         """The execution that is shown: the one last started here, or found under way in this kernel."""
         return self._panel.execution
 
     def _unreadable(self) -> str:
-        labels = ["the YAML"] if self._draft.error else [f"the field {it}" for it in self._form.unreadable]
-        return f"what is typed in {labels[0]} cannot be read; fix that first" if labels else ""
+        places = ["the YAML"] if self._draft.error else [f"the field {it}" for it in self._form.unreadable]
+        return f"what is typed in {places[0]} cannot be read; fix that first" if places else ""
 
     def _text_to_save(self) -> str:
         definition_files.check_no_objects(self.blueprint.to_dict())
@@ -106,6 +102,10 @@ class Composer(View):
             return "This edit rewrites it whole, without its comments and anchors." if source else ""
         lost = [brief(comment) for comment in comments(source) if comment not in edited]
         return f"This edit drops {count(len(lost), 'comment')}: {join(lost, most=3)}." if lost else ""
+
+    def _saved(self) -> None:
+        """Later edits, and what they would lose, start from the text that was written."""
+        self._draft.read(self._draft.text)
 
     def _replan(self) -> None:
         try:
@@ -120,8 +120,7 @@ class Composer(View):
         self._yaml_note.value = div("message bad", self._draft.error)
 
     def _changed(self) -> None:
-        self._unsaved.remember(self._draft)
-        self._saver.changed()
+        self._saver.edited(self._draft)
         self._replan()
 
     def _edit(self, field: Field, value: Any) -> None:
@@ -139,8 +138,7 @@ class Composer(View):
         self._changed()
 
     def _edit_yaml(self) -> None:
-        if self._yaml.value != self._yaml_shown:
-            self._notice.value, self._yaml_shown = "", self._yaml.value
+        if self._yaml.value != self._draft.text:  # `_redraw` fills the box too
             self._draft.checkpoint("yaml")
             self._draft.read(self._yaml.value)
             self._changed()
@@ -156,7 +154,7 @@ class Composer(View):
             self._mode.value = "YAML"
             self._notice.value = div("message warn", _BACK_TO_FORM)
         if self._mode.value == "YAML":
-            self._yaml_shown = self._yaml.value = self._draft.text
+            self._yaml.value = self._draft.text
         set_visible(self._form, self._mode.value == "Form")
         set_visible(self._source, self._mode.value == "YAML")
 

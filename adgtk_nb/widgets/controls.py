@@ -12,21 +12,25 @@ import ipywidgets as w
 from ..errors import AdgtkError
 from ..markup import VERBATIM
 from ..studies.report_blocks import link
-from .html_elements import css_classes, div, folded_traceback, fragment, tag
+from .html_elements import css_classes, div, folded, fragment, tag
+
+# `View._guard`, which the parts of a view put around their callbacks.
+Guard = Callable[..., Callable[..., None]]
 
 _ROWS = 8
-# The shared sheet comes first, so that a widget's own can overrule it.
-_SHEETS = sorted(Path(__file__).parent.glob("*.css"), key=lambda path: path.stem != "style")
-_STYLE = f"<style>{''.join(path.read_text(encoding='utf-8') for path in _SHEETS)}</style>"
+_STYLE = f"<style>{Path(__file__).with_name('style.css').read_text(encoding='utf-8')}</style>"
+
+
+class Box(w.Box):
+    """A box that style.css lays out by its roles, such as 'stack' or 'line'."""
+
+    def __init__(self, roles: str, *children: w.Widget) -> None:
+        super().__init__(children, _dom_classes=css_classes(roles))
 
 
 def styled(widget: Any, roles: str) -> Any:
     widget._dom_classes = (*widget._dom_classes, *css_classes(roles))
     return widget
-
-
-def box(roles: str, *children: w.Widget) -> w.Box:
-    return styled(w.Box(children), roles)
 
 
 def html(roles: str = "html", value: str = "") -> w.HTML:
@@ -44,8 +48,12 @@ def on_change(widget: Any, action: Callable[[], None]) -> Any:
     return widget
 
 
+def tabs(names: Iterable[str], action: Callable[[], None]) -> w.ToggleButtons:
+    return on_change(styled(w.ToggleButtons(options=list(names)), "tabs"), action)
+
+
 def labelled(label: str, control: w.Widget) -> w.Box:
-    return box("labelled", html("label", fragment(label)), control)
+    return Box("labelled", html("label", fragment(label)), control)
 
 
 def set_role(widget: w.Widget, role: str, applies: object) -> None:
@@ -98,7 +106,7 @@ class View(w.Box):
             except AdgtkError as error:
                 self._notice.value = div("message bad", str(error))
             except Exception as error:
-                trace = folded_traceback(traceback.format_exc())
+                trace = folded("Traceback", traceback.format_exc())
                 self._notice.value = div("message bad", f"{type(error).__name__}: {error}", trace)
 
         return guarded
@@ -114,8 +122,12 @@ class Choice(w.Dropdown):
 
     def __init__(self, chosen: Callable[[], None]) -> None:
         super().__init__()
-        self._replacing = False
-        on_change(self, lambda: None if self._replacing else chosen())
+        self._chosen, self._replacing = chosen, False
+        on_change(self, self._changed)
+
+    def _changed(self) -> None:
+        if not self._replacing:
+            self._chosen()
 
     def set_options(self, options: Iterable[tuple[str, Any]], value: Any = None) -> None:
         """Select `value`, or else the first option."""
@@ -132,15 +144,15 @@ class Choice(w.Dropdown):
             self._replacing = False
 
 
-class Pager(w.Box):
+class Pager(Box):
     """Chooses a page of a long list, and hides while there is only one."""
 
     def __init__(self, size: int, on_page: Callable[[], None], noun: str = "") -> None:
-        self._size, self._start, self._on_change, self._noun = size, 0, on_page, noun
+        self._size, self._start, self._on_page, self._noun = size, 0, on_page, noun
         self._back = button("‹", lambda: self._move(-1), "button quiet", tooltip="Previous page")
         self._next = button("›", lambda: self._move(1), "button quiet", tooltip="Next page")
         self._position = html("help")
-        super().__init__([self._position, self._back, self._next], _dom_classes=("adg-pager", "adg-hidden"))
+        super().__init__("pager hidden", self._position, self._back, self._next)
 
     def reset(self, position: int = 0) -> None:
         """Go to the page that holds `position`."""
@@ -156,10 +168,10 @@ class Pager(w.Box):
 
     def _move(self, pages: int) -> None:
         self._start = max(0, self._start + pages * self._size)
-        self._on_change()
+        self._on_page()
 
 
-class RowList(w.Box):
+class RowList(Box):
     """Pages of rows, of which one is open.
 
     Args:
@@ -168,17 +180,17 @@ class RowList(w.Box):
     """
 
     def __init__(
-        self, cells: Callable[[Any], list[str]], opened: Callable[[Any], None], guard: Callable[..., Any]
+        self, cells: Callable[[Any], list[str]], opened: Callable[[Any], None], guard: Guard
     ) -> None:
         self._cells, self._opened, self._chosen = cells, opened, None
         self._head, self._summary = html("head"), html("help grow")
         self._pager = Pager(_ROWS, guard(self._draw))
         self._rows = [
-            box("row", html(), button("Open", guard(partial(self._open, position)), "cover"))
+            Box("row", html(), button("Open", guard(partial(self._open, position)), "cover"))
             for position in range(_ROWS)
         ]
-        super().__init__([box("runs", self._head, *self._rows), box("line", self._summary, self._pager)])
-        styled(self, "stack")
+        footer = Box("line", self._summary, self._pager)
+        super().__init__("stack", Box("runs", self._head, *self._rows), footer)
 
     def show(self, header: Iterable[str], keys: list[Any], summary: str) -> None:
         """The open row stays open if it is among `keys`."""

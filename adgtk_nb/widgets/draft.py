@@ -1,5 +1,6 @@
 """A half-made blueprint: plain data that is edited by key path, the YAML text that it came from, and undo."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -29,7 +30,7 @@ class Draft:
     def __init__(self, data: Any, source: str = "") -> None:
         self.data, self.source, self.error = _normalize(data), source, ""
         self._objects = {id: id for id in object_ids(self.data)}
-        self._history: list[tuple[object, dict[str, Any], str, str]] = []
+        self._history: deque[tuple[object, dict[str, Any], str, str]] = deque(maxlen=_UNDO_STEPS)
         self._last_field: object = None
         self._put_aside: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
 
@@ -119,8 +120,7 @@ class Draft:
     def checkpoint(self, field: object = None) -> None:
         """Call it before a change. Successive keystrokes in one `field` are undone together."""
         if field is None or field != self._last_field:
-            state = field, deepcopy(self.data), self.source, self.error
-            self._history = [*self._history[-_UNDO_STEPS:], state]
+            self._history.append((field, deepcopy(self.data), self.source, self.error))
         self._last_field = field
 
     @property

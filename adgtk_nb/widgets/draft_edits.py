@@ -33,11 +33,12 @@ def set_value(draft: Draft, factory: Factory, field: Field, value: Any) -> None:
         draft.set(field.at, value)
         for at in _keys_of_old_choice(draft, field, value):
             draft.set(at, MISSING)
-        for other in Form(draft, factory).fields:
-            if other.unknown and other.at in owned and other.varied:
-                _drop_factor(draft, other.factor)
-            elif other.unknown and other.at in owned:
-                draft.set(other.at, MISSING)
+        orphans = [it for it in Form(draft, factory).fields if it.unknown and it.at in owned]
+        for orphan in orphans:
+            if orphan.varied:
+                _drop_factor(draft, orphan.factor)
+            else:
+                draft.set(orphan.at, MISSING)
     if draft.bring_back(field.at, id_of(value, field.id_key)) and not field.id_key:
         draft.set(field.at, value)
 
@@ -89,8 +90,8 @@ def fix(draft: Draft, field: Field) -> None:
     given = values_of(field, draft.get(field.at))
     named = given if isinstance(given, dict) else {key_of(field, value): value for value in given}
     wanted = key_of(field, draft.get(("factors", "baseline", field.factor), _default(field)))
-    value = next((it for name, it in named.items() if key_of(field, name) == wanted), MISSING)
-    value = next(iter(named.values()), MISSING) if value is MISSING else value
+    first = next(iter(named.values()), MISSING)
+    value = next((it for name, it in named.items() if key_of(field, name) == wanted), first)
     value = _unless_default(field, value) if field.fixed_at else MISSING
     with draft.putting_aside(field.factor, value):
         _drop_factor(draft, field.factor)

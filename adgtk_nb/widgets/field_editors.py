@@ -15,7 +15,7 @@ from ..schema.codes import Finding
 from ..schema.parameter import MISSING
 from ..schema.yaml_files import parse_document
 from ..schema.yaml_scalars import dump_yaml, scalar
-from .controls import box, button, html, on_change, set_children, set_role, styled
+from .controls import Box, button, html, on_change, set_children, set_role, styled
 from .form_fields import Field, id_of, values_of
 from .html_elements import caption, finding_message, format_value, fragment
 
@@ -36,53 +36,68 @@ def key_of(field: Field, value: Any) -> str:
 
 
 def editor(field: Field, value: Any, emit: Emit) -> w.Widget:
-    parameter = field.parameter
     if field.locked:
         return w.Text(placeholder=field.locked, tooltip=field.locked, disabled=True)
-    if field.many:
-        return _list_editor(field, value, emit)
+    simple = _list_editor(field, value, emit) if field.many else _single_editor(field, value, emit)
+    return simple or _yaml_editor(field, value, emit)
+
+
+def _single_editor(field: Field, value: Any, emit: Emit) -> w.Widget | None:
     if field.choices or field.id_key:
         return _dropdown(field, value, emit)
-    if parameter.kind == "str" and (value in (MISSING, None) or isinstance(value, str)):
+    if field.parameter.kind == "str" and (value in (MISSING, None) or isinstance(value, str)):
         return _text_editor(field, value, emit)
-    if parameter.kind in ("int", "float") and not isinstance(value, list | dict | None):
+    if field.parameter.kind in ("int", "float") and not isinstance(value, list | dict | None):
         line = w.Text("" if value is MISSING else _inline(value), placeholder=_placeholder(field))
         return _emit_on_typing(line, emit, lambda typed: scalar(typed.strip()))
-    return _yaml_editor(field, value, emit)
+    return None
 
 
-def _list_editor(field: Field, value: Any, emit: Emit) -> w.Widget:
+def _list_editor(field: Field, value: Any, emit: Emit) -> w.Widget | None:
     parameter = field.parameter
-    of_lists = field.varied and parameter.kind == "list"
     if field.varied:
         items = values_of(field, value)
     elif value in (MISSING, None):
         items = []
     else:
         items = [value] if isinstance(value, str) else value
-    if of_lists or not isinstance(items, list | dict):
-        return _yaml_editor(field, value, emit)
-    texts = all(isinstance(it, str | None) for it in (items.values() if isinstance(items, dict) else items))
-    if field.varied and texts and not field.id_key and (parameter.multiline or isinstance(items, dict)):
-        return NamedTexts(field, items, emit) if parameter.kind == "str" else _yaml_editor(field, value, emit)
-    if isinstance(items, dict):
-        return _yaml_editor(field, value, emit)
-    ids = [id_of(it, field.id_key) for it in items]
-    if any(isinstance(it, list | dict) or it is MISSING for it in ids) or "dict" in str(parameter.annotation):
-        return _yaml_editor(field, value, emit)
+    if field.varied and _are_named_texts(field, items):
+        return NamedTexts(field, items, emit)
+    if not _is_flat_list(field, items):
+        return None
     if 0 < len(field.choices) <= _MAX_TOGGLES or (field.id_key and (field.choices or items)):
         default = parameter.default if value is MISSING and isinstance(parameter.default, list) else items
         return _toggles(field, default, emit)
     of_texts = parameter.kind == "str" or "list[str]" in str(parameter.annotation)
     if field.of_component and of_texts and not field.varied:
-        # One on each line, since such texts as a command's arguments hold commas and braces.
-        if not all(isinstance(it, str) and it.splitlines() == [it] for it in items):
-            return _yaml_editor(field, value, emit)
-        lines = _text_area("\n".join(items), _placeholder(field) or "one on each line")
-        return _emit_on_typing(lines, emit, lambda typed: [line for line in typed.splitlines() if line])
+        return _lines_editor(field, items, emit)
     hint = "" if field.varied else _placeholder(field)
     line = w.Text(", ".join(map(_inline, items)), placeholder=hint or "values, with commas between them")
     return _emit_on_typing(line, emit, lambda typed: _split(typed, of_texts), [] if field.varied else MISSING)
+
+
+def _are_named_texts(field: Field, items: dict[Any, Any] | list[Any]) -> bool:
+    """Whether a factor's values are texts that have names, or are so long that they should."""
+    values = items.values() if isinstance(items, dict) else items
+    are_texts = field.parameter.kind == "str" and all(isinstance(it, str | None) for it in values)
+    return are_texts and (field.parameter.multiline or isinstance(items, dict))
+
+
+def _is_flat_list(field: Field, items: Any) -> bool:
+    """Whether each item is a scalar or a component's id, and no other kind is wanted."""
+    wants_lists = field.varied and field.parameter.kind == "list"
+    if wants_lists or "dict" in str(field.parameter.annotation) or not isinstance(items, list):
+        return False
+    ids = [id_of(it, field.id_key) for it in items]
+    return not any(isinstance(it, list | dict) or it is MISSING for it in ids)
+
+
+def _lines_editor(field: Field, items: list[Any], emit: Emit) -> w.Widget | None:
+    """One text on each line, since such texts as a command's arguments hold commas and braces."""
+    if not all(isinstance(it, str) and it.splitlines() == [it] for it in items):
+        return None
+    lines = _text_area("\n".join(items), _placeholder(field) or "one on each line")
+    return _emit_on_typing(lines, emit, lambda typed: [line for line in typed.splitlines() if line])
 
 
 def _emit_on_typing(
@@ -186,14 +201,14 @@ def _toggles(field: Field, items: list[Any], emit: Emit) -> w.Widget:
         )
         return on_change(toggle, lambda: emit(read))
 
-    return box("ticks", *map(tick, options))
+    return Box("ticks", *map(tick, options))
 
 
-class NamedTexts(w.Box):
+class NamedTexts(Box):
     """A factor's long texts, each under its name in tables and plots."""
 
     def __init__(self, field: Field, items: dict[Any, str | None] | list[str | None], emit: Emit) -> None:
-        super().__init__(_dom_classes=("adg-stack",))
+        super().__init__("stack")
         self._emit = emit
         pairs = list(items.items()) if isinstance(items, dict) else [("", it) for it in items]
         # An empty box is the same variant as leaving the parameter out, so its earlier runs are reused.
@@ -210,7 +225,7 @@ class NamedTexts(w.Box):
         name_box = on_change(w.Text(name, placeholder="name"), self._changed)
         cross = button("×", remove, "button quiet", tooltip="Remove this value")
         text = on_change(_text_area(value, "(none)"), self._changed)
-        entry = box("named", name_box, cross, text, html("note"))
+        entry = Box("named", name_box, cross, text, html("note"))
         return entry
 
     def mark(self, findings: list[Finding], depth: int) -> list[Finding]:

@@ -25,6 +25,16 @@ from ..schema.values import is_component
 from .draft import DIMENSIONS, Draft
 
 _SHOWN_PARAMETERS = 4  # of a component's parameters; the rest are folded away
+# The schema of each mapping in a blueprint, by its key.
+_MODELS: dict[KeyPath, type[BaseModel]] = {
+    (): schema.Blueprint,
+    ("runtime",): schema.RuntimeRequest,
+    ("dataset",): schema.DatasetRequest,
+    ("factors",): schema.Factors,
+    ("stop_early",): schema.StopEarly,
+    ("limits",): schema.Limits,
+    ("isolation",): schema.Isolation,
+}
 _COLUMNS = {
     "input": "The question. It fills `{input}` in a prompt.",
     "expected": "The right answer, which evaluators compare with.",
@@ -82,48 +92,25 @@ def column_names(rows: Sequence[dict[str, Any]]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for row in rows for name in row))
 
 
-def findings_by_field(
-    findings: list[Finding], fields: list[Field], draft: Draft
-) -> dict[KeyPath, list[Finding]]:
-    """Each finding goes to the field that holds its key, else to one within the key or near it."""
-    placed: dict[KeyPath, list[Finding]] = {}
-    for finding in findings:
-        at = finding.at
-        around = sorted((it for it in fields if at[: len(it.at)] == it.at), key=lambda it: -len(it.at))
-        within = [it for it in fields if at and it.at[: len(at)] == at]
-        near = [it for it in fields if at and (it.fixed_at or it.at)[0] == at[0]]
-        # A missing argument has no key, so its finding has that of the arguments as a whole.
-        missing = [it for it in within if it.parameter.required and draft.get(it.at) is MISSING]
-        unmarked = [it for it in missing if it.at not in placed and not it.locked]
-        if candidates := [*unmarked, *around, *within, *near]:
-            placed.setdefault(candidates[0].at, []).append(finding)
-    return placed
-
-
 @cache
 def _key_parameter(model: type[BaseModel], name: str) -> Parameter:
     info = model.model_fields[name]
     default = MISSING if info.is_required() or info.default in ([], {}, "") else info.default
-    return replace(
-        declared(name, info.annotation, default, info.description or ""), required=False, group=None
-    )
+    parameter = declared(name, info.annotation, default, info.description or "")
+    return replace(parameter, required=False, group=None)
 
 
-def _schema_field(
-    model: type[BaseModel], *at: str, label: str = "", hint: str | None = None, **more: Any
-) -> Field:
+def _key(*at: str, label: str = "", hint: str | None = None, **more: Any) -> Field:
     """The field for a key of the blueprint's schema."""
-    parameter = _key_parameter(model, at[-1])
+    parameter = _key_parameter(_MODELS[at[:-1]], at[-1])
     parameter = parameter if hint is None else replace(parameter, help=hint)
     return Field(at, label or at[-1].replace("_", " ").capitalize(), parameter, **more)
 
 
-def _rare_fields(model: type[BaseModel], at: KeyPath, *shown: str, depth: int = 0) -> Iterator[Field]:
-    return (
-        _schema_field(model, *at, key, rare=True, depth=depth)
-        for key in model.model_fields
-        if key not in shown
-    )
+def _rare_keys(parent: str, *shown: str, depth: int = 0) -> list[Field]:
+    """The fields for the keys under `parent`, but for those that are `shown` elsewhere."""
+    keys = [key for key in _MODELS[parent,].model_fields if key not in shown]
+    return [_key(parent, key, rare=True, depth=depth) for key in keys]
 
 
 class Form:
@@ -153,12 +140,15 @@ class Form:
     def fields(self) -> list[Field]:
         return [field for fields in self.sections.values() for field in fields]
 
-    def _component(self, group: str, id: Any) -> ResolvedComponent | None:
-        """None if it is unknown or damaged, which the plan says."""
-        with suppress(AdgtkError):
-            component = find_component(self._factory, group, str(id))
-            return component if component and component.parameters is not None else None
-        return None
+    def _components(self, group: str, *ids: Any) -> list[ResolvedComponent]:
+        """Without those that are unknown or damaged, which the plan says."""
+        found = []
+        for id in ids:
+            with suppress(AdgtkError):
+                component = find_component(self._factory, group, str(id))
+                if component and component.parameters is not None:  # reading them raises for a damaged one
+                    found.append(component)
+        return found
 
     def _fixed_or_varied(self, field: Field, factor: str, target: Target) -> Iterator[Field]:
         """The field with one value or with several; both, if the blueprint has both."""
@@ -183,10 +173,8 @@ class Form:
             name, rare = parameter.name, place >= _SHOWN_PARAMETERS and not parameter.required
             field = Field((*at, name), name, parameter, rare=rare, depth=depth, of_component=True)
             if not parameter.controllable and self._draft.get(field.at) is MISSING:
-                fixed = name in components[0].fixed
-                yield replace(
-                    field, locked=f"{components[0]} {'fixes it' if fixed else 'does not let it be set'}"
-                )
+                why = "fixes it" if name in components[0].fixed else "does not let it be set"
+                yield replace(field, locked=f"{components[0]} {why}")
                 continue
             if parameter.group is not None:
                 ids = self._factory.ids(parameter.group)
@@ -204,34 +192,33 @@ class Form:
                 yield Field((*at, name), name, Parameter(name), depth=depth, unknown=True)
 
     def _nested(self, field: Field, target: Target) -> Iterator[Field]:
-        value = self._draft.get(field.at)
-        places = (
-            [(*field.at, index) for index in range(len(value))] if isinstance(value, list) else [field.at]
-        )
-        for at in places:
-            id = id_of(self._draft.get(at), "factory_id")
-            if component := self._factory.find(str(id), field.parameter.group):
-                resolved, config = [ResolvedComponent(component)], (*at, "init_config")
-                if at == field.at:
-                    yield from self._arguments(resolved, config, target, field.depth + 1)
-                else:  # the parameters of one in a list cannot vary
-                    yield from _prefixed(self._arguments(resolved, config, (), field.depth + 1), component.id)
+        """The parameters of the component that `field` holds. Those of a list of components cannot vary."""
+        value, depth = self._draft.get(field.at), field.depth + 1
+        is_list = isinstance(value, list)
+        for index, entry in enumerate(value if is_list else [value]):
+            component = self._factory.find(str(id_of(entry, "factory_id")), field.parameter.group)
+            if not component:
+                continue
+            resolved = [ResolvedComponent(component)]
+            if is_list:
+                fields = self._arguments(resolved, (*field.at, index, "init_config"), (), depth)
+                yield from _prefixed(fields, component.id)
+            else:
+                yield from self._arguments(resolved, (*field.at, "init_config"), target, depth)
 
     def _scenario(self) -> Iterator[Field]:
-        yield _schema_field(schema.Blueprint, "description", label="Question", hint="")
-        component = self._component("scenario", self._draft.get(("factory_id",), schema.DEFAULT_SCENARIO))
-        parameter = Parameter(
-            "", str, schema.DEFAULT_SCENARIO, help=_summary([component] if component else [])
-        )
+        yield _key("description", label="Question", hint="")
+        chosen = self._components("scenario", self._draft.get(("factory_id",), schema.DEFAULT_SCENARIO))
+        parameter = Parameter("", str, schema.DEFAULT_SCENARIO, help=_summary(chosen))
         yield Field(("factory_id",), "Scenario", parameter, tuple(self._factory.ids("scenario")))
-        yield from self._arguments([component] if component else [], ("init_config",), ("scenario",), 1)
+        yield from self._arguments(chosen, ("init_config",), ("scenario",), 1)
 
     def _chosen_agents(self) -> list[ResolvedComponent]:
         varied = self._factors.get(self._varied_as.get(("agent_id",), "agent"), MISSING)
         given = list(varied.values()) if isinstance(varied, dict) else varied
         entries = given if isinstance(given, list) else [self._draft.get(("agent", "id"))]
         ids = [it.get("id", it.get("factory_id")) if isinstance(it, dict) else it for it in entries]
-        return list(filter(None, (self._component("agent", id) for id in ids)))
+        return self._components("agent", *ids)
 
     def _agent_and_runtime(self) -> Iterator[Field]:
         parameter = Parameter("", str, help=_summary(self._agents))
@@ -258,7 +245,7 @@ class Form:
         field = Field(("runtime", "id"), "Runtime", parameter, options, rare=rare, example=nothing)
         yield from self._fixed_or_varied(field, "runtime", ("runtime",))
         offered = {"mode": runtime.modes, "lifecycle": runtime.usable_lifecycles} if runtime else {}
-        for field in _rare_fields(schema.RuntimeRequest, ("runtime",), "id", depth=1):
+        for field in _rare_keys("runtime", "id", depth=1):
             if field.at[-1] == "base_url":
                 parameter = replace(field.parameter, required=in_place)
                 example = "http://localhost:8000/v1" if in_place else ""
@@ -298,27 +285,23 @@ class Form:
             reading = schema.DatasetRequest.parse(request | {"sample": None})
             rows = first_rows(root, reading)
             tasks = all_tasks(root, reading)
-        hint = (
-            "" if request else "A CSV, Excel, JSON or Parquet file in `datasets/`. Refresh finds a new one."
-        )
-        parameter = Parameter("", str, help=hint)
+        hint = "A CSV, Excel, JSON or Parquet file in `datasets/`. Refresh finds a new one."
+        parameter = Parameter("", str, help="" if request else hint)
         yield Field(("dataset", "id"), "Dataset", parameter, tuple(dataset_names(root)), rows=rows)
         if not request:
             return
         yield from self._columns(column_names(rows))
         for key, attribute in (("categories", "category"), ("difficulties", "difficulty")):
             options = tuple(sorted({getattr(task, attribute) for task in tasks} - {None, ""}))
-            yield _schema_field(
-                schema.DatasetRequest, "dataset", key, hint="", options=options, rare=not options, depth=1
-            )
-        yield _schema_field(schema.DatasetRequest, "dataset", "sample", hint="", depth=1)
+            yield _key("dataset", key, hint="", options=options, rare=not options, depth=1)
+        yield _key("dataset", "sample", hint="", depth=1)
         shown = "id", "columns", "categories", "difficulties", "sample"
-        yield from _rare_fields(schema.DatasetRequest, ("dataset",), *shown, depth=1)
+        yield from _rare_keys("dataset", *shown, depth=1)
 
     def _columns(self, headers: tuple[str, ...]) -> Iterator[Field]:
         given = self._draft.get(("dataset", "columns"), {})
         if not (headers and isinstance(given, dict) and given.keys() <= _COLUMNS.keys()):
-            yield _schema_field(schema.DatasetRequest, "dataset", "columns", rare=True, depth=1)
+            yield _key("dataset", "columns", rare=True, depth=1)
             return
         shown = {"input", "expected"} if self._agents or self._draft.get(("evaluators",), None) else set()
         if any(it.adapter.id == "multiple-choice" for it in self._agents):
@@ -337,7 +320,7 @@ class Form:
         options = tuple(self._factory.ids("evaluator"))
         yield Field(("evaluators",), "Evaluators", Parameter("", list), options, "id")
         for index, entry in enumerate(self._draft.entries(("evaluators",))):
-            if component := self._component("evaluator", id_of(entry, "id")):
+            for component in self._components("evaluator", id_of(entry, "id")):
                 fields = list(self._arguments([component], ("evaluators", index, "config"), (), 1))
                 for key in ("name", "required"):
                     parameter = _key_parameter(schema.EvaluatorRequest, key)
@@ -345,19 +328,15 @@ class Form:
                 named = _prefixed(fields, entry.get("name") or component.id)
                 yield from (replace(it, rare=not it.parameter.required) for it in named)
         metrics = tuple(dict.fromkeys([*BUILTIN_METRICS, *self._factory.descriptors["metric"]]))
-        yield _schema_field(schema.Blueprint, "metrics", options=metrics, rare=True)
+        yield _key("metrics", options=metrics, rare=True)
 
     def _design(self, factors: list[Field]) -> Iterator[Field]:
         strategy = self._draft.get(("factors", "strategy"))
-        yield _schema_field(schema.Factors, "factors", "strategy", hint="", rare=not factors)
+        yield _key("factors", "strategy", hint="", rare=not factors)
         names = tuple(it.factor for it in factors)
-        yield _schema_field(
-            schema.Factors, "factors", "selected", options=names, rare=strategy != "selected_factors"
-        )
+        yield _key("factors", "selected", options=names, rare=strategy != "selected_factors")
         example = "One on each line, as in `- {depth: 2, tone: curt}`."
-        yield _schema_field(
-            schema.Factors, "factors", "combinations", hint=example, rare=strategy != "custom_matrix"
-        )
+        yield _key("factors", "combinations", hint=example, rare=strategy != "custom_matrix")
         for field in factors:
             options = tuple(values_of(field, self._factors[field.factor]))
             parameter = Parameter("", field.parameter.annotation, help="", group=field.parameter.group)
@@ -366,20 +345,16 @@ class Form:
         for name in self._draft.mapping(("factors", "baseline")):
             if name not in names:
                 yield Field(("factors", "baseline", name), f"Baseline {name}", Parameter(""), unknown=True)
-        yield _schema_field(schema.Blueprint, "repetitions", hint="")
-        goal = _schema_field(schema.StopEarly, "stop_early", "goal", label="Stop early", example="(never)")
+        yield _key("repetitions", hint="")
+        goal = _key("stop_early", "goal", label="Stop early", example="(never)")
         yield replace(goal, rare=not factors)
         if self._draft.mapping(("stop_early",)):
             for key in ("metric", "margin"):
-                yield _schema_field(schema.StopEarly, "stop_early", key, depth=1)
-        yield _schema_field(schema.Blueprint, "timeout_seconds", label="Timeout (s)", hint="")
-        yield _schema_field(
-            schema.Factors, "factors", "exclude", hint=f"What no variant may match. {example}", rare=True
-        )
-        yield from (
-            _schema_field(schema.Blueprint, key, rare=True)
-            for key in ("seed", "retries", "reuse", "type", "version")
-        )
+                yield _key("stop_early", key, depth=1)
+        yield _key("timeout_seconds", label="Timeout (s)", hint="")
+        yield _key("factors", "exclude", hint=f"What no variant may match. {example}", rare=True)
+        for key in ("seed", "retries", "reuse", "type", "version"):
+            yield _key(key, rare=True)
 
     def _unknown_keys(self, findings: Iterable[Finding]) -> Iterator[Field]:
         """A key that has a finding and has no field gets one, in which it can be emptied."""
@@ -390,12 +365,12 @@ class Form:
                 yield Field(at, ".".join(map(str, at)), Parameter(""))
 
     def _limits(self) -> Iterator[Field]:
-        yield from _rare_fields(schema.Limits, ("limits",))
+        yield from _rare_keys("limits")
         example = "For a million tokens, as in `MODEL: {input: 0.15, output: 0.6}`."
-        yield _schema_field(schema.Blueprint, "prices", hint=example, rare=True)
-        yield from _rare_fields(schema.Isolation, ("isolation",))
+        yield _key("prices", hint=example, rare=True)
+        yield from _rare_keys("isolation")
         for key in ("inputs", "secrets", "required_capabilities"):
-            yield _schema_field(schema.Blueprint, key, rare=True)
+            yield _key(key, rare=True)
 
 
 def _key_help(variable: Any) -> str:

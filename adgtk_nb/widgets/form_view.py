@@ -5,45 +5,43 @@ from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
-import ipywidgets as w
-
 from ..errors import AdgtkError
 from ..schema.codes import Finding, KeyPath
 from ..schema.parameter import MISSING
 from ..schema.values import as_text
-from .controls import box, button, html, set_children, set_visible, styled
+from .controls import Box, button, html, set_children, set_visible, styled
 from .draft import Draft
 from .field_editors import NamedTexts, editor
-from .form_fields import Field, Form, column_names, findings_by_field, id_of
+from .form_fields import Field, Form, column_names, id_of
 from .html_elements import caption, css_classes, div, finding_message, fragment, table, tag
 
 UNREADABLE: Any = object()  # passed as the value of a field whose text gives none
 _COLUMNS_SHOWN = 12
 
 
-class FormView(w.Box):
+class FormView(Box):
     """`edited(field, value)` is called for a new value, and `toggled(field)` for Vary and Fix."""
 
     def __init__(self, edited: Callable[[Field, Any], None], toggled: Callable[[Field], None]) -> None:
-        super().__init__(_dom_classes=("adg-stack",))
+        super().__init__("stack")
         self._edited, self._toggled = edited, toggled
         self._sections: dict[str, _Section] = {}
+
+    def _unreadable_lines(self) -> list["_Line"]:
+        return [line for section in self._sections.values() for line in section.lines.values() if line.error]
 
     @property
     def unreadable(self) -> list[str]:
         """The labels of the fields whose text gives no value."""
-        return [
-            line.field.label for it in self._sections.values() for line in it.lines.values() if line.error
-        ]
+        return [line.field.label for line in self._unreadable_lines()]
 
     def discard_unreadable(self, at: object) -> None:
-        for section in self._sections.values():
-            for line in section.lines.values():
-                if line.error and line.field.at == at:
-                    line.shown = None
+        for line in self._unreadable_lines():
+            if line.field.at == at:
+                line.shown = None
 
     def update(self, form: Form, draft: Draft, findings: list[Finding]) -> None:
-        findings_at = findings_by_field(findings, form.fields, draft)
+        findings_at = _findings_by_field(findings, form.fields, draft)
         for title, fields in form.sections.items():
             if title not in self._sections:
                 self._sections[title] = _Section(title, lambda: _Line(self._edited, self._toggled))
@@ -51,15 +49,14 @@ class FormView(w.Box):
         self.children = tuple(self._sections.values())
 
 
-class _Section(w.Box):
+class _Section(Box):
     """A rare field shows while the section is unfolded, and once it has a value or a finding."""
 
     def __init__(self, title: str, new_line: Callable[[], "_Line"]) -> None:
         self.lines: dict[KeyPath, _Line] = {}
         self._new_line, self._unfolded = new_line, False
-        self._fold, self._body = button("", self._toggle, "button quiet"), box("stack")
-        super().__init__([box("line heading", html("grow", fragment(title)), self._fold), self._body])
-        styled(self, "stack")
+        self._fold, self._body = button("", self._toggle, "button quiet"), Box("stack")
+        super().__init__("stack", Box("line heading", html("grow", fragment(title)), self._fold), self._body)
 
     def _toggle(self) -> None:
         self._unfolded = not self._unfolded
@@ -85,7 +82,7 @@ class _Section(w.Box):
         set_visible(self, fields)
 
 
-class _Line(w.Box):
+class _Line(Box):
     field: Field
 
     def __init__(self, edited: Callable[[Field, Any], None], toggled: Callable[[Field], None]) -> None:
@@ -94,13 +91,12 @@ class _Line(w.Box):
         self._edited, self._typing = edited, False
         self._label, self._note = html("label"), html("note")
         self._switch = button("Vary", lambda: toggled(self.field), "button vary")
-        super().__init__()
+        super().__init__("field")
 
     def update(self, field: Field, value: Any, findings: list[Finding]) -> None:
         self.field = field
-        shape = repr(
-            [field.at, field.choices, field.locked, field.parameter.annotation, field.parameter.default]
-        )
+        parameter = field.parameter
+        shape = repr([field.at, field.choices, field.locked, parameter.annotation, parameter.default])
         wanted = shape, repr(value if field.many else id_of(value, field.id_key))
         if wanted != self.shown and not (self._typing and shape == self.shown[0]):
             self.error = ""
@@ -133,6 +129,24 @@ class _Line(w.Box):
             self._edited(self.field, value)
         finally:
             self._typing = False
+
+
+def _findings_by_field(
+    findings: list[Finding], fields: list[Field], draft: Draft
+) -> dict[KeyPath, list[Finding]]:
+    """Each finding goes to the field that holds its key, else to one within the key or near it."""
+    placed: dict[KeyPath, list[Finding]] = {}
+    for finding in findings:
+        at = finding.at
+        around = sorted((it for it in fields if at[: len(it.at)] == it.at), key=lambda it: -len(it.at))
+        within = [it for it in fields if at and it.at[: len(at)] == at]
+        near = [it for it in fields if at and (it.fixed_at or it.at)[0] == at[0]]
+        # A missing argument has no key, so its finding has that of the arguments as a whole.
+        missing = [it for it in within if it.parameter.required and draft.get(it.at) is MISSING]
+        unmarked = [it for it in missing if it.at not in placed and not it.locked]
+        if candidates := [*unmarked, *around, *within, *near]:
+            placed.setdefault(candidates[0].at, []).append(finding)
+    return placed
 
 
 def _first_rows(rows: Sequence[dict[str, Any]]) -> str:

@@ -33,11 +33,6 @@ def format_value(value: Any) -> str:
     return f"{value:.12g}" if isinstance(value, float) else as_text(value)
 
 
-def format_factors(values: Mapping[str, Any]) -> str:
-    """'depth=2, hint=on'."""
-    return ", ".join(f"{name}={caption(format_value(value), 60)}" for name, value in values.items())
-
-
 def caption(value: object, width: int = 80) -> str:
     """Short text for a cell, a button or a dropdown. Half a surrogate pair cannot be sent to a browser."""
     return encodable(shorten(str(value), width))
@@ -73,10 +68,6 @@ def text_block(value: object) -> str:
 
 def folded(name: str, text: str) -> str:
     return tag("details", tag("summary", name), text_block(text)) if text else ""
-
-
-def folded_traceback(text: str) -> str:
-    return folded("Traceback", text)
 
 
 def badge(word: object, tone: str = "") -> str:

@@ -6,7 +6,7 @@ from .. import frontend
 from ..project import Project
 from ..studies.label_sample import draw_sample
 from ..studies.labels import read_labels, shown_text, store_labels
-from .controls import View, box, button, html, set_role, set_visible
+from .controls import Box, View, button, html, set_role, set_visible
 from .html_elements import bar, div, fragment, text_block, title
 
 _HEADINGS = {"input": "Question", "expected": "Expected", "output": "Answer"}
@@ -37,7 +37,7 @@ class Labeller(View):
         self._back = button("Back", self._guard(lambda: self._show(self._place - 1)), "button quiet")
         self._skipped = button("Next skipped", self._guard(partial(self._show_next, "skip")), "button quiet")
         # The buttons are above the texts, so that they stay under the pointer.
-        toolbar = box("line toolbar single-click", *self._buttons.values(), self._back, self._skipped)
+        toolbar = Box("line toolbar single-click", *self._buttons.values(), self._back, self._skipped)
         self._lay_out(self._progress, toolbar, self._notice, self._texts)
         self._place = -1
         self._show_next()
@@ -58,7 +58,7 @@ class Labeller(View):
         """The next answer with this label, by default none; else an earlier one; else the end."""
         waiting = [place for place, word in enumerate(self._labels()) if word == wanted]
         later = [place for place in waiting if place > self._place]
-        self._show([*later, *waiting, len(self._answers)][0])
+        self._show(min(later or waiting, default=len(self._answers)))
 
     def _show(self, place: int) -> None:
         labels = self._labels()

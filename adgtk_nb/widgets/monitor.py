@@ -4,17 +4,15 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
-
-import ipywidgets as w
 
 from .. import frontend
 from ..errors import AdgtkError
 from ..formatting import count, duration, join, money
+from ..planning.plan import Plan
 from ..running.execution import Execution, executions_under_way
 from ..running.progress import Progress
-from .controls import Pager, View, box, button, html, in_background, set_visible, styled
-from .html_elements import badge, bar, caption, div, format_factors, fragment, table, tag, tiles, title
+from .controls import Box, Guard, Pager, View, button, html, in_background, set_visible
+from .html_elements import badge, bar, caption, div, format_value, fragment, table, tag, tiles, title
 
 _REDRAW_SECONDS = 0.25  # a thousand quick runs then cost the browser no more than a few slow ones
 _MAX_CAUSES = 4
@@ -46,20 +44,17 @@ class RunMonitor(View):
         self._lay_out(self._notice, ProgressPanel(execution, self._guard))
 
 
-class ProgressPanel(w.Box):
+class ProgressPanel(Box):
     """Follows this kernel's executions of one experiment from a thread, and calls `ended` after the last."""
 
-    def __init__(
-        self, execution: Execution, guard: Callable[..., Any], ended: Callable[[], None] = lambda: None
-    ) -> None:
-        self._given, self._seen, self._ended = execution, [execution], ended
+    def __init__(self, execution: Execution, guard: Guard, ended: Callable[[], None] = lambda: None) -> None:
+        self._seen, self._ended = [execution], ended
         self._drawing, self._presses = threading.Lock(), 0
         self._title, self._figures, self._rates = html("grow"), html(), html()
         self._cancel = button("Cancel", guard(self._stop))
         self._pager = Pager(8, guard(self._draw))
-        super().__init__([box("line", self._title, self._cancel), self._figures, self._rates, self._pager])
-        styled(self, "stack progress")
-        self._shown: Execution | None = None
+        head = Box("line", self._title, self._cancel)
+        super().__init__("stack progress", head, self._figures, self._rates, self._pager)
         self._draw()
         in_background(guard(self._follow, clears=False))
 
@@ -72,8 +67,8 @@ class ProgressPanel(w.Box):
 
     def _under_way(self) -> list[Execution]:
         """A cell that is run again starts a second execution, which waits for the first."""
-        plan = self._given.plan
-        others = [it for it in executions_under_way(self._given.root) if it.plan.name == plan.name]
+        first = self._seen[0]
+        others = [it for it in executions_under_way(first.root) if it.plan.name == first.plan.name]
         self._seen = list(dict.fromkeys([*self._seen, *others]))
         return [it for it in self._seen if not it.progress.ended]
 
@@ -92,26 +87,26 @@ class ProgressPanel(w.Box):
         with self._drawing:
             under_way = self._under_way()
             shown = max(self._seen, key=_interest)
-            if shown is not self._shown:
-                self._shown = shown
-                self._variants = {variant.label: variant for variant in frontend.variants(shown.plan)}
             progress = shown.progress
             stopping = bool(self._presses and under_way)
             self._title.value = title(shown.plan.name, badge("stopping") if stopping else _state(progress))
             note = div("message warn", _STOPPING if stopping else _why_it_waits(progress, len(under_way)))
             hint = div("help", _HOW_TO_CANCEL) if under_way else ""
             self._figures.value = fragment(_figures(progress), note, hint, _failures(progress))
-            self._rates.value = self._pass_rates(progress)
+            self._rates.value = self._pass_rates(shown.plan, progress)
             self._cancel.description = "End started runs" if stopping else "Cancel"
             self._cancel.disabled = self._presses > 1
             set_visible(self._cancel, under_way)
             return bool(under_way)
 
-    def _pass_rates(self, progress: Progress) -> str:
-        rows, passes = [], list(progress.passes.items())
-        for label, (passed, judged) in passes[self._pager.page(len(passes))]:
-            variant = self._variants[label]
-            name = caption(format_factors(variant.values) or label, 120)
+    def _pass_rates(self, plan: Plan, progress: Progress) -> str:
+        variants = frontend.variants(plan) if progress.passes else []
+        rows = []
+        for variant in variants[self._pager.page(len(variants))]:
+            label = variant.label
+            passed, judged = progress.passes.get(label, (0, 0))
+            factors = (f"{name}={caption(format_value(it), 60)}" for name, it in variant.values.items())
+            name = caption(", ".join(factors) or label, 120)
             if variant.baseline and variant.values:
                 name = fragment(name, " ", badge("baseline"))
             if label in progress.dropped:

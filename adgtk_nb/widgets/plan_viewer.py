@@ -4,8 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakSet
 
 import ipywidgets as w
@@ -14,26 +13,24 @@ from .. import frontend
 from ..formatting import count
 from ..planning.plan import Plan
 from ..project import Project, Source
+from ..running.execution import Execution, executions_under_way
 from . import plan_html
 from .controls import (
+    Box,
+    Guard,
     Pager,
     View,
-    box,
     button,
     html,
     in_background,
     labelled,
-    on_change,
     set_children,
     set_role,
     set_visible,
-    styled,
+    tabs,
 )
 from .html_elements import div, fragment
 from .monitor import ProgressPanel
-
-if TYPE_CHECKING:
-    from ..running.execution import Execution
 
 _DEBOUNCE_SECONDS = 0.15  # without a change, before the slow figures are worked out
 _SMOKE_TEST_TASKS = 3
@@ -72,7 +69,7 @@ class PlanViewer(View):
         return self._panel.plan
 
     @property
-    def execution(self) -> "Execution | None":
+    def execution(self) -> Execution | None:
         """The execution that is shown: the one last started here, or found under way in this kernel."""
         return self._panel.execution
 
@@ -81,14 +78,14 @@ class PlanViewer(View):
         return super()._repr_mimebundle_(**options) | static
 
 
-class PlanPanel(w.Box):
+class PlanPanel(Box):
     """What needs the runs on disk, or a search for the pairwise matrix, follows a moment after the rest."""
 
     plan: Plan
 
-    def __init__(self, lab: Project, replan: Callable[[], None], guard: Callable[..., Any]) -> None:
+    def __init__(self, lab: Project, replan: Callable[[], None], guard: Guard) -> None:
         self.execution: Execution | None = None
-        self._lab, self._replan, self._guard = lab, replan, guard
+        self.lab, self._replan, self._guard = lab, replan, guard
         self._problem, self._following = "", False
         self._revision, self._drawing, self._working = 0, threading.RLock(), threading.Lock()
         self._summary, self._outlook, self._findings, self._table = html("summary"), html(), html(), html()
@@ -105,23 +102,21 @@ class PlanPanel(w.Box):
             tooltip="Make the timeouts and scenario errors again, and the missing runs",
         )
         self._workers = w.BoundedIntText(1, min=1, max=256)
-        self._progress, self._request = box("stack"), html("request")
-        self._tabs = styled(w.ToggleButtons(options=["Variants", "Strategies", "Pins"]), "tabs")
+        self._progress, self._request = Box("stack"), html("request")
+        self._tabs = tabs(["Variants", "Strategies", "Pins"], guard(self._open_tab))
         self._pager = Pager(10, guard(self._draw))
-        on_change(self._tabs, guard(self._open_tab))
         refresh = button("Refresh", guard(replan), "button quiet", tooltip="Read the project's files again")
         starts = self._run, self._smoke_test, self._retry
-        actions = box("line", *starts, labelled("Workers", self._workers), html("grow"), refresh)
+        actions = Box("line", *starts, labelled("Workers", self._workers), html("grow"), refresh)
         sections = [self._summary, self._outlook, self._findings, actions, self._progress, self._request]
-        super().__init__([*sections, self._tabs, self._table, self._pager])
-        styled(self, "stack plan")
+        super().__init__("stack plan", *sections, self._tabs, self._table, self._pager)
 
     def update(self, plan: Plan, problem: str = "") -> None:
         """`problem` says why this plan, though perhaps valid, is not to be run."""
         with self._drawing:
             self.plan, self._problem = plan, problem or _what_is_missing(plan)
             _panels.add(self)
-            if not self._following and (going := frontend.executions_under_way(self._lab)):
+            if not self._following and (going := executions_under_way(self.lab.root)):
                 self._follow(next((it for it in going if it.plan.name == plan.name), going[0]))
             self._summary.value = plan_html.summary(plan, self._problem)
             self._findings.value = fragment(div("message warn", self._problem), plan_html.findings(plan))
@@ -133,14 +128,17 @@ class PlanPanel(w.Box):
             self._outlook.add_class("adg-stale")
             self._draw()
 
-    def _follow(self, execution: "Execution") -> None:
+    def redraw(self) -> None:
+        self.update(self.plan, self._problem)
+
+    def _follow(self, execution: Execution) -> None:
         self.execution, self._following = execution, True
         set_children(self._progress, [ProgressPanel(execution, self._guard, partial(self._ended, execution))])
 
     @property
     def _is_running(self) -> bool:
         """The execution that is shown may be another experiment's."""
-        return any(it.plan.name == self.plan.name for it in frontend.executions_under_way(self._lab))
+        return any(it.plan.name == self.plan.name for it in executions_under_way(self.lab.root))
 
     @property
     def _may_run(self) -> bool:
@@ -188,11 +186,11 @@ class PlanPanel(w.Box):
             self._outlook.remove_class("adg-stale")
 
     def _start(self, **options: Any) -> None:
-        self.update(self.plan, self._problem)  # a first click, or another widget, may have started it
+        self.redraw()  # a first click, or another widget, may have started it
         if not self._may_run:
             return
         try:
-            execution = self._lab.start(self.plan, workers=self._workers.value, resume=True, **options)
+            execution = self.lab.start(self.plan, workers=self._workers.value, resume=True, **options)
         except Exception:
             self._replan()  # a file may have changed, and the next click is then on the plan as it is now
             raise
@@ -200,17 +198,14 @@ class PlanPanel(w.Box):
             self._follow(execution)
         # After a reload, the page may show an older widget on this experiment.
         for panel in list(_panels):
-            panel.refresh_if_on(self._lab.root, self.plan.name)
+            if (panel.lab.root, panel.plan.name) == (self.lab.root, self.plan.name):
+                panel.redraw()
 
-    def refresh_if_on(self, root: Path, experiment: str) -> None:
-        if (self._lab.root, self.plan.name) == (root, experiment):
-            self.update(self.plan, self._problem)
-
-    def _ended(self, execution: "Execution") -> None:
+    def _ended(self, execution: Execution) -> None:
         with self._drawing:
             if execution is self.execution:
                 self._following = False
-            self.update(self.plan, self._problem)
+            self.redraw()
 
 
 def _what_is_missing(plan: Plan) -> str:

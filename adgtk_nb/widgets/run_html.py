@@ -7,19 +7,7 @@ from typing import Any
 from ..formatting import duration
 from ..schema.values import as_text
 from ..studies.stored_runs import Manifest, conversation, is_judges, texts
-from .html_elements import (
-    badge,
-    caption,
-    div,
-    folded,
-    folded_traceback,
-    format_value,
-    fragment,
-    table,
-    tag,
-    text_block,
-    title,
-)
+from .html_elements import badge, caption, div, folded, format_value, fragment, table, tag, text_block, title
 
 _ANSI_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _MAX_METRICS = 40
@@ -89,7 +77,7 @@ def _message(role: str, heading: str, text: str) -> str:
 
 
 def _error(error: Mapping[str, Any]) -> str:
-    traceback = folded_traceback(_ANSI_COLOUR.sub("", str(error.get("traceback") or "")))
+    traceback = folded("Traceback", _ANSI_COLOUR.sub("", str(error.get("traceback") or "")))
     return div("message bad", tag("div", tag("code", error.get("type"))), error.get("message"), traceback)
 
 

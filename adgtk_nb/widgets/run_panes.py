@@ -1,25 +1,22 @@
 """Runs side by side, and what the browser's two views say of a run in a row."""
 
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
-import ipywidgets as w
 import pandas as pd
 
 from ..studies.display_names import level_name, short_labels, task_name
 from ..studies.stored_runs import StoredRuns
 from . import run_html
-from .controls import FileLink, Pager, box, html, set_visible, styled
+from .controls import Box, FileLink, Guard, Pager, html, set_visible
 from .html_elements import badge, caption, format_value, fragment
 
-MAX_PANES = 6
 _OUTDATED = "out of date"
 
 Row = dict[str, Any]
 
 
-class RunPanes(w.Box):
+class RunPanes(Box):
     """Shows runs, which it takes by their index in the runs table.
 
     Attributes:
@@ -27,15 +24,11 @@ class RunPanes(w.Box):
         searched: the words whose first place in each run is quoted.
     """
 
-    def __init__(self, guard: Callable[..., Any]) -> None:
+    def __init__(self, guard: Guard) -> None:
         self.searched = ""
-        self._task, self._pager, self._panes = (
-            html("task"),
-            Pager(20, guard(self._draw), "entries "),
-            box("sides"),
-        )
-        super().__init__([self._task, self._pager, self._panes])
-        styled(self, "stack")
+        self._task, self._panes = html("task"), Box("sides")
+        self._pager = Pager(20, guard(self._draw), "entries ")
+        super().__init__("stack", self._task, self._pager, self._panes)
 
     def load(self, stored: StoredRuns) -> None:
         self._stored, self.labels = stored, _variant_labels(stored)
@@ -57,7 +50,7 @@ class RunPanes(w.Box):
 
     def _draw(self) -> None:
         while len(self._panes.children) < len(self._indexes):
-            self._panes.children += (box("stack run", html(), FileLink(), html()),)
+            self._panes.children += (Box("stack run", html(), FileLink(), html()),)
         self._task.value = ""
         for pane in self._panes.children:
             set_visible(pane, False)
@@ -81,14 +74,7 @@ class RunPanes(w.Box):
 
 def records(runs: pd.DataFrame) -> list[Row]:
     """Without their missing cells."""
-    return [
-        {
-            str(key): value
-            for key, value in run.items()
-            if not pd.api.types.is_scalar(value) or pd.notna(value)
-        }
-        for run in runs.to_dict("records")
-    ]
+    return [{str(key): cell for key, cell in run.dropna().items()} for _, run in runs.iterrows()]
 
 
 def task_caption(run: Row) -> str:

@@ -11,17 +11,16 @@ import ipywidgets as w
 from .. import definition_files
 from ..project import Project
 from ..schema.project_files import check_name
-from .controls import button, html, labelled, on_change, set_children, set_visible, styled
+from .controls import Box, Guard, button, html, labelled, on_change, set_children, set_visible
 from .html_elements import fragment
 
 
-class Question(w.Box):
+class Question(Box):
     """A line that asks something, with a button for each answer. It shows until one is pressed."""
 
-    def __init__(self, guard: Callable[..., Any]) -> None:
-        super().__init__()
+    def __init__(self, guard: Guard) -> None:
+        super().__init__("line message warn hidden")
         self._guard = guard
-        styled(self, "line message warn hidden")
 
     def ask(self, text: str, answers: Mapping[str, Callable[[], None] | None]) -> None:
         buttons = [button(label, self._guard(partial(self._answer, it))) for label, it in answers.items()]
@@ -35,33 +34,64 @@ class Question(w.Box):
 
 
 class SaveControls:
-    """`controls` go in a toolbar, and `question` below it.
+    """`controls` go in a toolbar, and `questions` below it.
 
-    `current` gives what `Project.save` takes, or the file's text. `loss` says what saving would lose.
+    Args:
+        current: gives what `Project.save` takes, or the file's text. It raises if that is not valid.
+        loss: says what saving would lose.
+        saved: is called once the file is written.
     """
+
+    _last_edited: ClassVar[dict[object, "SaveControls"]] = {}
 
     def __init__(
         self,
         lab: Project,
         folder: definition_files.Folder,
         name: str,
+        guard: Guard,
         current: Callable[[], Any],
-        guard: Callable[..., Any],
-        loss: Callable[[], str] = str,
+        loss: Callable[[], str] = lambda: "",
+        saved: Callable[[], None] = lambda: None,
     ) -> None:
-        self._lab, self._folder, self._current, self._loss = lab, folder, current, loss
+        self._lab, self._folder = lab, folder
+        self._current, self._loss, self._saved = current, loss, saved
         self.file: tuple[Path, bytes] | None = None  # what was last opened or written, as it was then
         self.unsaved = False
-        self.saved: Callable[[], None] = lambda: None
-        self.name_box = on_change(w.Text(name), self.changed)
-        self._status, self.question = html("help status"), Question(guard)
+        self.name_box = on_change(w.Text(name), self._mark_unsaved)
+        self._status = html("help status")
         self.controls = [labelled("Name", self.name_box), button("Save", guard(self._save)), self._status]
+        self._offer, self.question = Question(guard), Question(guard)
+        self.questions = [self._offer, self.question]
 
     @property
     def name(self) -> str:
         return check_name(definition_files.without_suffix(self.name_box.value.strip()))
 
-    def changed(self) -> None:
+    def offer_unsaved(self, opened: object, restore: Callable[[Any], None]) -> None:
+        """Offer the edits of an earlier widget that `opened` the same, as when its cell is run again."""
+        self._origin = self._lab.root, self._folder, repr(opened)
+        earlier = self._last_edited.get(self._origin)
+        if not (earlier and earlier.unsaved):
+            return
+
+        def take_over() -> None:
+            self.file, self.name_box.value = earlier.file, earlier.name_box.value
+            restore(deepcopy(earlier.state))
+
+        def forget() -> None:
+            if self._last_edited.get(self._origin) is earlier:
+                del self._last_edited[self._origin]
+
+        answers = {"Restore them": take_over, "Start afresh": forget}
+        self._offer.ask("An earlier run of this cell has unsaved edits.", answers)
+
+    def edited(self, state: Any) -> None:
+        """`state` is what a later widget's `restore` gets."""
+        self.state, self._last_edited[self._origin] = state, self
+        self._mark_unsaved()
+
+    def _mark_unsaved(self) -> None:
         self._status.value, self.unsaved = "Not saved", True
         set_visible(self.question, False)
 
@@ -71,7 +101,7 @@ class SaveControls:
         self._status.value = fragment(status)
 
     def _save(self) -> None:
-        is_text = isinstance(self._current(), str)  # it raises if there is nothing valid to save
+        is_text = isinstance(self._current(), str)
         path = definition_files.existing(self._lab.root, self._folder, self.name)
         loss = self._loss()
         if path is None or ((path, content := path.read_bytes()) == self.file and not loss):
@@ -84,39 +114,10 @@ class SaveControls:
         self.question.ask(f"{self._folder}/{path.name} {state}. {loss}", answers)
 
     def _write(self) -> None:
-        self.changed()
+        self._mark_unsaved()
         if isinstance(current := self._current(), str):
             path = definition_files.write(self._lab.root, self._folder, self.name, current)
         else:
             path = self._lab.save(current, self.name)
         self.matches(path, f"Saved as {self._folder}/{path.name}")
-        self.saved()
-
-
-class UnsavedEdits(Question):
-    """Offers what an earlier widget on the same `origin` left unsaved, as when its cell is run again."""
-
-    _last_edited: ClassVar[dict[object, tuple[Any, SaveControls]]] = {}
-
-    def __init__(
-        self, origin: object, restore: Callable[[Any], None], saver: SaveControls, guard: Callable[..., Any]
-    ) -> None:
-        super().__init__(guard)
-        self._origin, self._saver = origin, saver
-        state, earlier = self._last_edited.get(origin, (None, None))
-        if not (earlier and earlier.unsaved):
-            return
-
-        def take_over() -> None:
-            saver.file, saver.name_box.value = earlier.file, earlier.name_box.value
-            restore(deepcopy(state))
-
-        def forget() -> None:
-            if self._last_edited.get(origin, (None, None))[1] is earlier:
-                del self._last_edited[origin]
-
-        answers = {"Restore them": take_over, "Start afresh": forget}
-        self.ask("An earlier run of this cell has unsaved edits.", answers)
-
-    def remember(self, state: Any) -> None:
-        self._last_edited[self._origin] = state, self._saver
+        self._saved()

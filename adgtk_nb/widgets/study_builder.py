@@ -23,10 +23,10 @@ from ..studies.sections.agreement import labeller_call
 from ..studies.sections.comparison import forest_plot
 from ..studies.study import Study
 from .controls import (
+    Box,
     Choice,
     FileLink,
     View,
-    box,
     button,
     html,
     in_background,
@@ -37,7 +37,7 @@ from .controls import (
     styled,
 )
 from .html_elements import caption, div, fragment, tag
-from .save_controls import SaveControls, UnsavedEdits
+from .save_controls import SaveControls
 
 _MAX_PLOTTED = 60
 
@@ -62,14 +62,11 @@ class StudyBuilder(View):
             self._spec = lab.study(study).spec.model_dump(exclude_defaults=True)
         self._listed_metrics = self._spec.get("metrics", [])
         self._written: dict[Path, bytes] = {}  # each report's notebook, as this widget left it
-        self._saver = SaveControls(lab, "studies", self._spec["name"], lambda: self.study, guard)
-        origin = lab.root, "study", repr(None if study is None else self._spec)
-        self._unsaved = UnsavedEdits(origin, self._restore, self._saver, guard)
-        self._question = w.Text(
-            self._spec.get("description", ""), placeholder="shown at the top of the report"
-        )
-        on_change(self._question, self._changed)
-        self._ticks = box("ticks")
+        self._saver = SaveControls(lab, "studies", self._spec["name"], guard, lambda: self.study)
+        self._saver.offer_unsaved(None if study is None else self._spec, self._restore)
+        description = w.Text(self._spec.get("description", ""), placeholder="shown at the top of the report")
+        self._question = on_change(description, self._describe)
+        self._ticks = Box("ticks")
         self._metric, self._by = Choice(guard(self._choose_metric)), Choice(guard(self._choose_by))
         self._baseline = Choice(guard(self._choose_baseline))
         self._margin = w.Text(
@@ -79,7 +76,7 @@ class StudyBuilder(View):
         self._finding, self._notes, self._link = html(), html(), FileLink()
         self._grader = html("grader")
         self._plot = styled(w.Image(format="png"), "plot")
-        self._result = box("stack", self._finding, self._plot, self._notes, self._grader)
+        self._result = Box("stack", self._finding, self._plot, self._notes, self._grader)
         self._report = button("Write the report", guard(self._ask_to_report), "button primary")
         refresh = button(
             "Refresh", guard(self._refresh), "button quiet", tooltip="Read the runs and labels again"
@@ -91,13 +88,12 @@ class StudyBuilder(View):
             "Margin": self._margin,
         }
         self._lay_out(
-            box("line toolbar", *self._saver.controls, self._link, self._report),
-            self._unsaved,
-            self._saver.question,
+            Box("line toolbar", *self._saver.controls, self._link, self._report),
+            *self._saver.questions,
             self._notice,
-            box("field", html("label", "Question"), styled(self._question, "editor")),
-            box("field", html("label", "Experiments"), styled(self._ticks, "editor"), refresh),
-            box("filters", *(labelled(name, choice) for name, choice in choices.items())),
+            Box("field", html("label", "Question"), styled(self._question, "editor")),
+            Box("field", html("label", "Experiments"), styled(self._ticks, "editor"), refresh),
+            Box("filters", *(labelled(name, choice) for name, choice in choices.items())),
             self._result,
         )
         guard(self._refresh)()
@@ -105,9 +101,7 @@ class StudyBuilder(View):
     @property
     def study(self) -> Study:
         """The study as it is set up here. It raises while no experiment is ticked."""
-        description = {"description": self._question.value} if self._question.value else {}
-        rest = {key: value for key, value in self._spec.items() if key != "description"}
-        return self._study(rest | description | {"name": self._saver.name})
+        return self._study(self._spec | {"name": self._saver.name})
 
     def _study(self, keys: dict[str, Any]) -> Study:
         if not keys["experiments"]:
@@ -140,6 +134,10 @@ class StudyBuilder(View):
                     return undone if has_metric else undone | {"metrics": None}
         return {}
 
+    def _describe(self) -> None:
+        self._spec["description"] = self._question.value
+        self._changed()
+
     def _choose_metric(self) -> None:
         self._change(metrics=list(dict.fromkeys([self._metric.value, *self._listed_metrics])))
 
@@ -161,12 +159,12 @@ class StudyBuilder(View):
         self._compare()
 
     def _changed(self) -> None:
-        self._saver.changed()
-        self._unsaved.remember(self._spec | {"description": self._question.value})
+        self._saver.edited(self._spec)
         self._link.set_target("", None)
 
     def _restore(self, spec: dict[str, Any]) -> None:
-        self._question.value, self._margin.value = spec["description"], str(spec.get("margin", ""))
+        self._question.value = spec.get("description", "")
+        self._margin.value = str(spec.get("margin", ""))
         self._spec = spec
         self._changed()
         self._refresh()

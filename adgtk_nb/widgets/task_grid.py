@@ -1,35 +1,31 @@
 """An experiment as tasks by variants, to find where the variants disagree."""
 
-from collections.abc import Callable
-from typing import Any
-
-import ipywidgets as w
 import pandas as pd
 
 from ..formatting import count
 from ..studies.stored_runs import StoredRuns
-from .controls import Choice, Pager, RowList, box, labelled, styled
+from .controls import Box, Choice, Guard, Pager, RowList, labelled
 from .html_elements import badge, fragment
-from .run_panes import MAX_PANES, RunPanes, answer_or_note, records, result, task_caption
+from .run_panes import RunPanes, answer_or_note, records, result, task_caption
 
+_MAX_COLUMNS = 6
 _SHOW = {"where verdicts differ": "passed", "where answers differ": "output", "all": ""}
 
 
-class TaskGrid(w.Box):
+class TaskGrid(Box):
     """A row for each task and a column for each variant. A click sets the answers side by side."""
 
     runs: pd.DataFrame
 
-    def __init__(self, panes: RunPanes, guard: Callable[..., Any]) -> None:
+    def __init__(self, panes: RunPanes, guard: Guard) -> None:
         self._panes = panes
         self._differ, self._one, self._other = (Choice(guard(self._filter)) for _ in range(3))
         self._differ.set_options(_SHOW.items())
         self._rows = RowList(self._cells, self._open, guard)
-        self._pager = Pager(MAX_PANES, guard(self._filter), "variants ")
+        self._pager = Pager(_MAX_COLUMNS, guard(self._filter), "variants ")
         choices = {"Tasks": self._differ, "Variant": self._one, "Against": self._other}
-        filters = box("filters", *(labelled(name, choice) for name, choice in choices.items()), self._pager)
-        super().__init__([filters, self._rows])
-        styled(self, "stack grid")
+        filters = Box("filters", *(labelled(name, choice) for name, choice in choices.items()), self._pager)
+        super().__init__("stack grid", filters, self._rows)
 
     def show(self, stored: StoredRuns, found: pd.DataFrame) -> None:
         """`found` are the runs whose tasks may show."""
@@ -72,10 +68,11 @@ class TaskGrid(w.Box):
         """Of several repetitions, the first in which the variants differ."""
         columns = [] if task is None else [runs for runs in self._by_column(task) if len(runs)]
         if not columns:
-            return self._panes.show([])
+            self._panes.show([])
+            return
         spread = pd.concat(columns).groupby("repetition", dropna=False)[["passed", "output"]].nunique()
         repetition = spread.sort_values(["passed", "output"], ascending=False, kind="stable").index[:1]
-        return self._panes.show([int(runs["repetition"].isin(repetition).idxmax()) for runs in columns])
+        self._panes.show([int(runs["repetition"].isin(repetition).idxmax()) for runs in columns])
 
 
 def _differing(runs: pd.DataFrame, variant: pd.Series, column: str) -> pd.Index:
