@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import lru_cache
 from typing import Any
 
 from ..errors import AdgtkError
 from ..schema.codes import Finding, KeyPath
-from ..schema.parameter import MISSING
+from ..schema.parameter import MISSING, Parameter
 from ..schema.values import as_text
 from .controls import Box, button, html, set_children, set_visible, styled
 from .draft import Draft
@@ -110,7 +109,7 @@ class _Line(Box):
         if isinstance(texts := self.children[1], NamedTexts):
             findings = texts.mark(findings, len(field.at))
         messages = [finding_message(it, with_code=False) for it in findings[:3]]
-        note = div("message bad", self.error) or fragment(*messages) or _help(_help_text(field))
+        note = div("message bad", self.error) or fragment(*messages) or _help(field.parameter)
         self._note.value = fragment(note, _first_rows(field.rows))
         roles = f"field depth{min(field.depth, 3)}"
         if field.varied:
@@ -155,16 +154,11 @@ def _first_rows(rows: Sequence[dict[str, Any]]) -> str:
     return table(names, cells, "rows")
 
 
-def _help_text(field: Field) -> str:
-    low, high = field.parameter.minimum, field.parameter.maximum
-    bounds = [f"{word} {it:g}" for word, it in (("at least", low), ("at most", high)) if it is not None]
-    text = field.parameter.help
+def _help(parameter: Parameter) -> str:
+    limits = {"at least": parameter.minimum, "at most": parameter.maximum}
+    bounds = [f"{word} {limit:g}" for word, limit in limits.items() if limit is not None]
+    text = parameter.help
     if bounds:
         text += f" {', '.join(bounds).capitalize()}."
-    return text
-
-
-@lru_cache(256)  # every line is drawn at each keystroke
-def _help(text: str) -> str:
     pieces = caption(text.strip(), 400).split("`")  # every second one was in backticks
     return div("help", *(tag("code", piece) if index % 2 else piece for index, piece in enumerate(pieces)))

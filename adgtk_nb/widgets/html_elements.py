@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from markupsafe import Markup
+
 from ..formatting import encodable, shorten
 from ..markup import render
 from ..schema.codes import Finding, place
 from ..schema.values import as_text
 
+_TEXT_CHARACTERS = 2000  # a model can write megabytes
 _BLOCK_CHARACTERS = 100_000
 _TONES = {
     **dict.fromkeys(("pass", "valid", "done"), "good"),
@@ -15,15 +18,6 @@ _TONES = {
     **dict.fromkeys(("fail", "failed", "refused", "scenario_error", "timeout", "mismatch"), "bad"),
     **dict.fromkeys(("stopped", "infrastructure_error", "evaluation_error", "unverified", "warn"), "warn"),
 }
-
-# A model can write megabytes, so text is cut. HTML is not, since its text already has been.
-_FRAGMENT = """{% for child in children %}
-{{ child if child is escaped else child | string | truncate(2000, true, "…", 0) }}{% endfor %}"""
-
-_TAG = """<{{ name }}{% if classes %} class="{{ classes }}"{% endif %}>""" + _FRAGMENT + "</{{ name }}>"
-
-_TABLE = """<table><tr>{% for name in header %}<th>{{ name }}</th>{% endfor %}</tr>
-{%- for row in rows %}<tr>{% for cell in row %}<td>{{ cell }}</td>{% endfor %}</tr>{% endfor %}</table>"""
 
 
 def format_value(value: Any) -> str:
@@ -44,12 +38,13 @@ def css_classes(roles: str) -> tuple[str, ...]:
 
 
 def fragment(*children: object) -> str:
-    """Text and HTML, one after another."""
-    return render(_FRAGMENT, children=children)
+    """Text and HTML, one after another. Text is cut, and `join` escapes it."""
+    return Markup().join(it if isinstance(it, Markup) else caption(it, _TEXT_CHARACTERS) for it in children)
 
 
 def tag(name: str, *children: object, roles: str = "") -> str:
-    return render(_TAG, name=name, classes=" ".join(css_classes(roles)), children=children)
+    classes = Markup(' class="%s"') % " ".join(css_classes(roles)) if roles else ""
+    return Markup(f"<{name}{classes}>{fragment(*children)}</{name}>")
 
 
 def div(roles: str, *children: object) -> str:
@@ -88,7 +83,11 @@ def bar(share: float) -> str:
 
 def table(header: Iterable[str], rows: Sequence[Sequence[object]], roles: str = "plain") -> str:
     """Nothing, if there are no rows."""
-    return div(f"table {roles}", render(_TABLE, header=map(caption, header), rows=rows)) if rows else ""
+    if not rows:
+        return ""
+    head = tag("tr", *(tag("th", caption(name)) for name in header))
+    body = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows]
+    return div(f"table {roles}", tag("table", head, *body))
 
 
 def finding_message(finding: Finding, *, with_code: bool = True) -> str:
