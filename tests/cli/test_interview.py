@@ -100,6 +100,7 @@ def test_study_build_offers_the_recorded_experiments_and_metrics(command, lab):
     assert (spec.experiments, spec.metrics, spec.baseline) == (["negation", "plain"], ["accuracy"], "plain")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
 @pytest.mark.parametrize(
     ("words", "answers", "file", "keys"),

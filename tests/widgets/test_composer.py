@@ -72,8 +72,10 @@ def ported(tmp_path):
     return Project(root)
 
 
-def test_each_parameter_gets_the_input_that_suits_it(composer):
+def test_every_key_has_a_field_and_each_parameter_the_input_that_suits_it(composer):
     unfold(composer)
+    reached = {(line.field.fixed_at or line.field.at)[0] for line in having(composer, "field")}
+    assert Blueprint.model_fields.keys() - reached == {"schema_version"}
     assert options(composer, "tone") == ["plain", "formal", "curt"]
     assert options(composer, "verbose") == ["off", "on"]
     assert control(composer, "note").placeholder == "a=b"
@@ -148,26 +150,23 @@ def test_going_back_to_a_default_gives_the_same_variant(composer):
     assert list(composer.plan.variants["variant_id"]) == before
 
 
-@pytest.mark.parametrize(
-    ("label", "typed", "at", "message"),
-    [
+def test_a_fault_shows_at_its_field_and_disables_run(lab):
+    composer = Composer(lab, "depth")
+    for label, typed, at, message in [
         ("depth", "1, two", "depth", "'two' should be"),
         ("depth", "2, 4", "Baseline depth", "which it does not have"),
         ("Repetitions", "0", "Repetitions", "greater than 0"),
         ("Repetitions", "9000", "Max runs", "more than the limit"),
         ("Sample", "some", "Sample", "not 'some'"),
         ("depth", '1, "', "depth", "quot"),
-    ],
-)
-def test_a_fault_shows_at_its_field_and_disables_run(lab, label, typed, at, message):
-    composer = Composer(lab, "depth")
-    before = control(composer, label).value
-    enter(composer, label, typed)
-    assert message in words(fields(composer)[at])
-    assert buttons(composer)["Run"].disabled
-    enter(composer, label, before)
-    assert not having(composer, "wrong")
-    until(lambda: "Run 24 missing" in buttons(composer))
+    ]:
+        before = control(composer, label).value
+        enter(composer, label, typed)
+        assert message in words(fields(composer)[at])
+        assert buttons(composer)["Run"].disabled, typed
+        enter(composer, label, before)
+        assert not having(composer, "wrong"), typed
+        until(lambda: "Run 24 missing" in buttons(composer))
 
 
 def test_a_misspelled_key_is_kept_until_it_is_emptied(lab):
@@ -258,42 +257,29 @@ def test_a_nested_component_given_as_an_id_takes_arguments(ported):
     assert keys(composer)["init_config"] == {"labeller": labeller}
 
 
-def test_opening_editing_and_saving_loses_no_key(lab):
+def test_retyping_every_field_and_saving_changes_no_key(lab):
     write(lab.root, "blueprints/all.yaml", EVERY_KEY)
-    composer = Composer(lab, "all")
-    unfold(composer)
-    press(fields(composer)["Evaluators"], "includes")
-    press(fields(composer)["Evaluators"], "includes")
-    enter(composer, "Name", "copy")
-    press(composer, "Save")
-    assert lab.plan("all").valid, lab.plan("all")
-    assert lab.plan("copy").blueprint.to_dict() == lab.plan("all").blueprint.to_dict()
-
-
-def test_retyping_any_field_changes_nothing(lab):
-    write(lab.root, "blueprints/all.yaml", EVERY_KEY)
-    composer = Composer(lab, "all")
+    plan, composer = lab.plan("all"), Composer(lab, "all")
+    assert plan.valid, plan
     unfold(composer)
     for part in list(parts(composer)):
         if isinstance(part, w.Text | w.Textarea) and not part.disabled and (typed := part.value):
             part.value = typed + " "
             part.value = typed
-    assert keys(composer) == lab.plan("all").blueprint.to_dict()
-
-
-def test_every_key_of_the_schema_has_a_field(lab):
-    composer = Composer(lab, "depth")
-    unfold(composer)
-    reached = {(line.field.fixed_at or line.field.at)[0] for line in having(composer, "field")}
-    assert Blueprint.model_fields.keys() - reached == {"schema_version"}
+    assert keys(composer) == plan.blueprint.to_dict()
+    press(fields(composer)["Evaluators"], "includes")
+    press(fields(composer)["Evaluators"], "includes")
+    enter(composer, "Name", "copy")
+    press(composer, "Save")
+    assert lab.plan("copy").blueprint.to_dict() == plan.blueprint.to_dict()
 
 
 def test_every_shipped_blueprint_opens_with_its_own_plan(tmp_path):
     copy_examples(tmp_path)
     lab = Project(tmp_path)
     for name in lab.blueprints:
-        composer = Composer(lab, name)
-        assert (composer.plan.digest, composer.plan.counts) == (lab.plan(name).digest, lab.plan(name).counts)
+        shown, plan = Composer(lab, name).plan, lab.plan(name)
+        assert (shown.digest, shown.counts) == (plan.digest, plan.counts)
 
 
 @pytest.mark.slow
@@ -379,12 +365,12 @@ def test_a_folder_that_cannot_be_written_shows_in_the_widget(lab, composer, tmp_
     assert lab.plan("draft").blueprint.init_config == {"depth": 3}
 
 
-@pytest.mark.parametrize("name", ["../outside", ""])
-def test_a_bad_name_is_neither_saved_nor_run(lab, composer, name):
-    enter(composer, "Name", name)
-    press(composer, "Save")
-    assert "cannot be a name" in words(composer)
-    assert buttons(composer)["Run"].disabled
+def test_a_bad_name_is_neither_saved_nor_run(lab, composer):
+    for name in ("../outside", ""):
+        enter(composer, "Name", name)
+        press(composer, "Save")
+        assert "cannot be a name" in words(having(composer, "notice")[0])
+        assert buttons(composer)["Run"].disabled
     assert lab.blueprints == ["depth"]
     assert not (lab.root / "outside.yaml").exists()
 

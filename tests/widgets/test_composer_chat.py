@@ -69,14 +69,14 @@ def test_the_request_that_is_shown_is_sent_and_the_full_run_reuses_a_smoke_test(
     assert not any(b"very-secret" in it.read_bytes() for it in empty.root.rglob("*") if it.is_file())
 
 
-@pytest.mark.parametrize("key", ["sk-abc123", "hf_aBcD3fGh1jKlMn0pQrStUvWxYz"])
-def test_a_pasted_key_is_neither_saved_nor_run(empty, composer, key):
-    enter(composer, "Key variable", key)
-    press(composer, "Save")
-    assert "not its value" in words(fields(composer)["Key variable"])
-    assert key not in words(composer)
-    assert buttons(composer)["Run"].disabled
-    assert not empty.blueprints
+def test_a_pasted_key_is_neither_saved_nor_run(empty, composer):
+    for key in ("sk-abc123", "hf_aBcD3fGh1jKlMn0pQrStUvWxYz"):
+        enter(composer, "Key variable", key)
+        press(composer, "Save")
+        assert "not its value" in words(fields(composer)["Key variable"])
+        assert key not in words(composer)
+        assert buttons(composer)["Run"].disabled
+        assert not empty.blueprints
 
 
 def test_values_may_be_typed_in_brackets(composer):

@@ -176,22 +176,25 @@ def test_a_hash_sign_in_a_prompt_is_sent(lab, config):
     assert composer.plan.first_request["messages"][0]["content"] == "Be brief #1 priority"
 
 
-@pytest.mark.parametrize(
-    ("label", "other"),
-    [("Dataset", "second"), ("Dataset", "(none)"), ("Strategy", "pairwise"), ("Scenario", "untagged")],
-)
-def test_a_choice_that_is_taken_back_has_its_keys_again(lab, label, other):
+def test_a_choice_that_is_taken_back_has_its_keys_again(lab):
     write(lab.root, "datasets/second.csv", "input\nWhy?\n")
     dataset = {"id": "capitals", "sample": 2, "columns": {"input": "expected"}, "categories": ["europe"]}
     factors = {"strategy": "custom_matrix", "dimensions": {"depth": [1, 2]}, "combinations": [{"depth": 2}]}
     start = {"factory_id": "score", "dataset": dataset, "factors": factors}
     composer = Composer(lab, deepcopy(start))
-    first = control(composer, label).label
-    enter(composer, label, other)
-    assert composer.plan.valid or label == "Scenario"
-    enter(composer, "Repetitions", "2")
-    enter(composer, label, first)
-    assert keys(composer) == start | {"repetitions": 2}
+    choices = [
+        ("Dataset", "second"),
+        ("Dataset", "(none)"),
+        ("Strategy", "pairwise"),
+        ("Scenario", "untagged"),
+    ]
+    for repetitions, (label, other) in enumerate(choices, 2):
+        first = control(composer, label).label
+        enter(composer, label, other)
+        assert composer.plan.valid or label == "Scenario"
+        enter(composer, "Repetitions", str(repetitions))
+        enter(composer, label, first)
+        assert keys(composer) == start | {"repetitions": repetitions}, other
 
 
 def test_a_factor_that_varies_again_has_its_values_again(lab, file):

@@ -24,6 +24,12 @@ def project(empty):
     return empty
 
 
+@pytest.fixture
+def no_plot(monkeypatch):
+    """For tests of the controls. Drawing the plot takes half the time of each choice."""
+    monkeypatch.setattr("adgtk_nb.widgets.study_builder._MAX_PLOTTED", 0)
+
+
 def test_the_finding_and_the_plot_follow_the_choices(project):
     builder = StudyBuilder(project)
     assert control(builder, "Baseline").label == "hint=off"
@@ -39,7 +45,7 @@ def test_the_finding_and_the_plot_follow_the_choices(project):
     assert "length" in builder.study.finding
 
 
-def test_a_saved_study_gives_the_same_finding_and_a_report(project):
+def test_a_saved_study_gives_the_same_finding(project, no_plot):
     builder = StudyBuilder(project)
     press(builder, "plain")
     enter(builder, "Baseline", "plain")
@@ -49,12 +55,9 @@ def test_a_saved_study_gives_the_same_finding_and_a_report(project):
     saved = project.study("both")
     assert (saved.spec.experiments, saved.spec.baseline) == (["hints", "plain"], "plain")
     assert saved.finding in words(builder)
-    press(builder, "Write the report")
-    until(lambda: "Write the report" in buttons(builder))
-    assert "Do hints help?" in Path(*links(builder)).read_text(encoding="utf-8")
 
 
-def test_an_opened_study_keeps_its_other_keys(project):
+def test_an_opened_study_keeps_its_other_keys(project, no_plot):
     write(
         project.root,
         "studies/s.yaml",
@@ -78,7 +81,7 @@ def test_a_faulty_study_opens_with_its_error_and_can_be_fixed(project, fault):
     assert "raised the pass rate" in words(builder)
 
 
-def test_a_folder_that_cannot_be_written_shows_in_the_widget(project):
+def test_a_folder_that_cannot_be_written_shows_in_the_widget(project, no_plot):
     for name in ("studies", "study-results"):
         (project.root / name).symlink_to(project.root / "unmounted" / name)
     builder = StudyBuilder(project)
@@ -104,7 +107,7 @@ def test_with_no_runs_there_is_nothing_to_save(lab):
     assert "a study needs an experiment" in words(builder)
 
 
-def test_the_baseline_stays_while_the_ticked_experiments_have_it(project):
+def test_the_baseline_stays_while_the_ticked_experiments_have_it(project, no_plot):
     Results(project.root).add("third", task="t0")
     builder = StudyBuilder(project)
     enter(builder, "Baseline", "hint=on")
@@ -131,7 +134,7 @@ def test_every_baseline_on_offer_is_the_one_that_is_used(project):
         assert control(builder, "Baseline").index == builder.study._analysis.baseline_level == place
 
 
-def test_the_metric_goes_with_the_last_experiment_that_has_it(project):
+def test_the_metric_goes_with_the_last_experiment_that_has_it(project, no_plot):
     Results(project.root).add("third", task="t0")
     builder = StudyBuilder(project, {"experiments": ["hints", "plain", "third"], "by": "hint"})
     enter(builder, "Metric", "length")
@@ -143,7 +146,7 @@ def test_the_metric_goes_with_the_last_experiment_that_has_it(project):
     assert options(builder, "Metric") == options(builder, "Baseline") == []
 
 
-def test_a_margin_is_used_and_saved_or_else_refused(project):
+def test_a_margin_is_used_and_saved_or_else_refused(project, no_plot):
     builder = StudyBuilder(project)
     for typed in ("a bit", "-1"):
         enter(builder, "Margin", typed)
@@ -165,7 +168,7 @@ def test_it_says_how_to_check_the_grader_and_then_uses_the_labels(empty):
     assert "corrected by your labels" in words(builder) and "False passes" in words(builder)
 
 
-def test_it_asks_before_it_replaces_a_report_that_it_did_not_leave_so(project):
+def test_it_writes_a_report_and_asks_before_it_replaces_one_that_it_did_not_leave_so(project, no_plot):
     def write_report(builder, start="Write the report"):
         press(builder, start)
         until(lambda: links(builder) and "Write the report" in buttons(builder))
@@ -178,14 +181,17 @@ def test_it_asks_before_it_replaces_a_report_that_it_did_not_leave_so(project):
     assert notebook.read_text() == "another study's" and "Replace" not in buttons(builder)
     press(builder, "Write the report")
     write_report(builder, "Replace")
+    press(builder, "plain")
+    enter(builder, "Question", "Do hints help?")
     write_report(builder)  # its own, and untouched
+    assert "Do hints help?" in Path(*links(builder)).read_text(encoding="utf-8")
 
     notebook.write_text("edited")
     press(builder, "Write the report")
     assert "was changed since it was written" in words(builder) and notebook.read_text() == "edited"
 
 
-def test_running_the_cell_again_offers_the_unsaved_edits(project):
+def test_running_the_cell_again_offers_the_unsaved_edits(project, no_plot):
     first = StudyBuilder(project)
     for label, text in {"Question": "Do hints help?", "Margin": "0.05", "Baseline": "hint=on"}.items():
         enter(first, label, text)
