@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from typing import Any
+from typing import Any, TypeGuard
 
 import ipywidgets as w
 
@@ -83,7 +83,7 @@ def _are_named_texts(field: Field, items: dict[Any, Any] | list[Any]) -> bool:
     return are_texts and (field.parameter.multiline or isinstance(items, dict))
 
 
-def _is_flat_list(field: Field, items: Any) -> bool:
+def _is_flat_list(field: Field, items: Any) -> TypeGuard[list[Any]]:
     """Whether each item is a scalar or a component's id, and no other kind is wanted."""
     wants_lists = field.varied and field.parameter.kind == "list"
     if wants_lists or "dict" in str(field.parameter.annotation) or not isinstance(items, list):
