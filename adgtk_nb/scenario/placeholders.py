@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..formatting import brief, suggest
+from ..formatting import brief, nearest, suggest
 from ..schema.task import Task
 from ..schema.values import as_text
 from .context import run_context
@@ -85,7 +85,10 @@ def problems(template: str | None, tasks: list[Task], others: Collection[str]) -
                 has = f"its {name} is {brief(task_values(lacking).get(name))}"
                 yield f"task {lacking.id!r} cannot fill {match[0]} {keep}; {has}"
         elif not path.startswith(".") or known.intersection(path.split(".")):  # else code, as in ${user.name}
-            yield f"nothing fills {match[0]} {keep}; {suggest(name, sorted(known))}"
+            advice = suggest(name, sorted(known))
+            if not nearest(name, known):
+                advice = f"the task's question is {{input}}; {advice}"
+            yield f"nothing fills {match[0]} {keep}; {advice}"
 
 
 def _fills(task: Task, match: re.Match[str]) -> bool:
@@ -102,7 +105,7 @@ def places(cwd: Path) -> dict[str, str]:
 
 def project_files(words: Iterable[str]) -> list[Path]:
     """Those that a command names, as in `{project}/agent.py` or `--config={project}/agent.yaml`."""
-    named = (re.fullmatch(r"(?:[\w-]+=)?\{project\}/([^{]+)", word) for word in words)
+    named = (re.fullmatch(r"(?:[\w.-]+=)?\{project\}/([^{]+)", word) for word in words)
     return [run_context().spec.project_root / match[1] for match in named if match]
 
 

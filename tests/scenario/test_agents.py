@@ -51,6 +51,7 @@ def test_chat_can_leave_the_seed_out(inside, server):
         ("chat", {"prompt": "{inptu}"}, "did you mean 'input'"),
         ("chat", {"prompt": "{input} {expected}"}, "nothing fills {expected}"),
         ("chat", {"prompt": "{input} {model}", "model": "m"}, "nothing fills {model}"),
+        ("chat", {"prompt": "{Question}"}, "question is {input}"),
         ("chat", {"prompt": "Hello"}, "every task would get the same prompt"),
         ("chat", {"prompt": "{input} {choices[0]}"}, "nothing fills {choices[0]}"),
         ("chat", {"prompt": "{input[:9]}"}, "cannot fill {input[:9]}"),

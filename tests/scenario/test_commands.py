@@ -65,11 +65,12 @@ def test_only_declared_variables_enter_and_secrets_only_for_the_agent(inside, bw
     assert not CommandCheck(["printenv", "KEY"])(inside.spec.task, "").passed
 
 
-def test_project_files_show_only_where_the_command_names_them(inside, bwrap):
+@pytest.mark.parametrize("option", ["--config=", "--model.config=", ""])
+def test_project_files_show_only_where_the_command_names_them(inside, bwrap, option):
     for name in ("named.txt", "other.txt"):
         write(inside.root, name, "a")
     inside(sandbox=True)
-    agent = Command(["sh", "-c", 'ls "$1"', "sh", "{project}", "--config={project}/named.txt"])
+    agent = Command(["sh", "-c", 'ls "$1"', "sh", "{project}", option + "{project}/named.txt"])
     assert agent.solve(inside.spec.task) == "named.txt"
 
 
