@@ -83,6 +83,9 @@ def factor_effects(data: Measurements, base: int) -> list[Effect]:
                 estimate, n_tasks = _over_tasks(data, by_pattern[pattern.ravel(), index], means, sizes)
             else:
                 estimate, n_tasks = _over_runs(data, model, weights[place], sizes[0]), 1
+            if data.is_bounded:  # an interaction is a difference of two differences
+                limit = max(len(terms[place].changes), abs(estimate.value))
+                estimate = estimate.clipped(-limit, limit)
             aliases = np.flatnonzero(np.abs(weights[place] @ full[:, :-1]) > _ZERO)
             names = dict.fromkeys(effect_name(terms[other].changes) for other in aliases if other != place)
             if names:

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from adgtk_nb import AdgtkError, compare, summarize
+from adgtk_nb import AdgtkError, compare, effects, summarize
 
 
 def table(old, new, **columns):
@@ -95,3 +95,13 @@ def test_the_interval_of_a_bounded_metric_stays_within_0_and_1():
     assert summarize(runs, "f1").ci_high[0] > 1
     runs.attrs["declared_metrics"] = {"f1": {"bounded": True}}
     assert summarize(runs, "f1").ci_high[0] == 1
+
+
+def test_the_effects_on_a_bounded_metric_stay_within_what_is_possible():
+    cells = pd.DataFrame({"factor_a": [0, 1, 0, 1], "factor_b": [0, 0, 1, 1]})
+    runs = pd.DataFrame({"task_id": ["x", "y"]}).merge(cells, how="cross")
+    runs["metric_f1"] = [0.1, 0.9, 0.3, 0.8, 0.9, 0.2, 0.1, 0.7]
+    assert (effects(runs, "f1").ci_high > [1, 1, 2]).all()
+    runs.attrs["declared_metrics"] = {"f1": {"bounded": True}}
+    found = effects(runs, "f1")
+    assert list(found.ci_high) == list(-found.ci_low) == [1, 1, 2]
