@@ -15,7 +15,7 @@ from adgtk_nb import AdgtkError, Project, agreement, summarize
 
 @pytest.fixture
 def results(empty):
-    return record(empty, tasks=30)
+    return record(empty, tasks=6)
 
 
 def labels(lab, name="styles"):
@@ -27,7 +27,8 @@ def truth(sample):
     return {text: float(text.startswith("right")) for text in sample["output"]}
 
 
-def test_the_sample_has_every_variants_answer_and_no_sign_of_variant_or_verdict(empty, results):
+def test_the_sample_has_every_variants_answer_and_no_sign_of_variant_or_verdict(empty):
+    record(empty, tasks=30)
     sample = empty.to_label("styles", tasks=20)
     assert list(sample) == ["run_id", "input", "expected", "output", "label"]
     assert sample["label"].isna().all()
@@ -40,7 +41,8 @@ def test_the_sample_has_every_variants_answer_and_no_sign_of_variant_or_verdict(
     assert "style" not in (empty.root / "labels" / "styles.csv").read_text(encoding="utf-8")
 
 
-def test_a_larger_sample_begins_with_the_smaller(empty, results):
+def test_a_larger_sample_begins_with_the_smaller(empty):
+    record(empty, tasks=30)
     small, large = empty.to_label("styles", tasks=5), empty.to_label("styles", tasks=1000)
     pd.testing.assert_frame_equal(small, large.head(10))
     assert len(large) == 60
@@ -69,6 +71,16 @@ def test_a_label_can_be_changed_and_a_blank_erases_none(empty, results):
     empty.label("styles", filled(sample).head(1).assign(label=lambda it: ~it["label"]).set_index("run_id"))
     first = sample["output"][0]
     assert labels(empty) == truth(sample) | {first: 1 - truth(sample)[first]}
+
+
+def test_a_new_sheet_shows_the_labels_so_far_and_can_be_given_back(empty, results):
+    empty.label("styles", empty.to_label("styles", tasks=2).assign(label=["yes", "no", "?", None]))
+    before = labels(empty)
+    sheet = empty.to_label("styles", tasks=3)
+    assert sheet["label"].tolist() == ["pass", "fail", "skip", None, None, None]
+    sheet.loc[3, "label"] = True
+    assert empty.label("styles", sheet) == 3
+    assert labels(empty) == before | {sheet["output"][3]: 1}
 
 
 def test_a_label_belongs_to_the_text_of_an_answer_to_its_task(empty):
