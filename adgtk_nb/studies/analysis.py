@@ -23,13 +23,11 @@ from ..stats.measurements import (
     MixedTypesError,
     factor_columns,
     find_column,
-    measurements,
     usable,
 )
 from ..stats.pairing import Comparison, against_baseline
-from .display_names import USAGE_METRICS, Level, Scale, describe, labelled, level_name, short_labels
+from .display_names import USAGE_METRICS, Level, Scale, describe, labelled
 from .evidence import VARIANT, Evidence
-from .labels import can_correct
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,9 @@ class Grouping:
         if self.by == ["experiment_name"]:
             return "experiment"
         return "variant" if all(name.startswith(("factor_", "variant_id")) for name in self.by) else "group"
+
+    def covered(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows if self.experiment is None else rows[rows["experiment_name"] == self.experiment]
 
 
 def groupings(evidence: Evidence, spec: StudySpec) -> list[Grouping]:
@@ -70,10 +71,12 @@ def groupings(evidence: Evidence, spec: StudySpec) -> list[Grouping]:
 
 
 def variant_columns(rows: pd.DataFrame) -> list[str]:
-    """The fewest columns that tell an experiment's variants apart."""
-    factors = [name for name in factor_columns(rows) if group_numbers(rows, [name]).any()]
-    alike = len(set(group_numbers(rows, factors))) < rows["variant_id"].nunique()
-    return [*factors, "variant_id"] if alike else factors
+    """The fewest columns that tell the variants apart."""
+    columns = ["experiment_name", *factor_columns(rows)]
+    varying = [name for name in columns if group_numbers(rows, [name]).any()]
+    if len(set(group_numbers(rows, [*varying, "variant_id"]))) > len(set(group_numbers(rows, varying))):
+        varying.append("variant_id")
+    return varying
 
 
 def variant_names(runs: pd.DataFrame) -> pd.Series:
@@ -101,8 +104,10 @@ def lost_as_fails(data: Measurements, scale: Scale) -> list[Measurements]:
 
     There are two results if it is not known which end of the metric is the worst.
     """
+    if not data.is_lost.any():
+        return []
     ends = [scale.sign < 0] if scale.sign else [False, True]
-    return [replace(data, lower_is_better=end).with_lost_as_fails() for end in ends if data.is_lost.any()]
+    return [replace(data, lower_is_better=end).with_lost_as_fails() for end in ends]
 
 
 def stands(estimate: Estimate, as_fails: list[Estimate]) -> bool:
@@ -123,7 +128,7 @@ def choose_metrics(evidence: Evidence, names: list[str]) -> tuple[list[str], lis
         except AdgtkError as error:
             problems.append(str(error))
     if not chosen:
-        for name in [*_deciding_metric(evidence.rows), *_default_metrics(evidence)]:
+        for name in _default_metrics(evidence):
             try:
                 chosen.append(metric_column(evidence, name))
             except MixedTypesError as error:
@@ -133,10 +138,10 @@ def choose_metrics(evidence: Evidence, names: list[str]) -> tuple[list[str], lis
     return list(dict.fromkeys(chosen)) or ["duration_seconds"], list(dict.fromkeys(problems))
 
 
-def _deciding_metric(rows: pd.DataFrame) -> list[str]:
-    """The metric that the latest `stop_early` names, if any."""
-    configs = rows.loc[rows["planned_tasks"].notna(), "config"] if "planned_tasks" in rows else []
-    return [StopEarly.model_validate(json.loads(it)["stop_early"]).metric for it in list(configs)[-1:]]
+def latest_stopping_blueprint(runs: pd.DataFrame) -> tuple[dict[str, Any], int]:
+    """The blueprint of the latest run under `stop_early`, and its number of planned tasks."""
+    latest = runs.dropna(subset="planned_tasks").sort_values(["experiment_name", "timestamp_start"]).iloc[-1]
+    return json.loads(latest["config"]), int(latest["planned_tasks"])
 
 
 def _has_verdicts(evidence: Evidence) -> bool:
@@ -146,16 +151,22 @@ def _has_verdicts(evidence: Evidence) -> bool:
 
 
 def _default_metrics(evidence: Evidence) -> list[str]:
-    columns = dict.fromkeys([*evidence.item_rows, *evidence.rows])
+    """The metric of `stop_early`, the verdict, the scenario's metrics, other verdicts, and then usage."""
+    rows, names = evidence.rows, []
+    if "planned_tasks" in rows and rows["planned_tasks"].notna().any():
+        blueprint, _ = latest_stopping_blueprint(rows)
+        names.append(StopEarly.model_validate(blueprint["stop_early"]).metric)
+    if has_verdicts := _has_verdicts(evidence):
+        names.append("passed")
+    columns = dict.fromkeys([*evidence.item_rows, *rows])
     standard = [*USAGE_METRICS, "metric_task_success_rate"]
-    own = [name for name in columns if name.startswith("metric_") and name not in standard]
-    tracked = [name for name in columns if name.startswith("meas_") and name.endswith("_mean")]
-    tables = (evidence.item_rows, evidence.rows)
-    others = [name for it in tables for name in it.filter(regex="^passed_") if _adds_to_verdict(it, name)]
-    others += USAGE_METRICS[:-1]
-    if not _has_verdicts(evidence):
-        return [*(own or tracked), *others]
-    return ["passed", *(own if own or "metric_task_success_rate" in columns else tracked), *others]
+    if own := [name for name in columns if name.startswith("metric_") and name not in standard]:
+        names += own
+    elif not (has_verdicts and "metric_task_success_rate" in columns):
+        names += [name for name in columns if name.startswith("meas_") and name.endswith("_mean")]
+    for table in (evidence.item_rows, rows):
+        names += [name for name in table.filter(regex="^passed_") if _adds_to_verdict(table, name)]
+    return names + [name for name in USAGE_METRICS if name in columns and name != "duration_seconds"]
 
 
 def _adds_to_verdict(table: pd.DataFrame, column: str) -> bool:
@@ -185,10 +196,13 @@ class Analysis:
 
     evidence: Evidence
     grouping: Grouping
-    metric: str
+    data: Measurements
     metric_was_named: bool = True  # by the user, rather than chosen by default
     margin: float | None = None
-    measured: Measurements | None = None  # in place of the table's own
+
+    @property
+    def metric(self) -> str:
+        return self.data.metric
 
     @property
     def by(self) -> list[str]:
@@ -196,32 +210,21 @@ class Analysis:
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        """The runs that the grouping covers."""
-        return self._covered(self.evidence.rows)
+        return self.grouping.covered(self.evidence.rows)
 
-    @cached_property
+    @property
     def table(self) -> pd.DataFrame:
         """The rows that are compared: those runs, or their items if they have the metric."""
-        return self._covered(self.evidence.table(self.metric))
+        return self.data.runs
 
-    def _covered(self, rows: pd.DataFrame) -> pd.DataFrame:
-        only = self.grouping.experiment
-        return rows if only is None else rows[rows["experiment_name"] == only]
-
-    @cached_property
+    @property
     def corrected_by(self) -> str | None:
-        """The column of the user's labels, if there are enough of them to correct the grader."""
-        if self.measured is not None and self.measured.label is None:
-            return None
-        return "sample_label" if can_correct(self.table, self.metric, self.by) else None
+        """The column of the user's labels, if they correct the grader."""
+        return None if self.data.label is None else "sample_label"
 
     @cached_property
     def uncorrected(self) -> "Analysis":
-        return replace(self, measured=measurements(self.table, self.metric, self.by))
-
-    @cached_property
-    def data(self) -> Measurements:
-        return self.measured or measurements(self.table, self.metric, self.by, labels=self.corrected_by)
+        return replace(self, data=replace(self.data, label=None)) if self.corrected_by else self
 
     @cached_property
     def counted(self) -> pd.DataFrame:
@@ -240,13 +243,10 @@ class Analysis:
         """The levels as they are written: short, and no two alike."""
         return labelled(self.data.levels)
 
-    def label(self, column: str, value: Any) -> str:
-        return short_labels(self.data.levels[column].tolist())[level_name(value)]
-
     @cached_property
     def as_fails(self) -> list["Analysis"]:
         """The same analysis with the lost runs counted as fails, if there are any."""
-        return [replace(self, measured=data) for data in lost_as_fails(self.data, self.scale)]
+        return [replace(self, data=data) for data in lost_as_fails(self.data, self.scale)]
 
     @cached_property
     def has_same_tasks(self) -> bool:
@@ -295,14 +295,12 @@ class Analysis:
     @cached_property
     def is_full_matrix(self) -> bool:
         """Whether every combination of several factors ran, so that a factor's average effect is known."""
-        if len(self.by) < 2 or "variant_id" in self.by or self.by != variant_columns(self.table):
-            return False
         if self.corrected_by:  # labels correct differences, but not effects
             return False
+        if len(self.by) < 2 or "variant_id" in self.by or self.table["experiment_name"].nunique() > 1:
+            return False
         is_whole = len(self.levels) == prod(self.summary[name].nunique() for name in self.by)
-        return (
-            is_whole and self.table["experiment_name"].nunique() == 1 and bool(self.summary["n_runs"].all())
-        )
+        return is_whole and self.by == variant_columns(self.table) and bool(self.summary["n_runs"].all())
 
     @cached_property
     def is_constant(self) -> bool:

@@ -1,23 +1,25 @@
 """The differences that a finding is about, as data. `findings.py` makes the sentences."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ..stats.factorial import Effect
+import numpy as np
+
 from ..stats.intervals import Estimate
+from ..stats.pairing import within_slices
 from .analysis import Analysis, stands
-from .display_names import Level
+from .display_names import Level, group_name, level_name, short_labels
 
 
 @dataclass(frozen=True)
 class Difference:
-    """A level against the baseline. `before` and `after` hold the labels of the columns that differ."""
+    """A level against the baseline, or an effect. `before` and `after` hold the labels that differ."""
 
     before: Level
     after: Level
     estimate: Estimate
     as_fails: list[Estimate]  # with the lost runs counted as fails
-    means: tuple[float, float]  # before and after, each over all of its runs
+    means: tuple[float, float] = (math.nan, math.nan)  # before and after, each over all of its runs
     also_differs_in: list[str] = field(default_factory=list)
     on_other_tasks: bool = False
     why_not_compared: str = ""
@@ -28,6 +30,14 @@ class Difference:
         return stands(self.estimate, self.as_fails)
 
     @property
+    def depends_on_lost_runs(self) -> bool:
+        return self.estimate.is_significant and not self.is_claimed
+
+    @property
+    def factors(self) -> str:
+        return " × ".join(map(group_name, self.after))
+
+    @property
     def means_add_up(self) -> bool:
         """They do not if some runs have no pair."""
         return math.isclose(self.means[1] - self.means[0], self.estimate.value, abs_tol=1e-12)
@@ -36,7 +46,8 @@ class Difference:
 def families(analysis: Analysis) -> list[list[Difference]]:
     """The differences from each baseline, the clearest first. A full matrix has one for each factor."""
     if analysis.is_full_matrix:
-        found = [_of_factor(analysis, factor) for factor in analysis.by]
+        effects = of_effects(analysis)
+        found = [[it for it in effects if list(it.after) == [factor]] for factor in analysis.by]
     else:
         found = [[of_level(analysis, level) for level in analysis.comparisons]]
     return sorted((sorted(family, key=_rank) for family in found if family), key=lambda it: _rank(it[0]))
@@ -60,24 +71,33 @@ def of_level(analysis: Analysis, level: int) -> Difference:
     )
 
 
-def effects_both_ways(analysis: Analysis) -> list[tuple[Effect, list[Estimate]]]:
-    """Each effect, and its estimates with the lost runs counted as fails."""
-    return [
-        (effect, [other.effects[place].estimate for other in analysis.as_fails])
-        for place, effect in enumerate(analysis.effects)
-    ]
-
-
-def _of_factor(analysis: Analysis, factor: str) -> list[Difference]:
-    means = analysis.summary.groupby(factor, observed=True)["mean"].mean().to_dict()
+def of_effects(analysis: Analysis) -> list[Difference]:
+    """A full matrix's main effects, which change one factor, and its interactions, which change two."""
+    labels = {name: short_labels(values.tolist()) for name, values in analysis.data.levels.items()}
     found = []
-    for effect, as_fails in effects_both_ways(analysis):
-        change, *others = effect.changes
-        if change.factor == factor and not others:
-            before, after = ({factor: analysis.label(factor, it)} for it in (change.before, change.after))
-            both = means[change.before], means[change.after]
-            found.append(Difference(before, after, effect.estimate, as_fails, both))
+    for place, effect in enumerate(analysis.effects):
+        before = {it.factor: labels[it.factor][level_name(it.before)] for it in effect.changes}
+        after = {it.factor: labels[it.factor][level_name(it.after)] for it in effect.changes}
+        as_fails = [other.effects[place].estimate for other in analysis.as_fails]
+        difference = Difference(before, after, effect.estimate, as_fails)
+        if len(effect.changes) == 1:
+            (change,) = effect.changes
+            means = analysis.summary.groupby(change.factor, observed=True)["mean"].mean().to_dict()
+            difference = replace(difference, means=(means[change.before], means[change.after]))
+        found.append(difference)
     return found
+
+
+def of_slices(analysis: Analysis, slices: np.ndarray) -> dict[tuple[int, int], Difference]:
+    """By slice and level, as `compare(within=…)` gives them. `slices` numbers each row's."""
+    if not analysis.comparisons:
+        return {}
+    baseline, before = analysis.grouping.baseline, analysis.labels[analysis.baseline_level]
+    as_fails = [within_slices(other.data, slices, baseline) for other in analysis.as_fails]
+    return {
+        key: Difference(before, analysis.labels[key[1]], one.estimate, [it[key].estimate for it in as_fails])
+        for key, one in within_slices(analysis.data, slices, baseline).items()
+    }
 
 
 def _rank(difference: Difference) -> tuple[bool, bool, float, bool]:

@@ -10,6 +10,8 @@ from typing import Any
 import pandas as pd
 
 from ..formatting import join, shorten
+from ..schema.values import as_text, to_data
+from ..stats.intervals import Estimate
 from ..stats.measurements import find_column
 
 Level = Mapping[Any, Any]  # a value for each column of a grouping
@@ -128,6 +130,13 @@ class Scale:
             return MISSING
         return f"{self.number(low, high - low)} to {self.number(high, high - low)}"
 
+    def bracket(self, estimate: Estimate) -> str:
+        """' (12 to 30)', or nothing if it has no interval."""
+        return f" ({self.interval(estimate.low, estimate.high)})" if estimate.has_interval else ""
+
+    def with_interval(self, mean: Estimate) -> str:
+        return self.value(mean.value, mean.width) + self.bracket(mean)
+
     def _with_unit(self, text: str, rate_unit: str) -> str:
         if text == MISSING:
             return text
@@ -151,6 +160,13 @@ def level_name(value: Any) -> str:
 def short_level(value: Any, width: int = 80) -> str:
     """`level_name` on one line. It is cut in the middle, since names differ at either end."""
     return shorten(" ".join(level_name(value).split()), width, middle=True)
+
+
+def excerpt(value: Any) -> str:
+    """An answer or an error on one line. The middle goes, since it often ends with its conclusion."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    return shorten(" ".join(as_text(to_data(value)).split()), 200, middle=True)
 
 
 def short_labels(values: Iterable[Any]) -> dict[str, str]:

@@ -5,12 +5,11 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from ..formatting import encodable, join
@@ -21,16 +20,11 @@ from ..store.metrics import answer_fault
 from ..store.reading import read_attempts
 from .display_names import CAUSES, evaluator_names, passes_if
 from .labels import with_labels
-from .tables import frame_of_item_rows, frame_of_run_rows, item_rows, run_order, run_row
+from .tables import Cells, frame_of_item_rows, frame_of_run_rows, item_rows, run_order, run_row
 
 VARIANT = ["experiment_name", "variant_id"]
 # A provider's prefix, a masked middle, or 16 letters and digits in a row.
 _KEY = re.compile(r"^(sk|gsk|hf|xai)[-_]|\w\*{3}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}")
-_FACTS = [
-    *("variant_id", "error", "cause", "setup", "config", "software", "n_items", "retried", "left_out"),
-    *("grading_hash", "model_labelled", "evaluators", "graded_by", "passes_if", "regraded", "kernel_note"),
-    *("other_judges", "tool_error", "new_setup", "new_config"),
-]
 
 
 @dataclass(frozen=True)
@@ -64,91 +58,105 @@ class Evidence:
         return metric in self.item_rows and bool(self.item_rows[metric].notna().any())
 
 
+class _Run(NamedTuple):
+    row: Cells
+    items: list[Cells]
+    facts: Cells
+
+
 def gather(root: Path, experiments: list[str]) -> Evidence:
     damaged: list[str] = []
-    texts: dict[str, str] = {}
-    keys, read = [], []
-    for _, run in read_attempts(root, experiments, damaged.append):
-        keys.append(RunKey.of(run))
-        if run.error:
-            run = run.replace(verdict_note=_without_keys(run.verdict_note))
-        read.append((run_row(run), item_rows(run), _facts(run, keys[-1].variant, texts)))
-    listed, removed = [], []
-    for (row, own_items, facts), counted in zip(read, classify(keys), strict=True):
-        if counted.status == Status.REMOVED_TASK:
-            removed.append((row["experiment_name"], row["task_id"]))
-        if counted.replaced_by is not None:
-            new = read[counted.replaced_by][2]
-            facts |= {"new_setup": new["setup"], "new_config": new["config"]}
-        if counted.in_tables:
-            listed.append((row, own_items, facts, counted.status))
-    listed.sort(key=lambda entry: run_order(entry[0]))  # as the tables are, so that positions agree
+    listed, removed = _read(root, experiments, damaged.append)
+    damaged = [message.replace(f"{root}{os.sep}", "") for message in damaged]
+    runs = frame_of_run_rows(run.row for run in listed)
+    items = frame_of_item_rows(item for run in listed for item in run.items)
+    if not listed:
+        return Evidence(runs, items, runs, items, runs, runs, removed, 0, damaged)
 
-    runs = frame_of_run_rows(row for row, *_ in listed)
-    items = frame_of_item_rows(item for _, own_items, *_ in listed for item in own_items)
-    extra = pd.DataFrame([facts for _, _, facts, _ in listed], columns=_FACTS)
-    status = pd.Series([status for *_, status in listed], dtype=object)
-    items.index = pd.Index(np.repeat(runs.index, extra["n_items"].to_numpy(dtype=int)))
-    rows = _comparable(runs.assign(**extra), experiments)
-
+    facts = pd.DataFrame([run.facts for run in listed])
+    status = facts.pop("status")
+    rows = _comparable(runs.assign(**facts), experiments)
     kept = rows[status == Status.CURRENT].sort_values("experiment_name", kind="stable")
+    kept = with_labels(root, kept, sample=True)
+
+    items.index = runs.index.repeat(facts["n_items"])  # each item under its run's position
     items = items.loc[kept.index[kept["n_items"] > 0]]
     own = ["task_id", "passed", "output", "input", "expected", *items.filter(regex="^(metric|passed)_")]
     of_the_run = ("metric_", "passed_", "meas_", "duration", "task_hash")
     shared = [name for name in rows if name not in own and not name.startswith(of_the_run)]
     of_items = rows.loc[items.index, shared].assign(**{name: items[name].array for name in own})
     return Evidence(
-        runs=with_labels(root, runs.loc[kept.index].reset_index(drop=True)),
+        runs=runs.loc[kept.index].assign(**kept.filter(["label"])).reset_index(drop=True),
         items=items.reset_index(drop=True),
-        rows=with_labels(root, kept.reset_index(drop=True), sample=True),
+        rows=kept.reset_index(drop=True),
         item_rows=of_items.reset_index(drop=True),
         outdated=rows[status == Status.OLD_SETUP],
         on_old_tasks=rows[status == Status.OLD_TASK],
-        removed=pd.DataFrame(removed, columns=["experiment", "task_id"]),
+        removed=removed,
         n_false_starts=int((status == Status.FALSE_START).sum()),
-        damaged=[message.replace(f"{root}{os.sep}", "") for message in damaged],
+        damaged=damaged,
     )
 
 
-def _facts(run: Manifest, variant: str, texts: dict[str, str]) -> dict[str, Any]:
-    def shared(value: Any) -> str:
-        """Thousands of runs have the same blueprint, and one copy of it will do."""
-        text = json.dumps(value)
-        return texts.setdefault(text, text)
+def _read(
+    root: Path, experiments: list[str], on_damage: Callable[[str], None]
+) -> tuple[list[_Run], pd.DataFrame]:
+    """The runs that tables list, in their order, and those whose task has left the dataset."""
+    keys, read = [], []
+    for _, manifest in read_attempts(root, experiments, on_damage):
+        keys.append(RunKey.of(manifest))
+        if manifest.error:
+            manifest = manifest.replace(verdict_note=_without_keys(manifest.verdict_note))
+        read.append(_Run(run_row(manifest), item_rows(manifest), _facts(manifest, keys[-1].variant)))
+    listed, removed = [], []
+    for run, counted in zip(read, classify(keys), strict=True):
+        run.facts["status"] = counted.status
+        if counted.replaced_by is not None:
+            new = read[counted.replaced_by].facts
+            run.facts.update(new_setup=new["setup"], new_config=new["config"])
+        if counted.in_tables:
+            listed.append(run)
+        elif counted.status == Status.REMOVED_TASK:
+            removed.append((run.row["experiment_name"], run.row["task_id"]))
+    listed.sort(key=lambda run: run_order(run.row))
+    return listed, pd.DataFrame(removed, columns=["experiment", "task_id"])
 
+
+def _facts(run: Manifest, variant: str) -> Cells:
+    """What only the report needs of a manifest."""
     grading: Mapping[str, Any] = run.gradings[-1] if run.gradings else {}
-    pinned = [
-        pin.removeprefix("evaluator:") for pin in grading.get("pins", {}) if pin.startswith("evaluator:")
-    ]
+    pins = grading.get("pins", {})
+    pinned = [pin.removeprefix("evaluator:") for pin in pins if pin.startswith("evaluator:")]
     evaluators = grading.get("evaluators", pinned)
     entries = [one if isinstance(one, dict) else {"id": one} for one in evaluators]
     advisory = {score.get("evaluator") for score in run.scores if score.get("passed", True) is None}
     advisory |= {_name(one) for one in entries if not one.get("required", True)}
-    deciding = [str(one.get("id")) for one in entries if _name(one) not in advisory]
     judges = {one.get("evaluator", "") for one in [*run.scores, *run.items] if one.get("model_labelled")}
     regraded = len(run.gradings) > 1 or str(grading.get("timestamp", "")) > str(run.timestamp_end)
     config = run.blueprint or run.config_snapshot
     error = [run.error["type"], run.error["message"]] if run.error else []
-    return {
+    facts = {
         "variant_id": variant,
+        "setup": json.dumps(run.setup),
+        "config": json.dumps(config | {"evaluators": evaluators} if regraded else config),
+        "software": _software(run.environment),
+        "kernel_note": _kernel_note(run.environment.get("kernel") or {}),
+        "n_items": len(run.items),
+        "retried": run.retried,
+        "cause": _cause(run),
+        "error": _without_keys(": ".join(filter(None, error))),
+        "tool_error": next(map(_without_keys, run.tool_errors), None),
+        "left_out": join(sorted({name for turn in run.turns for name in turn.get("left_out", ())})) or None,
         "grading_hash": run.grading_hash,
+        "regraded": regraded,
+        "evaluators": json.dumps(evaluators) if "evaluators" in grading else None,
+        "graded_by": evaluator_names(evaluators),
+        "passes_if": passes_if(str(one.get("id")) for one in entries if _name(one) not in advisory),
         "model_labelled": bool(judges - advisory),
         "other_judges": join(sorted(map(str, judges & advisory))) or None,
-        "error": _without_keys(encodable(": ".join(filter(None, error)))),
-        "setup": shared(run.setup),
-        "config": shared(config | {"evaluators": evaluators} if regraded else config),
-        "software": sys.intern(_software(run.environment)),
-        "n_items": len(run.items),
-        "cause": _cause(run),
-        "retried": run.retried,
-        "tool_error": next((_without_keys(encodable(it)) for it in run.tool_errors), None),
-        "left_out": join(sorted({name for turn in run.turns for name in turn.get("left_out", ())})) or None,
-        "passes_if": sys.intern(encodable(passes_if(deciding))),
-        "evaluators": shared(evaluators) if "evaluators" in grading else None,
-        "graded_by": sys.intern(encodable(evaluator_names(evaluators))),
-        "regraded": regraded,
-        "kernel_note": _kernel_note(run.environment.get("kernel") or {}),
     }
+    # Thousands of runs have the same blueprint, and one copy of it will do.
+    return facts | {name: sys.intern(encodable(it)) for name, it in facts.items() if isinstance(it, str)}
 
 
 def _without_keys(message: str) -> str:
@@ -178,7 +186,7 @@ def _software(environment: dict[str, Any]) -> str:
     if commit and git.get("dirty"):
         commit += " with edits"
     parts = {"Python": environment.get("python"), "adgtk-nb": packages.get("adgtk-nb"), "commit": commit}
-    return encodable(", ".join(f"{name} {version}" for name, version in parts.items() if version))
+    return ", ".join(f"{name} {version}" for name, version in parts.items() if version)
 
 
 def _declared_order(rows: pd.DataFrame, factor: str) -> list[str]:

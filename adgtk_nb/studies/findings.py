@@ -7,18 +7,17 @@ from dataclasses import replace
 import pandas as pd
 
 from ..errors import AdgtkError
-from ..formatting import count, join, shorten
-from ..stats.factorial import effect_name
+from ..formatting import count, join
 from ..stats.intervals import ALPHA, Estimate
 from ..stats.measurements import measurements
 from ..stats.power import sample_sizes
 from ..store.counting import BROKEN, ERRORS
 from .analysis import Analysis, stands
-from .differences import Difference, effects_both_ways, families, of_level
-from .display_names import CAUSES, USAGE_METRICS, Level, describe, group_name
+from .differences import Difference, families, of_effects, of_level
+from .display_names import CAUSES, USAGE_METRICS, Level, describe, excerpt, group_name
 from .evidence import VARIANT
-from .sections.stopping import stopping_sentences
-from .standings import own_rule
+from .labels import has_answer
+from .standings import Standings, standings
 
 _MOST_LISTED = 2  # of more differences from one baseline, the rest are counted
 _MANY_ERRORS = 1 / 3
@@ -30,7 +29,8 @@ def finding_sentences(analysis: Analysis) -> Iterator[str]:
     is_opening = not analysis.grouping.experiment
     by_grader = analysis.metric == "passed" and not analysis.corrected_by
     nothing_passed = by_grader and not analysis.counted["passed"].any()
-    yield from (errors := list(_many_errors(analysis, nothing_passed)))
+    errors = list(_many_errors(analysis, nothing_passed))
+    yield from errors
     if analysis.counted.empty:
         yield f"No run counts ({_causes(analysis.table) or f'none has a value for {analysis.scale.name}'})."
     elif nothing_passed:
@@ -45,15 +45,18 @@ def finding_sentences(analysis: Analysis) -> Iterator[str]:
                 "To compare quality, end the notebook with "
                 "current_run().finish(RunResult(metrics={'NAME': value})), or give the blueprint evaluators."
             )
-        rule, stopped = own_rule(analysis), stopping_sentences(analysis)
-        if rule and rule.goal == "best" and not analysis.corrected_by and len(stopped) > 1:
-            yield stopped.pop(0)  # which is the best was the experiment's question
+        stopped = standings(analysis) if analysis.data.has_looks else None
+        best = [in_the_running(stopped)] if stopped and stopped.rule.goal == "best" else []
+        if not analysis.corrected_by:
+            yield from best  # which was the experiment's question
         yield from _against_margin(analysis)
         yield from _results(analysis)
         yield from _correction(analysis)
-        if stopped and analysis.corrected_by:
-            yield "Stopping early went by the grader alone."
-        yield from stopped
+        if analysis.data.has_looks:
+            if analysis.corrected_by:
+                yield "Stopping early went by the grader alone."
+                yield from best
+            yield from _early_stop(analysis, stopped)
         yield from _interactions(analysis)
         yield from _means(analysis)
         yield from _lost_runs(analysis)
@@ -69,11 +72,37 @@ def _against_margin(analysis: Analysis) -> Iterator[str]:
     for conclusion in ("worse", "better", "no worse", "undecided"):
         found = [of_level(analysis, it) for it, word in analysis.conclusions.items() if word == conclusion]
         if found and analysis.margin:
-            claim = f"{scale.name} for {join((_name(it.after) for it in found), most=3)} is"
+            subject = f"{scale.name} for {join((_name(it.after) for it in found), most=3)}"
+            claim = f"{subject} is {conclusion}"
             if conclusion == "undecided":
-                claim, conclusion = f"the runs cannot yet tell whether {claim}", "worse"
-            text = f"With a margin of {scale.change(analysis.margin)}, {claim} {conclusion} than the baseline"
-            yield _with_cautions(f"{text} ({baseline})", found)
+                claim = f"the runs cannot yet tell whether {subject} is worse"
+            text = f"With a margin of {scale.change(analysis.margin)}, {claim} than the baseline ({baseline})"
+            yield _with_cautions(text, found)
+
+
+def in_the_running(found: Standings) -> str:
+    analysis, running = found.analysis, found.final.running
+    names = join((describe(analysis.labels[variant]) for variant in running), most=4)
+    of_all = count(len(analysis.levels), analysis.grouping.noun)
+    if found.final.is_decided:
+        return f"Of the {of_all}, {names} is the best by {analysis.scale.name}."
+    if not found.final.dropped:
+        return f"Of the {of_all}, all are still in the running for the best."
+    others = count(len(found.final.dropped), "other")
+    verb = "is" if len(found.final.dropped) == 1 else "are"
+    return f"Of the {of_all}, {names} are still in the running for the best; {others} {verb} clearly worse."
+
+
+def _early_stop(analysis: Analysis, found: Standings | None) -> Iterator[str]:
+    """What `stop_early` saved, and how to read the figures."""
+    if found and (saved := sum(found.saved)):
+        total = found.scores[:, 0].size * found.rule.tasks
+        yield f"Stopping early saved {saved:,} of {count(total, 'run')} ({saved * 100 // total}%)."
+    caution = "The intervals allow for the repeated looks at the results"
+    is_short = analysis.summary["n_tasks"].min() < analysis.runs["planned_tasks"].max()
+    if is_short and (found is None or found.early.dropped):
+        caution += ", but a difference that caused an early stop tends to be too large"
+    yield f"{caution}."
 
 
 def in_brief(analysis: Analysis) -> str:
@@ -133,7 +162,7 @@ def _sentences(analysis: Analysis, difference: Difference) -> list[str]:
     scale, estimate = analysis.scale, difference.estimate
     if difference.why_not_compared:
         return [f"There is no comparison of {_against(difference)}: {difference.why_not_compared}."]
-    if estimate.is_significant and not difference.is_claimed:
+    if difference.depends_on_lost_runs:
         as_fails = next(one for one in difference.as_fails if not stands(estimate, [one]))
         fails = "fails" if scale.is_rate and scale.sign else "the most extreme value"
         text = f"Whether {scale.name} differs for {_against(difference)} depends on the lost runs"
@@ -227,13 +256,14 @@ def _correction(analysis: Analysis) -> Iterator[str]:
         one = of_level(grader, leading.level)
         own = f"{scale.change(one.estimate.value, one.estimate.width, '+')} for {_against(one)}"
         own += _pair(grader, one)
-    tasks = count(table.loc[table[analysis.corrected_by].notna(), "task_id"].nunique(), "task")
+    labelled = table[table[analysis.corrected_by].notna() & has_answer(table)]
+    tasks = count(labelled["task_id"].nunique(), "task")
     yield f"These figures are corrected by your labels on {tasks}. The grader alone gives {own}."
 
 
 def _interactions(analysis: Analysis) -> Iterator[str]:
-    shown = [one.changes for one, as_fails in effects_both_ways(analysis) if stands(one.estimate, as_fails)]
-    if pairs := join(dict.fromkeys(effect_name(it, group_name) for it in shown if len(it) > 1)):
+    shown = (it.factors for it in of_effects(analysis) if len(it.after) > 1 and it.is_claimed)
+    if pairs := join(dict.fromkeys(shown)):
         yield f"One factor's effect depends on another ({pairs}), so the averages do not hold throughout."
 
 
@@ -284,8 +314,8 @@ def _many_errors(analysis: Analysis, nothing_passed: bool) -> Iterator[str]:
         kinds = join(f"{outcome.replace('_', ' ')}s" for outcome in lost["outcome"].value_counts().index)
         share = f"{len(lost):,} of {count(len(runs), 'run')}"
         yield f"{share} ended in {kinds}; fix that before drawing conclusions."
-        if message := " ".join(lost["error"].value_counts().index[0].split()):
-            yield f"The most common is {shorten(message, 200, middle=True).rstrip('.')}."
+        if message := excerpt(lost["error"].value_counts().index[0]):
+            yield f"The most common is {message.rstrip('.')}."
 
 
 def _advice(analysis: Analysis) -> Iterator[str]:
@@ -331,7 +361,7 @@ def _basis(analysis: Analysis) -> Iterator[str]:
     unit = "result" if analysis.evidence.on_items(analysis.metric) else "run"
     text = f"This rests on {count(len(counted), unit)}"
     if (most := summary["n_tasks"].max()) > 1:
-        text += f" on {'up to ' if summary['n_tasks'].min() < most else ''}{count(most, 'task')}"
+        text += f" on up to {most:,} tasks" if summary["n_tasks"].min() < most else f" on {most:,} tasks"
     if len(counted) < len(analysis.table):
         text += f"; {len(analysis.table) - len(counted):,} of {len(analysis.table):,} do not count"
     if analysis.metric == "passed" and unit == "run" and (causes := _causes(counted[counted["passed"] == 0])):
@@ -341,18 +371,21 @@ def _basis(analysis: Analysis) -> Iterator[str]:
     yield f"{text}."
     if analysis.by == ["experiment_name"] and len(runs.drop_duplicates(VARIANT)) > len(summary):
         yield "An experiment's figure is an average over its variants."
-    grading = []
+    if grading := " ".join(_grading(runs, analysis.metric)):
+        yield grading
+
+
+def _grading(runs: pd.DataFrame, metric: str) -> Iterator[str]:
     graders = join(dict.fromkeys(filter(None, runs["passes_if"])), "or", most=3)
-    if graders and analysis.metric == "passed":
-        regrade = f", after a regrade of {count(n, 'run')}" if (n := runs["regraded"].sum()) else ""
-        grading.append(f"An answer passed if {graders}{regrade}.")
+    if graders and metric == "passed":
+        n_regraded = runs["regraded"].sum()
+        regrade = f", after a regrade of {count(n_regraded, 'run')}" if n_regraded else ""
+        yield f"An answer passed if {graders}{regrade}."
     if n_judged := runs["model_labelled"].sum():
         some = f" of {count(n_judged, 'run')}" if n_judged < runs["passed"].count() else ""
-        grading.append(f"The verdicts{some} are model-labelled.")
+        yield f"The verdicts{some} are model-labelled."
     if judges := join(runs["other_judges"].dropna().unique()):
-        grading.append(f"The scores from {judges} are model-labelled.")
-    if grading:
-        yield " ".join(grading)
+        yield f"The scores from {judges} are model-labelled."
 
 
 def _causes(runs: pd.DataFrame) -> str:

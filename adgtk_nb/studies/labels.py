@@ -16,7 +16,7 @@ from ..formatting import brief, encodable
 from ..schema.codes import FileError
 from ..schema.digests import digest, digest_text
 from ..schema.project_files import check_name, visible
-from ..stats.measurements import By, measurements
+from ..stats.measurements import By, Measurements, measurements
 from ..store.atomic import write_text
 from ..store.counting import BROKEN
 from .export import escape_formula
@@ -178,11 +178,13 @@ def _labels_of(runs: pd.DataFrame, stored: Mapping[str, Row]) -> pd.DataFrame:
     return pd.DataFrame({"label": label, "sample_label": label.where(in_sample)})
 
 
-def can_correct(table: pd.DataFrame, metric: str, by: By) -> bool:
-    """Whether the column `sample_label` has enough labels to correct every variant's pass rate."""
-    if metric != "passed" or "sample_label" not in table or table["sample_label"].isna().all():
-        return False
+def corrected_measurements(table: pd.DataFrame, metric: str, by: By) -> Measurements:
+    """With the labels in `sample_label`, if there are enough to correct every variant's pass rate."""
     data = measurements(table, metric, by)
+    if metric != "passed" or "sample_label" not in table:
+        return data
     runs = pd.DataFrame({"level": data.level, "variant": data.variant, "task": data.task})
     runs["task"] = runs["task"].where(table["sample_label"].notna().to_numpy())
-    return bool(runs[data.usable].groupby(["level", "variant"])["task"].nunique().min() >= FEWEST_TASKS)
+    if runs[data.usable].groupby(["level", "variant"])["task"].nunique().min() >= FEWEST_TASKS:
+        return measurements(table, metric, by, labels="sample_label")
+    return data

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import AdgtkError
-from ..formatting import count, join, shorten
+from ..formatting import count, join
 from ..schema.blueprint import Blueprint
 from ..schema.project_files import find_file
 from ..schema.values import to_json
@@ -18,7 +18,7 @@ from ..stats.levels import group_numbers
 from ..stats.measurements import factor_columns
 from ..store.counting import BROKEN
 from .analysis import variant_names
-from .display_names import date_range, describe, evaluator_names, short_level
+from .display_names import date_range, describe, evaluator_names, excerpt, short_level
 from .evidence import Evidence
 
 # The keys of a blueprint that can change an answer, by dotted name.
@@ -86,8 +86,8 @@ def _different_setups(experiment: str, rows: pd.DataFrame) -> Iterator[str]:
     ours = variants.dropna(subset="setup_hash")
     settings = _changed(map(_settings, ours["config"].unique()), shared_only=True)
     # A named value affects only the variants that have it.
-    differing = [name for name in settings if not name.startswith("factors.")]
-    if differing := _changed(map(json.loads, ours["setup"].unique()), shared_only=True) + differing:
+    settings = [name for name in settings if not name.startswith("factors.")]
+    if differing := _changed(map(json.loads, ours["setup"].unique()), shared_only=True) + settings:
         yield (
             f"The variants of {experiment} ran with different versions of {join(differing)}, "
             "which may explain a difference between them."
@@ -101,15 +101,9 @@ def _different_setups(experiment: str, rows: pd.DataFrame) -> Iterator[str]:
 
 def _settings(config: str) -> dict[str, str]:
     """What a blueprint says that can change an answer, by dotted name."""
-
-    def flat(name: str, value: object) -> Iterator[tuple[str, str]]:
-        if isinstance(value, dict):
-            for key, inner in value.items():
-                yield from flat(f"{name}.{key}" if name else key, inner)
-        elif _SETTING.match(name):
-            yield name.removesuffix(".id"), json.dumps(value)
-
-    return dict(flat("", json.loads(config)))
+    flat = pd.json_normalize(json.loads(config))
+    names = filter(_SETTING.match, flat.columns)
+    return {name.removesuffix(".id"): json.dumps(flat[name].tolist()) for name in names}
 
 
 def _changed(versions: Iterable[dict[str, str]], shared_only: bool) -> list[str]:
@@ -161,7 +155,7 @@ def _cut_off_answers(rows: pd.DataFrame) -> Iterator[str]:
 def _tool_errors(rows: pd.DataFrame) -> Iterator[str]:
     """A tool with a bug looks like a tool that does not help."""
     if len(raised := rows.dropna(subset="tool_error")):
-        commonest = shorten(" ".join(raised["tool_error"].mode()[0].split()), 200)
+        commonest = excerpt(raised["tool_error"].mode()[0])
         yield (
             f"In {len(raised):,} of {count(len(rows), 'run')}{_by_variant(raised, rows)} the model got "
             f"an error from a tool, as when {commonest}. If the tool is at fault, fix it and resume."

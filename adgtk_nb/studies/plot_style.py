@@ -94,12 +94,6 @@ def metric_axis(axis: Axis, scale: Scale, label: str, *, points: bool = False) -
         axis.set_major_formatter(in_points if points else PercentFormatter(1, decimals=0))
 
 
-def sample_sizes(summary: pd.DataFrame) -> list[str]:
-    """Each estimate's n: its tasks, or else its runs."""
-    pairs = zip(summary["n_tasks"], summary["n_runs"], strict=True)
-    return [count(tasks, "task") if tasks > 1 else count(runs, "run") for tasks, runs in pairs]
-
-
 def size_range(sizes: Sequence[int], noun: str) -> str:
     least, most = min(sizes), max(sizes)
     return f"n = {least:,} to {count(most, noun)}" if least < most else f"n = {count(most, noun)}"

@@ -13,7 +13,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..errors import AdgtkError
-from ..formatting import brief, suggest
+from ..formatting import brief, count, suggest
 from ..stats.estimates import level_mean, summary_table
 from ..stats.intervals import Estimate
 from ..stats.levels import group_numbers
@@ -29,7 +29,7 @@ from ..stats.measurements import (
 from ..stats.pairing import against_baseline
 from ..stats.task_means import by_disagreement, task_means
 from . import plot_style
-from .analysis import has_same_tasks, lost_as_fails, stands
+from .analysis import has_same_tasks, lost_as_fails, stands, variant_columns
 from .display_names import Scale, task_name
 from .plot_style import BLUE, GREY, escape_label
 
@@ -58,9 +58,14 @@ def estimates(
     data, scale = _measured(runs, metric, by, labels), Scale.of(runs, metric)
     ax = plot_style.row_axes(ax, _levels_of(data))
     _draw_intervals(ax, {level: level_mean(data, level) for level in data.levels.index}, data.levels.index)
-    sizes = plot_style.sample_sizes(summary_table(data))
-    for level, size in enumerate(sizes if len(set(sizes)) > 1 else []):  # else the axis label has it
-        _write_in_row(ax, size, 1.01, level)
+    summary = summary_table(data)
+    sizes = [
+        count(n_tasks, "task") if n_tasks > 1 else count(n_runs, "run")
+        for n_tasks, n_runs in zip(summary["n_tasks"], summary["n_runs"], strict=True)
+    ]
+    if len(set(sizes)) > 1:  # else the axis label has it
+        for level, size in enumerate(sizes):
+            _write_in_row(ax, size, 1.01, level)
     plot_style.metric_axis(ax.xaxis, scale, _axis_label(data))
     if scale.is_rate:
         ax.set_xlim(-0.03, 1.03)
@@ -274,15 +279,10 @@ def _group_columns(runs: pd.DataFrame, by: By) -> list[str]:
     """The columns that `by` names; by default those that tell the variants apart."""
     if by is not None:
         return list(dict.fromkeys(find_column(runs, name) for name in names_in(by)))
-    varying = [
-        name for name in ("experiment_name", *factor_columns(runs)) if group_numbers(runs, [name]).any()
-    ]
-    answered = runs[~unanswered(runs)]
-    if len(set(group_numbers(answered, [*varying, "variant_id"]))) > len(
-        set(group_numbers(answered, varying))
-    ):
-        varying.append("variant_id")
-    return varying
+    columns = variant_columns(runs)
+    if "variant_id" in columns and "variant_id" not in variant_columns(runs[~unanswered(runs)]):
+        columns.remove("variant_id")  # a setup that never gave an answer is no variant of its own
+    return columns
 
 
 def _levels_of(data: Measurements) -> pd.DataFrame:

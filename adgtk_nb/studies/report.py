@@ -25,10 +25,11 @@ from .export import export
 _CELLS = [
     'project = "."\nspec = {"name": "my-study", "experiments": ["my-blueprint"]}  # or a study\'s name',
     "from adgtk_nb import Project\n\nstudy = Project(project).study(spec)\nstudy",
-    *(
-        f"study.{name}()"
-        for name in ["comparison", "agreement", "exclusions", "disagreements", "configurations"]
-    ),
+    "study.comparison()",
+    "study.agreement()",
+    "study.exclusions()",
+    "study.disagreements()",
+    "study.configurations()",
     "# Go on from here with summarize, compare, effects and plots, all from adgtk_nb.\n"
     "# The next report replaces this notebook, so save yours under another name.\nruns = study.runs",
 ]

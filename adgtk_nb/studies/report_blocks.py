@@ -17,6 +17,7 @@ from ..markup import markdown_block, markdown_text, render
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+OPEN_ROWS = 12  # a longer table is folded away
 _DPI = 200
 _NUMBERS = re.compile(r"(< )?[+−0-9.,%() to]+")  # need no escapes in a cell, and read better without
 _TABLE = """\
@@ -85,8 +86,12 @@ def source_code(text: str, language: str) -> Block:
     return Block(render("<pre>{{ text }}</pre>", text=text), markdown_block(text, language))
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> Block:
-    """The columns after the first `text_columns` hold numbers, and are aligned to the right."""
+def table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1, title: str = ""
+) -> Block:
+    """The columns after the first `text_columns` hold numbers. A long table is folded under its `title`."""
+    if title and len(rows) > OPEN_ROWS:
+        return details(title, [table(header, rows, text_columns)])
     sides = ["left" if place < text_columns else "right" for place in range(len(header))]
     lines = [[it if _NUMBERS.fullmatch(it) else markdown_text(it) for it in row] for row in [header, *rows]]
     lines.insert(1, ["---" if side == "left" else "---:" for side in sides])

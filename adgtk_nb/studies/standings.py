@@ -1,8 +1,6 @@
 """Where an experiment's variants stand, by the rule of `stop_early`, whether or not it had the key."""
 
-import json
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ from ..schema.blueprint import StopEarly
 from ..schema.task import Task
 from ..stats.measurements import Measurements, find_column, measurements
 from ..stats.stopping_rule import Rule, Standing, look, replay
-from .analysis import Analysis, Grouping, variant_columns
+from .analysis import Analysis, Grouping, latest_stopping_blueprint, variant_columns
 
 
 @dataclass(frozen=True)
@@ -49,15 +47,14 @@ def own_rule(analysis: Analysis) -> StopEarly | None:
     """The `stop_early` under which the runs were made, if they are of one experiment."""
     if not analysis.data.has_looks or analysis.runs["experiment_name"].nunique() > 1:
         return None
-    return StopEarly.model_validate(_latest_blueprint(analysis.runs)["stop_early"])
+    blueprint, _ = latest_stopping_blueprint(analysis.runs)
+    return StopEarly.model_validate(blueprint["stop_early"])
 
 
-def _latest_blueprint(runs: pd.DataFrame) -> dict[str, Any]:
-    return dict(json.loads(_latest(runs)["config"]))
-
-
-def _latest(runs: pd.DataFrame) -> pd.Series:
-    return runs.dropna(subset="planned_tasks").sort_values("timestamp_start", kind="stable").iloc[-1]
+def own_margin(analysis: Analysis) -> float | None:
+    """The margin of the experiment's `stop_early`, if that is about the analysis's metric."""
+    rule = own_rule(analysis)
+    return rule.margin if rule and analysis.metric in (rule.metric, f"metric_{rule.metric}") else None
 
 
 def standings(analysis: Analysis) -> Standings | None:
@@ -79,13 +76,14 @@ def standings(analysis: Analysis) -> Standings | None:
 
 
 def _replayed(analysis: Analysis, request: StopEarly) -> Standings | None:
-    runs, blueprint = analysis.runs, _latest_blueprint(analysis.runs)
+    runs = analysis.runs
+    blueprint, planned = latest_stopping_blueprint(runs)
     try:
         metric = find_column(runs, request.metric)
     except AdgtkError:  # the execution ended at its first look, and said why
         return None
     grouping = Grouping(variant_columns(runs), None, analysis.grouping.experiment)
-    analysis = Analysis(analysis.evidence, grouping, metric, measured=measurements(runs, metric, grouping.by))
+    analysis = Analysis(analysis.evidence, grouping, measurements(runs, metric, grouping.by))
     if len(analysis.levels) < 2:
         return None
     tasks = [Task(id=id, input="") for id in runs["task_id"].unique()]
@@ -96,7 +94,6 @@ def _replayed(analysis: Analysis, request: StopEarly) -> Standings | None:
     if not made.any():
         return None
     scores, sizes = _scores(analysis.data, runs["task_id"].map(ranks).to_numpy(int), made.to_numpy(bool))
-    planned = int(_latest(runs)["planned_tasks"])
     rule = Rule(request.goal, planned, request.margin, analysis.data.lower_is_better, analysis.baseline_level)
     reached = (sizes[:, :planned] >= repetitions).cumprod(axis=1).sum(axis=1)
     early = final = replay(scores, reached, rule)

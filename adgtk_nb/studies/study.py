@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
 from pathlib import Path
 
 import pandas as pd
 
 from ..errors import AdgtkError
 from ..schema.study_spec import StudySpec
-from .analysis import Analysis, choose_metrics, groupings, metric_column
+from .analysis import Analysis, Grouping, choose_metrics, groupings, metric_column
 from .evidence import Evidence, gather
 from .findings import finding_sentences
+from .labels import corrected_measurements
 from .notes import notes
-from .report_blocks import Block, Section, heading, link, note_list, paragraph, statement
-from .sections.stopping import own_margin
+from .report_blocks import Block, Picture, Section, heading, link, note_list, paragraph, statement
+from .sections.agreement import agreement
+from .sections.configurations import configurations
+from .sections.exclusions import exclusions
+from .standings import own_margin
 
 
 class ReportPath(type(Path())):  # type: ignore[misc]  # Path itself takes subclasses only from Python 3.12
@@ -61,7 +64,8 @@ class Study:
     def notes(self) -> list[str]:
         """What to know before trusting the finding, such as a missing experiment or a changed setup."""
         found = list(notes(self._root, self._evidence, self.spec.experiments))
-        for problem in self._metrics[1]:
+        _, problems = self._metrics
+        for problem in problems:
             found.append(f"Not compared: {problem}.".replace("?.", "?"))
         return found
 
@@ -78,7 +82,10 @@ class Study:
     @cached_property
     def _analysis(self) -> Analysis | None:
         """The figures behind the finding; None if there are no runs."""
-        return next(chain.from_iterable(self._analyses()), None)
+        metrics, _ = self._metrics
+        if not metrics:
+            return None
+        return self._analyse(self._groupings[0], metrics[0], bool(self.spec.metrics))
 
     def comparison(self, metric: str | None = None) -> Section:
         """Estimates and differences with their intervals, to show in a notebook.
@@ -88,17 +95,22 @@ class Study:
 
         >>> study.comparison("total_tokens")
         """
-        from .sections.comparison import comparison
+        from .sections.comparison import comparison  # here, since it imports matplotlib
 
-        return Section(chain.from_iterable(map(comparison, self._analyses(metric))))
+        metrics, _ = self._metrics
+        if metric and metrics:
+            metrics = [metric_column(self._evidence, metric)]
+        was_named = bool(metric or self.spec.metrics)
+        parts: list[Block | Picture] = []
+        for grouping in self._groupings:
+            parts += comparison([self._analyse(grouping, name, was_named) for name in metrics])
+        return Section(parts)
 
     def agreement(self) -> Section:
         """How the grader agrees with your labels, and the answers on which it does not.
 
         >>> study.agreement()
         """
-        from .sections.agreement import agreement
-
         return Section(agreement(self._analysis) if self._analysis else [])
 
     def exclusions(self) -> Section:
@@ -106,8 +118,6 @@ class Study:
 
         >>> study.exclusions()
         """
-        from .sections.exclusions import exclusions
-
         return Section(exclusions(self._analysis) if self._analysis else [])
 
     def disagreements(self) -> Section:
@@ -115,7 +125,7 @@ class Study:
 
         >>> study.disagreements()
         """
-        from .sections.disagreements import disagreements
+        from .sections.disagreements import disagreements  # here, since it imports matplotlib
 
         return Section(disagreements(self._analysis) if self._analysis else [])
 
@@ -124,8 +134,6 @@ class Study:
 
         >>> study.configurations()
         """
-        from .sections.configurations import configurations
-
         return Section(configurations(self._evidence))
 
     def report(self) -> Path:
@@ -137,8 +145,7 @@ class Study:
         """
         from .report import write_report
 
-        for name in ("_evidence", "_metrics", "analysis", "sentences"):
-            self.__dict__.pop(name, None)
+        self.__dict__ = vars(Study(self._root, self.spec))  # forget all that was read
         _title, *opening = self._opening()  # first, so that a wrong `by` or `baseline` starts no kernel
         page = ReportPath(write_report(self._root, self.spec, self.runs))
         page._opening = tuple(opening)
@@ -171,16 +178,14 @@ class Study:
     def _metrics(self) -> tuple[list[str], list[str]]:
         return choose_metrics(self._evidence, self.spec.metrics)
 
-    def _analyses(self, metric: str | None = None) -> list[list[Analysis]]:
-        """For each grouping, an analysis of each metric."""
-        evidence = self._evidence
-        columns = [metric_column(evidence, metric)] if metric and len(evidence.rows) else self._metrics[0]
-        named = bool(metric or self.spec.metrics)
-        found = [
-            [Analysis(evidence, one, name, named) for name in columns]
-            for one in groupings(evidence, self.spec)
-        ]
-        for analyses in found:
-            if (first := analyses[0]).metric == self._metrics[0][0]:  # a margin is in that metric's unit
-                analyses[0] = replace(first, margin=self.spec.margin or own_margin(first))
-        return found
+    @cached_property
+    def _groupings(self) -> list[Grouping]:
+        return groupings(self._evidence, self.spec)
+
+    def _analyse(self, grouping: Grouping, metric: str, was_named: bool) -> Analysis:
+        data = corrected_measurements(grouping.covered(self._evidence.table(metric)), metric, grouping.by)
+        analysis = Analysis(self._evidence, grouping, data, was_named)
+        metrics, _ = self._metrics
+        if metric != metrics[0]:  # a margin is in the first metric's unit
+            return analysis
+        return replace(analysis, margin=self.spec.margin or own_margin(analysis))

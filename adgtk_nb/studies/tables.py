@@ -30,7 +30,8 @@ _RUNS: dict[str, Typed] = {
     "expected": inferred,
 }
 # What a row below the run carries of it, so that the statistics and plots work on any table.
-_IDENTITY = {name: _RUNS[name] for name in [*list(_RUNS)[:7], "outcome", "setup_hash", "verification"]}
+_IDS = ("experiment_name", "run_id", "execution_id", "task_id", "variant_id", "repetition", "baseline")
+_IDENTITY = {name: _RUNS[name] for name in (*_IDS, "outcome", "setup_hash", "verification")}
 _ITEMS = {**_IDENTITY, "passed": number, "output": text, "input": inferred, "expected": inferred}
 _OBSERVATIONS = {**_IDENTITY, "timestamp": moment, "kind": text, "tags": inferred}
 _SERIES = {**_IDENTITY, "label": text, "step": integer, "value": number}

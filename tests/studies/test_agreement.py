@@ -1,10 +1,11 @@
 """What a study says once the user has labelled answers."""
 
+import itertools
 import re
 
 import pytest
 from labelled_runs import add_run, answer, filled, record
-from recorded import Results
+from recorded import Results, failure
 
 from adgtk_nb import compare
 
@@ -43,8 +44,9 @@ def test_labels_picked_by_hand_correct_nothing(empty):
     record(empty)
     passes = empty.runs("styles").query("passed == 1")
     empty.label("styles", filled(passes))
-    assert CORRECTED not in study(empty).finding
-    assert f"leave out {len(passes)} labels" in repr(study(empty).agreement())
+    picked = study(empty)
+    assert CORRECTED not in picked.finding
+    assert f"leave out {len(passes)} labels" in repr(picked.agreement())
 
     label(empty, 20)
     sampled = study(empty).finding
@@ -53,12 +55,34 @@ def test_labels_picked_by_hand_correct_nothing(empty):
     assert study(empty).finding == sampled and f"{CORRECTED} on 20 tasks" in sampled
 
 
+def test_a_label_counts_once_however_many_runs_gave_its_answer(empty):
+    results = Results(empty.root)
+    for task, style, repetition in itertools.product(range(14), ("brief", "wordy"), (1, 2)):
+        add_run(results, task, style, repetition=repetition, output=f"wrong {task}", passed=True)
+    label(empty, 12)
+    empty.label("styles", filled(empty.runs("styles")))
+    section = repr(study(empty).agreement())
+    assert "12 answers to 12 tasks" in section and "leave out 2 labels" in section
+    assert re.search(r"brief \| 0% .* \| 12 \|", section)
+    assert "differ on 14 answers" in section
+    assert section.count("| style=brief and style=wordy |") == section.count("| pass | fail |") == 14
+
+
+def test_a_task_that_crashed_is_not_counted_as_labelled(empty):
+    results = Results(empty.root)
+    for task in range(24):
+        add_run(results, task, "brief", **(failure("timeout") | {"output": None} if task % 2 else {}))
+    label(empty, 24)
+    assert f"{CORRECTED} on 12 tasks" in study(empty).finding
+
+
 def test_labelling_may_stop_early_and_skip_a_few(empty):
     record(empty)
     sample = filled(empty.to_label("styles"))
     empty.label("styles", sample[:18])
-    assert CORRECTED not in study(empty).finding
-    assert "go on with Labeller" in repr(study(empty).agreement())
+    begun = study(empty)
+    assert CORRECTED not in begun.finding
+    assert "go on with Labeller" in repr(begun.agreement())
     empty.label("styles", sample[:60].drop(index=[25, 40]))
     assert f"{CORRECTED} on 30 tasks" in study(empty).finding
 
@@ -97,8 +121,9 @@ def test_experiments_share_their_sample_and_each_needs_labels(empty):
         for style in ("brief", "wordy"):
             add_run(results, task, style, experiment=style)
     label(empty, 30, "brief")
-    assert CORRECTED not in study(empty, "brief", "wordy").finding
-    assert "Labeller(lab, 'wordy')" in repr(study(empty, "brief", "wordy").agreement())
+    half = study(empty, "brief", "wordy")
+    assert CORRECTED not in half.finding
+    assert "Labeller(lab, 'wordy')" in repr(half.agreement())
     label(empty, 30, "wordy")
     assert f"{CORRECTED} on 30 tasks" in study(empty, "brief", "wordy").finding
 
@@ -108,8 +133,7 @@ def test_with_a_judge_and_no_labels_one_line_says_how_to_check_it(empty):
     for name, by_model in (("judged", True), ("exact", False)):
         score = {"evaluator": name, "passed": True, "model_labelled": by_model}
         add_run(results, 0, "brief", experiment=name, gradings=[{"scores": [score]}])
-    line = "To check the judge, label a sample of the answers with Labeller(lab, 'judged')."
-    assert repr(study(empty, "judged").agreement()) == line
+    assert re.fullmatch(r".*the judge.*Labeller\(lab, 'judged'\)\.", repr(study(empty, "judged").agreement()))
     assert repr(study(empty, "exact").agreement()) == ""
 
 

@@ -9,8 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 from recorded import Results, manifest, runs_of
 
-from adgtk_nb import AdgtkError, compare, plots, summarize
-from adgtk_nb.studies.tables import series_table
+from adgtk_nb import AdgtkError, Project, compare, plots, summarize
 
 OF_RUNS = [plots.estimates, plots.differences, plots.interactions, plots.heatmap, plots.tradeoff]
 
@@ -96,7 +95,7 @@ def test_series_draw_each_levels_mean_by_step(tmp_path):
     results = Results(tmp_path)
     for repetition, (rate, loss) in enumerate([(1, [4, 2]), (1, [2, 0]), (2, [9, 8, 7])]):
         results.add(factors={"rate": rate}, repetition=repetition, series={"loss": loss, "gain": [1]})
-    table = series_table(tmp_path)
+    table = Project(tmp_path).series()
     assert [list(line.get_ydata()) for line in plots.series(table, "loss", ax=bare()).lines] == [
         [3, 1],
         [9, 8, 7],
@@ -148,6 +147,7 @@ def test_an_empty_table_is_a_clear_error(plot):
         plot(runs_of([]))
 
 
+@pytest.mark.slow  # Python must start cold
 def test_drawing_on_given_axes_needs_no_pyplot():
     script = """
 import sys, pandas

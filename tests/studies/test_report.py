@@ -81,6 +81,7 @@ def test_the_markdown_has_the_tables_and_its_pictures_lie_beside_it(page):
     assert (page.parent / picture).read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow  # its kernel must start cold, as in Jupyter
 def test_the_notebook_runs_again_where_it_lies_even_in_a_moved_project(page, tmp_path):
     folder = shutil.copytree(page.parents[2], tmp_path / "moved") / "study-results" / "labellers"
     shutil.rmtree(tmp_path / "moved" / "results" / "plain" / "2")
@@ -113,6 +114,16 @@ def test_a_project_can_supply_its_own_template(root):
         new_code_cell("print(spec['name'] * 3)"),
     )
     assert re.search("Ours</h1>.*sss", report(root).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_a_report_is_of_the_runs_as_they_are_now(tmp_path):
+    save(tmp_path / "own.ipynb", new_markdown_cell("Quick"))
+    results = Results(tmp_path)
+    results.add(task="a")
+    study = Project(tmp_path).study({"experiments": "exp", "template": "own.ipynb"})
+    assert "100%" in study.finding
+    results.add(task="b", passed=False)
+    assert "was 50%" in study.report()._repr_html_() and "was 50%" in study.finding
 
 
 def test_a_template_that_fails_names_its_error_and_keeps_the_notebook(root):

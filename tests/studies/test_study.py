@@ -29,7 +29,9 @@ class Lab(Results):
 
 
 @pytest.fixture
-def lab(tmp_path):
+def lab(tmp_path, monkeypatch):
+    """Its plots are made but not turned into pixels, which would take most of a test's time."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     return Lab(tmp_path)
 
 
@@ -394,7 +396,8 @@ def test_a_wrong_by_or_baseline_is_refused_before_anything_is_written(lab, keys,
     assert not (lab.root / "study-results").exists()
 
 
-def test_users_text_stays_text_in_html_and_markdown(lab):
+def test_users_text_stays_text_in_html_and_markdown(tmp_path):
+    lab = Lab(tmp_path)  # with real pictures
     text = "<script>x</script> | $x$ *b* [l](u) `c`"
     for value, passes in ((text, 0), ("plain", 2)):
         keys = {
@@ -431,7 +434,8 @@ def test_numbers_keep_the_digits_that_matter(scale, value, width, text):
 
 
 @pytest.mark.parametrize("seed", [0, 1, *(pytest.param(it, marks=pytest.mark.slow) for it in range(2, 12))])
-def test_any_mix_of_runs_gives_every_section(lab, seed):
+def test_any_mix_of_runs_gives_every_section(tmp_path, seed):
+    lab = Lab(tmp_path)  # with real pictures
     pick = random.Random(seed).choice
     for experiment in "abc"[: pick([1, 1, 2, 3])]:
         factors = pick(

@@ -6,12 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from recorded import Results, failure, manifest
+from recorded import Results, failure, manifest, runs_of
 
-from adgtk_nb.store.manifest import Manifest
+from adgtk_nb import Project
 from adgtk_nb.store.reading import DamagedRunWarning
-from adgtk_nb.studies import tables
-from adgtk_nb.studies.tables import items_table, observations_table, runs_table, series_table
 
 ADGTK = Path(__file__).parents[1] / "cases" / "adgtk-project"
 
@@ -21,12 +19,8 @@ def results(tmp_path):
     return Results(tmp_path)
 
 
-def runs_frame(manifests):
-    return tables.runs_frame(map(Manifest.from_json, manifests))
-
-
 def factor(*values):
-    return runs_frame(manifest(run=run, factors={"x": value}) for run, value in enumerate(values))["factor_x"]
+    return runs_of(manifest(run=run, factors={"x": value}) for run, value in enumerate(values))["factor_x"]
 
 
 @pytest.mark.parametrize(
@@ -42,19 +36,19 @@ def test_adgtk_results_give_their_expected_values_in_each_layout(tmp_path, layou
         dtype={"run_id": str, "tag_negation": str},
     )
     expected = expected.sort_values(["experiment_name", "run_id"]).fillna("")
-    runs = runs_table(tmp_path)
+    runs = Project(tmp_path).runs()
     for name in expected.columns.drop(["timestamp_start", "timestamp_end"]):
         assert runs[name].tolist() == pytest.approx(expected[name].tolist()), name
     assert runs["passed"].tolist() == [1, 1, 0, 0, 0]
 
 
 def test_runs_sort_by_experiment_and_run_number():
-    runs = runs_frame([manifest("b", 10), manifest("a", 100), manifest("b", 2), manifest("a", 9)])
+    runs = runs_of([manifest("b", 10), manifest("a", 100), manifest("b", 2), manifest("a", 9)])
     assert list(runs["experiment_name"] + runs["run_id"]) == ["a9", "a100", "b2", "b10"]
 
 
 def test_columns_come_in_families_with_real_dtypes():
-    runs = runs_frame(
+    runs = runs_of(
         [
             manifest(
                 factors={"tone": "curt", "depth": 2, "fast": True},
@@ -96,13 +90,13 @@ def test_factor_values_order_numerically(values, ordered):
 
 
 def test_a_factor_that_another_experiment_lacks_stays_whole():
-    runs = runs_frame([manifest("a", factors={"depth": 2}), manifest("b")])
+    runs = runs_of([manifest("a", factors={"depth": 2}), manifest("b")])
     assert str(runs.at[0, "factor_depth"]) == "2"
     assert pd.isna(runs.at[1, "factor_depth"])
 
 
 def test_task_ids_stay_text():
-    assert runs_frame([manifest(run=1, task="NA"), manifest(run=2, task="007")])["task_id"].tolist() == [
+    assert runs_of([manifest(run=1, task="NA"), manifest(run=2, task="007")])["task_id"].tolist() == [
         "NA",
         "007",
     ]
@@ -110,19 +104,17 @@ def test_task_ids_stay_text():
 
 def test_passed_is_missing_unless_there_is_a_verdict():
     outcomes = ["timeout", "scenario_error", "infrastructure_error", "evaluation_error", "cancelled"]
-    runs = runs_frame(manifest(run=run, **failure(outcome)) for run, outcome in enumerate(outcomes))
+    runs = runs_of(manifest(run=run, **failure(outcome)) for run, outcome in enumerate(outcomes))
     assert runs["passed"].fillna(-1).tolist() == [0, 0, -1, -1, -1]
 
 
 def test_a_metric_of_two_types_loads_as_it_is():
-    runs = runs_frame(
-        [manifest(run=1, result_metrics={"x": 1.0}), manifest(run=2, result_metrics={"x": "I"})]
-    )
+    runs = runs_of([manifest(run=1, result_metrics={"x": 1.0}), manifest(run=2, result_metrics={"x": "I"})])
     assert runs["metric_x"].tolist() == [1.0, "I"]
 
 
 def test_half_a_surrogate_pair_loads_as_its_escape():
-    runs = runs_frame([manifest(output="a\ud83d", factors={"x": "\ud83d"}, tags={"\ud83d": "b"})])
+    runs = runs_of([manifest(output="a\ud83d", factors={"x": "\ud83d"}, tags={"\ud83d": "b"})])
     assert runs.loc[0, ["output", "factor_x", "tag_\\ud83d"]].tolist() == ["a\\ud83d", "\\ud83d", "b"]
 
 
@@ -132,7 +124,7 @@ def test_times_with_no_offset_are_local_and_share_a_column_with_ours(monkeypatch
     with monkeypatch.context() as patch:
         patch.setenv("TZ", "EST5")
         time.tzset()
-        runs = runs_frame(manifest(run=run, timestamp_start=stamp) for run, stamp in enumerate(stamps))
+        runs = runs_of(manifest(run=run, timestamp_start=stamp) for run, stamp in enumerate(stamps))
     time.tzset()
     assert runs["timestamp_start"].tolist() == [
         pd.Timestamp("2026-01-05 17:00Z"),
@@ -156,13 +148,13 @@ def test_a_damaged_manifest_is_named_and_the_others_load(results, damage):
     paths = [results.add(task=task) for task in "abc"]
     paths[1].write_text(damage(paths[1].read_text()))
     with pytest.warns(DamagedRunWarning, match=r"2\.exp/conclusion/run\.manifest\.json"):
-        assert runs_table(results.root)["task_id"].tolist() == ["a", "c"]
+        assert Project(results.root).runs()["task_id"].tolist() == ["a", "c"]
 
 
 def test_a_later_attempt_supersedes_the_earlier(results):
     results.add(**failure("infrastructure_error"))
     results.add()
-    assert runs_table(results.root)["run_id"].tolist() == ["2"]
+    assert Project(results.root).runs()["run_id"].tolist() == ["2"]
 
 
 def test_the_runs_table_holds_no_observations():
@@ -176,15 +168,15 @@ def test_the_runs_table_holds_no_observations():
             assert len(alive) <= 1
             yield manifest(run=run, observations=[alive.setdefault(run, Observation(kind="note"))])
 
-    assert len(runs_frame(manifests())) == 20
+    assert len(runs_of(manifests())) == 20
 
 
 @pytest.mark.parametrize(
     ("table", "column"),
-    [(runs_table, "passed"), (items_table, "passed"), (observations_table, "kind"), (series_table, "value")],
+    [("runs", "passed"), ("items", "passed"), ("observations", "kind"), ("series", "value")],
 )
 def test_an_empty_table_has_its_columns(tmp_path, table, column):
-    empty = table(tmp_path, None)
+    empty = getattr(Project(tmp_path), table)()
     assert empty.empty
     assert {"experiment_name", "run_id", "task_id", column} <= set(empty)
 
@@ -196,21 +188,21 @@ def test_items_carry_their_runs_variant(results):
     ]
     results.add(task=None, factors={"depth": 2}, baseline=True, tags={"team": "a"}, items=items)
     results.add("other", items=items)
-    table = items_table(results.root, ["exp"])
+    table = Project(results.root).items("exp")
     assert table["task_id"].tolist() == ["007", "8"]
     assert table["passed"].fillna(-1).tolist() == [1, -1]
     assert table.loc[0, ["factor_depth", "baseline", "tag_team", "metric_f1"]].tolist() == [2, True, "a", 0.5]
 
 
 def test_observations_keep_their_order_and_fields():
-    table = observations_table(ADGTK, ["plain"]).query("run_id == '2'")
+    table = Project(ADGTK).observations("plain").query("run_id == '2'")
     assert table["kind"].tolist()[:2] == ["config_note", "agent_turn"]
     assert table["tokens_in"].sum() == 21
     assert "Zażółć: not great." in table["prompt"].tolist()
 
 
 def test_series_have_one_row_for_each_value():
-    table = series_table(ADGTK, ["plain"]).query("run_id == '2'")
+    table = Project(ADGTK).series("plain").query("run_id == '2'")
     assert table["value"].tolist() == [1, 0, 1, 1, 0]
     assert table["step"].tolist() == [0, 1, 2, 3, 4]
     assert set(table["label"]) == {"eval.accuracy"}
@@ -221,7 +213,7 @@ def test_a_run_has_its_question_its_key_and_each_of_several_verdicts():
         return [{"scores": [{"evaluator": name, "passed": passed} for name, passed in verdicts.items()]}]
 
     both = graded(strict=False, loose=True, f1=None)
-    runs = runs_frame([manifest(task_input="2+2?", task_expected=["4", "four"], gradings=both)])
+    runs = runs_of([manifest(task_input="2+2?", task_expected=["4", "four"], gradings=both)])
     assert runs.loc[0, ["input", "expected"]].tolist() == ["2+2?", ["4", "four"]]
     assert runs.filter(like="passed_").to_dict("records") == [{"passed_strict": 0, "passed_loose": 1}]
-    assert runs_frame([manifest(gradings=graded(only=True))]).filter(like="passed_").columns.empty
+    assert runs_of([manifest(gradings=graded(only=True))]).filter(like="passed_").columns.empty

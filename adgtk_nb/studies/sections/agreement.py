@@ -1,17 +1,15 @@
 """The report's check of the grader: how it agrees with the user's labels, and where it does not."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ...formatting import count, shorten
+from ...formatting import count, join
 from ...stats.grader_agreement import agreement_estimates
-from ...stats.intervals import Estimate
 from ..analysis import Analysis
-from ..display_names import MISSING, Scale, describe
-from ..labels import FEWEST_TASKS, has_answer, shown_text
+from ..display_names import MISSING, Scale, describe, excerpt
+from ..labels import FEWEST_TASKS, answer_ids, corrected_measurements, has_answer
 from ..report_blocks import Block, details, heading, paragraph, table
 
 _MOST_ANSWERS = 40
@@ -26,11 +24,14 @@ def agreement(analysis: Analysis) -> Iterator[Block]:
             advice = f"To check the judge, label a sample of the answers with {labeller_call(judged)}."
             yield paragraph(advice, "caption")
         return
-    only_runs = replace(analysis.evidence, item_rows=pd.DataFrame())  # labels belong to runs
-    passes = Analysis(only_runs, analysis.grouping, "passed")
+    # Labels belong to runs, even where the analysis is of their items.
+    data = corrected_measurements(runs, "passed", analysis.by)
+    passes = Analysis(analysis.evidence, analysis.grouping, data)
     names = np.array([describe(level) or "All" for level in passes.labels])
-    answers = runs.assign(level=passes.data.level, name=names[passes.data.level])
-    answers = answers[passes.data.usable & has_answer(runs)]
+    answers = runs.assign(level=data.level, name=names[data.level])
+    # Runs of an experiment that gave the same answer to a task share one label.
+    answers["answer"] = runs["experiment_name"].astype(object) + "/" + answer_ids(runs)
+    answers = answers[data.usable & has_answer(runs)]
     yield heading("The grader against your labels")
     yield paragraph(" ".join(_basis(answers, is_corrected=bool(passes.corrected_by))))
     yield from _figures(passes, answers.dropna(subset="sample_label"))
@@ -44,10 +45,9 @@ def labeller_call(runs: pd.DataFrame) -> str:
 def _basis(answers: pd.DataFrame, is_corrected: bool) -> Iterator[str]:
     """Which labels count, and which do not."""
     used = answers["sample_label"].notna()
-    tasks = answers.loc[used, "task_id"]
-    size = f"{count(len(tasks), 'answer')} to {count(tasks.nunique(), 'task')}"
-    yield f"The random sample has your labels on {size}."
-    if others := int((answers["label"].notna() & ~used).sum()):
+    n_used, n_tasks = answers.loc[used, ["answer", "task_id"]].nunique()
+    yield f"The random sample has your labels on {count(n_used, 'answer')} to {count(n_tasks, 'task')}."
+    if others := answers.dropna(subset="label")["answer"].nunique() - n_used:
         yield (
             f"The figures leave out {count(others, 'label')} from outside it, "
             "or from beyond a gap that skipped answers or later runs left in it."
@@ -67,13 +67,13 @@ def _figures(passes: Analysis, sample: pd.DataFrame) -> Iterator[Block]:
     labels = passes.table["sample_label"].to_numpy()
     rates, agreements = [], []
     for level in np.unique(sample["level"]):
-        rows = sample.index[sample["level"] == level].to_numpy()
-        name = sample["name"][rows[0]]
-        found = agreement_estimates(grader.data, labels, rows)
-        shares = [_share(found[key]) for key in ("agreement", "false_pass", "false_fail")]
+        own = sample[sample["level"] == level]
+        name = own["name"].iloc[0]
+        found = agreement_estimates(grader.data, labels, own.index.to_numpy())
+        shares = [_RATE.with_interval(found[key]) for key in ("agreement", "false_pass", "false_fail")]
         kappa = f"{found['kappa'].value:.2f}".replace("nan", MISSING)
-        agreements.append([name, *shares, kappa, f"{len(rows):,}"])
-        rates.append([name, _share(grader.means[level]), _share(passes.means[level])])
+        agreements.append([name, *shares, kappa, f"{own['answer'].nunique():,}"])
+        rates.append([name, *(_RATE.with_interval(it.means[level]) for it in (grader, passes))])
     if passes.corrected_by:
         yield table([noun, "Pass rate by the grader", "Corrected by your labels"], rates)
     yield table([noun, "Agreement", "False passes", "False fails", "Kappa", "Labels"], agreements)
@@ -87,27 +87,17 @@ def _figures(passes: Analysis, sample: pd.DataFrame) -> Iterator[Block]:
 
 def _differing(labelled: pd.DataFrame, noun: str) -> Iterator[Block]:
     differing = labelled[labelled["label"] != labelled["passed"]]
+    names = differing.sort_values("level").groupby("answer")["name"].unique()
+    differing = differing.drop_duplicates("answer")
     # Each level in turn, so that a list that is cut still has them all.
     shown = differing.iloc[differing.groupby("level").cumcount().argsort(kind="stable")[:_MOST_ANSWERS]]
-    rows = [
-        [run["name"], *map(_cell, run[["input", "expected", "output"]]), *_verdicts(run["passed"])]
-        for _, run in shown.sort_values("level", kind="stable").iterrows()
-    ]
+    rows = []
+    for _, run in shown.sort_values("level", kind="stable").iterrows():
+        verdicts = ["pass", "fail"] if run["passed"] else ["fail", "pass"]
+        texts = map(excerpt, run[["input", "expected", "output"]])
+        rows.append([join(names[run["answer"]]), *texts, *verdicts])
     if rows:
         header = [noun.capitalize(), "Task", "Expected", "Answer", "Grader", "Label"]
         cut = f"{len(rows)} are shown." if len(differing) > len(rows) else ""
         title = f"The grader and your label differ on {count(len(differing), 'answer')}"
         yield details(title, [table(header, rows, len(header))], cut)
-
-
-def _share(one: Estimate) -> str:
-    text = _RATE.value(one.value, one.width)
-    return f"{text} ({_RATE.interval(one.low, one.high)})" if one.has_interval else text
-
-
-def _verdicts(passed: float) -> list[str]:
-    return ["pass", "fail"] if passed else ["fail", "pass"]
-
-
-def _cell(value: object) -> str:
-    return shorten(" ".join(shown_text(value).split()), 200, middle=True)

@@ -9,21 +9,18 @@ import numpy as np
 
 from ...formatting import count, join, shorten
 from ...stats.estimates import level_mean
-from ...stats.factorial import effect_name
 from ...stats.intervals import Estimate
 from ...stats.levels import group_numbers
-from ...stats.pairing import within_slices
 from ...store.counting import BROKEN, ERRORS
 from .. import plots
-from ..analysis import Analysis, stands
-from ..differences import effects_both_ways, of_level
+from ..analysis import Analysis
+from ..differences import Difference, of_effects, of_level, of_slices
 from ..display_names import MISSING, Scale, group_name, short_labels, short_level
 from ..findings import finding_sentences, in_brief
 from ..plot_style import MOST_LEVELS, NARROW, new_figure
-from ..report_blocks import Block, Picture, details, heading, paragraph, picture, statement, table
+from ..report_blocks import OPEN_ROWS, Block, Picture, details, heading, paragraph, picture, statement, table
 from .stopping import stopping
 
-_OPEN_ROWS = 12  # a longer table is folded away, since the plot shows the same
 _MOST_CATEGORIES = 100
 _COST_METRICS = ("metric_cost", "metric_total_tokens")
 
@@ -40,7 +37,7 @@ def comparison(analyses: list[Analysis]) -> Iterator[Block | Picture]:
     if len(main.counted) and 1 < n_levels <= MOST_LEVELS:
         yield analysis_plot(plots.estimates, main, "Estimates", labels=labels)
         yield analysis_plot(plots.differences, main, "Differences", baseline=baseline, labels=labels)
-    if n_levels > _OPEN_ROWS:
+    if n_levels > OPEN_ROWS:
         yield details(f"The figures for {count(n_levels, main.grouping.noun)}", _levels_table(main))
     else:
         yield from _levels_table(main)
@@ -59,7 +56,7 @@ def comparison(analyses: list[Analysis]) -> Iterator[Block | Picture]:
         yield details(other.scale.title, _levels_table(other), in_brief(other))
     cost = next((other for name in _COST_METRICS for other in others if other.metric == name), None)
     # Quality from items and a cost for whole runs have no rows in common.
-    can_plot = len(main.counted) and 2 < n_levels <= _OPEN_ROWS and not labels
+    can_plot = len(main.counted) and 2 < n_levels <= OPEN_ROWS and not labels
     if cost and can_plot and cost.table.index.equals(main.table.index):
         yield analysis_plot(plots.tradeoff, main, "Quality against cost", cost=cost.metric)
 
@@ -85,38 +82,29 @@ def forest_plot(analysis: Analysis, width: float = 9.5) -> Picture:
 
 def _categories(analysis: Analysis) -> Iterator[Block]:
     """Each category's figures, with the differences of `compare(within="task_category")`."""
-    grader, scale = analysis.uncorrected, analysis.scale  # too few labels fall in each category
+    grader = analysis.uncorrected  # too few labels fall in each category
     categories = grader.table["task_category"]
     if not 1 < categories[grader.data.usable].nunique() <= _MOST_CATEGORIES:
         return
-    slices, baseline = group_numbers(grader.table, ["task_category"]), grader.grouping.baseline
-    found, *as_fails = (
-        within_slices(it.data, slices, baseline) if it.comparisons else {}
-        for it in (grader, *grader.as_fails)
-    )
+    slices = group_numbers(grader.table, ["task_category"])
+    found = of_slices(grader, slices)
     rows, clear = [], []
     for number in np.unique(slices):
         name = short_level(categories[slices == number].iloc[0], 40)
         part = replace(grader.data, usable=grader.data.usable & (slices == number))
-        for level, labels in enumerate(grader.labels):
-            mean, key = level_mean(part, level), (number, level)
-            row = [name, *labels.values(), _mean_cell(scale, mean)]
-            if key in found:
-                others = [one[key].estimate for one in as_fails if key in one]
-                row += difference_cells(scale, found[key].estimate, others)
-                if stands(found[key].estimate, others):
-                    clear.append(name)
-            elif found:
-                row += ["baseline" if level == grader.baseline_level else MISSING, ""]
-            rows.append([*row, f"{len(np.unique(part.task[part.rows(level)])):,}"])
+        for level in part.levels.index:
+            difference = found.get((number, level))
+            cells = _level_cells(grader, level, level_mean(part, level), difference)
+            rows.append([name, *cells, f"{len(np.unique(part.task[part.rows(level)])):,}"])
+            if difference and difference.is_claimed:
+                clear.append(name)
     yield heading("By category", 3)
     if found:
         where = join(dict.fromkeys(clear))
         text = f"A difference is clear in {where}." if where else "No category shows a clear difference."
         yield paragraph(f"{text} A category with few tasks may hide one.")
-    header = ["Category", *map(group_name, grader.by), shorten(scale.title, 40, middle=True)]
-    shown = table([*header, *(difference_titles(scale) if found else []), "Tasks"], rows, len(header) - 1)
-    yield details("The figures for each category", [shown]) if len(rows) > _OPEN_ROWS else shown
+    header = ["Category", *_level_titles(grader), "Tasks"]
+    yield table(header, rows, 1 + len(grader.by), "The figures for each category")
     if analysis.corrected_by:
         yield paragraph("These are the grader's own figures, not corrected by your labels.", "caption")
     if not grader.has_same_tasks:
@@ -137,7 +125,7 @@ def _key(analysis: Analysis) -> Iterator[Block]:
 
 
 def _levels_table(analysis: Analysis) -> Iterator[Block]:
-    scale, summary, noun = analysis.scale, analysis.summary, analysis.grouping.noun
+    summary, noun = analysis.summary, analysis.grouping.noun
     is_error = analysis.table["outcome"].isin([*ERRORS, *BROKEN])
     counts = {
         "Items" if analysis.evidence.on_items(analysis.metric) else "Runs": summary["n_runs"],
@@ -147,23 +135,14 @@ def _levels_table(analysis: Analysis) -> Iterator[Block]:
     }
     if summary["n_tasks"].max() < 2 or summary["n_tasks"].equals(summary["n_runs"]):
         del counts["Tasks"]
+    columns = {title: [f"{n:,}" for n in numbers] for title, numbers in counts.items() if numbers.any()}
+    if analysis.conclusions:
+        columns = {"Conclusion": [analysis.conclusions.get(level, "") for level in summary.index], **columns}
     rows = []
     for level, mean in enumerate(analysis.means):
-        row = [*analysis.labels[level].values(), _mean_cell(scale, mean)]
-        if level in analysis.comparisons:
-            difference = of_level(analysis, level)
-            row += difference_cells(scale, difference.estimate, difference.as_fails)
-        elif analysis.comparisons:
-            row += ["baseline" if level == analysis.baseline_level else MISSING, ""]
-        if analysis.conclusions:
-            row.append(analysis.conclusions.get(level, ""))
-        rows.append(row + [f"{numbers[level]:,}" for numbers in counts.values() if numbers.any()])
-    header = [*map(group_name, analysis.by), shorten(scale.title, 40, middle=True)]
-    if analysis.comparisons:
-        header += difference_titles(scale)
-    if analysis.conclusions:
-        header.append("Conclusion")
-    yield table(header + [title for title, it in counts.items() if it.any()], rows, len(analysis.by))
+        difference = of_level(analysis, level) if level in analysis.comparisons else None
+        rows.append(_level_cells(analysis, level, mean, difference) + [it[level] for it in columns.values()])
+    yield table([*_level_titles(analysis), *columns], rows, len(analysis.by))
     if analysis.corrected_by and analysis.comparisons:
         text = "Each figure is corrected on its own, so a difference may not equal the gap between two rates."
         yield paragraph(text, "caption")
@@ -197,17 +176,13 @@ def _method_names(estimates: Iterable[Estimate]) -> str:
 
 def _effects(analysis: Analysis) -> Iterator[Block | Picture]:
     yield heading("Effects of the factors", 3)
-    header = ["Effect", "Levels", *difference_titles(analysis.scale)]
+    header = ["Effect", "Levels", *_difference_titles(analysis.scale)]
     notable: list[list[str]] = []
     rest = []
-    for effect, as_fails in effects_both_ways(analysis):
-        levels = (
-            f"{analysis.label(it.factor, it.after)} vs {analysis.label(it.factor, it.before)}"
-            for it in effect.changes
-        )
-        row = [effect_name(effect.changes, group_name), "; ".join(levels)]
-        row += difference_cells(analysis.scale, effect.estimate, as_fails)
-        if (len(effect.changes) == 1 or effect.estimate.is_significant) and len(notable) < _OPEN_ROWS:
+    for effect in of_effects(analysis):
+        levels = "; ".join(f"{after} vs {effect.before[factor]}" for factor, after in effect.after.items())
+        row = [effect.factors, levels, *_difference_cells(analysis.scale, effect)]
+        if (len(effect.after) == 1 or effect.estimate.is_significant) and len(notable) < OPEN_ROWS:
             notable.append(row)
         else:
             rest.append(row)
@@ -224,24 +199,30 @@ def _effects(analysis: Analysis) -> Iterator[Block | Picture]:
         yield paragraph("Where the lines run parallel, the factors do not interact.", "caption")
 
 
-def difference_titles(scale: Scale) -> list[str]:
+def _level_titles(analysis: Analysis) -> list[str]:
+    titles = [*map(group_name, analysis.by), shorten(analysis.scale.title, 40, middle=True)]
+    return titles + _difference_titles(analysis.scale) if analysis.comparisons else titles
+
+
+def _level_cells(analysis: Analysis, level: int, mean: Estimate, difference: Difference | None) -> list[str]:
+    cells = [*analysis.labels[level].values(), analysis.scale.with_interval(mean)]
+    if difference:
+        cells += _difference_cells(analysis.scale, difference)
+    elif analysis.comparisons:
+        cells += ["baseline" if level == analysis.baseline_level else MISSING, ""]
+    return cells
+
+
+def _difference_titles(scale: Scale) -> list[str]:
     return ["Difference, in points" if scale.is_rate else "Difference", "p"]
 
 
-def difference_cells(scale: Scale, estimate: Estimate, as_fails: list[Estimate]) -> list[str]:
-    depends = estimate.is_significant and not stands(estimate, as_fails)
+def _difference_cells(scale: Scale, difference: Difference) -> list[str]:
+    estimate = difference.estimate
     return [
-        scale.number(estimate.value, estimate.width, "+") + _bracket(scale, estimate),
-        "depends on lost runs" if depends else _p_value(estimate),
+        scale.number(estimate.value, estimate.width, "+") + scale.bracket(estimate),
+        "depends on lost runs" if difference.depends_on_lost_runs else _p_value(estimate),
     ]
-
-
-def _mean_cell(scale: Scale, mean: Estimate) -> str:
-    return scale.value(mean.value, mean.width) + _bracket(scale, mean)
-
-
-def _bracket(scale: Scale, estimate: Estimate) -> str:
-    return f" ({scale.interval(estimate.low, estimate.high)})" if estimate.has_interval else ""
 
 
 def _p_value(estimate: Estimate) -> str:

@@ -1,16 +1,14 @@
 """The report's tasks: those on which the variants disagree, and those that always failed."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
 from ...formatting import count, join, shorten
-from ...schema.values import as_text, to_data
 from ...stats.task_means import by_disagreement, task_means
 from .. import plots
 from ..analysis import Analysis
-from ..display_names import describe, group_name, task_name
+from ..display_names import describe, excerpt, group_name, task_name
 from ..plot_style import MOST_LEVELS
 from ..report_blocks import Block, Picture, details, heading, paragraph, table
 from .comparison import analysis_plot
@@ -32,7 +30,7 @@ def disagreements(analysis: Analysis) -> Iterator[Block | Picture]:
     if analysis.metric == "passed" and len(failed := means.columns[means.max() == 0]):
         yield heading("Tasks that always failed")
         runs = [_last_run(analysis, task) for task in failed[:_MOST_TASKS]]
-        cells = [_task_cells(analysis, run) | {"One answer": _cell(run["output"])} for run in runs]
+        cells = [_task_cells(analysis, run) | {"One answer": excerpt(run["output"])} for run in runs]
         header, rows = list(cells[0]), [list(row.values()) for row in cells]
         yield table(header, rows[:_OPEN_FAILS], len(header))
         if rest := rows[_OPEN_FAILS:]:
@@ -76,7 +74,7 @@ def _extreme_answer(analysis: Analysis, means: pd.DataFrame, task: str, sign: in
     runs = analysis.table.iloc[analysis.data.rows(int(level))]
     runs = runs[runs["task_id"] == task].sort_values(analysis.metric, ascending=sign < 0, kind="stable")
     name = " · ".join(analysis.labels[int(level)].values())
-    return [name, _cell(runs["output"].iloc[0]), analysis.scale.value(means[task][level])]
+    return [name, excerpt(runs["output"].iloc[0]), analysis.scale.value(means[task][level])]
 
 
 def _last_run(analysis: Analysis, task: str) -> pd.Series:
@@ -84,15 +82,8 @@ def _last_run(analysis: Analysis, task: str) -> pd.Series:
 
 
 def _task_cells(analysis: Analysis, run: pd.Series) -> dict[str, str]:
-    names = dict.fromkeys(map(_cell, [task_name(run["task_id"], run["input"]), run["input"]]))
+    names = dict.fromkeys(map(excerpt, [task_name(run["task_id"], run["input"]), run["input"]]))
     cells = {"Task": ": ".join(filter(None, names))}
     if analysis.counted["expected"].notna().any():
-        cells["Expected"] = _cell(run["expected"])
+        cells["Expected"] = excerpt(run["expected"])
     return cells
-
-
-def _cell(text: Any) -> str:
-    # The middle goes, since an answer often ends with its conclusion.
-    return (
-        "" if pd.isna(text) is True else shorten(" ".join(as_text(to_data(text)).split()), 200, middle=True)
-    )

@@ -11,7 +11,6 @@ from ..analysis import Analysis, variant_names
 from ..display_names import CAUSES
 from ..report_blocks import Block, details, heading, paragraph, table
 
-_OPEN_ROWS = 12
 _MOST_CAUSES = 20
 _EXPLANATIONS = {
     "infrastructure_error": "A resume makes the lost runs again.",
@@ -40,8 +39,8 @@ def exclusions(analysis: Analysis) -> Iterator[Block]:
     in_order = names.iloc[group_numbers(runs, ["experiment_name", *factor_columns(runs)]).argsort()].unique()
     by_variant = pd.crosstab(names, columns).reindex(in_order, fill_value=0)
     rows = [[name, *(f"{n:,} of {sizes[name]:,}" for n in row)] for name, *row in by_variant.itertuples()]
-    shown = table(["Variant", *(str(title).capitalize() for title in by_variant)], rows)
-    yield details("The counts for each variant", [shown]) if len(rows) > _OPEN_ROWS else shown
+    header = ["Variant", *(str(title).capitalize() for title in by_variant)]
+    yield table(header, rows, title="The counts for each variant")
     if explained := " ".join(text for cause, text in _EXPLANATIONS.items() if cause in runs["cause"].array):
         yield paragraph(explained, "caption")
     yield _by_cause(runs, causes.dropna())

@@ -3,54 +3,30 @@
 from collections.abc import Iterator
 
 import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
-from ...formatting import count, join, money
+from ...formatting import count, money
+from ...planning.interim_looks import looks, significance_level
+from ...stats.stopping_rule import difference
 from ..analysis import Analysis
 from ..display_names import describe, group_name
-from ..looks_plot import MOST_LINES, differences_over_looks
-from ..plot_style import new_figure
-from ..report_blocks import Block, Picture, details, heading, paragraph, picture, table
-from ..standings import Standings, own_rule, standings
+from ..findings import in_the_running
+from ..plot_style import (
+    GREY,
+    escape_label,
+    legend,
+    legend_height,
+    metric_axis,
+    new_figure,
+    style,
+    styled_axes,
+)
+from ..report_blocks import Block, Picture, heading, paragraph, picture, table
+from ..standings import Standings, standings
 
-_OPEN_ROWS = 12
-
-
-def own_margin(analysis: Analysis) -> float | None:
-    """The margin of the experiment's `stop_early`, if that is about the analysis's metric."""
-    rule = own_rule(analysis)
-    return rule.margin if rule and analysis.metric in (rule.metric, f"metric_{rule.metric}") else None
-
-
-def stopping_sentences(analysis: Analysis) -> list[str]:
-    """For the finding: what `stop_early` decided, and how to read the figures. Empty without the key."""
-    if not analysis.data.has_looks:
-        return []
-    found, sentences = standings(analysis), []
-    if found and found.rule.goal == "best":
-        sentences.append(_in_the_running(found))
-    planned = analysis.runs["planned_tasks"].max()
-    if found and (saved := sum(found.saved)):
-        total = found.scores[:, 0].size * found.rule.tasks
-        sentences.append(
-            f"Stopping early saved {saved:,} of {count(total, 'run')} ({saved * 100 // total}%)."
-        )
-    caution = "The intervals allow for the repeated looks at the results"
-    if analysis.summary["n_tasks"].min() < planned and (found is None or found.early.dropped):
-        caution += ", but a difference that caused an early stop tends to be too large"
-    return [*sentences, f"{caution}."]
-
-
-def _in_the_running(found: Standings) -> str:
-    analysis, running = found.analysis, found.final.running
-    names = join((describe(analysis.labels[variant]) for variant in running), most=4)
-    of_all = count(len(analysis.levels), analysis.grouping.noun)
-    if found.final.is_decided:
-        return f"Of the {of_all}, {names} is the best by {analysis.scale.name}."
-    if not found.final.dropped:
-        return f"Of the {of_all}, all are still in the running for the best."
-    others = count(len(found.final.dropped), "other")
-    verb = "is" if len(found.final.dropped) == 1 else "are"
-    return f"Of the {of_all}, {names} are still in the running for the best; {others} {verb} clearly worse."
+_MOST_LINES = 7
+_MOST_TICKS = 10
 
 
 def stopping(analysis: Analysis) -> Iterator[Block | Picture]:
@@ -58,12 +34,9 @@ def stopping(analysis: Analysis) -> Iterator[Block | Picture]:
         return
     analysis, stops_early = found.analysis, analysis.data.has_looks
     yield heading("Stopping early" if stops_early else "Still in the running", 3)
-    yield paragraph(" ".join(_summary(found) if stops_early else [_in_the_running(found)]))
+    yield paragraph(" ".join(_summary(found) if stops_early else [in_the_running(found)]))
     if stops_early or (found.final.dropped and len(analysis.levels) > 2):
-        shown = _table(found, stops_early)
-        yield (
-            details(f"Each {analysis.grouping.noun}", [shown]) if len(analysis.levels) > _OPEN_ROWS else shown
-        )
+        yield _table(found, stops_early)
     if found.rule.goal == "best" and (len(analysis.levels) > 2 or analysis.data.is_lost.any()):
         text = (
             "This is stricter than a comparison with the baseline: it allows for every pair, "
@@ -71,14 +44,12 @@ def stopping(analysis: Analysis) -> Iterator[Block | Picture]:
         )
         yield paragraph(text, "caption")
     if stops_early and found.early.looked:
-        figure = new_figure(6.4)
-        differences_over_looks(found, figure.subplots())
-        yield picture(figure, "Each difference and its interval as the tasks came in")
+        yield picture(differences_over_looks(found), "Each difference and its interval as the tasks came in")
         text = "With 95% confidence, all intervals of a line hold its true difference."
         if len(analysis.levels) > 2:
             text += " With several variants, a drop needs more than an interval that excludes zero."
-        if len(analysis.levels) - 1 > MOST_LINES:
-            text += f" The {MOST_LINES} that ran longest are drawn."
+        if len(analysis.levels) - 1 > _MOST_LINES:
+            text += f" The {_MOST_LINES} that ran longest are drawn."
         yield paragraph(text, "caption")
 
 
@@ -98,18 +69,17 @@ def _summary(found: Standings) -> Iterator[str]:
 
 def _worth(found: Standings) -> str:
     """What the saved runs would have taken, judging by each variant's own."""
-    runs = found.analysis.runs
-    for column in ("metric_cost", "metric_total_tokens"):
-        if column in runs:
-            means = runs[column].astype(float).groupby(found.analysis.data.level).mean()
-            if (total := float(np.dot(means, found.saved))) > 0:
-                rounded = float(f"{total:.2g}")
-                amount = (
-                    f"cost about {money(rounded)}"
-                    if "cost" in column
-                    else f"used about {rounded:,.0f} tokens"
-                )
-                return f", which would have {amount}"
+
+    def total(column: str) -> float:
+        if column not in found.analysis.runs:
+            return 0
+        means = found.analysis.runs[column].astype(float).groupby(found.analysis.data.level).mean()
+        return float(f"{np.dot(means, found.saved):.2g}")
+
+    if (cost := total("metric_cost")) > 0:
+        return f", which would have cost about {money(cost)}"
+    if (tokens := total("metric_total_tokens")) > 0:
+        return f", which would have used about {tokens:,.0f} tokens"
     return ""
 
 
@@ -121,7 +91,9 @@ def _table(found: Standings, stops_early: bool) -> Block:
             row += [f"{found.reached[variant]:,}", f"{found.saved[variant]:,}"]
         rows.append(row)
     header = [*map(group_name, analysis.by), "Status"]
-    return table([*header, "Tasks", "Runs saved"] if stops_early else header, rows, len(header))
+    if stops_early:
+        header += ["Tasks", "Runs saved"]
+    return table(header, rows, len(analysis.by) + 1, f"Each {analysis.grouping.noun}")
 
 
 def _status(found: Standings, variant: int) -> str:
@@ -134,3 +106,45 @@ def _status(found: Standings, variant: int) -> str:
     if is_race:
         return "the best" if found.final.is_decided else "still in the running"
     return "the baseline" if variant == found.rule.baseline else "undecided"
+
+
+def differences_over_looks(found: Standings) -> Figure:
+    """Each difference from the baseline or, if the goal is the best variant, from the leader."""
+    analysis, rule = found.analysis, found.rule
+    reference = found.leader if rule.goal == "best" else rule.baseline
+    others = [variant for variant in np.argsort(-found.reached, kind="stable") if variant != reference]
+    shown = sorted(others[:_MOST_LINES])
+    counts = [n for n in [*looks(rule.tasks), rule.tasks] if n <= found.reached[reference]]
+    figure = new_figure(6.4)
+    ax = styled_axes(figure.subplots(), legend_height(len(shown)))
+    handles = []
+    for place, variant in enumerate(shown):
+        own = [n for n in counts if n <= found.reached[variant]]
+        pair = found.scores[[variant, reference]]
+        estimates = [
+            difference(pair[:, :n], analysis.data.is_rate, significance_level(n, rule.tasks)) for n in own
+        ]
+        shift = 1.02 ** (place - (len(shown) - 1) / 2)  # so that intervals do not cover each other
+        x = np.array(own) * shift
+        values, look = [it.value for it in estimates], style(place)
+        ax.vlines(x, [it.low for it in estimates], [it.high for it in estimates], look["color"], alpha=0.6)
+        handles += ax.plot(x, values, linewidth=1, **look)
+        if (drop := found.early.dropped.get(variant)) and drop.tasks in own:
+            at = own.index(drop.tasks)
+            ax.plot(x[at], values[at], "o", markersize=12, fillstyle="none", color=look["color"])
+    ax.axhline(0, color="black", linewidth=0.8)
+    key = "a ring marks a drop"
+    if rule.margin:
+        ax.axhspan(-rule.margin, rule.margin, color=GREY, alpha=0.15, linewidth=0)
+        key += "; the band is the margin"
+    ticks = counts[:: -(len(counts) // _MOST_TICKS + 1)]
+    ax.set_xscale("log")
+    ax.set_xticks(ticks, [f"{n:,}" for n in ticks])
+    ax.set_xlim(min(counts, default=1) / 1.2, max(counts, default=1) * 1.2)
+    ax.xaxis.set_minor_locator(NullLocator())
+    ax.set_xlabel(f"Tasks so far, of {rule.tasks:,} ({key})", fontsize=9)
+    scale, name = analysis.scale, escape_label(describe(analysis.labels[reference]), 40)
+    label = f"{escape_label(scale.axis, 40)}: difference{' in points' if scale.is_rate else ''}\nfrom {name}"
+    metric_axis(ax.yaxis, scale, label, points=True)
+    legend(ax, handles, analysis.data.levels.iloc[shown])
+    return figure
