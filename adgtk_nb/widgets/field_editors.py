@@ -63,7 +63,7 @@ def _list_editor(field: Field, value: Any, emit: Emit) -> w.Widget | None:
         items = [value] if isinstance(value, str) else value
     if field.varied and _are_named_texts(field, items):
         return NamedTexts(field, items, emit)
-    if not _is_flat_list(field, items):
+    if not _is_flat_list(items, field):
         return None
     if 0 < len(field.choices) <= _MAX_TOGGLES or (field.id_key and (field.choices or items)):
         default = parameter.default if value is MISSING and isinstance(parameter.default, list) else items
@@ -83,7 +83,7 @@ def _are_named_texts(field: Field, items: dict[Any, Any] | list[Any]) -> bool:
     return are_texts and (field.parameter.multiline or isinstance(items, dict))
 
 
-def _is_flat_list(field: Field, items: Any) -> TypeGuard[list[Any]]:
+def _is_flat_list(items: Any, field: Field) -> TypeGuard[list[Any]]:
     """Whether each item is a scalar or a component's id, and no other kind is wanted."""
     wants_lists = field.varied and field.parameter.kind == "list"
     if wants_lists or "dict" in str(field.parameter.annotation) or not isinstance(items, list):
