@@ -146,8 +146,8 @@ def test_a_mistake_outlasts_a_switch_between_form_and_yaml(lab):
     source = yaml_box(composer)
     tab(composer, "Form")
     assert control(composer, "depth").value == '1, "2'
-    assert "not ready" in words(composer)
-    assert "valid" not in words(composer)
+    assert "not ready" in words(having(composer, "plan")[0])
+    assert "valid" not in words(having(composer, "plan")[0])
     press(composer, "Undo")
     assert control(composer, "depth").value == "1, 2"
 
