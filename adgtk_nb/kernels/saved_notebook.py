@@ -6,6 +6,7 @@ import json
 import math
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import nbformat
@@ -110,7 +111,7 @@ class SavedNotebook(NotebookExecutionManager):
         try:
             # A lone surrogate becomes its JSON escape.
             partial.write_bytes(text.encode(errors="backslashreplace"))
-            partial.replace(path)
+            _replace(partial, path)
         except BaseException:
             partial.unlink(missing_ok=True)
             raise
@@ -124,6 +125,17 @@ class SavedNotebook(NotebookExecutionManager):
         for position, source in markers if index is None else [(index, ERROR_ANCHOR_MSG), *markers]:
             cell = nbformat.v4.new_markdown_cell(source, metadata={"tags": [ERROR_MARKER_TAG]})
             self.nb.cells.insert(position, cell)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """On Windows, a reader or a virus scanner holds a file for a moment."""
+    for pause in (0.01, 0.05, 0.25, 1):
+        try:
+            draft.replace(path)
+            return
+        except PermissionError:
+            time.sleep(pause)
+    draft.replace(path)
 
 
 def _strict_json(parameters: Mapping[str, Any]) -> Any:

@@ -6,13 +6,15 @@ import pickle
 import pickletools
 import sys
 
+import pytest
 from support import write
 
 from adgtk_nb import Blueprint
 from adgtk_nb.running.jobs import run_job
 
 
-def test_a_file_that_is_held_for_a_moment_is_replaced_after_it(lab, monkeypatch):
+@pytest.mark.parametrize("process", ["shared", "run"])
+def test_a_file_that_is_held_for_a_moment_is_replaced_after_it(lab, monkeypatch, process):
     replace, held = os.replace, set()
 
     def held_once(draft, path):
@@ -22,7 +24,8 @@ def test_a_file_that_is_held_for_a_moment_is_replaced_after_it(lab, monkeypatch)
         replace(draft, path)
 
     monkeypatch.setattr(os, "replace", held_once)
-    runs = lab.run(Blueprint(agent="reference", dataset="capitals", evaluators=["includes"]))
+    keys = {"dataset": "capitals", "evaluators": ["includes"], "isolation": {"process": process}}
+    runs = lab.run(Blueprint(agent="reference", **keys))
     assert held and runs.passed.tolist() == [1, 1, 1]
 
 
