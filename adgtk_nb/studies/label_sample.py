@@ -21,7 +21,6 @@ from .labels import (
     has_answer,
     named_cells,
     parse_label,
-    read_labels,
     read_sheet,
     sample_rank,
     spreadsheet_text,
@@ -52,11 +51,8 @@ def draw_sample(root: Path, name: str, tasks: int) -> pd.DataFrame:
 
 
 def to_label(root: Path, name: str, tasks: int) -> pd.DataFrame:
-    """The sample with its labels so far, as a table that is safe to save as a spreadsheet."""
-    sample = draw_sample(root, name, tasks)
-    stored = read_labels(root, name)
-    labels = pd.Series([stored[key]["label"] or None for key in sample["answer_id"]], dtype=object)
-    return sample[["run_id", *_TEXTS]].map(spreadsheet_text).assign(label=labels)
+    """The sample as a table that is safe to save as a spreadsheet."""
+    return draw_sample(root, name, tasks)[["run_id", *_TEXTS]].map(spreadsheet_text).assign(label=None)
 
 
 def label(root: Path, name: str, table: pd.DataFrame | str | PathLike[str]) -> int:
