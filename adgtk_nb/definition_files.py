@@ -4,14 +4,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from .atomic_files import write_text
 from .errors import AdgtkError
 from .formatting import brief, suggest
 from .schema.codes import FileError
 from .schema.object_ids import ObjectId, is_frame, object_ids
-from .schema.project_files import check_name, find_file, visible
+from .schema.project_files import check_name, find_file, relative, visible
 from .schema.yaml_files import YAML_SUFFIXES
 from .schema.yaml_scalars import dump_yaml
-from .store.atomic import write_text
 
 Folder = Literal["blueprints", "studies"]
 NOUNS: dict[Folder, str] = {"blueprints": "blueprint", "studies": "study"}
@@ -67,12 +67,6 @@ def _how_to_save(id: ObjectId) -> str:
         f"move `{id}` to a module that bootstrap.py imports, decorate it with `@register_to_factory` (with "
         '`group="agent"` or `"tool"` for such a function), and write its name in its place'
     )
-
-
-def relative(root: Path, file: str | Path) -> str:
-    """A path as messages give it: from the project's root, if it is inside."""
-    path = Path(file)
-    return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(file)
 
 
 def _is_yaml(path: Path) -> bool:

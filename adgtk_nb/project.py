@@ -19,7 +19,7 @@ from .planning.plan import Plan
 from .planning.planner import make_plan
 from .schema.blueprint import Blueprint
 from .schema.codes import FileError, Finding
-from .schema.project_files import check_name
+from .schema.project_files import check_name, relative
 from .schema.study_spec import StudySpec, read_study
 from .schema.yaml_files import Document, read_document
 from .store.executions import latest_plan
@@ -111,7 +111,7 @@ class Project:
         else:
             try:
                 path = definition_files.find(self.root, "blueprints", blueprint)
-                name, file = check_name(name or path.stem), definition_files.relative(self.root, path)
+                name, file = check_name(name or path.stem), relative(self.root, path)
                 document = read_document(path)
             except FileError as error:
                 stem = Path(blueprint).stem
@@ -123,7 +123,7 @@ class Project:
     def _unreadable(self, stem: str, error: FileError) -> Finding:
         if not error.file:
             return Finding("blueprint_invalid", error.message, file=f"blueprints/{stem}.yaml")
-        file = definition_files.relative(self.root, str(error.file))
+        file = relative(self.root, str(error.file))
         return Finding("blueprint_invalid", error.message, file=file, line=error.line or 1)
 
     def save(self, thing: "Blueprint | Study | pd.DataFrame", name: str) -> Path:

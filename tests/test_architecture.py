@@ -9,7 +9,7 @@ import adgtk_nb
 
 PACKAGE = Path(adgtk_nb.__file__).parent
 LAYERS = [
-    *("errors", "formatting", "markup", "redaction"),
+    *("atomic_files", "errors", "formatting", "markup", "redaction"),
     *("schema", "design", "datasets", "components", "planning", "store", "kernels", "scenario", "stats"),
     *("running", "studies", "definition_files", "launch", "project"),
     *("frontend", "widgets", "cli", "__main__"),
@@ -36,7 +36,7 @@ def test_imports_point_only_towards_the_lower_layers():
 
 def test_kernels_know_nothing_of_experiments():
     imported = {layer for file in (PACKAGE / "kernels").glob("*.py") for layer in imported_layers(file)}
-    assert imported <= {"errors", "formatting", "redaction", "kernels"}
+    assert imported <= {"atomic_files", "errors", "formatting", "redaction", "kernels"}
 
 
 def private_attributes(file):

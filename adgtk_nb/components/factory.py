@@ -14,6 +14,7 @@ from ..schema.descriptors import KINDS, read_descriptor
 from ..schema.digests import LINE_ENDS, digest, digest_path, source_digests
 from ..schema.object_ids import ObjectId
 from ..schema.parameter import Parameter
+from ..schema.project_files import relative
 from ..schema.validation import ModelError
 from ..schema.yaml_files import Document, read_documents
 from .importing import find_root, import_name, is_installed, is_owned, isolated_imports, run_bootstrap
@@ -150,10 +151,7 @@ class Factory:
         return Finding(code, message, file=self.relative(path), line=document.line(at))
 
     def relative(self, path: Any) -> str:
-        """A path as messages show it: from the project's root, if it is inside."""
-        if Path(path).is_relative_to(self.root):
-            return Path(path).relative_to(self.root).as_posix()
-        return str(path)
+        return relative(self.root, path)
 
     def _files(self, folder: str, *suffixes: str) -> list[Path]:
         found = (self.root / folder).glob("*")

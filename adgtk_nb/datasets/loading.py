@@ -3,12 +3,12 @@
 import gc
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
+from ..atomic_files import write_text
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
 from ..schema.codes import FileError
@@ -162,16 +162,10 @@ def write_dataset(frame: "DataFrame", root: Path, name: str) -> Path:
     path = existing[0] if existing else folder / f"{stem}.jsonl"
     with _errors_in(path):
         content = _json_lines(frame, path)
-    draft = folder / f".{uuid4().hex}.tmp"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(content)
-        draft.replace(path)
+        write_text(path, content)
     except OSError as error:
         raise FileError(f"cannot be written: {error.strerror or error}", path) from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
     return path
 
 
@@ -190,14 +184,14 @@ def frame_tasks(frame: "DataFrame", request: DatasetRequest) -> list[Task]:
         raise FileError(f"{row}the DataFrame: {error.message}") from None
 
 
-def _json_lines(frame: "DataFrame", path: Path) -> bytes:
+def _json_lines(frame: "DataFrame", path: Path) -> str:
     """A table as JSON Lines. Its columns may have any names, since a blueprint can map them."""
     raw_tasks = _frame_rows(frame, path)
     inputs = [cell for name, cell in raw_tasks[0].cells.items() if column_key(name) == "input"]
     if inputs and not isinstance(inputs[0], dict):  # a mapping waits for a dotted path
         build_tasks(raw_tasks, {}, path)  # what could not be read back must not replace a good file
-    content = "".join(json.dumps(raw.cells, ensure_ascii=False) + "\n" for raw in raw_tasks).encode()
-    check_size(path, size=len(content))
+    content = "".join(json.dumps(raw.cells, ensure_ascii=False) + "\n" for raw in raw_tasks)
+    check_size(path, size=len(content.encode()))
     return content
 
 

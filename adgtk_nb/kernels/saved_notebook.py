@@ -6,7 +6,6 @@ import json
 import math
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import nbformat
@@ -17,6 +16,7 @@ from papermill.execute import ERROR_ANCHOR_MSG, ERROR_MARKER_TAG, ERROR_STYLE
 from papermill.parameterize import parameterize_notebook
 from papermill.translators import Translator, papermill_translators
 
+from ..atomic_files import write_text
 from ..redaction import redact
 from .kernelspecs import KernelChoice
 from .notebook_job import NotebookJob
@@ -104,17 +104,9 @@ class SavedNotebook(NotebookExecutionManager):
 
     def write(self) -> None:
         self._changed = False
-        if not (path := self._job.output):
-            return
-        text = json.dumps(redact(self.nb, self._job.secrets), ensure_ascii=False, indent=1) + "\n"
-        partial = path.with_name(f".{path.name}.tmp")
-        try:
-            # A lone surrogate becomes its JSON escape.
-            partial.write_bytes(text.encode(errors="backslashreplace"))
-            _replace(partial, path)
-        except BaseException:
-            partial.unlink(missing_ok=True)
-            raise
+        if path := self._job.output:
+            text = json.dumps(redact(self.nb, self._job.secrets), ensure_ascii=False, indent=1)
+            write_text(path, text + "\n")
 
     def mark_failure(self, message: str, index: int | None) -> None:
         """Put the failure on top, linked to its cell, in cells that papermill knows as its markers."""
@@ -125,17 +117,6 @@ class SavedNotebook(NotebookExecutionManager):
         for position, source in markers if index is None else [(index, ERROR_ANCHOR_MSG), *markers]:
             cell = nbformat.v4.new_markdown_cell(source, metadata={"tags": [ERROR_MARKER_TAG]})
             self.nb.cells.insert(position, cell)
-
-
-def _replace(draft: Path, path: Path) -> None:
-    """On Windows, a reader or a virus scanner holds a file for a moment."""
-    for pause in (0.01, 0.05, 0.25, 1):
-        try:
-            draft.replace(path)
-            return
-        except PermissionError:
-            time.sleep(pause)
-    draft.replace(path)
 
 
 def _strict_json(parameters: Mapping[str, Any]) -> Any:

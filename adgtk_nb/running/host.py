@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from ..atomic_files import write_text
 from ..kernels import Kernels, NotebookJob, NotebookOutcome
 from ..redaction import DEFAULT_KEY, redact, secret_values
 from ..scenario import workspace
@@ -19,9 +20,8 @@ from ..scenario.http_client import NO_KEY, backoff
 from ..scenario.results import measured
 from ..scenario.spec import SPEC_VARIABLE, RunSpec, write_spec
 from ..schema.task import Task
-from ..store.atomic import now, write_text
 from ..store.journal import Journal, RunEnd, failure, read_journal
-from ..store.manifest import replies_in
+from ..store.manifest import now, replies_in
 from ..store.reading import NOTEBOOK
 from ..store.writing import WORKSPACE, redact_own_files
 from .environment import software

@@ -13,19 +13,20 @@ from .progress import Progress
 def follow(execution: Execution) -> None:
     """Wait for an execution with a progress bar, then say how it went."""
     in_notebook = "ipykernel" in type(sys.stdout).__module__
+    said: set[str] = set()  # while it ran
     try:
-        _wait_with_bar(execution, redraw=0.1 if in_notebook or sys.stderr.isatty() else 30)
+        _wait_with_bar(execution, said, redraw=0.1 if in_notebook or sys.stderr.isatty() else 30)
     except KeyboardInterrupt:
         execution.cancel()
         raise
     finally:
         calm = execution.progress.state == "done" and not execution.progress.failures
-        words = closing_lines(execution.plan.name, execution.progress)
+        words = [line for line in closing_lines(execution.plan.name, execution.progress) if line not in said]
         # A notebook shows standard error in red.
         print(*words, sep="\n", file=sys.stdout if calm and in_notebook else sys.stderr)
 
 
-def _wait_with_bar(execution: Execution, redraw: float) -> None:
+def _wait_with_bar(execution: Execution, said: set[str], redraw: float) -> None:
     """Only the waiting thread draws, so the bar stays in its cell and can never hold up a run."""
     from tqdm.auto import tqdm
 
@@ -55,7 +56,6 @@ def _wait_with_bar(execution: Execution, redraw: float) -> None:
             bar.set_postfix_str(postfix, refresh=bool(waiting))
         bar.update(now.finished - bar.n)
 
-    said: set[str] = set()
     looks = {"unit": "run", "smoothing": 0, "leave": False, "delay": 0.3, "dynamic_ncols": True}
     with tqdm(desc=execution.plan.name, total=0, mininterval=redraw, **looks) as bar:
         execution._join(meanwhile=draw)

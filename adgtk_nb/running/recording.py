@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from ..atomic_files import write_text
 from ..formatting import shorten
 from ..markup import markdown_text
 from ..planning.variants import Variant
@@ -20,12 +21,11 @@ from ..schema.task import Task
 from ..schema.values import to_json
 from ..schema.yaml_scalars import dump_yaml
 from ..store.archives import pack_folder
-from ..store.atomic import now, write_text
 from ..store.counting import BROKEN
 from ..store.executions import log_folder
 from ..store.final_manifest import conclude, regraded
 from ..store.journal import Events, read_journal
-from ..store.manifest import FORMAT_VERSION, Graders, Manifest
+from ..store.manifest import FORMAT_VERSION, Graders, Manifest, now
 from ..store.metrics import Config, remeasured
 from ..store.reading import read_manifest
 from ..store.writing import CHANGES, begin_run, highest_run, write_run

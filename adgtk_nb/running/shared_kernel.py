@@ -14,9 +14,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from ..atomic_files import link, make_read_only, write_text
 from ..kernels import NotebookOutcome
 from ..scenario.spec import RunSpec
-from ..store.atomic import link, make_read_only, write_text
 from ..store.reading import NOTEBOOK
 from .rate_limits import TICK, Clock
 

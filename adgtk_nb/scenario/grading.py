@@ -12,8 +12,7 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from ..schema.digests import digest
 from ..schema.task import Task
-from ..store.atomic import now
-from ..store.manifest import Grading, Item, StoredScore, is_gradable
+from ..store.manifest import Grading, Item, StoredScore, is_gradable, now
 from ..store.metrics import score_metrics
 from . import workspace
 from .building import build_once

@@ -7,8 +7,7 @@ from ..errors import AdgtkError
 from ..formatting import brief, suggest
 from ..redaction import redact
 from ..schema.values import as_text
-from ..store.atomic import now
-from ..store.manifest import JUDGE_TAG
+from ..store.manifest import JUDGE_TAG, now
 from ..store.writing import write_series
 from .context import run_context
 from .rate_limit_client import charge

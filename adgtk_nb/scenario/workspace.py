@@ -8,11 +8,11 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from ..atomic_files import write_text
 from ..redaction import redact, redact_bytes, secret_values
 from ..schema.digests import files_in
 from ..schema.task import Task
 from ..store.archives import unpack
-from ..store.atomic import write_text
 from ..store.writing import CHANGES, DIFF
 from .spec import RunSpec, StoredAnswer
 

@@ -34,6 +34,12 @@ def is_inside(name: str) -> bool:
     return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
 
 
+def relative(root: Path, file: str | Path) -> str:
+    """A path as messages give it: from the project's root, if it is inside."""
+    path = Path(file)
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(file)
+
+
 def visible(folder: Path) -> list[Path]:
     """A folder's entries in order, without hidden files and those that Excel, Python and macOS leave."""
     try:

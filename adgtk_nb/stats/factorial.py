@@ -5,7 +5,6 @@ so that an effect is a paired difference like any other, and gets the same inter
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import combinations, product
 from typing import Any
@@ -45,8 +44,8 @@ class _Term:
     column: np.ndarray  # its column of the model, over the variants
 
 
-def effect_name(changes: tuple[Change, ...], name: Callable[[str], str] = str) -> str:
-    return " × ".join(name(change.factor) for change in changes)
+def effect_name(changes: tuple[Change, ...]) -> str:
+    return " × ".join(change.factor for change in changes)
 
 
 def factor_effects(data: Measurements, base: int) -> list[Effect]:

@@ -13,8 +13,8 @@ from typing import Any
 
 from filelock import BaseFileLock, FileLock
 
+from ..atomic_files import write_json, write_text
 from ..schema.digests import digest
-from .atomic import write_json, write_text
 from .manifest import FORMAT_VERSION, Manifest
 from .reading import DamagedRunWarning, read_runs, run_folders
 

@@ -5,10 +5,9 @@ from statistics import mean, pstdev
 from typing import Any
 
 from ..schema.values import as_text
-from .atomic import now
 from .counting import BROKEN
 from .journal import Events, RunEnd, failure, read_journal, without_replays
-from .manifest import Graders, Grading, Manifest, Outcome
+from .manifest import Graders, Grading, Manifest, Outcome, now
 from .metrics import Config, remeasured, score_metrics
 from .writing import read_started, write_run, write_series
 

@@ -1,5 +1,6 @@
 """The manifest: the record of one run, from which its other files and every table are derived."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError
@@ -227,6 +228,11 @@ def _from_adgtk(data: dict[str, Any]) -> dict[str, Any]:
     if adapted.get("status") == "complete":
         adapted["outcome"] = "completed"
     return adapted
+
+
+def now() -> str:
+    """A timestamp as manifests hold it."""
+    return datetime.now().astimezone().isoformat(timespec="milliseconds")
 
 
 def turns_in(observations: list[Observation]) -> list[Observation]:

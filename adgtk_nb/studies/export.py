@@ -11,7 +11,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from ..errors import AdgtkError
-from ..formatting import brief, encodable, suggest
+from ..formatting import encodable
 
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -19,8 +19,6 @@ _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 def export(table: pd.DataFrame, format: Literal["csv", "json", "parquet"], output: Path | None) -> None:
     """Write `table` to the file `output`, or to standard output."""
-    if format not in _WRITERS:
-        raise AdgtkError(f"there is no format {brief(format)}; {suggest(format, _WRITERS)}")
     if output is None and format == "parquet" and (sys.stdout.isatty() or not hasattr(sys.stdout, "buffer")):
         raise AdgtkError("Parquet is not text; name a file with --output")
     data = _WRITERS[format](table)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..atomic_files import write_text
 from ..datasets.cells import cell_text, column_key
 from ..datasets.csv_files import read_csv
 from ..datasets.excel import read_workbook
@@ -17,7 +18,6 @@ from ..schema.codes import FileError
 from ..schema.digests import digest, digest_text
 from ..schema.project_files import check_name, visible
 from ..stats.measurements import By, Measurements, measurements
-from ..store.atomic import write_text
 from ..store.counting import BROKEN
 from .export import escape_formula
 

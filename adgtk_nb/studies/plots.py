@@ -27,11 +27,11 @@ from ..stats.measurements import (
     unanswered,
 )
 from ..stats.pairing import against_baseline
-from ..stats.task_means import by_disagreement, task_means
 from . import plot_style
 from .analysis import has_same_tasks, lost_as_fails, stands, variant_columns
 from .display_names import Scale, task_name
 from .plot_style import BLUE, GREY, escape_label
+from .task_means import by_disagreement, task_means
 
 __all__ = ["differences", "estimates", "heatmap", "interactions", "series", "tradeoff"]
 

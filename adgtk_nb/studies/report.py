@@ -14,12 +14,12 @@ from nbconvert import HTMLExporter, MarkdownExporter
 from nbformat.v4 import new_code_cell, new_notebook
 from traitlets.config import Config
 
+from ..atomic_files import write_text
 from ..errors import AdgtkError
 from ..kernels import Kernels, NotebookJob
 from ..schema.codes import FileError
 from ..schema.project_files import MB, read_bytes
 from ..schema.study_spec import StudySpec
-from ..store.atomic import write_text
 from .export import export
 
 _CELLS = [

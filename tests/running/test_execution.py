@@ -192,5 +192,5 @@ def test_a_further_repetition_is_announced_and_not_owed_if_none_of_it_ended(empt
     again.send_signal(signal.SIGINT)
     said = again.communicate()[0]
     release.set()
-    assert "adds repetition 2" in said and "0 to run" not in said
+    assert said.count("adds repetition 2") == 1 and "0 to run" not in said
     assert empty.plan("one").outlook.to_run == 0

@@ -86,8 +86,6 @@ def test_every_format_reads_back_with_or_without_rows(awkward, tmp_path, format,
         assert len(read(tmp_path / "runs")) == len(table)
 
 
-def test_an_unknown_format_or_an_unwritable_file_is_a_clear_error(awkward, tmp_path):
-    with pytest.raises(AdgtkError, match="did you mean 'parquet'"):
-        export(awkward, "parket", None)
+def test_an_unwritable_file_is_a_clear_error(awkward, tmp_path):
     with pytest.raises(AdgtkError, match="cannot be written"):
         export(awkward, "csv", tmp_path)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import pandas as pd
 
 from ...formatting import count, join, shorten
-from ...stats.task_means import by_disagreement, task_means
 from .. import plots
 from ..analysis import Analysis
 from ..display_names import describe, excerpt, group_name, task_name
 from ..plot_style import MOST_LEVELS
 from ..report_blocks import Block, Picture, details, heading, paragraph, table
+from ..task_means import by_disagreement, task_means
 from .comparison import analysis_plot
 
 _MOST_TASKS = 60

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from .measurements import Measurements, find_column
+from ..stats.measurements import Measurements, find_column
 
 
 def task_means(data: Measurements) -> pd.DataFrame:

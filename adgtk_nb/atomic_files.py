@@ -5,15 +5,10 @@ import os
 import shutil
 import time
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
-
-
-def now() -> str:
-    return datetime.now().astimezone().isoformat(timespec="milliseconds")
 
 
 def write_text(path: Path, text: str) -> None:
