@@ -388,7 +388,7 @@ def test_a_failed_save_loses_nothing(put, tmp_path, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "replace", full)
+    monkeypatch.setattr("os.replace", full)
     with pytest.raises(FileError, match="No space"):
         write_dataset(good.head(1), tmp_path, "a")
     assert sorted(path.parent.iterdir()) == [path, original]
