@@ -23,6 +23,12 @@ def write(root, path, text):
     return file
 
 
+def new_project(root):
+    """What `adgtk-nb init` makes."""
+    subprocess.run([sys.executable, "-m", "adgtk_nb", "init", root], check=True, capture_output=True)
+    return root
+
+
 def scenario(root, name, *cells, parameters=None, kernel="python3"):
     """Write a scenario notebook of code cells."""
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(textwrap.dedent(c)) for c in cells])

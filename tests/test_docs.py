@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import scenario, write
+from support import new_project, scenario, write
 
 from adgtk_nb import Project
 
@@ -69,17 +69,16 @@ def give_the_readers_files(project):
 
 
 @pytest.fixture(scope="module")
-def new_project(tmp_path_factory):
-    project = tmp_path_factory.mktemp("docs") / "project"
-    subprocess.run([sys.executable, "-m", "adgtk_nb", "init", project], check=True, capture_output=True)
+def readers_project(tmp_path_factory):
+    project = new_project(tmp_path_factory.mktemp("docs") / "project")
     give_the_readers_files(project)
     return project
 
 
 @pytest.mark.filterwarnings("ignore:the pilot is too small")
 @pytest.mark.parametrize(("page", "code"), list(cases()))
-def test_a_pages_code_runs(page, code, new_project, tmp_path, server, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(new_project, tmp_path / "project"))
+def test_a_pages_code_runs(page, code, readers_project, tmp_path, server, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(readers_project, tmp_path / "project"))
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "sk-for-the-docs")
     monkeypatch.setenv("MPLBACKEND", "agg")

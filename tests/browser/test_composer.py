@@ -3,10 +3,9 @@ import re
 import pytest
 from jupyterlab_driver import jupyterlab
 from playwright.sync_api import expect
-from support import scenario, write
+from support import new_project, scenario, write
 
 from adgtk_nb import Project
-from adgtk_nb.cli.starter import copy_examples
 
 pytestmark = pytest.mark.browser
 
@@ -21,7 +20,7 @@ What color is grass?,green
 @pytest.fixture(scope="module")
 def jupyter(tmp_path_factory):
     root = tmp_path_factory.mktemp("composer")
-    copy_examples(root)
+    new_project(root)
     write(root, "datasets/sheet.csv", SHEET)
     scenario(root, "endless", "import time; time.sleep(600)")
     with jupyterlab(root, tmp_path_factory.mktemp("jupyter")) as served:

@@ -1,11 +1,16 @@
+import shutil
+
 import pytest
+from support import new_project
 
 from adgtk_nb import Project
-from adgtk_nb.cli.starter import copy_examples
+
+
+@pytest.fixture(scope="session")
+def examples(tmp_path_factory):
+    return new_project(tmp_path_factory.mktemp("examples"))
 
 
 @pytest.fixture
-def project(tmp_path):
-    """What `adgtk-nb init` makes."""
-    copy_examples(tmp_path / "project")
-    return Project(tmp_path / "project")
+def project(examples, tmp_path):
+    return Project(shutil.copytree(examples, tmp_path / "project"))

@@ -17,9 +17,9 @@ from pathlib import Path
 import openai
 import psutil
 import pytest
+from support import new_project
 
 from adgtk_nb import Project
-from adgtk_nb.cli.starter import copy_examples
 
 pytestmark = pytest.mark.model
 
@@ -94,7 +94,7 @@ def test_the_variable_turns_knowledge_on_and_the_header_overrides_it():
 
 
 def test_as_an_external_runtime_it_serves_both_values_of_the_plugin(client, tmp_path):
-    copy_examples(tmp_path)
+    new_project(tmp_path)
     lab = Project(tmp_path)
     runtime = {"id": "local-router", "lifecycle": "external", "base_url": str(client.base_url)}
     changes = {"runtime": runtime, "dataset": {"id": "airports", "task_ids": ["name-THE"]}}

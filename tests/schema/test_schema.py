@@ -1,6 +1,8 @@
 import inspect
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -9,7 +11,6 @@ import yaml
 from support import CASES
 
 from adgtk_nb import Blueprint
-from adgtk_nb.design.schema import write_schemas
 from adgtk_nb.schema.yaml_files import parse_document, read_documents
 
 REPOSITORY = Path(__file__).parents[2]
@@ -26,7 +27,7 @@ def test_the_files_are_in_step_with_the_models(tmp_path):
     def contents(folder):
         return {path.name: json.loads(path.read_text("utf-8")) for path in folder.iterdir()}
 
-    write_schemas(tmp_path)
+    subprocess.run([sys.executable, "-m", "adgtk_nb.design.schema", tmp_path], check=True)
     assert contents(tmp_path) == contents(REPOSITORY / "schemas")
 
 

@@ -6,7 +6,6 @@ import pytest
 from pytest import approx
 
 from adgtk_nb import AdgtkError, compare, effects, pass_at_k, summarize
-from adgtk_nb.stats.measurements import find_column, usable
 
 NAMES = pd.DataFrame(
     0,
@@ -26,7 +25,7 @@ NAMES = pd.DataFrame(
     ],
 )
 def test_a_bare_name_finds_its_column(name, found):
-    assert find_column(NAMES, name) == found
+    assert summarize(NAMES.assign(**{found: 1.5}), name)["mean"].tolist() == [1.5]
 
 
 @pytest.mark.parametrize(
@@ -82,7 +81,6 @@ def test_every_run_is_used_an_error_or_excluded():
         columns=["seconds", "outcome", "verification"],
         index=[5] * 8,
     ).convert_dtypes()
-    assert usable(runs, "seconds").tolist() == [True] * 2 + [False] * 6
     counts = ["n_runs", "n_errors", "n_excluded"]
     assert summarize(runs, "seconds")[["mean", *counts]].iloc[0].tolist() == [2, 2, 1, 5]
     assert summarize(runs, "seconds", include_unverified=True)[counts].iloc[0].tolist() == [3, 1, 4]

@@ -1,3 +1,4 @@
+import warnings
 from itertools import product
 
 import numpy as np
@@ -7,8 +8,6 @@ from pytest import approx
 from scipy import stats
 
 from adgtk_nb import AdgtkError, compare, pass_at_k, summarize, tasks_needed
-from adgtk_nb.stats.measurements import measurements
-from adgtk_nb.stats.power import sample_sizes
 
 
 def interval(result):
@@ -199,14 +198,19 @@ def test_tasks_needed_is_for_the_noisiest_comparison():
 
 
 @pytest.mark.parametrize("is_rate", [True, False])
-def test_the_safer_number_from_a_small_pilot_is_enough_three_times_in_four(is_rate):
+def test_the_safer_number_from_a_small_pilot_is_enough_three_times_in_four(is_rate, recwarn):
+    warnings.simplefilter("always")
     rng = np.random.default_rng(0)
     variance = 0.3 if is_rate else 1
     enough = []
     for _ in range(80):
         steps = rng.choice([-1, 0, 1], 12, p=[0.15, 0.7, 0.15]) if is_rate else rng.normal(size=12)
         pilot = pairs(np.maximum(-steps, 0), np.maximum(steps, 0))
-        enough.append(sample_sizes(measurements(pilot, "passed", by="knowledge"), 0.1)[1] >= 785 * variance)
+        recwarn.clear()
+        advised = tasks_needed(pilot, "passed", 0.1, by="knowledge")
+        for warning in recwarn:
+            advised = int(str(warning.message).rpartition("plan for ")[2].replace(",", ""))
+        enough.append(advised >= 785 * variance)
     assert np.mean(enough) >= 0.75
 
 

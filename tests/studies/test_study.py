@@ -13,7 +13,6 @@ from support import write
 
 from adgtk_nb import AdgtkError, Project, compare, plots, summarize, tasks_needed
 from adgtk_nb.frontend import analysis
-from adgtk_nb.store.reading import DamagedRunWarning
 from adgtk_nb.studies.differences import families
 from adgtk_nb.studies.display_names import Scale
 
@@ -331,7 +330,7 @@ def test_what_could_pose_as_an_effect_is_noted(lab, keys, words):
 def test_a_damaged_manifest_is_noted_by_its_place_in_the_project(lab):
     lab.arm(1, tasks=2)
     lab.add().write_text("{")
-    with pytest.warns(DamagedRunWarning):
+    with pytest.warns(UserWarning, match="skipped"):
         (note,) = lab.study().notes
     assert says(note, "damaged", ": results/3.exp/conclusion/run.manifest.json")
 

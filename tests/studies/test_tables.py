@@ -9,7 +9,6 @@ import pytest
 from recorded import Results, failure, manifest, runs_of
 
 from adgtk_nb import Project
-from adgtk_nb.store.reading import DamagedRunWarning
 
 ADGTK = Path(__file__).parents[1] / "cases" / "adgtk-project"
 
@@ -147,7 +146,7 @@ def test_times_with_no_offset_are_local_and_share_a_column_with_ours(monkeypatch
 def test_a_damaged_manifest_is_named_and_the_others_load(results, damage):
     paths = [results.add(task=task) for task in "abc"]
     paths[1].write_text(damage(paths[1].read_text()))
-    with pytest.warns(DamagedRunWarning, match=r"2\.exp/conclusion/run\.manifest\.json"):
+    with pytest.warns(UserWarning, match=r"2\.exp/conclusion/run\.manifest\.json"):
         assert Project(results.root).runs()["task_id"].tolist() == ["a", "c"]
 
 

@@ -4,7 +4,7 @@ import shutil
 import ipywidgets as w
 import pytest
 import yaml
-from support import CASES, scenario, until, write
+from support import CASES, new_project, scenario, until, write
 from widget_user import (
     buttons,
     control,
@@ -23,7 +23,6 @@ from widget_user import (
 )
 
 from adgtk_nb import AdgtkError, Blueprint, Composer, Project
-from adgtk_nb.cli.starter import copy_examples
 
 EVERY_KEY = """
     schema_version: 1
@@ -275,7 +274,7 @@ def test_retyping_every_field_and_saving_changes_no_key(lab):
 
 
 def test_every_shipped_blueprint_opens_with_its_own_plan(tmp_path):
-    copy_examples(tmp_path)
+    new_project(tmp_path)
     lab = Project(tmp_path)
     for name in lab.blueprints:
         shown, plan = Composer(lab, name).plan, lab.plan(name)

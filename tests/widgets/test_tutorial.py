@@ -1,15 +1,14 @@
 import nbformat
 import pytest
 from nbclient import NotebookClient
-from support import manifests
+from support import manifests, new_project
 
 from adgtk_nb import Project, compare
-from adgtk_nb.cli.starter import copy_examples
 
 
 @pytest.mark.slow
 def test_the_first_tutorial_runs_in_a_new_project_and_costs_nothing_twice(tmp_path):
-    copy_examples(tmp_path)
+    new_project(tmp_path)
     path = tmp_path / "notebooks" / "01-first-experiment.ipynb"
     notebook = nbformat.read(path, as_version=4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
