@@ -97,7 +97,8 @@ def start_regrade(root: Path, plan: Plan, workers: int | None) -> "Execution":
     if not plan.blueprint.evaluators:
         raise AdgtkError(f"{plan.name} has no `evaluators` to grade with; add one")
     if not run_folders(root, [plan.name]):
-        raise AdgtkError(f"{plan.name} has no runs to regrade; run it first")
+        advice = "if they have another name, pass `lab.plan(blueprint, name=NAME)`; else run it first"
+        raise AdgtkError(f"{plan.name} has no runs to regrade; {advice}")
     dataset = plan.blueprint.dataset
     tasks = all_tasks(root, dataset) if dataset else plan._experiment.tasks
     return start(plan, workers, resume=True, regrade=tasks)

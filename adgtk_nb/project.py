@@ -213,17 +213,18 @@ class Project:
         follow(execution)
         return execution.runs
 
-    def regrade(self, name: Source, *, workers: int | None = None) -> "pd.DataFrame":
+    def regrade(self, name: Plan | Source, *, workers: int | None = None) -> "pd.DataFrame":
         """Apply a blueprint's present evaluators to its stored answers, with no call to the agent.
 
         Returns a row for each run or item whose verdict changed, with `verdict_before` and `verdict`.
 
         Args:
-            name: what `Project.plan` takes.
+            name: a `Plan`, or what `Project.plan` takes.
             workers: how many runs to grade at once; by default one.
 
         Example:
             lab.regrade("prompts")
+            lab.regrade(lab.plan(blueprint, name="from-a-cell"))
         """
         import pandas as pd
 

@@ -1,8 +1,9 @@
 """Which earlier runs a resume makes again or takes out of the study."""
 
+import pytest
 from support import manifests, scenario, write
 
-from adgtk_nb import Blueprint
+from adgtk_nb import AdgtkError, Blueprint
 
 
 def test_a_task_that_left_the_dataset_leaves_the_tables_and_a_filter_hides_none(empty, server):
@@ -37,3 +38,13 @@ def test_retry_failed_makes_only_timeouts_and_scenario_errors_again(empty):
     runs = empty.run(blueprint, resume=True, retry_failed=True)
     assert dict(zip(runs.task_id, runs.passed, strict=True)) == {"wrong": 0, "broken": 1}
     assert [it["retried"] for it in manifests(empty.root)] == [False, False, True]
+
+
+def test_a_blueprint_from_a_cell_is_regraded_through_its_plan(empty):
+    write(empty.root, "datasets/q.csv", "input,expected\nCapital of Peru?,Lima\n")
+    keys = {"agent": "reference", "dataset": "q"}
+    empty.run(keys, name="mine")
+    graded = keys | {"evaluators": ["includes"]}
+    with pytest.raises(AdgtkError, match=r"lab\.plan\(blueprint, name=NAME\)"):
+        empty.regrade(graded)
+    assert empty.regrade(empty.plan(graded, name="mine")).verdict.tolist() == ["pass"]
