@@ -31,6 +31,8 @@ Assignments = Annotated[list[Arguments], BeforeValidator(as_list)]
 
 
 class AgentRequest(Reference):
+    _user_keys_under = "config"
+
     id: str | None = None
     """A built-in agent, a registered class or an agent descriptor."""
     config: Arguments = {}
@@ -38,6 +40,8 @@ class AgentRequest(Reference):
 
 
 class EvaluatorRequest(Reference):
+    _user_keys_under = "config"
+
     id: str
     """A built-in evaluator, a registered function or class, or an evaluator descriptor."""
     config: Arguments = {}
@@ -71,6 +75,8 @@ class RuntimeRequest(Reference, Endpoint):
 
 
 class Factors(Model):
+    _user_keys_under = "dimensions"
+
     strategy: Strategy = "full_factorial"
     """Which combinations of values become variants."""
     dimensions: Arguments = {}

@@ -47,6 +47,7 @@ class Model(BaseModel):
         hide_input_in_errors=True,
     )
     _synonyms: ClassVar[dict[str, str]] = {}  # another word for a key -> the key's path
+    _user_keys_under: ClassVar[str] = ""  # the key under which names of the user's own belong
 
     @model_validator(mode="before")
     @classmethod
@@ -165,6 +166,8 @@ def _message(detail: Any, model: type[Model]) -> str:
         owner = _model_at(model, at[:-1])
         if meant := owner._nearest_key(at[-1]):
             return f"unknown key {brief(key)}; did you mean {meant!r}?"
+        if owner._user_keys_under:
+            return f"unknown key {brief(key)}; put it under `{owner._user_keys_under}`"
         return f"unknown key {brief(key)}; use {one_of(owner.model_fields, most=30)}"
     if kind == "missing":
         return f"{key!r} is missing; add it"

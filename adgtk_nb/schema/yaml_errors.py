@@ -5,10 +5,22 @@ import re
 import yaml
 
 NO_BREAK_SPACE = "this line has no-break spaces, as text pasted from a web page does; type ordinary spaces"
-_ADVICE = (
-    "check the indentation, the closing quotes and brackets, and the space after each key's colon; "
-    "text needs quotes if it holds ': ' or starts with a symbol, as in \"{input} …\""
-)
+_NEEDS_QUOTES = "text needs quotes if it holds ': ' or starts with a symbol, as in \"{input} …\""
+_CHECK_INDENTATION = "check the indentation, and that the line above has a space after the colon"
+
+# The parser's words for these are those for a wrong indentation, so only the line tells them apart.
+_ADVICE_BY_LINE = {
+    r": +([@`%*&!]|[|>] *\w|[{\[][\w ./]*[}\]] *[^\s#,}\]])": _NEEDS_QUOTES,  # p: [INST] Hello
+    r": +\w[^#]*:(\s|$)": _NEEDS_QUOTES,  # p: Answer: briefly
+    r""": +('.*'|".*") *\w""": "text goes on after its closing quote; put the other kind of quotes around it",
+}
+_ADVICE_BY_PROBLEM = {
+    "escape|hexdecimal": "inside double quotes a backslash starts an escape; use single quotes",
+    "quoted scalar": "a quote opens here and is never closed",
+    "flow (seq|map)": "a bracket opens here and is not closed, or a comma or quotes are missing inside it",
+    "expected ':'": "write 'key: value' with a space after the colon, or indent the line if it is text",
+    "cannot start any token": _NEEDS_QUOTES,
+}
 
 
 def explain(error: Exception, source: bytes) -> tuple[str, int]:
@@ -31,6 +43,6 @@ def explain(error: Exception, source: bytes) -> tuple[str, int]:
     # With a no-break space after its colon, a first key is read as text that goes on into the next line.
     if "not allowed" in problem and line > 1 and re.match(rb"[^:#]*:\xc2\xa0", lines[line - 2]):
         return NO_BREAK_SPACE, line - 1
-    if re.search("escape|hexdecimal", problem):
-        return "inside double quotes a backslash starts an escape; use single quotes", line
-    return f"this is not valid YAML ({problem}); {_ADVICE}", line
+    advice = [hint for pattern, hint in _ADVICE_BY_PROBLEM.items() if re.search(pattern, problem)]
+    advice += [hint for pattern, hint in _ADVICE_BY_LINE.items() if re.search(pattern, text)]
+    return f"{advice[0] if advice else _CHECK_INDENTATION} (not valid YAML: {problem})", line

@@ -84,11 +84,12 @@ def test_an_alias_is_a_copy():
         ("a: {depth:1}", 1, "space after the colon"),
         ("a: 1\np: Answer: briefly", 2, "holds ': '"),
         ("a: 1\np: [INST] hello\nb: 1", 2, "needs quotes"),
-        ("a: 1\nb:2\nc: 3", 2, "space after each key's colon"),
-        ("b:2\nc: 3", 2, "space after each key's colon"),
-        ("a: 1\nb = 2\nc: 3", 2, "expected ':'"),
+        ("a: 1\nb:2\nc: 3", 2, "space after the colon"),
+        ("b:2\nc: 3", 2, "space after the colon"),
+        ("a: 1\nb = 2\nc: 3", 2, "key: value"),
+        ("p: |\nBe brief\nb: 1", 2, "indent the line"),
         ('a: 1\np: "C:\\Users"', 2, "backslash"),
-        ('a: 1\np: "open\nb: 1', 2, "closing quote"),
+        ('a: 1\np: "open\nb: 1', 2, "never closed"),
         ("a: 1\np: 'it's'", 2, "closing quote"),
         ('p: "a" or "b"', 1, "closing quote"),
         ("a: [1, 2\nb: 1\nc: 2", 1, "bracket"),
@@ -97,7 +98,7 @@ def test_an_alias_is_a_copy():
         ("a: *.csv", 1, "quote"),
         ("a: @home", 1, "quotes"),
         ("```yaml\na: 1\n```", 1, "not valid YAML"),
-        ("a: 1\n<<<<<<< HEAD\nb: 1", 2, "expected ':'"),
+        ("a: 1\n<<<<<<< HEAD\nb: 1", 2, "key: value"),
         ("a: 1\nb: \x07", 2, "control character"),
         ("a: !!python/object/apply:os.getcwd []", 1, "tag"),
         ("a: !!timestamp 2024-08-06", 1, "tag"),
@@ -110,6 +111,7 @@ def test_an_alias_is_a_copy():
 def test_a_syntax_error_is_named_with_its_line(text, line, words, parser):
     error = refusal(text)
     assert words in error.message
+    assert ("indentation" in error.message) == (words == "indentation" or text.startswith("b:2"))
     assert error.line == line
 
 
