@@ -178,22 +178,32 @@ class Factory:
             for it in global_registrations.values()
             if it.on_import and it.file and not is_installed(it.file)
         }
-        with isolated_imports(self.root, packages) as self.modules, collecting() as registrations:
-            try:
-                run_bootstrap(self.root)
-                self._import_global_registrations(registrations)
-            except (Exception, SystemExit) as error:
-                self._bootstrap_failed(error)
-            loaded = [self._component(it, importable=it.file is not None) for it in registrations]
-        for registration in registrations:
-            if registration.on_import and not is_owned(registration.file, self.root):
-                # Its module has run, and importing it a second time would register nothing.
-                global_registrations.setdefault(registration.key, registration)
+        loaded, error = self._import_project(packages)
+        if error and packages:  # some can run only once in a process, as many compiled extensions do
+            loaded, error = self._import_project(set())
+        if error:
+            self._bootstrap_failed(error)
         for it in global_registrations.values():
             if self._is_unreachable(it) and (it.group, it.id) not in self.components:
                 self._add(self._component(it, importable=False))
         for component in loaded:
             self._add(component)
+
+    def _import_project(self, packages: set[str]) -> tuple[list[Component], BaseException | None]:
+        """What it registers, and the error that cut it short."""
+        error = None
+        with isolated_imports(self.root, packages) as self.modules, collecting() as registrations:
+            try:
+                run_bootstrap(self.root)
+                self._import_global_registrations(registrations)
+            except (Exception, SystemExit) as raised:
+                error = raised
+            loaded = [self._component(it, importable=it.file is not None) for it in registrations]
+        for registration in registrations:
+            if registration.on_import and not is_owned(registration.file, self.root):
+                # Its module has run, and importing it a second time would register nothing.
+                global_registrations.setdefault(registration.key, registration)
+        return loaded, error
 
     def _import_global_registrations(self, registrations: list[Registration]) -> None:
         """Add what was registered outside `bootstrap.py` and that a run can import, imported anew."""

@@ -173,6 +173,19 @@ def test_a_library_that_is_installed_as_editable_registers_at_every_load(
         del sys.modules["my_library"], sys.modules["my_library.parts"]
 
 
+def test_a_library_that_can_run_only_once_does_not_fail_the_next_load(empty, tmp_path, monkeypatch):
+    write(tmp_path, "checkout/my_library/__init__.py", "import sys; sys.once.pop()\nfrom . import parts")
+    write(tmp_path, "checkout/my_library/parts.py", SCENARIO.format(id="theirs", name="depth"))
+    write(empty.root, "mine.py", SCENARIO.format(id="mine", name="depth"))
+    write(empty.root, "bootstrap.py", "import my_library, mine")
+    monkeypatch.syspath_prepend(tmp_path / "checkout")
+    monkeypatch.setattr(sys, "once", [1], raising=False)
+    try:
+        assert [Project(empty.root).plan({"factory_id": "mine"}).valid for _ in range(2)] == [True, True]
+    finally:
+        del sys.modules["my_library"], sys.modules["my_library.parts"]
+
+
 def test_an_id_that_is_defined_twice_names_both_files(tmp_path):
     lab = project(tmp_path)
     scenario(tmp_path, "mine", "pass")
