@@ -38,9 +38,10 @@ class SeedOnImport:
 def _add_to_path(import_root: str) -> None:
     """The workspace and then the root go after the standard library, but before PYTHONPATH's folders."""
     given = {os.path.normpath(folder) for folder in os.environ.get("PYTHONPATH", "").split(os.pathsep)}
+    given.discard(import_root)  # named there, it stays ahead of the standard library too
     leading = sys.path[: sys.path.index("")] if "" in sys.path else []
-    standard = [folder for folder in leading if folder not in given]
-    sys.path[:] = dict.fromkeys([*standard, "", import_root, *sys.path])
+    ahead = [folder for folder in leading if folder not in given]
+    sys.path[:] = dict.fromkeys([*ahead, "", import_root, *sys.path])
 
 
 def set_up(workspace: str, import_root: str, environment: dict, seed: "int | None") -> None:

@@ -267,6 +267,14 @@ def test_a_project_module_wins_over_one_on_pythonpath(run, root):
     assert printed(nb) == f"{root.name} elsewhere\n"
 
 
+@cold_is_slow
+def test_a_root_on_pythonpath_wins_over_the_standard_library(run, root):
+    (root / "wave.py").write_text("home = 'project'")
+    folders = os.pathsep.join([str(root), os.environ.get("PYTHONPATH", "")])
+    _, nb = run("import wave\nprint(wave.home)", environment={"PYTHONPATH": folders})
+    assert printed(nb) == "project\n"
+
+
 @forks
 def test_a_project_module_wins_over_a_library_that_would_be_preloaded(execute, root):
     for name in ("yaml", "idna"):  # requests brings in idna
