@@ -17,31 +17,31 @@ from adgtk_nb import AdgtkError, Blueprint
 def test_kills_at_many_points_lose_no_run_repeat_none_and_leave_no_process(empty, monkeypatch):
     toy_runtime(empty.root, monkeypatch)
     factors = {"dimensions": {"level": ["a", "b"]}}
-    empty.save(Blueprint(agent="chat", runtime="toy", factors=factors, repetitions=30), "long")
+    empty.save(Blueprint(agent="chat", runtime="toy", factors=factors, repetitions=150), "long")
     dice, finished = random.Random(8), {}
 
     def folders():
         return len(list(empty.root.glob("results/*")))
 
     for _ in range(12):
-        goal = folders() + dice.choice([0, 1, 1, 3, 4, 5])
+        goal = folders() + dice.choice([0, 1, 1, 10, 20, 30])
         process = command(empty.root, "run", "long", "--resume", "--workers", 3, stdout=subprocess.DEVNULL)
         until(lambda: folders() >= goal or process.poll() is not None)  # noqa: B023
-        time.sleep(dice.uniform(0, 0.5))
+        time.sleep(dice.uniform(0, 0.05))
         process.kill()
         process.wait()
         until(lambda: not processes_in(empty.root), 30)
         finished |= {it["run_id"]: it for it in manifests(empty.root) if it["outcome"] == "completed"}
 
     runs = empty.run("long", resume=True, workers=3)
-    assert 0 < len(finished) < 60
+    assert 0 < len(finished) < 300
     assert runs.equals(empty.runs())
-    assert Counter(runs.outcome) == {"completed": 60}
-    assert len(runs.drop_duplicates(["variant_id", "repetition"])) == 60
+    assert Counter(runs.outcome) == {"completed": 300}
+    assert len(runs.drop_duplicates(["variant_id", "repetition"])) == 300
     completed = {it["run_id"]: it for it in manifests(empty.root) if it["outcome"] == "completed"}
-    assert len(completed) == 60
+    assert len(completed) == 300
     assert {id: completed[id] for id in finished} == finished
-    assert len(json.loads((empty.root / ".tracking/runs.json").read_text())) == 60
+    assert len(json.loads((empty.root / ".tracking/runs.json").read_text())) == 300
     assert list((empty.root / "results").rglob(".*")) == []
 
 
