@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 # Jupyter's typesetter leaves these classes alone.
 VERBATIM = "tex2jax_ignore mathjax_ignore"
 
+_INLINE_MARKUP = r"[\\`*\[\]<>&|$~#!]|(?<![^\W_])_|_(?![^\W_])"
+_BLOCK_MARKUP = r"^[-+=](?!\d)|^\d(?=\d*[.)](?: |$))"  # the start of a list or a rule, and not a sign
+
 _MACROS = """
 {% macro table(header, rows) %}
 {% set style = "text-align:left;padding:2px 10px;overflow-wrap:anywhere" %}
@@ -66,7 +69,7 @@ def markdown_text(value: object) -> str:
     """One line that Markdown shows as typed, in a paragraph or a table's cell."""
     line = " ".join(str(value).split())
     # Entities, not backslashes: renderers differ on which characters a backslash escapes.
-    return re.sub(r"[\\`*\[\]<>&|$~#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]", lambda m: f"&#{ord(m[0])};", line)
+    return re.sub(f"{_INLINE_MARKUP}|{_BLOCK_MARKUP}", lambda m: f"&#{ord(m[0])};", line)
 
 
 def markdown_block(text: str, language: str = "text") -> str:

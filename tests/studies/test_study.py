@@ -416,6 +416,15 @@ def test_users_text_stays_text_in_html_and_markdown(tmp_path):
         assert "mathjax_ignore" in section._repr_html_()
 
 
+@pytest.mark.parametrize("text", ["1. Does it help?", "12) why", "- a", "+ a", "---", "+5 points", "1.5 s"])
+def test_a_description_starts_no_list_in_markdown(tmp_path, text):
+    lab = Lab(tmp_path)
+    lab.arm(1, tasks=2)
+    markdown = sections(lab.study(description=text))[0]._repr_markdown_()
+    assert f"<p>{text}</p>" in MarkdownIt("commonmark").render(markdown)
+    assert (text in markdown) == (text in ("+5 points", "1.5 s"))  # a number needs no escape
+
+
 @pytest.mark.parametrize(
     ("scale", "value", "width", "text"),
     [
