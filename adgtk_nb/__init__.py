@@ -9,16 +9,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .blueprint.planning.plan import Plan
+    from .blueprint.schema.blueprint import Blueprint
+    from .blueprint.schema.task import Task
     from .components.registration import BlueprintQuestion, SupportsFactory, register_to_factory
     from .errors import AdgtkError
-    from .planning.plan import Plan
     from .project import Project
     from .running.execution import Execution
     from .scenario.results import Answer, RunResult, RunResultBuilder, ScenarioProtocol, Score
     from .scenario.run import Run, current_run, solve_tasks
     from .scenario.tracking import MetricTracker, ObservationWriter
-    from .schema.blueprint import Blueprint
-    from .schema.task import Task
     from .stats.estimates import compare, effects, pass_at_k, summarize, tasks_needed
     from .stats.grader_agreement import agreement
     from .studies import plots
@@ -68,11 +68,11 @@ __all__ = [
 
 # Names load on first use, so that a run's process pays for no widgets and no statistics.
 _HOMES = {
-    "schema.blueprint": ["Blueprint"],
+    "blueprint.schema.blueprint": ["Blueprint"],
     "components.registration": ["BlueprintQuestion", "SupportsFactory", "register_to_factory"],
-    "schema.task": ["Task"],
+    "blueprint.schema.task": ["Task"],
     "errors": ["AdgtkError"],
-    "planning.plan": ["Plan"],
+    "blueprint.planning.plan": ["Plan"],
     "project": ["Project"],
     "running.execution": ["Execution"],
     "scenario.run": ["Run", "current_run", "solve_tasks"],

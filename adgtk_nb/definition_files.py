@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from .atomic_files import write_text
+from .blueprint.files.project_files import check_name, find_file, relative, visible
+from .blueprint.files.yaml_files import YAML_SUFFIXES
+from .blueprint.files.yaml_scalars import dump_yaml
+from .blueprint.schema.codes import FileError
+from .blueprint.schema.object_ids import ObjectId, is_frame, object_ids
 from .errors import AdgtkError
 from .formatting import brief, suggest
-from .schema.codes import FileError
-from .schema.object_ids import ObjectId, is_frame, object_ids
-from .schema.project_files import check_name, find_file, relative, visible
-from .schema.yaml_files import YAML_SUFFIXES
-from .schema.yaml_scalars import dump_yaml
 
 Folder = Literal["blueprints", "studies"]
 NOUNS: dict[Folder, str] = {"blueprints": "blueprint", "studies": "study"}

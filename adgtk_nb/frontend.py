@@ -8,11 +8,11 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from . import launch
+from .blueprint.matrix.variants import Variant
+from .blueprint.planning.plan import Plan
+from .blueprint.schema.blueprint import Blueprint
 from .components.factory import Factory
-from .planning.plan import Plan
-from .planning.variants import Variant
 from .project import Project
-from .schema.blueprint import Blueprint
 from .store.sharing import remove_execution as remove_execution
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .blueprint.planning.experiment import Experiment
+from .blueprint.planning.plan import Outlook, Plan
 from .errors import AdgtkError
 from .formatting import brief
-from .planning.experiment import Experiment
-from .planning.plan import Outlook, Plan
 from .store.executions import latest_plan
 from .store.manifest import Manifest
 from .store.reading import run_folders

@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import definition_files, launch
+from .blueprint.files.project_files import check_name, relative
+from .blueprint.files.yaml_files import Document, read_document
+from .blueprint.planning.plan import Plan
+from .blueprint.planning.planner import make_plan
+from .blueprint.schema.blueprint import Blueprint
+from .blueprint.schema.codes import FileError, Finding
+from .blueprint.schema.study_spec import StudySpec, read_study
 from .components.factory import Factory
 from .components.importing import find_root
 from .errors import AdgtkError
 from .formatting import brief, suggest
-from .planning.plan import Plan
-from .planning.planner import make_plan
-from .schema.blueprint import Blueprint
-from .schema.codes import FileError, Finding
-from .schema.project_files import check_name, relative
-from .schema.study_spec import StudySpec, read_study
-from .schema.yaml_files import Document, read_document
 from .store.executions import latest_plan
 from .store.reading import read_manifest, run_folders
 from .store.transcripts import Transcript, transcript

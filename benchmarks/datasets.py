@@ -18,11 +18,11 @@ from pathlib import Path
 
 from common import in_fresh_process, print_header
 
+from adgtk_nb.blueprint.files import yaml_files
+from adgtk_nb.blueprint.files.yaml_scalars import dump_yaml
+from adgtk_nb.blueprint.schema.codes import FileError
 from adgtk_nb.datasets import cells
 from adgtk_nb.datasets.loading import read_tasks
-from adgtk_nb.schema import yaml_files
-from adgtk_nb.schema.codes import FileError
-from adgtk_nb.schema.yaml_scalars import dump_yaml
 
 CAP = 1_000_000_000
 LAZY_IMPORTS = {".xlsx": ["openpyxl"], ".parquet": ["pyarrow.parquet", "pyarrow.compute", "pandas"]}

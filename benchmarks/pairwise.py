@@ -7,7 +7,7 @@ from itertools import combinations
 from allpairspy import AllPairs
 from common import print_header, print_row
 
-from adgtk_nb.planning.pairwise import covering_rows
+from adgtk_nb.blueprint.matrix.pairwise import covering_rows
 
 # {values: factors}, and the best known size, from Colbourn's covering array tables and pairwise.org.
 MODELS = [

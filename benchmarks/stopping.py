@@ -16,7 +16,7 @@ import pandas as pd
 from common import print_header, print_row
 from scipy import special
 
-from adgtk_nb.planning.interim_looks import looks, significance_level
+from adgtk_nb.blueprint.planning.interim_looks import looks, significance_level
 from adgtk_nb.stats.stopping_rule import Rule, Standing, look, replay
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]  # scores for so many variants

@@ -10,10 +10,25 @@ import adgtk_nb
 PACKAGE = Path(adgtk_nb.__file__).parent
 LAYERS = [
     *("atomic_files", "errors", "formatting", "markup", "redaction"),
-    *("schema", "design", "datasets", "components", "planning", "store", "kernels", "scenario", "stats"),
+    *(
+        "blueprint.schema",
+        "design",
+        "datasets",
+        "components",
+        "blueprint",
+        "store",
+        "kernels",
+        "scenario",
+        "stats",
+    ),
     *("running", "studies", "definition_files", "launch", "project"),
     *("frontend", "widgets", "cli", "__main__"),
 ]
+
+
+def layer_of(parts):
+    """The models and the files of `blueprint/` lie below datasets and components, and planning above."""
+    return "blueprint.schema" if parts[0] == "blueprint" and parts[1] in ("schema", "files") else parts[0]
 
 
 def imported_layers(file):
@@ -23,13 +38,13 @@ def imported_layers(file):
         if isinstance(node, ast.ImportFrom):
             home = resolve_name("." * node.level + (node.module or ""), package)
             names = [f"{home}.{name}" for name in names]
-        yield from (name.split(".")[1] for name in names if name.startswith("adgtk_nb."))
+        yield from (layer_of(name.split(".")[1:]) for name in names if name.startswith("adgtk_nb."))
 
 
 def test_imports_point_only_towards_the_lower_layers():
     wrong = []
     for file in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        own = LAYERS.index(Path(file.relative_to(PACKAGE).parts[0]).stem)
+        own = LAYERS.index(layer_of(file.relative_to(PACKAGE).with_suffix("").parts))
         wrong += [(file, layer) for layer in imported_layers(file) if layer not in LAYERS[: own + 1]]
     assert wrong == []
 

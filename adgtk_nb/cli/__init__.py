@@ -165,7 +165,7 @@ def run(
     ] = None,
 ) -> None:
     """Plan, then run."""
-    from ..planning.plan_display import as_lines
+    from ..blueprint.planning.plan_display import as_lines
     from ..running.remote import connected
 
     lab = _lab()

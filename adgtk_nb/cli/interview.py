@@ -7,19 +7,19 @@ from typing import Any
 import typer
 
 from .. import frontend
+from ..blueprint.checks.resolving import ResolvedComponent, find_component
+from ..blueprint.files.project_files import check_name
+from ..blueprint.files.yaml_files import parse_document
+from ..blueprint.planning.plan import Plan
+from ..blueprint.schema.blueprint import DEFAULT_SCENARIO, Blueprint
+from ..blueprint.schema.parameter import MISSING, Parameter
+from ..blueprint.schema.values import as_text, shown
 from ..components.factory import Factory
 from ..datasets.loading import dataset_names
 from ..definition_files import without_suffix
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
-from ..planning.plan import Plan
-from ..planning.resolving import ResolvedComponent, find_component
 from ..project import Project
-from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
-from ..schema.parameter import MISSING, Parameter
-from ..schema.project_files import check_name
-from ..schema.values import as_text, shown
-from ..schema.yaml_files import parse_document
 
 
 def _ask(question: str, read: Callable[[str], Any] = str, default: str = "") -> Any:

@@ -9,14 +9,14 @@ from rich.table import Table
 from rich.text import Text
 
 from .. import definition_files, frontend
+from ..blueprint.files.yaml_files import read_document
+from ..blueprint.planning.plan import Plan
+from ..blueprint.schema.codes import FileError
+from ..blueprint.schema.values import as_text
 from ..components.factory import Factory
 from ..errors import AdgtkError
 from ..formatting import brief, count, suggest
-from ..planning.plan import Plan
 from ..project import Project
-from ..schema.codes import FileError
-from ..schema.values import as_text
-from ..schema.yaml_files import read_document
 
 
 def _print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:

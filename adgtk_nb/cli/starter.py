@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from ..blueprint.schema.digests import files_in
 from ..errors import AdgtkError
-from ..schema.digests import files_in
 
 # The wheel has a copy of each; see `force-include` in pyproject.toml.
 EXAMPLES = (

@@ -8,15 +8,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..blueprint.files.project_files import relative
+from ..blueprint.files.yaml_files import Document, read_documents
+from ..blueprint.schema.codes import FileError, Finding, KeyPath
+from ..blueprint.schema.descriptors import KINDS, read_descriptor
+from ..blueprint.schema.digests import LINE_ENDS, digest, digest_path, source_digests
+from ..blueprint.schema.object_ids import ObjectId
+from ..blueprint.schema.parameter import Parameter
+from ..blueprint.schema.validation import ModelError
 from ..errors import AdgtkError
-from ..schema.codes import FileError, Finding, KeyPath
-from ..schema.descriptors import KINDS, read_descriptor
-from ..schema.digests import LINE_ENDS, digest, digest_path, source_digests
-from ..schema.object_ids import ObjectId
-from ..schema.parameter import Parameter
-from ..schema.project_files import relative
-from ..schema.validation import ModelError
-from ..schema.yaml_files import Document, read_documents
 from .importing import find_root, import_name, is_installed, is_owned, isolated_imports, run_bootstrap
 from .registration import Registration, collecting, describe, global_registrations, source_file
 from .scenario_notebooks import Notebook, read_notebook

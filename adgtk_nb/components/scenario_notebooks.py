@@ -13,9 +13,9 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
 
-from ..schema.codes import FileError
-from ..schema.parameter import MISSING, TYPES, Parameter
-from ..schema.project_files import MB, check_file
+from ..blueprint.files.project_files import MB, check_file
+from ..blueprint.schema.codes import FileError
+from ..blueprint.schema.parameter import MISSING, TYPES, Parameter
 from .signatures import declared
 
 MAX_BYTES = 100 * MB

@@ -6,7 +6,7 @@ from dataclasses import replace
 from enum import Enum
 from typing import Annotated, Any, Literal
 
-from ..schema.parameter import ENTRY_TYPES, MISSING, Parameter, bare_type, type_adapter
+from ..blueprint.schema.parameter import ENTRY_TYPES, MISSING, Parameter, bare_type, type_adapter
 from .registration import BlueprintQuestion
 
 

@@ -16,8 +16,8 @@ from textwrap import dedent
 from types import CodeType
 from typing import Any
 
+from ..blueprint.schema.digests import digest
 from ..errors import AdgtkError
-from ..schema.digests import digest
 from .fingerprints import Fingerprint, Pickler
 from .importing import from_source, is_installed
 

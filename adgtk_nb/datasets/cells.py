@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import UUID
 
+from ..blueprint.files.project_files import MB, check_file, normalize_accents
+from ..blueprint.files.yaml_files import MAX_DEPTH, TOO_DEEP
+from ..blueprint.files.yaml_scalars import MAX_DIGITS, SURROGATE, TOO_LONG
+from ..blueprint.schema.codes import FileError
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..schema.codes import FileError
-from ..schema.project_files import MB, check_file, normalize_accents
-from ..schema.yaml_files import MAX_DEPTH, TOO_DEEP
-from ..schema.yaml_scalars import MAX_DIGITS, SURROGATE, TOO_LONG
 
 MAX_BYTES = 250 * MB
 MAX_TASKS = 1_000_000

@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from statistics import median_high
 
+from ..blueprint.files.project_files import MB
+from ..blueprint.schema.codes import FileError
 from ..formatting import brief, count
-from ..schema.codes import FileError
-from ..schema.project_files import MB
 from .cells import MAX_BYTES, MAX_CELLS, MAX_TASKS, RawTask, check_size, is_blank, read_text
 from .grids import HEADER_SEARCH, GridRow, count_filled, ends_in_header, find_header, rows_below, top_rows
 

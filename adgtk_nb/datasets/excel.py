@@ -10,10 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..blueprint.files.project_files import check_file
+from ..blueprint.schema.codes import FileError
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
-from ..schema.codes import FileError
-from ..schema.project_files import check_file
 from .cells import MAX_BYTES, ErrorCell, RawTask, TypedNumber, check_size, column_key
 from .grids import HEADER_SEARCH, GridRow, count_filled, ends_in_header, find_header, rows_below, top_rows
 

@@ -5,8 +5,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..blueprint.schema.codes import FileError
 from ..formatting import brief
-from ..schema.codes import FileError
 from .cells import RawTask, check_distinct, column_key, column_name, is_blank
 from .column_mapping import no_column_message
 

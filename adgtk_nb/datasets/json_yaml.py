@@ -8,11 +8,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..blueprint.files.yaml_files import TOO_DEEP, Place, read_documents
+from ..blueprint.files.yaml_scalars import integer
+from ..blueprint.schema.codes import FileError
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..schema.codes import FileError
-from ..schema.yaml_files import TOO_DEEP, Place, read_documents
-from ..schema.yaml_scalars import integer
 from .cells import MAX_CELLS, MAX_TASKS, RawTask, TypedNumber, check_size, column_key, read_text
 
 _SPACE = re.compile(r"[\s\ufeff]*")

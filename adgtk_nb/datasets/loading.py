@@ -9,12 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..atomic_files import write_text
-from ..errors import AdgtkError
-from ..formatting import brief, one_of, suggest
-from ..schema.codes import FileError
-from ..schema.dataset_request import DatasetRequest
-from ..schema.object_ids import is_frame
-from ..schema.project_files import (
+from ..blueprint.files.project_files import (
     check_name,
     files_named,
     normalize_accents,
@@ -22,7 +17,12 @@ from ..schema.project_files import (
     unreadable,
     visible,
 )
-from ..schema.task import Task
+from ..blueprint.schema.codes import FileError
+from ..blueprint.schema.dataset_request import DatasetRequest
+from ..blueprint.schema.object_ids import is_frame
+from ..blueprint.schema.task import Task
+from ..errors import AdgtkError
+from ..formatting import brief, one_of, suggest
 from .cells import RawTask, cell_text, check_distinct, check_size, column_key, column_name, field_value
 from .column_mapping import COLUMNS, Mapped, column_mapping, dotted
 from .csv_files import read_csv

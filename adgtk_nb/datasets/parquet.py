@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..blueprint.files.project_files import check_file
+from ..blueprint.schema.codes import FileError
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..schema.codes import FileError
-from ..schema.project_files import check_file
 from .cells import MAX_BYTES, RawTask, check_distinct, check_size
 
 

@@ -5,13 +5,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from ..blueprint.files.project_files import check_file
+from ..blueprint.schema.codes import Finding
+from ..blueprint.schema.dataset_request import DatasetRequest
+from ..blueprint.schema.digests import digest_path, digest_text
+from ..blueprint.schema.object_ids import ObjectId
+from ..blueprint.schema.task import Task
 from ..formatting import brief, suggest
-from ..schema.codes import Finding
-from ..schema.dataset_request import DatasetRequest
-from ..schema.digests import digest_path, digest_text
-from ..schema.object_ids import ObjectId
-from ..schema.project_files import check_file
-from ..schema.task import Task
 from .cells import MAX_BYTES
 from .column_mapping import column_mapping, dotted
 from .loading import GRID_SUFFIXES, READING_KEYS, find_dataset, frame_tasks, read_first_rows, read_tasks

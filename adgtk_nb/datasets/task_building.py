@@ -10,10 +10,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ..blueprint.schema.codes import FileError
+from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..schema.codes import FileError
-from ..schema.task import Task
 from .cells import MAX_TASKS, RawTask, cell_text, check_size, field_value, is_blank
 from .column_mapping import RESHAPE, Layout, Mapped, dotted, match_columns, no_column_message, value_at
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..schema.codes import FileError
-from ..schema.project_files import find_file, normalize_accents, visible
-from ..schema.yaml_files import YAML_SUFFIXES, read_documents
+from ..blueprint.files.project_files import find_file, normalize_accents, visible
+from ..blueprint.files.yaml_files import YAML_SUFFIXES, read_documents
+from ..blueprint.schema.codes import FileError
 from .cells import RawTask, column_key, is_blank, read_text
 from .json_yaml import keep_typed_numbers
 

@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from ..schema.blueprint import Blueprint
-from ..schema.descriptors import KINDS
-from ..schema.study_spec import StudySpec
-from ..schema.validation import Reference, as_list
+from ..blueprint.schema.blueprint import Blueprint
+from ..blueprint.schema.descriptors import KINDS
+from ..blueprint.schema.study_spec import StudySpec
+from ..blueprint.schema.validation import Reference, as_list
 
 
 class _WithShorthands(GenerateJsonSchema):

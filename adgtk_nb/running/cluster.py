@@ -16,10 +16,10 @@ from typing import Any
 
 import distributed
 
+from ..blueprint.planning.experiment import Experiment
+from ..blueprint.schema.blueprint import Limits as BlueprintLimits
 from ..components.importing import is_owned
 from ..errors import AdgtkError
-from ..planning.experiment import Experiment
-from ..schema.blueprint import Limits as BlueprintLimits
 from ..store.archives import pack, pack_folder, unpack
 from ..store.journal import Journal, failure
 from . import environment

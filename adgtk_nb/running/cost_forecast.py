@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from ..blueprint.matrix.variants import Variant
+from ..blueprint.planning.experiment import Experiment
+from ..blueprint.planning.plan import Outlook
 from ..errors import AdgtkError
 from ..formatting import count
-from ..planning.experiment import Experiment
-from ..planning.plan import Outlook
-from ..planning.variants import Variant
 from ..store.counting import BROKEN, UNANSWERED
 from ..store.executions import latest_plan, planned_experiments
 from ..store.metrics import configured_model

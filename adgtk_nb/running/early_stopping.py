@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pandas as pd
 
+from ..blueprint.planning.interim_looks import looks
 from ..errors import AdgtkError
 from ..formatting import count
-from ..planning.interim_looks import looks
 from ..stats.measurements import declaration, find_column, numbers, usable
 from ..stats.stopping_rule import Rule, Standing, replay
 from ..store.manifest import Manifest

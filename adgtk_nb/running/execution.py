@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
+from ..blueprint.planning.plan import Plan
+from ..blueprint.schema.task import Task
+from ..blueprint.schema.values import to_json
 from ..errors import AdgtkError
 from ..formatting import count, money
 from ..kernels import missing_kernel_warning
-from ..planning.plan import Plan
 from ..redaction import redact, secret_values
-from ..schema.task import Task
-from ..schema.values import to_json
 from ..store import executions
 from ..store.final_manifest import conclude
 from ..store.manifest import Manifest

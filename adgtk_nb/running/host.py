@@ -13,13 +13,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..atomic_files import write_text
+from ..blueprint.schema.task import Task
 from ..kernels import Kernels, NotebookJob, NotebookOutcome
 from ..redaction import DEFAULT_KEY, redact, secret_values
 from ..scenario import workspace
 from ..scenario.http_client import NO_KEY, backoff
 from ..scenario.results import measured
 from ..scenario.spec import SPEC_VARIABLE, RunSpec, write_spec
-from ..schema.task import Task
 from ..store.journal import Journal, RunEnd, failure, read_journal
 from ..store.manifest import now, replies_in
 from ..store.reading import NOTEBOOK

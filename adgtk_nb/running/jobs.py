@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
+from ..blueprint.checks.arguments import components_in
+from ..blueprint.checks.resolving import ResolvedComponent, ResolvedRuntime
+from ..blueprint.matrix.variants import Variant
+from ..blueprint.planning.experiment import Experiment
+from ..blueprint.planning.pins import command_pins, input_pin
+from ..blueprint.schema.descriptors import Runtime
+from ..blueprint.schema.digests import digest
+from ..blueprint.schema.task import Task
+from ..blueprint.schema.values import as_text
 from ..components.factory import Component
-from ..planning.arguments import components_in
-from ..planning.experiment import Experiment
-from ..planning.pins import command_pins, input_pin
-from ..planning.resolving import ResolvedComponent, ResolvedRuntime
-from ..planning.variants import Variant
+from ..scenario.build_requests import BuildRequest, Locator
 from ..scenario.builtins import NOTEBOOKS
-from ..scenario.spec import BuildRequest, Connection, Locator, RunSpec
-from ..schema.descriptors import Runtime
-from ..schema.digests import digest
-from ..schema.task import Task
-from ..schema.values import as_text
+from ..scenario.spec import Connection, RunSpec
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..schema.digests import files_in
+from ..blueprint.schema.digests import files_in
 
 
 class PinnedFiles:

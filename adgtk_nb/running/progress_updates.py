@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from ..planning.experiment import Experiment
-from ..planning.variants import Variant
+from ..blueprint.matrix.variants import Variant
+from ..blueprint.planning.experiment import Experiment
 from ..store.manifest import RunError, turns_in
 from ..store.metrics import turn_cost
 from .progress import Failure, Progress, State

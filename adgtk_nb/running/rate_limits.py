@@ -15,8 +15,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..blueprint.schema.descriptors import Runtime
 from ..scenario.rate_limit_client import GO, SPENT
-from ..schema.descriptors import Runtime
 
 TICK = 0.05
 

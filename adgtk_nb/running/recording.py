@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ..atomic_files import write_text
+from ..blueprint.files.yaml_scalars import dump_yaml
+from ..blueprint.matrix.variants import Variant
+from ..blueprint.schema.task import Task
+from ..blueprint.schema.values import to_json
 from ..formatting import shorten
 from ..markup import markdown_text
-from ..planning.variants import Variant
 from ..redaction import redact, secret_values
 from ..scenario.evaluators.choice import in_order
 from ..scenario.spec import StoredAnswer
-from ..schema.task import Task
-from ..schema.values import to_json
-from ..schema.yaml_scalars import dump_yaml
 from ..store.archives import pack_folder
 from ..store.counting import BROKEN
 from ..store.executions import log_folder

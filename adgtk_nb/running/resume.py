@@ -1,17 +1,16 @@
 """What a resume does: which of a plan's runs are on disk already, and which must be made or regraded."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from ..blueprint.matrix.variants import Variant
+from ..blueprint.planning.experiment import Experiment, run_seed
+from ..blueprint.planning.pins import task_hash
+from ..blueprint.schema.digests import digest
+from ..blueprint.schema.task import Task
 from ..datasets.selection import all_tasks, seeded_order
-from ..planning.experiment import Experiment, run_seed
-from ..planning.pins import task_hash
-from ..planning.variants import Variant
-from ..schema.digests import LINE_ENDS, digest
-from ..schema.task import Task
 from ..store.counting import BROKEN, classify, factors_key, set_aside_marks
 from .earlier_runs import EarlierRun, labels, read_earlier_runs
 
@@ -47,7 +46,7 @@ class ResumePlan:
         self.experiment, self.resume, self._retry_failed = experiment, resume, retry_failed
         self.prices = experiment.blueprint.model_dump(include={"prices"}, exclude_none=True)["prices"]
         self.earlier = read_earlier_runs(experiment.root, experiment.name, self.prices)
-        self.setup, self.conditions = cache(self._setup), cache(self._conditions)
+        self.setup, self.conditions = cache(self._setup), cache(experiment.conditions)
         self._task_hashes: dict[str | None, tuple[str, str]] = {}
         # An execution that was cancelled before any run ended has asked for no repetition.
         made = [
@@ -70,26 +69,13 @@ class ResumePlan:
 
     def _setup(self, variant: Variant) -> tuple[dict[str, str], str]:
         """What shapes the variant's answers, and its `setup_hash`."""
-        pins = [pin for pin in self.experiment.setup_pins(variant) if pin.in_setup_hash]
-        setups = [{pin.name: pin.behaviour(ends) for pin in pins} for ends in LINE_ENDS]
-        # Source that differs only in its line ends keeps the hash of the runs that are on disk.
-        setup = max(setups, key=lambda it: self._last_used.get(digest(it), -1))
+        setup = self.experiment.setup(variant, self._last_used)
         return setup, digest(setup)
 
     @cached_property
     def _last_used(self) -> dict[str | None, int]:
         """For each setup hash and grading hash, the position of the latest run that has it."""
         return {it: n for n, run in enumerate(self.earlier) for it in (run.key.setup_hash, run.grading_hash)}
-
-    def _conditions(self, variant: Variant) -> dict[str, str]:
-        """What shapes answers though no hash covers it. It is compared only for runs that recorded it."""
-        pins = self.experiment.setup_pins(variant)
-        conditions = {pin.name: pin.behaviour_digest for pin in pins if not pin.in_setup_hash}
-        asks_a_model = variant.agent and "server" in variant.agent.adapter.needs
-        if asks_a_model and not (variant.server or variant.agent_arguments.get("base_url")):
-            address = variant.variables.get("OPENAI_BASE_URL", os.environ.get("OPENAI_BASE_URL", ""))
-            conditions["OPENAI_BASE_URL"] = digest(address.rstrip("/"))
-        return conditions
 
     def has_same_server(self, variant: Variant, run: EarlierRun) -> bool:
         today, then = self.setup(variant)[0] | self.conditions(variant), run.setup | (run.conditions or {})
@@ -101,10 +87,7 @@ class ResumePlan:
     def hashes(self, task: Task) -> tuple[str, str]:
         """The `task_hash` and the `grading_hash` of a run on this task."""
         if task.id not in self._task_hashes:
-            has_source = any(pin.path for pin in self.experiment.grading_pins)
-            graded = [self.experiment.grading_hash(task, ends) for ends in (LINE_ENDS if has_source else [0])]
-            grading_hash = max(graded, key=lambda it: self._last_used.get(it, -1))
-            self._task_hashes[task.id] = task_hash(task), grading_hash
+            self._task_hashes[task.id] = task_hash(task), self.experiment.grading_hash(task, self._last_used)
         return self._task_hashes[task.id]
 
     def _planned(self) -> Iterator[PlannedRun]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..planning.variants import Variant
+from ..blueprint.matrix.variants import Variant
 from .jobs import Job
 from .resume import PlannedRun, Regrade
 from .shared_kernel_pool import MOST_IDLE

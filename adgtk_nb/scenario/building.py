@@ -7,12 +7,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from ..blueprint.schema.values import is_component
 from ..components.importing import from_source, import_name, run_bootstrap
 from ..components.registration import collecting
 from ..components.signatures import signature_parameters
-from ..schema.values import is_component
+from .build_requests import BuildRequest, Locator
 from .context import run_context
-from .spec import BuildRequest, Locator
 
 _building = threading.RLock()
 

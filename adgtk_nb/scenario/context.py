@@ -10,10 +10,10 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Self
 
+from ..blueprint.schema.task import Task
 from ..components.importing import find_root
 from ..errors import AdgtkError
 from ..redaction import secret_values
-from ..schema.task import Task
 from ..store.journal import Journal
 from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec, read_spec
 from .workspace import fill

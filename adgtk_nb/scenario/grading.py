@@ -8,19 +8,19 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
+from ..blueprint.schema.digests import digest
+from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..schema.digests import digest
-from ..schema.task import Task
 from ..store.manifest import Grading, Item, StoredScore, is_gradable, now
 from ..store.metrics import score_metrics
 from . import workspace
+from .build_requests import BuildRequest
 from .building import build_once
 from .context import run_context
 from .evaluators.choice import in_order
 from .event_loop import call
 from .results import Answer, Score, measured
-from .spec import BuildRequest
 from .tracking import warn
 
 

@@ -5,9 +5,9 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..blueprint.schema.digests import digest_text
+from ..blueprint.schema.validation import check_url, check_variable
 from ..redaction import redact
-from ..schema.digests import digest_text
-from ..schema.validation import check_url, check_variable
 from ..store.manifest import JUDGE_TAG
 from . import replies
 from .context import run_context

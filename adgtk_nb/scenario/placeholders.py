@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from ..blueprint.schema.task import Task
+from ..blueprint.schema.values import as_text
 from ..formatting import brief, nearest, suggest
-from ..schema.task import Task
-from ..schema.values import as_text
 from .context import run_context
 
 # A name may go on with `[0]` or `.key`. Python's `!r` and `:.2f` are matched only to be refused.

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from ..blueprint.schema.values import as_text
 from ..errors import AdgtkError
 from ..formatting import brief, shorten
 from ..redaction import redact
-from ..schema.values import as_text
 from . import providers
 from .context import run_context
 from .results import Answer

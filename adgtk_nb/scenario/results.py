@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol, Self, get_args, runtime_checkable
 
+from ..blueprint.schema.values import to_json
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
-from ..schema.values import to_json
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 

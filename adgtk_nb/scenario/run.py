@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from ..blueprint.schema.task import Task
 from ..datasets.cells import cell_text
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..schema.task import Task
 from ..store.manifest import Item
 from ..store.metrics import score_metrics
 from ..store.writing import ResultFolders

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from ..blueprint.files.project_files import visible
+from ..blueprint.files.yaml_files import YAML_SUFFIXES, read_document
 from ..errors import AdgtkError
-from ..schema.project_files import visible
-from ..schema.yaml_files import YAML_SUFFIXES, read_document
 from . import workspace
 from .spec import RunSpec
 

@@ -5,14 +5,12 @@ import os
 import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
-from ..schema.task import Task
 from ..store.manifest import Item, StoredScore
-
-if TYPE_CHECKING:
-    from ..components.snapshots import Snapshot
+from .build_requests import BuildRequest, Locator
 
 SPEC_VARIABLE = "ADGTK_NB_RUN"  # holds what `write_spec` returns
 _OWN_FIELDS = (
@@ -27,27 +25,6 @@ class InfrastructureError(AdgtkError):
 
 class EvaluationError(AdgtkError):
     """An evaluator failed. That says nothing of the answer."""
-
-
-class Locator(NamedTuple):
-    """Where a run's process finds a component."""
-
-    group: str
-    id: str
-    module: str
-    qualname: str
-    builtin: bool
-    needs: frozenset[str] = frozenset()
-    snapshot: "Snapshot | None" = None  # of an object from a cell, which no process can import
-
-
-class BuildRequest(NamedTuple):
-    """A component to build."""
-
-    name: str
-    locator: Locator
-    arguments: dict[str, Any]
-    required: bool = True  # of an evaluator: it has a say in the verdict
 
 
 @dataclass(frozen=True)

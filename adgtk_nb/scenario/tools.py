@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_json
 
+from ..blueprint.schema.values import as_text
 from ..errors import AdgtkError
 from ..formatting import brief, count, one_of
-from ..schema.values import as_text
 from .event_loop import call
 from .model_requests import CHAT_TAG, Message
 from .replies import field, message_in

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ..blueprint.schema.values import as_text
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
 from ..redaction import redact
-from ..schema.values import as_text
 from ..store.manifest import JUDGE_TAG, now
 from ..store.writing import write_series
 from .context import run_context

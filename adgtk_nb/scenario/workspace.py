@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ..atomic_files import write_text
+from ..blueprint.schema.digests import files_in
+from ..blueprint.schema.task import Task
 from ..redaction import redact, redact_bytes, secret_values
-from ..schema.digests import files_in
-from ..schema.task import Task
 from ..store.archives import unpack
 from ..store.writing import CHANGES, DIFF
 from .spec import RunSpec, StoredAnswer

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..blueprint.checks.key_checks import BUILTIN_METRICS
+from ..blueprint.planning.interim_looks import significance_level
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
-from ..planning.checks import BUILTIN_METRICS
-from ..planning.interim_looks import significance_level
 from ..store.counting import BROKEN, ERRORS, NO_VERDICT, UNANSWERED
 from .intervals import ALPHA
 from .levels import first_rows, group_numbers

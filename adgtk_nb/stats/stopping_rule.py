@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..planning.interim_looks import looks, significance_level
+from ..blueprint.planning.interim_looks import looks, significance_level
 from .intervals import ALPHA, Arm, Estimate, paired, unseen_shift
 
 Reason = Literal["worse", "better", "within the margin"]

@@ -14,7 +14,7 @@ from typing import Any
 from filelock import BaseFileLock, FileLock
 
 from ..atomic_files import write_json, write_text
-from ..schema.digests import digest
+from ..blueprint.schema.digests import digest
 from .manifest import FORMAT_VERSION, Manifest
 from .reading import DamagedRunWarning, read_runs, run_folders
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import mean, pstdev
 from typing import Any
 
-from ..schema.values import as_text
+from ..blueprint.schema.values import as_text
 from .counting import BROKEN
 from .journal import Events, RunEnd, failure, read_journal, without_replays
 from .manifest import Graders, Grading, Manifest, Outcome, now

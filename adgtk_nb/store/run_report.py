@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..blueprint.schema.values import as_text
 from ..markup import markdown_block, markdown_text
-from ..schema.values import as_text
 from .manifest import Manifest, is_judges
 from .transcripts import transcript
 

@@ -12,9 +12,9 @@ from pathlib import Path
 from filelock import Timeout
 
 from ..atomic_files import link, write_text
+from ..blueprint.schema.digests import digest
 from ..errors import AdgtkError
 from ..formatting import brief, count, suggest
-from ..schema.digests import digest
 from .executions import experiment_lock, update_index
 from .manifest import Manifest
 from .reading import MANIFEST, DamagedRunWarning, folders_in, read_attempts, read_manifest, run_folders

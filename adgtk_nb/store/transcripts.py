@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..blueprint.schema.values import as_text
 from ..markup import render
-from ..schema.values import as_text
 from .manifest import Manifest, Observation, is_judges
 from .metrics import tool_calls_in
 

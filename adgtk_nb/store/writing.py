@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..atomic_files import link, make_read_only, write_json, write_text
+from ..blueprint.files.yaml_scalars import dump_yaml
 from ..markup import markdown_text
 from ..redaction import redact_bytes
-from ..schema.yaml_scalars import dump_yaml
 from .journal import JOURNAL
 from .manifest import FORMAT_VERSION, Graders, Manifest
 from .reading import CONFIG, MANIFEST, NOTEBOOK, STARTED, run_folders

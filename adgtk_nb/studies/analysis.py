@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
+from ..blueprint.schema.blueprint import StopEarly
+from ..blueprint.schema.study_spec import StudySpec
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
-from ..schema.blueprint import StopEarly
-from ..schema.study_spec import StudySpec
 from ..stats.conclusions import Conclusion, conclusions
 from ..stats.estimates import level_mean, summary_table
 from ..stats.factorial import Effect, factor_effects

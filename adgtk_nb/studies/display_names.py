@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from ..blueprint.schema.values import as_text, to_data
 from ..formatting import join, shorten
-from ..schema.values import as_text, to_data
 from ..stats.intervals import Estimate
 from ..stats.measurements import find_column
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from ..blueprint.schema.digests import digest_text
 from ..datasets.cells import cell_text
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..schema.digests import digest_text
 from ..store.reading import read_attempts
 from .evidence import gather
 from .labels import (

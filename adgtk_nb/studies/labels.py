@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from ..atomic_files import write_text
+from ..blueprint.files.project_files import check_name, visible
+from ..blueprint.schema.codes import FileError
+from ..blueprint.schema.digests import digest, digest_text
 from ..datasets.cells import cell_text, column_key
 from ..datasets.csv_files import read_csv
 from ..datasets.excel import read_workbook
 from ..errors import AdgtkError
 from ..formatting import brief, encodable
-from ..schema.codes import FileError
-from ..schema.digests import digest, digest_text
-from ..schema.project_files import check_name, visible
 from ..stats.measurements import By, Measurements, measurements
 from ..store.counting import BROKEN
 from .export import escape_formula

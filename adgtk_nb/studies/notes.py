@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..blueprint.files.project_files import find_file
+from ..blueprint.files.yaml_files import YAML_SUFFIXES, read_document
+from ..blueprint.schema.blueprint import Blueprint
+from ..blueprint.schema.values import to_json
 from ..errors import AdgtkError
 from ..formatting import count, join
-from ..schema.blueprint import Blueprint
-from ..schema.project_files import find_file
-from ..schema.values import to_json
-from ..schema.yaml_files import YAML_SUFFIXES, read_document
 from ..stats.levels import group_numbers
 from ..stats.measurements import factor_columns
 from ..store.counting import BROKEN

@@ -15,11 +15,11 @@ from nbformat.v4 import new_code_cell, new_notebook
 from traitlets.config import Config
 
 from ..atomic_files import write_text
+from ..blueprint.files.project_files import MB, read_bytes
+from ..blueprint.schema.codes import FileError
+from ..blueprint.schema.study_spec import StudySpec
 from ..errors import AdgtkError
 from ..kernels import Kernels, NotebookJob
-from ..schema.codes import FileError
-from ..schema.project_files import MB, read_bytes
-from ..schema.study_spec import StudySpec
 from .export import export
 
 _CELLS = [

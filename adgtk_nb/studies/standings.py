@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..blueprint.schema.blueprint import StopEarly
+from ..blueprint.schema.task import Task
 from ..datasets.selection import seeded_order
 from ..errors import AdgtkError
-from ..schema.blueprint import StopEarly
-from ..schema.task import Task
 from ..stats.measurements import Measurements, find_column, measurements
 from ..stats.stopping_rule import Rule, Standing, look, replay
 from .analysis import Analysis, Grouping, latest_stopping_blueprint, variant_columns

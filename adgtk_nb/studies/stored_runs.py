@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
+from ..blueprint.schema.values import as_text
 from ..errors import AdgtkError
-from ..schema.values import as_text
 from ..store.counting import RunKey, Status, classify
 from ..store.manifest import Manifest as Manifest
 from ..store.manifest import is_judges as is_judges

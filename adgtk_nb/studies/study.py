@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..blueprint.schema.study_spec import StudySpec
 from ..errors import AdgtkError
-from ..schema.study_spec import StudySpec
 from .analysis import Analysis, Grouping, choose_metrics, groupings, metric_column
 from .evidence import Evidence, gather
 from .findings import finding_sentences

@@ -8,13 +8,13 @@ import ipywidgets as w
 import yaml
 
 from .. import definition_files, frontend
+from ..blueprint.files.yaml_files import read_document
+from ..blueprint.planning.plan import Plan
+from ..blueprint.schema.blueprint import Blueprint
 from ..errors import AdgtkError
 from ..formatting import brief, count, join
-from ..planning.plan import Plan
 from ..project import Project, Source
 from ..running.execution import Execution
-from ..schema.blueprint import Blueprint
-from ..schema.yaml_files import read_document
 from . import draft_edits
 from .controls import Box, View, button, html, on_change, set_visible, styled, tabs
 from .draft import Draft

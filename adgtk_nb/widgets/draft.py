@@ -9,14 +9,14 @@ from typing import Any
 import yaml
 
 from .. import frontend
+from ..blueprint.files.yaml_files import parse_document
+from ..blueprint.files.yaml_scalars import dump_yaml
+from ..blueprint.schema.blueprint import Blueprint
+from ..blueprint.schema.codes import FileError, KeyPath
+from ..blueprint.schema.object_ids import object_ids
+from ..blueprint.schema.parameter import MISSING
+from ..blueprint.schema.validation import as_list
 from ..errors import AdgtkError
-from ..schema.blueprint import Blueprint
-from ..schema.codes import FileError, KeyPath
-from ..schema.object_ids import object_ids
-from ..schema.parameter import MISSING
-from ..schema.validation import as_list
-from ..schema.yaml_files import parse_document
-from ..schema.yaml_scalars import dump_yaml
 from .yaml_edits import edit_yaml
 
 DIMENSIONS = ("factors", "dimensions")

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from ..blueprint.matrix.strategies import REQUIRED_KEYS
+from ..blueprint.schema.parameter import MISSING
+from ..blueprint.schema.values import to_data
 from ..components.factory import Factory
-from ..planning.strategies import REQUIRED_KEYS
-from ..schema.parameter import MISSING
-from ..schema.values import to_data
 from .draft import DIMENSIONS, Draft
 from .field_editors import key_of
 from .form_fields import Field, Form, id_of, values_of

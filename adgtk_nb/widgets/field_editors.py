@@ -9,12 +9,12 @@ from typing import Any, TypeGuard
 
 import ipywidgets as w
 
+from ..blueprint.files.yaml_files import parse_document
+from ..blueprint.files.yaml_scalars import dump_yaml, scalar
+from ..blueprint.schema.codes import Finding
+from ..blueprint.schema.parameter import MISSING
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..schema.codes import Finding
-from ..schema.parameter import MISSING
-from ..schema.yaml_files import parse_document
-from ..schema.yaml_scalars import dump_yaml, scalar
 from .controls import Box, button, html, on_change, set_children, set_role, styled
 from .form_fields import Field, id_of, values_of
 from .html_elements import caption, finding_message, format_value, fragment

@@ -9,19 +9,19 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ..blueprint.checks.key_checks import BUILTIN_METRICS
+from ..blueprint.checks.resolving import ResolvedComponent, find_component
+from ..blueprint.matrix.factors import Target, target_of
+from ..blueprint.schema import blueprint as schema
+from ..blueprint.schema.codes import Finding, KeyPath
+from ..blueprint.schema.parameter import MISSING, Parameter
+from ..blueprint.schema.values import is_component
 from ..components.factory import Factory
 from ..components.signatures import declared
 from ..datasets.cells import column_key
 from ..datasets.loading import dataset_names
 from ..datasets.selection import all_tasks, first_rows
 from ..errors import AdgtkError
-from ..planning.checks import BUILTIN_METRICS
-from ..planning.factors import Target, target_of
-from ..planning.resolving import ResolvedComponent, find_component
-from ..schema import blueprint as schema
-from ..schema.codes import Finding, KeyPath
-from ..schema.parameter import MISSING, Parameter
-from ..schema.values import is_component
 from .draft import DIMENSIONS, Draft
 
 _SHOWN_PARAMETERS = 4  # of a component's parameters; the rest are folded away

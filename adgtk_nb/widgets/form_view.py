@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any
 
+from ..blueprint.schema.codes import Finding, KeyPath
+from ..blueprint.schema.parameter import MISSING, Parameter
+from ..blueprint.schema.values import as_text
 from ..errors import AdgtkError
-from ..schema.codes import Finding, KeyPath
-from ..schema.parameter import MISSING, Parameter
-from ..schema.values import as_text
 from .controls import Box, button, html, set_children, set_visible, styled
 from .draft import Draft
 from .field_editors import NamedTexts, editor

@@ -5,10 +5,10 @@ from typing import Any
 
 from markupsafe import Markup
 
+from ..blueprint.schema.codes import Finding, place
+from ..blueprint.schema.values import as_text
 from ..formatting import encodable, shorten
 from ..markup import render
-from ..schema.codes import Finding, place
-from ..schema.values import as_text
 
 _TEXT_CHARACTERS = 2000  # a model can write megabytes
 _BLOCK_CHARACTERS = 100_000

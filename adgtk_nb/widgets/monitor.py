@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 
 from .. import frontend
+from ..blueprint.planning.plan import Plan
 from ..errors import AdgtkError
 from ..formatting import count, duration, join, money
-from ..planning.plan import Plan
 from ..running.execution import Execution, executions_under_way
 from ..running.progress import Progress
 from .controls import Box, Guard, Pager, View, button, html, in_background, set_visible

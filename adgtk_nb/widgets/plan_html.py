@@ -1,11 +1,11 @@
 """The sections of the plan view as HTML."""
 
 from .. import frontend
+from ..blueprint.planning.plan import Outlook, Plan
+from ..blueprint.planning.plan_display import notes, outlook_lines
+from ..blueprint.schema.values import as_text
 from ..formatting import count, duration
 from ..markup import render
-from ..planning.plan import Outlook, Plan
-from ..planning.plan_display import notes, outlook_lines
-from ..schema.values import as_text
 from .html_elements import (
     badge,
     caption,

@@ -10,8 +10,8 @@ from weakref import WeakSet
 import ipywidgets as w
 
 from .. import frontend
+from ..blueprint.planning.plan import Plan
 from ..formatting import count
-from ..planning.plan import Plan
 from ..project import Project, Source
 from ..running.execution import Execution, executions_under_way
 from . import plan_html

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..blueprint.schema.values import as_text
 from ..formatting import duration
-from ..schema.values import as_text
 from ..studies.stored_runs import Manifest, conversation, is_judges, texts
 from .html_elements import badge, caption, div, folded, format_value, fragment, table, tag, text_block, title
 

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import ipywidgets as w
 
 from .. import definition_files
+from ..blueprint.files.project_files import check_name
 from ..project import Project
-from ..schema.project_files import check_name
 from .controls import Box, Guard, button, html, labelled, on_change, set_children, set_visible
 from .html_elements import fragment
 

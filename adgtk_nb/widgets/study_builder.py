@@ -12,9 +12,9 @@ import ipywidgets as w
 import pandas as pd
 
 from .. import frontend
+from ..blueprint.schema.values import to_data
 from ..errors import AdgtkError
 from ..project import Project
-from ..schema.values import to_data
 from ..stats.measurements import factor_columns
 from ..studies.analysis import Analysis, metric_column
 from ..studies.display_names import Level, describe

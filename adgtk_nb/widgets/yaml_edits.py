@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from ..schema.yaml_files import parse_document
-from ..schema.yaml_scalars import dump_yaml
+from ..blueprint.files.yaml_files import parse_document
+from ..blueprint.files.yaml_scalars import dump_yaml
 
 
 class _Node(NamedTuple):

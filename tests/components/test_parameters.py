@@ -7,10 +7,10 @@ import pytest
 from support import scenario
 
 from adgtk_nb import BlueprintQuestion
+from adgtk_nb.blueprint.schema.codes import FileError
+from adgtk_nb.blueprint.schema.parameter import MISSING
 from adgtk_nb.components.scenario_notebooks import cell_parameters, read_notebook
 from adgtk_nb.components.signatures import signature_parameters
-from adgtk_nb.schema.codes import FileError
-from adgtk_nb.schema.parameter import MISSING
 
 
 class Colour(enum.Enum):

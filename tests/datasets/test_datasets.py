@@ -17,11 +17,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adgtk_nb import AdgtkError, Blueprint, Task
+from adgtk_nb.blueprint.files.yaml_scalars import dump_yaml
+from adgtk_nb.blueprint.schema.codes import FileError
+from adgtk_nb.blueprint.schema.dataset_request import DatasetRequest
 from adgtk_nb.datasets import cells, loading
 from adgtk_nb.datasets.loading import dataset_names, find_dataset, write_dataset
-from adgtk_nb.schema.codes import FileError
-from adgtk_nb.schema.dataset_request import DatasetRequest
-from adgtk_nb.schema.yaml_scalars import dump_yaml
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 

@@ -7,8 +7,8 @@ import pytest
 from support import write
 
 from adgtk_nb import AdgtkError, Blueprint
+from adgtk_nb.blueprint.schema.dataset_request import DatasetRequest
 from adgtk_nb.datasets.selection import all_tasks, first_rows
-from adgtk_nb.schema.dataset_request import DatasetRequest
 
 NESTED = {
     "question": {"stem": "Largest?", "choices": [{"text": 1.5, "label": "A"}, {"text": "two", "label": "B"}]},

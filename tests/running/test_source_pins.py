@@ -4,9 +4,9 @@ import pytest
 from support import write
 
 from adgtk_nb import Blueprint
+from adgtk_nb.blueprint.planning import pins
+from adgtk_nb.blueprint.schema.digests import digest_path
 from adgtk_nb.components import factory
-from adgtk_nb.planning import pins
-from adgtk_nb.schema.digests import digest_path
 
 FILES = {
     "bootstrap.py": "import agents\nimport graders\n",

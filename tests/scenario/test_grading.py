@@ -6,7 +6,7 @@ from support import manifests, write
 
 from adgtk_nb import Answer, Project, Score
 from adgtk_nb.scenario import grading
-from adgtk_nb.scenario.spec import BuildRequest, Locator
+from adgtk_nb.scenario.build_requests import BuildRequest, Locator
 from adgtk_nb.store.metrics import score_metrics
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from adgtk_nb import compare, effects, summarize
-from adgtk_nb.planning.interim_looks import looks, significance_level
+from adgtk_nb.blueprint.planning.interim_looks import looks, significance_level
 from adgtk_nb.stats.stopping_rule import Rule, difference, replay
 
 TASKS = 400

@@ -3,9 +3,9 @@ import pytest
 from recorded import Results
 
 from adgtk_nb import Project
+from adgtk_nb.blueprint.schema.task import Task
 from adgtk_nb.datasets.selection import seeded_order
 from adgtk_nb.frontend import analysis
-from adgtk_nb.schema.task import Task
 from adgtk_nb.studies.sections.stopping import differences_over_looks
 from adgtk_nb.studies.standings import standings
 

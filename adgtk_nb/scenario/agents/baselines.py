@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ...schema.task import Task
-from ...schema.values import as_text
+from ...blueprint.schema.task import Task
+from ...blueprint.schema.values import as_text
 from .. import workspace
 from ..context import run_context
 

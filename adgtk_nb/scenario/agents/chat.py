@@ -9,10 +9,10 @@ from typing import Annotated, Any
 
 from pydantic import FiniteFloat
 
+from ...blueprint.schema.task import Task
+from ...blueprint.schema.values import as_text
 from ...components.registration import BlueprintQuestion
 from ...errors import AdgtkError
-from ...schema.task import Task
-from ...schema.values import as_text
 from .. import model_requests, placeholders, replies
 from ..context import run_context
 from ..evaluators.answer_keys import acceptable_answers

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import Annotated, Any
 
+from ...blueprint.schema.task import Task
 from ...errors import AdgtkError
-from ...schema.task import Task
 from .. import http_client, placeholders, subprocesses, workspace
 from ..context import run_context
 from ..rate_limit_client import permit

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...blueprint.schema.task import Task
 from ...errors import AdgtkError
 from ...formatting import brief
-from ...schema.task import Task
 from ..results import Score
 
 

@@ -4,10 +4,10 @@ import re
 from dataclasses import replace
 from string import ascii_uppercase as LETTERS
 
+from ...blueprint.schema.task import Task
+from ...blueprint.schema.values import as_text
 from ...errors import AdgtkError
 from ...formatting import brief
-from ...schema.task import Task
-from ...schema.values import as_text
 from ..results import Score
 from .answer_keys import NeedsExpected, expected_answers
 

@@ -13,8 +13,8 @@ from typing import Annotated, Any
 
 from pydantic import PositiveFloat
 
+from ...blueprint.schema.task import Task
 from ...errors import AdgtkError
-from ...schema.task import Task
 from .. import placeholders, subprocesses, workspace
 from ..context import run_context
 from ..results import Score

@@ -9,8 +9,8 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
+from ...blueprint.schema.task import Task
 from ...errors import AdgtkError
-from ...schema.task import Task
 from ..results import Score
 from .answer_keys import NeedsExpected, key_score
 

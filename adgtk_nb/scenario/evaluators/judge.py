@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 from pydantic import FiniteFloat
 
+from ...blueprint.schema.task import Task
+from ...blueprint.schema.values import as_text
 from ...components.registration import BlueprintQuestion
 from ...errors import AdgtkError
 from ...formatting import brief
-from ...schema.task import Task
-from ...schema.values import as_text
 from .. import model_requests, placeholders
 from ..results import Answer, Score
 

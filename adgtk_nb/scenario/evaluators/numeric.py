@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated
 
+from ...blueprint.schema.task import Task
 from ...errors import AdgtkError
 from ...formatting import brief
-from ...schema.task import Task
 from ..results import Score
 from .answer_keys import NeedsExpected, expected_answers
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from ...blueprint.schema.task import Task
 from ...formatting import brief
-from ...schema.task import Task
 from ..results import Score
 from .answer_keys import NeedsExpected, acceptable_answers, expected_answers, key_score
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from ...blueprint.files.yaml_scalars import dump_yaml
 from ...formatting import count, join
-from ...schema.yaml_scalars import dump_yaml
 from ...store.counting import BROKEN
 from ..display_names import Scale, date_range
 from ..evidence import Evidence

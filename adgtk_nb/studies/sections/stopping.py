@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from ...blueprint.planning.interim_looks import looks, significance_level
 from ...formatting import count, money
-from ...planning.interim_looks import looks, significance_level
 from ...stats.stopping_rule import difference
 from ..analysis import Analysis
 from ..display_names import describe, group_name

@@ -1,0 +1,1 @@
+"""The checks that give a plan its findings."""

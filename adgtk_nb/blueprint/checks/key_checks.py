@@ -1,0 +1,203 @@
+"""Checks of a blueprint's own keys. Each yields its findings; docs/codes.md lists the codes."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from ...components.factory import Factory
+from ...formatting import brief, count, nearest, suggest
+from ..files.project_files import is_inside
+from ..matrix.factors import AGENT_ID, Factor, target_of
+from ..matrix.strategies import MAX_VARIANTS, REQUIRED_KEYS
+from ..planning.imports import changed_constants
+from ..planning.interim_looks import looks
+from ..planning.pins import Pin
+from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
+from ..schema.codes import Finding
+from ..schema.object_ids import object_ids
+from .resolving import ResolvedComponent
+
+BUILTIN_METRICS: dict[str, tuple[str, str]] = {  # unit and direction
+    "task_success_rate": ("", "higher_is_better"),
+    "hidden_test_pass_rate": ("", "higher_is_better"),
+    "execution_time": ("seconds", "lower_is_better"),
+    "input_tokens": ("tokens", "lower_is_better"),
+    "output_tokens": ("tokens", "lower_is_better"),
+    "total_tokens": ("tokens", "lower_is_better"),
+    "cost": ("", "lower_is_better"),
+    "grading_cost": ("", "lower_is_better"),
+}
+
+
+def check_uncontrollable(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
+    """What a dimension declares uncontrollable cannot be set to one value either."""
+    for dimension in factory.descriptors["dimension"].values():
+        if dimension.settable:
+            continue
+        kind, *path = target_of(dimension.source)
+        name = ".".join(path)
+        message = f"the dimension {dimension.id!r} says that {name!r} cannot be controlled; remove it"
+        if kind == "scenario" and name in blueprint.init_config:
+            yield Finding("scenario_parameter_value", message, ("init_config", name))
+        elif kind == "agent" and blueprint.agent and name in blueprint.agent.config:
+            yield Finding("agent_parameter_uncontrollable", message, ("agent", "config", name))
+
+
+def check_comparison(blueprint: Blueprint, factors: list[Factor]) -> Iterator[Finding]:
+    targets = {factor.target for factor in factors}
+    if blueprint.type == "model_comparison" and not targets & {("agent", "model"), ("scenario", "model")}:
+        message = "a model_comparison varies the model; add a factor `agent.model`, or change `type`"
+        yield Finding("comparison_without_factor", message, ("type",))
+    if blueprint.type == "agent_comparison" and AGENT_ID not in targets:
+        message = "an agent_comparison varies the agent; add a factor `agent`, or change `type`"
+        yield Finding("comparison_without_factor", message, ("type",))
+
+
+def check_ignored_keys(blueprint: Blueprint) -> Iterator[Finding]:
+    spec = blueprint.factors
+    for strategy, key in REQUIRED_KEYS.items():
+        if getattr(spec, key) and spec.strategy != strategy:
+            message = f"{spec.strategy} would ignore `{key}`; remove it, or set `strategy: {strategy}`"
+            yield Finding("strategy_failed", message, ("factors", key))
+
+
+def evaluator_names(blueprint: Blueprint) -> list[str]:
+    """Each one's `name`, else its id; a second `judge` is `judge_2`."""
+    names, seen = [], Counter[str]()
+    for request in blueprint.evaluators:
+        if request.name:
+            names.append(request.name)
+        else:
+            seen[request.id] += 1
+            names.append(request.id if seen[request.id] == 1 else f"{request.id}_{seen[request.id]}")
+    return names
+
+
+def check_evaluator_names(blueprint: Blueprint) -> Iterator[Finding]:
+    names = evaluator_names(blueprint)
+    for index, request in reversed(list(enumerate(blueprint.evaluators))):
+        if request.name and (names.count(request.name) > 1 or request.name in BUILTIN_METRICS):
+            other = "a built-in metric" if request.name in BUILTIN_METRICS else "another evaluator"
+            message = (
+                f"{other} is also named {brief(request.name)}, so they would share a column; rename this"
+            )
+            yield Finding("blueprint_invalid", message, ("evaluators", index, "name"))
+
+
+def check_metrics_declared(
+    blueprint: Blueprint, factory: Factory, evaluators: list[ResolvedComponent]
+) -> Iterator[Finding]:
+    described = [*BUILTIN_METRICS, *factory.descriptors["metric"]]
+    known = described + evaluator_names(blueprint)
+    # The keys of a mapping that the project's own evaluator returns are known only once it has run.
+    may_return_keys = any(not evaluator.adapter.builtin for evaluator in evaluators)
+    for index, id in enumerate(blueprint.metrics):
+        if id in known or factory.may_have_failed_to_load("metric", id):
+            continue
+        if not may_return_keys or nearest(id, described):
+            message = f"there is no metric {brief(id)}; {suggest(id, known)}"
+            remedy = "one of your own is described in registry/, with `kind: metric`"
+            yield Finding("metric_undeclared", f"{message} ({remedy})", ("metrics", index))
+
+
+def check_metrics_available(
+    blueprint: Blueprint,
+    factory: Factory,
+    evaluators: list[ResolvedComponent],
+    agents: list[ResolvedComponent],
+) -> Iterator[Finding]:
+    reasons = {}
+    if not blueprint.prices:
+        reasons["cost"] = "the blueprint has no `prices`"
+    for component in factory.components.values():
+        if component.metric and all(it.adapter.metric != component.metric for it in evaluators):
+            reasons[component.metric] = f"the blueprint has no `{component.id}` evaluator"
+    for agent in agents:
+        if agent.capabilities.get("token_usage") == "unsupported":
+            for id in ("input_tokens", "output_tokens", "total_tokens"):
+                reasons[id] = f"{agent} reports no tokens"
+    for id, metric in factory.descriptors["metric"].items():
+        reasons[id] = "" if metric.available else metric.reason or "its descriptor says so"
+    for index, id in enumerate(blueprint.metrics):
+        if reasons.get(id):
+            yield Finding("metric_unavailable", f"{id!r} will be missing: {reasons[id]}", ("metrics", index))
+
+
+def check_inputs(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
+    for index, name in enumerate(blueprint.inputs):
+        if not is_inside(name):
+            message = f"the input {brief(name)} is not inside the project; give a path below its root"
+            yield Finding("blueprint_invalid", message, ("inputs", index))
+        elif not os.path.exists(factory.root / name):  # noqa: PTH110  (Path.exists raises for too long a name)
+            message = f"the input {brief(name)} does not exist; give its path from the project's root"
+            yield Finding("blueprint_invalid", message, ("inputs", index))
+
+
+def check_limits(blueprint: Blueprint, counts: dict[str, int | None]) -> Iterator[Finding]:
+    remedies = {
+        "limit_tasks": "set `dataset.sample`",
+        "limit_variants": "try `strategy: pairwise`",
+        "limit_runs": "sample the tasks or try `strategy: pairwise`",
+    }
+    exceeded = False
+    for code, remedy in remedies.items():
+        noun = code.removeprefix("limit_")
+        limit, number = getattr(blueprint.limits, f"max_{noun}"), counts[noun]
+        if limit and number and number > limit:
+            exceeded = True
+            cause = f"{number:,} {noun} are more than the limit of {limit:,}"
+            yield Finding(code, f"{cause}; {remedy}, or raise `limits.max_{noun}`", ("limits", f"max_{noun}"))
+    if not exceeded and (counts["variants"] or 0) > MAX_VARIANTS:
+        message = f"no plan can have more than {MAX_VARIANTS:,} variants; {remedies['limit_variants']}"
+        yield Finding("limit_variants", message, ("factors",))
+
+
+def check_stop_early(blueprint: Blueprint, counts: dict[str, int | None]) -> Iterator[Finding]:
+    if not (rule := blueprint.stop_early):
+        return
+    problems = []
+    if not blueprint.dataset:
+        problems.append("decides as the tasks come in, and there are none; add a `dataset`")
+    if counts["variants"] == 1:
+        problems.append("compares variants, and there is only one; add a factor")
+    has_verdict = blueprint.factory_id != DEFAULT_SCENARIO or any(it.required for it in blueprint.evaluators)
+    if rule.metric == "passed" and not has_verdict:
+        problems.append("decides by `passed`, which needs a required evaluator; add one, or name a `metric`")
+    if rule.margin and rule.goal == "best":
+        problems.append("has no use for a `margin` with the goal `best`; remove it, or use `difference`")
+    elif rule.margin and rule.margin >= 1 and rule.metric == "passed":
+        problems.append("takes the `margin` of a pass rate as a fraction; for 2 points give 0.02")
+    for problem in problems:
+        yield Finding("stop_early_unusable", f"`stop_early` {problem}", ("stop_early",))
+    if not problems and (tasks := counts["tasks"]) and not looks(tasks):
+        message = f"with only {count(tasks, 'task')} there is no early look, so every run will be made"
+        yield Finding("stop_early_unusable", message, ("stop_early",), warning=True)
+
+
+def check_stop_direction(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
+    rule = blueprint.stop_early
+    if not rule or rule.goal != "best" or rule.metric.startswith(("passed", "duration_seconds")):
+        return
+    id = rule.metric.removeprefix("metric_")
+    described = factory.descriptors["metric"].get(id) if id in blueprint.metrics else None
+    if id not in BUILTIN_METRICS and not (described and described.direction):
+        remedy = "if lower is, describe the metric's `direction` in registry/ and list it in `metrics`"
+        message = f"`stop_early` takes higher {brief(id)} to be better; {remedy}"
+        yield Finding("stop_early_unusable", message, ("stop_early",), warning=True)
+
+
+def check_module_constants(blueprint: Blueprint, factory: Factory, pins: Iterable[Pin]) -> Iterator[Finding]:
+    """A function from a cell takes the cell's variables along, but not what the cell has set in a module."""
+    modules = [pin.path for pin in pins if pin.path and pin.by_line_ends]
+    if not (modules and object_ids(blueprint.to_dict())):
+        return
+    for name, file in changed_constants(modules):
+        cause = f"`{name}` has another value here than in {factory.relative(file)}"
+        message = f"{cause}, and runs use the file's; to set it from here, make it a parameter"
+        yield Finding("component_not_importable", message, warning=True)
+
+
+def check_timeout(blueprint: Blueprint) -> Iterator[Finding]:
+    if blueprint.timeout_seconds is None:
+        message = "a run may take for ever, so there is no cost bound; add `timeout_seconds`"
+        yield Finding("timeout_undeclared", message, ("timeout_seconds",))

@@ -1,0 +1,1 @@
+"""Finding the files of a project, and reading and writing YAML."""

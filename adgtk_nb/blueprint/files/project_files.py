@@ -1,0 +1,106 @@
+"""Finding a file by its name, and reading it within a size limit."""
+
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+
+from ...formatting import brief
+from ..schema.codes import FileError
+
+MB = 1_000_000
+MAX_NAME_BYTES = 200
+
+
+def check_name(name: str) -> str:
+    """`name`, unless it cannot be a file's name or could lead outside its folder."""
+    if not isinstance(name, str) or not name.strip():
+        reason = "it must be text, and not empty"
+    elif "/" in name or "\\" in name or PureWindowsPath(name).drive:
+        reason = "it must not be a path, so leave out '/', '\\' and drives such as 'C:'"
+    elif name.startswith("."):
+        reason = "it must not start with a dot"
+    elif len(name.encode(errors="replace")) > MAX_NAME_BYTES:
+        reason = f"the limit is {MAX_NAME_BYTES} bytes"
+    elif any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in name):
+        reason = "leave out line breaks and control characters"
+    else:
+        return name
+    raise FileError(f"{brief(name)} cannot be a name: {reason}")
+
+
+def is_inside(name: str) -> bool:
+    """Whether a relative path stays below the folder that it starts from, on every system."""
+    path = PureWindowsPath(name)
+    return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
+
+
+def relative(root: Path, file: str | Path) -> str:
+    """A path as messages give it: from the project's root, if it is inside."""
+    path = Path(file)
+    return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(file)
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries in order, without hidden files and those that Excel, Python and macOS leave."""
+    try:
+        entries = sorted(folder.iterdir()) if folder.is_dir() else []
+        if entries:
+            entries[0].lstat()  # a folder may let itself be listed but not entered
+    except OSError as error:
+        raise unreadable(folder, error) from None
+    generated = ("__pycache__", "__MACOSX")
+    return [path for path in entries if not path.name.startswith((".", "~$")) and path.name not in generated]
+
+
+def normalize_accents(text: str) -> str:
+    """One spelling for accents: macOS stores é as two characters, and keyboards type one."""
+    return unicodedata.normalize("NFC", text)
+
+
+def files_named(folder: Path, name: str, suffixes: Iterable[str]) -> list[Path]:
+    """Every file that `name` could mean, with or without its suffix."""
+    name, suffixes = normalize_accents(check_name(name)), tuple(suffixes)
+    files = [path for path in visible(folder) if path.suffix.lower() in suffixes and not path.is_dir()]
+    exact = [path for path in files if normalize_accents(path.name) == name]
+    return exact or [path for path in files if normalize_accents(path.stem) == name]
+
+
+def find_file(folder: Path, name: str, suffixes: Iterable[str]) -> Path | None:
+    """The file NAME.SUFFIX in `folder`, or None. The name may already carry the suffix."""
+    return single_match(files_named(folder, name, suffixes), name)
+
+
+def single_match(matches: list[Path], name: str) -> Path | None:
+    """The one match or None; several are an error."""
+    if len(matches) > 1:
+        both = " and ".join(path.name for path in matches)
+        raise FileError(f"{name!r} is ambiguous, as there are {both}; rename or remove one", matches[0])
+    return matches[0] if matches else None
+
+
+def check_file(path: Path, limit: int) -> None:
+    """Refuse what is not a regular file of at most `limit` bytes. Opening a pipe would wait for ever."""
+    try:
+        size = path.stat().st_size
+    except (OSError, ValueError) as error:
+        raise unreadable(path, error) from None
+    if not path.is_file():
+        raise FileError("this is not a file", path)
+    if size > limit:
+        raise FileError(f"the file has {size:,} bytes; the limit is {limit // MB} MB", path)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """The content of a regular file of at most `limit` bytes."""
+    check_file(path, limit)
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def unreadable(path: Path, error: Exception) -> FileError:
+    """The error to raise for a file that could not be opened."""
+    if isinstance(error, FileNotFoundError):
+        return FileError("there is no such file", path)
+    return FileError(f"cannot be read: {getattr(error, 'strerror', None) or error}", path)

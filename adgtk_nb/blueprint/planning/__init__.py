@@ -1,0 +1,1 @@
+"""From a blueprint to a plan, with its pins."""

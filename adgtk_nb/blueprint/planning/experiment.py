@@ -1,0 +1,239 @@
+"""Everything that an execution needs from a valid plan."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ...components.factory import Component, Factory
+from ..checks.arguments import components_in
+from ..checks.key_checks import BUILTIN_METRICS, evaluator_names
+from ..checks.resolving import ConfiguredComponent, ResolvedComponent, ResolvedRuntime
+from ..matrix.strategies import MatrixRow
+from ..matrix.variants import Variant, VariantBuilder, with_defaults
+from ..schema.blueprint import Blueprint
+from ..schema.digests import LINE_ENDS, digest
+from ..schema.task import Task
+from . import pins
+from .examples import Examples, read_examples
+from .pins import Pin
+
+
+def run_seed(seed: int, task_id: str | None, repetition: int) -> int:
+    """Below 2**31, which every server and numpy take."""
+    return int.from_bytes(hashlib.sha256(ascii((seed, task_id, repetition)).encode()).digest()[:4]) >> 1
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    name: str
+    root: Path
+    blueprint: Blueprint
+    builder: VariantBuilder
+    rows: list[MatrixRow]
+    tasks: list[Task]
+    evaluators: list[ConfiguredComponent]
+    factory: Factory
+    _pin_cache: dict[Any, list[Pin]] = field(default_factory=dict)
+    _example_cache: dict[str, Examples] = field(default_factory=dict)
+
+    @property
+    def descriptors(self) -> dict[str, dict[str, Any]]:
+        return self.factory.descriptors
+
+    @cached_property
+    def variants(self) -> list[Variant]:
+        return [self.builder.variant(row) for row in self.rows]
+
+    def shares_kernel(self, variant: Variant | None) -> bool:
+        """Whether this variant's runs, or with None the regrades, share a kernel."""
+        if (process := self.blueprint.isolation.process) != "auto":
+            return process == "shared"
+        components = [evaluator.component for evaluator in self.evaluators]
+        if variant:
+            components += filter(None, [variant.scenario, variant.agent])
+        isolated = (it.adapter.needs_own_process for it in components)
+        return not (any(isolated) or self.tasks[0].folder or self.blueprint.isolation.keep_workspace)
+
+    def example_pool(self, variant: Variant) -> Examples:
+        """All that the variant's `shots_from` offers. It is read once, like the tasks."""
+        source = variant.agent_arguments["shots_from"]
+        if repr(source) not in self._example_cache:
+            self._example_cache[repr(source)] = read_examples(self.root, self.blueprint, source)
+        return self._example_cache[repr(source)]
+
+    def examples(self, variant: Variant) -> tuple[Task, ...]:
+        """The worked examples of a built-in agent, with one to spare in case one is the task itself."""
+        shots = variant.agent and variant.agent.adapter.builtin and variant.agent_arguments.get("shots")
+        if not (shots and variant.agent_arguments.get("shots_from")):
+            return ()
+        return tuple(self.example_pool(variant).tasks[: int(shots) + 1])
+
+    def setup_pins(self, variant: Variant) -> list[Pin]:
+        """The pins of what can change a variant's answers."""
+        agent, server, inputs = variant.agent, variant.server, self.blueprint.inputs
+        found = self._once("inputs", lambda: (pins.input_pin(name, self.root) for name in inputs))
+        found += self._component_pins(variant.scenario)
+        if server:
+            found += self.server_pins(server)
+        if agent:
+            found += self._component_pins(agent)
+        for nested in variant.components:
+            found += self._component_pins(ResolvedComponent(nested))
+        if agent:
+            found += self._command_pins(agent, variant.agent_parameters)
+        if examples := self.examples(variant):
+            content = pins.tasks_digest(list(examples))
+            found.append(
+                Pin(f"examples:{self.example_pool(variant).dataset}:{len(examples)}", content, content)
+            )
+        if server and server.lifecycle == "managed":  # a plugin's dimension names its variable
+            dimensions = [it.dimension for it in self.builder.factors if it.target[0] == "plugin"]
+            found += self._once("plugins", lambda: map(pins.descriptor_pin, dimensions))
+        return found
+
+    def setup(self, variant: Variant, last_used: Mapping[str | None, int]) -> dict[str, str]:
+        """What shapes the variant's answers. Its digest is the `setup_hash`.
+
+        Source that differs only in its line ends keeps the hash that stored runs used last.
+        """
+        pins = [pin for pin in self.setup_pins(variant) if pin.in_setup_hash]
+        setups = [{pin.name: pin.behaviour(ends) for pin in pins} for ends in LINE_ENDS]
+        return max(setups, key=lambda it: last_used.get(digest(it), -1))
+
+    def conditions(self, variant: Variant) -> dict[str, str]:
+        """What shapes answers though no hash covers it. It is compared only for runs that recorded it."""
+        pins = self.setup_pins(variant)
+        conditions = {pin.name: pin.behaviour_digest for pin in pins if not pin.in_setup_hash}
+        asks_a_model = variant.agent and "server" in variant.agent.adapter.needs
+        if asks_a_model and not (variant.server or variant.agent_arguments.get("base_url")):
+            address = variant.variables.get("OPENAI_BASE_URL", os.environ.get("OPENAI_BASE_URL", ""))
+            conditions["OPENAI_BASE_URL"] = digest(address.rstrip("/"))
+        return conditions
+
+    def server_pins(self, server: ResolvedRuntime) -> list[Pin]:
+        return self._once(server, lambda: pins.runtime_pins(server, self.root))
+
+    def _once(self, key: Any, take: Callable[[], Iterable[Pin]]) -> list[Pin]:
+        """A pin is taken once, so that a file that is edited later cannot change what the plan says."""
+        if key not in self._pin_cache:
+            self._pin_cache[key] = list(take())
+        return list(self._pin_cache[key])
+
+    def _component_pins(self, component: ResolvedComponent) -> list[Pin]:
+        key = component.adapter, component.id
+        return self._once(key, lambda: pins.component_pins(component, self.factory))
+
+    def _command_pins(self, component: ResolvedComponent, arguments: dict[str, Any]) -> list[Pin]:
+        words = pins.command_words(component, arguments)
+        return self._once(words, lambda: pins.command_pins(words, self.root))
+
+    @cached_property
+    def grading_pins(self) -> list[Pin]:
+        """The pins of what can change a verdict."""
+        found: list[Pin] = []
+        for evaluator, arguments in self.evaluators:
+            found += pins.component_pins(evaluator, self.factory)
+            found += self._command_pins(evaluator, arguments)
+        for nested in self._nested_in_evaluators:
+            if nested.snapshot:
+                found += pins.component_pins(ResolvedComponent(nested), self.factory)
+            else:
+                found.append(pins.adapter_pin(nested))
+        return found
+
+    @property
+    def _nested_in_evaluators(self) -> list[Component]:
+        arguments = [evaluator.all_arguments for evaluator in self.evaluators]
+        return [self.builder.nested[value["factory_id"]] for value in components_in(arguments)]
+
+    @cached_property
+    def evaluator_names(self) -> list[str]:
+        return evaluator_names(self.blueprint)
+
+    def grading_hash(self, task: Task, last_used: Mapping[str | None, int]) -> str:
+        has_source = any(pin.path for pin in self.grading_pins)
+        hashes = [self._grading_hash(task, ends) for ends in (LINE_ENDS if has_source else [0])]
+        return max(hashes, key=lambda it: last_used.get(it, -1))
+
+    def _grading_hash(self, task: Task, line_ends: int) -> str:
+        evaluators: list[Any] = [[evaluator.id, arguments] for evaluator, arguments in self.evaluators]
+        for entry, request in zip(evaluators, self.blueprint.evaluators, strict=True):
+            if request.name or not request.required:
+                entry += [request.name, request.required]
+        pinned = {pin.name: pin.behaviour(line_ends) for pin in self.grading_pins}
+        return digest([evaluators, pinned, pins.answer_key(task)])
+
+    def all_pins(self, variants: list[Variant]) -> Iterator[Pin]:
+        """Given variants among which every value of every factor occurs."""
+        for variant in variants:
+            yield from self.setup_pins(variant)
+        yield from self.grading_pins
+        used = self.observed_dimensions + [
+            self.descriptors["metric"].get(id) for id in self.blueprint.metrics
+        ]
+        for factor in self.builder.factors:
+            used.append(factor.dimension)
+            if factor.target[0] == "plugin":
+                used.append(self.descriptors["plugin"].get(factor.target[1]))
+        yield from map(pins.descriptor_pin, filter(None, used))
+        if dataset := self.blueprint.dataset:
+            selected = pins.tasks_digest(self.tasks)
+            yield Pin(f"dataset:{dataset.id}", selected, selected)
+
+    @property
+    def observed_dimensions(self) -> list[Any]:
+        return [dimension for dimension in self.descriptors["dimension"].values() if dimension.response_field]
+
+    @property
+    def declared_metrics(self) -> dict[str, dict[str, Any]]:
+        declared: dict[str, dict[str, Any]] = {}
+        for id in self.blueprint.metrics:
+            unit, direction = BUILTIN_METRICS.get(id, ("", None))
+            declared[id] = {"unit": unit, "direction": direction}
+            if metric := self.descriptors["metric"].get(id):
+                declared[id] = {"unit": metric.unit, "direction": metric.direction}
+                if metric.bounded:  # left out otherwise, so that stored runs still have the same labels
+                    declared[id]["bounded"] = True
+        return declared
+
+    def _cell_sources(self, variant: Variant) -> dict[str, str]:
+        """The source of each object from a cell that its runs use, since no file holds that."""
+        used = variant.components + self._nested_in_evaluators
+        if variant.agent:
+            used.append(variant.agent.adapter)
+        used += [evaluator.component.adapter for evaluator in self.evaluators]
+        return {
+            f"{it.group}:{it.id}": it.snapshot.source
+            for it in used
+            if it.snapshot and it.snapshot.definitions
+        }
+
+    def configuration(self, variant: Variant) -> dict[str, Any]:
+        """The blueprint as it applies to one variant, with every default."""
+
+        def complete(component: ResolvedComponent, given: dict[str, Any]) -> dict[str, Any]:
+            nested = self.builder.nested
+            adapter = with_defaults(ResolvedComponent(component.adapter), component.fixed, nested, every=True)
+            return adapter | with_defaults(component, given, nested, every=True)
+
+        agent = runtime = None
+        if variant.agent:
+            agent = {"id": variant.agent.id, "config": complete(variant.agent, variant.agent_parameters)}
+        if server := variant.server:
+            runtime = server.runtime.model_dump(include={"id", "base_url", "api_key_env"})
+            runtime |= {"mode": server.mode, "lifecycle": server.lifecycle}
+        configuration = self.blueprint.model_dump(exclude={"factors"}) | {
+            "init_config": complete(variant.scenario, variant.scenario_parameters),
+            "agent": agent,
+            "runtime": runtime,
+            "evaluators": [{"id": it.id, "config": complete(it, given)} for it, given in self.evaluators],
+            "variant": variant.values,
+            "environment": variant.variables | variant.plugin_variables,
+        }
+        if sources := self._cell_sources(variant):
+            configuration["source"] = sources
+        return configuration

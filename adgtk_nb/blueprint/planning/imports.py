@@ -1,0 +1,95 @@
+"""The project's own Python modules that a component imports, found without running it."""
+
+import ast
+import os
+import re
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import lru_cache
+from pathlib import Path
+
+from ...components.factory import Component
+from ...components.importing import is_owned
+
+
+def imported_files(component: Component, root: Path, skip: Collection[Path]) -> list[Path]:
+    """Directly or through one another. The files in `skip` are left out, with their imports."""
+    queue: list[tuple[str | bytes, Path]] = []
+    if notebook := component.notebook:
+        queue = [(cell.source, root) for cell in notebook.cells if cell.type == "code"]
+    elif component.file and is_owned(component.file, root):
+        queue = [(component.file.read_bytes(), component.file.parent)]
+    elif snapshot := component.snapshot:
+        source = "".join(f"import {name}\n" for name in snapshot.modules)
+        folders = [root / folder for folder in snapshot.folders]
+        return [file for folder in folders for file in _reached([(source, folder)], folder, skip=())]
+    return _reached(queue, root, skip)
+
+
+def changed_constants(files: Collection[Path]) -> Iterator[tuple[str, Path]]:
+    """Each `module.NAME` that has another value in this process than the only one that its file gives it."""
+    names = set(map(os.path.normpath, files))
+    for module in list(sys.modules.values()):
+        variables = getattr(module, "__dict__", {})
+        if os.path.normpath(str(variables.get("__file__"))) in names:
+            file = Path(variables["__file__"])
+            for name, value in _constants(file.read_bytes()).items():
+                if type(now := variables.get(name, value)) is not type(value) or now != value:
+                    yield f"{module.__name__}.{name}", file
+
+
+def _parse(source: str | bytes) -> ast.Module | None:
+    """None if it is not Python, which the run then reports."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _constants(source: bytes) -> dict[str, object]:
+    if not (tree := _parse(source)):
+        return {}
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    assignments = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+    found: dict[str, object] = {}
+    for node in tree.body:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Constant(value)) | ast.AnnAssign(
+                ast.Name(name), _, ast.Constant(value)
+            ) if assignments[name] == 1:
+                found[name] = value
+    return found
+
+
+def _reached(queue: list[tuple[str | bytes, Path]], root: Path, skip: Collection[Path]) -> list[Path]:
+    found: list[Path] = []
+    for source, folder in queue:
+        for level, name in _imports(source):
+            start = Path(folder, *[".."] * (level - 1)).resolve() if level else root
+            for file in _files(start, name):
+                if file not in found and file not in skip and is_owned(file, root) and file.is_file():
+                    found.append(file)
+                    queue.append((file.read_bytes(), file.parent))
+    return found
+
+
+def _files(folder: Path, name: str) -> Iterator[Path]:
+    for module in filter(None, name.split(".")):
+        yield from (folder / f"{module}.py", folder / module / "__init__.py")
+        folder /= module
+
+
+@lru_cache(512)
+def _imports(source: str | bytes) -> list[tuple[int, str]]:
+    """Each import's leading dots and dotted name. Of a cell with magics, the lines that parse alone."""
+    if not (tree := _parse(source)):
+        lines = source.splitlines() if isinstance(source, str) else []
+        alone = (re.sub(r"\(.*", "*", line.strip()) for line in lines if "import " in line)
+        return [it for line in alone for it in _imports(line)] if len(lines) > 1 else []
+    nodes = list(ast.walk(tree))
+    absolute = [(0, it.name) for node in nodes if isinstance(node, ast.Import) for it in node.names]
+    froms = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    return absolute + [(node.level, f"{node.module or ''}.{it.name}") for node in froms for it in node.names]

@@ -1,0 +1,130 @@
+"""Digests of what a plan depends on.
+
+A pin covers the whole of a thing. Its `behaviour_digest` covers only what can change an answer, so
+that paid runs are still reused after a description is reworded or a rate limit is raised.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from ...components.factory import Component, Factory
+from ..checks.resolving import ResolvedComponent, ResolvedRuntime
+from ..files.project_files import is_inside
+from ..schema.digests import LINE_ENDS, digest, digest_path, digest_text, source_digests
+from ..schema.task import Task
+from .imports import imported_files
+
+_GRADING_FILES = ("hidden_tests", "task.yaml")
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str
+    digest: str
+    behaviour_digest: str
+    path: Path | None = None  # a file or folder that runs read as they go
+    by_line_ends: tuple[str, ...] = ()  # for source code: `behaviour_digest` for each of `LINE_ENDS`
+    in_setup_hash: bool = True  # else runs record it beside that hash, whose definition cannot change
+
+    def behaviour(self, line_ends: int) -> str:
+        return self.by_line_ends[line_ends] if self.by_line_ends else self.behaviour_digest
+
+
+def _source_pin(name: str, digests: tuple[str, ...], path: Path | None) -> Pin:
+    return Pin(name, digests[0], digests[0], path, digests)
+
+
+def component_pins(component: ResolvedComponent, factory: Factory) -> Iterator[Pin]:
+    """Its descriptor, its adapter and the project's files that they use."""
+    adapter, descriptor, root = component.adapter, component.descriptor, factory.root
+    code = adapter_pin(adapter)
+    if descriptor:
+        whole = digest([descriptor.model_dump(exclude_defaults=True), code.digest])
+        own = [descriptor.version, descriptor.adapter, descriptor.config]
+        behaviour = tuple(digest([*own, code.behaviour(ends)]) for ends in LINE_ENDS)
+        yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, behaviour[0], code.path, behaviour)
+    if not descriptor or descriptor.id != adapter.id:  # else the descriptor's pin has its name, and covers it
+        yield code
+    yield from command_pins(command_words(component, component.fixed), root)
+    if not adapter.builtin:
+        # Another component's file is left to its own pin, so that fixing an evaluator repeats no run.
+        others = {other.file for other in factory.components.values() if other.file}
+        for file in imported_files(adapter, root, skip=others):
+            yield input_pin(os.path.relpath(file, root), root)
+
+
+def adapter_pin(component: Component) -> Pin:
+    name = f"{component.group}:{component.id}"
+    if snapshot := component.snapshot:
+        return Pin(name, snapshot.digest, snapshot.digest)
+    if component.builtin:  # by name only, so that upgrading the library repeats no run
+        named = digest([component.group, component.id])
+        return Pin(name, named, named)
+    if not (notebook := component.notebook):
+        return _source_pin(name, component.source_digests, component.file)
+    cells = [(cell.type, cell.source, cell.tags) for cell in notebook.cells]
+    code = [(kind, source, tags) for kind, source, tags in cells if kind == "code" and source.strip()]
+    return Pin(name, digest(cells), digest(code))
+
+
+def runtime_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
+    runtime = server.runtime
+    command = runtime.command if server.lifecycle == "managed" else []
+    behaviour = digest([runtime.version, runtime.base_url, command, server.mode])
+    yield Pin(f"runtime:{runtime.id}", digest(runtime.model_dump(exclude_defaults=True)), behaviour)
+    yield from command_pins(command, root)
+
+
+def command_words(component: ResolvedComponent, arguments: dict[str, Any]) -> tuple[str, ...]:
+    """The `command` in a built-in's arguments, and its `env` as NAME=VALUE. Empty if it has no command."""
+    if not (component.adapter.builtin and arguments.get("command")):
+        return ()
+    variables = (component.fixed | arguments).get("env") or {}
+    return (*map(str, arguments["command"]), *(f"{name}={value}" for name, value in variables.items()))
+
+
+def command_pins(command: Iterable[Any], root: Path) -> Iterator[Pin]:
+    """The project's files that a command names, such as a server's script."""
+    for word in map(str, command):
+        option = re.fullmatch(r"[\w.-]+=\{project\}/(.+)", word)
+        name = option[1] if option else word.removeprefix("{project}/")
+        if is_inside(name) and os.path.isfile(root / name):  # noqa: PTH113  (Path.is_file raises for a long word)
+            yield replace(input_pin(name, root), in_setup_hash=not option)
+
+
+def input_pin(name: str, root: Path) -> Pin:
+    label, path = f"input:{Path(name).as_posix()}", root / name
+    if path.suffix == ".py":
+        return _source_pin(label, source_digests(path), path)
+    content = digest_path(path)
+    return Pin(label, content, content, path)
+
+
+def descriptor_pin(descriptor: Any) -> Pin:
+    whole = digest(descriptor.model_dump(exclude_defaults=True))
+    return Pin(f"{descriptor.kind}:{descriptor.id}", whole, digest(getattr(descriptor, "env", None)))
+
+
+def answer_key(task: Task) -> list[Any]:
+    """What only an evaluator sees of a task."""
+    return [task.expected, task.folder and digest_path(task.folder / "hidden_tests")]
+
+
+def task_hash(task: Task) -> str:
+    """Covers what an agent sees of a task."""
+    files = task.folder and digest_path(task.folder, skip=_GRADING_FILES)
+    return digest([task.id, task.input, task.category, task.difficulty, task.fields, files])
+
+
+def tasks_digest(tasks: list[Task]) -> str:
+    """Column by column, which is several times faster for a large dataset."""
+    names = ("id", "input", "expected", "category", "difficulty", "fields")
+    columns = [list(map(attrgetter(name), tasks)) for name in names]
+    files = [digest_path(task.folder, skip=["task.yaml"]) for task in tasks if task.folder]
+    return digest_text(json.dumps([columns, files]))

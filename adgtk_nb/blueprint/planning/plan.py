@@ -1,0 +1,178 @@
+"""A plan: what would run, what it may cost, and why it is refused."""
+
+import typing
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ...errors import AdgtkError
+from ..matrix.strategies import MAX_VARIANTS_OVER_LIMIT, REQUIRED_KEYS, FactorSpace, matrix
+from ..matrix.variants import Variant
+from ..schema.blueprint import Blueprint, Strategy
+from ..schema.codes import Finding
+from ..schema.digests import digest
+from ..schema.values import to_json
+from . import plan_display, previews
+from .experiment import Experiment
+from .pins import Pin
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """What `resume` would do, given the runs on disk.
+
+    Attributes:
+        done: runs that are reused.
+        to_run: runs still to make.
+        to_regrade: runs whose answer is kept and graded again.
+        reasons: why earlier runs are out of date.
+        seconds: the likely time of `to_run` on one worker, from earlier runs; None if there are none.
+        cost: their likely cost, in the same way.
+        to_replay: those of `to_run` that have stored replies, and send only a request that has changed.
+        reusable_from: other experiments whose replies `reuse` would take.
+        rough_cost: where `cost` is None, a rough one from `prices` and `max_tokens`.
+        may_stop: whether `stop_early` may leave out some of `to_run`.
+        to_retry: timeouts and scenario errors among `done`, which `retry_failed` would make again.
+    """
+
+    done: int = 0
+    to_run: int = 0
+    to_regrade: int = 0
+    reasons: tuple[str, ...] = ()
+    seconds: float | None = None
+    cost: float | None = None
+    to_replay: int = 0
+    reusable_from: tuple[str, ...] = ()
+    rough_cost: float | None = None
+    may_stop: bool = False
+    to_retry: int = 0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """What `Project.plan` returns, also for a blueprint that is refused.
+
+    Attributes:
+        name: the experiment's name.
+        blueprint: None if it could not be read.
+        findings: each with `code`, `severity`, `message`, `file` and `line`; errors first.
+        counts: `tasks`, `variants`, `repetitions` and `runs`; None where an error hides one.
+    """
+
+    name: str
+    blueprint: Blueprint | None = None
+    findings: list[Finding] = field(default_factory=list)
+    counts: dict[str, int | None] = field(
+        default_factory=lambda: dict.fromkeys(("tasks", "variants", "repetitions", "runs"))
+    )
+    _experiment: Experiment | None = None
+    _space: FactorSpace | None = None
+    _pins: dict[str, Pin] = field(default_factory=dict)
+    _look_ahead: Callable[[Experiment], Outlook] | None = None
+
+    @property
+    def valid(self) -> bool:
+        """Whether it can run: no finding is an error."""
+        return all(finding.severity == "warning" for finding in self.findings)
+
+    @property
+    def cost_bound(self) -> dict[str, float | None]:
+        """The `seconds` that all runs together can take at most; None with no timeout."""
+        blueprint, runs = self.blueprint, self.counts["runs"]
+        if not (blueprint and blueprint.timeout_seconds and runs and runs < 1e15):
+            return {"seconds": None}
+        seconds = runs * blueprint.timeout_seconds * (1 + blueprint.retries)
+        return {"seconds": int(seconds) if seconds.is_integer() else seconds}
+
+    @property
+    def pins(self) -> dict[str, str]:
+        """The digest of each thing that a valid plan depends on, as `KIND:ID`."""
+        return {name: self._pins[name].digest for name in sorted(self._pins)}
+
+    @cached_property
+    def digest(self) -> str:
+        """One hash of the blueprint and the `pins`. It changes whenever one of them does."""
+        return digest([self.blueprint and self.blueprint.model_dump(exclude_defaults=True), self.pins])
+
+    @property
+    def outlook(self) -> Outlook | None:
+        """How many runs are `done`, `to_run` and `to_regrade` just now; None for a refused plan."""
+        if not (self.valid and (experiment := self._experiment) and self._look_ahead):
+            return None
+        outlook = replace(self._look_ahead(experiment), may_stop=bool(experiment.blueprint.stop_early))
+        if outlook.cost is None and (each := previews.rough_run_cost(experiment)) is not None:
+            return replace(outlook, rough_cost=each * outlook.to_run)
+        return outlook
+
+    @property
+    def first_request(self) -> dict[str, Any] | None:
+        """The JSON body that the baseline variant would send for the first task, exactly.
+
+        None for a refused plan, and where an agent or a scenario of your own makes the requests.
+
+        Example:
+            print(lab.plan("quiz").first_request["messages"][-1]["content"])
+        """
+        if not (self.valid and (experiment := self._experiment)):
+            return None
+        builder, rows = experiment.builder, experiment.rows
+        variant = builder.variant(builder.reference if builder.reference in rows else rows[0])
+        return previews.request(experiment, variant, experiment.tasks[0])
+
+    @property
+    def variants(self) -> "pd.DataFrame":
+        """One row for each variant: `variant_id`, `baseline` and a column for each factor."""
+        import pandas as pd
+
+        reserved = ["variant_id", "baseline"]
+        factors = self._experiment.builder.factors if self._experiment else []
+        columns = [f"factor_{it.name}" if it.name in reserved else it.name for it in factors]
+        rows = [
+            [variant.id, variant.baseline, *variant.values.values()] for variant in self._shown_variants()
+        ]
+        return pd.DataFrame(rows, columns=reserved + columns)
+
+    def _shown_variants(self) -> list[Variant]:
+        """The variants to show: none if the plan is far past its limits."""
+        too_many = any(finding.code.startswith("limit_") for finding in self.findings)
+        if not self._experiment or (too_many and len(self._experiment.rows) > MAX_VARIANTS_OVER_LIMIT):
+            return []
+        return self._experiment.variants
+
+    def strategy_sizes(self) -> dict[str, int | None]:
+        """How many variants each strategy would give for these factors; None where it cannot apply."""
+
+        def size(strategy: str) -> int | None:
+            space, key = self._space, REQUIRED_KEYS.get(strategy)
+            if not space or (key and not getattr(space, key)):
+                return None
+            try:
+                return matrix(space, strategy, most=0)[0]
+            except AdgtkError:
+                return None
+
+        return {strategy: size(strategy) for strategy in typing.get_args(Strategy)}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plan as JSON data, as `adgtk-nb plan --json` prints it."""
+        return {
+            "experiment": self.name,
+            "valid": self.valid,
+            "digest": self.digest,
+            "strategy": self.blueprint and self.blueprint.factors.strategy,
+            "counts": dict(self.counts),
+            "cost_bound": self.cost_bound,
+            "findings": [finding.to_dict() for finding in self.findings],
+            "pins": self.pins,
+            "variants": to_json([variant.to_dict() for variant in self._shown_variants()]),
+        }
+
+    def __repr__(self) -> str:
+        return plan_display.as_lines(self)
+
+    def _repr_html_(self) -> str:
+        return plan_display.as_html(self)

@@ -1,0 +1,1 @@
+"""The models of blueprints, descriptors, studies and tasks."""

@@ -1,0 +1,232 @@
+"""What blueprints, descriptors and studies share: strict keys and readable error messages."""
+
+import re
+import typing
+from collections.abc import Iterator
+from typing import Annotated, Any, ClassVar, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from ...errors import AdgtkError
+from ...formatting import brief, nearest, one_of
+from ..files.yaml_files import Document
+from ..files.yaml_scalars import scalar
+from .codes import KeyPath
+from .object_ids import ObjectId
+from .values import shown
+
+_UNKNOWN_KEY = ("extra_forbidden", "invalid_key")
+
+
+class ModelError(AdgtkError):
+    """Data that does not fit its schema. `problems` has the key path and message of each error."""
+
+    def __init__(self, problems: list[tuple[KeyPath, str]]) -> None:
+        super().__init__("\n".join(message for _, message in problems))
+        self.problems = problems
+
+
+class Model(BaseModel):
+    """A frozen model that refuses unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,
+    )
+    _synonyms: ClassVar[dict[str, str]] = {}  # another word for a key -> the key's path
+    _user_keys_under: ClassVar[str] = ""  # the key under which names of the user's own belong
+
+    @model_validator(mode="before")
+    @classmethod
+    def _normalize(cls, data: Any) -> Any:
+        data = cls._from_shorthand(data)
+        if not isinstance(data, dict):
+            return data
+        # A key with nothing after it means the same as no key.
+        return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
+
+    @classmethod
+    def _from_shorthand(cls, data: Any) -> Any:
+        """The full mapping for a shorter spelling."""
+        return data
+
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        """Build one from a mapping of its keys. An `AdgtkError` lists everything that is wrong."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise ModelError(explain_errors(error, cls)) from None
+
+    @classmethod
+    def _read(cls, document: Document, **defaults: Any) -> Self:
+        """Like `parse`, and refuses values that coercion would change: 1.10 is not the text "1.1"."""
+        data = document.data
+        model = cls.parse(defaults | data if isinstance(data, dict) else data)
+        if errors := list(_lossy_coercions(document, data, model.model_dump(), ())):
+            raise ModelError(errors)
+        return model
+
+    @classmethod
+    def _nearest_key(cls, key: Any) -> str | None:
+        """The path of the key that an unknown key is probably a misspelling or a synonym of."""
+        inside = {
+            inner: f"{name}.{inner}"
+            for name, field in cls.model_fields.items()
+            for model in _models_in(field.annotation)
+            for inner in model.model_fields
+            if inner not in ("id", "config", "input", *cls.model_fields)
+        }
+        paths = inside | cls._synonyms | {name: name for name in cls.model_fields}
+        return paths.get(str(nearest(key, paths)))
+
+
+class Reference(Model):
+    """A mapping that may be written as just the value of its main key."""
+
+    _main_key: ClassVar[str] = "id"
+
+    @classmethod
+    def _from_shorthand(cls, data: Any) -> Any:
+        return {cls._main_key: data} if isinstance(data, str | int | float) else data
+
+    @field_validator("id", mode="wrap", check_fields=False)
+    @classmethod
+    def _keep_object(cls, id: Any, validate: Any) -> Any:
+        return id if isinstance(id, ObjectId) else validate(id)
+
+
+def _lossy_coercions(document: Document, given: Any, read: Any, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    if isinstance(given, dict) and isinstance(read, dict):
+        for key in filter(read.__contains__, given):
+            yield from _lossy_coercions(document, given[key], read[key], (*at, key))
+    elif isinstance(given, list) and isinstance(read, list):
+        for index, pair in enumerate(zip(given, read, strict=False)):
+            yield from _lossy_coercions(document, *pair, (*at, index))
+    elif isinstance(read, list) and len(read) == 1:  # one value was given for a list
+        yield from _lossy_coercions(document, given, read[0], at)
+    elif isinstance(given, bool) and type(read) in (int, float):
+        yield at, f"{_dotted(at)} should be a number, not {shown(given)}"
+    elif isinstance(read, dict):  # only the id was given
+        yield from _lossy_coercions(document, given, read.get("id"), at)
+    elif lost := unquoted_number_message(document, at, given, read):
+        yield at, f"{_dotted(at)}: {lost}"
+
+
+def unquoted_number_message(document: Document, at: KeyPath, given: Any, read: Any) -> str | None:
+    """The message for a number that would be read as different text than was typed, else None."""
+    typed = document.typed(at) if isinstance(given, int | float) and isinstance(read, str) else None
+    if typed and typed != read and scalar(typed) == given:
+        return f"{typed} is a number and would become {read!r}; put it in quotes"
+    return None
+
+
+def _dotted(at: KeyPath) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in at).removeprefix(".")
+
+
+def requirement(message: str) -> str:
+    """Pydantic's message as the end of a sentence, such as 'should be a whole number'."""
+    words = re.split(", unable|, got", message.removeprefix("Input "))[0]
+    words = words.replace("valid integer", "whole number").replace("valid string", "text")
+    words = words.replace("a text", "text").replace("valid list", "list in brackets").replace("valid ", "")
+    return words[:1].lower() + words[1:]
+
+
+def explain_errors(error: ValidationError, model: type[Model]) -> list[tuple[KeyPath, str]]:
+    """The key path and message of each of pydantic's errors."""
+    details = error.errors()
+    unknown = [detail["loc"] for detail in details if detail["type"] in _UNKNOWN_KEY]
+    # A misspelt required key is reported as unknown, and not as missing too.
+    misspelt = {(*at[:-1], _model_at(model, at[:-1])._nearest_key(at[-1])) for at in unknown}
+    return [
+        (detail["loc"], _message(detail, model))
+        for detail in details
+        if not (detail["type"] == "missing" and detail["loc"] in misspelt)
+    ]
+
+
+def _message(detail: Any, model: type[Model]) -> str:
+    at, kind, given = detail["loc"], detail["type"], detail["input"]
+    key = _dotted(at)
+    if kind in _UNKNOWN_KEY:
+        owner = _model_at(model, at[:-1])
+        if meant := owner._nearest_key(at[-1]):
+            return f"unknown key {brief(key)}; did you mean {meant!r}?"
+        if owner._user_keys_under:
+            return f"unknown key {brief(key)}; put it under `{owner._user_keys_under}`"
+        return f"unknown key {brief(key)}; use {one_of(owner.model_fields, most=30)}"
+    if kind == "missing":
+        return f"{key!r} is missing; add it"
+    if kind == "value_error":
+        return ": ".join(filter(None, [key, str(detail["ctx"]["error"])]))
+    if key in ("agent", "runtime") and isinstance(given, list):
+        return f"{key} takes one id; to compare several, list them under `factors.dimensions.{key}`"
+    if key == "dataset" and kind == "model_type":
+        return f"dataset is the name of a file in datasets/, or a DataFrame, not {brief(given)}"
+    if kind in ("model_type", "dict_type"):
+        return f"{key or 'the file'} should be lines of `key: value`, not {brief(given)}"
+    if kind == "too_short":
+        return f"{key} is empty; list at least one"
+    message = f"{key} {requirement(detail['msg'])}, not {shown(given)}"
+    if kind == "string_type" and isinstance(given, bool):
+        return f"{message}; put it in quotes"
+    return message
+
+
+def _model_at(model: type[Model], at: KeyPath) -> type[Model]:
+    for part in at:
+        if part in model.model_fields:
+            model = next(_models_in(model.model_fields[part].annotation), model)
+    return model
+
+
+def _models_in(annotation: Any) -> Iterator[type[Model]]:
+    if arguments := typing.get_args(annotation):
+        for argument in arguments:
+            yield from _models_in(argument)
+    elif isinstance(annotation, type) and issubclass(annotation, Model):
+        yield annotation
+
+
+def as_list(value: Any) -> Any:
+    """A single value as a list of one."""
+    return [value] if isinstance(value, str | int | float | dict) else value
+
+
+def check_variable(name: str) -> str:
+    """`name`, unless it cannot be an environment variable's."""
+    # The text is not repeated: it may be a key that was pasted in place of the name.
+    is_like_a_key = not name.isupper() and re.search(r"(?=[^\W_]*\d)[^\W_]{24}", name)
+    if is_like_a_key or not (name.isascii() and name.isidentifier()):
+        raise ValueError("give the name of an environment variable, such as OPENAI_API_KEY, not its value")
+    return name
+
+
+def check_url(url: str) -> str:
+    """`url`, unless it is not an HTTP address or holds a password."""
+    parts = urlsplit(url)
+    if parts.password:
+        raise ValueError("keep passwords out of the address; name the key's variable in api_key_env")
+    has_bad_port = re.search(r":(?!(\d*|\{\w+\})$)[^\]]*$", parts.netloc)  # `{port}` is filled in later
+    if parts.scheme not in ("http", "https") or not parts.hostname or has_bad_port:
+        raise ValueError(f"{brief(url)} is not an address such as http://127.0.0.1:8000/v1")
+    return url
+
+
+Names = Annotated[list[str], BeforeValidator(as_list)]
+Variable = Annotated[str, AfterValidator(check_variable)]
+Url = Annotated[str, AfterValidator(check_url)]

@@ -1,1 +1,0 @@
-"""What users declare, and reading it from YAML: blueprints, descriptors and studies."""

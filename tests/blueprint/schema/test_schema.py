@@ -1,0 +1,83 @@
+import inspect
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+from support import CASES
+
+from adgtk_nb import Blueprint
+from adgtk_nb.blueprint.files.yaml_files import parse_document, read_documents
+
+REPOSITORY = Path(__file__).parents[3]
+FOLDERS = {"blueprint": "blueprints", "descriptor": "registry", "study": "studies"}
+
+
+def schema(name):
+    return json.loads((REPOSITORY / "schemas" / f"{name}.json").read_text("utf-8"))
+
+
+def test_the_files_are_in_step_with_the_models(tmp_path):
+    """To fix: python -m adgtk_nb.design.schema schemas"""
+
+    def contents(folder):
+        return {path.name: json.loads(path.read_text("utf-8")) for path in folder.iterdir()}
+
+    subprocess.run([sys.executable, "-m", "adgtk_nb.design.schema", tmp_path], check=True)
+    assert contents(tmp_path) == contents(REPOSITORY / "schemas")
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_an_editor_accepts_the_files_that_we_accept(name):
+    roots = [REPOSITORY, CASES / "lab", CASES / "adgtk-project"]
+    documents = [
+        it for root in roots for file in root.glob(f"{FOLDERS[name]}/*.yaml") for it in read_documents(file)
+    ]
+    if name == "blueprint":
+        cases = yaml.safe_load((CASES / "plans.yaml").read_text("utf-8"))
+        documents += [parse_document(case["blueprint"]) for case in cases if "errors" not in case]
+        documents += [
+            parse_document("agent: noop\nevaluators: includes\nsecrets: KEY\nfactors: {exclude: {a: 1}}")
+        ]
+    jsonschema.Draft202012Validator.check_schema(schema(name))
+    validator = jsonschema.Draft202012Validator(schema(name))
+    assert documents and not [error.message for it in documents for error in validator.iter_errors(it.data)]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("blueprint", {"agent": "chat", "repetitons": 2}),
+        ("blueprint", {"agent": "chat", "factors": {"strategy": "random"}}),
+        ("descriptor", {"kind": "metric", "id": "a", "adapter": "b"}),
+        ("study", {"description": "no experiments"}),
+    ],
+)
+def test_an_editor_marks_a_mistake(name, data):
+    assert not jsonschema.Draft202012Validator(schema(name)).is_valid(data)
+
+
+@pytest.mark.parametrize(("name", "page"), [("blueprint", "blueprints.md"), ("descriptor", "factory.md")])
+def test_the_reference_has_every_key_and_no_other(name, page):
+    models = [schema(name), *schema(name)["$defs"].values()]
+    keys = {key: it for model in models for key, it in model.get("properties", {}).items()}
+    keys = {key: it for key, it in keys.items() if key not in ("attribute", "factory_init")}
+    tables = re.findall(
+        r"^\| Key \|.*?\n\n", (REPOSITORY / "docs" / page).read_text("utf-8") + "\n", re.M | re.S
+    )
+    first_cells = " ".join(re.findall(r"^\| (`.*?) \|", "".join(tables), re.M))
+    assert {
+        step for path in re.findall(r"`(.*?)`", first_cells) for step in path.split(".") if step.islower()
+    } == set(keys)
+    assert all(it.get("description") for it in keys.values())
+
+
+def test_a_blueprints_help_shows_every_key_and_no_validator():
+    signature = inspect.signature(Blueprint)
+    assert list(signature.parameters) == list(Blueprint.model_fields)
+    assert "Validator" not in str(signature)
+    assert [key for key in signature.parameters if f" {key}: " not in Blueprint.__doc__] == []
