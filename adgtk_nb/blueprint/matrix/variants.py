@@ -10,6 +10,7 @@ from ..checks.arguments import components_in
 from ..checks.resolving import ConfiguredComponent, ResolvedComponent, ResolvedRuntime
 from ..schema.digests import digest
 from ..schema.parameter import MISSING
+from ..schema.task import Task
 from ..schema.values import as_text, is_component, to_data
 from .factors import AGENT_ID, RUNTIME, Factor
 from .strategies import MatrixRow
@@ -65,6 +66,21 @@ class Variant:
     def tools(self) -> list[Any]:
         """The functions that a built-in agent offers its model."""
         return [self.nested[tool["factory_id"]].target for tool in self.agent_arguments.get("tools") or []]
+
+    @property
+    def asks_model(self) -> bool:
+        """Whether its agent is a built-in that sends requests to a model."""
+        return bool(self.agent and "server" in self.agent.adapter.needs)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether its agent is a built-in that calls nothing."""
+        return bool(self.agent and self.agent.adapter.builtin and not self.agent.adapter.needs)
+
+    def choice_order(self, task: Task, seed: int) -> list[int] | None:
+        """In which a run will show this task's choices, if its agent shuffles them."""
+        shuffle = self.agent and self.agent.hook("choice_order")
+        return shuffle(self.agent_arguments, task, seed) if shuffle else None
 
     def to_dict(self) -> dict[str, Any]:
         return {
