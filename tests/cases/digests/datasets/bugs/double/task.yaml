@@ -1,0 +1,2 @@
+category: maths
+language: python

@@ -1,0 +1,2 @@
+- {id: greet, input: [{role: system, content: Be kind.}, {role: user, content: Hello}], expected: [Hi, Hello]}
+- {id: part, input: [{role: user, content: Bye}], expected: [Bye]}

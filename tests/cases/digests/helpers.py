@@ -1,0 +1,5 @@
+SUFFIX = "!"
+
+
+def shout(text):
+    return text.upper() + SUFFIX
