@@ -21,6 +21,7 @@ from .labels import (
     has_answer,
     named_cells,
     parse_label,
+    read_labels,
     read_sheet,
     sample_rank,
     spreadsheet_text,
@@ -51,8 +52,12 @@ def draw_sample(root: Path, name: str, tasks: int) -> pd.DataFrame:
 
 
 def to_label(root: Path, name: str, tasks: int) -> pd.DataFrame:
-    """The sample as a table that is safe to save as a spreadsheet."""
-    return draw_sample(root, name, tasks)[["run_id", *_TEXTS]].map(spreadsheet_text).assign(label=None)
+    """The sample as a table that is safe to save as a spreadsheet, with the labels given so far."""
+    sample = draw_sample(root, name, tasks)
+    stored = read_labels(root, name)
+    labels = [stored[answer_id]["label"] or None for answer_id in sample["answer_id"]]
+    # As objects, so that the user can put True or 1 beside the words.
+    return sample[["run_id", *_TEXTS]].map(spreadsheet_text).assign(label=pd.Series(labels, dtype=object))
 
 
 def label(root: Path, name: str, table: pd.DataFrame | str | PathLike[str]) -> int:

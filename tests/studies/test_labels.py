@@ -73,13 +73,13 @@ def test_a_label_can_be_changed_and_a_blank_erases_none(empty, results):
     assert labels(empty) == truth(sample) | {first: 1 - truth(sample)[first]}
 
 
-def test_a_new_sheet_shows_no_earlier_label_and_adds_to_them(empty, results):
+def test_a_new_sheet_shows_the_earlier_labels_and_adds_to_them(empty, results):
     empty.label("styles", empty.to_label("styles", tasks=2).assign(label=["yes", "no", "?", None]))
     before = labels(empty)
     sheet = empty.to_label("styles", tasks=3)
-    assert sheet["label"].isna().all()
+    assert sheet["label"].tolist() == ["pass", "fail", "skip", None, None, None]
     sheet.loc[3, "label"] = True
-    assert empty.label("styles", sheet) == 1
+    assert empty.label("styles", sheet) == 3
     assert labels(empty) == before | {sheet["output"][3]: 1}
 
 
