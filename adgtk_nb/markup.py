@@ -2,12 +2,9 @@
 
 import functools
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .formatting import encodable
-
-if TYPE_CHECKING:
-    from jinja2 import Environment, Template
 
 # Jupyter's typesetter leaves these classes alone.
 VERBATIM = "tex2jax_ignore mathjax_ignore"
@@ -15,7 +12,7 @@ VERBATIM = "tex2jax_ignore mathjax_ignore"
 _INLINE_MARKUP = r"[\\`*\[\]<>&|$~#!]|(?<![^\W_])_|_(?![^\W_])"
 _BLOCK_MARKUP = r"^[-+=](?!\d)|^\d(?=\d*[.)](?: |$))"  # the start of a list or a rule, and not a sign
 
-_MACROS = """
+_MACROS = """\
 {% macro table(header, rows) %}
 {% set style = "text-align:left;padding:2px 10px;overflow-wrap:anywhere" %}
 <table class="{{ verbatim }}" style="margin-left:0"><thead><tr>
@@ -26,7 +23,6 @@ _MACROS = """
 {%- endfor -%}
 </tbody></table>
 {%- endmacro %}
-
 {% macro pre(text) %}
 <pre class="{{ verbatim }}" style="white-space:pre-wrap;overflow-wrap:anywhere">{{ text }}</pre>
 {%- endmacro %}
@@ -44,25 +40,15 @@ def render(source: str, /, **values: Any) -> str:
     """
     from markupsafe import Markup
 
-    return Markup(encodable(_compile(source).render(values)))
+    return Markup(encodable(_compile(source).render(values, verbatim=VERBATIM)))
 
 
 @functools.cache
-def _compile(source: str) -> "Template":
-    return _environment().from_string(source)
-
-
-@functools.cache
-def _environment() -> "Environment":
+def _compile(source: str) -> Any:
     import jinja2  # here, because every run's process imports this module for Markdown alone
 
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.globals["verbatim"] = VERBATIM
-    macros = vars(environment.from_string(_MACROS).module)
-    environment.globals.update(table=macros["table"], pre=macros["pre"])
-    return environment
+    rules: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
+    return jinja2.Template(_MACROS + source, undefined=jinja2.StrictUndefined, **rules)
 
 
 def markdown_text(value: object) -> str:

@@ -10,17 +10,7 @@ import adgtk_nb
 PACKAGE = Path(adgtk_nb.__file__).parent
 LAYERS = [
     *("atomic_files", "errors", "formatting", "markup", "redaction"),
-    *(
-        "blueprint.schema",
-        "design",
-        "datasets",
-        "components",
-        "blueprint",
-        "store",
-        "kernels",
-        "scenario",
-        "stats",
-    ),
+    *("blueprint.schema", "datasets", "components", "blueprint", "store", "kernels", "scenario", "stats"),
     *("running", "studies", "definition_files", "launch", "project"),
     *("frontend", "widgets", "cli", "__main__"),
 ]

@@ -7,9 +7,8 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
@@ -35,12 +34,7 @@ Name = Annotated[str, typer.Argument(help="A blueprint's name, or its file.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="How many runs at once.  [default: 1]")]
 Sample = Annotated[int | None, typer.Option(min=1, help="Only this many tasks, as a smoke test.")]
-
-
-class Format(StrEnum):
-    csv = "csv"
-    json = "json"
-    parquet = "parquet"
+Format = Literal["csv", "json", "parquet"]
 
 
 def _lab() -> "Project":
@@ -239,11 +233,9 @@ def export(
     """Write the runs table."""
     from ..studies.export import export
 
-    chosen: Any = str(format or (output and output.suffix[1:].lower()) or Format.csv)
-    if chosen not in list(Format):
-        raise AdgtkError(
-            f"a .{chosen} file cannot be written; end it in .csv, .json or .parquet, or give --format"
-        )
+    chosen: Any = format or (output and output.suffix[1:].lower()) or "csv"
+    if chosen not in get_args(Format):
+        raise AdgtkError(f"cannot write .{chosen}; end the file in .csv, .json or .parquet, or give --format")
     export(_lab().runs(*names or ()), chosen, output)
 
 
@@ -289,12 +281,8 @@ def run_study(name: Annotated[str, typer.Argument(help="A study's name, or its f
     _write_report(_lab().study(name))
 
 
-def _interrupt(*_: object) -> None:
-    raise KeyboardInterrupt
-
-
 def main() -> None:
-    signal.signal(signal.SIGTERM, _interrupt)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

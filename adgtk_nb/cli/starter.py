@@ -6,33 +6,19 @@ from ..blueprint.schema.digests import files_in
 from ..errors import AdgtkError
 
 # The wheel has a copy of each; see `force-include` in pyproject.toml.
-EXAMPLES = (
-    "blueprints",
-    "bootstrap.py",
-    "components",
-    "datasets",
-    "notebooks",
-    "registry",
-    "runtimes",
-    "schemas",
-    "studies",
-)
+FOLDERS = ("blueprints", "components", "datasets", "notebooks", "registry", "runtimes", "schemas", "studies")
 
 
 def copy_examples(target: Path) -> None:
     """It may go into a folder that has files already, and overwrites none."""
     package = Path(__file__).parents[1]
     source = package / "examples" if (package / "examples").is_dir() else package.parent
-    files = {name: source / name for name in EXAMPLES if (source / name).is_file()}
-    files |= {f"{top}/{name}": path for top in EXAMPLES for name, path in files_in(source / top).items()}
+    files = {f"{top}/{name}": path for top in FOLDERS for name, path in files_in(source / top).items()}
+    files["bootstrap.py"] = source / "bootstrap.py"
     contents = {target / name: path.read_bytes() for name, path in files.items()}
-    if taken := [path for path, data in contents.items() if path.exists() and path.read_bytes() != data]:
-        raise AdgtkError(
-            f"{taken[0]} exists and would be overwritten, so nothing was written; choose another folder"
-        )
-    try:
-        for path, data in contents.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
-    except OSError as error:
-        raise AdgtkError(f"{error.filename} cannot be written: {error.strerror}") from None
+    for path, data in contents.items():
+        if path.exists() and path.read_bytes() != data:
+            raise AdgtkError(f"{path} would be overwritten, so nothing was written; choose another folder")
+    for path, data in contents.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)

@@ -1,5 +1,6 @@
 """Finding a file by its name, and reading it within a size limit."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
@@ -9,23 +10,15 @@ from ..schema.codes import FileError
 
 MB = 1_000_000
 MAX_NAME_BYTES = 200
+_NAME = re.compile(r"(?!\.|[A-Za-z]:)[^/\\\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 
 
 def check_name(name: str) -> str:
     """`name`, unless it cannot be a file's name or could lead outside its folder."""
-    if not isinstance(name, str) or not name.strip():
-        reason = "it must be text, and not empty"
-    elif "/" in name or "\\" in name or PureWindowsPath(name).drive:
-        reason = "it must not be a path, so leave out '/', '\\' and drives such as 'C:'"
-    elif name.startswith("."):
-        reason = "it must not start with a dot"
-    elif len(name.encode(errors="replace")) > MAX_NAME_BYTES:
-        reason = f"the limit is {MAX_NAME_BYTES} bytes"
-    elif any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in name):
-        reason = "leave out line breaks and control characters"
-    else:
-        return name
-    raise FileError(f"{brief(name)} cannot be a name: {reason}")
+    if not _NAME.fullmatch(name) or name.isspace() or len(name.encode()) > MAX_NAME_BYTES:
+        rule = f"use 1 to {MAX_NAME_BYTES} bytes, with no path, leading dot or control character"
+        raise FileError(f"{brief(name)} cannot be a name: {rule}")
+    return name
 
 
 def is_inside(name: str) -> bool:
@@ -44,8 +37,6 @@ def visible(folder: Path) -> list[Path]:
     """A folder's entries in order, without hidden files and those that Excel, Python and macOS leave."""
     try:
         entries = sorted(folder.iterdir()) if folder.is_dir() else []
-        if entries:
-            entries[0].lstat()  # a folder may let itself be listed but not entered
     except OSError as error:
         raise unreadable(folder, error) from None
     generated = ("__pycache__", "__MACOSX")

@@ -1,17 +1,19 @@
 """YAML files as data, with the line of each value."""
 
-from collections.abc import Hashable, Iterator
+import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
 from ...errors import AdgtkError
-from ...formatting import brief
+from ...formatting import brief, encodable
 from ..schema.codes import FileError, KeyPath
 from .project_files import MB, read_bytes
-from .yaml_errors import NO_BREAK_SPACE, explain
 from .yaml_scalars import scalar
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -22,9 +24,10 @@ MAX_ALIASED = 250_000
 TOO_DEEP = f"lists and mappings are nested over {MAX_DEPTH} deep, the limit"
 
 _COUNT_ALL_AT = 50_000  # values; a file past the limit is then refused in seconds, not built first
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
-_TYPES = {_TAG + "int": int, _TAG + "float": float, _TAG + "bool": bool, _TAG + "null": type(None)}
+_TAGS = {None, "!", *(_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
+_QUOTE = "put 'single quotes' around text that starts with a symbol or holds punctuation"
+_SPACES = "a line here is indented with a tab or has no-break spaces; type ordinary spaces"
 
 
 class Place(NamedTuple):
@@ -53,27 +56,25 @@ class Document:
     def _nearest(self, at: KeyPath) -> Place:
         place = self.place
         for step in at:
-            if (child := _child(place, step)) is None:
+            children = dict(enumerate(place.inside)) if isinstance(place.inside, list) else place.inside
+            if not isinstance(children, dict):
+                break
+            # Keys are compared as text, since the schema makes text of numbers.
+            child = next((child for key, child in children.items() if str(key) == str(step)), None)
+            if child is None:
                 break
             place = child
         return place
 
 
-def _child(place: Place, step: Any) -> Place | None:
-    """A step may be the text of its key or index, since the schema makes text of numbers."""
-    children = place.inside
-    if isinstance(children, list) and str(step).isdecimal() and int(step) < len(children):
-        return children[int(step)]
-    if not isinstance(children, dict):
-        return None
-    if isinstance(step, Hashable) and step in children:
-        return children[step]
-    return next((child for key, child in children.items() if str(key) == str(step)), None)
-
-
 def read_documents(path: Path) -> list[Document]:
     """The documents of a YAML file, without the empty ones."""
-    return _parse(read_bytes(path, MAX_BYTES), path)
+    source = read_bytes(path, MAX_BYTES)
+    try:
+        return _Reader(source.decode(json.detect_encoding(source)), path).documents()
+    except UnicodeError as error:
+        line = source.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise FileError("this is not UTF-8 text; save the file as UTF-8", path, line) from None
 
 
 def read_document(path: Path) -> Document:
@@ -83,7 +84,7 @@ def read_document(path: Path) -> Document:
 
 def parse_document(text: str) -> Document:
     """The one document of typed text."""
-    return _single(_parse(text.encode(errors="surrogatepass"), None), None)
+    return _single(_Reader(encodable(text), None).documents(), None)
 
 
 def _single(documents: list[Document], path: Path | None) -> Document:
@@ -95,110 +96,105 @@ def _single(documents: list[Document], path: Path | None) -> Document:
     return documents[0]
 
 
-def _parse(source: bytes, path: Path | None) -> list[Document]:
-    builder = _Builder(source)
-    try:
-        return list(builder.documents())
-    except AdgtkError as error:
-        raise FileError(str(error), path, builder.line) from None
-    except (yaml.YAMLError, UnicodeError) as error:
-        message, line = explain(error, source)
-        if "maximum nesting" in message:  # a recent libyaml looks ahead and stops first
-            message = TOO_DEEP
-        raise FileError(message, path, line) from None
+class _Reader:
+    """Builds data from PyYAML's events. Its own composer has no limits, and keeps a node for each value."""
 
-
-class _Builder:
-    """Builds data from the parser's events.
-
-    PyYAML's own composer recurses in C without a bound and expands nothing until it is too late to
-    count, so limits can only be kept at this level.
-    """
-
-    def __init__(self, source: bytes) -> None:
-        self.source = source
-        self.events: Iterator[Any] = yaml.parse(source, _Loader)
-        self.tokens = yaml.scan(source, _Loader)  # lazy: advanced only to look for a missing colon
-        self.anchors: dict[str, tuple[Any, Place, int] | None] = {}
+    def __init__(self, text: str, path: Path | None) -> None:
+        self.text, self.path = text, path
+        self.events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
+        self.anchors: dict[str, tuple[Any, Place]] = {}
         self.line = 1
         self.values = 0
         self.aliased = 0
-        self.weight = 0  # values so far, with aliases expanded and long texts counted by length
 
-    def documents(self) -> Iterator[Document]:
-        for event in self.events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                self.anchors = {}
-                data, place = self.value(next(self.events), 1)
-                if data is not None:
-                    yield Document(data, place)
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.splitlines()
+
+    def documents(self) -> list[Document]:
+        try:
+            starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
+            documents = [Document(*self.value(next(self.events), 1)) for _ in starts]
+        except AdgtkError as error:
+            raise FileError(str(error), self.path, self.line) from None
+        except yaml.reader.ReaderError as error:
+            line = self.text.encode().count(b"\n", 0, error.position) + 1
+            raise FileError("there is a control character here; remove it", self.path, line) from None
+        except yaml.MarkedYAMLError as error:
+            raise self.syntax_error(error) from None
+        return [document for document in documents if document.data is not None]
+
+    def syntax_error(self, error: Any) -> FileError:
+        # An open quote or bracket, or a missing colon, is noticed only further down.
+        mark = error.problem_mark if "block" in (error.context or "block") else error.context_mark
+        problem = " ".join(filter(None, [error.problem, error.context]))
+        nearby = "\n".join(self.lines[max(mark.line - 1, 0) : mark.line + 2])
+        advice = f"check the indentation and the space after each colon, and {_QUOTE}"
+        if re.search(r"^ *[\t\xa0]|:\xa0", nearby, re.MULTILINE):
+            advice = _SPACES
+        return FileError(f"not valid YAML ({problem}); {advice}", self.path, mark.line + 1)
 
     def value(self, event: Any, depth: int) -> tuple[Any, Place]:
         self.line = line = event.start_mark.line + 1
-        kind = type(event)
-        if kind is yaml.AliasEvent:
-            return self.alias(event.anchor, depth)
         self.values += 1
-        if self.values > MAX_VALUES or (self.values == _COUNT_ALL_AT and self.count_events() > MAX_VALUES):
+        if self.values == _COUNT_ALL_AT and yaml.CSafeLoader(self.text).raw_parse() > MAX_VALUES:
             raise AdgtkError(f"there are over {MAX_VALUES:,} keys and values, the limit for YAML")
-        before = self.weight
-        self.weight += 1
-        if kind is yaml.ScalarEvent:
-            self.weight += len(event.value) // 100
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise AdgtkError(f"{brief('*' + event.anchor)} refers to no anchor; {_QUOTE}")
+            data, place = self.anchors[event.anchor]
+            return self.copy(data, depth), Place(line, place.inside)
+        if event.tag not in _TAGS:
+            raise AdgtkError(f"the tag {brief(event.tag)} is not allowed; {_QUOTE}")
+        if isinstance(event, yaml.ScalarEvent):
             data, inside = _scalar(event), event.value
+        elif depth > MAX_DEPTH:
+            raise AdgtkError(TOO_DEEP)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            data, inside = self.sequence(depth + 1)
         else:
-            _check_depth(depth)
-            is_list = kind is yaml.SequenceStartEvent
-            if event.tag not in (None, "!", _TAG + ("seq" if is_list else "map")):
-                raise _tag_error(event.tag)
-            if event.anchor:
-                self.anchors[event.anchor] = None
-            data, inside = self.sequence(depth + 1) if is_list else self.mapping(event, depth + 1)
+            data, inside = self.mapping(event.flow_style, depth + 1)
         place = Place(line, inside)
         if event.anchor:
-            self.anchors[event.anchor] = (data, place, self.weight - before)
+            self.anchors[event.anchor] = data, place
         return data, place
 
-    def count_events(self) -> int:
-        """Counted in C, many times faster than they are built. A list or mapping counts twice."""
-        try:
-            return _Loader(self.source).raw_parse()  # type: ignore[union-attr]
-        except (yaml.YAMLError, AttributeError):  # building finds the error; or there is no libyaml
-            return 0
-
-    def alias(self, name: str, depth: int) -> tuple[Any, Place]:
-        if name not in self.anchors:
-            raise AdgtkError(f"{brief('*' + name)} refers to no anchor; quote text that starts with '*'")
-        if (anchor := self.anchors[name]) is None:
-            raise AdgtkError(f"the alias {brief('*' + name)} is inside what it refers to")
-        data, place, weight = anchor
-        self.weight += weight
-        self.aliased += weight
+    def copy(self, data: Any, depth: int) -> Any:
+        """What an alias stands for. It shares no list or mapping, so that changing one changes no other."""
+        self.aliased += 1 + (len(data) // 100 if isinstance(data, str) else 0)
         if self.aliased > MAX_ALIASED:
             raise AdgtkError(f"aliases expand to over {MAX_ALIASED:,} values, the limit")
-        return _copy(data, depth), Place(self.line, place.inside)
+        if not isinstance(data, dict | list):
+            return data
+        if depth > MAX_DEPTH:
+            raise AdgtkError(TOO_DEEP)
+        if isinstance(data, dict):
+            return {key: self.copy(item, depth + 1) for key, item in data.items()}
+        return [self.copy(item, depth + 1) for item in data]
 
     def sequence(self, depth: int) -> tuple[Any, Any]:
-        items, places = [], []
-        while type(event := next(self.events)) is not yaml.SequenceEndEvent:
-            item, place = self.value(event, depth)
-            items.append(item)
-            places.append(place)
-        return items, places
+        items = []
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            items.append(self.value(event, depth))
+        return [data for data, _ in items], [place for _, place in items]
 
-    def mapping(self, start: Any, depth: int) -> tuple[Any, Any]:
+    def mapping(self, in_braces: bool, depth: int) -> tuple[Any, Any]:
         data: dict[Any, Any] = {}
         places: dict[Any, Place] = {}
         key_lines: dict[Any, int] = {}
-        while type(event := next(self.events)) is not yaml.MappingEndEvent:
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             key, (line, _) = self.value(event, depth)
-            _check_key(key, key_lines, event)
-            key_lines[key] = line
             following = next(self.events)
-            if start.flow_style and getattr(following, "value", None) == "" and not following.style:
-                self.check_colon(key, event.end_mark)
+            if isinstance(key, dict | list) or (in_braces and self.lacks_colon(event, following)):
+                raise AdgtkError(f"{brief(key)} has no value; write 'key: value', or {_QUOTE}")
+            if key in key_lines:
+                raise AdgtkError(f"duplicate key {brief(key)}: it is also on line {key_lines[key]}; keep one")
+            is_unquoted = not getattr(event, "style", None)
+            if is_unquoted and str(key).startswith("\xa0"):
+                raise AdgtkError(_SPACES)
+            key_lines[key] = line
             item, place = self.value(following, depth)
-            if key != "<<" or getattr(event, "style", None):
+            if not (key == "<<" and is_unquoted):
                 data[key], places[key] = item, Place(line, place.inside)
                 continue
             sources = zip(item, place.inside, strict=True) if isinstance(item, list) else [(item, place)]
@@ -210,58 +206,15 @@ class _Builder:
                     places.setdefault(name, at.inside[name])
         return data, places
 
-    def check_colon(self, key: Any, end: Any) -> None:
+    def lacks_colon(self, key: Any, value: Any) -> bool:
         """To YAML, `{input}` is the mapping {input: null}. Its writer meant text."""
-        for token in self.tokens:
-            if (token.start_mark.line, token.start_mark.column) >= (end.line, end.column):
-                if isinstance(token, yaml.ValueToken):
-                    return
-                break
-        if ":" in str(key):
-            raise AdgtkError(f"put a space after the colon in {brief(key)}")
-        raise AdgtkError(
-            f"{brief(key)} is between braces with no value; "
-            "quote text that starts with '{' or has a comma, as in \"{input}\", or write 'key: value'"
-        )
-
-
-def _copy(data: Any, depth: int) -> Any:
-    """What an alias stands for. It shares no list or mapping, so that changing one changes no other."""
-    if not isinstance(data, dict | list):
-        return data
-    _check_depth(depth)
-    if isinstance(data, dict):
-        return {key: _copy(item, depth + 1) for key, item in data.items()}
-    return [_copy(item, depth + 1) for item in data]
+        if value.start_mark.index < value.end_mark.index:
+            return False
+        return not self.lines[key.end_mark.line][key.end_mark.column :].lstrip().startswith(":")
 
 
 def _scalar(event: Any) -> Any:
-    if event.tag is None:
-        return event.value if event.style else scalar(event.value)
-    if event.tag in ("!", _TAG + "str"):
+    if event.tag in ("!", _TAG + "str") or (event.style and not event.tag):
         return event.value
     value = scalar(event.value)
-    if event.tag == _TAG + "float" and type(value) is int:
-        value = scalar(event.value + ".0")
-    if type(value) is not _TYPES.get(event.tag):
-        raise _tag_error(event.tag)
-    return value
-
-
-def _tag_error(tag: str) -> AdgtkError:
-    shown = brief(tag.replace(_TAG, "!!"))
-    return AdgtkError(f"the tag {shown} is not allowed here; remove it, or quote text that starts with '!'")
-
-
-def _check_depth(depth: int) -> None:
-    if depth > MAX_DEPTH:
-        raise AdgtkError(TOO_DEEP)
-
-
-def _check_key(key: Any, key_lines: dict[Any, int], event: Any) -> None:
-    if isinstance(key, dict | list):
-        raise AdgtkError("a key cannot be a list or a mapping; quote text that starts with '{' or '['")
-    if key in key_lines:
-        raise AdgtkError(f"duplicate key {brief(key)}: it is also on line {key_lines[key]}; keep one")
-    if isinstance(key, str) and key.startswith("\xa0") and not getattr(event, "style", None):
-        raise AdgtkError(NO_BREAK_SPACE)
+    return scalar(f"{value}.0") if event.tag == _TAG + "float" and type(value) is int else value

@@ -50,15 +50,11 @@ def integer(text: str) -> int:
 
 def dump_yaml(data: Any) -> str:
     """Data as readable YAML that reads back equal, here and with `yaml.safe_load`."""
-    try:
-        # `to_data` copies, so nothing is shared and no anchor is written.
-        node = _Representer(sort_keys=False).represent_data(to_data(data))
-    except (ValueError, RecursionError) as error:
-        raise AdgtkError(f"this cannot be written as YAML: {error}") from None
-    options: dict[str, Any] = {"allow_unicode": True, "width": 1_000_000}
-    text = yaml.serialize(node, Dumper=getattr(yaml, "CSafeDumper", yaml.SafeDumper), **options)
+    # `to_data` copies, so nothing is shared and no anchor is written.
+    node = _Representer(sort_keys=False).represent_data(to_data(data))
+    text = yaml.serialize(node, yaml.CSafeDumper, allow_unicode=True, width=1_000_000)
     if "\\U" in text:  # libyaml escapes emoji; the slower emitter keeps them
-        text = yaml.serialize(node, Dumper=yaml.SafeDumper, **options)
+        text = yaml.serialize(node, yaml.SafeDumper, allow_unicode=True, width=1_000_000)
     return text
 
 

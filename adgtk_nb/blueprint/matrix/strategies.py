@@ -56,7 +56,8 @@ class FactorSpace:
 def matrix(space: FactorSpace, strategy: str, most: int = MAX_VARIANTS) -> tuple[int, list[MatrixRow] | None]:
     """How many variants a strategy gives, and their rows unless counting shows more than `most`."""
     if strategy == "pairwise":
-        rows = list(_pairwise(space.sizes, space.reference, tuple(tuple(it.items()) for it in space.exclude)))
+        rules = tuple(tuple(rule.items()) for rule in space.exclude)
+        rows = list(_pairwise(space.sizes, space.reference, rules))
     elif strategy == "one_factor_at_a_time":
         rows = space.allowed(space.single_changes())
     elif strategy == "custom_matrix":

@@ -7,18 +7,25 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...errors import AdgtkError
+from ...formatting import shorten
+from ...markup import render
 from ..matrix.strategies import MAX_VARIANTS_OVER_LIMIT, REQUIRED_KEYS, FactorSpace, matrix
 from ..matrix.variants import Variant
 from ..schema.blueprint import Blueprint, Strategy
 from ..schema.codes import Finding
 from ..schema.digests import digest
-from ..schema.values import to_json
+from ..schema.values import as_text, to_json
 from . import plan_display, previews
 from .experiment import Experiment
 from .pins import Pin
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_VARIANTS_SHOWN = 20
+_HTML = """{{ pre(text) }}
+{% if rows %}{{ table(header, rows) }}{% endif %}
+{% if more %}<p>… and {{ "{:,}".format(more) }} more; see <code>plan.variants</code>.</p>{% endif %}"""
 
 
 @dataclass(frozen=True)
@@ -129,8 +136,8 @@ class Plan:
         import pandas as pd
 
         reserved = ["variant_id", "baseline"]
-        factors = self._experiment.builder.factors if self._experiment else []
-        columns = [f"factor_{it.name}" if it.name in reserved else it.name for it in factors]
+        names = [factor.name for factor in self._experiment.builder.factors] if self._experiment else []
+        columns = [f"factor_{name}" if name in reserved else name for name in names]
         rows = [
             [variant.id, variant.baseline, *variant.values.values()] for variant in self._shown_variants()
         ]
@@ -175,4 +182,11 @@ class Plan:
         return plan_display.as_lines(self)
 
     def _repr_html_(self) -> str:
-        return plan_display.as_html(self)
+        header, rows, more = [], [], 0
+        if (experiment := self._experiment) and experiment.builder.factors:
+            header = ["variant", *(factor.name for factor in experiment.builder.factors), ""]
+            for variant in map(experiment.builder.variant, experiment.rows[:_VARIANTS_SHOWN]):
+                labels = [shorten(as_text(label), 200) for label in variant.values.values()]
+                rows.append([variant.id, *labels, "baseline" if variant.baseline else ""])
+            more = len(experiment.rows) - len(rows)
+        return str(render(_HTML, text=repr(self), header=header, rows=rows, more=more))

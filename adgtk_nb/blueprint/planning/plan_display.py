@@ -1,64 +1,39 @@
-"""A plan as text and as static HTML, which survive in a saved notebook."""
+"""A plan as lines of text."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ...formatting import count, duration, join, money, shorten
-from ...markup import render
-from ..schema.values import as_text
+from ...formatting import count, duration, join, money
 from .interim_looks import looks
 
 if TYPE_CHECKING:
     from .plan import Outlook, Plan
 
-_VARIANTS_SHOWN = 20
-_MANY_RUNS = 200
-_MANY_TASKS = 20
-_HTML = """\
-<div class="{{ verbatim }}">
-<p><b>Plan {{ plan.name }}</b>: {{ "valid" if plan.valid else "refused" }}
-{%- for line in summary %}<br>{{ line }}{% endfor %}</p>
-{% if plan.findings %}
-<ul>{% for finding in plan.findings %}<li>{{ finding }}</li>{% endfor %}</ul>
-{% endif %}
-{% if rows %}{{ table(["variant"] + factors + [""], rows) }}{% endif %}
-{% if more %}<p>… and {{ "{:,}".format(more) }} more; see <code>plan.variants</code>.</p>{% endif %}
-</div>"""
 
-
-def summary(plan: "Plan", outlook: bool = True) -> Iterator[str]:
-    """The counts, the cost bound and what is left to do, a line each."""
-    if not plan.blueprint:
-        return
-    tasks, variants, repetitions, runs = (
-        f"? {noun}" if number is None else count(number, noun.removesuffix("s"))
-        for noun, number in plan.counts.items()
-    )
-    yield f"{tasks} × {variants} × {repetitions} = {runs} ({plan.blueprint.factors.strategy})"
-    if seconds := plan.cost_bound["seconds"]:
-        yield f"Cost bound: at most {duration(seconds)} of run time"
-    yield from notes(plan)
-    if outlook and (left := plan.outlook):
-        yield from outlook_lines(left, priced=bool(plan.blueprint.prices))
+def as_lines(plan: "Plan", outlook: bool = True) -> str:
+    """The verdict, the counts, the cost bound, what is left to do and the findings."""
+    summary = []
+    if plan.blueprint:
+        tasks, variants, repetitions, runs = (
+            f"? {noun}" if number is None else count(number, noun.removesuffix("s"))
+            for noun, number in plan.counts.items()
+        )
+        summary.append(f"{tasks} × {variants} × {repetitions} = {runs} ({plan.blueprint.factors.strategy})")
+        if seconds := plan.cost_bound["seconds"]:
+            summary.append(f"Cost bound: at most {duration(seconds)} of run time")
+        summary += notes(plan)
+        if outlook and (left := plan.outlook):
+            summary += outlook_lines(left, priced=bool(plan.blueprint.prices))
+    verdict = f"{plan.name}: {'valid' if plan.valid else 'refused'}"
+    return "\n".join([verdict, *(f"  {line}" for line in summary), *map(str, plan.findings)])
 
 
 def notes(plan: "Plan") -> Iterator[str]:
-    """When a valid plan may stop early, and whether it could run faster."""
-    if not (plan.valid and (experiment := plan._experiment)):
-        return
-    blueprint, tasks = experiment.blueprint, len(experiment.tasks)
-    if blueprint.stop_early and (counts := looks(tasks)):
-        shown = [f"{number:,}" for number in counts]
-        listed = join(shown) if len(shown) <= 6 else f"{', '.join(shown[:4])}, … and {shown[-1]}"
+    """When a valid plan may stop early."""
+    counts = looks(plan.counts["tasks"] or 0)
+    if counts and plan.valid and plan.blueprint and plan.blueprint.stop_early:
+        listed = join((f"{number:,}" for number in counts), most=len(counts))
         yield f"May stop early: it looks at the results after {listed} tasks"
-    is_large = tasks >= _MANY_TASKS and tasks * len(experiment.rows) >= _MANY_RUNS
-    if is_large and blueprint.isolation.process == "auto":
-        variants = map(experiment.builder.variant, experiment.rows[:_VARIANTS_SHOWN])
-        if not all(map(experiment.shares_kernel, variants)):
-            remedy = "`isolation: {process: shared}`"
-            if not experiment.builder.scenario.component.adapter.builtin:
-                remedy += " with `solve_tasks` in the scenario"
-            yield f"Each run has its own process; if none needs that, {remedy} is faster"
 
 
 def outlook_lines(outlook: "Outlook", *, priced: bool) -> Iterator[str]:
@@ -85,22 +60,3 @@ def outlook_lines(outlook: "Outlook", *, priced: bool) -> Iterator[str]:
         yield f"Rough cost: {money(float(f'{outlook.rough_cost:.2g}'))}, for {basis}"
     elif priced:
         yield "The cost cannot be estimated: no earlier run has reported its tokens"
-
-
-def as_lines(plan: "Plan", outlook: bool = True) -> str:
-    lines = [
-        f"{plan.name}: {'valid' if plan.valid else 'refused'}",
-        *(f"  {line}" for line in summary(plan, outlook)),
-    ]
-    return "\n".join(lines + [str(finding) for finding in plan.findings])
-
-
-def as_html(plan: "Plan") -> str:
-    factors, rows, more = [], [], 0
-    if (experiment := plan._experiment) and experiment.builder.factors:
-        factors = [factor.name for factor in experiment.builder.factors]
-        for variant in map(experiment.builder.variant, experiment.rows[:_VARIANTS_SHOWN]):
-            labels = [shorten(as_text(label), 200) for label in variant.values.values()]
-            rows.append([variant.id, *labels, "baseline" if variant.baseline else ""])
-        more = len(experiment.rows) - len(rows)
-    return str(render(_HTML, plan=plan, summary=list(summary(plan)), factors=factors, rows=rows, more=more))

@@ -1,6 +1,6 @@
 """The schema of a blueprint: one experiment."""
 
-from inspect import Parameter, Signature
+from inspect import Parameter, Signature, cleandoc
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -14,7 +14,6 @@ from pydantic import (
     model_validator,
 )
 
-from ...markup import render
 from ..files.yaml_scalars import dump_yaml
 from .dataset_request import DatasetRequest
 from .object_ids import with_object_ids
@@ -140,34 +139,6 @@ class StopEarly(Reference):
 class Blueprint(Model):
     """One experiment. It takes the keys of a blueprint file; only `factory_id` or `agent` is required.
 
-    Args:
-        agent: who solves the tasks: an id, a function of the task, a class, or
-            `{"id": "chat", "config": {"model": "my-model"}}`.
-        runtime: the model server: an id, or `{"base_url": …, "api_key_env": …}`.
-        dataset: a DataFrame, the name of a dataset in `datasets/`, or `{"id": …, "sample": 100}`.
-        evaluators: what grades an answer, each an id, a function of the task and the answer, or
-            `{"id": …, "config": …}`.
-        factors: what varies: `{"dimensions": {NAME: VALUES}, "baseline": …, "strategy": …}`.
-        factory_id: the scenario: a notebook in `notebooks/scenarios/` or a registered class.
-        init_config: the scenario's arguments.
-        inputs: project files or folders to pin and to link into each workspace.
-        repetitions: how often each variant runs on each task.
-        stop_early: `best`, `difference`, or `{"goal": …, "metric": …, "margin": …}`.
-        seed: decides the sample, the order of runs and each run's seed.
-        timeout_seconds: the deadline of one run, evaluation included.
-        retries: further tries after an infrastructure error.
-        reuse: other experiments, whose stored replies answer the same requests.
-        isolation: `process`, `kernel`, `sandbox`, `network` and `keep_workspace`.
-        metrics: the metrics that the report shows.
-        required_capabilities: what the agent or the runtime must be able to do.
-        prices: `{MODEL: {"input": …, "output": …}}`, for a million tokens.
-        limits: `max_runs`, `max_variants`, `max_tasks`, `max_cost` and `max_runtimes`.
-        secrets: names of environment variables whose values are kept out of every file.
-        type: `configuration`, `model_comparison` or `agent_comparison`.
-        description: the question that the experiment asks.
-        version: your own label.
-        schema_version: the version of the file format.
-
     Example:
         draft = Blueprint(
             agent={"id": "chat", "config": {"model": "my-model"}},
@@ -199,17 +170,17 @@ class Blueprint(Model):
     inputs: Names = []
     """Project files or folders, which are pinned and linked into each workspace."""
     agent: AgentRequest | None = None
-    """Who solves the tasks."""
+    """Who solves the tasks: an id, or `id` and `config`; in Python, also a function or a class."""
     runtime: RuntimeRequest | None = None
-    """The model server."""
+    """The model server: an id, or `base_url` and `api_key_env`."""
     dataset: DatasetRequest | None = None
-    """The tasks. With no dataset there is one."""
+    """The tasks: a name in `datasets/`, or `id` with such keys as `sample`; in Python, also a DataFrame."""
     factors: Factors = Factors()
-    """What varies."""
+    """What varies: `dimensions` has each factor's values, beside `baseline` and `strategy`."""
     repetitions: PositiveInt = 1
     """How often each variant runs on each task."""
     stop_early: StopEarly | None = None
-    """Drops a variant once the runs so far have answered the question about it."""
+    """Drops a variant once the runs so far have decided: `best`, `difference`, or `goal` and `metric`."""
     seed: int = 0
     """Decides the sample, the order of runs and each run's seed."""
     timeout_seconds: Annotated[PositiveFloat, Field(le=1e9)] | None = None
@@ -219,17 +190,17 @@ class Blueprint(Model):
     reuse: Names = []
     """Other experiments, whose stored replies answer the same requests."""
     isolation: Isolation = Isolation()
-    """How runs are kept apart."""
+    """How runs are kept apart: `process`, `kernel`, `sandbox`, `network` and `keep_workspace`."""
     evaluators: Annotated[list[EvaluatorRequest], BeforeValidator(as_list)] = []
-    """What grades an answer. The verdict is `pass` when all required ones pass."""
+    """What grades an answer: each an id, or `id` and `config`; in Python, also `function(task, answer)`."""
     metrics: Names = []
     """The built-in or described metrics that the blueprint's report shows."""
     required_capabilities: Names = []
     """What the agent or the runtime must be able to do."""
     prices: dict[str, Price] = {}
-    """For each model, in any one currency."""
+    """For each model, `input` and `output`: the prices of a million tokens, in any one currency."""
     limits: Limits = Limits()
-    """Guards against spending more than you meant to."""
+    """Guards against overspending: `max_runs`, `max_variants`, `max_tasks`, `max_cost`, `max_runtimes`."""
     secrets: Annotated[list[Variable], BeforeValidator(as_list)] = []
     """Names of environment variables that runs need, whose values are kept out of every file."""
 
@@ -280,11 +251,11 @@ class Blueprint(Model):
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
-    def _repr_html_(self) -> str:
-        return render("{{ pre(text) }}", text=str(self))
-
 
 # Pydantic's own signature spells out every validator, which buries the keys in Shift+Tab.
+Blueprint.__doc__ = f"{cleandoc(Blueprint.__doc__ or '')}\n\nArgs:\n" + "\n".join(
+    f"    {name}: {key.description}" for name, key in Blueprint.model_fields.items()
+)
 Blueprint.__signature__ = Signature(
     [
         Parameter(name, Parameter.KEYWORD_ONLY, default={} if isinstance(key.default, Model) else key.default)

@@ -10,11 +10,13 @@ from typing import Any
 _IGNORED = {"__pycache__", ".ipynb_checkpoints", ".pytest_cache", ".git", ".DS_Store"}
 _CACHE_ABOVE_BYTES = 1 << 20
 LINE_ENDS = range(3)  # the positions in what `source_digests` returns
+_CONTAINERS = (dict, list, tuple)
+_to_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 def digest(data: Any) -> str:
     """The digest of data, whatever the order of its keys."""
-    return digest_text(json.dumps(_canonical(data), sort_keys=True))
+    return digest_text(_to_json(_canonical(data)))
 
 
 def digest_text(text: str) -> str:
@@ -23,9 +25,11 @@ def digest_text(text: str) -> str:
 
 
 def _canonical(data: Any) -> Any:
+    if not isinstance(data, _CONTAINERS):
+        return data
     if isinstance(data, dict):  # JSON would confuse the keys 1 and "1"
-        return {json.dumps(key): _canonical(value) for key, value in data.items()}
-    return [_canonical(value) for value in data] if isinstance(data, list | tuple) else data
+        return {_to_json(key): _canonical(value) for key, value in data.items()}
+    return [_canonical(value) for value in data]
 
 
 def files_in(folder: Path, skip: Collection[str] = ()) -> dict[str, Path]:

@@ -24,8 +24,6 @@ from .codes import KeyPath
 from .object_ids import ObjectId
 from .values import shown
 
-_UNKNOWN_KEY = ("extra_forbidden", "invalid_key")
-
 
 class ModelError(AdgtkError):
     """Data that does not fit its schema. `problems` has the key path and message of each error."""
@@ -85,10 +83,9 @@ class Model(BaseModel):
         """The path of the key that an unknown key is probably a misspelling or a synonym of."""
         inside = {
             inner: f"{name}.{inner}"
-            for name, field in cls.model_fields.items()
-            for model in _models_in(field.annotation)
-            for inner in model.model_fields
-            if inner not in ("id", "config", "input", *cls.model_fields)
+            for name in cls.model_fields
+            for inner in _model_at(cls, (name,)).model_fields
+            if inner not in ("id", "config", "input")
         }
         paths = inside | cls._synonyms | {name: name for name in cls.model_fields}
         return paths.get(str(nearest(key, paths)))
@@ -149,20 +146,16 @@ def requirement(message: str) -> str:
 def explain_errors(error: ValidationError, model: type[Model]) -> list[tuple[KeyPath, str]]:
     """The key path and message of each of pydantic's errors."""
     details = error.errors()
-    unknown = [detail["loc"] for detail in details if detail["type"] in _UNKNOWN_KEY]
-    # A misspelt required key is reported as unknown, and not as missing too.
-    misspelt = {(*at[:-1], _model_at(model, at[:-1])._nearest_key(at[-1])) for at in unknown}
-    return [
-        (detail["loc"], _message(detail, model))
-        for detail in details
-        if not (detail["type"] == "missing" and detail["loc"] in misspelt)
-    ]
+    # A key that is missing beside an unknown one is probably just misspelt.
+    misspelt = {detail["loc"][:-1] for detail in details if detail["type"] == "extra_forbidden"}
+    details = [each for each in details if each["type"] != "missing" or each["loc"][:-1] not in misspelt]
+    return [(detail["loc"], _message(detail, model)) for detail in details]
 
 
 def _message(detail: Any, model: type[Model]) -> str:
     at, kind, given = detail["loc"], detail["type"], detail["input"]
     key = _dotted(at)
-    if kind in _UNKNOWN_KEY:
+    if kind == "extra_forbidden":
         owner = _model_at(model, at[:-1])
         if meant := owner._nearest_key(at[-1]):
             return f"unknown key {brief(key)}; did you mean {meant!r}?"
@@ -175,31 +168,19 @@ def _message(detail: Any, model: type[Model]) -> str:
         return ": ".join(filter(None, [key, str(detail["ctx"]["error"])]))
     if key in ("agent", "runtime") and isinstance(given, list):
         return f"{key} takes one id; to compare several, list them under `factors.dimensions.{key}`"
-    if key == "dataset" and kind == "model_type":
-        return f"dataset is the name of a file in datasets/, or a DataFrame, not {brief(given)}"
     if kind in ("model_type", "dict_type"):
-        return f"{key or 'the file'} should be lines of `key: value`, not {brief(given)}"
-    if kind == "too_short":
-        return f"{key} is empty; list at least one"
-    message = f"{key} {requirement(detail['msg'])}, not {shown(given)}"
-    if kind == "string_type" and isinstance(given, bool):
-        return f"{message}; put it in quotes"
-    return message
+        shorthand = "a name or " if issubclass(_model_at(model, at), Reference) else ""
+        return f"{key or 'the file'} should be {shorthand}lines of `key: value`, not {brief(given)}"
+    return f"{key} {requirement(detail['msg'])}, not {shown(given)}"
 
 
 def _model_at(model: type[Model], at: KeyPath) -> type[Model]:
-    for part in at:
-        if part in model.model_fields:
-            model = next(_models_in(model.model_fields[part].annotation), model)
+    """The innermost model on a key path."""
+    for step in at:
+        if field := model.model_fields.get(step):
+            types = typing.get_args(field.annotation) or [field.annotation]
+            model = next((each for each in types if isinstance(each, type(Model))), model)
     return model
-
-
-def _models_in(annotation: Any) -> Iterator[type[Model]]:
-    if arguments := typing.get_args(annotation):
-        for argument in arguments:
-            yield from _models_in(argument)
-    elif isinstance(annotation, type) and issubclass(annotation, Model):
-        yield annotation
 
 
 def as_list(value: Any) -> Any:

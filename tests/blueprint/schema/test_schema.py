@@ -22,12 +22,12 @@ def schema(name):
 
 
 def test_the_files_are_in_step_with_the_models(tmp_path):
-    """To fix: python -m adgtk_nb.design.schema schemas"""
+    """To fix: python scripts/write_schemas.py schemas"""
 
     def contents(folder):
         return {path.name: json.loads(path.read_text("utf-8")) for path in folder.iterdir()}
 
-    subprocess.run([sys.executable, "-m", "adgtk_nb.design.schema", tmp_path], check=True)
+    subprocess.run([sys.executable, REPOSITORY / "scripts/write_schemas.py", tmp_path], check=True)
     assert contents(tmp_path) == contents(REPOSITORY / "schemas")
 
 

@@ -1,4 +1,4 @@
-"""`python -m adgtk_nb.design.schema FOLDER` writes the JSON Schemas for editors."""
+"""`python scripts/write_schemas.py schemas` writes the JSON Schemas for editors."""
 
 import json
 import operator
@@ -10,10 +10,10 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from ..blueprint.schema.blueprint import Blueprint
-from ..blueprint.schema.descriptors import KINDS
-from ..blueprint.schema.study_spec import StudySpec
-from ..blueprint.schema.validation import Reference, as_list
+from adgtk_nb.blueprint.schema.blueprint import Blueprint
+from adgtk_nb.blueprint.schema.descriptors import KINDS
+from adgtk_nb.blueprint.schema.study_spec import StudySpec
+from adgtk_nb.blueprint.schema.validation import Reference, as_list
 
 
 class _WithShorthands(GenerateJsonSchema):

@@ -1,1 +1,0 @@
-"""Keeps the documented command `python -m adgtk_nb.design.schema` working."""
