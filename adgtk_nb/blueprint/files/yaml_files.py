@@ -100,7 +100,7 @@ class _Reader:
     """Builds data from PyYAML's events. Its own composer has no limits, and keeps a node for each value."""
 
     def __init__(self, text: str, path: Path | None) -> None:
-        self.text, self.path = text, path
+        self.text, self.path = text.removeprefix("\ufeff"), path
         self.events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
         self.anchors: dict[str, tuple[Any, Place]] = {}
         self.line = 1
@@ -141,7 +141,7 @@ class _Reader:
             raise AdgtkError(f"there are over {MAX_VALUES:,} keys and values, the limit for YAML")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
-                raise AdgtkError(f"{brief('*' + event.anchor)} refers to no anchor; {_QUOTE}")
+                raise AdgtkError(f"{brief(f'*{event.anchor}')} refers to no anchor; {_QUOTE}")
             data, place = self.anchors[event.anchor]
             return self.copy(data, depth), Place(line, place.inside)
         if event.tag not in _TAGS:

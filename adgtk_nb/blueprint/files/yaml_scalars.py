@@ -52,9 +52,9 @@ def dump_yaml(data: Any) -> str:
     """Data as readable YAML that reads back equal, here and with `yaml.safe_load`."""
     # `to_data` copies, so nothing is shared and no anchor is written.
     node = _Representer(sort_keys=False).represent_data(to_data(data))
-    text = yaml.serialize(node, yaml.CSafeDumper, allow_unicode=True, width=1_000_000)
+    text = yaml.serialize(node, Dumper=yaml.CSafeDumper, allow_unicode=True, width=1_000_000)
     if "\\U" in text:  # libyaml escapes emoji; the slower emitter keeps them
-        text = yaml.serialize(node, yaml.SafeDumper, allow_unicode=True, width=1_000_000)
+        text = yaml.serialize(node, Dumper=yaml.SafeDumper, allow_unicode=True, width=1_000_000)
     return text
 
 

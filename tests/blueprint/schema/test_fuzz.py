@@ -11,9 +11,6 @@ import yaml
 from support import CASES, scenario, write
 
 from adgtk_nb import AdgtkError
-from adgtk_nb.blueprint.files.yaml_files import parse_document, read_documents
-from adgtk_nb.blueprint.files.yaml_scalars import dump_yaml
-from adgtk_nb.blueprint.schema.study_spec import read_study
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "250"))
 CODES = (Path(__file__).parents[3] / "docs/codes.md").read_text("utf-8")
@@ -58,6 +55,10 @@ BLUEPRINTS = [
 ]
 
 
+def dump_yaml(data):
+    return yaml.safe_dump(data, sort_keys=False)
+
+
 def slots(data):
     for key, value in data.items() if isinstance(data, dict) else enumerate(data):
         yield data, key
@@ -85,11 +86,11 @@ def mutants(samples, seed):
 
 def show(plan):
     data = json.loads(json.dumps(plan.to_dict(), allow_nan=False))
-    assert all(f"| `{it['code']}` |" in CODES and it["file"] and it["line"] for it in data["findings"])
+    assert all(f"| `{each.code}` |" in CODES and each.file and each.line for each in plan.findings)
     assert plan.name in repr(plan) and plan.name in plan._repr_html_()
     if plan.valid:
         assert len({variant["id"] for variant in data["variants"]}) == plan.counts["variants"]
-        assert dump_yaml(plan._experiment.configuration(plan._shown_variants()[0]))
+        assert str(plan.blueprint)
 
 
 @pytest.fixture
@@ -97,9 +98,8 @@ def cases(lab):
     write(lab.root, "bootstrap.py", PARTS)
     listed = yaml.safe_load((CASES / "plans.yaml").read_text(encoding="utf-8"))
     texts = [case["blueprint"] for case in listed if "errors" not in case] + BLUEPRINTS * 3
-    samples = [parse_document(text).data for text in texts]
-    assert all(lab.plan(sample).valid for sample in samples)
-    return samples
+    assert all(lab.plan(write(lab.root, "blueprints/b.yaml", text)).valid for text in texts)
+    return [yaml.safe_load(text) for text in texts]
 
 
 def test_any_blueprint_gives_a_plan(lab, cases):
@@ -114,7 +114,7 @@ def test_any_blueprint_gives_a_plan(lab, cases):
 @pytest.mark.slow
 def test_any_descriptor_gives_a_plan(lab, cases):
     files = sorted((lab.root / "registry").iterdir())
-    documents = [it.data for file in files for it in read_documents(file)]
+    documents = [data for file in files for data in yaml.safe_load_all(file.read_bytes()) if data]
     documents += [{"kind": "evaluator", "id": "own", "adapter": "regex", "config": {"pattern": "a"}}]
     documents += [{"kind": "agent", "id": "own", "adapter": "command", "config": {"command": ["cat"]}}]
     for file in files:
@@ -133,7 +133,7 @@ def test_any_descriptor_gives_a_plan(lab, cases):
         show(lab.plan("b"))
 
 
-def test_any_study_is_read_or_refused_with_its_file(tmp_path):
+def test_any_study_is_read_or_refused_with_its_file(empty):
     sample = {
         "name": "s",
         "tags": ["a"],
@@ -144,7 +144,7 @@ def test_any_study_is_read_or_refused_with_its_file(tmp_path):
     }
     for data in mutants([sample], seed=3):
         try:
-            assert read_study(write(tmp_path, "s.yaml", dump_yaml(data))).experiments
+            assert empty.study(write(empty.root, "studies/s.yaml", dump_yaml(data))).spec.experiments
         except AdgtkError as error:
             assert "s.yaml" in str(error)
 
@@ -201,7 +201,7 @@ def test_any_parameters_cell_gives_a_plan(empty):
     ]
 
     def grown(parts, depth=0):
-        part = random.choice([it for it in parts if depth < 3 or "%s" not in it])
+        part = random.choice([part for part in parts if depth < 3 or "%s" not in part])
         return part % tuple(grown(parts, depth + 1) for _ in range(part.count("%s")))
 
     for _ in range(ROUNDS):

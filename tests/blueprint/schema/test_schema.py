@@ -11,7 +11,6 @@ import yaml
 from support import CASES
 
 from adgtk_nb import Blueprint
-from adgtk_nb.blueprint.files.yaml_files import parse_document, read_documents
 
 REPOSITORY = Path(__file__).parents[3]
 FOLDERS = {"blueprint": "blueprints", "descriptor": "registry", "study": "studies"}
@@ -34,18 +33,15 @@ def test_the_files_are_in_step_with_the_models(tmp_path):
 @pytest.mark.parametrize("name", FOLDERS)
 def test_an_editor_accepts_the_files_that_we_accept(name):
     roots = [REPOSITORY, CASES / "lab", CASES / "adgtk-project"]
-    documents = [
-        it for root in roots for file in root.glob(f"{FOLDERS[name]}/*.yaml") for it in read_documents(file)
-    ]
+    texts = [file.read_text("utf-8") for root in roots for file in root.glob(f"{FOLDERS[name]}/*.yaml")]
     if name == "blueprint":
         cases = yaml.safe_load((CASES / "plans.yaml").read_text("utf-8"))
-        documents += [parse_document(case["blueprint"]) for case in cases if "errors" not in case]
-        documents += [
-            parse_document("agent: noop\nevaluators: includes\nsecrets: KEY\nfactors: {exclude: {a: 1}}")
-        ]
+        texts += [case["blueprint"] for case in cases if "errors" not in case]
+        texts += ["agent: noop\nevaluators: includes\nsecrets: KEY\nfactors: {exclude: {a: 1}}"]
+    documents = [data for text in texts for data in yaml.safe_load_all(text) if data]
     jsonschema.Draft202012Validator.check_schema(schema(name))
     validator = jsonschema.Draft202012Validator(schema(name))
-    assert documents and not [error.message for it in documents for error in validator.iter_errors(it.data)]
+    assert documents and not [error.message for data in documents for error in validator.iter_errors(data)]
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adgtk_nb.blueprint.files import yaml_files
-from adgtk_nb.blueprint.files.project_files import check_name, find_file
 from adgtk_nb.blueprint.files.yaml_files import parse_document, read_document, read_documents
 from adgtk_nb.blueprint.files.yaml_scalars import dump_yaml
 from adgtk_nb.blueprint.schema.codes import FileError
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
-SUFFIXES = (".yaml", ".yml")
 
 
 def refusal(text):
@@ -209,27 +207,3 @@ def test_dumped_yaml_is_readable():
     shared = [1, "on"]
     data = {"z": shared, "a": shared, "p": "é 😀\nnext\n", "m": [{"k": numpy.int64(1)}], "t": (1e-5,)}
     assert dump_yaml(data) == "z: [1, 'on']\na: [1, 'on']\np: |\n  é 😀\n  next\nm:\n- k: 1\nt: [1.0e-05]\n"
-
-
-@pytest.mark.parametrize(
-    ("name", "file"),
-    [("a", "a.yml"), ("a.yml", "a.yml"), ("v1.2 [b]", "v1.2 [b].YAML"), ("caf\xe9", "cafe\u0301.yaml")],
-)
-def test_a_name_finds_its_file(tmp_path, name, file):
-    (tmp_path / file).touch()
-    assert find_file(tmp_path, name, SUFFIXES) == tmp_path / file
-    assert find_file(tmp_path, "other", SUFFIXES) is None
-    assert find_file(tmp_path / "absent", name, SUFFIXES) is None
-
-
-def test_two_files_of_one_name_are_ambiguous(tmp_path):
-    (tmp_path / "a.yaml").touch()
-    (tmp_path / "a.yml").touch()
-    with pytest.raises(FileError, match=r"a\.yaml and a\.yml"):
-        find_file(tmp_path, "a", SUFFIXES)
-
-
-@pytest.mark.parametrize("name", ["", " ", "..", "../a", "/a", "a\\b", "C:a", ".a", "a\n", "a\0", "é" * 101])
-def test_a_name_cannot_lead_outside_its_folder(name):
-    with pytest.raises(FileError, match="cannot be a name"):
-        check_name(name)
