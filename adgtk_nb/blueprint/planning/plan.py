@@ -22,7 +22,6 @@ from .pins import Pin
 if TYPE_CHECKING:
     import pandas as pd
 
-_VARIANTS_SHOWN = 20
 _HTML = """{{ pre(text) }}
 {% if rows %}{{ table(header, rows) }}{% endif %}
 {% if more %}<p>… and {{ "{:,}".format(more) }} more; see <code>plan.variants</code>.</p>{% endif %}"""
@@ -185,7 +184,7 @@ class Plan:
         header, rows, more = [], [], 0
         if (experiment := self._experiment) and experiment.builder.factors:
             header = ["variant", *(factor.name for factor in experiment.builder.factors), ""]
-            for variant in map(experiment.builder.variant, experiment.rows[:_VARIANTS_SHOWN]):
+            for variant in map(experiment.builder.variant, experiment.rows[: plan_display.VARIANTS_SHOWN]):
                 labels = [shorten(as_text(label), 200) for label in variant.values.values()]
                 rows.append([variant.id, *labels, "baseline" if variant.baseline else ""])
             more = len(experiment.rows) - len(rows)

@@ -9,6 +9,10 @@ from .interim_looks import looks
 if TYPE_CHECKING:
     from .plan import Outlook, Plan
 
+VARIANTS_SHOWN = 20
+_MANY_RUNS = 200
+_MANY_TASKS = 20
+
 
 def as_lines(plan: "Plan", outlook: bool = True) -> str:
     """The verdict, the counts, the cost bound, what is left to do and the findings."""
@@ -29,11 +33,22 @@ def as_lines(plan: "Plan", outlook: bool = True) -> str:
 
 
 def notes(plan: "Plan") -> Iterator[str]:
-    """When a valid plan may stop early."""
-    counts = looks(plan.counts["tasks"] or 0)
-    if counts and plan.valid and plan.blueprint and plan.blueprint.stop_early:
-        listed = join((f"{number:,}" for number in counts), most=len(counts))
+    """When a valid plan may stop early, and whether it could run faster."""
+    if not (plan.valid and (experiment := plan._experiment)):
+        return
+    blueprint, tasks = experiment.blueprint, len(experiment.tasks)
+    if blueprint.stop_early and (counts := looks(tasks)):
+        shown = [f"{number:,}" for number in counts]
+        listed = join(shown) if len(shown) <= 6 else f"{', '.join(shown[:4])}, … and {shown[-1]}"
         yield f"May stop early: it looks at the results after {listed} tasks"
+    is_large = tasks >= _MANY_TASKS and tasks * len(experiment.rows) >= _MANY_RUNS
+    if is_large and blueprint.isolation.process == "auto":
+        variants = map(experiment.builder.variant, experiment.rows[:VARIANTS_SHOWN])
+        if not all(map(experiment.shares_kernel, variants)):
+            remedy = "`isolation: {process: shared}`"
+            if not experiment.builder.scenario.component.adapter.builtin:
+                remedy += " with `solve_tasks` in the scenario"
+            yield f"Each run has its own process; if none needs that, {remedy} is faster"
 
 
 def outlook_lines(outlook: "Outlook", *, priced: bool) -> Iterator[str]:
