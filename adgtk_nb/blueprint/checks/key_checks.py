@@ -92,9 +92,7 @@ def check_metrics_declared(
     # The keys of a mapping that the project's own evaluator returns are known only once it has run.
     may_return_keys = any(not evaluator.adapter.builtin for evaluator in evaluators)
     for index, id in enumerate(blueprint.metrics):
-        if id in known or factory.may_have_failed_to_load("metric", id):
-            continue
-        if not may_return_keys or nearest(id, described):
+        if id not in known and (not may_return_keys or nearest(id, described)):
             message = f"there is no metric {brief(id)}; {suggest(id, known)}"
             remedy = "one of your own is described in registry/, with `kind: metric`"
             yield Finding("metric_undeclared", f"{message} ({remedy})", ("metrics", index))
@@ -109,8 +107,9 @@ def check_metrics_available(
     reasons = {}
     if not blueprint.prices:
         reasons["cost"] = "the blueprint has no `prices`"
+    reported = {evaluator.adapter.metric for evaluator in evaluators}
     for component in factory.components.values():
-        if component.metric and all(it.adapter.metric != component.metric for it in evaluators):
+        if component.metric and component.metric not in reported:
             reasons[component.metric] = f"the blueprint has no `{component.id}` evaluator"
     for agent in agents:
         if agent.capabilities.get("token_usage") == "unsupported":
@@ -160,8 +159,8 @@ def check_stop_early(blueprint: Blueprint, counts: dict[str, int | None]) -> Ite
         problems.append("decides as the tasks come in, and there are none; add a `dataset`")
     if counts["variants"] == 1:
         problems.append("compares variants, and there is only one; add a factor")
-    has_verdict = blueprint.factory_id != DEFAULT_SCENARIO or any(it.required for it in blueprint.evaluators)
-    if rule.metric == "passed" and not has_verdict:
+    has_verdict = any(evaluator.required for evaluator in blueprint.evaluators)
+    if rule.metric == "passed" and blueprint.factory_id == DEFAULT_SCENARIO and not has_verdict:
         problems.append("decides by `passed`, which needs a required evaluator; add one, or name a `metric`")
     if rule.margin and rule.goal == "best":
         problems.append("has no use for a `margin` with the goal `best`; remove it, or use `difference`")

@@ -56,14 +56,15 @@ class Document:
     def _nearest(self, at: KeyPath) -> Place:
         place = self.place
         for step in at:
-            children = dict(enumerate(place.inside)) if isinstance(place.inside, list) else place.inside
-            if not isinstance(children, dict):
-                break
+            children = place.inside
+            if isinstance(children, list) and str(step).isdecimal() and int(step) < len(children):
+                place = children[int(step)]
+                continue
             # Keys are compared as text, since the schema makes text of numbers.
-            child = next((child for key, child in children.items() if str(key) == str(step)), None)
-            if child is None:
+            keys = [key for key in children if str(key) == str(step)] if isinstance(children, dict) else []
+            if not keys:
                 break
-            place = child
+            place = children[keys[0]]
         return place
 
 
