@@ -7,13 +7,13 @@ from typing import Any
 import typer
 
 from .. import frontend
-from ..blueprint.checks.resolving import ResolvedComponent, find_component
 from ..blueprint.files.project_files import check_name
 from ..blueprint.files.yaml_files import parse_document
 from ..blueprint.planning.plan import Plan
 from ..blueprint.schema.blueprint import DEFAULT_SCENARIO, Blueprint
 from ..blueprint.schema.parameter import MISSING, Parameter
 from ..blueprint.schema.values import as_text, shown
+from ..components.component import Component
 from ..components.factory import Factory
 from ..datasets.loading import dataset_names
 from ..definition_files import without_suffix
@@ -101,13 +101,13 @@ def _ask_components(
     inner_prefix = f"{prefix}{parameter.name}." if can_vary else None
     chosen = []
     for id in ids:
-        arguments = _ask_arguments(factory, ResolvedComponent(found[id]), inner_prefix, factors)
+        arguments = _ask_arguments(factory, found[id], inner_prefix, factors)
         chosen.append({"factory_id": id, "init_config": arguments})
     return [chosen] if is_list else chosen
 
 
 def _ask_arguments(
-    factory: Factory, component: ResolvedComponent | None, prefix: str | None, factors: dict[str, Any]
+    factory: Factory, component: Component | None, prefix: str | None, factors: dict[str, Any]
 ) -> dict[str, Any]:
     """What is given several values goes into `factors`, under `prefix`; with no prefix nothing can vary."""
     arguments = {}
@@ -159,11 +159,11 @@ def build_blueprint(lab: Project, name: str | None) -> Plan:
     keys["factory_id"] = _pick_one("Scenario", [*own, DEFAULT_SCENARIO], default=default)
     typer.echo("Enter keeps a default. Several values, as in `1 | 2 | 4`, make a factor.")
     keys["init_config"] = _ask_arguments(
-        factory, find_component(factory, "scenario", keys["factory_id"]), "", factors
+        factory, factory.component("scenario", keys["factory_id"]), "", factors
     )
     default = "chat" if keys["factory_id"] == DEFAULT_SCENARIO else ""
     if agent := _pick_one("Agent", factory.ids("agent"), default=default):
-        config = _ask_arguments(factory, find_component(factory, "agent", agent), "agent.", factors)
+        config = _ask_arguments(factory, factory.component("agent", agent), "agent.", factors)
         keys["agent"] = {"id": agent, "config": config} if config else agent
         keys["runtime"] = _pick_one("Runtime", factory.ids("runtime"))
     settable = [
@@ -177,7 +177,7 @@ def build_blueprint(lab: Project, name: str | None) -> Plan:
     keys["factors"] = {"dimensions": factors} if factors else None
     keys["evaluators"] = []
     for id in _pick("Evaluators", factory.ids("evaluator"), optional=True):
-        config = _ask_arguments(factory, find_component(factory, "evaluator", id), None, {})
+        config = _ask_arguments(factory, factory.component("evaluator", id), None, {})
         keys["evaluators"].append({"id": id, "config": config} if config else id)
     keys["repetitions"] = _ask("Repetitions", Parameter("", int, minimum=1).convert, "1")
     keys["timeout_seconds"] = _ask(

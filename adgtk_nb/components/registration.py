@@ -13,16 +13,12 @@ from typing import Any, ClassVar
 
 from ..errors import AdgtkError
 from ..formatting import brief
+from .component import Component
+from .importing import is_owned
 
 
-class _Constructor:
-    """Makes a question of one entry type. `fields` are the other arguments of `BlueprintQuestion`."""
-
-    def __init__(self, entry_type: str) -> None:
-        self.entry_type = entry_type
-
-    def __call__(self, attribute: str, question: str, **fields: Any) -> "BlueprintQuestion":
-        return BlueprintQuestion(attribute, question, self.entry_type, **fields)
+def _question(entry_type: str, attribute: str, question: str, **fields: Any) -> "BlueprintQuestion":
+    return BlueprintQuestion(attribute, question, entry_type, **fields)
 
 
 @dataclass(frozen=True)
@@ -52,17 +48,17 @@ class BlueprintQuestion:
     min_value: float | None = None
     max_value: float | None = None
 
-    str_field: ClassVar = _Constructor("str")
-    int_field: ClassVar = _Constructor("int")
-    float_field: ClassVar = _Constructor("float")
-    bool_field: ClassVar = _Constructor("bool")
-    ml_string_field: ClassVar = _Constructor("ml-string")
-    expand_field: ClassVar = _Constructor("expand")
-    list_str_field: ClassVar = _Constructor("list[str]")
-    list_int_field: ClassVar = _Constructor("list[int]")
-    list_float_field: ClassVar = _Constructor("list[float]")
-    list_bool_field: ClassVar = _Constructor("list[bool]")
-    list_expand_field: ClassVar = _Constructor("list[expand]")
+    str_field: ClassVar = staticmethod(partial(_question, "str"))
+    int_field: ClassVar = staticmethod(partial(_question, "int"))
+    float_field: ClassVar = staticmethod(partial(_question, "float"))
+    bool_field: ClassVar = staticmethod(partial(_question, "bool"))
+    ml_string_field: ClassVar = staticmethod(partial(_question, "ml-string"))
+    expand_field: ClassVar = staticmethod(partial(_question, "expand"))
+    list_str_field: ClassVar = staticmethod(partial(_question, "list[str]"))
+    list_int_field: ClassVar = staticmethod(partial(_question, "list[int]"))
+    list_float_field: ClassVar = staticmethod(partial(_question, "list[float]"))
+    list_bool_field: ClassVar = staticmethod(partial(_question, "list[bool]"))
+    list_expand_field: ClassVar = staticmethod(partial(_question, "list[expand]"))
 
 
 class SupportsFactory:
@@ -83,38 +79,20 @@ class SupportsFactory:
     factory_can_init: ClassVar[bool] = True
 
 
-@dataclass(frozen=True, eq=False)
-class Registration:
-    """A class, a function or a scenario notebook, under the name that blueprints know it by."""
-
-    id: str
-    group: str
-    file: Path | None
-    target: Any = None  # None for a notebook
-    description: str = ""
-    tags: tuple[str, ...] = ()
-    on_import: bool = False  # registered by the module that defines it, while that was imported
-
-    @property
-    def key(self) -> tuple[str, str, Path | None]:
-        """Its place in `global_registrations`."""
-        return self.group, self.id, self.file
-
-
 # Registered while no project was loading (in a cell, say), or by a library, which is imported only once.
-global_registrations: dict[tuple[str, str, Path | None], Registration] = {}
-_collected: ContextVar[list[Registration] | None] = ContextVar("collected", default=None)
+global_registrations: dict[tuple[str, str, Path | None], Component] = {}
+_loading: ContextVar[tuple[Path | None, list[Component]] | None] = ContextVar("loading", default=None)
 
 
 @contextmanager
-def collecting() -> Iterator[list[Registration]]:
-    """Yields the list that registrations go into meanwhile, in place of the global ones."""
-    registrations: list[Registration] = []
-    token = _collected.set(registrations)
+def collecting(root: Path | None = None) -> Iterator[list[Component]]:
+    """Yields the list of what is registered meanwhile. Given a project, its libraries' stay known too."""
+    registered: list[Component] = []
+    token = _loading.set((root, registered))
     try:
-        yield registrations
+        yield registered
     finally:
-        _collected.reset(token)
+        _loading.reset(token)
 
 
 def register_to_factory(
@@ -145,36 +123,35 @@ def register_to_factory(
     """
     if item is None:
         return partial(register_to_factory, factory_id=factory_id, group=group, summary=summary, tags=tags)
-    registration = describe(item, factory_id, group, summary, tags)
-    if (collected := _collected.get()) is None:
-        global_registrations[registration.key] = registration
-    else:
-        collected.append(registration)
+    if not (inspect.isclass(item) or inspect.isfunction(item)):
+        raise AdgtkError(f"register_to_factory takes a class or a function, not {brief(item)}")
+    file = source_file(item)
+    component = Component(
+        id=factory_id or getattr(item, "factory_id", "") or item.__name__,
+        group=group or getattr(item, "group", "") or _infer_group(item),
+        target=item,
+        file=file,
+        description=summary or getattr(item, "summary", "") or first_line(item),
+        tags=tuple(tags or getattr(item, "tags", ())),
+        location=(item.__module__, item.__qualname__) if file else None,
+    )
+    if loading := _loading.get():
+        root, registered = loading
+        registered.append(component)
+        if not root or is_owned(file, root) or not _is_being_imported(item.__module__):
+            return item
+    global_registrations[component.group, component.id, file] = component
     return item
 
 
-def describe(
-    item: Any,
-    factory_id: str | None = None,
-    group: str | None = None,
-    summary: str | None = None,
-    tags: Iterable[str] | None = None,
-) -> Registration:
-    """The registration that `register_to_factory` makes of these arguments."""
-    if not (inspect.isclass(item) or inspect.isfunction(item)):
-        raise AdgtkError(f"register_to_factory takes a class or a function, not {brief(item)}")
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    importing = (frame.f_globals.get("__name__") for frame in frames if frame.f_code.co_name == "<module>")
-    first_line = (item.__doc__ or "").strip().partition("\n")[0]
-    return Registration(
-        target=item,
-        id=factory_id or getattr(item, "factory_id", "") or item.__name__,
-        group=group or getattr(item, "group", "") or _infer_group(item),
-        description=summary or getattr(item, "summary", "") or first_line,
-        tags=tuple(tags or getattr(item, "tags", ())),
-        file=source_file(item),
-        on_import=item.__module__ in importing,
-    )
+def _is_being_imported(module: str) -> bool:
+    frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "<module>")
+    return any(frame.f_globals.get("__name__") == module for frame in frames)
+
+
+def first_line(item: Any) -> str:
+    """Of its docstring."""
+    return (item.__doc__ or "").strip().partition("\n")[0]
 
 
 def source_file(item: Any) -> Path | None:

@@ -4,18 +4,22 @@ import inspect
 import typing
 from dataclasses import replace
 from enum import Enum
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic.fields import FieldInfo
 
 from ..blueprint.schema.parameter import ENTRY_TYPES, MISSING, Parameter, bare_type, type_adapter
-from .registration import BlueprintQuestion
+
+if TYPE_CHECKING:
+    from .registration import BlueprintQuestion
 
 
 def declared(name: str, annotation: Any, default: Any, help: str = "") -> Parameter:
     """The parameter that an annotation and a default declare."""
     if annotation is MISSING:
         annotation = bool if isinstance(default, bool) else Any
-    if typing.get_origin(annotation) is Annotated:
-        help = next((note for note in annotation.__metadata__ if isinstance(note, str)), help)
+    notes = list(getattr(annotation, "__metadata__", ()))
+    notes += [limit for note in notes if isinstance(note, FieldInfo) for limit in note.metadata]
     bare = bare_type(annotation)
     choices: tuple[Any, ...] = ()
     if typing.get_origin(bare) is Literal:
@@ -29,7 +33,9 @@ def declared(name: str, annotation: Any, default: Any, help: str = "") -> Parame
         default,
         required=default is MISSING,
         choices=choices,
-        help=help,
+        minimum=next((note.ge for note in notes if hasattr(note, "ge")), None),
+        maximum=next((note.le for note in notes if hasattr(note, "le")), None),
+        help=next((note for note in notes if isinstance(note, str)), help),
         multiline=isinstance(default, str) and "\n" in default,
         group=str(getattr(bare, "group", "")) if takes_component else None,
         default_in_code=default is not MISSING,
@@ -71,7 +77,7 @@ def _evaluate_annotation(annotation: Any, names: dict[str, Any]) -> Any:
         return MISSING
 
 
-def _with_question(parameter: Parameter | None, question: BlueprintQuestion) -> Parameter:
+def _with_question(parameter: Parameter | None, question: "BlueprintQuestion") -> Parameter:
     parameter = parameter or Parameter(question.attribute)
     if parameter.annotation is Any:
         other = list if question.entry_type.startswith("list") else Any

@@ -1,21 +1,18 @@
 """A job: all that a machine needs to make one run, as data that can travel."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
-from ..blueprint.checks.arguments import components_in
-from ..blueprint.checks.resolving import ResolvedComponent, ResolvedRuntime
+from ..blueprint.checks.resolving import ResolvedRuntime
 from ..blueprint.matrix.variants import Variant
 from ..blueprint.planning.experiment import Experiment
 from ..blueprint.planning.pins import command_pins, input_pin
 from ..blueprint.schema.descriptors import Runtime
 from ..blueprint.schema.digests import digest
+from ..blueprint.schema.parameter import components_in
 from ..blueprint.schema.task import Task
 from ..blueprint.schema.values import as_text
-from ..components.factory import Component
-from ..scenario.build_requests import BuildRequest, Locator
 from ..scenario.builtins import NOTEBOOKS
 from ..scenario.spec import Connection, RunSpec
 
@@ -76,52 +73,21 @@ class _Built:
         return f'__import__("adgtk_nb.scenario.building", fromlist=["_"]).build_nested({self.value!r})'
 
 
-def _locator(component: Component) -> Locator:
-    if component.snapshot:
-        return Locator(component.group, component.id, "", "", False, snapshot=component.snapshot)
-    target = component.target
-    return Locator(
-        component.group,
-        component.id,
-        target.__module__,
-        target.__qualname__,
-        component.builtin,
-        component.needs,
-    )
-
-
-def _request(component: ResolvedComponent, arguments: dict[str, Any], name: str = "") -> BuildRequest:
-    return BuildRequest(name or component.id, _locator(component.adapter), component.fixed | arguments)
-
-
-def _evaluators(experiment: Experiment) -> tuple[BuildRequest, ...]:
-    described = zip(
-        experiment.evaluators, experiment.evaluator_names, experiment.blueprint.evaluators, strict=True
-    )
-    return tuple(
-        _request(*configured, name)._replace(required=key.required) for configured, name, key in described
-    )
-
-
-def _needing_a_server(requests: Iterable[BuildRequest | None]) -> list[BuildRequest]:
-    return [request for request in requests if request and "server" in request.locator.needs]
-
-
 def run_job(experiment: Experiment, variant: Variant) -> Job:
     """What a variant's runs share; `Job.on` gives each its task and seed."""
-    if notebook := variant.scenario.adapter.notebook:
-        given = variant.scenario_parameters.items()
+    if notebook := variant.scenario.notebook:
+        given = variant.scenario.arguments.items()
         parameters = {name: _Built(value) if any(components_in(value)) else value for name, value in given}
         return replace(_job(experiment, variant, variant.server, notebook.text), parameters=parameters)
     source = (NOTEBOOKS / "class-scenario.ipynb").read_text(encoding="utf-8")
-    scenario = _request(variant.scenario, variant.scenario_parameters)
-    return _job(experiment, variant, variant.server, source).on(scenario=scenario)
+    return _job(experiment, variant, variant.server, source).on(scenario=variant.scenario.portable())
 
 
 def regrade_job(experiment: Experiment) -> Job:
     """It has no agent, and a runtime only if a judge needs one."""
     server = None
-    if any(not judge.arguments.get("base_url") for judge in _needing_a_server(_evaluators(experiment))):
+    judges = [evaluator for evaluator in experiment.evaluators if "server" in evaluator.needs]
+    if any(not judge.all_arguments.get("base_url") for judge in judges):
         server = experiment.builder.variant(experiment.builder.reference).server
     source = (NOTEBOOKS / "regrade.ipynb").read_text(encoding="utf-8")
     return replace(_job(experiment, None, server, source), keep_workspace=False)
@@ -141,8 +107,9 @@ def _connection(
 
 
 def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntime | None, source: str) -> Job:
-    blueprint, evaluators = experiment.blueprint, _evaluators(experiment)
-    agent = _request(variant.agent, variant.agent_parameters) if variant and variant.agent else None
+    blueprint = experiment.blueprint
+    evaluators = tuple(evaluator.portable() for evaluator in experiment.evaluators)
+    agent = variant.agent.portable() if variant and variant.agent else None
     plugins, variables = (variant.plugins, variant.variables) if variant else ({}, {})
     runtime = server.runtime if server else None
     launch = connection = None
@@ -150,7 +117,7 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         launch = RuntimeLaunch(server.runtime, variant.plugin_variables if variant else {})
     if server and server.mode != "direct":
         connection = _connection(experiment, server.runtime, launch, plugins)
-    callers = _needing_a_server([*evaluators, agent])
+    callers = [caller for caller in [*evaluators, agent] if caller and "server" in caller.needs]
     keys = [runtime and runtime.api_key_env, *(request.arguments.get("api_key_env") for request in callers)]
     described = experiment.descriptors["plugin"]
     spec = RunSpec(
@@ -160,7 +127,7 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         project_root=experiment.root,
         agent=agent,
         evaluators=evaluators,
-        nested={id: _locator(component) for id, component in experiment.builder.nested.items()},
+        nested={id: component.portable() for id, component in experiment.nested.items()},
         connection=connection,
         signals={id: described[id].signal for id in plugins if id in described and described[id].signal},
         observed={dimension.id: dimension.response_field for dimension in experiment.observed_dimensions},
@@ -173,7 +140,7 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         examples=experiment.examples(variant) if variant else (),
     )
     without_address = tuple(
-        it.name for it in callers if not (it.arguments.get("base_url") or it.arguments.get("api_key_env"))
+        caller.name for caller in callers if not any(map(caller.arguments.get, ("base_url", "api_key_env")))
     )
     preload = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins"]
     if callers or connection:

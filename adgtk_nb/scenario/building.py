@@ -2,16 +2,17 @@
 
 import inspect
 import threading
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from ..blueprint.schema.parameter import components_in
 from ..blueprint.schema.values import is_component
+from ..components.component import Component
 from ..components.importing import from_source, import_name, run_bootstrap
 from ..components.registration import collecting
-from ..components.signatures import signature_parameters
-from .build_requests import BuildRequest, Locator
 from .context import run_context
 
 _building = threading.RLock()
@@ -19,58 +20,54 @@ _building = threading.RLock()
 
 @cache
 def _bootstrapped(root: Path) -> dict[tuple[str, str], Any]:
-    with from_source(root), collecting() as made:
+    with from_source(root), collecting() as registered:
         run_bootstrap(root)
-    return {(registration.group, registration.id): registration.target for registration in made}
+    return {(component.group, component.id): component.target for component in registered}
 
 
-def _locate(locator: Locator) -> Any:
+def _load(component: Component) -> Any:
+    """Its class, function or object, in this process."""
     root = run_context().spec.project_root
     with _building:
-        if locator.snapshot:
-            return locator.snapshot.load(root)
-        if not locator.builtin and (found := _bootstrapped(root).get((locator.group, locator.id))):
+        if component.snapshot:
+            return component.snapshot.load(root)
+        if not component.builtin and (found := _bootstrapped(root).get((component.group, component.id))):
             return found
-        with from_source(root):
-            return import_name(locator.module, locator.qualname)
+        assert component.location
+        return import_name(*component.location)
 
 
-def build(request: BuildRequest) -> Any:
+def build(component: Component) -> Any:
     """An instance of a class, or a function with its arguments bound."""
-    target = _locate(request.locator)
-    parameters, _ = signature_parameters(target, request.locator.group)
-    arguments = {}
-    for name, value in request.arguments.items():
-        built = build_nested(value)
-        # The plan holds plain data; here it becomes the Path, Enum or tuple that the signature asks for.
-        arguments[name] = parameters[name].convert(value) if name in parameters and built is value else built
+    target = _load(component)
+    # The plan holds plain data; here it becomes the Path, Enum or tuple that the signature asks for.
+    validated = replace(component, target=target).validated_arguments() if component.arguments else {}
+    arguments = {name: build_nested(value) for name, value in validated.items()}
     if inspect.isclass(target):
         return target(**arguments)
     bound = partial(target, **arguments) if arguments else target
-    is_function_agent = request.locator.group == "agent" and not hasattr(bound, "solve")
+    is_function_agent = component.group == "agent" and not hasattr(bound, "solve")
     return SimpleNamespace(solve=bound) if is_function_agent else bound
 
 
-def build_once(request: BuildRequest) -> Any:
-    built, key = run_context().built, (request.locator.group, request.name)
+def build_once(component: Component) -> Any:
+    built, key = run_context().built, (component.group, component.name)
     if key not in built:
         with _building:  # the runs of a shared kernel come at once
             if key not in built:
-                built[key] = build(request)
+                built[key] = build(component)
     return built[key]
 
 
 def build_nested(value: Any) -> Any:
-    """The value with each component in it built; the very same object if it holds none."""
+    """The value with each component in it built."""
     if is_component(value):
-        locator = run_context().spec.nested[value["factory_id"]]
+        component = run_context().spec.nested[value["factory_id"]]
         if value.get("factory_init") is False:
-            return _locate(locator)
-        return build(BuildRequest(locator.id, locator, value.get("init_config", {})))
-    if not isinstance(value, dict | list):
+            return _load(component)
+        return build(component.with_arguments(value.get("init_config", {})))
+    if not any(components_in(value)):
         return value
-    items = list(value.values()) if isinstance(value, dict) else value
-    built = [build_nested(item) for item in items]
-    if all(new is old for new, old in zip(built, items, strict=True)):
-        return value
-    return dict(zip(value, built, strict=True)) if isinstance(value, dict) else built
+    if isinstance(value, dict):
+        return {key: build_nested(item) for key, item in value.items()}
+    return [build_nested(item) for item in value]

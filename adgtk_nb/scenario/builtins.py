@@ -1,8 +1,10 @@
 """The components that every project's factory is handed."""
 
 from pathlib import Path
+from typing import Any
 
-from ..components.factory import Component, builtin
+from ..components.component import Component
+from ..components.registration import first_line
 from .agents.baselines import Noop, Reference
 from .agents.chat import Chat, MultipleChoice
 from .agents.command import Command
@@ -17,9 +19,21 @@ NOTEBOOKS = Path(__file__).parent / "notebooks"
 
 
 def builtin_components() -> list[Component]:
-    groups: dict[str, list[object]] = {
-        "evaluator": [ExactMatch, Includes, Regex, Numeric, Math, Choice, Pytest, CommandCheck, Judge],
-        "agent": [Chat, MultipleChoice, Command, Reference, Noop],
-        "scenario": [NOTEBOOKS / "agent-task.ipynb"],
-    }
-    return [builtin(item, group) for group, items in groups.items() for item in items]
+    evaluators = [ExactMatch, Includes, Regex, Numeric, Math, Choice, Pytest, CommandCheck, Judge]
+    return [
+        *(_builtin(evaluator, "evaluator") for evaluator in evaluators),
+        *(_builtin(agent, "agent") for agent in (Chat, MultipleChoice, Command, Reference, Noop)),
+        Component("agent-task", "scenario", file=NOTEBOOKS / "agent-task.ipynb", builtin=True),
+    ]
+
+
+def _builtin(target: Any, group: str) -> Component:
+    return Component(
+        target.factory_id,
+        group,
+        target,
+        description=first_line(target),
+        builtin=True,
+        needs=frozenset(getattr(target, "needs", ())),
+        location=(target.__module__, target.__qualname__),
+    )

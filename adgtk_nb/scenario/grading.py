@@ -10,12 +10,12 @@ from typing import Any
 
 from ..blueprint.schema.digests import digest
 from ..blueprint.schema.task import Task
+from ..components.component import Component
 from ..errors import AdgtkError
 from ..formatting import brief
 from ..store.manifest import Grading, Item, StoredScore, is_gradable, now
 from ..store.metrics import score_metrics
 from . import workspace
-from .build_requests import BuildRequest
 from .building import build_once
 from .context import run_context
 from .evaluators.choice import in_order
@@ -65,14 +65,12 @@ def grade(task: Task, answer: Answer, earlier: Sequence[StoredScore] = ()) -> Gr
     return grading | {"verdict": "fail" if failures else "pass", "note": "; ".join(failures)}
 
 
-def _score(
-    evaluator: BuildRequest, task: Task, answer: Answer, earlier: Sequence[StoredScore]
-) -> StoredScore:
+def _score(evaluator: Component, task: Task, answer: Answer, earlier: Sequence[StoredScore]) -> StoredScore:
     """A model's score is paid for, so an `earlier` one is reused for the same arguments and answer key."""
     context = run_context()
     if context.choice_order and task is context.spec.task:  # every evaluator sees the letters that were shown
         task = in_order(task, context.choice_order)
-    terms = digest([evaluator.arguments, task.expected]) if "server" in evaluator.locator.needs else None
+    terms = digest([evaluator.arguments, task.expected]) if "server" in evaluator.needs else None
     for paid in earlier:
         if terms and paid.get("terms") == terms:
             return _stored(evaluator, paid["passed"], paid["value"], paid["note"]) | {"terms": terms}
@@ -87,7 +85,7 @@ def _declares_float(function: Any) -> bool:
     return "float" in returned and "bool" not in returned
 
 
-def _read_result(evaluator: BuildRequest, result: Any, declares_float: bool) -> StoredScore:
+def _read_result(evaluator: Component, result: Any, declares_float: bool) -> StoredScore:
     """The type tells a verdict from a measurement: a bool is a verdict, and a float never is."""
     if isinstance(result, Score):
         passed = None if result.passed is None else as_bool(result.passed, "a Score's `passed`")
@@ -113,14 +111,14 @@ def _number(value: Any) -> float | None:
     return float(plain) if math.isfinite(plain) else None
 
 
-def _stored(evaluator: BuildRequest, passed: bool | None, value: float | None, note: str = "") -> StoredScore:
+def _stored(evaluator: Component, passed: bool | None, value: float | None, note: str = "") -> StoredScore:
     return {
         "evaluator": evaluator.name,
-        "adapter": evaluator.locator.id if evaluator.locator.builtin else None,
+        "adapter": evaluator.id if evaluator.builtin else None,
         "passed": passed,
         "value": value,
         "note": note,
-        "model_labelled": "server" in evaluator.locator.needs,
+        "model_labelled": "server" in evaluator.needs,
     }
 
 

@@ -110,15 +110,14 @@ def project_files(words: Iterable[str]) -> list[Path]:
 
 
 def command_problems(
-    command: Any, tasks: list[Task], texts: Collection[str] = (), settings: Collection[str] = ()
+    command: list[str], tasks: list[Task], texts: Collection[str] = (), settings: Collection[str] = ()
 ) -> Iterator[str]:
     """Besides the tasks' columns, `texts` and `settings` are filled in. Only the user writes the last."""
     if not command:
         yield "`command` is empty; give the program and its arguments as a list"
-    words = list(map(str, command)) if isinstance(command, list) else []
-    if risky := task_names(tasks).union(texts).intersection(names_in("\n".join(_shell_code(words)))):
+    if risky := task_names(tasks).union(texts).intersection(names_in("\n".join(_shell_code(command)))):
         yield f"a shell would run the text of {{{min(risky)}}} as code; pass it as a word of its own"
-    for word in words if tasks else ():
+    for word in command if tasks else ():
         # Braces inside a longer word may be a script's own.
         if re.fullmatch(r"(-[\w-]+=)?\{\w+(\[\d+\])*\}", word):
             yield from problems(word, tasks, {*texts, *settings, *_PLACES})

@@ -256,7 +256,7 @@ def solve_with_agent() -> None:
     request, agent = run_context().spec.agent, current_run().agent
 
     def solve(task: Task) -> Any:
-        with permit_in_advance(request.name) if request and not request.locator.builtin else nullcontext():
+        with permit_in_advance(request.name) if request and not request.builtin else nullcontext():
             return call(agent.solve, task)
 
     solve_tasks(solve)

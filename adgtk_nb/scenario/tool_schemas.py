@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from types import MethodType
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic import PydanticUserError
 from pydantic.fields import FieldInfo
 
+from ..blueprint.schema.parameter import Parameter, model_of
 from ..components.signatures import declared
 from ..errors import AdgtkError
 
@@ -28,7 +29,7 @@ class Tool:
         self.function: Any = MethodType(target.__call__, target) if inspect.isclass(target) else target
         try:
             self._parameters = _model_parameters(self.function)
-            self._model = _arguments_model(self._parameters)
+            self._model = model_of([(parameter, parameter.annotation) for parameter in self._parameters])
             properties = self._model.model_json_schema()
         except (PydanticUserError, NameError, TypeError, ValueError) as error:
             cause = re.split(r"\. |\n", str(error))[0]
@@ -45,12 +46,10 @@ class Tool:
 
     def bind(self, arguments: str) -> Callable[[], Any]:
         """The call that a model's JSON asks for. Raises pydantic's ValidationError."""
-        checked = self._model.model_validate_json(arguments)
-        given = {
-            parameter.name: getattr(checked, key)
-            for key, parameter in self._parameters.items()
-            if key in checked.model_fields_set or isinstance(parameter.default, FieldInfo)
-        }
+        given = self._model.model_validate_json(arguments).given()
+        for parameter in self._parameters:
+            if isinstance(parameter.default, FieldInfo) and parameter.name not in given:
+                given[parameter.name] = parameter.default.get_default(call_default_factory=True)
         return partial(self.function, **given)
 
 
@@ -62,24 +61,13 @@ def tools_by_name(targets: Iterable[Any]) -> dict[str, Tool]:
     return tools
 
 
-def _model_parameters(function: Any) -> dict[str, inspect.Parameter]:
-    """Those that the model fills, under keys that clash with no attribute of a pydantic model."""
+def _model_parameters(function: Any) -> list[Parameter]:
+    """Those that the model fills."""
     bound = function.keywords if isinstance(function, partial) else {}
-    found = {}
-    for at, parameter in enumerate(inspect.signature(function, eval_str=True).parameters.values()):
-        if parameter.kind is parameter.POSITIONAL_ONLY:
-            raise TypeError(f"{parameter.name!r} is positional-only")
-        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        if not is_variadic and parameter.name not in bound:
-            found[f"argument_{at}"] = parameter
+    found = []
+    for name, argument in inspect.signature(function, eval_str=True).parameters.items():
+        if argument.kind is argument.POSITIONAL_ONLY:
+            raise TypeError(f"{name!r} is positional-only")
+        if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) and name not in bound:
+            found.append(declared(name, argument.annotation, argument.default))
     return found
-
-
-def _arguments_model(parameters: dict[str, inspect.Parameter]) -> type[BaseModel]:
-    fields: dict[str, Any] = {}
-    for key, parameter in parameters.items():
-        read = declared(parameter.name, parameter.annotation, parameter.default)
-        naming = Field(alias=read.name, description=read.help) if read.help else Field(alias=read.name)
-        fields[key] = (Annotated[read.annotation, naming], ... if read.required else read.default)
-    config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-    return create_model("Arguments", __config__=config, **fields)

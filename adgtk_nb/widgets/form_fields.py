@@ -10,12 +10,12 @@ from typing import Any
 from pydantic import BaseModel
 
 from ..blueprint.checks.key_checks import BUILTIN_METRICS
-from ..blueprint.checks.resolving import ResolvedComponent, find_component
 from ..blueprint.matrix.factors import Target, target_of
 from ..blueprint.schema import blueprint as schema
 from ..blueprint.schema.codes import Finding, KeyPath
 from ..blueprint.schema.parameter import MISSING, Parameter
 from ..blueprint.schema.values import is_component
+from ..components.component import Component
 from ..components.factory import Factory
 from ..components.signatures import declared
 from ..datasets.cells import column_key
@@ -140,12 +140,12 @@ class Form:
     def fields(self) -> list[Field]:
         return [field for fields in self.sections.values() for field in fields]
 
-    def _components(self, group: str, *ids: Any) -> list[ResolvedComponent]:
+    def _components(self, group: str, *ids: Any) -> list[Component]:
         """Without those that are unknown or damaged, which the plan says."""
         found = []
         for id in ids:
             with suppress(AdgtkError):
-                component = find_component(self._factory, group, str(id))
+                component = self._factory.component(group, str(id))
                 if component and component.parameters is not None:  # reading them raises for a damaged one
                     found.append(component)
         return found
@@ -164,7 +164,7 @@ class Form:
             yield replace(field, factor=factor, fixed_at=field.at)
 
     def _arguments(
-        self, components: list[ResolvedComponent], at: KeyPath, target: Target, depth: int
+        self, components: list[Component], at: KeyPath, target: Target, depth: int
     ) -> Iterator[Field]:
         """The parameters that all of `components` have. With no `target`, they cannot vary."""
         shared = [it for component in components[:1] for it in component.parameters.values()]
@@ -199,7 +199,7 @@ class Form:
             component = self._factory.find(str(id_of(entry, "factory_id")), field.parameter.group)
             if not component:
                 continue
-            resolved = [ResolvedComponent(component)]
+            resolved = [component]
             if is_list:
                 fields = self._arguments(resolved, (*field.at, index, "init_config"), (), depth)
                 yield from _prefixed(fields, component.id)
@@ -213,7 +213,7 @@ class Form:
         yield Field(("factory_id",), "Scenario", parameter, tuple(self._factory.ids("scenario")))
         yield from self._arguments(chosen, ("init_config",), ("scenario",), 1)
 
-    def _chosen_agents(self) -> list[ResolvedComponent]:
+    def _chosen_agents(self) -> list[Component]:
         varied = self._factors.get(self._varied_as.get(("agent_id",), "agent"), MISSING)
         given = list(varied.values()) if isinstance(varied, dict) else varied
         entries = given if isinstance(given, list) else [self._draft.get(("agent", "id"))]
@@ -225,7 +225,7 @@ class Form:
         field = Field(("agent", "id"), "Agent", parameter, tuple(self._factory.ids("agent")))
         yield from self._fixed_or_varied(field, "agent", ("agent_id",))
         arguments = list(self._arguments(self._agents, ("agent", "config"), ("agent",), 1))
-        if not any("server" in it.adapter.needs for it in self._agents):
+        if not any("server" in it.needs for it in self._agents):
             yield from arguments
             yield from self._runtime(needed=False)
             return
@@ -385,7 +385,7 @@ def _prefixed(fields: Iterable[Field], owner: str) -> Iterator[Field]:
     return (replace(field, label=f"{owner} {field.label}") for field in fields)
 
 
-def _summary(components: list[ResolvedComponent]) -> str:
+def _summary(components: list[Component]) -> str:
     if len(components) != 1:
         return ""
     return getattr(components[0].descriptor, "description", "") or components[0].adapter.summary

@@ -141,11 +141,15 @@ def test_a_class_made_inside_a_hook_can_be_used(empty):
     assert empty.plan({"agent": "Inner"}).valid
 
 
-def test_a_module_that_the_user_imported_is_used_as_it_is_on_disk(empty, monkeypatch):
+def test_a_module_that_the_user_imported_is_used_as_it_is_on_disk_once_bootstrap_imports_it(
+    empty, monkeypatch
+):
     write(empty.root, "by_hand.py", SCENARIO.format(id="mine", name="depth"))
     monkeypatch.syspath_prepend(empty.root)
     module = __import__("by_hand")
     try:
+        assert codes(empty.plan({"factory_id": "mine"})) == ["component_not_importable"]
+        write(empty.root, "bootstrap.py", "import by_hand")
         write(empty.root, "by_hand.py", SCENARIO.format(id="mine", name="width"))
         assert parameters(empty) == ["width"] and sys.modules["by_hand"] is module
         assert "mine" not in project(empty.root.parent / "other", id="other")._factory.ids("scenario")

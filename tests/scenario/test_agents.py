@@ -15,7 +15,7 @@ ECHO = "import json, os, sys; print(json.dumps([sys.argv[1:], sys.stdin.read(), 
 
 def test_chat_sends_its_prompts_and_only_the_parameters_that_were_given(inside, server):
     chat = Chat(
-        "small",
+        model="small",
         system="Be {style}.",
         prompt='{input} in {language}, as {"a": 1} or {{b}}',
         max_tokens=9,

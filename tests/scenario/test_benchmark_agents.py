@@ -14,7 +14,7 @@ PERU = Task("1", "Peru?", "C", fields={"choices": CITIES})
 
 
 def sent(agent, task, examples=(), seed=0, **arguments):
-    messages = agent.first_request(arguments, task, seed, examples)["messages"]
+    messages = agent(**arguments).first_request(task, seed, examples)["messages"]
     return [(message["role"], message["content"]) for message in messages]
 
 
@@ -44,12 +44,12 @@ def test_a_placeholder_reaches_into_lists_and_mappings(agent):
 
 def test_a_placeholder_that_one_task_cannot_fill_is_refused_at_its_prompt():
     short = Task("2", "Italy?", fields={"choices": CITIES[:2]})
-    ((argument, message),) = Chat.plan_errors({"system": "{choices[3]}"}, [PERU, short])
+    message, argument, *_ = next(Chat(system="{choices[3]}").check([PERU, short]))
     assert argument == "system" and "task '2' cannot fill {choices[3]}" in message
 
 
 def test_a_prompt_without_the_choices_is_refused():
-    ((argument, message),) = MultipleChoice.plan_errors({"prompt": "{input}"}, [PERU])
+    message, argument, *_ = next(MultipleChoice(prompt="{input}").check([PERU]))
     assert argument == "prompt" and "would not see the choices" in message
 
 
@@ -84,7 +84,7 @@ def test_the_request_that_a_plan_shows_is_the_one_that_is_sent(inside, server):
     arguments = {"base_url": server.url, "shuffle": True, "shots": 1, "max_tokens": 3, "tools": [capital]}
     arguments["extra_body"] = {"stream": True, "seed": None}
     MultipleChoice(**arguments).solve(PERU)
-    assert server.calls[0]["body"] == MultipleChoice.first_request(arguments, PERU, 7, examples)
+    assert server.calls[0]["body"] == MultipleChoice(**arguments).first_request(PERU, 7, examples)
 
 
 def test_spelling_out_the_newer_defaults_is_the_same_variant(empty):

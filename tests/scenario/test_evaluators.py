@@ -46,7 +46,6 @@ LENIENT = ExactMatch(ignore_case=True, ignore_punctuation=True)
         (Regex(r"Answer: \(?([A-D])", group=1), "B", "Answer: B? No.\nAnswer: (C)", False),
         (Numeric(tolerance=0.01), "3.14", "about 3.15", True),
         (Numeric(tolerance=0.01), "3.14", "about 3.151", False),
-        (Numeric(tolerance=float("inf")), "3.14", "about 7", True),
         (Numeric(relative_tolerance=0.05), "1000", "1,050", True),
         (Numeric(relative_tolerance=0.05), "1000", "1,051", False),
         (Numeric(), "12345678901234567890", "12345678901234567891", False),
@@ -232,12 +231,17 @@ def test_a_missing_math_extra_is_said_in_the_plan(empty, monkeypatch):
         (Includes, {}, {"text": ["Lima"]}, "expected: COLUMN.text"),
         (Choice, {}, "2", "neither a letter from A to D"),
         (Regex, {"pattern": "a"}, None, None),
-        (Regex, {"pattern": "(a)", "group": 1}, None, "no `expected`"),
+        (Regex, {"pattern": "(a)", "group": 1}, None, "an `expected` answer"),
     ],
 )
 def test_an_evaluator_says_why_it_cannot_read_a_key(evaluator, arguments, expected, cause):
-    problem = evaluator.key_problem(arguments, Task("t", expected=expected, fields={"choices": CITIES}))
-    assert cause in problem if cause else problem is None
+    problems = list(evaluator(**arguments).check([Task("t", expected=expected, fields={"choices": CITIES})]))
+    assert cause in problems[0].message if cause else not problems
+
+
+def test_an_infinite_tolerance_is_refused(empty):
+    plan = empty.plan({"agent": "noop", "evaluators": [{"id": "numeric", "config": {"tolerance": "inf"}}]})
+    assert not plan.valid and "finite" in plan.findings[0].message
 
 
 @pytest.mark.parametrize(
@@ -245,8 +249,8 @@ def test_an_evaluator_says_why_it_cannot_read_a_key(evaluator, arguments, expect
     [("1 2.5 -3", "numbers"), ("(A) B c", "letters"), ("Yes no no", "yes or no"), ("Oslo Rome 7", None)],
 )
 def test_includes_knows_the_keys_on_which_it_is_lenient(keys, kind):
-    said = Includes.leniency({}, [Task("t", expected=key) for key in keys.split()])
-    assert kind in said if kind else said is None
+    said = list(Includes().check([Task("t", expected=key) for key in keys.split()]))
+    assert kind in said[0].message if kind else not said
 
 
 @pytest.mark.parametrize("evaluator", [ExactMatch(), Includes(), Regex(), Numeric()])

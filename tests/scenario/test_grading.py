@@ -5,15 +5,18 @@ import pytest
 from support import manifests, write
 
 from adgtk_nb import Answer, Project, Score
+from adgtk_nb.components.component import Component
 from adgtk_nb.scenario import grading
-from adgtk_nb.scenario.build_requests import BuildRequest, Locator
 from adgtk_nb.store.metrics import score_metrics
 
 
 def graded(inside, monkeypatch, function, **optional):
     functions = {"mine": function} | optional
-    locator = Locator("evaluator", "mine", "", "", False)
-    inside(evaluators=tuple(BuildRequest(name, locator, {}, name == "mine") for name in functions))
+    inside(
+        evaluators=tuple(
+            Component(name, "evaluator", name=name, required=name == "mine") for name in functions
+        )
+    )
     monkeypatch.setattr(grading, "build_once", lambda request: functions[request.name])
     return grading.grade(inside.spec.task, Answer("a"))
 

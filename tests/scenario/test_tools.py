@@ -39,7 +39,7 @@ def uses_its_tool(body):
 
 
 def described(tool):
-    return Chat.first_request({"tools": [tool]}, Task("t", "Why?"), 0)["tools"][0]["function"]
+    return Chat(tools=[tool]).first_request(Task("t", "Why?"), 0)["tools"][0]["function"]
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ def takes_a_frame(table: pd.DataFrame):
 )
 def test_what_cannot_be_a_tool_is_named(tools, cause):
     with pytest.raises(AdgtkError, match=cause):
-        Chat.first_request({"tools": tools}, Task("t", "Why?"), 0)
+        Chat(tools=tools).first_request(Task("t", "Why?"), 0)
 
 
 def test_every_mistake_goes_back_to_the_model(results, inside, server):

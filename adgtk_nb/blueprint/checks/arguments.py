@@ -1,99 +1,104 @@
 """Checking and coercing the arguments of a component, and of the components nested in them."""
 
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from ...formatting import brief, nearest, suggest
+from ...components.component import Arguments, Component
+from ...formatting import brief, suggest
 from ..schema.codes import KeyPath
-from ..schema.parameter import MISSING, Parameter
+from ..schema.parameter import MISSING, Parameter, components_in
 from ..schema.validation import unquoted_number_message
 from ..schema.values import is_component
-from .resolving import ResolvedComponent, Resolver
-
-
-class Codes(NamedTuple):
-    """The code for each kind of error, which depends on whose arguments these are."""
-
-    unknown_component: str
-    unknown_parameter: str
-    uncontrollable: str
-    bad_value: str
-
-
-SCENARIO_CODES = Codes(
-    "scenario_unknown", "scenario_parameter_unknown", "scenario_parameter_value", "scenario_parameter_value"
-)
-AGENT_CODES = Codes(
-    "agent_parameter_value",
-    "agent_parameter_unknown",
-    "agent_parameter_uncontrollable",
-    "agent_parameter_value",
-)
-EVALUATOR_CODES = Codes("blueprint_invalid", "blueprint_invalid", "blueprint_invalid", "blueprint_invalid")
-FACTOR_CODES = Codes("scenario_unknown", "factor_unusable", "factor_unusable", "factor_unusable")
+from .resolving import Refusal, Resolver
 
 _FACTORY_INIT = Parameter("factory_init", bool, None)
 
 
-def check_arguments(
-    resolver: Resolver, component: ResolvedComponent, given: dict[str, Any], at: KeyPath, codes: Codes
-) -> dict[str, Any]:
-    """The arguments, coerced. An invalid one gets a finding and stays as it is."""
-    checked = dict(given)
-    for name, value in given.items():
-        if parameter := find_parameter(resolver, component, name, (*at, name), codes):
-            checked[name] = check_value(resolver, parameter, value, (*at, name), codes)
-    return checked
+def argument_code(fault: str, at: KeyPath) -> str:
+    """The code for an `unknown` or `uncontrollable` parameter, or a bad `value`, at this key."""
+    if at[0] == "init_config":
+        return "scenario_parameter_unknown" if fault == "unknown" else "scenario_parameter_value"
+    if at[0] == "agent" or "config" in at[4:5]:  # the latter in a value of the factor that picks the agent
+        return f"agent_parameter_{fault}"
+    return "factor_unusable" if at[0] == "factors" else "blueprint_invalid"
 
 
-def find_parameter(
-    resolver: Resolver, component: ResolvedComponent, name: Any, at: KeyPath, codes: Codes
-) -> Parameter | None:
+def configure(resolver: Resolver, component: Component, given: Arguments, at: KeyPath) -> Component:
+    """The component with these arguments, coerced. Each invalid one gets a finding."""
+
+    def check(name: str) -> Any:
+        parameter = find_parameter(component, name, (*at, name))
+        return check_value(resolver, parameter, given[name], (*at, name))
+
+    _check_descriptor(resolver, component)
+    return component.with_arguments({name: resolver.attempt(check, name) for name in given})
+
+
+def _check_descriptor(resolver: Resolver, component: Component) -> None:
+    """A descriptor may pass on only what its adapter takes."""
+    adapter, descriptor = component.adapter, component.descriptor
+    for key in ("config", "parameters"):
+        for name, value in getattr(descriptor, key, {}).items():
+            is_other = adapter.takes_others and name not in adapter.parameters
+            try:
+                parameter = Parameter(name) if is_other else find_parameter(adapter, name, (key,))
+                if key == "config":
+                    check_value(resolver, parameter, value, (key,))
+            except Refusal as refusal:
+                finding = resolver.factory.descriptor_finding(
+                    refusal.finding.message, descriptor, (key, name)
+                )
+                resolver.findings.append(finding)
+
+
+def find_parameter(component: Component, name: Any, at: KeyPath) -> Parameter:
+    check_parameters_cell(component, at)
     parameter = component.parameters.get(name)
-    if parameter is None and component.takes_others and isinstance(name, str):
+    # A built-in takes others only from a descriptor, so that a typo in a blueprint is caught.
+    if parameter is None and component.takes_others and not component.builtin and isinstance(name, str):
         return Parameter(name)
     if parameter is None:
         hint = suggest(name, component.parameters, "it takes none")
-        resolver.refuse(codes.unknown_parameter, f"{component} has no parameter {brief(name)}; {hint}", at)
-    elif not parameter.controllable:
-        resolver.refuse(codes.uncontrollable, f"{component} does not let {name!r} be set; remove it", at)
-        return None
+        raise Refusal(argument_code("unknown", at), f"{component} has no parameter {brief(name)}; {hint}", at)
+    if not parameter.controllable:
+        message = f"{component} does not let {name!r} be set; remove it"
+        raise Refusal(argument_code("uncontrollable", at), message, at)
     return parameter
 
 
-def check_value(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPath, codes: Codes) -> Any:
+def check_parameters_cell(component: Component, at: KeyPath) -> None:
+    if component.notebook and component.notebook.parameters is None and not component.builtin:
+        message = (
+            f"{component} has no cell tagged `parameters`, so no value would reach it; in JupyterLab select "
+            "the cell that sets them, open the Property Inspector and add the tag"
+        )
+        raise Refusal("scenario_parameters_cell_missing", message, at)
+
+
+def check_value(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPath) -> Any:
+    """The value as data of the declared type, with each component in it in its full form."""
     if isinstance(value, str) and _is_component_id(resolver, parameter, value):
         value = {"factory_id": value}
-    if takes_components(parameter, value):
-        item = Parameter(parameter.name, group=parameter.group)
+    if parameter.takes_components(value) and value is not None:
+        part = Parameter(parameter.name, group=parameter.group)
         if is_component(value):
-            return _check_component(resolver, parameter, value, at, codes)
+            return _check_component(resolver, parameter.group, value, at)
         if isinstance(value, list):
-            return [check_value(resolver, item, it, (*at, index), codes) for index, it in enumerate(value)]
-        if any(components_in(value)):
-            return {key: check_value(resolver, item, it, (*at, key), codes) for key, it in value.items()}
+            return [check_value(resolver, part, item, (*at, index)) for index, item in enumerate(value)]
+        if isinstance(value, dict) and any(components_in(value)):
+            return {key: check_value(resolver, part, item, (*at, key)) for key, item in value.items()}
+        if parameter.annotation is Any:
+            message = f"{parameter.name}: {brief(value)} is not a component; give a `factory_id`"
+            raise Refusal(argument_code("value", at), message, at)
     try:
-        return _coerce(resolver, parameter, value, at)
+        coerced = parameter.coerce(value)
+        changes = [(at, value, coerced)]
+        if isinstance(value, list) and isinstance(coerced, list):
+            changes += [((*at, index), *pair) for index, pair in enumerate(zip(value, coerced, strict=False))]
+        for change in changes:
+            if lost := unquoted_number_message(resolver.document, *change):
+                raise ValueError(lost)
     except ValueError as error:
-        resolver.refuse(codes.bad_value, f"{parameter.name}: {error}", at)
-        return value
-
-
-def takes_components(parameter: Parameter, value: Any) -> bool:
-    """Whether the value is read as components, and not as data."""
-    return parameter.group is not None or (not parameter.takes_only_data and any(components_in(value)))
-
-
-def _coerce(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPath) -> Any:
-    if parameter.group is not None and value is not None and parameter.annotation is Any:
-        raise ValueError(f"{brief(value)} is not a component; give a `factory_id`")
-    coerced = parameter.coerce(value)
-    changes = [(at, value, coerced)]
-    if isinstance(value, list) and isinstance(coerced, list):
-        changes += [((*at, i), old, new) for i, (old, new) in enumerate(zip(value, coerced, strict=False))]
-    for where, old, new in changes:
-        if problem := unquoted_number_message(resolver.document, where, old, new):
-            raise ValueError(problem)
+        raise Refusal(argument_code("value", at), f"{parameter.name}: {error}", at) from None
     return coerced
 
 
@@ -105,55 +110,24 @@ def _is_component_id(resolver: Resolver, parameter: Parameter, text: str) -> boo
     return untyped and component is not None and not component.builtin
 
 
-def _check_component(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPath, codes: Codes) -> Any:
-    factory, group = resolver.factory, parameter.group
+def _check_component(resolver: Resolver, group: str | None, value: Any, at: KeyPath) -> Any:
     id, given = str(value["factory_id"]), value.get("init_config", {})
-    for key in value:
-        if key not in ("factory_id", "init_config", "factory_init"):
-            cause = f"the component {id!r} has the unknown key {brief(key)}"
-            message = f"{cause}; put its arguments under `init_config`"
-            resolver.refuse(codes.unknown_parameter, message, (*at, key))
-    component = factory.find(id, group)
+    if value.keys() - {"factory_id", "init_config", "factory_init"} or not isinstance(given, dict):
+        message = f"put the arguments of {id!r} under `init_config`, as lines of `key: value`"
+        raise Refusal(argument_code("unknown", at), message, at)
+    component = resolver.factory.find(id, group)
     if component is None or component.target is None:
-        options = [it for it in factory.ids(group) if factory.find(it, group)]
-        resolver.refuse_id(codes.unknown_component, group or "component", id, at, options, "register it")
-        return value
-    if not resolver.check_loadable(component, at):
-        return value
-    if not isinstance(given, dict):
-        resolver.refuse(codes.bad_value, f"the `init_config` of {id!r} should be lines of `key: value`", at)
-        return value
-    resolver.nested[id] = component
-    build = check_value(resolver, _FACTORY_INIT, value.get("factory_init"), (*at, "factory_init"), codes)
-    if build is False or not getattr(component.target, "factory_can_init", True):
-        if given:
-            resolver.refuse(codes.bad_value, f"{id!r} is passed as a class, so it takes no `init_config`", at)
-        return {"factory_id": id, "factory_init": False}
-    arguments = check_arguments(resolver, ResolvedComponent(component), given, (*at, "init_config"), codes)
-    return {"factory_id": id, "init_config": arguments}
-
-
-def components_in(value: Any) -> Iterator[dict[str, Any]]:
-    """Every component mapping in a value, however deep."""
-    if is_component(value):
-        yield value
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from components_in(item)
-
-
-def missing_arguments(
-    resolver: Resolver, component: ResolvedComponent, given: dict[str, Any]
-) -> Iterator[tuple[str | None, str]]:
-    """The name and a sentence for each missing argument. That of a nested component has no name."""
-    owners = [(component, given)]
-    for value in components_in(list(given.values())):
-        nested = resolver.nested.get(str(value["factory_id"]))
-        if nested and isinstance(value.get("init_config"), dict):
-            owners.append((ResolvedComponent(nested), value["init_config"]))
-    for owner, arguments in owners:
-        unknown = [name for name in arguments if name not in owner.parameters]
-        for name, parameter in owner.adapter.parameters.items():
-            absent = parameter.required and name not in arguments and name not in owner.fixed
-            if absent and nearest(name, unknown) is None:  # a misspelt one has its finding already
-                yield name if owner is component else None, f"{owner} needs the argument {name!r}"
+        code = "scenario_unknown" if at[0] in ("init_config", "factors") else argument_code("value", at)
+        raise resolver.unknown_id(code, group or "component", id, at, "register it")
+    component = resolver.nested[id] = resolver.loadable(component, at)
+    build = check_value(resolver, _FACTORY_INIT, value.get("factory_init"), (*at, "factory_init"))
+    if build is not False and getattr(component.target, "factory_can_init", True):
+        return {
+            "factory_id": id,
+            "init_config": configure(resolver, component, given, (*at, "init_config")).arguments,
+        }
+    if given:
+        raise Refusal(
+            argument_code("value", at), f"{id!r} is passed as a class, so it takes no `init_config`", at
+        )
+    return {"factory_id": id, "factory_init": False}

@@ -2,169 +2,86 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from ...components.component import Component, Problem
 from ...components.factory import Factory
-from ...formatting import brief, nearest, suggest
+from ...errors import AdgtkError
+from ...formatting import brief, nearest
 from ..matrix.factors import Factor, factor_key
+from ..matrix.variants import Nested, build_builtin
 from ..planning.imports import imported_files
-from ..planning.previews import spread
-from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
-from ..schema.codes import Finding, KeyPath
+from ..schema.blueprint import Blueprint
+from ..schema.codes import Finding
 from ..schema.descriptors import USABLE
+from ..schema.parameter import components_in, reason
 from ..schema.task import Task
-from .arguments import missing_arguments, takes_components
-from .resolving import ConfiguredComponent, ResolvedComponent, ResolvedRuntime, Resolver
+from .resolving import ResolvedRuntime
 
 _SOLVES_TASKS = re.compile(r"^[^#\n]*\bsolve_tasks(\s*\(| as )", re.MULTILINE)
-_KEYS_TRIED = 5_000  # the composer plans at each keystroke
+# For each group: the code of its refusal, the methods of which it needs one, and their first arguments.
+_CALLS = {
+    "scenario": ("scenario_unknown", ["run_scenario"], ["result_folders"]),
+    "agent": ("agent_unknown", ["solve"], ["task"]),
+    "evaluator": ("evaluator_not_implemented", ["evaluate", "__call__"], ["task", "answer"]),
+}
 
 
-def check_scenario(
-    scenario: ResolvedComponent, has_agent: bool, agents: list[ResolvedComponent]
-) -> Iterator[Finding]:
-    target = scenario.adapter.target
-    if target and not hasattr(target, "run_scenario"):
-        message = f"{scenario} has no method `run_scenario(self, result_folders)`; add it"
-        yield Finding("scenario_unknown", message, ("factory_id",))
-    if scenario.id != DEFAULT_SCENARIO or not scenario.adapter.builtin:
-        return
-    if not has_agent:
-        message = "no agent is named; add `agent: chat`, or a scenario of your own as `factory_id`"
-        yield Finding("agent_unknown", message, ("agent",))
-    for agent in agents:
-        if agent.adapter.is_function_agent:
-            if not _takes(agent.adapter.target, ["task"]):
-                message = f"{agent} cannot be called with `(task)`; give it that argument first"
-                yield Finding("agent_unknown", message, ("agent",))
-        elif not hasattr(agent.adapter.target, "solve"):
-            yield Finding("agent_unknown", f"{agent} has no method `solve(self, task)`; add it", ("agent",))
+def shape_problems(component: Component) -> Iterator[Problem]:
+    """A run must be able to call it as it calls the others of its group."""
+    code, methods, arguments = _CALLS[component.group]
+    target, call = component.target, f"({', '.join(arguments)})"
+    if inspect.isfunction(target):
+        try:
+            inspect.signature(target).bind_partial(*arguments)
+        except TypeError:
+            yield Problem(f"it cannot be called with `{call}`; give it those arguments first", code=code)
+    elif inspect.isclass(target) and not any(method in dir(target) for method in methods):
+        yield Problem(f"it has no method `{methods[0]}` that takes `{call}`; add it", code=code)
 
 
-def check_evaluator(
-    resolver: Resolver, evaluator: ConfiguredComponent, tasks: list[Task], at: KeyPath
-) -> list[Finding]:
-    """It must be callable, get the arguments that it needs, and be able to read the answer keys."""
-
-    def locate(argument: str | None) -> KeyPath:
-        return (*at, "config", argument) if argument else at
-
-    component, findings = evaluator.component, []
-    if not _takes_task_and_answer(component.adapter.target):
-        message = f"{component} cannot be called with `(task, answer)`; give it those two arguments first"
-        findings.append(Finding("evaluator_not_implemented", message, at))
-    findings += check_call(resolver, evaluator, tasks, locate, "blueprint_invalid")
-    return findings or list(_check_answer_keys(evaluator, tasks, at))
-
-
-def _check_answer_keys(evaluator: ConfiguredComponent, tasks: list[Task], at: KeyPath) -> Iterator[Finding]:
-    component, arguments = evaluator.component, evaluator.all_arguments
-    tried = spread(tasks, _KEYS_TRIED)
-    key_problem, leniency = component.hook("key_problem"), component.hook("leniency")
-    if key_problem and (problems := [it for task in tried if (it := key_problem(arguments, task))]):
-        reads_some = len(problems) < len(tried)
-        share = f"{len(problems):,} of {len(tried):,} answer keys" if reads_some else "any answer key"
-        if len(tried) < len(tasks):
-            share += " in a sample"
-        message = f"{component} cannot read {share}: {problems[0]}"
-        yield Finding("expected_unusable", message, at, warning=reads_some)
-    if leniency and tried and (message := leniency(arguments, list(tried))):
-        yield Finding("evaluator_lenient", message, at)
-
-
-def _takes_task_and_answer(target: Any) -> bool:
-    function, arguments = target, ["task", "answer"]
-    if inspect.isclass(target):
-        name = "evaluate" if "evaluate" in dir(target) else "__call__"
-        if name not in dir(target):
-            return False
-        function = getattr(target, name)
-        if not isinstance(inspect.getattr_static(target, name), staticmethod):
-            arguments.insert(0, "self")
-    return _takes(function, arguments)
-
-
-def _takes(function: Any, arguments: list[str]) -> bool:
-    try:
-        if inspect.isfunction(function):
-            inspect.signature(function).bind_partial(*arguments)
-    except TypeError:
-        return False
-    return True
-
-
-def check_descriptor(component: ResolvedComponent, factory: Factory) -> Iterator[Finding]:
-    """A descriptor may pass on only what its adapter takes."""
-    adapter, descriptor = component.adapter, component.descriptor
-    for key in ("config", "parameters"):
-        for name, value in getattr(descriptor, key, {}).items():
-            problem = None
-            if name not in adapter.parameters and not adapter.takes_others:
-                hint = suggest(name, adapter.parameters, "it takes none")
-                problem = f"the adapter {adapter.id!r} has no parameter {brief(name)}; {hint}"
-            elif key == "config":
-                try:
-                    _coerce_for_adapter(component, name, value)
-                except ValueError as error:
-                    problem = f"{name}: {error}"
-            if problem:
-                yield factory.descriptor_finding(
-                    "descriptor_invalid", problem, descriptor.kind, descriptor.id, (key, name)
-                )
-
-
-def _coerce_for_adapter(component: ResolvedComponent, name: str, value: Any) -> Any:
-    parameter = component.adapter.parameters.get(name)
-    if parameter and (parameter.takes_only_data or not takes_components(parameter, value)):
-        return parameter.coerce(value)
-    return value
-
-
-def check_call(
-    resolver: Resolver,
-    configured: ConfiguredComponent,
-    tasks: list[Task],
-    locate: Callable[[str | None], KeyPath],
-    code: str,
-) -> Iterator[Finding]:
-    """An agent's or evaluator's adapter must get its required arguments, with values that it takes.
+def argument_problems(component: Component, nested: Nested, tasks: list[Task]) -> Iterator[Problem]:
+    """Its code, and that of its parts, must get the arguments that it needs, with values that it takes.
 
     A built-in also reports what it cannot work with, such as a prompt that names no column of the tasks.
-    `locate` gives the blueprint key of an argument, or with None of them all.
     """
-    component = configured.component
-    if missing := list(missing_arguments(resolver, component, configured.arguments)):
-        key = "agent.config" if component.adapter.group == "agent" else "config"
-        yield from (Finding(code, f"{cause}; add it under `{key}`", locate(name)) for name, cause in missing)
-        return
-    arguments = configured.all_arguments
-    if component.descriptor:  # so far, they were checked against the descriptor's parameters alone
-        for name, value in arguments.items():
-            try:
-                arguments[name] = _coerce_for_adapter(component, name, value)
-            except ValueError as error:
-                if name not in component.fixed:  # else `check_descriptor` reports it
-                    yield Finding(code, f"{component}: {name}: {error}", locate(name))
-                return
-    if plan_errors := component.hook("plan_errors"):
-        for problem in plan_errors(arguments, tasks):
-            argument, message = problem if isinstance(problem, tuple) else (None, problem)
-            yield Finding(code, f"{component}: {message}", locate(argument))
+    parts = [
+        nested[str(value["factory_id"])].with_arguments(value.get("init_config", {}))
+        for value in components_in(list(component.all_arguments.values()))
+        if value.get("factory_init") is not False and str(value["factory_id"]) in nested
+    ]
+    for owner in [component, *parts]:
+        try:
+            owner.validated_arguments()
+        except ValidationError as error:
+            yield from (_invalid_argument(detail, owner, component) for detail in error.errors())
+            return
+    if component.hook("check"):
+        try:
+            yield from build_builtin(component, nested).check(tasks)
+        except AdgtkError as error:
+            yield Problem(str(error))
 
 
-def check_shared_kernel(blueprint: Blueprint, scenario: ResolvedComponent, root: Path) -> Iterator[Finding]:
-    adapter = scenario.adapter
-    if blueprint.isolation.process != "shared" or adapter.builtin:
+def _invalid_argument(error: Any, owner: Component, component: Component) -> Problem:
+    name, who = str(error["loc"][0]), "it" if owner is component else owner
+    key = {"agent": "agent.config", "evaluator": "config"}.get(component.group, "init_config")
+    missing = f"{who} needs the argument {name!r}; add it under `{key}`"
+    message = missing if error["type"] == "missing" else f"{name}: {reason(error)}"
+    return Problem(message, name if owner is component else None)
+
+
+def check_shared_kernel(blueprint: Blueprint, scenario: Component, root: Path) -> Iterator[Finding]:
+    if blueprint.isolation.process != "shared" or scenario.builtin:
         return
-    files = imported_files(adapter, root, skip=())
-    if adapter.notebook:
-        sources = [cell.source for cell in adapter.notebook.cells if cell.type == "code"]
-    else:
-        sources = [adapter.snapshot.source] if adapter.snapshot else []
-        files += [adapter.file] if adapter.file else []
-    sources += [file.read_text("utf-8", "replace") for file in files]
+    files = [*imported_files(scenario, root, skip=()), *filter(None, [scenario.target and scenario.file])]
+    sources = [file.read_text("utf-8", "replace") for file in files]
+    if scenario.notebook:
+        sources += [cell.source for cell in scenario.notebook.cells if cell.type == "code"]
     if not any(_SOLVES_TASKS.search(source) for source in sources):
         remedy = "end it with `solve_tasks(lambda task: …)`, or remove `process: shared`"
         message = f"{scenario} never calls `solve_tasks`, so its runs cannot share a kernel; {remedy}"
@@ -172,7 +89,7 @@ def check_shared_kernel(blueprint: Blueprint, scenario: ResolvedComponent, root:
 
 
 def check_capabilities(
-    blueprint: Blueprint, agent: ResolvedComponent | None, server: ResolvedRuntime | None
+    blueprint: Blueprint, agent: Component | None, server: ResolvedRuntime | None
 ) -> Iterator[Finding]:
     providers: dict[str, Any] = {}
     if agent:

@@ -1,66 +1,81 @@
 """Checks that need whole variants. Most get a few representative ones, since there may be a million."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
+from ...components.component import Component, Problem
 from ...errors import AdgtkError
 from ...formatting import brief, count
 from ..matrix.factors import AGENT_ID
 from ..matrix.strategies import MatrixRow
 from ..matrix.variants import Variant, VariantBuilder
 from ..planning.experiment import Experiment
-from ..planning.previews import request
+from ..planning.previews import request, spread
 from ..schema.blueprint import Blueprint
 from ..schema.codes import Finding, KeyPath
 from ..schema.values import is_component
-from .arguments import missing_arguments
-from .component_checks import check_call
-from .resolving import ConfiguredComponent, Resolver
+from .arguments import argument_code
+from .component_checks import argument_problems, check_capabilities, check_plugin, shape_problems
+
+_KEYS_TRIED = 5_000  # the composer plans at each keystroke
 
 
-def check_scenario_arguments(resolver: Resolver, variants: list[Variant]) -> Iterator[Finding]:
-    for variant in variants:
-        for name, cause in missing_arguments(resolver, variant.scenario, variant.scenario_parameters):
-            at = ("init_config", name) if name else ("init_config",)
-            yield Finding("scenario_parameter_value", f"{cause}; add it under `init_config`", at)
+def _findings(
+    component: Component, problems: Iterable[Problem], at: KeyPath, locate: Callable[[str | None], KeyPath]
+) -> Iterator[Finding]:
+    """The first problem of each argument. `locate` gives its key, or with None that of them all."""
+    at_fault = set()
+    for problem in problems:
+        code = problem.code or argument_code("value", at)
+        where = locate(problem.argument) if problem.argument or not problem.code else at
+        if (problem.argument, problem.warning) not in at_fault:
+            at_fault.add((problem.argument, problem.warning))
+            yield Finding(code, f"{component}: {problem.message}", where, warning=problem.warning)
 
 
-def check_agents(resolver: Resolver, experiment: Experiment, variants: list[Variant]) -> Iterator[Finding]:
-    """Tries each agent on the tasks, as far as that can be done without a model."""
-    tasks = experiment.tasks
-    if not (resolver.blueprint.dataset or variants[0].scenario.adapter.builtin):
+def _under(at: KeyPath, name: str | None) -> KeyPath:
+    return (*at, name) if name else at
+
+
+def check_evaluators(experiment: Experiment) -> Iterator[Finding]:
+    # With no dataset, what is graded are the items that the notebook records.
+    tasks = list(spread(experiment.tasks, _KEYS_TRIED)) if experiment.blueprint.dataset else []
+    for index, evaluator in enumerate(experiment.evaluators):
+        problems = chain(shape_problems(evaluator), argument_problems(evaluator, experiment.nested, tasks))
+        yield from _findings(
+            evaluator, problems, ("evaluators", index), partial(_under, ("evaluators", index, "config"))
+        )
+
+
+def check_variants(experiment: Experiment, variants: list[Variant]) -> Iterator[Finding]:
+    """Tries each scenario, agent and runtime, as far as that can be done without a run."""
+    blueprint, nested, tasks = experiment.blueprint, experiment.nested, experiment.tasks
+    calls_agent = experiment.builder.scenario.builtin
+    if not (blueprint.dataset or calls_agent):
         tasks = []  # a scenario of the user's own may hand the agent tasks that no dataset holds
     # An agent objects only to what a task has or lacks, so one task of each kind is enough.
     kinds = {(t.folder, not t.expected, *t.fields, *map(_shape, t.fields.values())): t for t in tasks}
-    most_shots = max(_shots(variant) for variant in variants)
     for variant in variants:
-        if not (agent := variant.agent):
-            continue
-        configured = ConfiguredComponent(agent, variant.agent_parameters)
-        locate = partial(_argument_key, experiment, variant)
-        findings = list(
-            check_call(resolver, configured, list(kinds.values()), locate, "agent_parameter_value")
-        )
-        if not findings and (check_tools := agent.hook("check_tools")):
-            try:
-                check_tools(variant.tools)
-            except AdgtkError as error:
-                findings.append(Finding("agent_parameter_value", str(error), locate("tools")))
-        if findings:
-            yield from findings
-            continue
-        hides_choices = variant is variants[0] and agent.hook("hides_choices")
-        if hides_choices and tasks and hides_choices(variant.agent_arguments, tasks[0]):
-            remedy = "use the agent `multiple-choice`, or put {choices} in the prompt"
-            message = f"the tasks have choices that the model would not see; {remedy}"
-            yield Finding("agent_parameter_value", message, locate("prompt"), warning=True)
-        if agent.adapter.builtin and variant.agent_arguments.get("shots_from"):
-            try:
-                _try_examples(experiment, variant, most_shots)
-            except (AdgtkError, OSError) as error:
-                message = f"shots_from: {error}".replace(f"{experiment.root}/", "")
-                yield Finding("dataset_invalid", message, locate("shots_from"))
+        scenario, agent = variant.scenario, variant.agent
+        at: KeyPath = ("init_config",)
+        problems = [*shape_problems(scenario), *argument_problems(scenario, nested, [])]
+        yield from _findings(scenario, problems, at, partial(_under, at))
+        if agent:
+            problems = list(shape_problems(agent) if calls_agent else ())
+            problems += argument_problems(agent, nested, list(kinds.values()))
+            if all(problem.warning for problem in problems):
+                problems += _example_problems(experiment, variant)
+            yield from _findings(agent, problems, ("agent",), partial(_argument_key, experiment, variant))
+        elif calls_agent or blueprint.agent:
+            message = "no agent is named; add `agent: chat`, or a scenario of your own as `factory_id`"
+            yield Finding("agent_unknown", message, ("agent",))
+        yield from _check_connection(blueprint, variant)
+        yield from check_capabilities(blueprint, agent, variant.server)
+        for factor in experiment.builder.factors:
+            if factor.target[0] == "plugin":
+                yield from check_plugin(factor, variant.server, experiment.factory)
 
 
 def _shape(value: Any) -> Any:
@@ -69,65 +84,57 @@ def _shape(value: Any) -> Any:
     return tuple(value) if isinstance(value, dict) else bool(value)
 
 
-def _shots(variant: Variant) -> int:
-    shots = variant.agent_arguments.get("shots")
-    return shots if isinstance(shots, int) else 0
-
-
 def _argument_key(experiment: Experiment, variant: Variant, name: str | None) -> KeyPath:
     """Where the blueprint gives the agent this argument: in a factor's value, or in `agent.config`."""
     blueprint = experiment.blueprint
-    inside: KeyPath = ("config", name) if name else ("config",)
     factors = {factor.target: factor for factor in experiment.builder.factors}
     if factor := factors.get(("agent", name or "")):
         return factor.value_key(variant.values[factor.name])
     is_shared = blueprint.agent and name in blueprint.agent.config
     if not is_shared and (factor := factors.get(AGENT_ID)):
-        return (*factor.value_key(variant.values[factor.name]), *inside)
-    return ("agent", *inside)
+        return _under((*factor.value_key(variant.values[factor.name]), "config"), name)
+    return _under(("agent", "config"), name)
 
 
-def _try_examples(experiment: Experiment, variant: Variant, most_shots: int) -> None:
-    """Raises AdgtkError if the examples cannot be read, are too few, or do not suit the agent."""
-    assert variant.agent
-    dataset, pool = experiment.example_pool(variant)
-    own = experiment.blueprint.dataset
-    usable = len(pool) - 1 if own and own.id == dataset else len(pool)  # never the task itself
-    if usable < most_shots:
-        cause = f"{brief(dataset)} gives {count(max(usable, 0), 'example')} with an `expected` answer"
-        raise AdgtkError(f"{cause}; add some, or lower `shots` from {most_shots}")
-    examples = pool[: most_shots + 1]
-    if plan_errors := variant.agent.hook("plan_errors"):
-        for error in plan_errors(variant.agent_arguments, examples):
-            raise AdgtkError(error if isinstance(error, str) else error[1])
-    for task in experiment.tasks[:1] + examples[:1]:  # the second brings in the spare example
-        request(experiment, variant, task)
-
-
-def check_own_servers(variants: list[Variant]) -> Iterator[Finding]:
-    for variant in filter(_uses_runtime, variants):
-        if variant.agent and variant.agent.adapter.builtin and variant.agent_arguments.get("base_url"):
-            cause = f"{variant.agent} has its own `base_url`, so it would bypass the runtime"
-            at = ("agent", "config", "base_url")
-            yield Finding("agent_parameter_value", f"{cause}; remove one of the two", at)
-
-
-def _uses_runtime(variant: Variant) -> bool:
-    return variant.server is not None and variant.server.mode != "direct"
-
-
-def check_network(blueprint: Blueprint, variants: list[Variant]) -> Iterator[Finding]:
-    if blueprint.isolation.network:
+def _example_problems(experiment: Experiment, variant: Variant) -> Iterator[Problem]:
+    """The examples must be readable, be enough, and suit the agent."""
+    if not (variant.asks_model and variant.agent_arguments.get("shots_from")):
         return
-    at = ("isolation", "network")
-    if blueprint.isolation.sandbox == "none":
-        message = "only a sandbox can take the network away; add `sandbox: bubblewrap`"
-        yield Finding("blueprint_invalid", message, at)
-        return
-    for variant in variants:
-        if variant.agent and "network" in variant.agent.adapter.needs and _uses_runtime(variant):
-            message = f"with no network {variant.agent} cannot reach its runtime; allow it"
-            yield Finding("blueprint_invalid", message, at)
+    # A factor's other values of `shots` may meet these examples too.
+    counts = [factor.values for factor in experiment.builder.factors if factor.target == ("agent", "shots")]
+    shots = max(map(int, chain([variant.agent_arguments.get("shots", 0)], *counts)))
+    try:
+        dataset, pool = experiment.example_pool(variant)
+        own = experiment.blueprint.dataset
+        usable = len(pool) - 1 if own and own.id == dataset else len(pool)  # never the task itself
+        if usable < shots:
+            cause = f"{brief(dataset)} gives {count(max(usable, 0), 'example')} with an `expected` answer"
+            raise AdgtkError(f"{cause}; add some, or lower `shots` from {shots}")
+        for problem in variant.builtin_agent.check(pool[: shots + 1]):
+            if not problem.warning:
+                raise AdgtkError(problem.message)
+        for task in experiment.tasks[:1] + pool[:1]:  # the second brings in the spare example
+            request(experiment, variant, task)
+    except (AdgtkError, OSError) as error:
+        yield Problem(
+            f"shots_from: {error}".replace(f"{experiment.root}/", ""), "shots_from", "dataset_invalid"
+        )
+
+
+def _check_connection(blueprint: Blueprint, variant: Variant) -> Iterator[Finding]:
+    agent, isolation, at = variant.agent, blueprint.isolation, ("isolation", "network")
+    if not isolation.network and isolation.sandbox == "none":
+        yield Finding(
+            "blueprint_invalid", "only a sandbox can take the network away; add `sandbox: bubblewrap`", at
+        )
+    elif agent and variant.server and variant.server.mode != "direct":
+        if "network" in agent.needs and not isolation.network:
+            yield Finding(
+                "blueprint_invalid", f"with no network {agent} cannot reach its runtime; allow it", at
+            )
+        if agent.builtin and variant.agent_arguments.get("base_url"):
+            message = f"{agent} has its own `base_url`, so it would bypass the runtime; remove one of the two"
+            yield Finding("agent_parameter_value", message, ("agent", "config", "base_url"))
 
 
 def check_distinct(builder: VariantBuilder, rows: list[MatrixRow]) -> Iterator[Finding]:
@@ -143,14 +150,14 @@ def check_distinct(builder: VariantBuilder, rows: list[MatrixRow]) -> Iterator[F
         others = tuple(value for value, collides in zip(row, can_collide, strict=True) if not collides)
         first = seen.setdefault((config_hash(hashed), others), row)
         if first != row:
-            both = " and ".join(f"({builder.variant(it).label[:200]})" for it in (first, row))
+            both = " and ".join(f"({builder.variant(each).label[:200]})" for each in (first, row))
             message = f"the variants {both} request the same; remove a value, or `exclude` one"
             yield Finding("factor_unusable", message, ("factors", "dimensions"))
             return
 
 
 def check_prices(
-    blueprint: Blueprint, variants: list[Variant], evaluators: list[ConfiguredComponent]
+    blueprint: Blueprint, variants: list[Variant], evaluators: list[Component]
 ) -> Iterator[Finding]:
     has_budget = blueprint.limits.max_cost is not None
     if not (has_budget or (blueprint.prices and "cost" in blueprint.metrics)):
@@ -168,25 +175,19 @@ def check_prices(
             yield Finding("metric_unavailable", f"'cost' may be missing: {cause}", ("metrics",))
 
 
-def _models(variants: list[Variant], evaluators: list[ConfiguredComponent]) -> Iterator[str]:
+def _models(variants: list[Variant], evaluators: list[Component]) -> Iterator[str]:
     """The `model` of each component that takes one; empty where none is named."""
-    components = list(evaluators)
-    for variant in variants:
-        components.append(ConfiguredComponent(variant.scenario, variant.scenario_parameters))
-        if variant.agent:
-            components.append(ConfiguredComponent(variant.agent, variant.agent_parameters))
-    for configured in components:
-        if parameter := configured.component.adapter.parameters.get("model"):
-            model = configured.all_arguments.get("model", parameter.default)
+    for component in chain(evaluators, *(variant.components for variant in variants)):
+        if parameter := component.adapter.parameters.get("model"):
+            model = component.all_arguments.get("model", parameter.default)
             yield str(model) if isinstance(model, str | int | float) else ""
 
 
-def check_judges(variants: list[Variant], evaluators: list[ConfiguredComponent]) -> Iterator[Finding]:
+def check_judges(variants: list[Variant], evaluators: list[Component]) -> Iterator[Finding]:
     """An evaluator that asks a model must use the same server for every variant."""
     servers = {repr((v.server.runtime.id, v.plugin_variables)) for v in variants if v.server}
     for index, evaluator in enumerate(evaluators):
-        needs_server = "server" in evaluator.component.adapter.needs
-        if needs_server and len(servers) > 1 and not evaluator.all_arguments.get("base_url"):
+        if "server" in evaluator.needs and len(servers) > 1 and not evaluator.all_arguments.get("base_url"):
             message = (
                 "the judge would differ with each variant's runtime or plugin; give it its own `base_url`"
             )

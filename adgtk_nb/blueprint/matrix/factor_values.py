@@ -1,97 +1,146 @@
-"""Checking, coercing and labelling the values of a blueprint's factors."""
+"""Resolving a blueprint's factors: what each name refers to, and its checked and labelled values."""
 
 from dataclasses import replace
 from typing import Any
 
-from ...formatting import brief
-from ..checks.arguments import AGENT_CODES, FACTOR_CODES, check_arguments, check_value
-from ..checks.resolving import ConfiguredComponent, ResolvedRuntime, Resolver
+from ...components.component import Component
+from ...formatting import brief, suggest
+from ..checks.arguments import check_parameters_cell, check_value, configure, find_parameter
+from ..checks.resolving import Refusal, ResolvedRuntime, Resolver
 from ..schema.blueprint import AgentRequest, RuntimeRequest, as_mapping_form
 from ..schema.codes import KeyPath
+from ..schema.descriptors import Dimension
 from ..schema.digests import digest
 from ..schema.parameter import MISSING, Parameter
 from ..schema.validation import ModelError
 from ..schema.values import as_text, is_component, shown
-from .factor_targets import Declaration, Owners, components_among, resolve_name, target_parameters
-from .factors import AGENT_ID, RUNTIME, Factor, factor_key, value_digest, value_label
+from .factors import AGENT_ID, RUNTIME, Factor, Target, factor_key, target_of, value_digest, value_label
+
+Owners = dict[Target, list[Component]]  # those that can be at a path such as ("scenario", "splitter")
 
 
-def resolve_factors(
-    resolver: Resolver, scenario: ConfiguredComponent | None, agent: ConfiguredComponent | None
-) -> dict[str, Factor | None]:
-    """Each declared factor, or None where it, or something that it depends on, has an error."""
-    blueprint = resolver.blueprint
-    owners: Owners = {("scenario",): [scenario] if scenario else None, ("agent",): []}
-    if blueprint.agent and blueprint.agent.id:
-        owners["agent",] = [agent] if agent else None
-    factors: dict[str, Factor | None] = dict.fromkeys(blueprint.factors.dimensions)
-    declarations = [resolve_name(resolver, scenario.component if scenario else None, it) for it in factors]
+def resolve_factors(resolver: Resolver, scenario: Component, agent: Component | None) -> list[Factor]:
+    """In the blueprint's order. Raises `Refusal` for the first that cannot be used."""
+    owners: Owners = {("scenario",): [scenario], ("agent",): [agent] if agent else []}
+    targets = {
+        name: _target(resolver, scenario, agent, name) for name in resolver.blueprint.factors.dimensions
+    }
+    factors: dict[Target, Factor] = {}
     # Shorter targets first, since `agent.model` must suit every value of `agent`.
-    for declaration in sorted(filter(None, declarations), key=lambda it: len(it.target)):
-        name, target = declaration.name, declaration.target
-        if other := next((it.name for it in factors.values() if it and it.target == target), None):
-            message = f"{name!r} and {other!r} set the same thing; keep one"
-            resolver.refuse("factor_unusable", message, factor_key(name))
-            continue
-        before = len(resolver.findings)
-        factor = _resolve_factor(resolver, declaration, owners)
-        if len(resolver.findings) > before:
-            factor = None
-        factors[name] = factor
+    for name, target in sorted(targets.items(), key=lambda pair: len(pair[1])):
+        if target in factors:
+            raise _unusable(name, f"{name!r} and {factors[target].name!r} set the same thing; keep one")
+        factor = factors[target] = _resolve_factor(resolver, name, target, owners)
+        if resolver.failed:
+            return []
         if target == AGENT_ID:
-            owners["agent",] = factor.values if factor else None
-        elif target[0] in ("scenario", "agent"):
-            owners[target] = components_among(resolver, factor.values) if factor else None
-    return factors
+            owners["agent",] = factor.values
+        else:
+            owners[target] = _components_among(resolver, factor.values)
+    return [factors[target] for target in targets.values()]
 
 
-def _resolve_factor(resolver: Resolver, declaration: Declaration, owners: Owners) -> Factor | None:
-    name, target, dimension = declaration.name, declaration.target, declaration.dimension
+def _unusable(name: str, message: str) -> Refusal:
+    return Refusal("factor_unusable", message, factor_key(name))
+
+
+def _target(resolver: Resolver, scenario: Component, agent: Component | None, name: str) -> Target:
+    """A name means a scenario parameter, else a dimension, else the agent or the runtime."""
+    dimensions: dict[str, Dimension] = resolver.factory.descriptors["dimension"]
+    target = ("scenario", *name.split("."))
+    if target[1] in scenario.parameters:
+        pass
+    elif name in dimensions:
+        target = target_of(dimensions[name].source)
+    elif name in ("agent", "runtime"):
+        target = target_of(f"{name}.id")
+    elif name.startswith("agent.") or name == "runtime.id":
+        target = target_of(name)
+    elif not scenario.takes_others:
+        check_parameters_cell(scenario, factor_key(name))
+        settable = [id for id, dimension in dimensions.items() if dimension.settable]
+        options = [*scenario.parameters, "agent", "agent.PARAMETER", "runtime", *settable]
+        hint = suggest(name.removeprefix("scenario."), options)
+        if agent and name in agent.parameters:
+            hint = f"did you mean 'agent.{name}'?"
+        elif name.startswith(("env.", "plugin.")):
+            hint = f"describe a dimension in registry/ with `source: {name[:60]}`, and use its id"
+        raise _unusable(
+            name, f"{scenario} has no parameter {brief(name)}, and no dimension has that id; {hint}"
+        )
+    for other in dimensions.values():
+        if not other.settable and target_of(other.source) == target:
+            cause = f"the dimension {other.id!r} cannot be controlled, only observed"
+            raise _unusable(name, f"{cause}; remove it from the factors")
+    return target
+
+
+def _components_among(resolver: Resolver, values: list[Any]) -> list[Component]:
+    """Those of the checked values that are components to be built."""
+    built = [value for value in values if is_component(value) and "init_config" in value]
+    return [resolver.nested[value["factory_id"]].with_arguments(value["init_config"]) for value in built]
+
+
+def _owners_at(resolver: Resolver, path: Target, known: Owners) -> list[Component]:
+    """Another factor's values, or the one component that the blueprint sets there."""
+    if path in known:
+        return known[path]
+    parents = _owners_at(resolver, path[:-1], known)
+    return _components_among(resolver, [parent.arguments.get(path[-1]) for parent in parents])
+
+
+def _target_parameters(resolver: Resolver, name: str, target: Target, known: Owners) -> list[Parameter]:
+    """The parameters that the values must suit: one for each component that can own the target."""
+    kind, *path = target
+    if target in (AGENT_ID, RUNTIME):  # the one that the blueprint names is the default
+        request = resolver.blueprint.agent if target == AGENT_ID else resolver.blueprint.runtime
+        return [Parameter(name, default=request.id if request and request.id else MISSING)]
+    if kind not in ("scenario", "agent"):
+        return []
+    if not (owners := _owners_at(resolver, target[:-1], known)):
+        cause = "there is no `agent`; add one"
+        if path[:-1]:
+            cause = f"{'.'.join(path[:-1])!r} is not set to a component; set it or vary it"
+        raise _unusable(name, f"{name!r} cannot be applied, since {cause}")
+    if any(path[-1] in owner.arguments for owner in owners):
+        key = "init_config" if kind == "scenario" else "agent.config"
+        message = f"{key} sets {'.'.join(path)!r}, which the factor {name!r} varies; remove one of the two"
+        raise Refusal("factor_config_conflict", message, (*key.split("."), path[0]))
+    distinct = {owner.id: owner for owner in owners}.values()
+    return [find_parameter(owner, path[-1], factor_key(name)) for owner in distinct]
+
+
+def _resolve_factor(resolver: Resolver, name: str, target: Target, owners: Owners) -> Factor:
+    dimension = resolver.factory.descriptors["dimension"].get(name)
+    if dimension and target_of(dimension.source) != target:
+        dimension = None
     parameters = [dimension.parameter(name)] if dimension else []
-    if target[0] in ("scenario", "agent"):
-        found = target_parameters(resolver, declaration, owners)
-        if found is None:
-            return None
-        parameters += found
-    elif target in (AGENT_ID, RUNTIME):
-        parameters.append(_id_parameter(resolver, declaration))
-
+    parameters += _target_parameters(resolver, name, target, owners)
     given = _given_values(resolver, name, parameters)
     written = given if isinstance(given, dict) else dict(enumerate(given))
     values = [
-        _resolve_value(resolver, declaration, parameters, as_mapping_form(value), (*factor_key(name), key))
+        _resolve_value(resolver, target, parameters, as_mapping_form(value), (*factor_key(name), key))
         for key, value in written.items()
     ]
-    if any(value is MISSING for value in values):
-        return None
-    if isinstance(given, dict):
-        labels = [value_label(key) for key in given]
-    elif target == AGENT_ID:
+    labels = [value_label(value) for value in (given if isinstance(given, dict) else values)]
+    if target == AGENT_ID and not isinstance(given, dict):
         labels = _agent_labels(resolver, values)
-    else:
-        labels = [value_label(value) for value in values]
-    _check_no_repeats(resolver, name, values, labels)
-    default = next((it.default for it in parameters if it.default is not MISSING), MISSING)
-    typed = next((it for it in reversed(parameters) if it.annotation is not Any), parameters[-1])
-    parameter = replace(typed, default=default)
-    return Factor(name, target, labels, values, written, parameter, dimension)
-
-
-def _id_parameter(resolver: Resolver, factor: Declaration) -> Parameter:
-    """For a factor that picks the agent or the runtime: the one that the blueprint names is its default."""
-    request = resolver.blueprint.agent if factor.target == AGENT_ID else resolver.blueprint.runtime
-    for key in ("base_url", "api_key_env"):
-        if getattr(request, key, None):
-            cause = f"runtime.{key} is for one server, and {factor.name!r} varies the runtime"
-            resolver.refuse("factor_config_conflict", f"{cause}; move it into a value", ("runtime", key))
-    return Parameter(factor.name, default=request.id if request and request.id else MISSING)
+    # A table cannot tell the labels 1, 1.0 and "1" apart.
+    texts = [as_text(label).removesuffix(".0" if isinstance(label, float) else "") for label in labels]
+    for keys in (texts, list(map(value_digest, values))):
+        if len(set(keys)) < len(keys) and not resolver.failed:
+            repeated = next(labels[index] for index, key in enumerate(keys) if keys.index(key) < index)
+            raise _unusable(name, f"the factor {name!r} repeats the value {shown(repeated)}; keep one")
+    default = next((each.default for each in parameters if each.default is not MISSING), MISSING)
+    typed = next((each for each in reversed(parameters) if each.annotation is not Any), parameters[-1])
+    return Factor(name, target, labels, values, written, replace(typed, default=default), dimension)
 
 
 def _given_values(resolver: Resolver, name: str, parameters: list[Parameter]) -> list[Any] | dict[Any, Any]:
     """A factor's values as the blueprint gives them, by their labels if they have any."""
     given = resolver.blueprint.factors.dimensions[name]
     if given is None:
-        given = next((list(it.declared_values) for it in parameters if it.declared_values), [])
+        given = next((list(each.declared_values) for each in parameters if each.declared_values), [])
     if isinstance(given, str) and "," in given:
         problem = "is one text with a comma; put brackets around several values, as in [a, b]"
     elif isinstance(given, dict) and isinstance(given.get("values"), list):
@@ -100,75 +149,56 @@ def _given_values(resolver: Resolver, name: str, parameters: list[Parameter]) ->
         problem = "has no values; list some, as in [a, b]"
     else:
         return given if isinstance(given, list | dict) and not is_component(given) else [given]
-    resolver.refuse("factor_unusable", f"the factor {name!r} {problem}", factor_key(name))
-    return []
+    raise _unusable(name, f"the factor {name!r} {problem}")
 
 
 def _resolve_value(
-    resolver: Resolver, factor: Declaration, parameters: list[Parameter], value: Any, at: KeyPath
+    resolver: Resolver, target: Target, parameters: list[Parameter], value: Any, at: KeyPath
 ) -> Any:
-    """The coerced value. MISSING for an agent or a runtime that cannot be used."""
-    before = len(resolver.findings)
-    if factor.target not in (AGENT_ID, RUNTIME):
+    if target not in (AGENT_ID, RUNTIME):
         for parameter in parameters:
-            if len(resolver.findings) == before:
-                value = check_value(resolver, parameter, value, at, FACTOR_CODES)
+            value = check_value(resolver, parameter, value, at)
         return value
-    if factor.dimension and not isinstance(value, dict):
-        check_value(resolver, replace(parameters[0], annotation=str), value, at, FACTOR_CODES)
-        if len(resolver.findings) > before:
-            return MISSING
-    if factor.target == RUNTIME and value is None:  # direct mode
-        return None
-    resolve = _resolve_runtime if factor.target == RUNTIME else _resolve_agent
+    if parameters[0].choices and not isinstance(value, dict):
+        check_value(resolver, replace(parameters[0], annotation=str), value, at)
     try:
-        return resolve(resolver, value, at) or MISSING
+        return _runtime(resolver, value, at) if target == RUNTIME else _agent(resolver, value, at)
     except ModelError as error:
-        resolver.refuse("factor_unusable", f"{brief(value)}: {error}", at)
-        return MISSING
+        raise Refusal("factor_unusable", f"{brief(value)}: {error}", at) from None
 
 
-def _resolve_runtime(resolver: Resolver, value: Any, at: KeyPath) -> ResolvedRuntime | None:
-    """The blueprint's `runtime` supplies the keys that hold for every server, such as rate limits."""
+def _runtime(resolver: Resolver, value: Any, at: KeyPath) -> ResolvedRuntime | None:
+    """None for direct mode. The blueprint's `runtime` has the keys for every server, such as rate limits."""
     request = resolver.blueprint.runtime
-    shared = request.model_dump(exclude={"id", "base_url", "api_key_env"}) if request else {}
+    shared = request.model_dump(exclude={"id"}, exclude_none=True) if request else {}
+    for key in shared.keys() & {"base_url", "api_key_env"}:
+        message = f"runtime.{key} is for one server, and a factor varies the runtime; move it into a value"
+        raise Refusal("factor_config_conflict", message, ("runtime", key))
+    if value is None:
+        return None
     own = RuntimeRequest.parse(value).model_dump(exclude_none=True)
     return resolver.runtime(RuntimeRequest.parse(shared | own), at)
 
 
-def _resolve_agent(resolver: Resolver, value: Any, at: KeyPath) -> ConfiguredComponent | None:
+def _agent(resolver: Resolver, value: Any, at: KeyPath) -> Component:
     """The blueprint's `agent.config` applies to every agent."""
     if is_component(value):
         value = {"id": value["factory_id"], "config": value.get("init_config")}
     request = AgentRequest.parse(value)
-    if not (agent := resolver.component("agent", request.id or "", at)):
-        return None
-    shared = check_arguments(resolver, agent, _shared_config(resolver), ("agent", "config"), AGENT_CODES)
-    own = check_arguments(resolver, agent, request.config, (*at, "config"), AGENT_CODES)
-    return ConfiguredComponent(agent, shared | own)
+    agent = resolver.component("agent", request.id or "", at)
+    shared = configure(resolver, agent, _shared_config(resolver), ("agent", "config"))
+    own = configure(resolver, agent, request.config, (*at, "config"))
+    return agent.with_arguments(shared.arguments | own.arguments)
 
 
 def _shared_config(resolver: Resolver) -> dict[str, Any]:
     return resolver.blueprint.agent.config if resolver.blueprint.agent else {}
 
 
-def _agent_labels(resolver: Resolver, agents: list[ConfiguredComponent]) -> list[Any]:
+def _agent_labels(resolver: Resolver, agents: list[Component]) -> list[Any]:
     """Labels that leave out the `agent.config` which is the same for all, since it tells none apart."""
     same = {key for key in _shared_config(resolver) if len({digest(a.arguments[key]) for a in agents}) == 1}
     return [
-        value_label(ConfiguredComponent(agent, {k: v for k, v in arguments.items() if k not in same}))
-        for agent, arguments in agents
+        value_label(agent.with_arguments({k: v for k, v in agent.arguments.items() if k not in same}))
+        for agent in agents
     ]
-
-
-def _check_no_repeats(resolver: Resolver, name: str, values: list[Any], labels: list[Any]) -> None:
-    seen: set[tuple[str, str]] = set()
-    for value, label in zip(values, labels, strict=True):
-        # A table cannot tell the labels 1, 1.0 and "1" apart.
-        text = as_text(label).removesuffix(".0") if isinstance(label, float) else as_text(label)
-        keys = {("value", value_digest(value)), ("label", text)}
-        if keys & seen:
-            message = f"the factor {name!r} repeats the value {shown(label)}; keep one"
-            resolver.refuse("factor_unusable", message, factor_key(name))
-            return
-        seen |= keys

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..checks.resolving import ConfiguredComponent, ResolvedRuntime
+from ...components.component import Component
+from ..checks.resolving import ResolvedRuntime
 from ..schema.blueprint import as_mapping_form
 from ..schema.codes import KeyPath
 from ..schema.descriptors import Dimension
@@ -24,7 +25,7 @@ class Factor:
     name: str
     target: Target
     labels: list[Any]  # how each value appears in baselines, tables and plots
-    values: list[Any]  # data; for AGENT_ID, ConfiguredComponents; for RUNTIME, ResolvedRuntimes or None
+    values: list[Any]  # data; for AGENT_ID, Components; for RUNTIME, ResolvedRuntimes or None
     written: dict[Any, Any]  # the values as the blueprint has them, by their names or positions there
     parameter: Parameter
     dimension: Dimension | None = None
@@ -73,15 +74,15 @@ def target_of(source: str) -> Target:
 
 
 def value_digest(value: Any) -> str:
-    if isinstance(value, ConfiguredComponent):
-        return digest([value.component.id, value.arguments])
+    if isinstance(value, Component):
+        return digest([value.id, value.arguments])
     return digest(value.runtime.id if isinstance(value, ResolvedRuntime) else value)
 
 
 def value_label(value: Any) -> Any:
     """A scalar that a table can hold. A component reads as `id(name=value)`."""
-    if isinstance(value, ConfiguredComponent):
-        value = {"factory_id": value.component.id, "init_config": value.arguments}
+    if isinstance(value, Component):
+        value = {"factory_id": value.id, "init_config": value.arguments}
     if isinstance(value, ResolvedRuntime):
         return value.runtime.id
     if is_component(value):

@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...components.factory import Component, Factory
-from ..checks.arguments import components_in
-from ..checks.key_checks import BUILTIN_METRICS, evaluator_names
-from ..checks.resolving import ConfiguredComponent, ResolvedComponent, ResolvedRuntime
+from ...components.component import Component
+from ...components.factory import Factory
+from ..checks.key_checks import BUILTIN_METRICS
+from ..checks.resolving import ResolvedRuntime
 from ..matrix.strategies import MatrixRow
-from ..matrix.variants import Variant, VariantBuilder, with_defaults
+from ..matrix.variants import Nested, Variant, VariantBuilder, with_defaults
 from ..schema.blueprint import Blueprint
 from ..schema.digests import LINE_ENDS, digest
 from ..schema.task import Task
@@ -35,7 +35,7 @@ class Experiment:
     builder: VariantBuilder
     rows: list[MatrixRow]
     tasks: list[Task]
-    evaluators: list[ConfiguredComponent]
+    evaluators: list[Component]
     factory: Factory
     _pin_cache: dict[Any, list[Pin]] = field(default_factory=dict)
     _example_cache: dict[str, Examples] = field(default_factory=dict)
@@ -43,6 +43,10 @@ class Experiment:
     @property
     def descriptors(self) -> dict[str, dict[str, Any]]:
         return self.factory.descriptors
+
+    @property
+    def nested(self) -> Nested:
+        return self.builder.nested
 
     @cached_property
     def variants(self) -> list[Variant]:
@@ -52,10 +56,8 @@ class Experiment:
         """Whether this variant's runs, or with None the regrades, share a kernel."""
         if (process := self.blueprint.isolation.process) != "auto":
             return process == "shared"
-        components = [evaluator.component for evaluator in self.evaluators]
-        if variant:
-            components += filter(None, [variant.scenario, variant.agent])
-        isolated = (it.adapter.needs_own_process for it in components)
+        components = self.evaluators + (variant.components if variant else [])
+        isolated = (component.needs_own_process for component in components)
         return not (any(isolated) or self.tasks[0].folder or self.blueprint.isolation.keep_workspace)
 
     def example_pool(self, variant: Variant) -> Examples:
@@ -67,24 +69,20 @@ class Experiment:
 
     def examples(self, variant: Variant) -> tuple[Task, ...]:
         """The worked examples of a built-in agent, with one to spare in case one is the task itself."""
-        shots = variant.agent and variant.agent.adapter.builtin and variant.agent_arguments.get("shots")
+        shots = variant.asks_model and variant.agent_arguments.get("shots")
         if not (shots and variant.agent_arguments.get("shots_from")):
             return ()
         return tuple(self.example_pool(variant).tasks[: int(shots) + 1])
 
     def setup_pins(self, variant: Variant) -> list[Pin]:
         """The pins of what can change a variant's answers."""
-        agent, server, inputs = variant.agent, variant.server, self.blueprint.inputs
+        server, inputs = variant.server, self.blueprint.inputs
         found = self._once("inputs", lambda: (pins.input_pin(name, self.root) for name in inputs))
-        found += self._component_pins(variant.scenario)
         if server:
             found += self.server_pins(server)
-        if agent:
-            found += self._component_pins(agent)
-        for nested in variant.components:
-            found += self._component_pins(ResolvedComponent(nested))
-        if agent:
-            found += self._command_pins(agent, variant.agent_parameters)
+        for component in variant.components:
+            for part in [component, *component.parts(self.nested)]:
+                found += self._component_pins(part)
         if examples := self.examples(variant):
             content = pins.tasks_digest(list(examples))
             found.append(
@@ -108,8 +106,7 @@ class Experiment:
         """What shapes answers though no hash covers it. It is compared only for runs that recorded it."""
         pins = self.setup_pins(variant)
         conditions = {pin.name: pin.behaviour_digest for pin in pins if not pin.in_setup_hash}
-        asks_a_model = variant.agent and "server" in variant.agent.adapter.needs
-        if asks_a_model and not (variant.server or variant.agent_arguments.get("base_url")):
+        if variant.asks_model and not (variant.server or variant.agent_arguments.get("base_url")):
             address = variant.variables.get("OPENAI_BASE_URL", os.environ.get("OPENAI_BASE_URL", ""))
             conditions["OPENAI_BASE_URL"] = digest(address.rstrip("/"))
         return conditions
@@ -123,36 +120,22 @@ class Experiment:
             self._pin_cache[key] = list(take())
         return list(self._pin_cache[key])
 
-    def _component_pins(self, component: ResolvedComponent) -> list[Pin]:
-        key = component.adapter, component.id
-        return self._once(key, lambda: pins.component_pins(component, self.factory))
-
-    def _command_pins(self, component: ResolvedComponent, arguments: dict[str, Any]) -> list[Pin]:
-        words = pins.command_words(component, arguments)
-        return self._once(words, lambda: pins.command_pins(words, self.root))
+    def _component_pins(self, component: Component) -> list[Pin]:
+        words = pins.command_words(component)
+        found = self._once(
+            (component.group, component.id), lambda: pins.component_pins(component, self.factory)
+        )
+        return found + self._once(words, lambda: pins.command_pins(words, self.root))
 
     @cached_property
     def grading_pins(self) -> list[Pin]:
         """The pins of what can change a verdict."""
         found: list[Pin] = []
-        for evaluator, arguments in self.evaluators:
-            found += pins.component_pins(evaluator, self.factory)
-            found += self._command_pins(evaluator, arguments)
-        for nested in self._nested_in_evaluators:
-            if nested.snapshot:
-                found += pins.component_pins(ResolvedComponent(nested), self.factory)
-            else:
-                found.append(pins.adapter_pin(nested))
+        for evaluator in self.evaluators:
+            found += self._component_pins(evaluator)
+            for part in evaluator.parts(self.nested):
+                found += self._component_pins(part) if part.snapshot else [pins.adapter_pin(part)]
         return found
-
-    @property
-    def _nested_in_evaluators(self) -> list[Component]:
-        arguments = [evaluator.all_arguments for evaluator in self.evaluators]
-        return [self.builder.nested[value["factory_id"]] for value in components_in(arguments)]
-
-    @cached_property
-    def evaluator_names(self) -> list[str]:
-        return evaluator_names(self.blueprint)
 
     def grading_hash(self, task: Task, last_used: Mapping[str | None, int]) -> str:
         has_source = any(pin.path for pin in self.grading_pins)
@@ -160,7 +143,7 @@ class Experiment:
         return max(hashes, key=lambda it: last_used.get(it, -1))
 
     def _grading_hash(self, task: Task, line_ends: int) -> str:
-        evaluators: list[Any] = [[evaluator.id, arguments] for evaluator, arguments in self.evaluators]
+        evaluators: list[Any] = [[evaluator.id, evaluator.arguments] for evaluator in self.evaluators]
         for entry, request in zip(evaluators, self.blueprint.evaluators, strict=True):
             if request.name or not request.required:
                 entry += [request.name, request.required]
@@ -200,40 +183,31 @@ class Experiment:
                     declared[id]["bounded"] = True
         return declared
 
-    def _cell_sources(self, variant: Variant) -> dict[str, str]:
-        """The source of each object from a cell that its runs use, since no file holds that."""
-        used = variant.components + self._nested_in_evaluators
-        if variant.agent:
-            used.append(variant.agent.adapter)
-        used += [evaluator.component.adapter for evaluator in self.evaluators]
-        return {
-            f"{it.group}:{it.id}": it.snapshot.source
-            for it in used
-            if it.snapshot and it.snapshot.definitions
-        }
-
     def configuration(self, variant: Variant) -> dict[str, Any]:
         """The blueprint as it applies to one variant, with every default."""
 
-        def complete(component: ResolvedComponent, given: dict[str, Any]) -> dict[str, Any]:
-            nested = self.builder.nested
-            adapter = with_defaults(ResolvedComponent(component.adapter), component.fixed, nested, every=True)
-            return adapter | with_defaults(component, given, nested, every=True)
+        def complete(component: Component) -> dict[str, Any]:
+            adapter = with_defaults(
+                component.adapter.with_arguments(component.fixed), self.nested, every=True
+            )
+            return adapter | with_defaults(component, self.nested, every=True)
 
         agent = runtime = None
         if variant.agent:
-            agent = {"id": variant.agent.id, "config": complete(variant.agent, variant.agent_parameters)}
+            agent = {"id": variant.agent.id, "config": complete(variant.agent)}
         if server := variant.server:
             runtime = server.runtime.model_dump(include={"id", "base_url", "api_key_env"})
             runtime |= {"mode": server.mode, "lifecycle": server.lifecycle}
-        configuration = self.blueprint.model_dump(exclude={"factors"}) | {
-            "init_config": complete(variant.scenario, variant.scenario_parameters),
+        configuration: dict[str, Any] = self.blueprint.model_dump(exclude={"factors"}) | {
+            "init_config": complete(variant.scenario),
             "agent": agent,
             "runtime": runtime,
-            "evaluators": [{"id": it.id, "config": complete(it, given)} for it, given in self.evaluators],
+            "evaluators": [{"id": each.id, "config": complete(each)} for each in self.evaluators],
             "variant": variant.values,
             "environment": variant.variables | variant.plugin_variables,
         }
-        if sources := self._cell_sources(variant):
-            configuration["source"] = sources
+        for component in variant.components + self.evaluators:
+            for part in [component, *component.parts(self.nested)]:
+                if part.snapshot and part.snapshot.definitions:  # no file holds the source of a cell's object
+                    configuration.setdefault("source", {})[f"{part.group}:{part.id}"] = part.snapshot.source
         return configuration

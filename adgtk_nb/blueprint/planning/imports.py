@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from ...components.factory import Component
+from ...components.component import Component
 from ...components.importing import is_owned
 
 

@@ -13,8 +13,9 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from ...components.factory import Component, Factory
-from ..checks.resolving import ResolvedComponent, ResolvedRuntime
+from ...components.component import Component
+from ...components.factory import Factory
+from ..checks.resolving import ResolvedRuntime
 from ..files.project_files import is_inside
 from ..schema.digests import LINE_ENDS, digest, digest_path, digest_text, source_digests
 from ..schema.task import Task
@@ -40,7 +41,7 @@ def _source_pin(name: str, digests: tuple[str, ...], path: Path | None) -> Pin:
     return Pin(name, digests[0], digests[0], path, digests)
 
 
-def component_pins(component: ResolvedComponent, factory: Factory) -> Iterator[Pin]:
+def component_pins(component: Component, factory: Factory) -> Iterator[Pin]:
     """Its descriptor, its adapter and the project's files that they use."""
     adapter, descriptor, root = component.adapter, component.descriptor, factory.root
     code = adapter_pin(adapter)
@@ -51,7 +52,6 @@ def component_pins(component: ResolvedComponent, factory: Factory) -> Iterator[P
         yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, behaviour[0], code.path, behaviour)
     if not descriptor or descriptor.id != adapter.id:  # else the descriptor's pin has its name, and covers it
         yield code
-    yield from command_pins(command_words(component, component.fixed), root)
     if not adapter.builtin:
         # Another component's file is left to its own pin, so that fixing an evaluator repeats no run.
         others = {other.file for other in factory.components.values() if other.file}
@@ -81,12 +81,17 @@ def runtime_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
     yield from command_pins(command, root)
 
 
-def command_words(component: ResolvedComponent, arguments: dict[str, Any]) -> tuple[str, ...]:
-    """The `command` in a built-in's arguments, and its `env` as NAME=VALUE. Empty if it has no command."""
-    if not (component.adapter.builtin and arguments.get("command")):
-        return ()
-    variables = (component.fixed | arguments).get("env") or {}
-    return (*map(str, arguments["command"]), *(f"{name}={value}" for name, value in variables.items()))
+def command_words(component: Component) -> tuple[str, ...]:
+    """A built-in's `command` and its descriptor's, with their `env` as NAME=VALUE."""
+    words: list[str] = []
+    for arguments in (component.fixed, component.arguments):
+        if component.builtin and arguments.get("command"):
+            variables = (component.fixed | arguments).get("env") or {}
+            words += [
+                *map(str, arguments["command"]),
+                *(f"{name}={value}" for name, value in variables.items()),
+            ]
+    return tuple(words)
 
 
 def command_pins(command: Iterable[Any], root: Path) -> Iterator[Pin]:

@@ -23,12 +23,10 @@ def spread(items: Sequence[T], most: int) -> Sequence[T]:
 
 def request(experiment: Experiment, variant: Variant, task: Task) -> dict[str, Any] | None:
     """The body of a run's first request; None where the project's own code decides it."""
-    hook = variant.agent and variant.agent.hook("first_request")
-    if not (hook and variant.scenario.adapter.builtin):
+    if not (variant.asks_model and variant.scenario.builtin):
         return None
-    arguments = variant.agent_arguments | {"tools": variant.tools}
     seed = run_seed(experiment.blueprint.seed, task.id, 1)
-    return hook(arguments, task, seed, experiment.examples(variant))
+    return variant.builtin_agent.first_request(task, seed, experiment.examples(variant))
 
 
 def rough_run_cost(experiment: Experiment) -> float | None:

@@ -2,6 +2,7 @@
 
 import inspect
 import typing
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -9,11 +10,20 @@ from functools import cached_property
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union
 
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    TypeAdapter,
+    ValidationError,
+    WrapValidator,
+    create_model,
+)
 
 from ...formatting import brief, suggest
 from .validation import requirement
-from .values import as_text, shown, to_data
+from .values import as_text, is_component, shown, to_data
 
 MISSING: Any = inspect.Parameter.empty
 TYPES: dict[str, Any] = {"str": str, "int": int, "float": float, "bool": bool}
@@ -57,11 +67,11 @@ class Parameter:
         bare = type(self.default) if bare is Any else bare
         return bare.__name__ if bare in (*TYPES.values(), list) else "any"
 
-    @property
-    def takes_only_data(self) -> bool:
-        """Whether its type leaves no room for a component."""
+    def takes_components(self, value: Any) -> bool:
+        """Whether this value is read as components, and not as data."""
         bare = bare_type(self.annotation)
-        return bare in ENTRY_TYPES.values() or bare == dict[str, str] or typing.get_origin(bare) is Literal
+        only_data = bare in (*ENTRY_TYPES.values(), dict[str, str]) or typing.get_origin(bare) is Literal
+        return self.group is not None or (not only_data and any(components_in(value)))
 
     @property
     def declared_values(self) -> tuple[Any, ...]:
@@ -69,26 +79,34 @@ class Parameter:
         return self.choices or ((False, True) if self.kind == "bool" else ())
 
     @cached_property
-    def _adapter(self) -> TypeAdapter[Any] | None:
-        return None if self.annotation is Any else type_adapter(self.annotation)
+    def checked_type(self) -> Any:
+        """Its type for pydantic, with its choices and range. Components pass, to be built later."""
+        annotation = self.annotation if type_adapter(self.annotation) else Any
+        return Annotated[annotation, WrapValidator(self._validate)]
+
+    @cached_property
+    def _adapter(self) -> Any:
+        return type_adapter(self.checked_type)
 
     def convert(self, value: Any) -> Any:
         """The value as the declared type. ValueError says why it cannot be."""
-        if value is None and self.default is None:
-            return None
-        if self.choices and self.kind != "list":
-            value = next((choice for choice in self.choices if as_text(choice) == as_text(value)), value)
+        try:
+            return self._adapter.validate_python(value)
+        except ValidationError as error:
+            raise ValueError(reason(error.errors()[0])) from None
+
+    def _validate(self, value: Any, as_type: Callable[[Any], Any]) -> Any:
+        if (value is None and self.default is None) or (
+            any(components_in(value)) and self.takes_components(value)
+        ):
+            return value
         if isinstance(value, bool) and bare_type(self.annotation) in (int, float):
             raise ValueError(f"{as_text(value)} is not a number")
-        try:
-            converted = self._adapter.validate_python(value) if self._adapter else value
-        except ValidationError as error:
-            if self.choices and self.kind != "list":
+        if self.choices and self.kind != "list":
+            value = next((choice for choice in self.choices if as_text(choice) == as_text(value)), value)
+            if isinstance(value, str) and isinstance(self.choices[0], str):  # ours has a suggestion
                 self._check(value)
-            message = f"{shown(value)} {requirement(error.errors()[0]['msg'])}"
-            if isinstance(value, bool) and self.kind == "str":
-                message += "; put it in quotes"
-            raise ValueError(message) from None
+        converted = as_type(value)
         for item in converted if self.kind == "list" and isinstance(converted, list) else [converted]:
             if item is not None:
                 self._check(item.value if isinstance(item, Enum) else item)
@@ -97,9 +115,7 @@ class Parameter:
     def _check(self, value: Any) -> None:
         if self.choices and value not in self.choices:
             raise ValueError(f"{brief(value)} is not a declared value; {suggest(value, self.choices)}")
-        if self.minimum is None and self.maximum is None:
-            return
-        if not isinstance(value, int | float):
+        if (self.minimum, self.maximum) != (None, None) and not isinstance(value, int | float):
             raise ValueError(f"{brief(value)} should be a number")
         if self.minimum is not None and not value >= self.minimum:
             raise ValueError(f"{brief(value)} is below the minimum, {self.minimum:g}")
@@ -124,6 +140,46 @@ class Parameter:
             return to_data(converted)
         except ValueError:
             return value
+
+
+class ArgumentsModel(BaseModel):
+    """Parameters are its fields' aliases, so that no name clashes with an attribute of a model."""
+
+    model_config = ConfigDict(**_LAX, extra="forbid")
+
+    def given(self) -> dict[str, Any]:
+        """The validated arguments by name, without the defaults."""
+        fields = type(self).model_fields
+        return {str(fields[key].alias): value for key, value in self if key in self.model_fields_set}
+
+
+def model_of(parameters: list[tuple[Parameter, Any]]) -> type[ArgumentsModel]:
+    """The model of these parameters, each with the type that is given beside it."""
+    fields: dict[str, Any] = {}
+    for parameter, annotation in parameters:
+        name, help = parameter.name, parameter.help
+        naming = Field(alias=name, description=help) if help else Field(alias=name)
+        default = ... if parameter.required else parameter.default
+        fields[f"argument_{len(fields)}"] = Annotated[annotation, naming], default
+    return create_model("Arguments", __base__=ArgumentsModel, **fields)
+
+
+def reason(error: Any) -> str:
+    """One of pydantic's errors in plain words. A validator's own message may be hiding a secret."""
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    message = f"{shown(error['input'])} {requirement(error['msg'])}"
+    is_unquoted = error["type"] == "string_type" and isinstance(error["input"], bool)
+    return f"{message}; put it in quotes" if is_unquoted else message
+
+
+def components_in(value: Any) -> Iterator[dict[str, Any]]:
+    """Every component mapping in a value, however deep."""
+    if is_component(value):
+        yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from components_in(item)
 
 
 def type_adapter(annotation: Any) -> TypeAdapter[Any] | None:

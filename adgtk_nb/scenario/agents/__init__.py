@@ -1,1 +1,1 @@
-"""The built-in agents. `plan_errors` says what one cannot work with, as it does for an evaluator."""
+"""The built-in agents. The plan builds each, and reports what its `check(tasks)` yields."""

@@ -1,10 +1,10 @@
 """Agents that check an experiment: one is always right, and one does nothing."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from ...blueprint.schema.task import Task
 from ...blueprint.schema.values import as_text
+from ...components.component import Problem
 from .. import workspace
 from ..context import run_context
 
@@ -23,14 +23,13 @@ class Reference:
         known = task.fields.get("solution") or task.expected or ""
         return as_text(known[0] if isinstance(known, list) else known)
 
-    @staticmethod
-    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
         solved = (
             t.expected or t.fields.get("solution") or (t.folder and (t.folder / "solution").is_dir())
             for t in tasks
         )
         if tasks and not any(solved):
-            yield "no task has an `expected` answer or a `solution`; add them"
+            yield Problem("no task has an `expected` answer or a `solution`; add them")
 
 
 class Noop:

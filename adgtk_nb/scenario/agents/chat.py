@@ -1,16 +1,17 @@
 """The agents that ask a model."""
 
-import inspect
 import random
 import re
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Annotated, Any
+from functools import cached_property, partial
+from typing import Annotated, Any, ClassVar
 
-from pydantic import FiniteFloat
+from pydantic import BaseModel, Field, FiniteFloat, field_validator
 
 from ...blueprint.schema.task import Task
+from ...blueprint.schema.validation import Url, Variable
 from ...blueprint.schema.values import as_text
+from ...components.component import Problem
 from ...components.registration import BlueprintQuestion
 from ...errors import AdgtkError
 from .. import model_requests, placeholders, replies
@@ -24,76 +25,79 @@ from ..tools import ask_with_tools
 from ..tracking import observe
 
 
-class Chat:
-    """Asks a model at any OpenAI-compatible endpoint."""
+class Chat(BaseModel, extra="allow"):
+    """Asks a model at any OpenAI-compatible endpoint.
 
-    factory_id = "chat"
-    needs = ("server",)
-    capabilities = {"token_usage": "verified"}
-    interview_blueprint = [
+    A descriptor's own parameter fills a placeholder if there is one, and else joins the request.
+    """
+
+    factory_id: ClassVar[str] = "chat"
+    needs: ClassVar = ("server",)
+    capabilities: ClassVar = {"token_usage": "verified"}
+    interview_blueprint: ClassVar = [
         BlueprintQuestion.ml_string_field("system", "The system prompt."),
         BlueprintQuestion.ml_string_field(
             "prompt", "The user's message; {input} and other columns are filled in."
         ),
-        BlueprintQuestion.float_field("temperature", "Left to the server unless given.", min_value=0),
-        BlueprintQuestion.float_field("top_p", "Left to the server unless given.", min_value=0, max_value=1),
-        BlueprintQuestion.int_field("max_tokens", "The longest answer.", min_value=1),
-        BlueprintQuestion.int_field("shots", "How many worked examples come first.", min_value=0),
         BlueprintQuestion.list_expand_field("tools", "Functions that the model may call.", group="tool"),
-        BlueprintQuestion.int_field("max_turns", "With tools, the most requests for one task.", min_value=1),
     ]
 
-    def __init__(
-        self,
-        model: Annotated[str | None, "The model's name on the server."] = None,
-        system: str | None = None,
-        prompt: str = "{input}",
-        temperature: FiniteFloat | None = None,
-        top_p: float | None = None,
-        max_tokens: int | None = None,
-        stop: Annotated[list[str] | None, "Texts that end the answer."] = None,
-        send_seed: Annotated[bool, "Send the run's seed with the request."] = True,
-        extra_body: Annotated[dict[str, Any] | None, "More fields of the request."] = None,
-        base_url: Annotated[str | None, "The server, if the blueprint has no runtime."] = None,
-        api_key_env: Annotated[str | None, "The variable that holds that server's key."] = None,
-        shots: int = 0,
-        shots_from: Annotated[str | dict[str, Any] | None, "The dataset of the worked examples."] = None,
-        tools: list[Any] = [],  # noqa: B006  (never changed; `tools: []` must be the same variant as none)
-        max_turns: int = 10,
-        **others: Any,
-    ) -> None:
-        self.model, self.system, self.prompt, self.others = model, system, prompt, others
-        self.base_url, self.api_key_env, self.send_seed = base_url, api_key_env, send_seed
-        self.shots, self.tools, self.max_turns = shots, tools, max_turns
-        # A descriptor's own parameter fills a placeholder if there is one, and else joins the request.
-        self.filled = placeholders.names_in(system) + placeholders.names_in(prompt)
-        self.options = {
-            "temperature": temperature,
-            "top_p": top_p,
-            "max_tokens": max_tokens,
-            "stop": stop,
-            **{name: value for name, value in others.items() if name not in self.filled},
-            **(extra_body or {}),
-        }
+    model: Annotated[str | None, "The model's name on the server."] = None
+    system: str | None = None
+    prompt: str = "{input}"
+    temperature: Annotated[FiniteFloat | None, Field(ge=0), "Left to the server unless given."] = None
+    top_p: Annotated[float | None, Field(ge=0, le=1), "Left to the server unless given."] = None
+    max_tokens: Annotated[int | None, Field(ge=1), "The longest answer."] = None
+    stop: Annotated[list[str] | None, "Texts that end the answer."] = None
+    send_seed: Annotated[bool, "Send the run's seed with the request."] = True
+    extra_body: Annotated[dict[str, Any] | None, "More fields of the request."] = None
+    base_url: Annotated[Url | None, "The server, if the blueprint has no runtime."] = None
+    api_key_env: Annotated[Variable | None, "The variable that holds that server's key."] = None
+    shots: Annotated[int, Field(ge=0), "How many worked examples come first."] = 0
+    shots_from: Annotated[str | dict[str, Any] | None, "The dataset of the worked examples."] = None
+    tools: list[Any] = []
+    max_turns: Annotated[int, Field(ge=1), "With tools, the most requests for one task."] = 10
+
+    @field_validator("shots_from", mode="plain")
+    @classmethod
+    def _keep_data_frame(cls, value: Any) -> Any:
+        return value
+
+    @property
+    def _others(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+    @property
+    def _filled(self) -> list[str]:
+        return placeholders.names_in(self.system) + placeholders.names_in(self.prompt)
+
+    @cached_property
+    def offered_tools(self) -> dict[str, Tool]:
+        return tools_by_name(self.tools)
 
     def solve(self, task: Task) -> Answer:
-        spec, tools = run_context().spec, tools_by_name(self.tools)
+        spec = run_context().spec
         ask = partial(
             model_requests.ask,
             model=self.model,
-            options=self._options(tools),
+            options=self._options(),
             defaults=self._defaults(spec.seed),
             base_url=self.base_url,
             api_key_env=self.api_key_env,
         )
         messages = self._messages(task, spec.seed, spec.examples)
-        if tools:
-            return ask_with_tools(ask, messages, tools, self.max_turns)
+        if self.tools:
+            return ask_with_tools(ask, messages, self.offered_tools, self.max_turns)
         is_plain = len(messages) == 1 and isinstance(task.input, str)  # recorded as text, with no role
         return ask(messages[0]["content"] if is_plain else messages)
 
-    def _options(self, tools: dict[str, Tool]) -> dict[str, Any]:
-        return self.options | {"tools": [tool.schema for tool in tools.values()]} if tools else self.options
+    def _options(self) -> dict[str, Any]:
+        options = {name: getattr(self, name) for name in ("temperature", "top_p", "max_tokens", "stop")}
+        options |= {name: value for name, value in self._others.items() if name not in self._filled}
+        options |= self.extra_body or {}
+        if self.tools:
+            options["tools"] = [tool.schema for tool in self.offered_tools.values()]
+        return options
 
     def _defaults(self, seed: int) -> dict[str, int]:
         return {"seed": seed} if self.send_seed else {}
@@ -127,47 +131,43 @@ class Chat:
 
     def _values(self, task: Task) -> dict[str, Any]:
         # A column that this task lacks is left empty. A path into one stays as typed.
-        blanks = {name: None for name in self.filled if not re.search(r"[.\[!:]", name)}
-        return blanks | placeholders.task_values(task) | self.others
+        blanks = {name: None for name in self._filled if not re.search(r"[.\[!:]", name)}
+        return blanks | placeholders.task_values(task) | self._others
 
     def _worked_answer(self, example: Task) -> str:
         return next(iter(acceptable_answers(example)), as_text(example.expected))
 
-    @staticmethod
-    def check_tools(tools: list[Any]) -> None:
-        """Raises AdgtkError if one cannot be offered to a model."""
-        tools_by_name(tools)
-
-    @classmethod
-    def hides_choices(cls, arguments: dict[str, Any], task: Task) -> bool:
-        """Whether the task has choices that are neither in its input nor filled into the prompt."""
-        is_in_input = all(as_text(choice) in task.text for choice in _listed(task.fields.get("choices")))
-        return not is_in_input and "choices" not in cls(**arguments).filled
-
-    @classmethod
-    def first_request(
-        cls, arguments: dict[str, Any], task: Task, seed: int, examples: Sequence[Task] = ()
-    ) -> dict[str, Any]:
+    def first_request(self, task: Task, seed: int, examples: Sequence[Task] = ()) -> dict[str, Any]:
         """The body of the first request that a run of this task sends. It needs no run."""
-        agent = cls(**arguments)
-        messages, options = agent._messages(task, seed, examples), agent._options(tools_by_name(agent.tools))
-        body, _ = model_requests.request_body(messages, agent.model, options, agent._defaults(seed))
+        messages = self._messages(task, seed, examples)
+        body, _ = model_requests.request_body(messages, self.model, self._options(), self._defaults(seed))
         return body
 
-    @classmethod
-    def plan_errors(cls, arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str | tuple[str, str]]:
-        yield from model_requests.endpoint_plan_errors(arguments)
-        if arguments.get("shots") and not arguments.get("shots_from"):
-            yield "shots", "`shots` needs `shots_from`, the dataset that the examples come from"
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
+        try:
+            tools_by_name(self.tools)
+        except AdgtkError as error:
+            yield Problem(str(error), "tools")
+        if self.shots and not self.shots_from:
+            yield Problem("`shots` needs `shots_from`, the dataset that the examples come from", "shots")
         if not tasks:
             return
-        agent = cls(**arguments)
-        for name, template in (("system", agent.system), ("prompt", agent.prompt)):
-            if problems := list(placeholders.problems(template, tasks, agent.others)):
-                yield from ((name, problem) for problem in problems)
+        templates = {"system": self.system, "prompt": self.prompt}
+        for name, template in templates.items():
+            for message in placeholders.problems(template, tasks, self._others):
+                yield Problem(message, name)
                 return
-        if placeholders.task_names(tasks).isdisjoint(agent.filled):
-            yield "prompt", "every task would get the same prompt; put {input} in it"
+        if placeholders.task_names(tasks).isdisjoint(self._filled):
+            yield Problem("every task would get the same prompt; put {input} in it", "prompt")
+        if "choices" not in self._filled:
+            yield from self._choices_not_shown(tasks[0])
+
+    def _choices_not_shown(self, task: Task) -> Iterator[Problem]:
+        if any(as_text(choice) not in task.text for choice in _listed(task.fields.get("choices"))):
+            remedy = "use the agent `multiple-choice`, or put {choices} in the prompt"
+            yield Problem(
+                f"the tasks have choices that the model would not see; {remedy}", "prompt", warning=True
+            )
 
 
 def _same_question(one: Task, other: Task) -> bool:
@@ -183,16 +183,10 @@ def _listed(value: Any) -> list[Any]:
 class MultipleChoice(Chat):
     """Asks a model as `chat` does, and shows the task's choices with letters."""
 
-    factory_id = "multiple-choice"
+    factory_id: ClassVar[str] = "multiple-choice"
 
-    def __init__(
-        self,
-        prompt: str = "{input}\n\n{choices}\n\nAnswer with the letter of the right choice.",
-        shuffle: Annotated[bool, "Show the choices in an order that the run's seed decides."] = False,
-        **others: Any,
-    ) -> None:
-        super().__init__(prompt=prompt, **others)
-        self.shuffle = shuffle
+    prompt: str = "{input}\n\n{choices}\n\nAnswer with the letter of the right choice."
+    shuffle: Annotated[bool, "Show the choices in an order that the run's seed decides."] = False
 
     def solve(self, task: Task) -> Answer:
         if self.shuffle:
@@ -220,28 +214,15 @@ class MultipleChoice(Chat):
         """In which a run will show this task's choices. It needs no run."""
         return _shuffled(task, seed) if arguments.get("shuffle") and "choices" in task.fields else None
 
-    @classmethod
-    def plan_errors(cls, arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str | tuple[str, str]]:
-        try:
-            for task in tasks:
-                choices_of(task)
-        except AdgtkError as error:
-            yield str(error)
-            return
-        yield from super().plan_errors(arguments, tasks)
-        if "choices" not in cls(**arguments).filled:
-            yield "prompt", "the model would not see the choices; put {choices} in the prompt"
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
+        for task in tasks:
+            choices_of(task)
+        yield from super().check(tasks)
+
+    def _choices_not_shown(self, task: Task) -> Iterator[Problem]:
+        yield Problem("the model would not see the choices; put {choices} in the prompt", "prompt")
 
 
 def _shuffled(task: Task, seed: int) -> list[int]:
     count = len(choices_of(task))
     return random.Random(seed).sample(range(count), count)
-
-
-# The factory reads a class's parameters from its signature, and this class takes all of `chat`'s.
-_own = inspect.signature(MultipleChoice).parameters
-_inherited = dict(inspect.signature(Chat).parameters)
-del _inherited["others"]
-MultipleChoice.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-    list((_inherited | dict(_own)).values())
-)

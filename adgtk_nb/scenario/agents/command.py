@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 from ...blueprint.schema.task import Task
+from ...components.component import Problem
 from ...errors import AdgtkError
 from .. import http_client, placeholders, subprocesses, workspace
 from ..context import run_context
@@ -69,8 +70,8 @@ class Command:
             raise AdgtkError(f"the command exited with status {done.status}: {done.output_tail}")
         return Answer(done.stdout.strip())
 
-    @staticmethod
-    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[tuple[str, str]]:
-        settings = {"model", "seed", "base_url", *arguments} - {"command", "env"}
-        for problem in placeholders.command_problems(arguments.get("command"), tasks, settings=settings):
-            yield "command", problem
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
+        for message in placeholders.command_problems(
+            self.command, tasks, settings={"seed", "base_url", *self.values}
+        ):
+            yield Problem(message, "command")

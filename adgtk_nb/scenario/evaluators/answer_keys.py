@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...blueprint.schema.task import Task
+from ...components.component import Problem
 from ...errors import AdgtkError
 from ...formatting import brief
 from ..results import Score
@@ -36,15 +37,20 @@ class NeedsExpected:
         """The task's `expected` in the form that the evaluator compares with, or an AdgtkError."""
         return expected_answers(task)
 
-    @classmethod
-    def key_problem(cls, arguments: dict[str, Any], task: Task) -> str | None:
-        try:
-            cls.read_key(task)
-        except AdgtkError as error:
-            return str(error)
-        return None
-
-    @staticmethod
-    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
         if tasks and not any(task.expected for task in tasks):
-            yield "no task has an `expected` answer; add that column, or name it in `dataset.columns`"
+            yield Problem(
+                "no task has an `expected` answer; add that column, or name it in `dataset.columns`"
+            )
+        errors = []
+        for task in tasks:
+            try:
+                self.read_key(task)
+            except AdgtkError as error:
+                errors.append(error)
+        if errors:
+            reads_some = len(errors) < len(tasks)
+            share = f"{len(errors):,} of {len(tasks):,} answer keys" if reads_some else "any answer key"
+            yield Problem(
+                f"it cannot read {share}: {errors[0]}", code="expected_unusable", warning=reads_some
+            )

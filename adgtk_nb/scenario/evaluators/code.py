@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import PositiveFloat
+from pydantic import AfterValidator, PositiveFloat
 
 from ...blueprint.schema.task import Task
+from ...components.component import Problem
 from ...errors import AdgtkError
 from .. import placeholders, subprocesses, workspace
 from ..context import run_context
@@ -21,7 +22,17 @@ from ..results import Score
 
 HIDDEN = "hidden_tests"
 
-AnswerFile = Annotated[str | None, "Write the answer, or its code block, to this file."]
+
+def _inside_workspace(name: str | None) -> str | None:
+    path = Path(name or "answer")
+    if path.anchor or ".." in path.parts or not path.name or path.is_relative_to(HIDDEN):
+        raise ValueError(f"it must be a file inside the workspace, and not in {HIDDEN}/")
+    return name
+
+
+AnswerFile = Annotated[
+    str | None, AfterValidator(_inside_workspace), "Write the answer, or its code block, to this file."
+]
 Timeout = Annotated[PositiveFloat | None, "Seconds after which it counts as failed."]
 
 _CODE_BLOCK = re.compile(r"^([ \t]*)```+([^\n`]*)\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
@@ -58,14 +69,6 @@ def _copy(task: Task, answer: str, answer_file: str | None) -> Iterator[Path]:
             workspace.cleared_path(copy, answer_file).write_bytes(code.encode(errors="replace"))
         workspace.overlay(workspace.task_files(task, HIDDEN), workspace.cleared_path(copy, HIDDEN))
         yield copy
-
-
-def _file_plan_errors(arguments: dict[str, Any]) -> Iterator[str]:
-    path = Path(arguments.get("answer_file") or "")
-    if arguments.get("answer_file") and (path.anchor or ".." in path.parts or not path.name):
-        yield "`answer_file` must be a file inside the workspace"
-    elif path.is_relative_to(HIDDEN):
-        yield f"`answer_file` cannot lie in {HIDDEN}/, which the task's own replaces"
 
 
 @dataclass(frozen=True)
@@ -112,11 +115,9 @@ class Pytest:
         causes = failed or re.findall(r"(?m)^E +(.*)", done.stdout + done.stderr)
         return Score(False, share, "\n".join([note, *causes])[:1000])
 
-    @staticmethod
-    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
-        yield from _file_plan_errors(arguments)
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
         if tasks and not any(map(_has_tests, tasks)):
-            yield f"no task has {HIDDEN}/; use a dataset of task folders"
+            yield Problem(f"no task has {HIDDEN}/; use a dataset of task folders")
 
 
 def _has_tests(task: Task) -> bool:
@@ -153,8 +154,6 @@ class CommandCheck:
             return Score(False, note=f"the command {done.stopped}")
         return Score(done.status == 0, note=done.output_tail)
 
-    @staticmethod
-    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str | tuple[str, str]]:
-        yield from _file_plan_errors(arguments)
-        for problem in placeholders.command_problems(arguments.get("command"), tasks, {"answer", "expected"}):
-            yield "command", problem
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
+        for message in placeholders.command_problems(self.command, tasks, {"answer", "expected"}):
+            yield Problem(message, "command")

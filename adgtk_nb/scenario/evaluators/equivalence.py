@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from ...blueprint.schema.task import Task
+from ...components.component import Problem
 from ...errors import AdgtkError
 from ..results import Score
 from .answer_keys import NeedsExpected, key_score
@@ -58,8 +59,7 @@ class Math(NeedsExpected):
             raise AdgtkError("math-verify ended with no verdict; check that the extra `math` is installed")
         return key_score(json.loads(verdict), task)
 
-    @staticmethod
-    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
         if not find_spec("math_verify"):
-            yield "it needs math-verify; install it with `pip install 'adgtk-nb[math]'`"
-        yield from NeedsExpected.plan_errors(arguments, tasks)
+            yield Problem("it needs math-verify; install it with `pip install 'adgtk-nb[math]'`")
+        yield from super().check(tasks)

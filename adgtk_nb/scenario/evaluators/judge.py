@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import FiniteFloat
 
 from ...blueprint.schema.task import Task
+from ...blueprint.schema.validation import Url, Variable
 from ...blueprint.schema.values import as_text
+from ...components.component import Problem
 from ...components.registration import BlueprintQuestion
 from ...errors import AdgtkError
 from ...formatting import brief
@@ -72,8 +74,8 @@ class Judge:
     interview_blueprint = [BlueprintQuestion.ml_string_field("rubric", "What a passing answer does.")]
     rubric: str
     model: Annotated[str | None, "The judge's name on the server."] = None
-    base_url: Annotated[str | None, "Its server; by default the blueprint's runtime."] = None
-    api_key_env: Annotated[str | None, "The variable that holds that server's key."] = None
+    base_url: Annotated[Url | None, "Its server; by default the blueprint's runtime."] = None
+    api_key_env: Annotated[Variable | None, "The variable that holds that server's key."] = None
     temperature: FiniteFloat | None = 0.0
     max_tokens: int | None = None
 
@@ -100,9 +102,6 @@ class Judge:
             raise AdgtkError(f"the judge gave no clear PASS or FAIL: {brief(reply.text, 200)}")
         return Score(verdict == "pass", note=f"model-labelled: {reply.strip()}")
 
-    @staticmethod
-    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str | tuple[str, str]]:
-        yield from model_requests.endpoint_plan_errors(arguments)
-        if tasks:
-            for problem in placeholders.problems(arguments.get("rubric"), tasks, {"expected"}):
-                yield "rubric", problem
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
+        for message in placeholders.problems(self.rubric, tasks, {"expected"}) if tasks else ():
+            yield Problem(message, "rubric")

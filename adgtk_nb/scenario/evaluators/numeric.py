@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated
 
+from pydantic import FiniteFloat
+
 from ...blueprint.schema.task import Task
 from ...errors import AdgtkError
 from ...formatting import brief
@@ -62,8 +64,8 @@ class Numeric(NeedsExpected):
     """The answer's final number is the expected one: the one that is marked as such, else the last."""
 
     factory_id = "numeric"
-    tolerance: Annotated[float, "The largest difference that passes."] = 0.0
-    relative_tolerance: Annotated[float, "The same, as a share of the expected number."] = 0.0
+    tolerance: Annotated[FiniteFloat, "The largest difference that passes."] = 0.0
+    relative_tolerance: Annotated[FiniteFloat, "The same, as a share of the expected number."] = 0.0
 
     def __call__(self, task: Task, answer: str) -> Score:
         right, said = self.read_key(task), _final_number(answer)

@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from ...blueprint.schema.task import Task
+from ...components.component import Problem
 from ...formatting import brief
 from ..results import Score
 from .answer_keys import NeedsExpected, acceptable_answers, expected_answers, key_score
@@ -78,21 +79,18 @@ class Includes(NeedsExpected):
         found = (_occurs_whole(text, said) if self.whole_words else text in said for text in right)
         return key_score(any(found), task)
 
-    @staticmethod
-    def leniency(arguments: dict[str, Any], tasks: list[Task]) -> str | None:
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
+        yield from super().check(tasks)
         keys = [key.strip() for task in tasks for key in acceptable_answers(task)]
         for kind, pattern, better in _SHORT_KEYS:
             short = [key for key in keys if re.fullmatch(pattern, key, re.IGNORECASE)]
             if 2 * len(short) > len(keys):
-                return (
-                    f"the keys are {kind}, such as {brief(short[0])}, which a wrong answer often holds "
-                    f"somewhere too; use {better}"
-                )
-        return None
+                cause = f"the keys are {kind}, such as {brief(short[0])}, which a wrong answer often holds"
+                yield Problem(f"{cause} somewhere too; use {better}", code="evaluator_lenient", warning=True)
 
 
 @dataclass(frozen=True)
-class Regex:
+class Regex(NeedsExpected):
     """A pattern matches the answer."""
 
     factory_id = "regex"
@@ -108,23 +106,18 @@ class Regex:
             return ExactMatch(self.ignore_case)(task, matches[-1][self.group] or "")
         return Score(bool(matches), note="" if matches else f"nothing matches {brief(patterns[0])}")
 
-    @staticmethod
-    def key_problem(arguments: dict[str, Any], task: Task) -> str | None:
-        needs_no_key = arguments.get("pattern") and arguments.get("group") is None
-        return None if needs_no_key else NeedsExpected.key_problem(arguments, task)
-
-    @staticmethod
-    def plan_errors(arguments: dict[str, Any], tasks: list[Task]) -> Iterator[str]:
-        pattern, group = arguments.get("pattern"), arguments.get("group")
-        if not pattern or group is not None:
-            yield from NeedsExpected.plan_errors(arguments, tasks)
-        if group is not None and not pattern:
-            yield "`group` needs a `pattern`"
-        for text in [pattern] if pattern else [it for task in tasks for it in acceptable_answers(task)]:
+    def check(self, tasks: list[Task]) -> Iterator[Problem]:
+        if not self.pattern or self.group is not None:
+            yield from super().check(tasks)
+        if self.group is not None and not self.pattern:
+            yield Problem("`group` needs a `pattern`")
+        for text in (
+            [self.pattern] if self.pattern else [key for task in tasks for key in acceptable_answers(task)]
+        ):
             try:
-                groups = re.compile(text).groups
+                if not 0 <= (self.group or 0) <= re.compile(text).groups:
+                    yield Problem(
+                        f"the pattern has no group {self.group}; put the part to compare in parentheses"
+                    )
             except re.error as error:
-                yield f"the pattern {brief(text)} is not a regular expression: {error}"
-                return
-            if pattern and not 0 <= (group or 0) <= groups:
-                yield f"the pattern has no group {group}; put the part to compare in parentheses"
+                yield Problem(f"the pattern {brief(text)} is not a regular expression: {error}")

@@ -240,11 +240,11 @@ def test_every_code_is_tried_raised_and_documented():
     assert {case[0] for case in BLUEPRINT_MISTAKES + OTHER_FILE_MISTAKES} | elsewhere == ERRORS | WARNINGS
 
 
-def test_all_findings_come_at_once_in_the_order_of_their_lines(plan):
+def test_every_wrong_name_is_reported_at_once_in_the_order_of_their_lines(plan):
     planned = plan("""
         factory_id: score
         init_config: {rate: fast}
-        repetitons: 2
+        repetitions: 2
         dataset: capitls
         runtime: nowhere
         agent: {id: terse, config: {stile: long}}
@@ -258,28 +258,17 @@ def test_all_findings_come_at_once_in_the_order_of_their_lines(plan):
     """)
     assert [(finding.line, finding.code) for finding in errors(planned)] == [
         (2, "scenario_parameter_value"),
-        (3, "blueprint_invalid"),
         (4, "dataset_invalid"),
         (5, "runtime_unknown"),
         (6, "agent_parameter_unknown"),
-        (9, "factor_unusable"),
-        (10, "factor_unusable"),
-        (11, "baseline_value_invalid"),
         (12, "evaluator_undeclared"),
         (13, "metric_undeclared"),
     ]
 
 
-def test_unreadable_factors_hide_only_what_depends_on_them(plan):
-    planned = plan("""
-        factory_id: split
-        type: model_comparison
-        init_config: {rounds: many}
-        factors: {stratgy: pairwise, dimensions: {splitter: [words]}}
-        runtime: nowhere
-    """)
-    codes = [finding.code for finding in errors(planned)]
-    assert codes == ["scenario_parameter_value", "blueprint_invalid", "runtime_unknown"]
+def test_errors_of_the_schema_come_first_and_alone(plan):
+    planned = plan("factory_id: split\nfactors: {stratgy: pairwise}\nruntime: nowhere\nseeed: 1")
+    assert [finding.code for finding in errors(planned)] == ["blueprint_invalid"] * 2
 
 
 def test_a_broken_descriptor_or_bootstrap_is_not_also_an_unknown_id(rich, plan):

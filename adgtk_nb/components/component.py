@@ -1,0 +1,169 @@
+"""A component: a scenario, an agent, an evaluator, a tool, or a part of one of these."""
+
+import inspect
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..blueprint.schema.codes import FileError
+from ..blueprint.schema.parameter import ArgumentsModel, Parameter, components_in, model_of
+from .scenario_notebooks import Notebook, read_notebook
+from .signatures import signature_parameters
+
+if TYPE_CHECKING:
+    from .snapshots import Snapshot
+
+Arguments = dict[str, Any]
+
+
+class Problem(NamedTuple):
+    """What a built-in's `check(tasks)` yields to the plan: something that it cannot work with."""
+
+    message: str
+    argument: str | None = None  # the one at fault
+    code: str | None = None  # by default, that of a bad argument
+    warning: bool = False
+
+
+@dataclass(eq=False)
+class Component:
+    """A class, a function, a notebook or a descriptor, under the name that blueprints know it by."""
+
+    id: str
+    group: str
+    target: Any = None  # None for a notebook, and on the way to a run
+    file: Path | None = None
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    builtin: bool = False
+    needs: frozenset[str] = frozenset()  # of a built-in: a `server`, a `workspace`, the `network`
+
+    # How a run finds it: by its module and qualified name, or as the snapshot of an object from a cell.
+    location: tuple[str, str] | None = None
+    snapshot: "Snapshot | None" = None
+    source_digests: tuple[str, ...] = ()  # of its whole files as they were imported, by `LINE_ENDS`
+
+    descriptor: Any = None
+    described: "Component | None" = None  # the adapter that its descriptor names
+
+    # What a blueprint gives it.
+    arguments: Arguments = field(default_factory=dict)
+    name: str = ""  # of an evaluator: what its columns are called
+    required: bool = True  # of an evaluator: it has a say in the verdict
+
+    def __str__(self) -> str:
+        return f"{self.group} {self.id!r}"
+
+    @property
+    def adapter(self) -> "Component":
+        """The component without its descriptor."""
+        return self.described or self
+
+    component = adapter
+
+    @property
+    def fixed(self) -> Arguments:
+        """The arguments that its descriptor sets."""
+        return self.descriptor.config if self.descriptor else {}
+
+    @property
+    def all_arguments(self) -> Arguments:
+        return self.fixed | self.arguments
+
+    @cached_property
+    def notebook(self) -> Notebook | None:
+        """Raises FileError if it is damaged."""
+        return read_notebook(self.file) if self.target is None and self.file else None
+
+    @cached_property
+    def _signature(self) -> tuple[dict[str, Parameter], bool]:
+        if self.notebook:
+            return self.notebook.parameters or {}, not self.notebook.is_python
+        if not self.descriptor:
+            return signature_parameters(self.target, self.group)
+        if declared := getattr(self.descriptor, "parameters", None):
+            return {name: value.parameter(name) for name, value in declared.items()}, False
+        parameters = dict(self.adapter.parameters)
+        overridable = self.group == "evaluator"
+        for name in parameters.keys() & self.fixed.keys():
+            parameters[name] = replace(
+                parameters[name], default=self.fixed[name], required=False, controllable=overridable
+            )
+        return parameters, self.adapter.takes_others
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """What a blueprint may set, by name."""
+        return self._signature[0]
+
+    @property
+    def takes_others(self) -> bool:
+        """Whether it accepts arguments besides its parameters."""
+        return self._signature[1]
+
+    @cached_property
+    def model(self) -> type[ArgumentsModel]:
+        """The pydantic model of its parameters."""
+        return model_of([(parameter, parameter.checked_type) for parameter in self.parameters.values()])
+
+    def validated_arguments(self) -> Arguments:
+        """All its arguments, as the types that its code declares. Raises pydantic's ValidationError."""
+        model = self.adapter.model.model_validate(self.all_arguments, extra="ignore")
+        return self.all_arguments | model.given()
+
+    def with_arguments(self, arguments: Arguments) -> "Component":
+        """A copy, which shares what has been read of its parameters."""
+        configured = copy(self)
+        configured.arguments = arguments
+        return configured
+
+    def parts(self, known: dict[str, "Component"]) -> Iterator["Component"]:
+        """The components that are nested in its arguments, however deep."""
+        for value in components_in(list(self.all_arguments.values())):
+            yield known[str(value["factory_id"])]
+
+    def portable(self) -> "Component":
+        """With only what a run needs in order to build it."""
+        return replace(
+            self,
+            id=self.adapter.id,
+            name=self.name or self.id,
+            arguments=self.all_arguments,
+            target=None,
+            file=None,
+            descriptor=None,
+            described=None,
+        )
+
+    @property
+    def is_function_agent(self) -> bool:
+        return self.group == "agent" and callable(self.target) and not inspect.isclass(self.target)
+
+    @property
+    def needs_own_process(self) -> bool:
+        """What a project registers, and whatever works on files, counts on a fresh process for each run."""
+        return "workspace" in self.needs or not (self.builtin or self.snapshot or self.is_function_agent)
+
+    @property
+    def capabilities(self) -> dict[str, str]:
+        return getattr(self.target, "capabilities", {}) | getattr(self.descriptor, "capabilities", {})
+
+    @property
+    def metric(self) -> str | None:
+        """The built-in metric that a built-in evaluator's value goes into, if it has one."""
+        return self.hook("metric")
+
+    def hook(self, name: str) -> Any:
+        """An attribute through which a built-in answers planning's questions, or None."""
+        return getattr(self.target, name, None) if self.builtin else None
+
+    @property
+    def summary(self) -> str:
+        """One line for listings."""
+        try:
+            return self.notebook.summary if self.notebook else self.description
+        except FileError as error:
+            return f"(unreadable: {error.message})"
