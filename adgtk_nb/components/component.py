@@ -47,7 +47,7 @@ class Component:
     source_digests: tuple[str, ...] = ()  # of its whole files as they were imported, by `LINE_ENDS`
 
     descriptor: Any = None
-    described: "Component | None" = None  # the adapter that its descriptor names
+    described: "Component | None" = None  # what it is a set-up of, by a descriptor or by arguments
 
     # What a blueprint gives it.
     arguments: Arguments = field(default_factory=dict)
@@ -59,7 +59,7 @@ class Component:
 
     @property
     def adapter(self) -> "Component":
-        """The component without its descriptor."""
+        """The component without its descriptor and its arguments."""
         return self.described or self
 
     component = adapter
@@ -82,7 +82,7 @@ class Component:
     def _signature(self) -> tuple[dict[str, Parameter], bool]:
         if self.notebook:
             return self.notebook.parameters or {}, not self.notebook.is_python
-        if not self.descriptor:
+        if not self.described:
             return signature_parameters(self.target, self.group)
         if declared := getattr(self.descriptor, "parameters", None):
             return {name: value.parameter(name) for name, value in declared.items()}, False
@@ -117,7 +117,7 @@ class Component:
     def with_arguments(self, arguments: Arguments) -> "Component":
         """A copy, which shares what has been read of its parameters."""
         configured = copy(self)
-        configured.arguments = arguments
+        configured.described, configured.arguments = self.adapter, arguments
         return configured
 
     def parts(self, known: dict[str, "Component"]) -> Iterator["Component"]:

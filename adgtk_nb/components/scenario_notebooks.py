@@ -3,13 +3,15 @@
 import ast
 import io
 import json
+import operator
 import re
 import tokenize
-import typing
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ..blueprint.files.project_files import MB, check_file
 from ..blueprint.schema.codes import FileError
@@ -18,10 +20,7 @@ from .signatures import declared
 
 MAX_BYTES = 100 * MB
 
-_TYPING = ("Any", "Annotated", "Dict", "List", "Literal", "Mapping", "Optional", "Sequence", "Tuple", "Union")
-_TYPE_NAMES = (
-    TYPES | {"list": list, "dict": dict, "tuple": tuple} | {name: vars(typing)[name] for name in _TYPING}
-)
+_CONTAINERS: dict[str, Any] = {"list": list, "sequence": list, "dict": dict, "mapping": dict, "tuple": tuple}
 _MAGIC = re.compile(r"^(\s*)[%!].*$", re.MULTILINE)
 _PAPERMILL_TAGS = {"injected-parameters", "papermill-error-cell-tag"}
 
@@ -68,7 +67,7 @@ def read_notebook(path: Path) -> Notebook:
         return Notebook(text, cells, None, is_python)
     try:
         parameters = cell_parameters(tagged[0]) if is_python else {}
-    except (SyntaxError, TypeError, ValueError, tokenize.TokenError, RecursionError, MemoryError) as error:
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise FileError(f"its parameters cell is not valid Python: {error}", path) from None
     return Notebook(text, cells, parameters, is_python)
 
@@ -86,10 +85,11 @@ def cell_parameters(source: str) -> dict[str, Parameter]:
         except SyntaxError:
             source = _MAGIC.sub(r"\1pass", source)
             tree = ast.parse(source)
-    tokens = tokenize.generate_tokens(io.StringIO(source).readline)
-    comments = {
-        token.start[0]: token.string.strip("# ") for token in tokens if token.type == tokenize.COMMENT
-    }
+    comments = {}
+    with suppress(tokenize.TokenError):
+        for token in tokenize.generate_tokens(io.StringIO(source).readline):
+            if token.type == tokenize.COMMENT:
+                comments[token.start[0]] = token.string.strip("# ")
     found: dict[str, Parameter] = {}
     for node in tree.body:
         if isinstance(node, ast.AnnAssign):
@@ -127,19 +127,31 @@ def _literal(node: ast.expr | None) -> Any:
 
 
 def _type(node: ast.expr) -> Any:
-    """The type that an annotation names, in which every name that is not built in counts as `Any`."""
+    """The type that an annotation names, as far as it is made of built-in ones; else `Any`."""
     match node:
-        case ast.Name(id=name) | ast.Attribute(attr=name):
-            return _TYPE_NAMES.get(name, Any)
         case ast.Constant(value=None):
             return type(None)
         case ast.BinOp(op=ast.BitOr()):
-            return _type(node.left) | _type(node.right)
-        case ast.Subscript():
-            generic = _type(node.value)
-            items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-            if generic in (Any, tuple, typing.Tuple):  # noqa: UP006
-                return generic
-            arguments = tuple(map(_literal if generic is typing.Literal else _type, items))
-            return generic[arguments if len(arguments) > 1 else arguments[0]]
+            return _union([_type(node.left), _type(node.right)])
+        case ast.Name(id=name) | ast.Attribute(attr=name):
+            return TYPES.get(name) or _CONTAINERS.get(name.lower(), Any)
+        case ast.Subscript(value=ast.Name(id=name) | ast.Attribute(attr=name)):
+            return _generic(name, node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice])
     return Any
+
+
+def _generic(name: str, arguments: list[ast.expr]) -> Any:
+    if name == "Literal":
+        values = tuple(map(_literal, arguments))
+        return Literal[values] if values and all(isinstance(v, str | int | None) for v in values) else Any
+    types = [_type(argument) for argument in arguments] or [Any]
+    if name in ("Optional", "Union"):
+        return _union([*types, type(None)] if name == "Optional" else types)
+    container = _CONTAINERS.get(name.lower(), Any)
+    if (container, len(types)) in ((list, 1), (dict, 2)):
+        return container[tuple(types)]
+    return types[0] if name == "Annotated" else container
+
+
+def _union(types: list[Any]) -> Any:
+    return Any if Any in types else reduce(operator.or_, types)

@@ -40,8 +40,9 @@ def _load(component: Component) -> Any:
 def build(component: Component) -> Any:
     """An instance of a class, or a function with its arguments bound."""
     target = _load(component)
+    loaded = replace(component, target=target, described=None)
     # The plan holds plain data; here it becomes the Path, Enum or tuple that the signature asks for.
-    validated = replace(component, target=target).validated_arguments() if component.arguments else {}
+    validated = loaded.validated_arguments() if component.arguments else {}
     arguments = {name: build_nested(value) for name, value in validated.items()}
     if inspect.isclass(target):
         return target(**arguments)

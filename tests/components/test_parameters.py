@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
+from pydantic import BaseModel, Field
 from support import scenario
 
-from adgtk_nb import BlueprintQuestion
+from adgtk_nb import Blueprint, BlueprintQuestion
 from adgtk_nb.blueprint.schema.codes import FileError
 from adgtk_nb.blueprint.schema.parameter import MISSING
 from adgtk_nb.components.scenario_notebooks import cell_parameters, read_notebook
@@ -87,3 +88,17 @@ def test_a_default_that_later_lines_may_change_is_unknown():
 def test_a_parameters_cell_that_is_not_python_is_named(tmp_path):
     with pytest.raises(FileError, match="parameters cell is not valid Python"):
         read_notebook(scenario(tmp_path, "s", parameters="x = (1"))
+
+
+def test_a_pydantic_model_is_a_component_whose_range_the_plan_enforces(empty):
+    class Repeat(BaseModel):
+        times: Annotated[int, Field(ge=1), "How often."] = 1
+
+        def solve(self, task):
+            return "a" * self.times
+
+    def blueprint(times):
+        return Blueprint(agent={"id": Repeat, "config": {"times": times}})
+
+    assert empty.plan(blueprint(0)).findings[0].code == "agent_parameter_value"
+    assert empty.run(blueprint("3")).output.tolist() == ["aaa"]

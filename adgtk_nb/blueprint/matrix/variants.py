@@ -138,8 +138,8 @@ class VariantBuilder:
         return Variant(
             values={factor.name: factor.labels[index] for factor, index in chosen},
             baseline=row == self.reference,
-            scenario=self._complete(scenario, arguments["scenario"]),
-            agent=agent and self._complete(agent, arguments["agent"]),
+            scenario=_complete(scenario, arguments["scenario"], self.nested),
+            agent=agent and _complete(agent, arguments["agent"], self.nested),
             server=server,
             variables=variables,
             plugins=plugins,
@@ -147,10 +147,9 @@ class VariantBuilder:
             nested=self.nested,
         )
 
-    def _complete(self, component: Component, arguments: Arguments) -> Component:
-        configured = component.with_arguments(arguments)
-        configured.arguments = with_defaults(configured, self.nested)
-        return configured
+
+def _complete(component: Component, arguments: Arguments, nested: Nested) -> Component:
+    return component.with_arguments(with_defaults(component.with_arguments(arguments), nested))
 
 
 def _set_argument(arguments: Arguments, path: list[str], value: Any) -> Arguments:

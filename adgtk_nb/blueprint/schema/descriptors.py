@@ -1,6 +1,7 @@
 """The schemas of descriptors: YAML for what has no class to describe it."""
 
 import re
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
@@ -38,22 +39,19 @@ class TypedValue(Model):
     controllable: bool = True
     """If false, it can be observed but never set."""
 
-    def _parameter(self, name: str, choices: list[Any], **bounds: Any) -> Parameter:
-        annotation = TYPES.get(self.type or "", Any)
-        coerce = Parameter(name, annotation).coerce
-        return Parameter(
-            name,
-            annotation,
-            default=MISSING if self.default is None else coerce(self.default),
-            required=False,
-            choices=tuple(map(coerce, choices)),
-            controllable=self.controllable,
-            **bounds,
-        )
-
     def parameter(self, name: str) -> Parameter:
         """The parameter that checks and coerces its values."""
-        raise NotImplementedError
+        keys = dict(self)
+        plain = Parameter(name, TYPES.get(self.type or "", Any))
+        return replace(
+            plain,
+            default=MISSING if self.default is None else plain.coerce(self.default),
+            choices=tuple(map(plain.coerce, keys.get("allowed") or keys.get("values", []))),
+            minimum=keys.get("minimum"),
+            maximum=keys.get("maximum"),
+            help=keys.get("description", ""),
+            controllable=self.controllable,
+        )
 
     @model_validator(mode="after")
     def _check_own_values(self) -> Self:
@@ -66,9 +64,6 @@ class TypedValue(Model):
 class AgentParameter(TypedValue):
     allowed: list[Any] = []
     """The only values that it takes."""
-
-    def parameter(self, name: str) -> Parameter:
-        return self._parameter(name, self.allowed)
 
 
 class Agent(Descriptor):
@@ -157,11 +152,6 @@ class Dimension(Descriptor, TypedValue):
         """Whether a factor can vary it."""
         return self.controllable and not self.response_field
 
-    def parameter(self, name: str) -> Parameter:
-        return self._parameter(
-            name, self.values, minimum=self.minimum, maximum=self.maximum, help=self.description
-        )
-
     @model_validator(mode="after")
     def _check_source(self) -> Self:
         if not _SOURCE.fullmatch(self.source):
@@ -173,8 +163,6 @@ class Dimension(Descriptor, TypedValue):
             raise ValueError(
                 f"`env` is for a plugin; for a variable of the run, write `source: env.{self.env}`"
             )
-        if self.minimum is not None and self.maximum is not None and self.minimum > self.maximum:
-            raise ValueError("`minimum` is above `maximum`; swap them")
         return self
 
 

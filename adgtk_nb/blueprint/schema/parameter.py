@@ -20,6 +20,7 @@ from pydantic import (
     WrapValidator,
     create_model,
 )
+from pydantic.fields import FieldInfo
 
 from ...formatting import brief, suggest
 from .validation import requirement
@@ -115,7 +116,7 @@ class Parameter:
     def _check(self, value: Any) -> None:
         if self.choices and value not in self.choices:
             raise ValueError(f"{brief(value)} is not a declared value; {suggest(value, self.choices)}")
-        if (self.minimum, self.maximum) != (None, None) and not isinstance(value, int | float):
+        if (self.minimum, self.maximum) != (None, None) and isinstance(value, str | list | dict):
             raise ValueError(f"{brief(value)} should be a number")
         if self.minimum is not None and not value >= self.minimum:
             raise ValueError(f"{brief(value)} is below the minimum, {self.minimum:g}")
@@ -159,8 +160,12 @@ def model_of(parameters: list[tuple[Parameter, Any]]) -> type[ArgumentsModel]:
     for parameter, annotation in parameters:
         name, help = parameter.name, parameter.help
         naming = Field(alias=name, description=help) if help else Field(alias=name)
-        default = ... if parameter.required else parameter.default
-        fields[f"argument_{len(fields)}"] = Annotated[annotation, naming], default
+        # The code applies its own defaults, which pydantic would only copy.
+        default = parameter.default if isinstance(parameter.default, FieldInfo) else None
+        fields[f"argument_{len(fields)}"] = (
+            Annotated[annotation, naming],
+            ... if parameter.required else default,
+        )
     return create_model("Arguments", __base__=ArgumentsModel, **fields)
 
 
