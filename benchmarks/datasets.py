@@ -21,11 +21,12 @@ from common import in_fresh_process, print_header
 from adgtk_nb.blueprint.files import yaml_files
 from adgtk_nb.blueprint.files.yaml_scalars import dump_yaml
 from adgtk_nb.blueprint.schema.codes import FileError
+from adgtk_nb.blueprint.schema.dataset_request import DatasetRequest
 from adgtk_nb.datasets import cells
-from adgtk_nb.datasets.loading import read_tasks
+from adgtk_nb.datasets.loading import all_tasks
 
 CAP = 1_000_000_000
-LAZY_IMPORTS = {".xlsx": ["openpyxl"], ".parquet": ["pyarrow.parquet", "pyarrow.compute", "pandas"]}
+LAZY_IMPORTS = {".xlsx": ["openpyxl"], ".parquet": ["pyarrow.parquet", "pandas"]}
 
 
 def read(file: str) -> tuple[int | str, float]:
@@ -35,7 +36,7 @@ def read(file: str) -> tuple[int | str, float]:
         import_module(module)  # a fixed cost would flatter the ratio
     start = time.process_time()
     try:
-        result: int | str = len(read_tasks(Path(file)))
+        result: int | str = len(all_tasks(Path(file).parents[1], DatasetRequest(id=Path(file).name)))
     except FileError as error:
         result = error.message
     return result, time.process_time() - start
@@ -109,6 +110,7 @@ def parquet(cell: str, count: int) -> Callable[[Path], None]:
 def limits(folder: Path) -> None:
     many = cells.MAX_TASKS + 10_000
     aliases = "0: &0 x\n" + "".join(f"{n + 1}: &{n + 1} [{f'*{n}, ' * 10}]\n" for n in range(12))
+    wide_header = ",".join(["input", *map(str, range(99))])
     long_row = f'<row><c t="inlineStr"><is><t>{"x" * 30_000}</t></is></c></row>'
     cases = [
         ("file size", ".yaml", oversized(yaml_files.MAX_BYTES)),
@@ -118,11 +120,15 @@ def limits(folder: Path) -> None:
         ("digits", ".yaml", text(lambda: "9" * 10_000_000)),
         ("file size", ".csv", oversized(cells.MAX_BYTES)),
         ("tasks", ".csv", text(lambda: "input\n" + "x\n" * many)),
-        ("cells", ".csv", text(lambda: "id,input\n" + "," * 50_000_000)),
+        (
+            "cells",
+            ".csv",
+            text(lambda: wide_header + ("\nx" + ",x" * 99) * 110_000),
+        ),
         ("tasks", ".jsonl", text(lambda: '{"input": "x"}\n' * many)),
         ("tasks", ".json", text(lambda: json.dumps([{"input": "x"}] * many))),
-        ("cells", ".json", text(lambda: "[[" + "[]," * 20_000_000 + "[]]]")),
-        ("nesting", ".json", text(lambda: "[" * 1_000_000)),
+        ("cells", ".json", text(lambda: json.dumps([{"input": "x", "list": ["x"] * 100}] * 110_000))),
+        ("nesting", ".json", text(lambda: "[" * 1_000_000 + "]")),
         ("tasks", ".xlsx", sheet("<row><c><v>1</v></c></row>", many)),
         ("unpacks to 300 MB", ".xlsx", sheet(long_row, 10_000)),
         ("tasks", ".parquet", parquet("x", many)),
@@ -141,4 +147,6 @@ if __name__ == "__main__":
     os.environ.update(ARROW_DEFAULT_MEMORY_POOL="system", OPENBLAS_NUM_THREADS="1")
     for part in sys.argv[1:] or ["scaling", "limits"]:
         with tempfile.TemporaryDirectory() as scratch:
-            globals()[part](Path(scratch))
+            datasets = Path(scratch, "datasets")
+            datasets.mkdir()
+            globals()[part](datasets)

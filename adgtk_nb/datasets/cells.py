@@ -3,7 +3,7 @@
 import datetime
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from uuid import UUID
 
 from ..blueprint.files.project_files import MB, check_file, normalize_accents
 from ..blueprint.files.yaml_files import MAX_DEPTH, TOO_DEEP
-from ..blueprint.files.yaml_scalars import MAX_DIGITS, SURROGATE, TOO_LONG
+from ..blueprint.files.yaml_scalars import SURROGATE
 from ..blueprint.schema.codes import FileError
 from ..errors import AdgtkError
 from ..formatting import brief
@@ -51,21 +51,31 @@ def check_size(path: Path, *, tasks: int = 0, cells: int = 0, size: int = 0) -> 
         raise FileError(f"the data unpack to over {MAX_BYTES // MB} MB, the limit; save a sample", path)
 
 
+def within_limits(raw_tasks: Iterable[RawTask], path: Path) -> Iterator[RawTask]:
+    """The rows that are not empty, counted as they are read, so that reading stops at a limit."""
+    tasks = cells = size = 0
+    for raw in raw_tasks:
+        values = list(raw.cells.values())
+        if all(map(is_blank, values)):
+            continue
+        for value in values:  # nested values join the list
+            if isinstance(value, str):
+                size += len(value)
+            elif isinstance(value, dict | list):
+                values.extend(value.values() if isinstance(value, dict) else value)
+        tasks, cells = tasks + 1, cells + len(values)
+        check_size(path, tasks=tasks, cells=cells, size=size)
+        yield raw
+
+
 def read_text(path: Path, encoding: str | None) -> str:
     """A file's text, with no byte-order mark and one kind of line end."""
     check_file(path, MAX_BYTES)
-    advice = "save it as UTF-8, or set dataset.encoding: likely cp1252 (Excel's CSV) or utf-16 (Unicode Text)"
     try:
-        text = path.read_text(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise FileError(f"this is not {encoding or 'UTF-8'} text; {advice}", path, line) from None
+        return path.read_text(encoding or "utf-8").removeprefix("\ufeff")
     except (LookupError, ValueError):
-        raise FileError(f"dataset.encoding {brief(encoding)} is unknown or wrong; {advice}", path) from None
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise FileError("remove the NUL character here, or for UTF-16 set dataset.encoding", path, line)
-    return text.removeprefix("\ufeff")
+        advice = "save it as UTF-8, or set dataset.encoding: likely cp1252 (Excel's CSV) or utf-16"
+        raise FileError(f"this is not {encoding or 'UTF-8'} text; {advice}", path) from None
 
 
 def column_name(name: Any) -> str:
@@ -93,8 +103,6 @@ def is_blank(cell: Any) -> bool:
 
 def cell_text(cell: Any) -> str | None:
     """A cell as text, or None if it is empty."""
-    if type(cell) is str and cell.isascii():  # nearly every cell
-        return cell if cell.strip() else None
     if isinstance(cell, TypedNumber):
         return cell.text
     if isinstance(cell, ErrorCell):
@@ -105,8 +113,7 @@ def cell_text(cell: Any) -> str | None:
     if value is None or isinstance(value, str):
         return value if value and not value.isspace() else None
     if isinstance(value, dict | list):
-        kind = "list" if isinstance(value, list) else "mapping"
-        raise AdgtkError(f"text is needed, not the {kind} {brief(value)}")
+        raise AdgtkError(f"text is needed, not {brief(value)}")
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         return str(int(value))  # one empty cell turns a column of integers into floats
     return str(value).lower()
@@ -119,12 +126,10 @@ def field_value(cell: Any, depth: int = 1) -> Any:
     "inf", and dates, which a blueprint refuses, are ISO text.
     """
     if isinstance(cell, str):
-        if not cell.isascii() and SURROGATE.search(cell):
+        if SURROGATE.search(cell):
             raise AdgtkError(f"{brief(cell)} holds half of a character (a lone surrogate); remove it")
         return str.__str__(cell)
     if cell is None or isinstance(cell, int):
-        if cell and abs(cell) >= TOO_LONG:
-            raise AdgtkError(f"a number has over {MAX_DIGITS:,} digits, the limit")
         return cell
     if isinstance(cell, TypedNumber):
         return field_value(cell.value)
@@ -139,23 +144,18 @@ def field_value(cell: Any, depth: int = 1) -> Any:
         if isinstance(cell, Mapping):
             return {_key(key): field_value(item, depth + 1) for key, item in cell.items()}
         return [field_value(item, depth + 1) for item in cell]
-    return _other_value(cell, depth)
-
-
-def _key(key: Any) -> str:
-    return field_value(key) if isinstance(key, str) else cell_text(key) or "null"
-
-
-def _other_value(cell: Any, depth: int) -> Any:
     kind = type(cell)
     if kind.__name__ in ("NAType", "NaTType"):  # by name, so that a CSV file needs no pandas
         return None
     if kind.__module__ == "numpy":
         native = cell.astype("datetime64[us]").tolist() if cell.dtype.kind == "M" else cell.tolist()
-        if type(native) is not kind:
-            return field_value(native, depth)
+        return field_value(native, depth)
     if isinstance(cell, datetime.date | datetime.time):
         return cell.isoformat().removesuffix("T00:00:00")  # spreadsheets have no date without a time
     if isinstance(cell, datetime.timedelta | UUID | Path) or kind.__name__ in ("Interval", "Period"):
         return str(cell)
     raise AdgtkError(f"a task holds text, numbers, dates, lists and mappings, not {kind.__name__}")
+
+
+def _key(key: Any) -> str:
+    return field_value(key) if isinstance(key, str) else cell_text(key) or "null"

@@ -35,7 +35,7 @@ class Layout(NamedTuple):
 def column_mapping(columns: Mapping[str, str | list[str]]) -> Mapped:
     """`dataset.columns` from our names to theirs, whichever way round it was written."""
     pairs = list(columns.items())
-    values_are_ours = all(isinstance(it, str) and column_key(it) in _MAPPABLE for it in columns.values())
+    values_are_ours = all(column_key(str(value)) in _MAPPABLE for value in columns.values())
     if values_are_ours and not all(column_key(key) in COLUMNS for key in columns):
         pairs = [(str(ours), theirs) for theirs, ours in pairs]
     mapped: Mapped = {}
@@ -43,9 +43,7 @@ def column_mapping(columns: Mapping[str, str | list[str]]) -> Mapped:
         names = list(map(column_name, theirs if isinstance(theirs, list) else [theirs]))
         if column_key(ours) not in _MAPPABLE:
             raise AdgtkError(f"dataset.columns cannot map {brief(ours)}; {suggest(ours, _MAPPABLE)}")
-        if not (names and all(names)):
-            raise AdgtkError("dataset.columns needs a column's name for each key, as in {input: Question}")
-        if len(names) > 1 and column_key(ours) != "choices":
+        if not (names and all(names)) or (len(names) > 1 and column_key(ours) != "choices"):
             raise AdgtkError(f"dataset.columns takes one column for {ours}; only choices may have several")
         if column_key(ours) in mapped:
             raise AdgtkError("dataset.columns gives two columns the same meaning; keep one")
@@ -63,7 +61,7 @@ def match_columns(keys: tuple[Any, ...], mapped: Mapped) -> Layout:
             if source := _find_source(keys, ours, theirs, typed=ours in mapped):
                 sources.append(source)
     # A cell that is read in part stays a field, unless it holds the answer, which agents must not see.
-    used = {it.key for it in sources if not it.path or it.ours == "expected"}
+    used = {source.key for source in sources if not source.path or source.ours == "expected"}
     fields = {key: column_name(key) for key in keys if key not in used}
     check_distinct(fields.values())
     return Layout(sources, fields)

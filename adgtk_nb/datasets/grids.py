@@ -31,18 +31,14 @@ def count_filled(cells: list[Any]) -> int:
     return sum(not is_blank(cell) for cell in cells)
 
 
-def top_rows(rows: Iterable[GridRow], input_column: str, header_row: int | None) -> Iterator[GridRow]:
+def top_rows(rows: Iterable[GridRow], input_column: str, header_row: int | None) -> list[GridRow]:
     """The rows down to the header, or all that could be it. With no header, a row 0 numbers the columns."""
     rows = (row for row in rows if row[0] >= (header_row or 1))
-    candidates = islice(rows, 1 if header_row else HEADER_SEARCH)
-    if header_row == 0:
-        if width := max((len(cells) for _, cells in candidates), default=0):
-            yield 0, [str(number + 1) for number in range(width)]
-        return
-    for row in candidates:
-        yield row
-        if ends_in_header([row], input_column):
-            return
+    top = list(islice(rows, 1 if header_row else HEADER_SEARCH))
+    if header_row == 0 and top:
+        return [(0, [str(number + 1) for number in range(max(len(cells) for _, cells in top))])]
+    ends = (end for end in range(1, len(top)) if ends_in_header(top[:end], input_column))
+    return top[: next(ends, None)]
 
 
 def ends_in_header(top: list[GridRow], input_column: str) -> bool:
@@ -77,9 +73,6 @@ def rows_below(rows: Iterable[GridRow], header: GridRow, path: Path) -> Iterator
     for line, cells in rows:
         # A header is repeated where files were joined.
         if line <= header_line or (cells == header_cells and len(names) > 1 and header_line):
-            continue
-        if len(cells) == len(names) == len(header_cells) and "" not in cells:  # nearly every row
-            yield RawTask(dict(zip(names.values(), cells, strict=True)), path, line)
             continue
         cells += [None] * (len(header_cells) - len(cells))
         for index in range(first, len(cells)):

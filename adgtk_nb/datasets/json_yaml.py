@@ -2,9 +2,7 @@
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +11,15 @@ from ..blueprint.files.yaml_scalars import integer
 from ..blueprint.schema.codes import FileError
 from ..errors import AdgtkError
 from ..formatting import brief
-from .cells import MAX_CELLS, MAX_TASKS, RawTask, TypedNumber, check_size, column_key, read_text
+from .cells import RawTask, TypedNumber, check_distinct, column_key, field_value, read_text
 
-_SPACE = re.compile(r"[\s\ufeff]*")
+_VALUE_START = re.compile(r"[^\s,\ufeff]")
 _SHAPE = 'a dataset is a list of tasks such as {"input": "…"}; from pandas, write it with orient="records"'
 
 
 def read_json(path: Path, input_column: str, encoding: str | None) -> Iterator[RawTask]:
     """The tasks of one list, or of one value after another: people use either suffix for both."""
-    text = read_text(path, encoding)
-    _check_counts(text, path)
-    for line, value in _json_values(text, path):
+    for line, value in _json_values(read_text(path, encoding).rstrip(), path):
         if isinstance(value, dict) and isinstance(column := value.get(input_column), dict) and "0" in column:
             raise FileError(f"this table is stored column by column; {_SHAPE}", path, line)
         if (key := _tasks_key(value, input_column)) is not None:
@@ -39,64 +35,34 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         parse_int=integer,
         parse_float=lambda typed: TypedNumber(float(typed), typed),
     )
-
-    def skip(position: int) -> int:
-        return _SPACE.match(text, position).end()  # type: ignore[union-attr]
-
-    at, line, counted = skip(0), 1, 0
-    in_list = text.startswith("[", at)
-    if in_list:
-        at = skip(at + 1)
+    at, end, line, counted = 0, len(text), 1, 0
     try:
-        while at < len(text) and not (in_list and text[at] == "]"):
-            line, counted = line + text.count("\n", counted, at), at
-            value, at = decoder.raw_decode(text, at)
+        if text.lstrip().startswith("["):
+            at, end = text.index("[") + 1, end - 1
+            if not text.endswith("]"):
+                raise json.JSONDecodeError("the file must end with the list's ']'", text, len(text))
+        while found := _VALUE_START.search(text, at, end):
+            line, counted = line + text.count("\n", counted, found.start()), found.start()
+            value, at = decoder.raw_decode(text, found.start())
             yield line, value
-            at = skip(at)
-            if text.startswith(",", at):
-                at = skip(at + 1)
-        if in_list and text[at:].strip() != "]":
-            raise json.JSONDecodeError("the file must end with the list's ']'", text, at)
     except json.JSONDecodeError as error:
-        near = brief(text[error.pos : error.pos + 20]) if text[error.pos :].strip() else "the end"
-        raise FileError(
-            f"this is not valid JSON at {near}: {error.msg.removesuffix(' at')}", path, error.lineno
-        ) from None
+        raise FileError(f"this is not valid JSON: {error}", path, error.lineno) from None
     except RecursionError:
         raise FileError(TOO_DEEP, path, line) from None
     except AdgtkError as error:
         raise FileError(str(error), path, line) from None
 
 
-def _check_counts(text: str, path: Path) -> None:
-    """Refuse a file that is past a limit before building its values, which takes seconds and 400 MB."""
-    if text.count("{") <= MAX_TASKS and sum(map(text.count, ",[")) <= MAX_CELLS:
-        return
-    check_size(path, cells=text.count('"') // 4)  # bounds the time that removing the strings takes
-    structure = re.sub(r'"(?:[^"\\]++|\\.)*+"?', "", text)
-    check_size(path, tasks=structure.count("}\n{"), cells=sum(map(structure.count, ",[{")))
-    if text.lstrip().startswith("["):
-        items = []
-        with suppress(ValueError, RecursionError):  # `_json_values` reports these, with their line
-            items = json.loads(text, object_pairs_hook=len, parse_int=len, parse_float=len)
-        check_size(path, tasks=len(items))
-
-
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    mapping = dict(pairs)
-    if len(mapping) < len(pairs):
-        [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise AdgtkError(f"duplicate key {brief(twice)}; keep one")
-    return mapping
+    check_distinct(key for key, _ in pairs)
+    return dict(pairs)
 
 
 def _tasks_key(value: Any, input_column: str) -> Any:
     """The key under which a mapping such as {"version": 1, "tasks": […]} has its tasks, if it is one."""
-    if not isinstance(value, dict) or input_column in value:
+    if not isinstance(value, dict) or column_key(input_column) in map(column_key, value):
         return None
     keys = [key for key, item in value.items() if isinstance(item, list) and item and type(item[0]) is dict]
-    if not keys or column_key(input_column) in map(column_key, value):
-        return None
     names = {column_key(input_column), column_key(input_column.partition(".")[0])}
     fitting = [key for key in keys if not names.isdisjoint(map(column_key, value[key][0]))]
     keys = fitting or [key for key in keys if key in ("tasks", "data")]
@@ -105,8 +71,7 @@ def _tasks_key(value: Any, input_column: str) -> Any:
 
 def _raw_task(value: Any, path: Path, line: int | None) -> RawTask:
     if not isinstance(value, dict):
-        shown = value.value if isinstance(value, TypedNumber) else value
-        raise FileError(f"{brief(shown)} is not a task; {_SHAPE}", path, line)
+        raise FileError(f"{brief(field_value(value))} is not a task; {_SHAPE}", path, line)
     return RawTask(value, path, line)
 
 

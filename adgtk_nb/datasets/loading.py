@@ -1,15 +1,16 @@
 """Finding, reading and writing datasets."""
 
-import gc
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..atomic_files import write_text
 from ..blueprint.files.project_files import (
+    check_file,
     check_name,
     files_named,
     normalize_accents,
@@ -19,33 +20,26 @@ from ..blueprint.files.project_files import (
 )
 from ..blueprint.schema.codes import FileError
 from ..blueprint.schema.dataset_request import DatasetRequest
-from ..blueprint.schema.object_ids import is_frame
+from ..blueprint.schema.digests import digest_path
+from ..blueprint.schema.object_ids import ObjectId
 from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
-from .cells import RawTask, cell_text, check_distinct, check_size, column_key, column_name, field_value
-from .column_mapping import COLUMNS, Mapped, column_mapping, dotted
+from .cells import MAX_BYTES, RawTask, check_size, column_key, field_value
+from .column_mapping import Mapped, column_mapping, dotted
 from .csv_files import read_csv
 from .excel import read_workbook
+from .frames import read_frame
 from .grids import NoHeader
 from .json_yaml import read_json, read_yaml
 from .parquet import read_parquet
 from .task_building import build_tasks
 from .task_folders import read_folder
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".yaml", ".yml", ".xlsx", ".parquet")
 GRID_SUFFIXES = (".csv", ".tsv", ".xlsx")
-_FORMATS_BY_KEY = {
-    "encoding": (".csv", ".tsv", ".json", ".jsonl", "folder"),
-    "header_row": GRID_SUFFIXES,
-    "delimiter": (".csv", ".tsv"),
-    "sheet": (".xlsx",),
-}
-READING_KEYS = {"columns", "expected_pattern", *_FORMATS_BY_KEY}
-_NO_KEYS = DatasetRequest(id="any")
+_READING_KEYS = {"id", "columns", "expected_pattern", "encoding", "header_row", "delimiter", "sheet"}
+Reader = Callable[[Path, DatasetRequest], list[Any]]
 
 
 def dataset_names(root: Path) -> list[str]:
@@ -61,9 +55,8 @@ def find_dataset(root: Path, name: str) -> Path:
     folder = root / "datasets"
     if found := single_match(_datasets_named(folder, name), name):
         return found
-    any_suffix = [path.suffix.lower() for path in visible(folder)]
-    if unsupported := files_named(folder, name, any_suffix):
-        raise _unknown_format(unsupported[0])
+    if others := files_named(folder, name, [path.suffix.lower() for path in visible(folder)]):
+        raise FileError(f"a dataset cannot be this kind of file; save it as {one_of(SUFFIXES)}", others[0])
     advice = suggest(name, dataset_names(root), f"add one, such as datasets/{name}.csv")
     raise FileError(f"there is no dataset {brief(name)} in datasets/; {advice}")
 
@@ -74,34 +67,52 @@ def _datasets_named(folder: Path, name: str) -> list[Path]:
     return files_named(folder, name, SUFFIXES) + named
 
 
-def _unknown_format(path: Path) -> FileError:
-    return FileError(f"a dataset cannot be read from this kind of file; save it as {one_of(SUFFIXES)}", path)
+def all_tasks(root: Path, request: DatasetRequest) -> list[Task]:
+    """Every task of the dataset, in its order, before filters and sampling."""
+    return _read(_tasks, root, request)
 
 
-def read_tasks(path: Path, request: DatasetRequest = _NO_KEYS) -> list[Task]:
-    """The tasks of a dataset file or folder, in its order. Of the request, only `READING_KEYS` count."""
-    with _errors_in(path), _collector_paused():
-        mapped = column_mapping(request.columns)
-        return build_tasks(_read_rows(path, mapped, request), mapped, path, request.expected_pattern)
-
-
-def read_first_rows(path: Path, request: DatasetRequest) -> list[dict[str, Any]]:
+def first_rows(root: Path, request: DatasetRequest) -> list[dict[str, Any]]:
     """Three rows under the file's own column names, also when none is known to be the input."""
+    return _read(_first_rows, root, request)
+
+
+def _read(reader: Reader, root: Path, request: DatasetRequest) -> list[Any]:
+    is_table = isinstance(request.id, ObjectId)
+    path = Path("DataFrame") if is_table else find_dataset(root, request.id)
     with _errors_in(path):
-        try:
-            rows = _read_rows(path, column_mapping(request.columns), request)
-        except NoHeader as error:
-            rows = _read_rows(path, {"input": error.names}, request)
-        return [dotted(field_value(raw.cells)) for raw in islice(rows, 3)]
+        if is_table or path.is_dir():
+            return reader(path, request)
+        check_file(path, MAX_BYTES)
+        keys = request.model_dump_json(include=_READING_KEYS, exclude_defaults=True)
+        return _read_file(reader, path, keys, digest_path(path))
+
+
+@lru_cache(maxsize=3)  # the composer asks for the tasks, the examples and the first rows at each keystroke
+def _read_file(reader: Reader, path: Path, keys: str, content_digest: str) -> list[Any]:
+    return reader(path, DatasetRequest.model_validate_json(keys))
+
+
+def _tasks(path: Path, request: DatasetRequest) -> list[Task]:
+    mapped = column_mapping(request.columns)
+    return build_tasks(_read_rows(path, mapped, request), mapped, path, request.expected_pattern)
+
+
+def _first_rows(path: Path, request: DatasetRequest) -> list[dict[str, Any]]:
+    try:
+        rows = _read_rows(path, column_mapping(request.columns), request)
+    except NoHeader as error:
+        rows = _read_rows(path, {"input": error.names}, request)
+    return [dotted(field_value(raw.cells)) for raw in islice(rows, 3)]
 
 
 def _read_rows(path: Path, mapped: Mapped, request: DatasetRequest) -> Iterable[RawTask]:
-    kind = "folder" if path.is_dir() else path.suffix.lower()
-    _check_keys(request, kind, path)
+    if isinstance(request.id, ObjectId):
+        return read_frame(request.id.value, path)
     id_column, input_column = (mapped.get(ours, [ours])[0] for ours in ("id", "input"))
-    match kind:
-        case "folder":
-            return read_folder(path, id_column, input_column, request.encoding)
+    if path.is_dir():
+        return read_folder(path, id_column, input_column, request.encoding)
+    match path.suffix.lower():
         case ".csv" | ".tsv":
             return read_csv(path, input_column, request.encoding, request.header_row, request.delimiter)
         case ".json" | ".jsonl":
@@ -110,27 +121,7 @@ def _read_rows(path: Path, mapped: Mapped, request: DatasetRequest) -> Iterable[
             return read_yaml(path, input_column)
         case ".xlsx":
             return read_workbook(path, input_column, request.header_row, request.sheet)
-        case ".parquet":
-            return read_parquet(path)
-    raise _unknown_format(path)
-
-
-def _check_keys(request: DatasetRequest, kind: str, path: Path | None) -> None:
-    for key, kinds in _FORMATS_BY_KEY.items():
-        if getattr(request, key) is not None and kind not in kinds:
-            raise FileError(f"dataset.{key} means nothing for a {kind} dataset; remove it", path)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Tasks hold no cycles, and searching them for some adds a fifth to the time of reading many."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+    return read_parquet(path)
 
 
 @contextmanager
@@ -146,8 +137,8 @@ def _errors_in(path: Path) -> Iterator[None]:
         raise unreadable(path, error) from None
 
 
-def write_dataset(frame: "DataFrame", root: Path, name: str) -> Path:
-    """Write a table as `datasets/NAME.jsonl`, in place of an earlier one, and return the path.
+def write_dataset(frame: Any, root: Path, name: str) -> Path:
+    """Write a DataFrame as `datasets/NAME.jsonl`, in place of an earlier one, and return the path.
 
     A dataset of that name in another format is refused, not replaced: it is somebody's original.
     """
@@ -161,61 +152,15 @@ def write_dataset(frame: "DataFrame", root: Path, name: str) -> Path:
             raise FileError(f"there is already a dataset {stem!r}; remove it, or choose another name", other)
     path = existing[0] if existing else folder / f"{stem}.jsonl"
     with _errors_in(path):
-        content = _json_lines(frame, path)
+        raw_tasks = list(read_frame(frame, path))
+        first = raw_tasks[0].cells
+        # What could not be read back must not replace a good file. Other columns wait for `dataset.columns`.
+        if any(column_key(name) == "input" and not isinstance(cell, dict) for name, cell in first.items()):
+            build_tasks(raw_tasks, {}, path)
+        content = "".join(json.dumps(raw.cells, ensure_ascii=False) + "\n" for raw in raw_tasks)
+        check_size(path, size=len(content.encode()))
     try:
         write_text(path, content)
     except OSError as error:
         raise FileError(f"cannot be written: {error.strerror or error}", path) from None
     return path
-
-
-def frame_tasks(frame: "DataFrame", request: DatasetRequest) -> list[Task]:
-    """The tasks of a DataFrame: the same as if it had been saved and read again."""
-    if not is_frame(frame):
-        raise FileError(f"a dataset is a name or a DataFrame, not a {type(frame).__name__}")
-    _check_keys(request, "DataFrame", None)
-    path = Path("DataFrame")
-    try:
-        with _errors_in(path):
-            mapped = column_mapping(request.columns)
-            return build_tasks(_frame_rows(frame, path), mapped, path, request.expected_pattern)
-    except FileError as error:
-        row = f"row {error.line} of " if error.line else ""
-        raise FileError(f"{row}the DataFrame: {error.message}") from None
-
-
-def _json_lines(frame: "DataFrame", path: Path) -> str:
-    """A table as JSON Lines. Its columns may have any names, since a blueprint can map them."""
-    raw_tasks = _frame_rows(frame, path)
-    inputs = [cell for name, cell in raw_tasks[0].cells.items() if column_key(name) == "input"]
-    if inputs and not isinstance(inputs[0], dict):  # a mapping waits for a dotted path
-        build_tasks(raw_tasks, {}, path)  # what could not be read back must not replace a good file
-    content = "".join(json.dumps(raw.cells, ensure_ascii=False) + "\n" for raw in raw_tasks)
-    check_size(path, size=len(content.encode()))
-    return content
-
-
-def _frame_rows(frame: "DataFrame", path: Path) -> list[RawTask]:
-    check_size(path, tasks=len(frame), cells=frame.size)
-    if frame.empty:
-        raise FileError("the table is empty", path)
-    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
-        frame = frame.reset_index(level=levels)
-    names = [column_name(str(name)) for name in frame.columns]
-    check_distinct(names, path)
-    # One empty cell turns a column of integers into floats, and 42 must not come back as "42.0".
-    floats = frame.select_dtypes("float")
-    gapped = floats.loc[:, floats.isna().any() & (floats.abs().fillna(0) < 2**53).all()]
-    frame = frame.astype(gapped.convert_dtypes().dtypes.to_dict())
-    raw_tasks = []
-    for line, row in enumerate(frame.itertuples(index=False, name=None), 1):
-        cells = {}
-        for name, cell in zip(names, row, strict=True):
-            try:
-                value = field_value(cell)
-                is_text = column_key(name) in COLUMNS and not isinstance(value, dict | list)
-            except AdgtkError as error:
-                raise FileError(f"column {brief(name)}: {error}", path, line) from None
-            cells[name] = cell_text(cell) if is_text else value
-        raw_tasks.append(RawTask(cells, path, line))
-    return raw_tasks

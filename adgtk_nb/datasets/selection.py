@@ -1,51 +1,20 @@
-"""Choosing a blueprint's tasks from its dataset: reading, filtering and sampling."""
+"""Choosing a blueprint's tasks from its dataset: filtering and sampling."""
 
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from ..blueprint.files.project_files import check_file
 from ..blueprint.schema.codes import Finding
 from ..blueprint.schema.dataset_request import DatasetRequest
-from ..blueprint.schema.digests import digest_path, digest_text
+from ..blueprint.schema.digests import digest_text
 from ..blueprint.schema.object_ids import ObjectId
 from ..blueprint.schema.task import Task
 from ..formatting import brief, suggest
-from .cells import MAX_BYTES
-from .column_mapping import column_mapping, dotted
-from .loading import GRID_SUFFIXES, READING_KEYS, find_dataset, frame_tasks, read_first_rows, read_tasks
+from .column_mapping import column_mapping
+from .loading import GRID_SUFFIXES, find_dataset
+from .loading import all_tasks as all_tasks
+from .loading import first_rows as first_rows
 
 _FILTERS = {"categories": "category", "difficulties": "difficulty", "task_ids": "id"}
-Reader = Callable[[Path, DatasetRequest], list[Any]]
-
-
-def all_tasks(root: Path, request: DatasetRequest) -> list[Task]:
-    """Every task of the dataset, before filters and sampling."""
-    if isinstance(request.id, ObjectId):
-        return frame_tasks(request.id.value, request)
-    return _read(read_tasks, root, request)
-
-
-def first_rows(root: Path, request: DatasetRequest) -> list[dict[str, Any]]:
-    """A few rows as the file has them, for choosing `columns`."""
-    if isinstance(request.id, ObjectId):
-        return [dotted(row) for row in request.id.value.head(3).to_dict("records")]
-    return _read(read_first_rows, root, request)
-
-
-def _read(reader: Reader, root: Path, request: DatasetRequest) -> list[Any]:
-    path = find_dataset(root, request.id)
-    if path.is_dir():
-        return reader(path, request)
-    check_file(path, MAX_BYTES)  # before its digest is taken
-    keys = request.model_dump_json(include={"id", *READING_KEYS}, exclude_defaults=True)
-    return _read_file(reader, path, keys, digest_path(path))
-
-
-@lru_cache(maxsize=3)  # the composer asks for the tasks, the examples and the first rows at each keystroke
-def _read_file(reader: Reader, path: Path, keys: str, content_digest: str) -> list[Any]:
-    return reader(path, DatasetRequest.model_validate_json(keys))
 
 
 def select_tasks(tasks: list[Task], request: DatasetRequest, seed: int) -> list[Task]:

@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from ..blueprint.schema.codes import FileError
 from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
 from ..formatting import brief
-from .cells import MAX_TASKS, RawTask, cell_text, check_size, field_value, is_blank
+from .cells import RawTask, cell_text, field_value, within_limits
 from .column_mapping import RESHAPE, Layout, Mapped, dotted, match_columns, no_column_message, value_at
 
 
@@ -22,45 +21,32 @@ def build_tasks(
     raw_tasks: Iterable[RawTask], mapped: Mapped, path: Path, pattern: str | None = None
 ) -> list[Task]:
     """`pattern` is `dataset.expected_pattern`."""
-    filled = (raw for raw in raw_tasks if not all(map(is_blank, raw.cells.values())))
-    kept = list(islice(filled, MAX_TASKS + 1))
-    check_size(path, tasks=len(kept))
+    kept = list(within_limits(raw_tasks, path))
     if not kept:
         hint = "; each task is a folder that holds description.md or task.yaml" if path.is_dir() else ""
         raise FileError(f"there are no tasks in it{hint}", path)
-
     # Rows of one file nearly always have the same keys, so each set of keys is worked out once.
-    layouts: dict[tuple[Any, ...], Layout] = {}
-    for index, raw in enumerate(kept):
-        if (keys := tuple(raw.cells)) not in layouts:
-            try:
-                layouts[keys] = match_columns(keys, mapped)
-            except AdgtkError as error:
-                raise _task_error(str(error), kept, index) from None
+    layouts = {keys: match_columns(keys, mapped) for keys in dict.fromkeys(tuple(raw.cells) for raw in kept)}
     _check_columns(layouts.values(), mapped, kept[0], path)
 
-    tasks = []
-    for index, raw in enumerate(kept):
+    tasks: list[Task] = []
+    numbers: dict[str | None, int] = {}  # of the first task with each id
+    for number, raw in enumerate(kept, 1):
         try:
             tasks.append(_task(raw, layouts[tuple(raw.cells)], pattern))
+            task_id = tasks[-1].id
+            if numbers.setdefault(task_id, number) != number and task_id:
+                raise AdgtkError(f"duplicate id {brief(task_id)}: task {numbers[task_id]} has it; change one")
+            if None in numbers and len(numbers) > 1:
+                raise AdgtkError(f"task {numbers[None]} has no id, though others do; give all one, or none")
         except AdgtkError as error:
-            raise _task_error(str(error), kept, index) from None
-    if all(task.id is None for task in tasks):
-        return _with_content_ids(tasks)
-    _check_ids(tasks, kept)
-    return tasks
-
-
-def _task_error(message: str, raw_tasks: list[RawTask], index: int) -> FileError:
-    raw = raw_tasks[index]
-    if len(raw_tasks) > 1 and raw_tasks[0].line == raw_tasks[-1].line and not raw.folder:
-        message = f"task {index + 1}: {message}"  # all are on one line
-    return FileError(message, raw.file, raw.line)
+            raise FileError(f"task {number}: {error}", raw.file, raw.line) from None
+    return _with_content_ids(tasks) if None in numbers else tasks
 
 
 def _check_columns(layouts: Iterable[Layout], mapped: Mapped, first: RawTask, path: Path) -> None:
     """Some row must have the input, and each column that `dataset.columns` names."""
-    found = {(it.ours, it.theirs) for layout in layouts for it in layout.sources}
+    found = {(source.ours, source.theirs) for layout in layouts for source in layout.sources}
     for ours, names in ({"input": ["input"]} | mapped).items():
         if missing := [theirs for theirs in names if (ours, theirs) not in found]:
             message = no_column_message(ours, missing[0], dotted(first.cells))
@@ -74,11 +60,9 @@ def _task(raw: RawTask, layout: Layout, pattern: str | None) -> Task:
     fields = {}
     try:
         for ours, _, key, path in layout.sources:
-            cell = value_at(raw.cells[key], path) if path else raw.cells[key]
+            cell = value_at(raw.cells[key], path)
             if ours == "choices":
                 values.setdefault(ours, []).extend(map(_label, cell if isinstance(cell, list) else [cell]))
-            elif type(cell) is str and cell.isascii() and cell and cell == cell.strip():  # nearly every cell
-                values[ours] = cell
             else:
                 values[ours] = _READERS[ours](cell)
         for key, name in layout.fields.items():
@@ -86,7 +70,7 @@ def _task(raw: RawTask, layout: Layout, pattern: str | None) -> Task:
     except AdgtkError as error:
         raise AdgtkError(f"column {brief(key)}: {error}") from None
     if values.get("input") is None:
-        raise AdgtkError("this task has no input; fill it in, or remove the task")
+        raise AdgtkError("there is no input; fill it in, or remove the task")
     if "choices" in values:
         fields["choices"] = _checked_choices(values.pop("choices"))
     if pattern and values.get("expected"):
@@ -147,25 +131,6 @@ def _matches(pattern: str, expected: Any) -> str | list[str]:
     if not found:
         raise AdgtkError(f"dataset.expected_pattern finds nothing in {brief(expected)}; fix one of the two")
     return found if len(found) > 1 else found[0]
-
-
-def _check_ids(tasks: list[Task], raw_tasks: list[RawTask]) -> None:
-    first: dict[str, int] = {}
-    for index, task in enumerate(tasks):
-        if task.id is None:
-            message = "this task has no id, though others do; give every task one, or none"
-            raise _task_error(message, raw_tasks, index)
-        earlier = first.setdefault(task.id, index)
-        if earlier != index:
-            _, file, line, folder = raw_tasks[earlier]
-            if folder:
-                where = f"in {folder.name}/{file.name}"
-            elif line != raw_tasks[index].line:
-                where = f"on line {line}"
-            else:
-                where = f"that of task {earlier + 1}"
-            message = f"duplicate id {brief(task.id)}: it is also {where}; change one"
-            raise _task_error(message, raw_tasks, index)
 
 
 def _with_content_ids(tasks: list[Task]) -> list[Task]:

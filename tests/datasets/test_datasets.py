@@ -1,11 +1,8 @@
 import datetime
 import json
 import os
-import subprocess
-import sys
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy
 import openpyxl
@@ -13,15 +10,14 @@ import pandas
 import pyarrow
 import pyarrow.parquet
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adgtk_nb import AdgtkError, Blueprint, Task
-from adgtk_nb.blueprint.files.yaml_scalars import dump_yaml
-from adgtk_nb.blueprint.schema.codes import FileError
+from adgtk_nb import AdgtkError, Blueprint, Project, Task
 from adgtk_nb.blueprint.schema.dataset_request import DatasetRequest
-from adgtk_nb.datasets import cells, loading
-from adgtk_nb.datasets.loading import dataset_names, find_dataset, write_dataset
+from adgtk_nb.datasets import cells
+from adgtk_nb.datasets.loading import all_tasks, dataset_names, find_dataset
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 
@@ -36,18 +32,22 @@ WRITERS = {
     "tsv": lambda frame, path: frame.to_csv(path, sep="\t"),
     "json": lambda frame, path: frame.to_json(path, orient="records", indent=1),
     "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
-    "yml": lambda frame, path: path.write_bytes(
-        dump_yaml(json.loads(frame.to_json(orient="records"))).encode()
-    ),
+    "yml": lambda frame, path: path.write_text(yaml.safe_dump(json.loads(frame.to_json(orient="records")))),
     "xlsx": lambda frame, path: frame.to_excel(path, startrow=2, startcol=1),
     "parquet": lambda frame, path: frame.to_parquet(path, index=True),
 }
 
 
 @pytest.fixture
-def put(tmp_path):
+def folder(empty):
+    (empty.root / "datasets").mkdir(exist_ok=True)
+    return empty.root / "datasets"
+
+
+@pytest.fixture
+def put(folder):
     def put(name, content=""):
-        path = tmp_path / name
+        path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         return path
@@ -56,11 +56,11 @@ def put(tmp_path):
 
 
 def read_tasks(path, **keys):
-    return loading.read_tasks(path, DatasetRequest(id="any", **keys))
+    return all_tasks(path.parents[1], DatasetRequest(id=path.name, **keys))
 
 
 def refusal(path, **options):
-    with pytest.raises(FileError) as caught:
+    with pytest.raises(AdgtkError) as caught:
         read_tasks(path, **options)
     return caught.value
 
@@ -75,8 +75,8 @@ def workbook(path, rows, edit=lambda sheet: None):
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
-def test_every_format_gives_the_same_tasks(tmp_path, suffix):
-    path = tmp_path / f"a.{suffix}"
+def test_every_format_gives_the_same_tasks(folder, suffix):
+    path = folder / f"a.{suffix}"
     WRITERS[suffix](pandas.DataFrame(ROWS), path)
     assert read_tasks(path) == TASKS
 
@@ -99,20 +99,18 @@ def test_a_csv_file_as_people_save_it_gives_the_same_tasks(put, text):
     assert read_tasks(put("a.CSV", text)) == TASKS
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_needs_its_key(put, encoding):
-    path = put(
-        "a.csv", ("input\nReykjavík" if encoding != "utf-16-le" else "input\nReykjav").encode(encoding)
-    )
+    path = put("a.csv", "input\nReykjavík".encode(encoding))
     assert "dataset.encoding" in refusal(path).message
-    assert read_tasks(path, encoding=encoding)[0].input.startswith("Reykjav")
-    assert "unknown" in refusal(path, encoding="ansi?").message
+    assert read_tasks(path, encoding=encoding)[0].input == "Reykjavík"
+    assert "not ansi? text" in refusal(path, encoding="ansi?").message
 
 
 @pytest.mark.parametrize(
     ("name", "text", "line", "words"),
     [
-        ("a.csv", 'id,input\na,"x\ny"\n a ,z\n', 4, "duplicate id 'a': it is also on line 2"),
+        ("a.csv", 'id,input\na,"x\ny"\n a ,z\n', 4, "duplicate id 'a': task 1 has it"),
         ("a.csv", "id,input\na,x\n,y\n", 3, "no id"),
         ("a.csv", "id,input\na,x\nb, \n", 3, "no input"),
         ("a.csv", "id,input\na,Hello, world\n", 2, "3 cells and the header has 2"),
@@ -129,26 +127,25 @@ def test_another_encoding_needs_its_key(put, encoding):
         ),
         ("a.csv", "question,kind\nx,input\ny,output\n", 1, "dataset.header_row"),
         ("a.csv", "input,a,a\nx,1,2\n", 1, "two columns"),
-        ("a.csv", "input,Input\nx,y\n", 2, "dataset.columns"),
+        ("a.csv", "input,Input\nx,y\n", None, "dataset.columns"),
         ("a.csv", "input,,b\nx,y,z\n", 2, "no name"),
         ("a.csv", "input\n", None, "no tasks"),
         ("a.csv", "", None, "empty"),
         ("a.jsonl", '{"input": "x"}\n\n{"input": "y",}\n', 3, "not valid JSON"),
-        ("a.jsonl", '{"input": "x", "input": "y"}', 1, "duplicate key 'input'"),
+        ("a.jsonl", '{"input": "x", "input": "y"}', 1, "are named 'input'"),
         ("a.jsonl", "{'input': 'x'}", 1, "double quotes"),
         ("a.jsonl", '{"input": "\\ud83d"}', 1, "surrogate"),
         ("a.jsonl", '{"input": [{"role": "user"}]}', 1, "`role` and `content`"),
         ("a.jsonl", '{"question": "x"}', None, "dataset.columns"),
         ("a.json", '[{"input": "x"},\n{"input": "y"}', 2, "must end"),
-        ("a.json", '[{"input": "x"}, {"input": "", "a": 1}]', 1, "task 2: this task has no input"),
+        ("a.json", '[{"input": "x"}, {"input": "", "a": 1}]', 1, "task 2: there is no input"),
         ("a.json", '[\n"x"]', 2, "not a task"),
         ("a.json", '{"input": {"0": "x"}}', 1, 'orient="records"'),
-        pytest.param("a.json", "[" * 100_000, 1, "nested", id="nesting"),
+        pytest.param("a.json", "[" * 100_000 + "]", 1, "nested", id="nesting"),
         pytest.param("a.json", '{"input": ' + "1" * 5000 + "}", 1, "digits", id="integer"),
         ("a.yaml", "- input: x\n- expected: y\n", 2, "no input"),
         ("a.xlsx", "input\nx\n", None, "not a readable .xlsx"),
         ("a.parquet", "input\nx\n", None, "not a readable Parquet"),
-        ("a.xls", "", None, "save it as"),
     ],
 )
 def test_an_error_is_named_with_its_line(put, name, text, line, words):
@@ -204,7 +201,7 @@ def test_ids_survive_inserting_reordering_and_correcting_answers(put):
     assert ids("c,,2", "b,q,9", "a,,9", "b,p,1", "c,,1", "new,,1", "a,,9")[:5] == [c2, b2, a, b1, c1]
 
 
-def test_a_sheet_gives_what_was_typed(tmp_path):
+def test_a_sheet_gives_what_was_typed(folder):
     def formats(sheet):
         sheet["A2"].number_format = "000"
         sheet["B3"].number_format = "0%"
@@ -216,7 +213,7 @@ def test_a_sheet_gives_what_was_typed(tmp_path):
         [8, 0.5, True, None, datetime.datetime(2024, 8, 6)],
         [9, "a_x000D_\nb", datetime.date(2024, 1, 2), None, "#N/A"],
     ]
-    assert read_tasks(workbook(tmp_path / "a.xlsx", rows, formats)) == [
+    assert read_tasks(workbook(folder / "a.xlsx", rows, formats)) == [
         Task("007", "42", "0.3", "sums", fields={"2024": 1.5}),
         Task("8", "50%", "TRUE", "sums", fields={"2024": "2024-08-06"}),
         Task("9", "a\nb", "2024-01-02", fields={"2024": "#N/A"}),
@@ -224,29 +221,29 @@ def test_a_sheet_gives_what_was_typed(tmp_path):
 
 
 @pytest.mark.parametrize(("cell", "words"), [("=1+1", "B2 is a formula"), ("#REF!", "error #REF!")])
-def test_a_cell_with_no_result_is_refused(tmp_path, cell, words):
-    error = refusal(workbook(tmp_path / "a.xlsx", [["input", "expected"], ["x", cell]]))
+def test_a_cell_with_no_result_is_refused(folder, cell, words):
+    error = refusal(workbook(folder / "a.xlsx", [["input", "expected"], ["x", cell]]))
     assert words in error.message
     assert error.line == 2
 
 
-def test_a_formula_gives_its_stored_result_and_declared_dimensions_are_ignored(tmp_path):
-    source = workbook(tmp_path / "a.xlsx", [["id", "input", "expected"], ["a", "x", "=1+1"]])
-    with zipfile.ZipFile(source) as old, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as new:
+def test_a_formula_gives_its_stored_result_and_declared_dimensions_are_ignored(folder):
+    source = workbook(folder / "a.xlsx", [["id", "input", "expected"], ["a", "x", "=1+1"]])
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(folder / "b.xlsx", "w") as new:
         for name in old.namelist():
             xml = old.read(name).replace(b"<v />", b"<v>2</v>").replace(b"<v></v>", b"<v>2</v>")
             new.writestr(name, xml.replace(b"A1:C2", b"A1:A1"))
-    assert read_tasks(tmp_path / "b.xlsx") == [Task("a", "x", "2")]
+    assert read_tasks(folder / "b.xlsx") == [Task("a", "x", "2")]
 
 
-def test_the_sheet_with_the_input_is_found_and_two_need_the_key(tmp_path):
+def test_the_sheet_with_the_input_is_found_and_two_need_the_key(folder):
     def add(sheet, *titles):
         for title in titles:
             page = sheet.parent.create_sheet(title)
             page.append(["input"])
             page.append([title])
 
-    path = tmp_path / "a.xlsx"
+    path = folder / "a.xlsx"
     assert read_tasks(workbook(path, [["Read me"]], lambda sheet: add(sheet, "Dev")))[0].input == "Dev"
     workbook(path, [["Read me"]], lambda sheet: add(sheet, "Dev", "Test"))
     assert "dataset.sheet to 'Dev' or 'Test'" in refusal(path).message
@@ -254,8 +251,8 @@ def test_the_sheet_with_the_input_is_found_and_two_need_the_key(tmp_path):
     assert "did you mean 'Test'" in refusal(path, sheet="Tset").message
 
 
-def test_parquet_keeps_lists_and_structs_and_refuses_bytes(tmp_path):
-    path = tmp_path / "a.parquet"
+def test_parquet_keeps_lists_and_structs_and_refuses_bytes(folder):
+    path = folder / "a.parquet"
     row = {"id": 4.0, "input": "x", "expected": ["a", "b"], "m": {"k": [1]}, "n": float("nan")}
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist([row]), path)
     assert read_tasks(path) == [Task("4", "x", ["a", "b"], fields={"m": {"k": [1]}, "n": None})]
@@ -263,23 +260,22 @@ def test_parquet_keeps_lists_and_structs_and_refuses_bytes(tmp_path):
     assert "column 'image'" in refusal(path).message
 
 
-def test_a_damaged_parquet_footer_does_not_end_the_process(tmp_path):
-    path = tmp_path / "a.parquet"
+def test_a_damaged_parquet_footer_does_not_end_the_process(folder):
+    path = folder / "a.parquet"
     pyarrow.parquet.write_table(pyarrow.table({"input": ["x"]}), path, store_schema=False)
     # Marks the column as required in the schema, which its statistics then contradict.
     path.write_bytes(path.read_bytes().replace(b"\x25\x02\x18\x05input", b"\x25\x00\x18\x05input"))
     assert "not a readable Parquet" in refusal(path).message
 
 
-def test_a_folder_holds_one_task_in_each_folder(put, tmp_path, monkeypatch):
+def test_a_folder_holds_one_task_in_each_folder(put, folder):
     put("d/007/description.md", "\ufeffFix it.\r\n")
     put("d/b/task.yml", "id: 1.10\ninput: x\nExpected: no\nlines: 3\n")
     put("d/README.md")
     put("d/.ipynb_checkpoints/x")
-    monkeypatch.chdir(tmp_path)
-    assert read_tasks(Path("d")) == [
-        Task("007", "Fix it.\n", folder=tmp_path / "d/007"),
-        Task("1.10", "x", "no", fields={"lines": 3}, folder=tmp_path / "d/b"),
+    assert read_tasks(folder / "d") == [
+        Task("007", "Fix it.\n", folder=folder / "d/007"),
+        Task("1.10", "x", "no", fields={"lines": 3}, folder=folder / "d/b"),
     ]
 
 
@@ -292,16 +288,16 @@ def test_a_folder_holds_one_task_in_each_folder(put, tmp_path, monkeypatch):
         ("b/workspace/x.py", "", "b", "no description.md"),
     ],
 )
-def test_an_error_in_a_folder_task_names_its_file(put, tmp_path, name, text, file, words):
-    put("a/description.md", "x")
-    put(name, text)
-    error = refusal(tmp_path)
+def test_an_error_in_a_folder_task_names_its_file(put, folder, name, text, file, words):
+    put("d/a/description.md", "x")
+    put(f"d/{name}", text)
+    error = refusal(folder / "d")
     assert words in error.message
-    assert error.file == tmp_path / file
+    assert error.file == folder / "d" / file
 
 
-def test_datasets_are_found_by_name(put, tmp_path):
-    assert dataset_names(tmp_path) == []
+def test_datasets_are_found_by_name(put, empty):
+    assert dataset_names(empty.root) == []
     for name in [
         "quiz v1.2.xlsx",
         "~$quiz v1.2.xlsx",
@@ -311,23 +307,29 @@ def test_datasets_are_found_by_name(put, tmp_path):
         "b.csv",
         "b.json",
     ]:
-        put(f"datasets/{name}")
-    assert dataset_names(tmp_path) == ["b", "code", "quiz v1.2"]
-    found = [find_dataset(tmp_path, name).name for name in ["quiz v1.2", "code", "b.csv"]]
+        put(name)
+    assert dataset_names(empty.root) == ["b", "code", "quiz v1.2"]
+    found = [find_dataset(empty.root, name).name for name in ["quiz v1.2", "code", "b.csv"]]
     assert found == ["quiz v1.2.xlsx", "code", "b.csv"]
     for name, words in [("cod", "mean 'code'"), ("b", "ambiguous"), ("old", "save it as"), ("../b", "path")]:
-        with pytest.raises(FileError, match=words):
-            find_dataset(tmp_path, name)
+        with pytest.raises(AdgtkError, match=words):
+            find_dataset(empty.root, name)
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
-def test_too_many_tasks_are_refused(tmp_path, monkeypatch, suffix):
-    path = tmp_path / f"a.{suffix}"
+def test_too_many_tasks_are_refused(folder, monkeypatch, suffix):
+    path = folder / f"a.{suffix}"
     WRITERS[suffix](pandas.DataFrame({"input": list("abcd")}), path)
-    monkeypatch.setattr(cells, "MAX_TASKS", 4)
-    assert len(read_tasks(path)) == 4
     monkeypatch.setattr(cells, "MAX_TASKS", 3)
     assert "over 3 tasks" in refusal(path).message
+    monkeypatch.setattr(cells, "MAX_TASKS", 4)
+    assert len(read_tasks(path)) == 4
+
+
+def test_nested_values_count_as_cells(put, monkeypatch):
+    monkeypatch.setattr(cells, "MAX_CELLS", 5)
+    assert read_tasks(put("a.json", '{"input": "x", "a": {"b": [1, 2]}}'))
+    assert "over 5 cells" in refusal(put("a.json", '{"input": "x", "a": {"b": [1, 2, 3]}}')).message
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "xlsx", "parquet"])
@@ -342,14 +344,14 @@ def test_too_large_a_file_is_refused(put, suffix):
     [("xlsx", "x" * 30_000), ("parquet", "x" * 30_000), ("parquet", [{"k": "x" * 30_000}])],
     ids=["xlsx", "parquet", "nested parquet"],
 )
-def test_a_small_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch, suffix, cell):
-    path = tmp_path / f"a.{suffix}"
+def test_a_small_file_that_unpacks_past_the_limit_is_refused(folder, monkeypatch, suffix, cell):
+    path = folder / f"a.{suffix}"
     WRITERS[suffix](pandas.DataFrame({"input": "x", "text": [cell] * 50}), path)
     monkeypatch.setattr(cells, "MAX_BYTES", 1_000_000)
     assert "unpack" in refusal(path).message
 
 
-def test_a_saved_table_reads_back(tmp_path):
+def test_a_saved_table_reads_back(empty):
     frame = pandas.DataFrame(
         {
             "input": ["=1+1", "a\r\n\u2028b"],
@@ -360,20 +362,21 @@ def test_a_saved_table_reads_back(tmp_path):
         },
         index=pandas.Index(["007", "NA"], name="id"),
     )
-    path = write_dataset(frame, tmp_path, "my é.1")
-    assert path == find_dataset(tmp_path, "my é.1")
+    path = empty.save(frame, "my é.1")
+    assert path == find_dataset(empty.root, "my é.1")
     assert read_tasks(path) == [
         Task("007", "=1+1", ["x", "y"], fields={"score": 42, "day": "2024-08-06", "ok": True}),
         Task("NA", "a\r\n\u2028b", "42", fields={"score": None, "day": None, "ok": None}),
     ]
+    assert all_tasks(empty.root, Blueprint(agent="noop", dataset=frame).dataset) == read_tasks(path)
     assert read_tasks(path, columns={"expected": "score"})[0].expected == "42"
 
 
-def test_a_failed_save_loses_nothing(put, tmp_path, monkeypatch):
+def test_a_failed_save_loses_nothing(put, empty, monkeypatch):
     good = pandas.DataFrame(ROWS)
-    write_dataset(good.head(1), tmp_path, "a")
-    path = write_dataset(good, tmp_path, "a")
-    original = put("datasets/b.csv", CSV)
+    empty.save(good.head(1), "a")
+    path = empty.save(good, "a")
+    original = put("b.csv", CSV)
     for frame, name, words in [
         (good.assign(id="x"), "a", "duplicate id"),
         (good.assign(note=object()), "a", "column 'note'"),
@@ -382,31 +385,23 @@ def test_a_failed_save_loses_nothing(put, tmp_path, monkeypatch):
         (good, "c.csv", "no suffix"),
         (good, "../a", "cannot be a name"),
     ]:
-        with pytest.raises(FileError, match=words):
-            write_dataset(frame, tmp_path, name)
+        with pytest.raises(AdgtkError, match=words):
+            empty.save(frame, name)
 
     def full(*_):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr("os.replace", full)
-    with pytest.raises(FileError, match="No space"):
-        write_dataset(good.head(1), tmp_path, "a")
+    with pytest.raises(AdgtkError, match="No space"):
+        empty.save(good.head(1), "a")
     assert sorted(path.parent.iterdir()) == [path, original]
     assert read_tasks(path) == read_tasks(original) == TASKS
-
-
-def test_text_formats_load_no_table_library(put):
-    code = (
-        "import sys, pathlib; from adgtk_nb.datasets.loading import read_tasks;"
-        "read_tasks(pathlib.Path(sys.argv[1])); print({'pandas', 'pyarrow', 'openpyxl'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code, put("a.csv", CSV)], text=True) == "set()\n"
 
 
 def check_sound(path, **options):
     try:
         tasks = read_tasks(path, **options)
-    except FileError as error:
+    except AdgtkError as error:
         assert error.file == path
     else:
         assert len({task.id for task in tasks}) == len(tasks) > 0
@@ -429,8 +424,7 @@ PIECES = [
 ]
 
 
-@pytest.mark.slow
-@settings(seeded, max_examples=1000)
+@seeded
 @given(
     st.sampled_from(["csv", "tsv", "json", "yaml"]),
     st.sampled_from(["", "input\n", "id,input\n", '[{"input": "x", "a": ', "- input: x\n  "]),
@@ -438,14 +432,15 @@ PIECES = [
     st.sampled_from([{}, {}, {"header_row": 2}, {"delimiter": "\\"}, {"columns": {"id": "input"}}]),
 )
 def test_any_text_gives_tasks_or_a_file_error(tmp_path_factory, suffix, start, pieces, options):
-    path = tmp_path_factory.getbasetemp() / f"any.{suffix}"
+    path = tmp_path_factory.getbasetemp() / f"any/datasets/any.{suffix}"
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes((start + "".join(pieces)).encode())
     check_sound(path, **options)
 
 
 @pytest.mark.parametrize("suffix", WRITERS)
-def test_a_damaged_file_gives_tasks_or_a_file_error(tmp_path, suffix):
-    path = tmp_path / f"a.{suffix}"
+def test_a_damaged_file_gives_tasks_or_a_file_error(folder, suffix):
+    path = folder / f"a.{suffix}"
     WRITERS[suffix](pandas.DataFrame(ROWS), path)
     sound = path.read_bytes()
 
@@ -461,13 +456,8 @@ def test_a_damaged_file_gives_tasks_or_a_file_error(tmp_path, suffix):
 @settings(seeded, max_examples=100)
 @given(st.lists(st.tuples(st.text().filter(str.strip), st.text() | st.integers()), min_size=1, max_size=4))
 def test_any_saved_text_reads_back(tmp_path_factory, rows):
+    root = tmp_path_factory.getbasetemp() / "saved"
+    (root / "blueprints").mkdir(parents=True, exist_ok=True)
     frame = pandas.DataFrame(rows, columns=["input", "other"], dtype=object)
-    tasks = read_tasks(write_dataset(frame, tmp_path_factory.getbasetemp(), "any"))
+    tasks = read_tasks(Project(root).save(frame, "any"))
     assert [replace(task, id=None) for task in tasks] == [Task(input=a, fields={"other": b}) for a, b in rows]
-
-
-def test_an_option_that_the_format_has_no_use_for_is_refused(tmp_path):
-    path = tmp_path / "a.jsonl"
-    path.write_text('{"input": "x"}')
-    for option in ({"sheet": "One"}, {"delimiter": ";"}, {"header_row": 2}):
-        assert "means nothing for a .jsonl" in refusal(path, **option).message

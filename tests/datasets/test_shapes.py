@@ -8,7 +8,7 @@ from support import write
 
 from adgtk_nb import AdgtkError, Blueprint
 from adgtk_nb.blueprint.schema.dataset_request import DatasetRequest
-from adgtk_nb.datasets.selection import all_tasks, first_rows
+from adgtk_nb.datasets.loading import all_tasks, first_rows
 
 NESTED = {
     "question": {"stem": "Largest?", "choices": [{"text": 1.5, "label": "A"}, {"text": "two", "label": "B"}]},
@@ -78,7 +78,7 @@ def test_a_workbook_may_have_no_header(read, tmp_path):
 )
 def test_each_match_of_the_pattern_is_an_accepted_answer(read, pattern, key, expected):
     [whole], [task] = (
-        read("json", {"input": "q", "expected": key}, expected_pattern=it) for it in (None, pattern)
+        read("json", {"input": "q", "expected": key}, expected_pattern=given) for given in (None, pattern)
     )
     assert task.expected == expected and task.id == whole.id
 
@@ -99,7 +99,7 @@ def test_a_column_named_choices_is_an_ordinary_one_unless_it_is_mapped(read):
         ("csv", "Why?,a,b,c,A", {}, "header_row, to 0"),
         ("csv", "Why?,a,b,c,A", {"columns": NUMBERED["columns"]}, "header_row, to 0"),
         ("csv", "Why?,a,b,c,A", {"header_row": 0}, "which of '1', '2'"),
-        ("csv", "Why?,a,,c,A", NUMBERED, "d.csv:1: choice 2 is empty"),
+        ("csv", "Why?,a,,c,A", NUMBERED, "d.csv:1: task 1: choice 2 is empty"),
         ("csv", "input,A\nq,x", {"columns": {"choices": ["A", "B"]}}, "no column 'B'"),
         ("csv", "input,A\nq,[1 2]", {"columns": {"choices": "A"}}, "one column for each choice"),
         ("csv", "a,b\nq,x", {"columns": {"input": ["a", "b"]}}, "only choices"),
