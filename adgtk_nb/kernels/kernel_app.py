@@ -6,7 +6,6 @@ import ctypes
 import gc
 import importlib
 import io
-import logging
 import os
 import sys
 import threading
@@ -14,7 +13,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import zmq
-from ipykernel import iostream
 from ipykernel.kernelapp import IPKernelApp
 from ipykernel.zmqshell import ZMQInteractiveShell
 from IPython.core.profiledir import ProfileDir
@@ -24,26 +22,6 @@ from traitlets.config import Config
 sys.modules["debugpy"] = None  # type: ignore[assignment]
 importlib.import_module("ipykernel.debugger")
 del sys.modules["debugpy"]
-
-MESSAGE_SIZE = 1_000_000  # characters in one message
-THREAD_SECONDS = 2  # how long the notebook's unfinished threads may hold up its exit hooks
-
-
-class OutStream(iostream.OutStream):
-    """Sends a flood of text in pieces and waits for each, so that it piles up nowhere."""
-
-    _unsent = 0
-
-    def write(self, string: str) -> int:
-        if not isinstance(string, str) or self._unsent + len(string) < MESSAGE_SIZE:
-            super().write(string)
-            self._unsent += len(string)
-            return len(string)
-        for start in range(0, len(string), MESSAGE_SIZE):
-            super().write(string[start : start + MESSAGE_SIZE])
-            self.flush()
-        self._unsent = 0
-        return len(string)
 
 
 class KernelApp(IPKernelApp):
@@ -72,9 +50,7 @@ class KernelApp(IPKernelApp):
 def _config(folder: Path) -> Config:
     config = Config()
     config.HistoryManager.hist_file = ":memory:"
-    config.IPKernelApp.outstream_class = f"{__name__}.OutStream"
     config.IPKernelApp.ipython_dir = str(folder)
-    config.Kernel._execute_sleep = 0.0  # the client waits for the idle message, so needs no pause
     return config
 
 
@@ -103,26 +79,14 @@ def run_kernel(folder: Path) -> NoReturn:
 def _shut_down(app: Any) -> None:
     """Do the parts of Python's own exit that a notebook can notice. Unloading libraries is slow."""
     _for_open_files("flush")
-    # threading's own exit hook ends idle pools, then joins without a limit.
-    for hook in reversed(threading._threading_atexits):  # type: ignore[attr-defined]
-        threading.Thread(target=hook).start()
-    waiter = threading.Thread(target=_join_threads, daemon=True)
-    waiter.start()
-    waiter.join(THREAD_SECONDS)
+    threading._shutdown()  # type: ignore[attr-defined]  # ends idle pools, and waits for other threads
     atexit._run_exitfuncs()
-    logging.shutdown()
     _for_open_files("flush")
     app.shell.user_ns.clear()  # an archive is completed by its finalizer
     gc.collect()
     _for_open_files("close")
     if sys.platform != "win32":
         ctypes.CDLL(None).fflush(None)
-
-
-def _join_threads() -> None:
-    for thread in threading.enumerate():
-        if not thread.daemon and thread is not threading.main_thread():
-            thread.join()
 
 
 def _for_open_files(action: str) -> None:

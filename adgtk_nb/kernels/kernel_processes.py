@@ -1,7 +1,6 @@
 """Kernel processes and fork servers, as the calling process holds them."""
 
 import contextlib
-import itertools
 import os
 import secrets
 import shutil
@@ -10,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections import deque
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -17,7 +17,6 @@ from typing import Any
 from . import process_guard
 from .kernelspecs import KernelChoice
 
-SERVER_DIED = -1  # in place of an exit status
 COMMAND = [sys.executable, "-m", str(__package__)]
 
 
@@ -47,40 +46,32 @@ class ColdKernel:
         import jupyter_client
 
         folder = private_folder()
-        try:
-            # Not every language's kernel can use Unix sockets.
-            tcp = sys.platform == "win32" or choice.language != "python"
-            self.connection = _write_connection_file(folder, tcp=tcp)
-            argv, cwd = [*COMMAND, "cold", str(folder)], folder
-            if choice.spec:
-                manager = jupyter_client.KernelManager(connection_file=str(folder / "connection.json"))
-                manager._kernel_spec = choice.spec
-                argv, cwd = manager.format_kernel_cmd(), workspace
-                own = {
-                    name: Template(text).safe_substitute(environment)
-                    for name, text in choice.spec.env.items()
-                }
-                environment = environment | own | {"IPYTHONDIR": str(folder)}
-            self._process = process_guard.start(
-                argv, env=environment, cwd=cwd, stdout=subprocess.PIPE, grace=0, scratch=folder
-            )
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
-        self._output = b""
-        self._reader = threading.Thread(target=self._read, daemon=True)
+        # Not every language's kernel can use Unix sockets.
+        tcp = sys.platform == "win32" or choice.language != "python"
+        self.connection = _write_connection_file(folder, tcp=tcp)
+        argv, cwd = [*COMMAND, str(folder)], folder
+        spec = choice.spec
+        if spec:
+            manager = jupyter_client.KernelManager(connection_file=str(folder / "connection.json"))
+            manager._kernel_spec = spec
+            argv, cwd = manager.format_kernel_cmd(), workspace
+            own = {name: Template(text).safe_substitute(environment) for name, text in spec.env.items()}
+            environment = environment | own | {"IPYTHONDIR": str(folder)}
+        self._process = process_guard.start(
+            argv, env=environment, cwd=cwd, stdout=subprocess.PIPE, grace=0, scratch=folder
+        )
+        self._output: deque[bytes] = deque(maxlen=30)
+        self._reader = threading.Thread(target=self._read, args=(self._process.stdout,), daemon=True)
         self._reader.start()
 
-    def _read(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as pipe:
-            while data := os.read(pipe.fileno(), 65536):
-                self._output = (self._output + data)[-65536:]
+    def _read(self, pipe: Any) -> None:
+        with pipe:
+            self._output.extend(iter(pipe.read1, b""))
 
     def recent_output(self) -> str:
         """The last lines that the process wrote to its own output."""
         self._reader.join(0.1)
-        return "\n".join(self._output.decode(errors="replace").splitlines()[-30:])
+        return b"".join(self._output).decode(errors="replace")
 
     def wait(self, seconds: float) -> int | None:
         """The exit status, if the kernel and all that it started end in time."""
@@ -94,18 +85,17 @@ class ColdKernel:
 
 
 class WarmKernel:
-    """A kernel forked by a server; `fork_server.py` describes its status socket."""
+    """A kernel forked by a server; `fork_server.py` describes the connection to it."""
 
     start = "warm"
 
-    def __init__(self, requests: socket.socket, folder: Path) -> None:
-        folder.mkdir()
-        self.connection = _write_connection_file(folder)
-        self._folder = folder
+    def __init__(self, server_folder: Path) -> None:
+        self._folder = Path(tempfile.mkdtemp(dir=server_folder))
+        self.connection = _write_connection_file(self._folder)
         self._status: int | None = None
-        self._status_socket, their_end = socket.socketpair()
-        with their_end, contextlib.suppress(OSError):  # a dead server shows as a dead kernel
-            socket.send_fds(requests, [folder.name.encode()], [their_end.fileno()], socket.MSG_NOSIGNAL)
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.connect(str(server_folder / "socket"))
+        self._socket.send(self._folder.name.encode(), socket.MSG_NOSIGNAL)
 
     def recent_output(self) -> str:
         return ""
@@ -113,16 +103,14 @@ class WarmKernel:
     def wait(self, seconds: float) -> int | None:
         """The exit status, if the kernel and all that it started end in time."""
         if self._status is None:
-            self._status_socket.settimeout(seconds)
-            with contextlib.suppress(TimeoutError, BlockingIOError):
-                self._status = int(self._status_socket.recv(16) or SERVER_DIED)
+            self._socket.settimeout(seconds)
+            with contextlib.suppress(OSError):  # no answer yet
+                self._status = int(self._socket.recv(16) or 137)  # a dead server's kernels get SIGKILL
         return self._status
 
     def close(self) -> None:
-        if self._status_socket.fileno() < 0:
-            return
-        with self._status_socket:
-            self._status_socket.shutdown(socket.SHUT_WR)
+        with self._socket, contextlib.suppress(OSError):  # it may be closed already
+            self._socket.shutdown(socket.SHUT_WR)
             self.wait(10)
         shutil.rmtree(self._folder, ignore_errors=True)
 
@@ -134,56 +122,30 @@ class ForkServer:
     """The process that `fork_server.py` runs in. A spare kernel starts while the one before it works."""
 
     def __init__(self, environment: dict[str, str], modules: tuple[str, ...]) -> None:
-        self._folder = private_folder()
-        self._names = itertools.count()
+        self._folder = folder = private_folder()
         self._lock = threading.Lock()
         self._spare: WarmKernel | None = None
-        self._preloaded: set[str] | None = None
-        self._requests, their_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with their_end, contextlib.ExitStack() as undo:
-            undo.callback(shutil.rmtree, self._folder)
-            undo.callback(self._requests.close)
-            # Not multiprocessing, which cannot start children from a daemon such as a Dask worker.
-            self._process = subprocess.Popen(
-                [*COMMAND, "server", str(self._folder), str(os.getpid()), *modules],
-                env=environment,
-                cwd=self._folder,
-                stdin=their_end.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
+        # Not multiprocessing, which cannot start children from a daemon such as a Dask worker.
+        # Requests wait in the socket's queue while the server imports.
+        with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX, backlog=1024) as listener:
+            argv = [*COMMAND, str(folder), str(listener.fileno()), *modules]
+            self._process = process_guard.start(
+                argv, env=environment, cwd=folder, grace=0, scratch=folder, pass_fds=[listener.fileno()]
             )
-            undo.pop_all()
 
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def preloaded(self) -> set[str] | None:
-        """The top-level modules that it imported for the notebook; None until it is ready."""
-        if self._preloaded is None and (listing := self._folder / "preloaded").exists():
-            self._preloaded = set(listing.read_text().split())
-        return self._preloaded
-
     def take_kernel(self) -> WarmKernel:
         with self._lock:
-            kernel, self._spare = self._spare or self._fork(), None
+            kernel, self._spare = self._spare or WarmKernel(self._folder), None
             with contextlib.suppress(OSError):
-                self._spare = self._fork()
+                self._spare = WarmKernel(self._folder)
             return kernel
 
-    def _fork(self) -> WarmKernel:
-        return WarmKernel(self._requests, self._folder / str(next(self._names)))
-
     def close(self) -> None:
+        """The guard ends the server and its kernels, and deletes the folder."""
         with self._lock:
-            self._process.terminate()
-            try:
-                self._process.wait(10)
-            except subprocess.TimeoutExpired:
-                self._process.kill()
-                self._process.wait()
-            self._requests.close()
-            if spare := self._spare:
-                self._spare = None
-                spare.close()
-            shutil.rmtree(self._folder, ignore_errors=True)
+            self._process.stop()
+            if self._spare:
+                self._spare.close()

@@ -3,6 +3,7 @@
 The kernel gets this file's text, since it may belong to an environment without this package.
 """
 
+import importlib.machinery
 import importlib.util
 import os
 import random
@@ -47,6 +48,10 @@ def _add_to_path(import_root: str) -> None:
 def set_up(workspace: str, import_root: str, environment: dict, seed: "int | None") -> None:
     from IPython import get_ipython
 
+    for name in os.environ.pop("ADGTK_PRELOADED", "").split():
+        own = importlib.machinery.PathFinder.find_spec(name, [workspace, import_root])
+        if own and own.origin:  # the notebook then gets a cold kernel
+            raise ImportError(f"the fork server imported another {name} than the project's")
     os.environ.update(environment)
     os.chdir(workspace)
     if shell := get_ipython():

@@ -31,14 +31,10 @@ def missing_kernel_warning(source: str) -> str:
 def choose_kernel(source: str, kernel: str) -> KernelChoice:
     """Raises AdgtkError if this notebook cannot run here with `isolation.kernel` set to `kernel`."""
     choice = _named_kernel(source)
-    if kernel == "warm" and not CAN_FORK:
+    if kernel == "warm" and (choice.spec or not CAN_FORK):
         raise AdgtkError(
-            "isolation.kernel is 'warm', but forking is safe only on Linux; use 'auto' or 'cold'"
-        )
-    if kernel == "warm" and choice.spec:
-        raise AdgtkError(
-            f"isolation.kernel is 'warm', but the notebook names the kernel {choice.name!r}, which cannot "
-            "be forked; use 'auto' or 'cold', or save the notebook with the kernel 'python3'"
+            "isolation.kernel is 'warm', but a kernel is forked only on Linux, and only for a notebook "
+            "that is saved with the kernel 'python3'; use 'auto' or 'cold'"
         )
     return choice
 

@@ -13,7 +13,7 @@ from typing import Any
 import zmq
 from jupyter_client import BlockingKernelClient
 
-from .kernel_processes import SERVER_DIED, Kernel
+from .kernel_processes import Kernel
 from .notebook_job import POLL_SECONDS, KernelDied
 
 IDLE_SECONDS = 4  # another kernel may drop messages in a flood, the one that ends a cell among them
@@ -91,8 +91,6 @@ class KernelConnection:
 
 
 def _describe_exit(status: int) -> str:
-    if status == SERVER_DIED:
-        return "its fork server was killed"
     name = {128 + number: number.name for number in signal.Signals}.get(status)
     if name == "SIGKILL":
         return "it got SIGKILL, as happens when memory runs out"

@@ -3,8 +3,9 @@
 import re
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from .kernel_processes import Kernel
 from .kernelspecs import KernelChoice
 from .messaging import QUIET, KernelConnection, Message
 from .notebook_job import POLL_SECONDS, START_SECONDS, KernelDied, NotebookJob, NotebookOutcome, Stopped
-from .output_limits import OutputQuota, StreamRedactor, redact_and_shorten, size_of, strip_ansi
+from .output_limits import redact_and_shorten, strip_ansi, without_middle
 from .saved_notebook import SavedNotebook
 
 EXIT_SECONDS = 5  # for exit hooks
@@ -58,7 +59,7 @@ def execute_notebook(
 
 
 class Client(PapermillNotebookClient):
-    """papermill's client, with our own connection, and with outputs redacted and limited as they arrive."""
+    """papermill's client, with our own connection to the kernel."""
 
     def __init__(
         self, notebook: SavedNotebook, job: NotebookJob, kernel: Kernel, should_stop: Callable[[], bool]
@@ -70,9 +71,6 @@ class Client(PapermillNotebookClient):
         self.cell_index: int | None = None
         self.scraps: dict[str, Any] = {}
         self._failure: Message | None = None
-        self._quota = OutputQuota()
-        self._note: NotebookNode | None = None
-        self._streams: dict[str, tuple[StreamRedactor, Message]] = {}
         self._start_deadline: float | None = time.monotonic() + START_SECONDS
 
     def run(self, choice: KernelChoice, started: Callable[[], None]) -> NotebookOutcome:
@@ -129,20 +127,17 @@ class Client(PapermillNotebookClient):
         if not self._is_executed(cell):
             return
         self.cell_index, self.clear_before_next_output = cell_index, False
-        self._quota.next_cell()
-        self._note, self._streams = None, {}
         cell.metadata["execution"] = {}
+
+        def process(message: Message) -> None:
+            with suppress(CellExecutionComplete, *_MALFORMED):
+                self.process_message(message, cell, cell_index)
+
         try:
-            request = self.kc.execute(cell.source, stop_on_error=False)
-            reply = self.connection.reply_to(
-                request, lambda message: self._process(message, cell, cell_index)
-            )
+            reply = self.connection.reply_to(self.kc.execute(cell.source, stop_on_error=False), process)
         except (Stopped, KernelDied):
             self.nb_man.cell_exception(cell)
             raise
-        for name, (redactor, message) in self._streams.items():
-            self._store_text(cell.outputs, message, name, redactor.flush(), cell_index)
-        self._update_note(cell)
 
         if any(payload.get("source") == "ask_exit" for payload in reply.get("payload", [])):
             reply = {"status": "error", "ename": "SystemExit", "evalue": ""}  # IPython's exit() and quit()
@@ -153,81 +148,19 @@ class Client(PapermillNotebookClient):
             self._failure = reply
             raise CellExecutionError("", "", "")
 
-    def _process(self, message: Message, cell: NotebookNode, index: int) -> None:
-        try:
-            self.process_message(message, cell, index)
-        except CellExecutionComplete:
-            pass
-        except _MALFORMED:
-            self._quota.refuse()
-        self._update_note(cell)
-
     def output(self, outs: list[NotebookNode], msg: Message, display_id: str | None, cell_index: int) -> None:
-        content, secrets = msg["content"], self.job.secrets
-        if msg["msg_type"] == "stream":
-            redactor, _ = self._streams.setdefault(content["name"], (StreamRedactor(secrets), msg))
-            self._store_text(outs, msg, content["name"], redactor.feed(content["text"]), cell_index)
-            return
+        """Collect scraps, and join the pieces of printed text, so that a secret is whole when redacted."""
+        content = msg["content"]
         for kind, scrap in content.get("data", {}).items():
             if _SCRAP.fullmatch(kind):
                 self.scraps[scrap["name"]] = scrap["data"]
-        if msg["msg_type"] == "error":
-            content["evalue"] = redact_and_shorten(content["evalue"], secrets)
-            content["traceback"] = [redact_and_shorten(part, secrets) for part in content["traceback"]]
-        first_error = msg["msg_type"] == "error" and not any(out.output_type == "error" for out in outs)
-        if (first_error and not self._in_widget(msg)) or self._quota.take(size_of(content)):
-            self._drop_note(outs)
-            super().output(outs, msg, display_id, cell_index)
-
-    def _store_text(
-        self, outs: list[NotebookNode], msg: Message, name: str, text: str, cell_index: int
-    ) -> None:
-        self._drop_note(outs)
-        continues = bool(outs) and outs[-1].get("name") == name
-        continues = continues and not self.clear_before_next_output and not self._in_widget(msg)
-        if not (text := self._quota.take_text(text, new_output=not continues)):
-            return
-        if continues:
-            outs[-1].text += text
-        else:
-            super().output(outs, msg | {"content": {"name": name, "text": text}}, None, cell_index)
-
-    def _in_widget(self, msg: Message) -> bool:
-        return bool(self.output_hook_stack.get(msg["parent_header"].get("msg_id")))
-
-    def _drop_note(self, outs: list[NotebookNode]) -> None:
-        if outs and outs[-1] is self._note:
-            outs.pop()
-
-    def _update_note(self, cell: NotebookNode) -> None:
-        self._drop_note(cell.outputs)
-        if text := self._quota.note():
-            self._note = NotebookNode(output_type="stream", name="stdout", text=text)
-            cell.outputs.append(self._note)
-
-    def clear_output(self, outs: list[NotebookNode], msg: Message, cell_index: int) -> None:
-        if not self._in_widget(msg):
-            self._quota.clear_cell()
-        super().clear_output(outs, msg, cell_index)
-
-    def _update_display_id(self, display_id: str, msg: Message) -> None:
-        places = self._display_id_map.get(display_id, {})
-        shown = [self.nb.cells[cell].outputs[place] for cell in places for place in places[cell]]
-        growth = sum(size_of(msg["content"]["data"]) - size_of(output.data) for output in shown)
-        if self._quota.take(growth, outputs=0):
-            super()._update_display_id(display_id, msg)
-
-    def handle_comm_msg(self, outs: list[NotebookNode], msg: Message, cell_index: int) -> None:
-        content = msg["content"]
-        state = self.widget_state.get(content["comm_id"], {})
-        if not state and msg["msg_type"] != "comm_open":
-            return
-        changes = content["data"].get("state", {})
-        growth = size_of(changes) - size_of({key: state[key] for key in changes if key in state})
-        if msg["buffers"] and content["comm_id"] not in self.widget_buffers:  # later ones replace these
-            growth += sum(map(len, msg["buffers"]))
-        if self._quota.take(growth, outputs=0, lasting=True):
-            super().handle_comm_msg(outs, msg, cell_index)
+        in_widget = self.output_hook_stack.get(msg["parent_header"].get("msg_id"))
+        if msg["msg_type"] == "stream" and not in_widget and not self.clear_before_next_output:
+            for earlier in takewhile(lambda output: output.output_type == "stream", reversed(outs)):
+                if earlier.name == content["name"]:
+                    earlier.text = without_middle(earlier.text + content["text"])
+                    return
+        super().output(outs, msg, display_id, cell_index)
 
     def _where(self) -> str:
         if self.cell_index is None:

@@ -2,10 +2,8 @@
 
 import contextlib
 import functools
-import importlib
 import os
 import threading
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Self
@@ -14,8 +12,8 @@ from ..errors import AdgtkError
 from ..redaction import redact
 from .kernel_processes import ColdKernel, ForkServer, Kernel
 from .kernelspecs import CAN_FORK, KernelChoice, choose_kernel
-from .notebook_job import START_SECONDS, KernelDied, NotebookJob, NotebookOutcome, Stopped
-from .preloading import library_imports, project_modules
+from .notebook_job import KernelDied, NotebookJob, NotebookOutcome
+from .preloading import library_imports
 
 MAX_SERVERS = 8
 
@@ -93,15 +91,13 @@ class Kernels:
         kernel: Kernel
         try:
             if warm:
-                kernel = self._fork(job, environment, should_stop)
+                kernel = self._server(environment, (*library_imports(job.source), *job.preload)).take_kernel()
             else:
                 kernel = ColdKernel(choice, environment | dict(job.run_environment), job.workspace)
-        except Stopped:
-            return NotebookOutcome("stopped", message="stopped before the kernel started")
         except (OSError, ValueError, KernelDied) as error:
             return NotebookOutcome("no_kernel", type(error).__name__, f"the kernel did not start: {error}")
         with contextlib.closing(kernel):
-            from .papermill_client import execute_notebook
+            from .papermill_client import execute_notebook  # a slow import, while the kernel starts
 
             ending = execute_notebook(job, choice, kernel, started, should_stop)
         facts = {
@@ -112,32 +108,14 @@ class Kernels:
         }
         return replace(ending, kernel={key: value for key, value in facts.items() if value})
 
-    def _fork(self, job: NotebookJob, environment: dict[str, str], should_stop: Callable[[], bool]) -> Kernel:
-        own = project_modules(job.workspace, job.import_root)
-        libraries = (*library_imports(job.source), *job.preload)
-        server = self._server(environment, tuple(name for name in libraries if name.split(".")[0] not in own))
-        importlib.import_module(f"{__package__}.papermill_client")  # takes a second, while the server starts
-        deadline = time.monotonic() + START_SECONDS
-        while (preloaded := server.preloaded()) is None:
-            if should_stop():
-                raise Stopped
-            if not server.alive() or time.monotonic() > deadline:
-                raise KernelDied("the fork server did not answer")
-            time.sleep(0.01)
-        if own & preloaded:  # a library brought in a module that the project shadows
-            server = self._server(environment, ())
-        return server.take_kernel()
-
     def _server(self, environment: dict[str, str], modules: tuple[str, ...]) -> ForkServer:
         """Libraries read variables at import, so each environment has its own server."""
         key = (frozenset(environment.items()), modules)
         with self._lock:
-            if self._closed:
-                raise Stopped
             if key in self._servers and not self._servers[key].alive():
                 self._servers.pop(key).close()
             if key not in self._servers:
-                if len(self._servers) >= MAX_SERVERS:
-                    raise KernelDied("every fork server is taken")
+                if self._closed or len(self._servers) >= MAX_SERVERS:
+                    raise KernelDied("no fork server is free")
                 self._servers[key] = ForkServer(environment, modules)
             return self._servers[key]

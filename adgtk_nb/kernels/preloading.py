@@ -2,9 +2,7 @@
 
 import functools
 import json
-import os
 import re
-from pathlib import Path
 
 # Importing these opens no device and leaves no thread that a child would wait for.
 LIBRARIES = frozenset(
@@ -32,13 +30,3 @@ def library_imports(source: str) -> tuple[str, ...]:
         for words in filter(None, map(str.split, names.strip("()").split(","))):
             found |= {package, f"{package}.{words[0]}"} if package else {words[0]}
     return tuple(sorted(name for name in found if name.partition(".")[0] in LIBRARIES))
-
-
-def project_modules(*folders: Path) -> set[str]:
-    """The top-level modules in these folders, which go before any installed library."""
-    names = set()
-    for folder in filter(Path.is_dir, folders):
-        for path in folder.iterdir():
-            if path.suffix == ".py" or os.access(path / "__init__.py", os.F_OK):
-                names.add(path.name.removesuffix(".py"))
-    return names - {"adgtk_nb"}

@@ -5,8 +5,10 @@ between us and the command and ends the whole tree when either side goes.
 """
 
 import contextlib
+import ctypes
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,7 +20,7 @@ from typing import IO, Any
 
 import psutil
 
-PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+PR_SET_CHILD_SUBREAPER = 36
 
 
 class GuardedProcess(subprocess.Popen[bytes]):
@@ -41,6 +43,7 @@ def start(
     stdout: int | IO[Any] | None = subprocess.DEVNULL,
     grace: float = 1.5,
     scratch: Path | None = None,
+    pass_fds: Sequence[int] = (),
 ) -> GuardedProcess:
     """Start a command, out of reach of the terminal's Ctrl-C.
 
@@ -52,11 +55,12 @@ def start(
         stdin=subprocess.PIPE,
         stdout=stdout,
         stderr=subprocess.STDOUT,
+        pass_fds=pass_fds,
         start_new_session=True,
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
     )
-    env = dict(os.environ if env is None else env)
-    request = {"argv": argv, "env": env, "cwd": cwd, "grace": grace, "scratch": scratch, "owner": os.getpid()}
+    command = {"args": argv, "env": env and dict(env), "cwd": cwd, "pass_fds": pass_fds}
+    request = {"command": command, "grace": grace, "scratch": scratch, "owner": os.getpid()}
     assert guard.stdin
     with contextlib.suppress(BrokenPipeError):  # then poll() tells
         guard.stdin.write(json.dumps(request, default=os.fspath).encode() + b"\n")
@@ -67,30 +71,26 @@ def start(
 # From here on, the code runs in the guard's process or in a fork server.
 
 
-def prctl(option: int, value: int) -> None:
-    import ctypes
+def adopt_orphans() -> None:
+    """On Linux, become the parent of each descendant whose own parent ends."""
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)
 
-    ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+def exit_status(returncode: int) -> int:
+    """As a shell gives it: 128 + N after signal N."""
+    return returncode if returncode >= 0 else 128 - returncode
 
 
 def kill_children(keep: Container[int] = ()) -> None:
-    """In a Linux subreaper, kill each child's tree: its orphans become children in turn."""
-    listing = Path(f"/proc/self/task/{os.getpid()}/children")  # psutil reads all of /proc
-    not_ours: set[int] = set()
-    while True:
-        if listing.exists():
-            children = [int(pid) for pid in listing.read_text().split()]
-        else:
-            children = [child.pid for child in psutil.Process().children()]
-        if not (targets := {pid for pid in children if pid not in keep} - not_ours):
-            return
-        for pid in targets:
+    """After `adopt_orphans`, kill each child's tree: its orphans become children in turn."""
+    refused: set[psutil.Process] = set()  # such as a command under sudo
+    while children := {child for child in psutil.Process().children() if child.pid not in keep} - refused:
+        for child in children:
             try:
-                os.kill(pid, signal.SIGKILL)
-            except PermissionError:
-                not_ours.add(pid)
-        for pid in targets - not_ours:
-            os.waitpid(pid, 0)
+                child.kill()
+                child.wait()
+            except psutil.Error:
+                refused.add(child)
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -113,31 +113,21 @@ def _send(processes: set[psutil.Process], action: str) -> None:
 
 def _guard(request: dict[str, Any], adopts_orphans: bool = sys.platform == "linux") -> int:
     if adopts_orphans:
-        prctl(PR_SET_CHILD_SUBREAPER, 1)
-    finished = threading.Event()
+        adopt_orphans()
     signalled = []
     signal.signal(signal.SIGTERM, lambda *_: signalled.append(True))
     try:
         owner = psutil.Process(request["owner"])
-        command = subprocess.Popen(
-            request["argv"],
-            env=request["env"],
-            cwd=request["cwd"],
-            stdin=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        command = subprocess.Popen(**request["command"], stdin=subprocess.DEVNULL, start_new_session=True)
     except (OSError, ValueError, psutil.Error) as error:
-        print(f"cannot start {request['argv'][0]!r}: {error}", flush=True)
+        print(f"cannot start {request['command']['args'][0]!r}: {error}", flush=True)
         return 127
 
-    def end_after(wait: Any) -> None:
-        wait()
-        finished.set()
-
-    for wait in (command.wait, sys.stdin.buffer.readline):
-        threading.Thread(target=end_after, args=(wait,), daemon=True).start()
+    waiting = threading.Thread(target=sys.stdin.buffer.readline, daemon=True)  # for `stop`
+    waiting.start()
     known: set[psutil.Process] = set()
-    while not finished.wait(0.2) and not signalled and is_alive(owner):
+    while waiting.is_alive() and command.poll() is None and not signalled and is_alive(owner):
+        waiting.join(0.05 if adopts_orphans else 0.2)
         if not adopts_orphans:
             known = _descendants(known)
 
@@ -154,12 +144,10 @@ def _guard(request: dict[str, Any], adopts_orphans: bool = sys.platform == "linu
     status = command.wait()
     if adopts_orphans:
         kill_children()
-    return status if status >= 0 else 128 - status
+    return exit_status(status)
 
 
 if __name__ == "__main__":
-    import shutil
-
     _request = json.loads(sys.stdin.buffer.readline())
     try:
         _status = _guard(_request)

@@ -20,6 +20,7 @@ from ..atomic_files import write_text
 from ..redaction import redact
 from .kernelspecs import KernelChoice
 from .notebook_job import NotebookJob
+from .output_limits import for_storing
 
 AUTOSAVE_SECONDS = 1.0
 
@@ -105,7 +106,7 @@ class SavedNotebook(NotebookExecutionManager):
     def write(self) -> None:
         self._changed = False
         if path := self._job.output:
-            text = json.dumps(redact(self.nb, self._job.secrets), ensure_ascii=False, indent=1)
+            text = json.dumps(for_storing(self.nb, self._job.secrets), ensure_ascii=False, indent=1)
             write_text(path, text + "\n")
 
     def mark_failure(self, message: str, index: int | None) -> None:

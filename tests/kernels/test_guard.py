@@ -97,8 +97,8 @@ def test_where_orphans_cannot_be_adopted_they_are_remembered():
     code = f"""
 import os, sys
 from adgtk_nb.kernels.process_guard import _guard
-order = dict(argv=[sys.executable, "-c", {TREE + "time.sleep(1)"!r}], env=None, cwd=None, grace=0)
-os._exit(_guard(order | dict(owner=os.getppid()), adopts_orphans=False))
+command = dict(args=[sys.executable, "-c", {TREE + "time.sleep(1)"!r}])
+os._exit(_guard(dict(command=command, grace=0, owner=os.getppid()), adopts_orphans=False))
 """
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as own:
         processes = tree(own.stdout)

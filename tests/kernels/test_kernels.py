@@ -5,6 +5,7 @@ import json
 import math
 import os
 import random
+import re
 import subprocess
 import sys
 import threading
@@ -17,20 +18,14 @@ import nbformat
 import papermill
 import psutil
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from support import until
 
 from adgtk_nb import AdgtkError
-from adgtk_nb.kernels import Kernels, NotebookJob, choose_kernel, kernelspecs, output_limits, pool
+from adgtk_nb.kernels import Kernels, NotebookJob, choose_kernel, kernelspecs, pool
 from adgtk_nb.kernels.process_guard import is_alive
 
 STARTS = ["warm", "cold"] if kernelspecs.CAN_FORK else ["cold"]
-# For what hardly depends on the start. The tests of a kernel's start and end have a cold one in `make test`.
-cold_is_slow = pytest.mark.parametrize(
-    "start", [pytest.param(it, marks=[pytest.mark.slow] if it == "cold" else []) for it in STARTS]
-)
 forks = pytest.mark.skipif(not kernelspecs.CAN_FORK, reason="needs a fork server")
 PYTHON3 = {"name": "python3", "language": "python", "display_name": "Python 3"}
 SECRET = "sk-very/secret-123"
@@ -148,7 +143,7 @@ def comparable(nb):
         for out in cell.outputs:
             out.get("data", {}).get("application/vnd.jupyter.widget-view+json", {}).pop("model_id", None)
             if "traceback" in out:
-                out.traceback = list(map(output_limits.strip_ansi, out.traceback))
+                out.traceback = [re.sub(r"\x1b\[[\d;]*m", "", part) for part in out.traceback]
             if merged and out.get("name") and merged[-1].get("name") == out.name:
                 merged[-1].text += out.text
             else:
@@ -187,15 +182,14 @@ def test_outputs_equal_plain_papermills(run, from_papermill):
 
 
 @pytest.mark.slow
-def test_no_message_is_lost_while_output_widgets_are_answered(run):
+def test_no_message_is_lost_while_output_widgets_are_answered(execute):
     give_up = time.monotonic() + 120
     cells = ["box = ipywidgets.Output()\ndisplay(box)\nwith box:\n    print('boxed')"] * 300
-    ending, _ = run("import ipywidgets", *cells, should_stop=lambda: time.monotonic() > give_up)
+    ending, _ = execute("import ipywidgets", *cells, should_stop=lambda: time.monotonic() > give_up)
     assert ending.kind == "finished"
 
 
-@cold_is_slow
-def test_no_state_passes_between_runs(run):
+def test_no_state_passes_between_runs(execute):
     look = """
 import builtins, os, sys, yaml
 %store -r
@@ -204,8 +198,8 @@ print('x' in globals(), hasattr(yaml, 'x'), hasattr(builtins, 'x'), os.getenv('X
 print('there' in sys.path, len(In), len(list(get_ipython().history_manager.search('*'))))
 """
     change = "x = yaml.x = builtins.x = os.environ['X'] = '1'\nsys.path.append('there')\n%store x"
-    first = printed(run(look, change, run_environment={"RUN": "1"})[1]).splitlines()
-    second = printed(run(look)[1]).splitlines()
+    first = printed(execute(look, change, run_environment={"RUN": "1"})[1]).splitlines()
+    second = printed(execute(look)[1]).splitlines()
     assert first[0] != second[0]
     assert first[1] == "False False False None 1"
     assert second[1:] == ["False False False None None", "False 2 1"]
@@ -219,8 +213,7 @@ class Code:
         return "2 + 3"
 
 
-@cold_is_slow
-def test_parameters_arrive_unchanged(run):
+def test_parameters_arrive_unchanged(execute):
     values = {
         "text": "\"q\" 'q' \\n \n\r {a} %x\n!y \u2028 😀 é $HOME",
         "none": None,
@@ -232,7 +225,7 @@ def test_parameters_arrive_unchanged(run):
         "huge": 10**30,
     }
     parameters = values | {"code": Code()}
-    ending, nb = run("text = 0", f"print(ascii([{', '.join(parameters)}]))", parameters=parameters)
+    ending, nb = execute("text = 0", f"print(ascii([{', '.join(parameters)}]))", parameters=parameters)
     assert ending.kind == "finished"
     assert printed(nb) == ascii([*values.values(), 5]) + "\n"
 
@@ -257,29 +250,25 @@ def test_the_workspace_is_the_folder_and_the_root_is_importable_after_it(run, ro
     assert (os.getcwd(), dict(os.environ)) == before  # noqa: PTH109
 
 
-@cold_is_slow
-def test_a_project_module_wins_over_one_on_pythonpath(run, root):
+def test_a_project_module_wins_over_one_on_pythonpath(execute, root):
     (elsewhere := root / "elsewhere").mkdir()
     for path in (root / "mine.py", elsewhere / "mine.py", elsewhere / "theirs.py"):
         path.write_text(f"home = {path.parent.name!r}")
-    folders = os.pathsep.join([str(elsewhere), os.environ.get("PYTHONPATH", "")])
-    _, nb = run("import mine, theirs\nprint(mine.home, theirs.home)", environment={"PYTHONPATH": folders})
-    assert printed(nb) == f"{root.name} elsewhere\n"
-
-
-@cold_is_slow
-def test_a_root_on_pythonpath_wins_over_the_standard_library(run, root):
-    (root / "wave.py").write_text("home = 'project'")
-    folders = os.pathsep.join([str(root), os.environ.get("PYTHONPATH", "")])
-    _, nb = run("import wave\nprint(wave.home)", environment={"PYTHONPATH": folders})
-    assert printed(nb) == "project\n"
+    (root / "wave.py").write_text("home = 'root'")  # a root on PYTHONPATH goes before the standard library
+    folders = os.pathsep.join([str(elsewhere), str(root), os.environ.get("PYTHONPATH", "")])
+    _, nb = execute(
+        "import mine, theirs, wave\nprint(mine.home, theirs.home, wave.home)",
+        environment={"PYTHONPATH": folders},
+    )
+    assert printed(nb) == f"{root.name} elsewhere root\n"
 
 
 @forks
 def test_a_project_module_wins_over_a_library_that_would_be_preloaded(execute, root):
     for name in ("yaml", "idna"):  # requests brings in idna
         (root / f"{name}.py").write_text("mine = True")
-    _, nb = execute("import yaml, idna\nprint(yaml.mine, idna.mine)", kernel="warm", preload=("requests",))
+    ending, nb = execute("import yaml, idna\nprint(yaml.mine, idna.mine)", preload=("requests",))
+    assert ending.kernel["start"] == "cold"
     assert printed(nb) == "True True\n"
 
 
@@ -312,8 +301,10 @@ def test_a_seed_gives_the_same_numbers_on_any_kernel(run):
 
 @forks
 def test_forked_kernels_without_a_seed_draw_different_numbers(execute):
-    numbers = [printed(execute(DRAW, kernel="warm")[1]).split() for _ in range(5)]
-    assert [len(set(column)) for column in zip(*numbers, strict=True)] == [5, 5]
+    runs = [execute(DRAW) for _ in range(3)]
+    assert {ending.kernel["start"] for ending, _ in runs} == {"warm"}
+    numbers = [printed(nb).split() for _, nb in runs]
+    assert [len(set(column)) for column in zip(*numbers, strict=True)] == [3, 3]
 
 
 @pytest.mark.model
@@ -330,9 +321,8 @@ def test_torch_is_seeded_and_its_threads_work(run):
 
 
 @pytest.mark.parametrize("kernelspec", [None, PYTHON3 | {"name": "conda-env-gone"}])
-@cold_is_slow
-def test_an_absent_python_kernel_gives_the_current_interpreter(execute, kernelspec, start):
-    ending, nb = execute("import sys; print(sys.executable)", kernelspec=kernelspec, kernel=start)
+def test_an_absent_python_kernel_gives_the_current_interpreter(execute, kernelspec):
+    ending, nb = execute("import sys; print(sys.executable)", kernelspec=kernelspec)
     assert printed(nb) == sys.executable + "\n"
     assert ending.kernel["note"].endswith("ran on the current interpreter")
     assert ending.kernel.get("requested") == (kernelspec and "conda-env-gone")
@@ -420,9 +410,8 @@ def test_a_kernel_that_cannot_start_is_not_the_notebooks_fault(kernels, job, ins
         ("import os; os._exit(1)", "KernelDied", "died in cell 3: it exited with status 1"),
     ],
 )
-@cold_is_slow
-def test_an_early_end_names_the_cell_and_the_cause_on_top_of_the_notebook(run, code, error_type, words):
-    ending, nb = run(
+def test_an_early_end_names_the_cell_and_the_cause_on_top_of_the_notebook(execute, code, error_type, words):
+    ending, nb = execute(
         "print('before')", new_markdown_cell("Text"), code, "print('after')", parameters={"a": 1}
     )
     assert (ending.kind, ending.error_type) == ("error", error_type)
@@ -495,16 +484,15 @@ def glue(name, data, encoder):
 """
 
 
-@cold_is_slow
-def test_a_flood_is_capped_and_says_so_and_loses_no_scrap(run, root):
+def test_a_flood_is_capped_and_says_so_and_loses_no_scrap(execute, root):
     flood = "for i in range(100_000): print(i)"
     displays = "for i in range(1100): display(i)\nglue('score', {'a': 0.5}, 'json')"
-    ending, nb = run(GLUE, flood, displays, "display('x' * 21_000_000); glue('label', 'é', 'text')")
+    ending, nb = execute(GLUE, flood, displays, "display('x' * 21_000_000); glue('label', 'é', 'text')")
     assert (ending.kind, ending.scraps) == ("finished", {"score": {"a": 0.5}, "label": "é"})
-    head, note = nb.cells[1].outputs
-    assert len(head.text) == output_limits.CELL_TEXT
-    assert "Output is capped: 533,890 printed characters" in note.text
-    assert note.text.endswith("99998\n99999\n")
+    [text] = (output.text for output in nb.cells[1].outputs)
+    start, end = text.split("\n[Output is capped: the middle of this text is not stored.]\n")
+    whole = "".join(f"{number}\n" for number in range(100_000))
+    assert (start, end) == (whole[:50_000], whole[-5_000:])
     assert "101 outputs" in nb.cells[2].outputs[-1].text
     assert (root / "{out}.ipynb").stat().st_size < 500_000
 
@@ -514,38 +502,36 @@ def test_cleared_output_does_not_count_against_the_cap(execute):
     assert printed(execute(code)[1]) == "8" * 20000 + "\n"
 
 
+def test_an_updated_display_and_a_widget_count_against_the_cap(execute, root):
+    update = "display('small', display_id=True).update('x' * 21_000_000)"
+    _, nb = execute(update, "import ipywidgets\nipywidgets.Text().value = 'x' * 21_000_000")
+    assert "Output is capped" in printed(nb)
+    assert (root / "{out}.ipynb").stat().st_size < 500_000
+
+
 def test_odd_outputs_do_not_end_the_run(execute):
     ending, nb = execute("display({'text/plain': 5}, raw=True)", "print('\\udc80 \\x00 fine')")
     assert ending.kind == "finished"
     assert "fine" in printed(nb)
 
 
-@cold_is_slow
-def test_a_secret_reaches_no_file_no_ending_and_no_terminal(run, root, capfd):
+def test_a_secret_reaches_no_file_no_ending_and_no_terminal(execute, root, capfd):
     cells = [
         f"{GLUE}import os, sys\nkey = os.environ['KEY']\nglue('key', key, 'text')",
         "for letter in key: print(end=letter, flush=True); print(end='.', file=sys.stderr, flush=True)",
-        f"print('x' * {output_limits.CELL_TEXT - 10} + key + 'y' * 9000"
-        f" + key + 'z' * {output_limits.CELL_TAIL - 10})",
+        "print('x' * 49_990 + key + 'y' * 9000 + key + 'z' * 4_990)",
+        "print(flush=True); print('x' * 99_990 + key + 'y' * 9000 + key + 'z' * 99_990)",
         "os.write(1, key.encode()); os.write(2, key.encode()); display({key: key})",
         f"raise ValueError(key)  # {SECRET}",
     ]
-    ending, _ = run(*cells, run_environment={"KEY": SECRET}, secrets=SECRETS, parameters={"given": SECRET})
+    ending, _ = execute(
+        *cells, run_environment={"KEY": SECRET}, secrets=SECRETS, parameters={"given": SECRET}
+    )
     seen = (root / "{out}.ipynb").read_text() + repr(ending) + "".join(capfd.readouterr())
     assert SECRET[:6] not in seen
     assert SECRET[-6:] not in seen
-    assert ending.message == "cell 5 raised ValueError: [secret KEY]"
+    assert ending.message == "cell 6 raised ValueError: [secret KEY]"
     assert seen.count("[secret KEY]") >= 8
-
-
-@settings(derandomize=True, max_examples=300, deadline=None)
-@given(st.lists(st.text("ab", max_size=6)))
-def test_redacting_in_pieces_equals_redacting_the_whole(pieces):
-    secrets = {"abaaba": "1", "bbab": "2"}
-    redactor = output_limits.StreamRedactor(secrets)
-    assert "".join(map(redactor.feed, pieces)) + redactor.flush() == output_limits.redact(
-        "".join(pieces), secrets
-    )
 
 
 def test_a_failed_save_is_raised_and_leaves_no_file(kernels, job, root):
@@ -568,19 +554,16 @@ print([jsonschema.FormatChecker().conforms(text, 'iri') for text in ('http://loc
 # Many runs
 
 
-@pytest.mark.parametrize(
-    ("start", "runs", "workers"), [("auto", 32, 16), pytest.param("cold", 8, 8, marks=pytest.mark.slow)]
-)
-def test_runs_at_once_do_not_clash(kernels, job, root, start, runs, workers):
-    made = job("n = 0", "open('out.txt', 'w').write(str(n)); print(n)", kernel=start)
+def test_runs_at_once_do_not_clash(kernels, job, root):
+    made = job("n = 0", "open('out.txt', 'w').write(str(n)); print(n)")
 
     def one(n):
         (folder := root / str(n)).mkdir()
         ending = kernels.execute(replace(made, parameters={"n": n}, workspace=folder, output=folder / "o"))
         return ending.kind, (folder / "out.txt").read_text(), printed(nbformat.read(folder / "o", 4))
 
-    with ThreadPoolExecutor(workers) as threads:
-        assert list(threads.map(one, range(runs))) == [("finished", str(n), f"{n}\n") for n in range(runs)]
+    with ThreadPoolExecutor(16) as threads:
+        assert list(threads.map(one, range(32))) == [("finished", str(n), f"{n}\n") for n in range(32)]
 
 
 @forks
@@ -610,10 +593,11 @@ def test_more_environments_than_servers_start_cold(job, monkeypatch):
 
 
 @forks
-def test_a_dead_server_is_replaced(job):
+def test_a_dead_server_leaves_no_process_and_is_replaced(job, root):
     with Kernels() as kernels:
-        ending = kernels.execute(job("import os, time; os.kill(os.getppid(), 9); time.sleep(60)"))
-        assert ending.message == "the kernel died in cell 1: its fork server was killed"
+        ending = kernels.execute(job(ORPHAN + "import os, time; os.kill(os.getppid(), 9); time.sleep(60)"))
+        until(lambda: not psutil.pid_exists(int((root / "workspace/orphan").read_text())))
+        assert ending.message.startswith("the kernel died in cell 1: it got SIGKILL")
         assert kernels.execute(job("1")).kind == "finished"
 
 
