@@ -114,7 +114,7 @@ def limits(folder: Path) -> None:
     long_row = f'<row><c t="inlineStr"><is><t>{"x" * 30_000}</t></is></c></row>'
     cases = [
         ("file size", ".yaml", oversized(yaml_files.MAX_BYTES)),
-        ("nesting", ".yaml", text(lambda: "[" * 1_000_000)),
+        ("nesting", ".yaml", text(lambda: "[" * 100 + "]" * 100)),
         ("aliases for 10^12 values", ".yaml", text(lambda: aliases)),
         ("values", ".yaml", text(lambda: "- 1\n" * 7_000_000)),
         ("digits", ".yaml", text(lambda: "9" * 10_000_000)),

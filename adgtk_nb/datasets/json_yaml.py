@@ -22,10 +22,9 @@ def read_json(path: Path, input_column: str, encoding: str | None) -> Iterator[R
     for line, value in _json_values(read_text(path, encoding).rstrip(), path):
         if isinstance(value, dict) and isinstance(column := value.get(input_column), dict) and "0" in column:
             raise FileError(f"this table is stored column by column; {_SHAPE}", path, line)
-        if (key := _tasks_key(value, input_column)) is not None:
-            yield from (_raw_task(item, path, None) for item in value[key])
-        else:
-            yield _raw_task(value, path, line)
+        key = _tasks_key(value, input_column)
+        for item in [value] if key is None else value[key]:
+            yield _raw_task(item, path, line if key is None else None)
 
 
 def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
@@ -54,15 +53,17 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    check_distinct(key for key, _ in pairs)
+    if len(dict(pairs)) < len(pairs):
+        check_distinct(key for key, _ in pairs)
     return dict(pairs)
 
 
 def _tasks_key(value: Any, input_column: str) -> Any:
     """The key under which a mapping such as {"version": 1, "tasks": […]} has its tasks, if it is one."""
-    if not isinstance(value, dict) or column_key(input_column) in map(column_key, value):
+    items = value.items() if isinstance(value, dict) else []
+    keys = [key for key, item in items if isinstance(item, list) and item and type(item[0]) is dict]
+    if not keys or column_key(input_column) in map(column_key, value):
         return None
-    keys = [key for key, item in value.items() if isinstance(item, list) and item and type(item[0]) is dict]
     names = {column_key(input_column), column_key(input_column.partition(".")[0])}
     fitting = [key for key in keys if not names.isdisjoint(map(column_key, value[key][0]))]
     keys = fitting or [key for key in keys if key in ("tasks", "data")]

@@ -7,7 +7,7 @@ from ..blueprint.schema.codes import FileError
 from ..formatting import brief
 from .cells import RawTask, check_distinct, check_size
 
-BATCH_ROWS = 100  # a text is stored once however many rows have it, so a small file can unpack to gigabytes
+BATCH_ROWS = 50  # a text is stored once however many rows have it, so a small file can unpack to gigabytes
 
 
 def read_parquet(path: Path) -> Iterator[RawTask]:

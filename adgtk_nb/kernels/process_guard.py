@@ -136,11 +136,10 @@ def _guard(request: dict[str, Any], adopts_orphans: bool = sys.platform == "linu
         deadline = time.monotonic() + request["grace"]
         while (known := _descendants(known)) and time.monotonic() < deadline:
             time.sleep(0.02)
-    known = _descendants(known)
+    _send(_descendants(known), "kill")
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
             os.killpg(command.pid, signal.SIGKILL)
-    _send(known, "kill")
     status = command.wait()
     if adopts_orphans:
         kill_children()
