@@ -67,9 +67,6 @@ class Factory:
         found = {c.id for c in self.components.values() if (c.group == group if group else c.target)}
         return sorted(found | self.descriptors.get(group or "", {}).keys())
 
-    def may_have_failed_to_load(self, kind: str, id: str) -> bool:
-        return bool(self.findings)
-
     def descriptor_finding(self, message: str, descriptor: Any, at: KeyPath) -> Finding:
         """A finding at a descriptor's own line."""
         path, document = self._places[descriptor.kind, descriptor.id]
