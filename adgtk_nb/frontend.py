@@ -7,7 +7,6 @@ the public classes only through this module.
 import os
 from typing import TYPE_CHECKING, Any
 
-from . import launch
 from .blueprint.matrix.variants import Variant
 from .blueprint.planning.plan import Plan
 from .blueprint.schema.blueprint import Blueprint
@@ -47,7 +46,7 @@ def blueprint_keys(data: dict[str, Any]) -> Any:
 
 
 def start_regrade(lab: Project, name: str, workers: int | None) -> "Execution":
-    return launch.start_regrade(lab.root, lab._runnable(name), workers)
+    return lab._start_regrade(name, workers)
 
 
 def lacks_server(plan: Plan) -> bool:
@@ -62,7 +61,7 @@ def lacks_server(plan: Plan) -> bool:
 
 def changed_verdicts(execution: "Execution") -> list[dict[str, Any]]:
     """The rows that `Project.regrade` returns, so far."""
-    return execution._changes
+    return execution.changed_verdicts.to_dict("records")
 
 
 def variants(plan: Plan) -> list[Variant]:

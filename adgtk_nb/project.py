@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from . import definition_files, launch
 from .blueprint.files.project_files import check_name, relative
 from .blueprint.files.yaml_files import Document, read_document
-from .blueprint.planning.plan import Plan
+from .blueprint.planning.experiment import Experiment
+from .blueprint.planning.plan import Outlook, Plan
 from .blueprint.planning.planner import make_plan
 from .blueprint.schema.blueprint import Blueprint
 from .blueprint.schema.codes import FileError, Finding
@@ -22,8 +23,9 @@ from .components.factory import Factory
 from .components.importing import find_root
 from .errors import AdgtkError
 from .formatting import brief, suggest
-from .store.executions import latest_plan
-from .store.reading import read_manifest, run_folders
+from .store.layout import run_folders
+from .store.plans import latest_blueprint
+from .store.reading import Requests, read_runs
 from .store.transcripts import Transcript, transcript
 
 if TYPE_CHECKING:
@@ -35,10 +37,12 @@ if TYPE_CHECKING:
 Source = str | PathLike[str] | Blueprint | Mapping[str, Any]
 Names = str | Iterable[str]
 
-_REGRADE_COLUMNS = [
-    *("experiment_name", "run_id", "task_id", "variant_id", "repetition"),
-    *("verdict_before", "verdict", "output"),
-]
+
+def _look_ahead(experiment: Experiment) -> Outlook:
+    """What a resume would do. Planning lies below the runner, so it is handed this function."""
+    from .running.cost_forecast import outlook
+
+    return outlook(experiment)
 
 
 def _enclosing_project(start: Path) -> Path:
@@ -118,7 +122,7 @@ class Project:
                 return Plan(name or stem, findings=[self._unreadable(stem, error)])
         data = launch.with_known_addresses(self.root, check_name(name), document.data)
         document = replace(document, data=data if sample is None else launch.sampled(data, sample))
-        return replace(make_plan(name, document, file, self._factory), _look_ahead=launch.look_ahead)
+        return replace(make_plan(name, document, file, self._factory), _look_ahead=_look_ahead)
 
     def _unreadable(self, stem: str, error: FileError) -> Finding:
         if not error.file:
@@ -175,10 +179,12 @@ class Project:
             execution = lab.start("depth", resume=True)
             execution.wait()
         """
+        from .running.execution import Execution
+
         if retry_failed and not resume:
             raise AdgtkError("`retry_failed` makes earlier runs again, so it needs `resume` too")
         runnable = self._runnable(plan, name, sample)
-        return launch.start(runnable, workers, resume=resume, retry_failed=retry_failed, executor=executor)
+        return Execution(runnable, workers, executor, resume=resume, retry_failed=retry_failed)
 
     def run(
         self,
@@ -206,12 +212,9 @@ class Project:
         Example:
             runs = lab.run("depth", workers=4, resume=True)
         """
-        from .running.progress_bar import follow
-
         options: dict[str, Any] = {"name": name, "sample": sample, "retry_failed": retry_failed}
         execution = self.start(plan, workers=workers, resume=resume, executor=executor, **options)
-        follow(execution)
-        return execution.runs
+        return execution.wait(progress_bar=True)
 
     def regrade(self, name: Plan | Source, *, workers: int | None = None) -> "pd.DataFrame":
         """Apply a blueprint's present evaluators to its stored answers, with no call to the agent.
@@ -226,14 +229,20 @@ class Project:
             lab.regrade("prompts")
             lab.regrade(lab.plan(blueprint, name="from-a-cell"))
         """
-        import pandas as pd
+        execution = self._start_regrade(name, workers)
+        execution.wait(progress_bar=True)
+        return execution.changed_verdicts
 
-        from .running.progress_bar import follow
+    def _start_regrade(self, name: Plan | Source, workers: int | None) -> "Execution":
+        from .running.execution import Execution
 
-        execution = launch.start_regrade(self.root, self._runnable(name), workers)
-        follow(execution)
-        changes = sorted(execution._changes, key=lambda row: int(row["run_id"]))
-        return pd.DataFrame(changes, columns=_REGRADE_COLUMNS)
+        plan = self._runnable(name)
+        if not (plan.blueprint and plan.blueprint.evaluators):
+            raise AdgtkError(f"{plan.name} has no `evaluators` to grade with; add one")
+        if not run_folders(self.root, [plan.name]):
+            advice = "if they have another name, pass `lab.plan(blueprint, name=NAME)`; else run it first"
+            raise AdgtkError(f"{plan.name} has no runs to regrade; {advice}")
+        return Execution(plan, workers, regrade=True)
 
     def runs(self, *experiments: Names) -> "pd.DataFrame":
         """One row for each run of these experiments, or of all.
@@ -241,26 +250,26 @@ class Project:
         Example:
             lab.runs("knowledge-on-off", "full-matrix")
         """
+        from .store.tables import runs_table
         from .studies.labels import with_labels
-        from .studies.tables import runs_table
 
         return with_labels(self.root, runs_table(self.root, self._experiment_names(*experiments)))
 
     def items(self, *experiments: Names) -> "pd.DataFrame":
         """One row for each item that a notebook wrote with `run.record`, in these experiments or in all."""
-        from .studies.tables import items_table
+        from .store.tables import items_table
 
         return items_table(self.root, self._experiment_names(*experiments))
 
     def observations(self, *experiments: Names) -> "pd.DataFrame":
         """One row for each observation, such as a prompt with its response, in these experiments or all."""
-        from .studies.tables import observations_table
+        from .store.tables import observations_table
 
         return observations_table(self.root, self._experiment_names(*experiments))
 
     def series(self, *experiments: Names) -> "pd.DataFrame":
         """One row for each value that a `MetricTracker` gathered, in these experiments or in all."""
-        from .studies.tables import series_table
+        from .store.tables import series_table
 
         return series_table(self.root, self._experiment_names(*experiments))
 
@@ -275,9 +284,9 @@ class Project:
             lab.transcript("tools", runs["run_id"].iloc[0])
         """
         self._experiment_names(name)
-        for number, folder in run_folders(self.root, [name]).get(name, []):
-            if str(number) == str(run_id) and (manifest := read_manifest(folder)):
-                return transcript(manifest)
+        for run, _, _ in read_runs(self.root, [name]):
+            if run.run_id == str(run_id):
+                return transcript(Requests().whole(run))
         raise AdgtkError(f"{name!r} has no finished run {brief(run_id)}; see `run_id` in its runs")
 
     def to_label(self, name: str, tasks: int = 50) -> "pd.DataFrame":
@@ -387,7 +396,7 @@ class Project:
         keys: dict[str, Any] = {"name": study_name, "experiments": [name]}
         with suppress(AdgtkError):  # results need no blueprint, and it may be deleted or half edited
             path = definition_files.existing(self.root, "blueprints", name)
-            data = read_document(path).data if path else latest_plan(self.root, name).get("blueprint")
+            data = read_document(path).data if path else latest_blueprint(self.root, name)
             blueprint = Blueprint.parse(data)
             keys |= {"description": blueprint.description, "metrics": blueprint.metrics}
         return self.study(keys)

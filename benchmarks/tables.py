@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 from common import print_header, timed
 
-from adgtk_nb.studies.tables import runs_table
+from adgtk_nb.store.tables import runs_table
 
 DIGEST = "sha256:" + "0" * 64
 TIME = "2026-03-02T12:00:00.250+01:00"

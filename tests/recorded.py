@@ -3,8 +3,9 @@
 import json
 from collections import Counter
 
-from adgtk_nb.store.manifest import Manifest
-from adgtk_nb.studies.tables import runs_frame
+from adgtk_nb.store.older_formats import from_json
+from adgtk_nb.store.plans import join_plans
+from adgtk_nb.store.tables import runs_frame
 
 
 def manifest(experiment="exp", run=1, *, factors=None, passed=True, task="t1", **keys):
@@ -73,4 +74,6 @@ class Results:
 
 def runs_of(manifests):
     """The runs table of these manifests, with nothing written to disk."""
-    return runs_frame(map(Manifest.from_json, manifests))
+    runs = list(map(from_json, manifests))
+    join_plans(runs, [])
+    return runs_frame(runs)

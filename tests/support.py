@@ -13,6 +13,9 @@ from pathlib import Path
 import nbformat
 import psutil
 
+from adgtk_nb.store.conclusions import as_json
+from adgtk_nb.store.reading import Requests, read_runs
+
 CASES = Path(__file__).parent / "cases"
 
 
@@ -41,13 +44,9 @@ def scenario(root, name, *cells, parameters=None, kernel="python3"):
 
 
 def manifests(root):
-    """Every manifest on disk, superseded ones too, by run number. It fails on NaN or Infinity."""
-
-    def refuse(constant):
-        raise AssertionError(f"{constant} is not strict JSON")
-
-    files = Path(root).glob("results/*/conclusion/run.manifest.json")
-    found = [json.loads(file.read_text(encoding="utf-8"), parse_constant=refuse) for file in files]
+    """Every recorded run as a whole manifest, superseded ones too, by run number."""
+    runs = [Requests().whole(counted.run) for counted in read_runs(Path(root), None)]
+    found = [json.loads(json.dumps(as_json(run), allow_nan=False)) for run in runs]
     return sorted(found, key=lambda manifest: int(manifest["run_id"]))
 
 

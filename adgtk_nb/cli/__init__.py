@@ -6,7 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
@@ -160,13 +160,17 @@ def run(
 ) -> None:
     """Plan, then run."""
     from ..blueprint.planning.plan_display import as_lines
-    from ..running.remote import connected
 
     lab = _lab()
     planned = lab.plan(name, name=experiment, sample=sample)
     if planned.valid:
         print(as_lines(planned, outlook=resume and not retry_failed), flush=True)
-    with connected(scheduler if planned.valid else None) as client:
+    connection: AbstractContextManager[Any] = nullcontext()
+    if scheduler and planned.valid:
+        from ..running.cluster import connect
+
+        connection = connect(scheduler)
+    with connection as client:
         _follow(
             lab.start(planned, workers=workers, resume=resume, retry_failed=retry_failed, executor=client)
         )
@@ -186,9 +190,7 @@ def regrade(name: Name, workers: Workers = None) -> None:
 
 
 def _follow(execution: "Execution") -> None:
-    from ..running.progress_bar import follow
-
-    follow(execution)
+    execution.wait(progress_bar=True)
     progress = execution.progress
     raise typer.Exit(0 if progress.state == "done" and not progress.failures else 1)
 

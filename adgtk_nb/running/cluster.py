@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import pickle
 import socket
 import tempfile
 import threading
@@ -10,23 +11,31 @@ import uuid
 from collections.abc import Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import distributed
+try:
+    import distributed
+except ImportError:
+    from ..errors import AdgtkError
+
+    raise AdgtkError(
+        'Dask is absent; install the extra `dask`: in adgtk-nb\'s checkout, pip install ".[dask]"'
+    ) from None
 
 from ..blueprint.planning.experiment import Experiment
 from ..blueprint.schema.blueprint import Limits as BlueprintLimits
 from ..components.importing import is_owned
 from ..errors import AdgtkError
 from ..store.archives import pack, pack_folder, unpack
-from ..store.journal import Journal, failure
+from ..store.events import failure
+from ..store.sharing import receive_folders
 from . import environment
-from .host import Host
+from .active_run import ActiveRun
+from .host import Host, record_unstarted
 from .jobs import Job
-from .outcomes import CANCELLED
-from .rate_limits import Limits
+from .rate_limits import Clock, Limits
+from .work import Record, Work
 
 # A worker cannot tell a client that was killed from a slow one, so it stops what has long been idle.
 IDLE_SECONDS = 30
@@ -41,6 +50,13 @@ def missing_requirements(client: Any, jobs: list[Job]) -> list[str]:
     except ImportError as error:
         return [f"a worker cannot load this library ({error}); install the same adgtk-nb on every worker"]
     return list(dict.fromkeys(f"on a worker, {problem}" for each in found.values() for problem in each))
+
+
+def connect(address: str) -> distributed.Client:
+    try:
+        return distributed.Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise AdgtkError(f"no Dask scheduler answers at {address}: {error}") from None
 
 
 def capacity(client: Any) -> int:
@@ -103,8 +119,8 @@ class WorkerHost(distributed.WorkerPlugin):
         limits = SharedLimits(self._limits.max_cost, self.name, self._worker)
         return Host(self.root, self.logs, scratch, self._limits.max_runtimes, limits, self.cancelled)
 
-    def execute(self, jobs: list[Job]) -> list[bytes]:
-        """Each run's folder, packed."""
+    def execute(self, job: Job, batch: list[Work]) -> tuple[list[Record], bytes]:
+        """The records, and all that they added to `results/`, packed."""
         with self._lock:
             self._idle.cancel()
             if not self.root.exists():
@@ -113,12 +129,11 @@ class WorkerHost(distributed.WorkerPlugin):
             host = self._host = self._host or self._new_host()
             self._busy += 1
         try:
-            with tempfile.TemporaryDirectory(dir=self._folder.name) as batch:
-                folders = [Path(tempfile.mkdtemp(dir=batch)) for _ in jobs]
-                if jobs[0].batch:  # its notebook must have ended before the folders leave
-                    jobs = [replace(job, batch=batch, ends_batch=job is jobs[-1]) for job in jobs]
-                host.execute(list(zip(jobs, folders, strict=True)))
-                return [pack_folder(folder) for folder in folders]
+            with tempfile.TemporaryDirectory(dir=self._folder.name) as results:
+                for run in (work.manifest for work in batch if work.manifest and work.is_regrade):
+                    run.folder = _moved(run.folder, Path(results))
+                    Path(run.folder).mkdir(exist_ok=True)
+                return host.execute_apart(job, batch, Path(results)), pack_folder(Path(results))
         finally:
             with self._lock:
                 self._busy -= 1
@@ -140,8 +155,12 @@ class WorkerHost(distributed.WorkerPlugin):
         self._folder.cleanup()
 
 
-def _execute(name: str, jobs: list[Job]) -> list[bytes]:
-    return distributed.get_worker().plugins[name].execute(jobs)
+def _moved(folder: str, results: Path) -> str:
+    return str(results / PureWindowsPath(folder).name)  # which takes either kind of slash
+
+
+def _execute(name: str, job: Job, batch: bytes) -> tuple[list[Record], bytes]:
+    return distributed.get_worker().plugins[name].execute(job, pickle.loads(batch))
 
 
 def _cancel(name: str, dask_worker: Any) -> None:
@@ -166,14 +185,14 @@ class Cluster:
         cancelled: threading.Event,
     ) -> None:
         self._client, self._logs, self._name = client, logs, f"adgtk-nb-{uuid.uuid4().hex[:12]}"
-        self._cancelled, root = cancelled, experiment.root
+        self._cancelled, self._results, root = cancelled, experiment.root / "results", experiment.root
         paths = {path for path in pinned if is_owned(path, root)} | set(_modules(root))
         outermost = sorted(path for path in paths if paths.isdisjoint(path.parents))
         bundle = pack(root, outermost, follow_links=True)
         client.register_plugin(WorkerHost(self._name, bundle, experiment.blueprint.limits))
 
-    def execute(self, runs: list[tuple[Job, Path]]) -> None:
-        future = self._client.submit(_execute, self._name, [job.portable() for job, _ in runs], pure=False)
+    def execute(self, job: Job, batch: list[Work]) -> list[Record]:
+        future = self._client.submit(_execute, self._name, job.portable(), pickle.dumps(batch), pure=False)
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
         while not done.wait(0.1):
@@ -181,19 +200,23 @@ class Cluster:
                 self._client.run(_cancel, self._name, on_error="ignore")
                 if not done.wait(5):  # it has no worker
                     future.cancel()
-                    _record(runs, "ending", CANCELLED)
-                    return
+                    return []
         try:
-            packed = future.result()
+            records, packed = future.result()
         except (distributed.KilledWorker, CancelledError, OSError) as error:
-            kind = type(error).__name__
-            message = f"Dask could not make the run: {kind}: {error}"
-            if not isinstance(error, distributed.KilledWorker):  # a lost scheduler, or a worker's full disk
-                _record(runs, "fatal", message)
-            _record(runs, "ending", failure("infrastructure_error", kind, message))
-            return
-        for (_, folder), archive in zip(runs, packed, strict=True):
-            unpack(archive, folder)
+            return [self._lost(work, error) for work in batch]
+        receive_folders(packed, self._results)
+        for record in records:
+            record.manifest.folder = _moved(record.manifest.folder, self._results)
+        return records
+
+    def _lost(self, work: Work, error: BaseException) -> Record:
+        assert work.manifest
+        run, kind = ActiveRun(work.manifest, Clock(None, 0), {}), type(error).__name__
+        message = f"Dask could not make the run: {kind}: {error}"
+        if not isinstance(error, distributed.KilledWorker):  # a lost scheduler, or a worker's full disk
+            run.add("fatal", message)
+        return record_unstarted(run, work, self._results, failure("infrastructure_error", kind, message))
 
     def close(self) -> None:
         if self._client.status != "running":
@@ -202,8 +225,3 @@ class Cluster:
             for worker, packed in self._client.run(_logs, self._name, on_error="ignore").values():
                 unpack(packed, self._logs / worker)
             self._client.unregister_worker_plugin(self._name)
-
-
-def _record(runs: list[tuple[Job, Path]], event: str, data: Any) -> None:
-    for _, folder in runs:
-        Journal(folder).add(event, data)

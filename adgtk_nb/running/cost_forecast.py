@@ -4,49 +4,47 @@ import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from ..blueprint.matrix.variants import Variant
 from ..blueprint.planning.experiment import Experiment
 from ..blueprint.planning.plan import Outlook
 from ..errors import AdgtkError
 from ..formatting import count
-from ..store.counting import BROKEN, UNANSWERED
-from ..store.executions import latest_plan, planned_experiments
+from ..store.layout import run_folders
+from ..store.manifest import BROKEN, UNANSWERED, Manifest
 from ..store.metrics import configured_model
-from ..store.reading import run_folders
-from .earlier_runs import EarlierRun, question, read_earlier_runs
-from .resume import PlannedRun, ResumePlan
-
-if TYPE_CHECKING:
-    from .early_stopping import Table
+from ..store.plans import planned_experiments, read_plans
+from ..store.reading import read_folders
+from .resume import ResumePlan
+from .work import Work
 
 _MOST_COMPARED = 200  # variants; the composer plans again at each keystroke
 _RECENT = 2000  # the runs that estimates rest on
+_COMPARED_INPUT = 500  # older manifests keep no more of a question
 
 
-def outlook(experiment: Experiment, table: "Table") -> Outlook:
+def outlook(experiment: Experiment) -> Outlook:
     similar = _experiments_with_the_same_requests(experiment)
-    others = experiment.blueprint.reuse
-    if not run_folders(experiment.root, [experiment.name, *others]):  # no need to list the planned runs
+    if not run_folders(experiment.root, [experiment.name, *experiment.blueprint.reuse]):
         runs = len(experiment.rows) * len(experiment.tasks) * experiment.blueprint.repetitions
-        return Outlook(to_run=runs, reusable_from=similar)
-    resume = ResumePlan(experiment, resume=True)
-    borrowed = [run for name in others for run in read_earlier_runs(experiment.root, name, resume.prices)]
-    recent = [run for run in resume.earlier if run.key.outcome not in UNANSWERED][-_RECENT:]
-    missing = _still_needed(resume, table)
-    to_buy = Counter(planned.variant for planned in _without_replies(resume, missing, borrowed))
+        return Outlook(to_run=runs, reusable_from=similar)  # with no need to list the planned runs
+    resume = ResumePlan(experiment, secrets={})
+    recent = [run for run in resume.earlier if run.outcome not in UNANSWERED][-_RECENT:]
+    missing = _still_needed(resume)
+    to_buy = Counter(work.variant for work in _without_replies(resume, missing))
     seconds, costs = [], []
-    for variant, runs in to_buy.items():
-        own = [run for run in recent if run.key.variant == variant.id]
-        seconds.append((_mean(run.seconds for run in own or recent), runs))
-        costs.append((_likely_cost(resume, variant, own, recent), runs))
+    for variant in experiment.variants:
+        if to_buy[variant.id]:
+            own = [run for run in recent if run.variant_id == variant.id]
+            seconds.append((_mean(run.duration_seconds for run in own or recent), to_buy[variant.id]))
+            costs.append((_likely_cost(resume, variant, own, recent), to_buy[variant.id]))
+    reused = [work.manifest for work in resume.reusable if work.manifest]
     return Outlook(
-        done=len(resume.reusable),
+        done=len(reused),
         to_run=len(missing),
         to_regrade=len(resume.to_regrade),
         to_replay=len(missing) - to_buy.total(),
-        to_retry=sum(run.key.outcome in BROKEN and not run.gradable for _, run in resume.reusable),
+        to_retry=sum(run.outcome in BROKEN and not run.has_gradable_answer for run in reused),
         reusable_from=similar,
         reasons=tuple(
             f"{count(n, 'earlier run')} {'is' if n == 1 else 'are'} out of date and will run again: {why}"
@@ -57,32 +55,44 @@ def outlook(experiment: Experiment, table: "Table") -> Outlook:
     )
 
 
-def _still_needed(resume: ResumePlan, table: "Table") -> list[PlannedRun]:
+def _still_needed(resume: ResumePlan) -> list[Work]:
     """The missing runs, without those of the variants that `stop_early` has dropped."""
     if not (resume.missing and resume.experiment.blueprint.stop_early):
         return resume.missing
     from .early_stopping import EarlyStopping
 
-    stopping, unsettled = EarlyStopping(resume, table), {it.earlier for it in resume.to_regrade}
+    stopping, unsettled = EarlyStopping(resume), {work.manifest for work in resume.to_regrade}
     with suppress(AdgtkError):  # a metric that is no number; the execution says so
-        stopping.add(run.folder for _, run in resume.reusable if run not in unsettled)
+        stopping.add(
+            [work.manifest for work in resume.reusable if work.manifest and work.manifest not in unsettled]
+        )
     return stopping.needed(resume.missing)
 
 
-def _without_replies(
-    resume: ResumePlan, missing: list[PlannedRun], borrowed: list[EarlierRun]
-) -> Iterator[PlannedRun]:
+def _without_replies(resume: ResumePlan, missing: list[Work]) -> Iterator[Work]:
     """The missing runs that were not answered before, with the same parameters, seed, server and question."""
+    experiment = resume.experiment
+    others = run_folders(experiment.root, experiment.blueprint.reuse).values()
     answered = {
-        (run.key.variant, run.key.task_id, run.key.repetition, run.key.seed): run
-        for run in [*borrowed, *resume.earlier]
-        if run.has_replies and run.key.outcome not in UNANSWERED
+        (run.variant_id, run.task_id, run.repetition, run.seed): run
+        for run in [*(run for folders in others for run in read_folders(folders)), *resume.earlier]
+        if run.outcome not in UNANSWERED and any("request_digest" in turn for turn in run.turns)
     }
-    for planned in missing:
-        run = answered.get((planned.variant.id, planned.task.id, planned.repetition, planned.seed))
-        same_question = run and run.question == question(planned.task.text)
-        if not (run and same_question and resume.has_same_server(planned.variant, run)):
-            yield planned
+    servers = {variant.id: _server_digests(resume, variant) for variant in experiment.variants}
+    for work in missing:
+        run = answered.get((work.variant, work.task.id, work.repetition, work.seed))
+        same_question = run and (run.task_input or "")[:_COMPARED_INPUT] == work.task.text[:_COMPARED_INPUT]
+        then = run.setup | run.conditions if run else {}
+        if not same_question or any(
+            then.get(name, now) != now for name, now in servers[work.variant].items()
+        ):
+            yield work
+
+
+def _server_digests(resume: ResumePlan, variant: Variant) -> dict[str, str]:
+    today = resume.setups[variant.id] | resume.today.variants[variant.id]["conditions"]
+    pins = resume.experiment.server_pins(variant.server) if variant.server else []
+    return {name: today[name] for name in ("OPENAI_BASE_URL", *(pin.name for pin in pins)) if name in today}
 
 
 def _experiments_with_the_same_requests(experiment: Experiment) -> tuple[str, ...]:
@@ -90,30 +100,29 @@ def _experiments_with_the_same_requests(experiment: Experiment) -> tuple[str, ..
     blueprint, found = experiment.blueprint, []
     if not blueprint.dataset or len(experiment.rows) > _MOST_COMPARED:
         return ()
-    for name in sorted(planned_experiments(experiment.root) - {experiment.name, *blueprint.reuse}):
-        plan = latest_plan(experiment.root, name)
-        if f"dataset:{blueprint.dataset.id}" in plan.get("pins", {}):
-            theirs = {variant["id"] for variant in plan["variants"]}
-            if any(
-                it.id in theirs and (it.server or (it.agent and it.agent.adapter.needs))
-                for it in experiment.variants
+    for name in planned_experiments(experiment.root):
+        if name not in (experiment.name, *blueprint.reuse):
+            plans = read_plans(experiment.root / "results", name)
+            theirs = plans[-1].variants if plans and plans[-1].dataset == blueprint.dataset.id else {}
+            if theirs and any(
+                own.id in theirs and (own.server or own.asks_model) for own in experiment.variants
             ):
                 found.append(name)
     return tuple(found)
 
 
 def _likely_cost(
-    resume: ResumePlan, variant: Variant, own: list[EarlierRun], recent: list[EarlierRun]
+    resume: ResumePlan, variant: Variant, own: list[Manifest], recent: list[Manifest]
 ) -> float | None:
     """Of one run: from the variant's own runs, else from the others' tokens."""
 
-    def mean(metric: str, runs: list[EarlierRun] = recent) -> float | None:
-        return _mean(run.metrics.get(metric) for run in runs)
+    def mean(metric: str, runs: list[Manifest] = recent) -> float | None:
+        return _mean(run.run_metrics.get(metric) for run in runs)
 
     cost = mean("cost", own)
-    if cost is None and resume.prices:
+    if cost is None and resume.today.prices:
         model = configured_model(resume.experiment.configuration(variant))
-        price = resume.prices.get(str(model))
+        price = resume.today.prices.get(str(model))
         tokens_in, tokens_out = mean("input_tokens"), mean("output_tokens")
         if price and tokens_in is not None and tokens_out is not None:
             cost = (tokens_in * price["input"] + tokens_out * price["output"]) / 1e6

@@ -3,8 +3,6 @@
 Only a blueprint that has the key imports this module, since it loads pandas and scipy.
 """
 
-from collections.abc import Callable, Iterable
-
 import numpy as np
 import pandas as pd
 
@@ -14,19 +12,18 @@ from ..formatting import count
 from ..stats.measurements import declaration, find_column, numbers, usable
 from ..stats.stopping_rule import Rule, Standing, replay
 from ..store.manifest import Manifest
-from ..store.reading import read_manifest
-from .resume import PlannedRun, ResumePlan
-
-Table = Callable[[Iterable[Manifest]], pd.DataFrame]
+from ..store.tables import runs_frame
+from .resume import ResumePlan
+from .work import Work
 
 
 class EarlyStopping:
     """Applies the rule to the runs that it is given. Call it from one thread at a time."""
 
-    def __init__(self, resume: ResumePlan, table: Table) -> None:
+    def __init__(self, resume: ResumePlan) -> None:
         experiment, blueprint = resume.experiment, resume.experiment.blueprint
         assert blueprint.stop_early
-        self._resume, self._table, self._request = resume, table, blueprint.stop_early
+        self._resume, self._request = resume, blueprint.stop_early
         self._variants, self._tasks = experiment.variants, len(experiment.tasks)
         self.looks = [*looks(self._tasks), self._tasks]  # and the end
         self._numbers = {variant.id: number for number, variant in enumerate(self._variants)}
@@ -37,9 +34,9 @@ class EarlyStopping:
         self._lower_is_better: bool | None = None  # None until a run has the metric
         self._not_found: AdgtkError | None = None
 
-    def add(self, folders: Iterable[str]) -> None:
-        """Read these runs, and take every look that has its runs now."""
-        runs = self._table(filter(None, map(read_manifest, folders)))
+    def add(self, manifests: list[Manifest]) -> None:
+        """Add these runs, and take every look that has its runs now."""
+        runs = runs_frame(manifests)
         if runs.empty:
             return
         runs.attrs["declared_metrics"] = self._resume.experiment.declared_metrics
@@ -66,16 +63,16 @@ class EarlyStopping:
         self._lower_is_better = declaration(runs, metric).get("direction") == "lower_is_better"
         return np.where(usable(runs, metric), numbers(runs, metric), np.nan)
 
-    def before(self, look: int, missing: list[PlannedRun]) -> list[PlannedRun]:
+    def before(self, look: int, missing: list[Work]) -> list[Work]:
         """The runs to make before one of `looks`, once all runs before the previous one are added."""
         if self._standing.looked and self._not_found and self._lower_is_better is None:
             raise AdgtkError(f"`stop_early` cannot decide, since {self._not_found}")
         start = max((tasks for tasks in self.looks if tasks < look), default=0)
         return [run for run in self.needed(missing) if start <= self._ranks[run.task.id] < look]
 
-    def needed(self, runs: list[PlannedRun]) -> list[PlannedRun]:
+    def needed(self, runs: list[Work]) -> list[Work]:
         """Those that no decision so far leaves out."""
-        needs = {it: self._standing.needs(n, self._tasks) for n, it in enumerate(self._variants)}
+        needs = {id: self._standing.needs(number, self._tasks) for id, number in self._numbers.items()}
         return [run for run in runs if self._ranks[run.task.id] < needs[run.variant]]
 
     @property

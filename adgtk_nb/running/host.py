@@ -1,4 +1,4 @@
-"""Making runs on this machine. All that happens goes into the run's journal, its ending last."""
+"""Making runs on this machine: a work item goes in, and its record comes out."""
 
 import itertools
 import os
@@ -6,31 +6,36 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-from ..atomic_files import write_text
 from ..blueprint.schema.task import Task
+from ..formatting import shorten
 from ..kernels import Kernels, NotebookJob, NotebookOutcome
-from ..redaction import DEFAULT_KEY, redact, secret_values
+from ..markup import markdown_text
+from ..redaction import DEFAULT_KEY, secret_values
 from ..scenario import workspace
-from ..scenario.http_client import NO_KEY, backoff
+from ..scenario.http_client import NO_KEY
 from ..scenario.results import measured
-from ..scenario.spec import SPEC_VARIABLE, RunSpec, write_spec
-from ..store.journal import Journal, RunEnd, failure, read_journal
-from ..store.manifest import now, replies_in
-from ..store.reading import NOTEBOOK
-from ..store.writing import WORKSPACE, redact_own_files
+from ..scenario.spec import SPEC_VARIABLE, RunSpec
+from ..store.conclusions import write_conclusion
+from ..store.events import RunEnd, failure
+from ..store.layout import NOTEBOOK, WORKSPACE
+from ..store.manifest import Manifest, now
+from ..store.writing import begin_folder
+from .active_run import ActiveRun
 from .environment import software
 from .jobs import Job
-from .outcomes import CANCELLED, classify_outcome
+from .kernel_line import KernelLine
+from .kernel_pool import KernelPool
+from .outcomes import CANCELLED, classify_outcome, runtime_fault
 from .rate_limits import Admission, Clock, Limits, PermitServer
-from .runtimes import ManagedRuntime, RuntimeDown, Runtimes
-from .shared_kernel import SharedKernel, Stop
-from .shared_kernel_pool import SharedKernels
+from .runtimes import RuntimeDown, Runtimes
+from .work import Record, Work
 
 _FOR_OPENAI = ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
 _OUT_OF_BUDGET = failure("cancelled", "Cancelled", "the budget was spent before its next request")
@@ -50,179 +55,147 @@ class Host:
         limits: Limits,
         cancelled: threading.Event,
     ) -> None:
-        self._root, self._logs, self._scratch = root, logs, scratch.resolve()
+        self._root, self._scratch = root, scratch.resolve()
         self._limits, self._cancelled, self._software = limits, cancelled, software()
         self._numbers = itertools.count(1)
-        self._kernels, self._shared = Kernels(), SharedKernels()
+        self._kernels, self._pool = Kernels(), KernelPool()
         self._runtimes = Runtimes(root, logs, most_runtimes, cancelled)
         self._permits = PermitServer()
 
     def close(self) -> None:
         with ExitStack() as stack:
-            for part in (self._runtimes, self._permits, self._kernels, self._shared):
+            for part in (self._runtimes, self._permits, self._kernels, self._pool):
                 stack.callback(part.close)
 
-    def execute(self, runs: list[tuple[Job, Path]]) -> None:
-        for job, folder in runs:
-            journal = Journal(folder, secret_values(job.spec.secrets))
-            ending = CANCELLED if self._cancelled.is_set() else self._with_retries(job, journal, folder)
-            redact_own_files(folder, journal.secrets)
-            journal.add("ending", ending)
+    def execute(self, job: Job, batch: list[Work]) -> list[Record]:
+        results = self._root / "results"
+        return [self._make(job, work, self._pool, results) for work in batch if not self._cancelled.is_set()]
 
-    def _with_retries(self, job: Job, journal: Journal, folder: Path) -> RunEnd:
-        retries = 0
-        while True:
-            ending, worth_retrying = self._attempt(job, journal, folder)
-            if ending is None:  # in a kernel of its own, it shows whether this run is to blame
-                job = replace(job, batch=f"alone-{next(self._numbers)}", ends_batch=True)
-            elif not worth_retrying or retries == job.spec.retries or self._cancelled.wait(backoff(retries)):
-                return ending
-            else:
-                retries += 1
-            if self._cancelled.is_set():
-                return CANCELLED
-            job = job.on(replies={**job.spec.replies, **replies_in(read_journal(folder).observation)})
-            journal.add("attempt")
+    def execute_apart(self, job: Job, batch: list[Work], results: Path) -> list[Record]:
+        """In kernels of their own, so that the folders are complete when this returns."""
+        with closing(KernelPool()) as pool:
+            return [self._make(job, work, pool, results) for work in batch if not self._cancelled.is_set()]
 
-    def _attempt(self, job: Job, journal: Journal, folder: Path) -> tuple[RunEnd | None, bool]:
-        """How it ended, or None if its shared kernel failed, and whether another attempt could help."""
+    def _make(self, job: Job, work: Work, pool: KernelPool, results: Path) -> Record:
+        assert work.manifest
+        run = ActiveRun(work.manifest, Clock(job.timeout, job.spec.retries), secret_values(job.spec.secrets))
+        if not work.is_regrade:
+            run.manifest.shares_folder = bool(job.batch)
+            run.manifest.environment = run.manifest.environment | self._software
         with ExitStack() as stack:
-            managed = None
-            if job.launch:
-                try:
-                    runtime = self._runtimes.use(job.launch, journal.secrets, job.spec.retries)
-                    managed = stack.enter_context(runtime)
-                except RuntimeDown as error:
-                    if self._cancelled.is_set():
-                        return CANCELLED, False
-                    return failure("infrastructure_error", "RuntimeDown", str(error)), True
+            managed, connection = None, job.spec.connection
+            try:
+                if job.launch:
+                    managed = stack.enter_context(
+                        self._runtimes.use(job.launch, run.secrets, job.spec.retries)
+                    )
+                    connection = connection and replace(connection, base_url=managed.base_url)
+            except RuntimeDown as error:
+                down = failure("infrastructure_error", "RuntimeDown", str(error)) | {"again": "later"}
+                return record_unstarted(run, work, results, CANCELLED if self._cancelled.is_set() else down)
             home = self._scratch / str(next(self._numbers))
             stack.callback(shutil.rmtree, home, ignore_errors=True)
-            admission = Admission(Clock(job.timeout, job.spec.retries), self._limits, job.runtime)
-            permits = stack.enter_context(self._permits.admit(admission))
-            job = self._placed(job, managed, folder=folder, workspace=home / WORKSPACE, permits=permits)
-
-            started, began, clock = now(), time.monotonic(), admission.clock
-            if job.batch:
-                ended, expired, ready = self._in_shared_kernel(job, clock, folder)
-                began = max(began, ready)  # the kernel's start is no part of one run's duration
-            else:
-                output = None if job.spec.stored else folder / NOTEBOOK
-                ended = self._execute_notebook(
-                    job, output, clock.go, lambda: clock.expired or self._cancelled.is_set()
-                )
-                expired = clock.expired
-            if ended is None:
-                return None, False
-            kernel = {"start": "shared"} if job.batch else ended.kernel
-            facts: RunEnd = {
-                "outcome": "completed",
-                "timestamp_start": started,
-                "timestamp_end": now(),
-                "duration_seconds": round(time.monotonic() - began, 3),
-                "active_seconds": round(clock.elapsed, 3),
-                "scraps": measured(ended.scraps),
-                "environment": self._software | {"kernel": kernel},
-            }
-            if job.keep_workspace:
-                _keep_workspace(job.spec, folder, journal)
-            if admission.refused:  # whatever the scenario made of that, it did not have its chance
-                return facts | _OUT_OF_BUDGET, False
-            deadline = job.timeout if expired else None
-            ending, worth_retrying = classify_outcome(ended, deadline, journal, folder, self._root)
-            if managed and (fault := _runtime_fault(managed, ending, folder)):
-                ending, worth_retrying = failure("infrastructure_error", "RuntimeDown", fault), True
-            return facts | ending, worth_retrying
-
-    def _placed(self, job: Job, managed: ManagedRuntime | None, **own: object) -> Job:
-        """The job with this machine's paths and addresses."""
-        spec = job.spec
-        if spec.task.folder:
-            own["task"] = replace(
-                spec.task, folder=self._root / spec.task.folder.relative_to(spec.project_root)
+            admission = Admission(run.clock, self._limits, job.runtime)
+            own: dict[str, Any] = dict(
+                work.spec, run_id=run.manifest.run_id, task=self._placed(work.task), seed=work.seed
             )
-        if managed and spec.connection:
-            own["connection"] = replace(spec.connection, base_url=managed.base_url)
-        return job.on(project_root=self._root, **own)
+            own |= {"repetition": work.repetition, "workspace": home / WORKSPACE}
+            own["permits"] = stack.enter_context(self._permits.admit(admission))
+            spec = replace(job.spec, project_root=self._root, connection=connection, **own)
 
-    def _execute_notebook(
-        self, job: Job, output: Path | None, started: Callable[[], None], stop: Stop
-    ) -> NotebookOutcome:
-        spec = job.spec
-        workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
-        written = write_spec(spec, spec.workspace.with_name("run.spec"))
-        notebook = NotebookJob(
-            source=job.source,
-            output=output,
-            workspace=spec.workspace,
-            import_root=self._root,
-            parameters=job.parameters,
-            environment=job.variables,
-            run_environment={SPEC_VARIABLE: written, **_client_variables(job)},
-            seed=spec.seed,
-            secrets=secret_values(spec.secrets),
-            kernel=job.kernel,
-            heading=job.heading,
-            preload=job.preload,
-        )
-        return self._kernels.execute(notebook, started=started, should_stop=stop)
+            key = (job.batch, connection and connection.base_url) if job.batch and not work.alone else None
+            kernel = stack.enter_context(
+                pool.use(key, partial(self._start, job, spec, run.manifest, results))
+            )
+            if kernel.folder:
+                run.manifest.folder = str(kernel.folder)
+                own["folder"] = run.manifest.files
+            ending = self._solve(job, run, kernel, own)
+            if job.keep_workspace:
+                workspace.keep(replace(spec, folder=run.manifest.files), run.add, not run.events.answer)
+            if admission.refused:  # whatever the scenario made of that, it did not have its chance
+                ending |= _OUT_OF_BUDGET
+            elif managed:
+                ending |= runtime_fault(managed, ending, run.events) or ending
+            run.add("ending", ending)
+            return run.record(work.regraded_as)
 
-    def _in_shared_kernel(
-        self, job: Job, clock: Clock, folder: Path
-    ) -> tuple[NotebookOutcome | None, bool, float]:
-        """How the run ended, whether it or the kernel's set-up passed the deadline, and when that ended."""
-        key = job.batch, job.spec.connection and job.spec.connection.base_url
-        with self._shared.use(key, partial(self._start_shared, job), job.ends_batch) as kernel:
-            ended = kernel.solve(job.spec, clock)
-            if ended and not job.spec.stored:
-                kernel.link_notebook(folder)
-            return ended, clock.expired or kernel.setup_clock.expired, kernel.ready_at
+    def _solve(self, job: Job, run: ActiveRun, kernel: KernelLine, own: dict[str, object]) -> RunEnd:
+        started, began = now(), time.monotonic()
+        outcome = kernel.solve(run, own)
+        if outcome is None:
+            return failure("infrastructure_error", "KernelLost", "its shared kernel failed") | {
+                "again": "alone"
+            }
+        passed_deadline = run.clock.expired or kernel.setup_clock.expired
+        ending = classify_outcome(outcome, job.timeout if passed_deadline else None, run.events, self._root)
+        ending["timestamp_start"], ending["timestamp_end"] = started, now()
+        ending["active_seconds"], ending["scraps"] = round(run.clock.elapsed, 3), measured(outcome.scraps)
+        if job.batch:  # the kernel's start is no part of one run's duration
+            began = max(began, kernel.ready_at)
+        else:
+            ending["environment"] = {"kernel": outcome.kernel}
+        ending["duration_seconds"] = round(time.monotonic() - began, 3)
+        return ending
 
-    def _start_shared(self, job: Job) -> SharedKernel:
-        home = self._scratch / f"kernel-{next(self._numbers)}"
+    def _placed(self, task: Task) -> Task:
+        return replace(task, folder=self._root / task.folder) if task.folder else task
 
-        def execute(address: tuple[int, bytes], started: Callable[[], None], stop: Stop) -> NotebookOutcome:
-            without_run = job.on(task=Task(), folder=None, permits=None, stored=None, replies={})
-            batch = without_run.on(batch=address, workspace=home / WORKSPACE)
-            return self._execute_notebook(batch, home / NOTEBOOK, started, stop)
+    def _start(self, job: Job, spec: RunSpec, first: Manifest, results: Path) -> KernelLine:
+        folder = None
+        if not first.status:
+            first.folder = begin_folder(results, first)
+            folder, spec = Path(first.folder), replace(spec, folder=first.files)
+        if job.batch:
+            home = self._scratch / f"kernel-{next(self._numbers)}" / WORKSPACE
+            spec = replace(spec, shared=True, run_id=None, task=Task(), folder=None, workspace=home)
 
-        notebook = self._logs / f".{home.name}.ipynb"  # on the file system of the runs, for hard links
-        write_text(notebook, redact(job.source, secret_values(job.spec.secrets)))
-        return SharedKernel(execute, job.timeout, self._cancelled, home, notebook)
+        def execute(address: str, started: Callable[[], None], stop: Callable[[], bool]) -> NotebookOutcome:
+            workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
+            notebook = NotebookJob(
+                source=job.source,
+                output=folder and folder / NOTEBOOK,
+                workspace=spec.workspace,
+                import_root=self._root,
+                parameters=job.parameters,
+                environment=job.variables,
+                run_environment={SPEC_VARIABLE: address, **_client_variables(spec)},
+                seed=spec.seed,
+                secrets=secret_values(spec.secrets),
+                kernel=job.kernel,
+                heading=_heading(first),
+                preload=job.preload,
+            )
+            return self._kernels.execute(notebook, started=started, should_stop=stop)
+
+        return KernelLine(spec, execute, folder, Clock(job.timeout, 0), self._cancelled)
 
 
-def _keep_workspace(spec: RunSpec, folder: Path, journal: Journal) -> None:
-    shutil.rmtree(folder / WORKSPACE, ignore_errors=True)  # an earlier attempt's
-    (folder / WORKSPACE).mkdir(exist_ok=True)
-    try:
-        workspace.copy_files(spec.workspace, folder / WORKSPACE)
-        if not read_journal(folder).answer:
-            workspace.store_changes(spec)
-    except PermissionError as error:  # the agent's doing, which is no reason to stop the others
-        message = f"the workspace is kept only in part: {error}"
-        journal.add("observation", {"timestamp": now(), "tags": [], "kind": "warn", "message": message})
+def record_unstarted(run: ActiveRun, work: Work, results: Path, ending: RunEnd) -> Record:
+    """Of a run that got no kernel."""
+    if not work.is_regrade:
+        run.manifest.folder = begin_folder(results, run.manifest)
+    run.add("ending", ending)
+    record = run.record(work.regraded_as)
+    write_conclusion(Path(run.manifest.folder))
+    return record
 
 
-def _client_variables(job: Job) -> Mapping[str, str]:
+def _heading(first: Manifest) -> str:
+    name, variant = markdown_text(first.experiment_name), markdown_text(shorten(first.variant_label, 300))
+    if first.shares_folder:
+        return f"## Runs of {name}\n\nVariant {variant}. Each run is a line of [runs.jsonl](runs.jsonl)."
+    task = f" · task {markdown_text(first.task_id)}" if first.task_id else ""
+    return f"## Run {first.run_id} of {name}\n\nVariant {variant}{task} · [report](conclusion/report.md)"
+
+
+def _client_variables(spec: RunSpec) -> Mapping[str, str]:
     """So that a plain `OpenAI()` in the run reaches the runtime, and sends it nothing meant for another."""
-    if not (connection := job.spec.connection):
+    if not (connection := spec.connection):
         return {}
     variables = {"OPENAI_BASE_URL": connection.base_url}
-    if DEFAULT_KEY not in job.spec.secrets:
+    if DEFAULT_KEY not in spec.secrets:
         variables[DEFAULT_KEY] = os.environ.get(connection.api_key_env or "", NO_KEY)
     if urlsplit(connection.base_url).hostname != "api.openai.com":
-        variables |= {
-            name: "" for name in _FOR_OPENAI if name in os.environ and name not in job.spec.declared
-        }
+        variables |= {name: "" for name in _FOR_OPENAI if name in os.environ and name not in spec.declared}
     return variables
-
-
-def _runtime_fault(managed: ManagedRuntime, ending: RunEnd, folder: Path) -> str | None:
-    """A dead runtime takes the blame, unless the run had all its answers by then."""
-    if ending["outcome"] in ("cancelled", "evaluation_error"):
-        return None
-    # A broken connection is seen a moment before the exit.
-    fault = managed.fault(wait=0 if ending["outcome"] in ("completed", "timeout") else 0.5)
-    if fault and ending["outcome"] == "completed" and read_journal(folder).response:
-        return None
-    return fault

@@ -47,8 +47,6 @@ class Job:
     kernel: Literal["auto", "warm", "cold"]
     keep_workspace: bool
     batch: str | None  # runs with the same name share a kernel; None gives the run a process of its own
-    ends_batch: bool = False
-    heading: str = ""  # of the executed notebook
 
     def on(self, **own: Any) -> "Job":
         """The job with these fields of its spec replaced."""
@@ -56,11 +54,7 @@ class Job:
 
     def portable(self) -> "Job":
         """With relative POSIX paths, since a Windows path cannot be unpickled on Linux."""
-        task, root = self.spec.task, self.spec.project_root
-        folder: Any = task.folder and PurePosixPath(task.folder.relative_to(root).as_posix())
-        return self.on(
-            task=replace(task, folder=folder), project_root=PurePosixPath(), workspace=PurePosixPath()
-        )
+        return self.on(project_root=PurePosixPath(), workspace=PurePosixPath())
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,7 +6,8 @@ from typing import get_args
 
 from ..kernels import NotebookOutcome
 from ..scenario.providers import PromptFault, SetupFault, diagnose
-from ..store.journal import Events, Journal, RunEnd, failure, read_journal
+from ..store.events import Events, RunEnd, failure
+from .runtimes import ManagedRuntime
 
 CANCELLED = failure("cancelled", "Cancelled", "the execution was cancelled")
 
@@ -29,27 +30,24 @@ _TRANSIENT_HTTP = re.compile(
 _MISSING = re.compile(r"(?:No module named|No such file or directory:) '([^']+)'")
 
 
-def classify_outcome(
-    ended: NotebookOutcome, deadline: float | None, journal: Journal, folder: Path, root: Path
-) -> tuple[RunEnd, bool]:
-    """The outcome, and whether another attempt could change it. `deadline` is the one that it passed."""
-    events = read_journal(folder)
+def classify_outcome(ended: NotebookOutcome, deadline: float | None, events: Events, root: Path) -> RunEnd:
+    """`deadline` is the one that it passed."""
     if ended.kind == "stopped" and not (deadline or events.result):
-        return CANCELLED, False
+        return CANCELLED
     if lost := _lost_to_the_server(events, ended, deadline):
-        return lost, False  # it has used up the retries already, request by request
+        return lost  # it has used up the retries already, request by request
     if ended.kind == "stopped" and deadline:
-        return failure("timeout", "Timeout", f"the run passed its deadline of {deadline:g} s"), False
+        return failure("timeout", "Timeout", f"the run passed its deadline of {deadline:g} s")
     if ended.kind in ("finished", "stopped"):
-        return {"outcome": "completed"}, False
+        return {"outcome": "completed"}
     kind, message = ended.error_type, ended.message
     said = message.partition(f"{kind}: ")[2] or message
     if kind == "EvaluationError":
         if events.grading and events.grading["error"]:
-            return {"outcome": "evaluation_error", "error": events.grading["error"]}, False
-        return failure("evaluation_error", kind, said), False
+            return {"outcome": "evaluation_error", "error": events.grading["error"]}
+        return failure("evaluation_error", kind, said)
     if kind == "InfrastructureError":
-        return failure("infrastructure_error", kind, said, ended.traceback), False
+        return failure("infrastructure_error", kind, said, ended.traceback)
 
     transient = ended.kind == "no_kernel" or bool(_TRANSIENT_HTTP.match(f"{kind}: {said}"))
     no_verdict = transient or "No space left on device" in message
@@ -59,10 +57,11 @@ def classify_outcome(
         diagnosis = diagnose(status, said)
         transient, no_verdict = diagnosis == "transient", diagnosis not in get_args(PromptFault)
         if diagnosis in get_args(SetupFault):
-            journal.add("fatal", message)
+            events.fatal = message
     if no_verdict:
-        return failure("infrastructure_error", kind, message, ended.traceback), transient
-    return failure("scenario_error", kind, message + _remedy(kind, message, root), ended.traceback), False
+        lost = failure("infrastructure_error", kind, message, ended.traceback)
+        return lost | {"again": "later"} if transient else lost
+    return failure("scenario_error", kind, message + _remedy(kind, message, root), ended.traceback)
 
 
 def _lost_to_the_server(events: Events, ended: NotebookOutcome, deadline: float | None) -> RunEnd | None:
@@ -84,6 +83,16 @@ def _lost_to_the_server(events: Events, ended: NotebookOutcome, deadline: float 
     if events.answer and all(request["judge"] for request in waiting):
         return failure("evaluation_error", "Timeout", f"the judge's server had not answered by {limit}")
     return failure("infrastructure_error", "Timeout", f"the server had not answered by {limit}")
+
+
+def runtime_fault(managed: ManagedRuntime, ending: RunEnd, events: Events) -> RunEnd | None:
+    """A dead runtime takes the blame, unless the run had all its answers by then."""
+    outcome = ending["outcome"]
+    if outcome in ("cancelled", "evaluation_error") or (outcome == "completed" and events.response):
+        return None
+    # A broken connection is seen a moment before the exit.
+    fault = managed.fault(wait=0 if outcome in ("completed", "timeout") else 0.5)
+    return failure("infrastructure_error", "RuntimeDown", fault) | {"again": "later"} if fault else None
 
 
 def _remedy(kind: str, message: str, root: Path) -> str:

@@ -2,64 +2,115 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import cache, cached_property
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
-from ..blueprint.matrix.variants import Variant
 from ..blueprint.planning.experiment import Experiment, run_seed
 from ..blueprint.planning.pins import task_hash
 from ..blueprint.schema.digests import digest
 from ..blueprint.schema.task import Task
+from ..blueprint.schema.values import to_json
 from ..datasets.selection import all_tasks, seeded_order
-from ..store.counting import BROKEN, classify, factors_key, set_aside_marks
-from .earlier_runs import EarlierRun, labels, read_earlier_runs
+from ..redaction import redact
+from ..store.counting import Status, count_runs, dataset_of
+from ..store.layout import run_folders
+from ..store.manifest import BROKEN, Manifest, is_gradable
+from ..store.plans import PlannedVariant, StoredPlan, join_plans, read_plans
+from ..store.reading import read_folders
+from ..store.sharing import highest_number
+from .work import Work
 
 _LOST = {"cancelled": "cancelled", "infrastructure_error": "lost to an infrastructure error"}
 _RETRIED = "it failed, and `retry_failed` is set"
-
-
-class PlannedRun(NamedTuple):
-    variant: Variant
-    task: Task
-    repetition: int
-    seed: int
-    retried: bool = False  # it is made again though it had failed
-
-
-class Regrade(NamedTuple):
-    variant: Variant | None  # None in `Project.regrade`, which also covers variants that the plan has left
-    task: Task
-    earlier: EarlierRun
-    overrule: bool  # grade even the items that have the notebook's own verdict
+_NEXT = "~"  # as an execution's id, it sorts after all that there are
 
 
 class ResumePlan:
     """A plan's runs, compared with the experiment's recorded ones.
 
     Attributes:
-        reusable: the planned runs that are on disk, each with its record.
+        earlier: every recorded attempt, with today's prices and names.
+        today: the plan, as the store keeps it.
+        reusable: the planned runs that are on disk, each with its manifest.
         missing: those to make.
         reasons: why earlier runs are out of date, with their numbers.
     """
 
-    def __init__(self, experiment: Experiment, resume: bool, retry_failed: bool = False) -> None:
-        self.experiment, self.resume, self._retry_failed = experiment, resume, retry_failed
-        self.prices = experiment.blueprint.model_dump(include={"prices"}, exclude_none=True)["prices"]
-        self.earlier = read_earlier_runs(experiment.root, experiment.name, self.prices)
-        self.setup, self.conditions = cache(self._setup), cache(experiment.conditions)
-        self._task_hashes: dict[str | None, tuple[str, str]] = {}
-        # An execution that was cancelled before any run ended has asked for no repetition.
+    def __init__(
+        self, experiment: Experiment, secrets: dict[str, str], resume: bool = True, retry_failed: bool = False
+    ) -> None:
+        self.experiment, self._retry_failed = experiment, retry_failed
+        folders = run_folders(experiment.root, [experiment.name]).get(experiment.name, [])
+        runs = read_folders(folders)
+        self.highest_number = highest_number(folders, runs)
+        self.earlier = sorted(
+            (run for run in runs if run.format_version), key=lambda run: str(run.execution_id)
+        )
+        self.plans = read_plans(experiment.root / "results", experiment.name)
+        self._last_used = {
+            hash: place
+            for place, run in enumerate(self.earlier)
+            for hash in (run.setup_hash, run.grading_hash)
+        }
+        self._hashes: dict[str | None, tuple[str, str]] = {}
+        self.setups = {
+            variant.id: experiment.setup(variant, self._last_used) for variant in experiment.variants
+        }
+        self.today = self._today(secrets)
+        join_plans(self.earlier, [*self.plans, self.today])
+        self._counted = count_runs(self.earlier, [*self.plans, self.today])
+
+        # An execution that was cancelled before any run had an answer has asked for no repetition.
         made = [
-            run for run in self.earlier if run.key.outcome != "cancelled" or run.gradable or run.has_replies
+            run for run in self.earlier if run.outcome != "cancelled" or run.output is not None or run.turns
         ]
         if resume:
-            self.first_repetition = max((run.execution for run in made), default=("", 1))[1]
+            self.first_repetition = made[-1].first_repetition if made else 1
         else:
-            self.first_repetition = 1 + max((run.key.repetition or 0 for run in made), default=0)
-        self.reusable: list[tuple[PlannedRun, EarlierRun]] = []
-        self.missing: list[PlannedRun] = []
+            self.first_repetition = 1 + max((run.repetition or 0 for run in made), default=0)
+        self.reusable: list[Work] = []
+        self.missing: list[Work] = []
         self.reasons = Counter[str]()
         self._compare()
+
+    def _today(self, secrets: dict[str, str]) -> StoredPlan:
+        experiment, blueprint = self.experiment, self.experiment.blueprint
+        variants = {
+            variant.id: PlannedVariant(
+                factors=to_json(redact(variant.values, secrets)),
+                baseline=variant.baseline,
+                setup_hash=digest(self.setups[variant.id]),
+                conditions=experiment.conditions(variant),
+            )
+            for variant in experiment.variants
+        }
+        dataset = str(blueprint.dataset.id) if blueprint.dataset else None
+        edited, removed = {}, set()
+        for run in self.earlier:
+            task = self.tasks.get(run.task_id)
+            if task and run.task_id and self.hashes(task)[0] != run.task_hash:
+                edited[run.task_id] = self.hashes(task)[0]
+            elif not task and run.task_id and dataset_of(run) == dataset:
+                removed.add(run.task_id)
+        return StoredPlan(
+            execution_id=_NEXT,
+            blueprint=redact(to_json(blueprint.to_dict()), secrets),
+            pins={},
+            prices=blueprint.model_dump(include={"prices"}, exclude_none=True)["prices"],
+            declared_metrics=experiment.declared_metrics,
+            variants=variants,
+            dataset=dataset,
+            edited_tasks=edited,
+            removed_tasks=sorted(removed),
+        )
+
+    @cached_property
+    def tasks(self) -> dict[str | None, Task]:
+        """By id, with the tasks of earlier runs that today's filters or sample leave out."""
+        chosen, dataset = {task.id: task for task in self.experiment.tasks}, self.experiment.blueprint.dataset
+        if dataset and any(run.task_id not in chosen for run in self.earlier):
+            return {task.id: task for task in all_tasks(self.experiment.root, dataset)} | chosen
+        return chosen
 
     @cached_property
     def ranks(self) -> dict[str | None, int]:
@@ -67,140 +118,102 @@ class ResumePlan:
         order = seeded_order(self.experiment.tasks, self.experiment.blueprint.seed)
         return {task.id: rank for rank, task in enumerate(order)}
 
-    def _setup(self, variant: Variant) -> tuple[dict[str, str], str]:
-        """What shapes the variant's answers, and its `setup_hash`."""
-        setup = self.experiment.setup(variant, self._last_used)
-        return setup, digest(setup)
-
-    @cached_property
-    def _last_used(self) -> dict[str | None, int]:
-        """For each setup hash and grading hash, the position of the latest run that has it."""
-        return {it: n for n, run in enumerate(self.earlier) for it in (run.key.setup_hash, run.grading_hash)}
-
-    def has_same_server(self, variant: Variant, run: EarlierRun) -> bool:
-        today, then = self.setup(variant)[0] | self.conditions(variant), run.setup | (run.conditions or {})
-        names = {"OPENAI_BASE_URL"}
-        if variant.server:
-            names |= {pin.name for pin in self.experiment.server_pins(variant.server)}
-        return all(then.get(name, today[name]) == today[name] for name in names & today.keys())
-
     def hashes(self, task: Task) -> tuple[str, str]:
         """The `task_hash` and the `grading_hash` of a run on this task."""
-        if task.id not in self._task_hashes:
-            self._task_hashes[task.id] = task_hash(task), self.experiment.grading_hash(task, self._last_used)
-        return self._task_hashes[task.id]
+        if task.id not in self._hashes:
+            self._hashes[task.id] = task_hash(task), self.experiment.grading_hash(task, self._last_used)
+        return self._hashes[task.id]
 
-    def _planned(self) -> Iterator[PlannedRun]:
+    def _planned(self) -> Iterator[tuple[str, Task, int, int]]:
         blueprint, first = self.experiment.blueprint, self.first_repetition
         for repetition in range(first, first + blueprint.repetitions):
             for task in self.experiment.tasks:
                 seed = run_seed(blueprint.seed, task.id, repetition)
-                yield from (PlannedRun(it, task, repetition, seed) for it in self.experiment.variants)
+                yield from ((variant, task, repetition, seed) for variant in self.today.variants)
 
     def _compare(self) -> None:
-        attempts: dict[Any, list[EarlierRun]] = defaultdict(list)  # the latest first
-        for run in reversed(self.earlier):
-            attempts[run.key.variant, run.key.task_id, run.key.repetition].append(run)
-        by_values = {(run.key.factors, run.key.task_id, run.key.repetition) for run in self.earlier}
-        names = {variant: (variant.id, factors_key(variant.values)) for variant in self.experiment.variants}
-        for planned in self._planned():
-            variant_id, values = names[planned.variant]
-            candidates = attempts.get((variant_id, planned.task.id, planned.repetition), [])
-            faults = [self._why_out_of_date(planned, run) for run in candidates]
-            if None in faults:
-                self.reusable.append((planned, candidates[faults.index(None)]))
+        attempts: dict[Any, list[Manifest]] = defaultdict(list)  # the latest first
+        for run, status, _ in reversed(self._counted):
+            if status != Status.SUPERSEDED:
+                attempts[run.variant_id, run.task_id, run.repetition].append(run)
+        factors = {run.variant_id: run.factors for run in self.earlier}
+        namesakes = {
+            id: [other for other in factors if factors[other] == variant["factors"]]
+            for id, variant in self.today.variants.items()
+        }
+        for variant, task, repetition, seed in self._planned():
+            candidates = attempts.get((variant, task.id, repetition), ())
+            reasons = [self._why_out_of_date(run, seed) for run in candidates]
+            if None in reasons:
+                self.reusable.append(Work(variant, task, repetition, seed, candidates[reasons.index(None)]))
                 continue
-            self.missing.append(planned._replace(retried=True) if _RETRIED in faults else planned)
-            if faults:
-                self.reasons[str(faults[0])] += 1
-            elif (values, planned.task.id, planned.repetition) in by_values:
+            self.missing.append(Work(variant, task, repetition, seed, retried=_RETRIED in reasons))
+            if reasons:
+                self.reasons[str(reasons[0])] += 1
+            elif any((other, task.id, repetition) in attempts for other in namesakes[variant]):
                 self.reasons["the variant's parameters, agent or runtime have changed"] += 1
 
-    def _why_out_of_date(self, planned: PlannedRun, run: EarlierRun) -> str | None:
-        setup, setup_hash = self.setup(planned.variant)
-        if run.key.setup_hash != setup_hash:
-            names = {name for name, _ in setup.items() ^ run.setup.items()}
+    def _why_out_of_date(self, run: Manifest, seed: int) -> str | None:
+        if not self.today.has_setup_of(run):
+            names = {name for name, _ in self.setups[str(run.variant_id)].items() ^ run.setup.items()}
             return f"{', '.join(sorted(names))} changed"
-        if run.key.task_hash != self.hashes(planned.task)[0]:
-            return "the task has changed"
-        for name, value in self.conditions(planned.variant).items():
-            if run.conditions and run.conditions.get(name, value) != value:
-                return f"{name} changed"
-        if run.key.seed != planned.seed:
-            return "the seed has changed"
-        if run.gradable and self.experiment.evaluators:  # only its grading is left
+        changed = self.today.changed_since(run)
+        if changed:
+            return f"{changed} changed"
+        if run.seed != seed:
+            return "the seed changed"
+        if run.outcome == "completed" or (self.experiment.evaluators and run.has_gradable_answer):
             return None
-        if self._retry_failed and run.key.outcome in BROKEN:
+        if self._retry_failed and run.outcome in BROKEN:
             return _RETRIED
-        return _LOST.get(str(run.key.outcome))
+        return _LOST.get(str(run.outcome))
 
     @cached_property
     def overrule(self) -> bool:
         """Once a regrade has replaced the notebook's own verdicts, all runs are graded that way."""
-        return bool(self.experiment.evaluators) and any(run.overruled for run in self.earlier)
+        return bool(self.experiment.evaluators) and any(map(_is_overruled, self.earlier))
 
     @cached_property
-    def to_regrade(self) -> list[Regrade]:
+    def to_regrade(self) -> list[Work]:
         """The reusable runs whose grading is out of date or failed."""
+        if not self.experiment.evaluators:
+            return []
         return [
-            Regrade(planned.variant, planned.task, run, self.overrule)
-            for planned, run in self.reusable
-            if self._needs_grading(planned.task, run)
+            work for work in self.reusable if work.manifest and self._needs_grading(work.manifest, work.task)
         ]
 
-    def _needs_grading(self, task: Task, run: EarlierRun) -> bool:
-        outdated = run.grading_failed or run.grading_hash != self.hashes(task)[1]
-        if self.overrule and run.overrulable:
-            return outdated or not run.overruled
-        return bool(self.experiment.evaluators) and run.gradable and outdated
+    def _needs_grading(self, run: Manifest, task: Task) -> bool:
+        if not _has_something_to_grade(run, self.overrule):
+            return False
+        if run.grading_hash != self.hashes(task)[1] or run.outcome in ("evaluation_error", "cancelled"):
+            return True
+        if any(graded.get("error") for graded in (*run.items, *run.scores)):
+            return True
+        keeps_own_verdicts = any(
+            is_gradable(item, True) and not is_gradable(item, False) for item in run.items
+        )
+        return self.overrule and keeps_own_verdicts and not _is_overruled(run)
 
-    def all_regrades(self, tasks: list[Task]) -> tuple[list[Regrade], int]:
-        """Every stored answer to one of `tasks`, and how many others are to changed or removed tasks."""
-        by_id, counted = {task.id: task for task in tasks}, classify([run.key for run in self.earlier])
-        answered = [
-            run
-            for run, it in zip(self.earlier, counted, strict=True)
-            if it.in_tables and (run.gradable or run.overrulable)
-        ]
-        regrades = [
-            Regrade(None, task, run, True)
-            for run in answered
-            if (task := by_id.get(run.key.task_id)) and self.hashes(task)[0] == run.key.task_hash
-        ]
-        return regrades, len(answered) - len(regrades)
+    def all_regrades(self) -> tuple[list[Work], int]:
+        """Every stored answer to a task of today, and how many others are to changed or removed tasks."""
+        regrades, left = [], 0
+        for counted in self._counted:
+            run, task = counted.run, self.tasks.get(counted.run.task_id)
+            if not (counted.in_tables or counted.status == Status.REMOVED_TASK):
+                continue
+            if not _has_something_to_grade(run, overrule=True):
+                continue
+            if task and self.hashes(task)[0] == run.task_hash:
+                regrades.append(Work(str(run.variant_id), task, run.repetition or 1, run.seed or 0, run))
+            else:
+                left += 1
+        return regrades, left
 
-    def set_aside_changes(self) -> Iterator[tuple[EarlierRun, str | None]]:
-        """The runs to take out of the tables, with the reason, and those to bring back, with None."""
-        if not self.earlier:
-            return
-        values = {run: factors_key(planned.variant.values) for planned, run in self.reusable}
-        reused = {n: values[run] for n, run in enumerate(self.earlier) if run in values}
-        planned = {(self.experiment.name, it.id, self.setup(it)[1]) for it in self.experiment.variants}
-        marks = set_aside_marks([run.key for run in self.earlier], reused, planned, self._on_removed_tasks())
-        for run, mark in zip(self.earlier, marks, strict=True):
-            if mark != run.key.set_aside:
-                yield run, mark
 
-    def _on_removed_tasks(self) -> set[int]:
-        """The positions of the runs whose task has left the dataset's file. Filters remove none."""
-        if not (dataset := self.experiment.blueprint.dataset):
-            return set()
-        present = {task.id for task in all_tasks(self.experiment.root, dataset)}
-        return {
-            n
-            for n, run in enumerate(self.earlier)
-            if run.dataset == dataset.id and run.key.task_id not in present
-        }
+def _has_something_to_grade(run: Manifest, overrule: bool) -> bool:
+    has_items = run.outcome == "completed" and any(is_gradable(item, overrule) for item in run.items)
+    return has_items or run.has_gradable_answer
 
-    def former_baseline_runs(self) -> list[EarlierRun]:
-        """Runs whose `baseline` flag must be cleared because the blueprint now names another baseline."""
-        baselines = {planned.variant.id for planned, _ in self.reusable if planned.variant.baseline}
-        if not baselines or any(planned.variant.baseline for planned in self.missing):
-            return []  # a new run of the baseline will be the latest, and tables follow that
-        return [run for run in self.earlier if run.baseline and run.key.variant not in baselines]
 
-    def to_relabel(self) -> Iterator[tuple[Variant, EarlierRun]]:
-        """The reusable runs whose variant the plan now names otherwise, or gives other metrics or prices."""
-        metrics = self.experiment.declared_metrics
-        today = cache(lambda variant: labels(variant.values, variant.baseline, metrics, self.prices))
-        return ((it.variant, run) for it, run in self.reusable if run.labels != today(it.variant))
+def _is_overruled(run: Manifest) -> bool:
+    return any(item["own_verdict"] is not None and "scores" in item for item in run.items)

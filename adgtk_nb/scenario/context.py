@@ -13,9 +13,9 @@ from typing import Any, Self
 from ..blueprint.schema.task import Task
 from ..components.importing import find_root
 from ..errors import AdgtkError
-from ..redaction import secret_values
-from ..store.journal import Journal
-from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec, read_spec
+from ..redaction import redact, secret_values
+from .runner_line import runner_line
+from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec
 from .workspace import fill
 
 _active: ContextVar["RunContext"] = ContextVar("run")
@@ -52,7 +52,7 @@ class RunContext:
     def require_run(self) -> None:
         if self.over:
             raise AdgtkError("this run has ended")
-        if self.spec.batch and not self.spec.folder:
+        if self.spec.shared and not self.spec.run_id:
             raise AdgtkError(
                 "in a shared kernel, only the function that solves a task has a run; call this there, hand "
                 "`current_run()` to a thread that it starts, or set `isolation.process: run`"
@@ -68,10 +68,8 @@ class RunContext:
 
     def record(self, event: str, data: Any) -> None:
         self.require_run()
-        try:
-            Journal(self.spec.folder, self.secrets).add(event, data)
-        except OSError as error:
-            raise InfrastructureError(f"the run's folder cannot be written: {error}") from None
+        if self.spec.run_id:
+            runner_line().send(self.spec.run_id, event, redact(data, self.secrets))
 
     def fatal(self, message: str) -> InfrastructureError:
         """An error that every other run would meet too, so the execution stops."""
@@ -86,8 +84,8 @@ def run_context(otherwise: RunContext | None = None) -> RunContext:
 
 @cache
 def _process_context() -> RunContext:
-    if written := os.environ.get(SPEC_VARIABLE):
-        return RunContext(read_spec(written))
+    if SPEC_VARIABLE in os.environ:
+        return RunContext(runner_line().spec)
     task = Task(id="scratch", input="What is the capital of Poland?", expected="Warsaw")
     workspace = Path(_scratch_folder().name).resolve() / "workspace"
     return RunContext(RunSpec("scratch", task, 0, find_root(Path.cwd()) or Path.cwd(), workspace))

@@ -59,7 +59,7 @@ def _await_in_shared_loop(result: Any) -> Any:
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """What it returns, awaited if need be. The outer loop stands still meanwhile, as it would anyway."""
     # The shared loop's own thread would wait for itself for ever.
-    shared = run_context().spec.batch and threading.current_thread().name != _SHARED_THREAD
+    shared = run_context().spec.shared and threading.current_thread().name != _SHARED_THREAD
     with ExitStack() as stack:
         if outer := asyncio._get_running_loop():
             if task := asyncio.current_task():

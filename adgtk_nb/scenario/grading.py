@@ -55,7 +55,7 @@ def grade(task: Task, answer: Answer, earlier: Sequence[StoredScore] = ()) -> Gr
         scores.append(score if evaluator.required else score | {"required": False})
     if not scores:
         note = "the blueprint has no `evaluators`; add one and regrade"
-        if not spec.folder:
+        if spec.is_scratch:
             note = "a scratch run has no evaluators"
         return grading | {"verdict": "inconclusive", "note": note}
     deciding = [it for it in scores if it.get("required", True) and it["passed"] is not None]

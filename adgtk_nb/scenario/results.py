@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal, Protocol, Self, get_args, runtime_checkable
 
 from ..blueprint.schema.values import to_json
@@ -135,6 +136,24 @@ class RunResultBuilder:
     def _mark(self, verdict: Verdict, note: str) -> Self:
         self._result.verdict, self._result.verdict_note = verdict, note
         return self
+
+
+@dataclass(frozen=True)
+class ResultFolders:
+    """Where a scenario may keep files of its own. Each is made when first asked for."""
+
+    root_dir: Path
+    experiment_name: str
+
+    def _made(self, name: str) -> Path:
+        (self.root_dir / name).mkdir(parents=True, exist_ok=True)
+        return self.root_dir / name
+
+    metrics = property(lambda self: self._made("metrics"), doc="Where each MetricTracker series is written.")
+    datasets = property(lambda self: self._made("datasets"), doc="For data that the run made.")
+    images = property(lambda self: self._made("images"), doc="For pictures.")
+    other = property(lambda self: self._made("other"), doc="For any other file.")
+    conclusion = property(lambda self: self._made("conclusion"), doc="Where the manifest is written.")
 
 
 @runtime_checkable

@@ -14,7 +14,6 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from ..store.manifest import Item
 from ..store.metrics import score_metrics
-from ..store.writing import ResultFolders
 from . import grading, model_requests, openai_clients, scratch, tracking, workspace
 from .agents.baselines import Noop
 from .batch import for_each_run
@@ -22,7 +21,7 @@ from .building import build, build_once
 from .context import RunContext, run_context
 from .event_loop import call
 from .rate_limit_client import permit_in_advance
-from .results import Answer, RunResult, Verdict, measured, measured_metrics
+from .results import Answer, ResultFolders, RunResult, Verdict, measured, measured_metrics
 from .spec import EvaluationError
 
 if TYPE_CHECKING:
@@ -81,7 +80,9 @@ class Run:
         """Where to keep files with the results: `images`, `datasets` and `other`."""
         context = self._context
         context.require_run()
-        return ResultFolders(context.spec.folder or context.workspace, context.spec.experiment)
+        folder = context.spec.folder or context.workspace
+        folder.mkdir(parents=True, exist_ok=True)
+        return ResultFolders(folder, context.spec.experiment)
 
     @property
     def agent(self) -> Any:
@@ -245,7 +246,7 @@ def solve_tasks(solve: Callable[[Task], Any]) -> None:
         answer = call(solve, run.task)
         result = run.evaluate(answer)
         run.finish(result)
-        if not run_context().spec.batch:
+        if not run_context().spec.shared:
             print(answer, f"{result.verdict} {result.verdict_note}", sep="\n\n")
 
     for_each_run(solve_one)

@@ -1,22 +1,15 @@
 """What the runner tells a run's process, and the errors by which the process answers."""
 
-import hashlib
-import os
-import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
-from ..store.manifest import Item, StoredScore
+from ..store.manifest import Item, Manifest, StoredScore
 from .build_requests import BuildRequest, Locator
 
-SPEC_VARIABLE = "ADGTK_NB_RUN"  # holds what `write_spec` returns
-_OWN_FIELDS = (
-    *("task", "seed", "repetition", "folder", "workspace", "permits"),
-    *("stored", "overrule", "replies", "refused_fields", "pricing"),
-)
+SPEC_VARIABLE = "ADGTK_NB_RUN"  # the port of the line to the runner, and its token
 
 
 class InfrastructureError(AdgtkError):
@@ -56,9 +49,10 @@ class RunSpec:
     seed: int
     project_root: Path
     workspace: Path = Path()
-    folder: Path | None = None  # None for a scratch run, and for a shared kernel outside its runs
+    run_id: str | None = None  # None for a scratch run, and for a shared kernel outside its runs
+    folder: Path | None = None  # for the run's own files; it is made when there are any
     repetition: int = 1
-    batch: tuple[int, bytes] | None = None  # in a shared kernel, the port and token to ask for runs with
+    shared: bool = False  # its kernel makes many runs
     scenario: BuildRequest | None = None  # of a class scenario
     agent: BuildRequest | None = None
     evaluators: tuple[BuildRequest, ...] = ()
@@ -78,30 +72,8 @@ class RunSpec:
     overrule: bool = False  # a regrade has put the evaluators' verdicts in place of the notebook's own
     replies: dict[str, Any] = field(default_factory=dict)  # paid for already, by the request's digest
     refused_fields: frozenset[str] = frozenset()  # the `refused_field` events of earlier runs
-    pricing: dict[str, Any] | None = None  # under `max_cost`, the configuration that prices a turn
+    pricing: Manifest | None = None  # under `max_cost`, what prices a turn
 
     @property
     def is_scratch(self) -> bool:
-        return not (self.folder or self.batch)
-
-    def own_fields(self) -> dict[str, Any]:
-        """Those that differ between the runs of one shared kernel."""
-        return {name: getattr(self, name) for name in _OWN_FIELDS}
-
-
-def write_spec(spec: RunSpec, file: Path) -> str:
-    """Returns the key and the path. The file is encrypted, since a cell's variables may hold secrets."""
-    key = os.urandom(32).hex()
-    file.write_bytes(_xor_with_stream(pickle.dumps(spec), key))
-    return f"{key}:{file}"
-
-
-def read_spec(key_and_path: str) -> RunSpec:
-    key, _, path = key_and_path.partition(":")
-    spec: RunSpec = pickle.loads(_xor_with_stream(Path(path).read_bytes(), key))
-    return spec
-
-
-def _xor_with_stream(data: bytes, key: str) -> bytes:
-    stream = hashlib.shake_256(key.encode()).digest(len(data))
-    return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))
+        return not (self.run_id or self.shared)

@@ -5,15 +5,17 @@ import io
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from ..atomic_files import write_text
 from ..blueprint.schema.digests import files_in
 from ..blueprint.schema.task import Task
 from ..redaction import redact, redact_bytes, secret_values
 from ..store.archives import unpack
-from ..store.writing import CHANGES, DIFF
+from ..store.layout import CHANGES, DIFF, WORKSPACE
+from ..store.manifest import now
 from .spec import RunSpec, StoredAnswer
 
 
@@ -110,6 +112,19 @@ def store_changes(spec: RunSpec) -> list[str]:
     if diff:
         write_text(spec.folder / DIFF, redact("".join(diff), secrets))
     return sorted(before.keys() - after.keys())
+
+
+def keep(spec: RunSpec, record: Callable[[str, Any], None], with_changes: bool) -> None:
+    """Copy the whole workspace to the run's files."""
+    assert spec.folder
+    (spec.folder / WORKSPACE).mkdir(parents=True, exist_ok=True)
+    try:
+        copy_files(spec.workspace, spec.folder / WORKSPACE)
+        if with_changes:
+            store_changes(spec)
+    except PermissionError as error:  # the agent's doing, which is no reason to stop the others
+        message = f"the workspace is kept only in part: {error}"
+        record("observation", {"timestamp": now(), "tags": [], "kind": "warn", "message": message})
 
 
 def _keep(source: Path, target: Path, content: bytes) -> None:

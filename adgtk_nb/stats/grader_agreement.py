@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..store.counting import BROKEN
+from ..store.manifest import BROKEN
 from .intervals import Estimate, one_mean
 from .measurements import By, Measurements, measurements
 from .pairing import task_arm

@@ -11,7 +11,7 @@ from ..blueprint.checks.key_checks import BUILTIN_METRICS
 from ..blueprint.planning.interim_looks import significance_level
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
-from ..store.counting import BROKEN, ERRORS, NO_VERDICT, UNANSWERED
+from ..store.manifest import BROKEN, ERRORS, NO_VERDICT, UNANSWERED
 from .intervals import ALPHA
 from .levels import first_rows, group_numbers
 

@@ -1,19 +1,13 @@
-"""Which recorded runs count. Tables, studies, statistics and resume all take it from here."""
+"""Which recorded runs count. Tables, studies and resume all take it from here."""
 
 import hashlib
 import json
-import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
-from .manifest import Manifest
-
-BROKEN = ("scenario_error", "timeout")  # the variant's own fault, so a fail
-ERRORS = ("infrastructure_error", "evaluation_error")  # not the variant's fault
-NO_VERDICT = (*ERRORS, "cancelled")  # in no statistic
-UNANSWERED = ("infrastructure_error", "cancelled")  # made again by a resume
-REMOVED = "removed"  # a value of `set_aside`
+from .manifest import UNANSWERED, Manifest
+from .plans import StoredPlan
 
 
 class Status(Enum):
@@ -21,78 +15,38 @@ class Status(Enum):
     OLD_SETUP = auto()  # in tables only: the variant has since run with other code or settings
     OLD_TASK = auto()  # in tables only: the task has since been edited
     FALSE_START = auto()  # in tables only: its setup never gave an answer, as with a mistyped address
-    SUPERSEDED = auto()  # in neither: the same run was made again
-    SET_ASIDE = auto()  # in neither: it was made under an edit that has been undone
+    SUPERSEDED = auto()  # in neither: another attempt at the same run counts
+    UNDONE = auto()  # in neither: it was made under an edit that has been undone
     REMOVED_TASK = auto()  # in neither: its task has left the dataset
 
 
-class Classified(NamedTuple):
+_IN_TABLES = (Status.CURRENT, Status.OLD_SETUP, Status.OLD_TASK, Status.FALSE_START)
+
+
+class Counted(NamedTuple):
+    run: Manifest
     status: Status
-    replaced_by: int | None = None  # for an old setup, the position of a run under the new one
+    replaced_by: Manifest | None = None  # for an old setup, a run under the new one
 
     @property
     def in_tables(self) -> bool:
-        return self.status not in (Status.SUPERSEDED, Status.SET_ASIDE, Status.REMOVED_TASK)
+        return self.status in _IN_TABLES
 
 
-class RunKey(NamedTuple):
-    """All of a manifest that decides whether its run counts."""
-
-    experiment: str
-    variant: str
-    factors: str
-    setup_hash: str | None
-    task_id: str | None
-    task_hash: str | None
-    repetition: int | None
-    seed: int | None
-    outcome: str | None
-    set_aside: str | None
-    conditions: str = ""
-    execution: str = ""  # its id, which sorts by time; a merged run's number does not
-
-    @classmethod
-    def of(cls, run: Manifest) -> Self:
-        return cls(
-            experiment=run.experiment_name,
-            variant=run.variant_id or _adgtk_variant(run),
-            factors=factors_key(run.factors),
-            setup_hash=run.setup_hash,
-            task_id=run.task_id,
-            task_hash=run.task_hash,
-            repetition=run.repetition,
-            seed=run.seed,
-            outcome=run.outcome,
-            set_aside=run.set_aside,
-            conditions=factors_key(run.conditions),
-            execution=run.execution_id or "",
-        )
-
-    @property
-    def setup(self) -> tuple[Any, ...]:
-        return self.experiment, self.variant, self.setup_hash
-
-    @property
-    def identity(self) -> tuple[Any, ...]:
-        """Two records that agree on this are attempts at one run."""
-        return *self.setup, self.task_id, self.repetition, self.seed
-
-
-def factors_key(values: Mapping[str, Any]) -> str:
-    return sys.intern(repr(sorted(values.items())))
-
-
-def _adgtk_variant(run: Manifest) -> str:
+def variant_of(run: Manifest) -> str:
     """ADGTK has no variants, but runs of an edited blueprint must not pass for repetitions."""
+    if run.variant_id:
+        return run.variant_id
     settings = json.dumps(run.config_snapshot.get("init_config"), sort_keys=True)
     return "adgtk-" + hashlib.sha256(settings.encode()).hexdigest()[:6]
 
 
-def classify(runs: Sequence[RunKey]) -> list[Classified]:
-    """Whether each run counts, given all of them in the order of their numbers.
+def count_runs(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> list[Counted]:
+    """Whether each run counts, given one experiment's runs by number and its plans from the oldest.
 
-    The latest wins: the latest attempt at a run, the latest setup that gave an answer for each
-    combination of factor values, and the latest wording of each task. With one variant:
+    What was asked for last wins: the attempt at a run, the setup that gave an answer for each
+    combination of factor values, and the wording of each task. A plan asks for the runs that it
+    reuses, so they count again when an edit is undone. With one variant:
 
         run  task  setup  outcome               status
         1    a     old    completed             OLD_SETUP: the agent was edited afterwards
@@ -102,82 +56,82 @@ def classify(runs: Sequence[RunKey]) -> list[Classified]:
         5    b'    new    completed             CURRENT, as a further repetition
         6    a     typo   infrastructure_error  FALSE_START: it does not displace the setup `new`
     """
-    marks = {None: Status.SUPERSEDED, REMOVED: Status.REMOVED_TASK}
-    result = [Classified(marks.get(run.set_aside, Status.SET_ASIDE)) for run in runs]
-    listed = _latest_attempts(runs)
+    setups = {run: (variant_of(run), run.setup_hash) for run in runs}
+    asked = _last_asked_for(runs, plans)
+    status = dict.fromkeys(runs, Status.SUPERSEDED) | _left_out(runs, plans, asked)
 
-    # A variant goes by the factor values of its latest run. An edited setting gives a new variant
-    # under the old values, which then takes the place of the old variant.
-    values = {(run.experiment, run.variant): run.factors for run in listed.values()}
+    attempts: dict[Any, Manifest] = {}  # the one at each run that tables list, from the oldest
+    for run in sorted(
+        runs, key=lambda run: (asked[run], run.outcome not in UNANSWERED, run.execution_id or "")
+    ):
+        if status[run] == Status.SUPERSEDED:
+            key = (setups[run], run.task_id, run.repetition, run.seed) if run.setup_hash else run
+            attempts.pop(key, None)
+            attempts[key] = run
+    listed = list(attempts.values())
 
-    def place(run: RunKey) -> tuple[str, str]:
-        return run.experiment, values[run.experiment, run.variant] if run.setup_hash else run.variant
+    # An edited setting gives a new variant under the old factor values, which takes the old one's place.
+    latest = {setups[run]: run for run in listed}
+    place = {
+        setup: repr(sorted(run.factors.items())) if run.setup_hash else setup for setup, run in latest.items()
+    }
+    answered = {setups[run] for run in listed if run.outcome not in UNANSWERED}
+    holder = {place[setups[run]]: run for run in listed}
+    holder |= {place[setups[run]]: run for run in listed if setups[run] in answered}
+    wording = {
+        run.task_id: run.task_hash for run in listed if setups[holder[place[setups[run]]]] == setups[run]
+    }
+    first_used = {setups[run]: run.execution_id or "" for run in sorted(runs, key=_by_time, reverse=True)}
 
-    answered = {run.setup for run in listed.values() if run.outcome not in UNANSWERED}
-    latest = {place(run): n for n, run in listed.items()}
-    latest |= {place(run): n for n, run in listed.items() if run.setup in answered}
-    current = {n: run for n, run in listed.items() if run.setup == runs[latest[place(run)]].setup}
-    wording = {(run.experiment, run.task_id): run.task_hash for run in current.values()}
-
-    for n, run in listed.items():
-        if n not in current:
-            status = Status.OLD_SETUP if run.setup in answered else Status.FALSE_START
-            result[n] = Classified(status, latest[place(run)])
-        elif run.task_hash in (None, wording[run.experiment, run.task_id]):
-            result[n] = Classified(Status.CURRENT)
+    replaced_by = {}
+    for run in listed:
+        current = holder[place[setups[run]]]
+        if setups[current] == setups[run]:
+            status[run] = Status.CURRENT if run.task_hash in (None, wording[run.task_id]) else Status.OLD_TASK
+        elif first_used[setups[current]] < _by_time(run) < asked[current]:
+            status[run] = Status.UNDONE
         else:
-            result[n] = Classified(Status.OLD_TASK)
-    return result
+            status[run] = Status.OLD_SETUP if setups[run] in answered else Status.FALSE_START
+            replaced_by[run] = current
+    return [Counted(run, status[run], replaced_by.get(run)) for run in runs]
 
 
-def _latest_attempts(runs: Sequence[RunKey]) -> dict[int, RunKey]:
-    """The one attempt at each run that tables list, by its position, from the oldest."""
-    by_time = sorted(range(len(runs)), key=lambda n: runs[n].execution)
-    attempts: dict[Any, int] = {}
-    for n in by_time:
-        key = runs[n].identity if runs[n].setup_hash else n  # each of ADGTK's runs is one of its own
-        is_lost = key in attempts and _lost_what_is_known(runs[n], runs[attempts[key]])
-        if not runs[n].set_aside and not is_lost:
-            attempts[key] = n
-    chosen = set(attempts.values())
-    return {n: runs[n] for n in by_time if n in chosen}
+def _by_time(run: Manifest) -> str:
+    """An execution's id sorts by time; a merged run's number does not."""
+    return run.execution_id or ""
 
 
-def _lost_what_is_known(later: RunKey, earlier: RunKey) -> bool:
-    """After a merge, one person's lost run must not displace another's answer to the same request."""
-    same_request = (later.task_hash, later.conditions) == (earlier.task_hash, earlier.conditions)
-    return later.outcome in UNANSWERED and earlier.outcome == "completed" and same_request
+def _last_asked_for(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> dict[Manifest, str]:
+    """For each run, the latest execution that made it, tried it again or would have reused it."""
+    requests = {
+        run: (run.variant_id, run.setup_hash, run.task_id, run.task_hash, *run.conditions.items())
+        for run in runs
+    }
+    with_setup: dict[Any, list[StoredPlan]] = {}  # the latest first
+    latest: dict[Any, str] = {}
+    for run, request in requests.items():
+        if request[:2] not in with_setup:
+            with_setup[request[:2]] = [plan for plan in reversed(plans) if plan.has_setup_of(run)]
+        reused = next(
+            (plan.execution_id for plan in with_setup[request[:2]] if not plan.changed_since(run)), ""
+        )
+        latest[request] = max(latest.get(request, ""), reused, "" if run.set_aside else _by_time(run))
+    return {run: latest[request] for run, request in requests.items()}
 
 
-def set_aside_marks(
-    runs: Sequence[RunKey],
-    reused: Mapping[int, str],
-    planned: Collection[tuple[Any, ...]],
-    removed: Collection[int],
-) -> Iterator[str | None]:
-    """The `set_aside` that each run needs, so that `classify` counts the runs that a resume reuses.
+def _left_out(
+    runs: Sequence[Manifest], plans: Sequence[StoredPlan], asked: dict[Manifest, str]
+) -> dict[Manifest, Status]:
+    """The runs on removed tasks, and those that format 1 marked and no plan has asked for since."""
+    left_out = {}
+    removed = set(plans[-1].removed_tasks if plans else ())
+    for run in runs:
+        if run.task_id in removed and dataset_of(run) == plans[-1].dataset:
+            left_out[run] = Status.REMOVED_TASK
+        elif run.set_aside and not asked[run]:
+            left_out[run] = Status.REMOVED_TASK if run.set_aside == "removed" else Status.UNDONE
+    return left_out
 
-    When an edit is undone, older runs are right again, and the newer must not pass for the latest.
 
-    Args:
-        runs: from the oldest to the latest.
-        reused: the position of each run that the plan reuses, with its factor values in that plan.
-        planned: the `setup` of each of the plan's variants.
-        removed: the positions of the runs whose task is no longer in the dataset.
-    """
-    older: set[Any] = set()  # the identities, variants and factor values that have a reused run so far
-    for n, run in enumerate(runs):
-        mark = None if run.set_aside == REMOVED else run.set_aside
-        if n in reused:
-            older |= {run.identity, run.variant, reused[n]}
-            yield None
-        elif n in removed:
-            yield mark or REMOVED
-        elif run.identity in older:
-            yield "task"
-        elif run.setup in planned:
-            yield None if mark == "setup" else mark
-        elif older & {run.variant, run.factors}:
-            yield mark or "setup"
-        else:
-            yield mark
+def dataset_of(run: Manifest) -> str | None:
+    return (run.config_snapshot.get("dataset") or {}).get("id")

@@ -1,26 +1,29 @@
-"""The manifest: the record of one run, from which its other files and every table are derived."""
+"""The manifest: the record of one run, from which every table and report is derived."""
 
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, ValidationError
-from pydantic_core import core_schema
+from pydantic import SkipValidation
 
-FORMAT_VERSION = 1
+from ..blueprint.schema.values import as_text
+
+FORMAT_VERSION = 2
 JUDGE_TAG = "component:judge"
-_ADGTK_PURPOSES = {
-    *("test", "train", "validate", "generated", "measurement"),
-    *("messages", "model", "other", "performance", "prompts"),
-}
 
 Outcome = Literal[
     "completed", "scenario_error", "timeout", "infrastructure_error", "evaluation_error", "cancelled"
 ]
+BROKEN = ("scenario_error", "timeout")  # the variant's own fault, so a fail
+ERRORS = ("infrastructure_error", "evaluation_error")  # not the variant's fault
+NO_VERDICT = (*ERRORS, "cancelled")  # in no statistic
+UNANSWERED = ("infrastructure_error", "cancelled")  # made again by a resume
+
 Observation = dict[str, Any]  # `timestamp`, `kind` and `tags`, and the fields of its kind
 
 _T = TypeVar("_T")
-# Checked to be a JSON object, and not copied: tables read tens of thousands of manifests.
-Object = Annotated[_T, GetPydanticSchema(lambda *_: core_schema.is_instance_schema(dict))]
+Unchecked = Annotated[_T, SkipValidation]  # older formats have fewer keys in these
 
 
 class RunError(TypedDict):
@@ -44,11 +47,11 @@ class StoredScore(TypedDict):
     terms: NotRequired[str]  # a digest of what a paid score depends on
 
 
-class Graders(TypedDict):
+class Graders(TypedDict, total=False):
     """The keys of a grading that the runner adds: the blueprint's evaluators and their pins."""
 
-    evaluators: NotRequired[list[Any]]
-    pins: NotRequired[dict[str, str]]
+    evaluators: list[Any]
+    pins: dict[str, str]
 
 
 class Grading(Graders):
@@ -77,102 +80,82 @@ class Item(TypedDict):
     error: NotRequired[str | None]
 
 
-class Manifest(BaseModel):
+@dataclass(slots=True, kw_only=True, eq=False, repr=False)
+class Manifest:
     """docs/formats.md explains each key. The defaults are for ADGTK's runs, which lack ours."""
 
-    model_config = ConfigDict(frozen=True, extra="allow")
-
-    manifest_version: str = "1.0"
+    # What the runs of a folder share
     format_version: int | None = None  # None for a run of ADGTK
-
-    # Which run this is
     experiment_name: str
-    run_id: str
     execution_id: str | None = None
     first_repetition: int = 1
+    planned_tasks: int | None = None  # under `stop_early`, the tasks that a full run has
+    variant_id: str | None = None
+    baseline: bool | None = None
+    factors: dict[str, Any] = field(default_factory=dict)
+    plugins: dict[str, Any] = field(default_factory=dict)
+    config_hash: str | None = None
+    setup_hash: str | None = None
+    setup: dict[str, str] = field(default_factory=dict)
+    conditions: dict[str, str] = field(default_factory=dict)
+    pins: dict[str, str] = field(default_factory=dict)
+    graders: Unchecked[Graders] = field(default_factory=Graders)  # of a run's first grading
+    declared_metrics: dict[str, dict[str, Any]] = field(default_factory=dict)
+    prices: dict[str, Any] = field(default_factory=dict)
+    blueprint: dict[str, Any] = field(default_factory=dict)
+    environment: dict[str, Any] = field(default_factory=dict)
+    shares_folder: bool = False
+    config_snapshot: dict[str, Any] = field(default_factory=dict)
+    folder: str = ""  # where it was read from; it is not stored
+
+    # Which run this is
+    run_id: str
     task_id: str | None = None
     task_input: str | None = None
     task_expected: Any = None
     task_category: str | None = None
     task_difficulty: str | None = None
+    task_hash: str | None = None
+    grading_hash: str | None = None
     repetition: int | None = None
     seed: int | None = None
-    variant_id: str | None = None
-    baseline: bool | None = None
-    factors: Object[dict[str, Any]] = Field(default_factory=dict)
-    plugins: Object[dict[str, Any]] = Field(default_factory=dict)
-    set_aside: str | None = None
+    attempts: int = 1
     retried: bool = False
-    planned_tasks: int | None = None  # under `stop_early`, the tasks that a full run has
+    set_aside: str | None = None  # only in format 1, which had no plans to say so
 
     # How it ended
     timestamp_start: str | None = None
     timestamp_end: str | None = None
     duration_seconds: float | None = None
     active_seconds: float | None = None
-    attempts: int = 1
-    status: str
+    status: str | None = None  # None while it is under way
     outcome: Outcome | None = None
     verdict: str | None = None
     verdict_note: str = ""
-    error: Object[RunError] | None = None
+    error: Unchecked[RunError | None] = None
     verification: str | None = None
-    observed: Object[dict[str, Any]] = Field(default_factory=dict)
+    observed: dict[str, Any] = field(default_factory=dict)
 
     # What it produced
     output: str | None = None
-    deleted_files: list[str] = Field(default_factory=list)
-    gradings: list[Object[Grading]] = Field(default_factory=list)
-    result_metrics: Object[dict[str, Any]] = Field(default_factory=dict)
-    run_metrics: Object[dict[str, Any]] = Field(default_factory=dict)
+    deleted_files: list[str] = field(default_factory=list)
+    gradings: list[Unchecked[Grading]] = field(default_factory=list)
+    result_metrics: dict[str, Any] = field(default_factory=dict)
+    run_metrics: dict[str, Any] = field(default_factory=dict)
     summary: str = ""
-    tags: Object[dict[str, Any]] = Field(default_factory=dict)
-    metric_summaries: dict[str, Object[dict[str, Any]]] = Field(default_factory=dict)
-    items: list[Object[Item]] = Field(default_factory=list)
-    observations: list[Object[Observation]] = Field(default_factory=list)
-    artifacts: list[Any] = Field(default_factory=list)
-
-    # What it was made under
-    config_hash: str | None = None
-    setup_hash: str | None = None
-    task_hash: str | None = None
-    grading_hash: str | None = None
-    setup: Object[dict[str, str]] = Field(default_factory=dict)
-    conditions: Object[dict[str, str]] = Field(default_factory=dict)
-    pins: Object[dict[str, str]] = Field(default_factory=dict)
-    declared_metrics: dict[str, Object[dict[str, Any]]] = Field(default_factory=dict)
-    prices: Object[dict[str, Any]] = Field(default_factory=dict)
-    blueprint: Object[dict[str, Any]] = Field(default_factory=dict)
-    config_snapshot: Object[dict[str, Any]] = Field(default_factory=dict)
-    environment: Object[dict[str, Any]] = Field(default_factory=dict)
-
-    @classmethod
-    def from_json(cls, data: Any) -> Self:
-        """A manifest of ours or of ADGTK. ValueError says what is wrong with it."""
-        if not isinstance(data, dict):
-            raise ValueError("it is not a JSON object")
-        if "format_version" not in data:
-            data = _from_adgtk(data)
-        elif data["format_version"] != FORMAT_VERSION:
-            raise ValueError(f"its format is version {data['format_version']}; upgrade adgtk-nb")
-        else:
-            data = _with_gaps(data, None)
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise ValueError(f"{first['loc'][0]!r}: {first['msg'].lower()}") from None
-
-    def to_json(self) -> dict[str, Any]:
-        """As it is stored, in a form that ADGTK's own reader accepts."""
-        data = _with_gaps(self.__dict__ | (self.model_extra or {}), 0.0)
-        data["artifacts"] = [
-            it if it.get("purpose") in _ADGTK_PURPOSES else it | {"purpose": "other"} for it in self.artifacts
-        ]
-        return data
+    tags: dict[str, Any] = field(default_factory=dict)
+    metric_summaries: dict[str, dict[str, Any]] = field(default_factory=dict)
+    items: list[Unchecked[Item]] = field(default_factory=list)
+    observations: list[Observation] = field(default_factory=list)
+    artifacts: list[Any] = field(default_factory=list)
 
     def replace(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
+        return replace(self, **changes)
+
+    @property
+    def files(self) -> Path:
+        """Where the run's own files are, if it has any."""
+        return Path(self.folder, "runs", self.run_id) if self.shares_folder else Path(self.folder)
 
     @property
     def turns(self) -> list[Observation]:
@@ -185,16 +168,25 @@ class Manifest(BaseModel):
         return self.gradings[-1].get("scores", []) if self.gradings else []
 
     @property
+    def last_graders(self) -> Graders:
+        """The evaluators of the latest grading, and their pins."""
+        return self.gradings[-1] if self.gradings and "evaluators" in self.gradings[-1] else self.graders
+
+    @property
+    def variant_label(self) -> str:
+        return ", ".join(f"{name}={as_text(value)}" for name, value in self.factors.items()) or "(no factors)"
+
+    @property
     def choice_order(self) -> list[int] | None:
         """In which the task's choices were shown, if they were shuffled."""
-        return next((it["choice_order"] for it in self.observations[::-1] if "choice_order" in it), None)
+        orders = [note["choice_order"] for note in self.observations if "choice_order" in note]
+        return orders[-1] if orders else None
 
     @property
     def tool_errors(self) -> list[str]:
         """A message for each call of a tool that raised."""
-        return [
-            str(it.get("message")) for it in self.observations if it.get("kind") == "warn" and "tool" in it
-        ]
+        warnings = [note for note in self.observations if note.get("kind") == "warn"]
+        return [str(warning.get("message")) for warning in warnings if "tool" in warning]
 
     @property
     def has_gradable_answer(self) -> bool:
@@ -209,25 +201,9 @@ class Manifest(BaseModel):
         return only_grading_was_left and self.outcome != "infrastructure_error"
 
 
-def _with_gaps(data: dict[str, Any], gap: float | None) -> dict[str, Any]:
-    """ADGTK's keys cannot be null, so on disk a number that was never measured is 0."""
-    if "active_seconds" in data and data["active_seconds"] is None and not data.get("duration_seconds"):
-        data = data | {"duration_seconds": gap}
-    if isinstance(summaries := data.get("metric_summaries"), dict):
-        for label, summary in summaries.items():
-            if isinstance(summary, dict) and summary.get("n") == 0:
-                empty = summary | dict.fromkeys(("mean", "std", "min", "max"), gap)
-                data = data | {"metric_summaries": data["metric_summaries"] | {label: empty}}
-    return data
-
-
-def _from_adgtk(data: dict[str, Any]) -> dict[str, Any]:
-    adapted = {key: value for key, value in data.items() if value is not None}
-    if isinstance(adapted.get("run_id"), int):
-        adapted["run_id"] = str(adapted["run_id"])
-    if adapted.get("status") == "complete":
-        adapted["outcome"] = "completed"
-    return adapted
+_KEYS = [key.name for key in fields(Manifest)]
+SHARED_KEYS = _KEYS[: _KEYS.index("config_snapshot")]
+OWN_KEYS = _KEYS[_KEYS.index("run_id") :]
 
 
 def now() -> str:
@@ -237,11 +213,6 @@ def now() -> str:
 
 def turns_in(observations: list[Observation]) -> list[Observation]:
     return [observation for observation in observations if observation.get("kind") == "agent_turn"]
-
-
-def replies_in(observations: list[Observation]) -> dict[str, Any]:
-    """The servers' whole replies, by the digest of the request."""
-    return {it["request_digest"]: it["reply"] for it in observations if it.get("request_digest")}
 
 
 def is_judges(turn: Observation) -> bool:

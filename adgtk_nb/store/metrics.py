@@ -6,10 +6,8 @@ from typing import Any
 
 from .manifest import Grading, Manifest, Observation, is_judges
 
-Config = dict[str, Any]  # a manifest's `config_snapshot`, perhaps with today's `prices` and `metrics`
 
-
-def run_metrics(run: Manifest, config: Config) -> dict[str, float]:
+def run_metrics(run: Manifest) -> dict[str, float]:
     """One that any turn failed to report is left out, since a part is not a total."""
     own = [turn for turn in run.turns if not is_judges(turn)]
     tokens_in = _total(turn["tokens_in"] for turn in own)
@@ -19,16 +17,16 @@ def run_metrics(run: Manifest, config: Config) -> dict[str, float]:
         "task_success_rate": {"pass": 1.0, "fail": 0.0}.get(str(run.verdict)),
         "execution_time": None if replayed else run.active_seconds,
     }
-    found = {name: value for name, value in on_request.items() if name in config["metrics"]} | {
+    found = {name: value for name, value in on_request.items() if name in run.declared_metrics} | {
         "hidden_test_pass_rate": next((it["value"] for it in run.scores if it["adapter"] == "pytest"), None),
         "input_tokens": tokens_in,
         "output_tokens": tokens_out,
         "total_tokens": _total([tokens_in, tokens_out]),
-        "cost": _total(turn_cost(turn, config) for turn in own),
-        "grading_cost": _total(turn_cost(turn, config) for turn in run.turns if is_judges(turn)),
+        "cost": _total(turn_cost(turn, run) for turn in own),
+        "grading_cost": _total(turn_cost(turn, run) for turn in run.turns if is_judges(turn)),
     }
     if any(turn.get("has_tools") for turn in own):
-        found |= {"turns": len(own), "tool_calls": sum(len(tool_calls_in(turn)) for turn in own)}
+        found |= {"turns": len(own), "tool_calls": sum(map(count_tool_calls, own))}
         found["tool_errors"] = len(run.tool_errors)
     return {name: value for name, value in found.items() if value is not None}
 
@@ -36,6 +34,10 @@ def run_metrics(run: Manifest, config: Config) -> dict[str, float]:
 def tool_calls_in(turn: Observation) -> list[dict[str, Any]]:
     message = turn["reply"]["choices"][0].get("message") if "reply" in turn else None
     return (message or {}).get("tool_calls") or []
+
+
+def count_tool_calls(turn: Observation) -> int:
+    return turn["n_tool_calls"] if "n_tool_calls" in turn else len(tool_calls_in(turn))
 
 
 def answer_fault(run: Manifest) -> str | None:
@@ -46,10 +48,10 @@ def answer_fault(run: Manifest) -> str | None:
     return None
 
 
-def remeasured(run: Manifest, config: Config) -> Manifest:
-    """The manifest with the built-in metrics of its latest grading, at the prices in `config`."""
+def remeasure(run: Manifest) -> None:
+    """Bring its built-in metrics up to its latest grading and its `prices`."""
     kept = {name: value for name, value in run.run_metrics.items() if name == "execution_time"}
-    return run.replace(prices=config["prices"], run_metrics=kept | run_metrics(run, config))
+    run.run_metrics = kept | run_metrics(run)
 
 
 def score_metrics(grading: Grading) -> dict[str, Any]:
@@ -61,18 +63,20 @@ def score_metrics(grading: Grading) -> dict[str, Any]:
     return metrics
 
 
-def configured_model(config: Config) -> Any:
+def configured_model(config: dict[str, Any]) -> Any:
     return (config["agent"] or {"config": {}})["config"].get("model") or config["init_config"].get("model")
 
 
-def turn_cost(turn: Observation, config: Config) -> float | None:
+def turn_cost(turn: Observation, run: Manifest) -> float | None:
     """At the price of the model that was asked for; behind a router, of the one that answered."""
-    names = [turn.get("requested_model"), turn["model"]]
+    if not run.prices:
+        return None
+    config, names = run.config_snapshot, [turn.get("requested_model"), turn["model"]]
     if config["runtime"] and config["runtime"]["mode"] == "router":
         names.reverse()
     if not is_judges(turn):
         names.append(configured_model(config))
-    price = next((config["prices"][str(name)] for name in names if str(name) in config["prices"]), None)
+    price = next((run.prices[str(name)] for name in names if str(name) in run.prices), None)
     if price is None or _total([turn["tokens_in"], turn["tokens_out"]]) is None:
         return None
     parts = [turn["tokens_in"] * price["input"], turn["tokens_out"] * price["output"]]

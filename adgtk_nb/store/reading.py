@@ -1,131 +1,152 @@
-"""Finding and reading runs, in our layout and in ADGTK's two.
+"""Reading runs: a folder's lines, each run's requests, and an experiment joined with its plans."""
 
-Paths are plain strings here: pathlib would cost as much as parsing the manifests.
-"""
-# ruff: noqa: PTH110, PTH112, PTH123
-
-import json
-import os
-import re
+import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import unquote
 
-from pydantic_core import from_json
+import yaml
 
-from ..errors import AdgtkError
-from .counting import RunKey, classify
-from .manifest import Manifest
+from ..blueprint.schema.values import to_json
+from . import older_formats
+from .counting import Counted, count_runs
+from .layout import CONFIG, REQUESTS, RUNS, run_folders
+from .lines import Line, read_lines
+from .manifest import FORMAT_VERSION, Manifest
+from .plans import join_plans, read_plans
 
-MANIFEST = "run.manifest.json"
-CONFIG = "run.exp.config.yaml"
-NOTEBOOK = "scenario.ipynb"
-STARTED = ".started.json"
-
-T = TypeVar("T")
-
-_NUMBERED = re.compile(r"([0-9]+)(?:\.(.+))?")
+OnDamage = Callable[[str], None]
 
 
 class DamagedRunWarning(UserWarning):
-    """A run folder was skipped."""
+    """Something stored could not be read, and was skipped."""
 
 
-def run_folders(root: Path, experiments: Collection[str] | None = None) -> dict[str, list[tuple[int, str]]]:
-    """The number and folder of each experiment's runs, in rising order, finished or not."""
-    return folders_in(root / "results", experiments)
-
-
-def folders_in(results: Path, experiments: Collection[str] | None = None) -> dict[str, list[tuple[int, str]]]:
-    found: dict[str, list[tuple[int, str]]] = defaultdict(list)
-    for entry in _subfolders(str(results)):
-        ours = _NUMBERED.fullmatch(entry.name)
-        experiment = ours[2] if ours else None
-        if experiments is not None and experiment not in experiments and entry.name not in experiments:
-            continue
-        nested = []
-        if not (experiment and os.path.isdir(entry.path + "/conclusion")):
-            numbered = ((_NUMBERED.fullmatch(inner.name), inner.path) for inner in _subfolders(entry.path))
-            nested = [(int(match[1]), path) for match, path in numbered if match]
-        if nested:
-            found[entry.name] += nested
-        elif ours and experiment:
-            found[experiment].append((int(ours[1]), entry.path))
-    return {name: sorted(found[name]) for name in sorted(found) if experiments is None or name in experiments}
-
-
-def _subfolders(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return [entry for entry in entries if entry.is_dir()]
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
-def read_attempts(
-    root: Path, experiments: Collection[str] | None, on_damage: Callable[[str], None] | None = None
-) -> Iterator[tuple[str, Manifest]]:
-    """The folder and manifest of all that is recorded, by experiment and run number."""
-    for folders in run_folders(root, experiments).values():
-        for _, folder in folders:
-            try:
-                if manifest := read_manifest(folder):
-                    yield folder, manifest
-            except AdgtkError as error:
-                warnings.warn(f"{error}; the run is skipped", DamagedRunWarning, stacklevel=2)
-                if on_damage:
-                    on_damage(str(error))
+def warn_of_damage(message: str) -> None:
+    warnings.warn(f"{message}; it is skipped", DamagedRunWarning, stacklevel=2)
 
 
 def read_runs(
-    root: Path,
-    experiments: Collection[str] | None,
-    keep: Callable[[str, Manifest], T],
-    on_damage: Callable[[str], None] | None = None,
-) -> list[T]:
-    """`keep(folder, manifest)` of each run that tables list. No manifest is held, as they can be large."""
-    keys, kept = [], []
-    for folder, manifest in read_attempts(root, experiments, on_damage):
-        keys.append(RunKey.of(manifest))
-        kept.append(keep(folder, manifest))
-    return [value for value, run in zip(kept, classify(keys), strict=True) if run.in_tables]
+    root: Path, experiments: Collection[str] | None, on_damage: OnDamage = warn_of_damage
+) -> list[Counted]:
+    """All that is recorded of these experiments, or of all, with whether each run counts."""
+    counted = []
+    for name, folders in run_folders(root, experiments).items():
+        runs, plans = read_folders(folders, on_damage), read_plans(root / "results", name)
+        join_plans(runs, plans)
+        counted += count_runs(runs, plans)
+    return counted
 
 
-def read_manifest(folder: str | Path) -> Manifest | None:
-    """A run's manifest, or None while the run is under way."""
-    for conclusion in ("conclusion", "conclusions"):
-        path = f"{folder}/{conclusion}/{MANIFEST}"
-        try:
-            with open(path, "rb", buffering=0) as file:
-                return Manifest.from_json(_parse(file.read()))
-        except FileNotFoundError:
-            continue
-        except (OSError, ValueError, RecursionError) as error:
-            raise AdgtkError(f"{path} cannot be read: {error}") from None
-    if os.path.exists(f"{folder}/{STARTED}") or not any(files for _, _, files in os.walk(folder)):
-        return None
-    if os.path.exists(f"{folder}/conclusion/{MANIFEST}"):  # it ended just now
-        return read_manifest(folder)
-    raise AdgtkError(f"{folder} has no {MANIFEST}")
+def listed_runs(root: Path, experiments: Collection[str] | None) -> list[Manifest]:
+    return [counted.run for counted in read_runs(root, experiments) if counted.in_tables]
 
 
-def _parse(data: bytes) -> Any:
+def read_folders(folders: list[tuple[int, str]], on_damage: OnDamage = warn_of_damage) -> list[Manifest]:
+    """The runs that have ended, by number, as they are stored."""
+    runs = [run for _, folder in folders for run in read_folder(Path(folder), on_damage) if run.status]
+    return sorted(runs, key=lambda run: (len(run.run_id), run.run_id))
+
+
+def read_folder(folder: Path, on_damage: OnDamage = warn_of_damage) -> list[Manifest]:
+    """Its runs. One that is under way, or was when its execution was killed, has no `status`."""
+    path = folder / CONFIG
     try:
-        return from_json(data)  # faster, and equal keys share their memory
-    except ValueError:  # it refuses half a surrogate pair, which a model can answer with
-        return json.loads(data)
+        shared = shared_keys(folder)
+        if shared:
+            path = folder / RUNS
+            lines: dict[str, Line] = defaultdict(dict)
+            for _, line in read_lines(path, on_damage):
+                lines[line["run_id"]].update(line)
+            return [from_line(shared, line) for line in lines.values() if "removed" not in line]
+        older = older_formats.manifest_file(folder)
+        if older:
+            path = older
+            run = older_formats.read_manifest(path)
+            run.folder = str(folder)
+            for _, line in read_lines(folder / RUNS, on_damage):
+                run = run.replace(**line)
+            return [run]
+        if any(
+            file.is_file() and file.suffix != ".tmp" and file.stat().st_size for file in folder.rglob("*")
+        ):
+            on_damage(f"{folder} has no {RUNS} or run.manifest.json")
+    except (OSError, ValueError, LookupError, TypeError, RecursionError, yaml.YAMLError) as error:
+        on_damage(f"{path} cannot be read: {error}")
+    return []
 
 
-def read_series(folder: str | Path) -> dict[str, list[float]]:
+def shared_keys(folder: Path) -> dict[str, Any] | None:
+    """The keys of a manifest that all of a folder's runs share. None if the folder is of an older format."""
+    if not ((folder / RUNS).exists() and (folder / CONFIG).exists()):
+        return None
+    shared = _parse_config((folder / CONFIG).read_bytes())
+    return shared and shared | {"folder": str(folder)}
+
+
+@lru_cache(maxsize=256)  # with a process for each run, thousands of folders have the same text
+def _parse_config(text: bytes) -> dict[str, Any] | None:
+    config = to_json(yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+    if "execution" not in config:
+        return None
+    shared = config.pop("execution")
+    if shared["format_version"] != FORMAT_VERSION:
+        raise ValueError(f"its format is version {shared['format_version']}; upgrade adgtk-nb")
+    return dict(shared, config_snapshot=config)
+
+
+def from_line(shared: dict[str, Any], line: Line) -> Manifest:
+    line.pop("events", None)
+    if "environment" in line:
+        line["environment"] = shared["environment"] | line["environment"]
+    return Manifest(**shared | line)
+
+
+class Requests:
+    """Finds runs' requests and replies, which their manifests leave to `requests.jsonl`."""
+
+    def __init__(self) -> None:
+        self._offsets: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        self._last: dict[str, int] = {}  # for each folder, the offset of the last line that was read
+        self._lock = threading.Lock()
+
+    def lines(self, run: Manifest) -> list[Line]:
+        path, offsets = Path(run.folder, REQUESTS), self._offsets[run.folder]
+        with self._lock:
+            last = self._last.get(run.folder, -1)
+            for offset, line in read_lines(path, start=max(last, 0)):
+                if offset > last:
+                    offsets[line["run_id"]].append(offset)
+                    self._last[run.folder] = offset
+        return [next(read_lines(path, start=offset))[1] for offset in offsets.get(run.run_id, ())]
+
+    def whole(self, run: Manifest) -> Manifest:
+        """The manifest with the text of each turn."""
+        turns = {line["turn"]["request_digest"]: line["turn"] for line in self.lines(run)}
+        if not turns:
+            return run
+        observations = [turns.get(brief.get("request_digest"), {}) | brief for brief in run.observations]
+        for observation in observations:
+            observation.pop("n_tool_calls", None)
+        return run.replace(observations=observations)
+
+    def replies(self, run: Manifest) -> dict[str, Any]:
+        """The servers' whole replies, by the digest of the request. Format 1 has them in the manifest."""
+        turns = [*run.turns, *(line["turn"] for line in self.lines(run))]
+        return {turn["request_digest"]: turn["reply"] for turn in turns if "reply" in turn}
+
+
+def read_series(run: Manifest) -> dict[str, list[float]]:
     """The values of each MetricTracker label. A label's file is one row; an empty cell is NaN."""
     series = {}
-    for path in sorted(Path(folder, "metrics").glob("*.csv")):
+    for path in sorted((run.files / "metrics").glob("*.csv")):
         try:
             row = path.read_text(encoding="utf-8").strip()
             series[unquote(path.stem)] = [float(cell or "nan") for cell in row.split(",")] if row else []
         except ValueError:
-            warnings.warn(f"{path} is not one row of numbers; it is skipped", DamagedRunWarning, stacklevel=2)
+            warn_of_damage(f"{path} is not one row of numbers")
     return series

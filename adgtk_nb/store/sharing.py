@@ -1,61 +1,64 @@
-"""Copying another project's runs in, and taking runs out. Each run's folder moves in one step."""
+"""Copying another project's runs in, and taking runs out. Each folder arrives in one step."""
 
 import json
 import os
 import shutil
-import warnings
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import Timeout
 
-from ..atomic_files import link, write_text
-from ..blueprint.schema.digests import digest
+from ..atomic_files import write_text
 from ..errors import AdgtkError
 from ..formatting import brief, count, suggest
-from .executions import experiment_lock, update_index
-from .manifest import Manifest
-from .reading import MANIFEST, DamagedRunWarning, folders_in, read_attempts, read_manifest, run_folders
-from .run_report import run_report
-from .writing import highest_run
+from .archives import unpack
+from .conclusions import write_conclusion
+from .layout import REQUESTS, RUNS, folders_in, run_folders
+from .lines import append_lines, read_lines
+from .manifest import FORMAT_VERSION, Manifest
+from .older_formats import manifest_file
+from .plans import append_plans, read_plans
+from .reading import read_folder, read_folders, warn_of_damage
+from .tracking_folder import experiment_lock, update_index
 
 RunName = tuple[str, str, str]  # the experiment, the run's id, and its execution's id or ""
-Inode = tuple[int, int]  # the device, and the file's number on it
+
+
+def highest_number(folders: list[tuple[int, str]], runs: list[Manifest]) -> int:
+    return max(
+        [0, *(number for number, _ in folders), *(int(run.run_id) for run in runs if run.run_id.isdecimal())]
+    )
 
 
 def merge_runs(root: Path, other: Path) -> int:
-    """Copy the runs that `root` lacks. `other` is a project, or a folder of run folders."""
-    experiments = run_folders(other) or folders_in(other)
+    """Copy the runs and plans that `root` lacks. `other` is a project, or a folder of run folders."""
+    theirs, ours = other / "results" if run_folders(other) else other, root / "results"
+    experiments = folders_in(theirs)
     if not experiments:
         raise AdgtkError(f"{other} holds no runs; name a project's folder, or its `results`")
     added = 0
     for name, folders in experiments.items():
         with _changing(root, name):
-            added += _merge_experiment(root, name, [folder for _, folder in folders])
+            known = {plan.execution_id for plan in read_plans(ours, name)}
+            append_plans(
+                ours, name, [plan for plan in read_plans(theirs, name) if plan.execution_id not in known]
+            )
+            added += _copy_runs(_finished_runs(folders), ours, name)
     return added
 
 
-def _merge_experiment(root: Path, experiment: str, folders: list[str]) -> int:
-    known = {_identity(run) for _, run in read_attempts(root, [experiment])}
-    number = highest = highest_run(root, experiment)
-    draft = root / ".tracking/merging" / experiment
-    copies: dict[Inode, Path] = {}  # of the files that runs share, so that they stay one file
-    for source, run in _finished(folders):
-        if (identity := _identity(run)) in known:
-            continue
-        known.add(identity)
-        number += 1
-        target = root / "results" / f"{number}.{experiment}"
-        _copy_folder(source, draft, copies)
-        _renumber(draft, run.replace(run_id=str(number)), target.name)
-        target.parent.mkdir(exist_ok=True)
-        draft.rename(target)
-        for file in source.iterdir():
-            if file.lstat().st_nlink > 1:
-                copies.setdefault(_inode(file), target / file.name)
-    return number - highest
+def _finished_runs(folders: list[tuple[int, str]]) -> list[Manifest]:
+    runs = [run for _, folder in folders for run in read_folder(Path(folder))]
+    for run in runs:
+        if not run.status:
+            warn_of_damage(
+                f"run {run.run_id} in {run.folder} has not ended, so resume it there and merge again"
+            )
+    return [run for run in runs if run.status]
 
 
 @contextmanager
@@ -68,70 +71,94 @@ def _changing(root: Path, experiment: str) -> Iterator[None]:
         raise AdgtkError(f"{experiment} is running; try again when it has ended") from None
 
 
-def _identity(run: Manifest) -> str:
-    """What no merge, regrade or resume changes."""
+def _identity(run: Manifest) -> tuple[Any, ...]:
+    """What no merge or regrade changes."""
     if run.execution_id:
-        return digest([run.execution_id, run.variant_id, run.task_id, run.repetition])
-    return digest(run.to_json() | {"run_id": None})  # ADGTK's, which nothing rewrites
+        return run.execution_id, run.variant_id, run.task_id, run.repetition, run.attempts
+    return run.timestamp_start, run.timestamp_end, repr([run.config_snapshot, run.result_metrics])
 
 
-def _finished(folders: list[str]) -> Iterator[tuple[Path, Manifest]]:
-    for folder in folders:
-        try:
-            if run := read_manifest(folder):
-                yield Path(folder), run
-            else:
-                raise AdgtkError(f"{folder} has not ended; resume it in its own project, then merge again")
-        except AdgtkError as error:
-            warnings.warn(f"{error}; the run is skipped", DamagedRunWarning, stacklevel=5)
+def _by_folder(runs: list[Manifest]) -> dict[Path, list[Manifest]]:
+    grouped = defaultdict(list)
+    for run in runs:
+        grouped[Path(run.folder)].append(run)
+    return grouped
 
 
-def _inode(file: str | Path) -> Inode:
-    status = os.lstat(file)
-    return status.st_dev, status.st_ino
+def _copy_runs(runs: list[Manifest], results: Path, experiment: str, replace: bool = False) -> int:
+    """Copy those that `results` lacks, or with `replace` all, under new numbers. Returns how many."""
+    folders = folders_in(results, [experiment]).get(experiment, [])
+    present = read_folders(folders)
+    known = set() if replace else set(map(_identity, present))
+    new = {_identity(run): run for run in runs if _identity(run) not in known}
+    highest = highest_number(folders, present)
+    for source, own in _by_folder(list(new.values())).items():
+        numbers = {run.run_id: str(number) for number, run in enumerate(own, highest + 1)}
+        draft, target = results / f".{experiment}.draft", results / f"{highest + 1}.{experiment}"
+        shutil.rmtree(draft, ignore_errors=True)  # of a merge that was interrupted
+        _copy_folder(source, draft, own, numbers)
+        draft.rename(target)
+        write_conclusion(target)
+        highest += len(own)
+    return len(new)
 
 
-def _copy_folder(source: Path, draft: Path, copies: dict[Inode, Path]) -> None:
-    def copy_file(file: str, to: str) -> None:
-        if earlier := copies.get(_inode(file)):
-            link(earlier, Path(to))
-        else:
-            shutil.copy2(file, to)
-
-    shutil.rmtree(draft, ignore_errors=True)  # of a merge that was interrupted
-    shutil.copytree(source, draft, symlinks=True, copy_function=copy_file)
+def _copy_folder(source: Path, draft: Path, runs: list[Manifest], numbers: dict[str, str]) -> None:
+    left_out = {RUNS, REQUESTS, *(["runs"] if runs[0].shares_folder else [])}
+    shutil.copytree(source, draft, True, lambda folder, _: left_out if Path(folder) == source else ())
     for folder, _, _ in os.walk(draft):  # the source may be read-only
         Path(folder).chmod(Path(folder).stat().st_mode | 0o700)
+    for name in (RUNS, REQUESTS):
+        lines = [line for _, line in read_lines(source / name) if line["run_id"] in numbers]
+        if lines:
+            append_lines(draft / name, (line | {"run_id": numbers[line["run_id"]]} for line in lines))
+    for run in runs:
+        if run.shares_folder and run.files.exists():
+            shutil.copytree(run.files, draft / "runs" / numbers[run.run_id], symlinks=True)
+    manifest = manifest_file(draft)
+    if manifest and runs[0].format_version != FORMAT_VERSION:
+        data = json.loads(manifest.read_bytes()) | {"run_id": numbers[runs[0].run_id]}
+        for artifact in data["artifacts"] if runs[0].format_version else ():
+            artifact["path"] = (
+                f"results/{data['run_id']}.{data['experiment_name']}/{artifact['path'].split('/', 2)[2]}"
+            )
+        write_text(manifest, json.dumps(data, ensure_ascii=False, indent=1) + "\n")
 
 
-def _renumber(draft: Path, run: Manifest, folder_name: str) -> None:
-    path = next(draft.glob(f"conclusion*/{MANIFEST}"))
-    data = json.loads(path.read_bytes()) | {"run_id": run.run_id}
-    if run.format_version:
-        for artifact in data["artifacts"]:
-            artifact["path"] = f"results/{folder_name}/{artifact['path'].split('/', 2)[2]}"
-        write_text(path.with_name("report.md"), run_report(run))
-    write_text(path, json.dumps(data, ensure_ascii=False, indent=1) + "\n")  # ADGTK's may hold NaN
+def receive_folders(archive: bytes, results: Path) -> None:
+    """Take what a worker has stored: new folders, and further lines for the folders of regraded runs."""
+    with tempfile.TemporaryDirectory(prefix=".", dir=results) as draft:
+        unpack(archive, Path(draft))
+        for folder in Path(draft).iterdir():
+            if not (results / folder.name).exists():
+                folder.rename(results / folder.name)
+                continue
+            for file in folder.iterdir():
+                append_lines(results / folder.name / file.name, (line for _, line in read_lines(file)))
 
 
-def remove_runs(root: Path, runs: Collection[RunName]) -> int:
+def remove_runs(root: Path, names: Collection[RunName]) -> int:
     """A number may since have gone to another run, so the execution must agree too."""
-    moved, removed = 0, root / ".tracking/removed"
-    for name in sorted({experiment for experiment, _, _ in runs}):
-        with _changing(root, name):
-            number = max((number for number, _ in folders_in(removed, [name]).get(name, [])), default=0)
-            for folder, run in read_attempts(root, [name]):
-                if (name, run.run_id, run.execution_id or "") in runs:
-                    removed.mkdir(exist_ok=True)
-                    number, moved = number + 1, moved + 1
-                    Path(folder).rename(removed / f"{number}.{name}")
-    return moved
+    removed = 0
+    for experiment, folders in run_folders(root, {name[0] for name in names}).items():
+        with _changing(root, experiment):
+            runs = read_folders(folders)
+            chosen = [run for run in runs if (experiment, run.run_id, run.execution_id or "") in names]
+            removed += _copy_runs(chosen, root / ".tracking/removed", experiment, replace=True)
+            sizes = Counter(Path(run.folder) for run in runs)
+            for folder, own in _by_folder(chosen).items():
+                if len(own) == sizes[folder]:
+                    shutil.rmtree(folder)
+                else:
+                    append_lines(folder / RUNS, ({"run_id": run.run_id, "removed": True} for run in own))
+                    write_conclusion(folder)
+    return removed
 
 
 def remove_execution(root: Path, experiment: str, execution_id: str | None) -> int:
     """Also its attempts that no table lists. Without a known id, the error lists those there are."""
     runs: dict[str, dict[str, str]] = defaultdict(dict)  # by execution, each run's id and outcome
-    for _, run in read_attempts(root, [experiment]):
+    for run in read_folders(run_folders(root, [experiment]).get(experiment, [])):
         if run.execution_id:
             runs[run.execution_id][run.run_id] = str(run.outcome)
     if execution_id in runs:

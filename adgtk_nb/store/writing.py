@@ -1,113 +1,156 @@
-"""Writing a run's folder. The manifest comes last; every other file is derived from it."""
+"""Adding to a folder of runs. Only the holder of the experiment's lock writes, and it only appends."""
 
-import json
 import re
 import shutil
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
+from statistics import mean, pstdev
+from typing import Any
 
-from ..atomic_files import link, make_read_only, write_json, write_text
+from ..atomic_files import write_text
 from ..blueprint.files.yaml_scalars import dump_yaml
-from ..markup import markdown_text
 from ..redaction import redact_bytes
-from .journal import JOURNAL
-from .manifest import FORMAT_VERSION, Graders, Manifest
-from .reading import CONFIG, MANIFEST, NOTEBOOK, STARTED, run_folders
-from .run_report import run_report
+from . import older_formats
+from .conclusions import write_conclusion
+from .events import Events, ended
+from .layout import CONFIG, MANIFEST, NOTEBOOK, REQUESTS, RUNS, run_folders
+from .lines import Line, append_lines, read_lines
+from .manifest import FORMAT_VERSION, OWN_KEYS, SHARED_KEYS, Manifest, Observation
+from .metrics import count_tool_calls
+from .reading import from_line, read_folder, shared_keys
 
-CHANGES = "changes"  # the files that the agent added or changed, whole
-DIFF = "workspace.diff"
-WORKSPACE = "workspace"
-
-
-@dataclass(frozen=True)
-class ResultFolders:
-    """Where a scenario may keep files of its own. Each is made when first asked for."""
-
-    root_dir: Path
-    experiment_name: str
-
-    def _made(self, name: str) -> Path:
-        (self.root_dir / name).mkdir(exist_ok=True)
-        return self.root_dir / name
-
-    metrics = property(lambda self: self._made("metrics"), doc="Where each MetricTracker series is written.")
-    datasets = property(lambda self: self._made("datasets"), doc="For data that the run made.")
-    images = property(lambda self: self._made("images"), doc="For pictures.")
-    other = property(lambda self: self._made("other"), doc="For any other file.")
-    conclusion = property(lambda self: self._made("conclusion"), doc="Where the manifest is written.")
+_TEXTS = ("prompt", "messages", "continues", "response", "reasoning", "reply")  # of a turn
+_IDENTITY = ("run_id", "task_id", "task_hash", "repetition", "seed")  # enough to record a killed run
+_BLANK = Manifest(experiment_name="", run_id="")
 
 
-def highest_run(root: Path, experiment: str) -> int:
-    return max((number for number, _ in run_folders(root, [experiment]).get(experiment, [])), default=0)
+def begin_folder(results: Path, first: Manifest) -> str:
+    """Make the folder of one executed notebook, with what its runs share."""
+    folder = results / f"{first.run_id}.{first.experiment_name}"
+    folder.mkdir(parents=True)
+    (folder / RUNS).touch()
+    shared = {key: getattr(first, key) for key in SHARED_KEYS}
+    write_text(folder / CONFIG, dump_yaml(first.config_snapshot | {"execution": shared}))
+    return str(folder)
 
 
-def begin_run(root: Path, started: Manifest, graders: Graders, config: Path) -> Path:
-    """Make a run's folder, with what is known before it runs. `config` is its variant's file."""
-    folder = root / "results" / f"{started.run_id}.{started.experiment_name}"
-    (folder / "conclusion").mkdir(parents=True)
-    write_text(folder / STARTED, json.dumps(started.to_json() | {"graders": graders}))
-    link(config, folder / CONFIG)
-    return folder
+def own_line(run: Manifest, before: Manifest = _BLANK) -> Line:
+    """The keys that are the run's own, and that differ from their defaults or from `before`."""
+    line = {key: getattr(run, key) for key in OWN_KEYS if getattr(run, key) != getattr(before, key)}
+    if before is _BLANK and "kernel" in run.environment:
+        line["environment"] = {"kernel": run.environment["kernel"]}
+    return {"run_id": run.run_id} | line
 
 
-def redact_own_files(folder: Path, secrets: Mapping[str, str]) -> None:
-    """Clean the files that a scenario wrote by itself. Ours were redacted value by value."""
-    ours = {folder / name for name in (JOURNAL, STARTED, CONFIG, NOTEBOOK)}
-    for path in folder.rglob("*") if secrets else ():
-        if path not in ours and path.is_file() and not path.is_symlink():
-            data = path.read_bytes()
-            if (clean := redact_bytes(data, secrets)) != data:
-                path.write_bytes(clean)
+def append_request(run: Manifest, turn: Observation) -> Observation:
+    """Store a turn whole, and return what the run's own line keeps of it."""
+    identity = {key: getattr(run, key) for key in _IDENTITY}
+    append_lines(Path(run.folder, REQUESTS), [identity | {"turn": turn}])
+    return _without_texts(turn)
 
 
-def unfinished_runs(root: Path, experiment: str) -> Iterator[Path]:
-    """The folders that a killed execution left. Call it only under the experiment's lock."""
-    for _, name in run_folders(root, [experiment]).get(experiment, []):
-        folder = Path(name)
-        recorded = (folder / "conclusion" / MANIFEST).exists()
-        if not (folder / STARTED).exists():
-            if not recorded and all(path.is_dir() or path.suffix == ".tmp" for path in folder.rglob("*")):
-                shutil.rmtree(folder)
-        elif recorded:
-            _tidy(folder)
-        elif not (folder / STARTED).stat().st_size:  # a power cut; readers name the folder and skip it
-            (folder / STARTED).unlink()
-        else:
-            for draft in [*folder.glob(".*.tmp"), *folder.glob("*/.*.tmp")]:
-                draft.unlink()
-            yield folder
+def _without_texts(turn: Observation) -> Observation:
+    brief = {key: value for key, value in turn.items() if key not in _TEXTS}
+    return brief | {"n_tool_calls": count_tool_calls(turn)} if turn.get("has_tools") else brief
 
 
-def read_started(folder: Path) -> tuple[Manifest, Graders]:
-    started = json.loads((folder / STARTED).read_bytes())
-    graders = started.pop("graders")
-    return Manifest.from_json({"format_version": FORMAT_VERSION, "status": "incomplete"} | started), graders
+def append_events(started: Manifest, events: list[tuple[str, Any]]) -> None:
+    """What a long run has done so far, in case its execution is killed."""
+    append_lines(Path(started.folder, RUNS), [own_line(started) | {"events": events}])
 
 
-def write_series(folder: Path, label: str, values: list[float | None]) -> Path:
+def append_run(started: Manifest, events: Events, secrets: Mapping[str, str]) -> Manifest:
+    """Record a run that has ended, with its series and the files that it wrote."""
+    run = ended(started, events)
+    series: dict[tuple[str, str], list[float | None]] = defaultdict(list)
+    for event in events.series:
+        series[event["label"], event["purpose"]] += event["values"]
+    run.metric_summaries = {label: _summary(label, values) for (label, _), values in series.items()}
+    purposes = {
+        write_series(run.files, label, values): purpose for (label, purpose), values in series.items()
+    }
+    if run.files.exists():
+        _redact_own_files(run.files, secrets)
+        for kind in ("datasets", "images", "other"):
+            purposes |= {path: kind for path in sorted((run.files / kind).rglob("*")) if path.is_file()}
+    run.artifacts = [
+        {
+            "path": path.relative_to(run.files).as_posix(),
+            "purpose": purpose,
+            "size_bytes": path.stat().st_size,
+        }
+        for path, purpose in purposes.items()
+    ]
+    append_lines(Path(run.folder, RUNS), [own_line(run)])
+    return run
+
+
+def append_grading(before: Manifest, after: Manifest) -> None:
+    priced = {"prices": after.prices, "run_metrics": after.run_metrics} if after.prices else {}
+    append_lines(Path(after.folder, RUNS), [own_line(after, before) | priced])
+
+
+def _summary(label: str, values: list[float | None]) -> dict[str, Any]:
+    known = [value for value in values if value is not None]
+    summary: dict[str, Any] = {"label": label, "n": len(known)}
+    if not known:
+        return summary | dict.fromkeys(("mean", "std", "min", "max"))
+    return summary | {"mean": mean(known), "std": pstdev(known), "min": min(known), "max": max(known)}
+
+
+def write_series(files: Path, label: str, values: list[float | None]) -> Path:
     name = re.sub(r'[\x00-\x1f/\\:*?"<>|%]|^\.', lambda match: f"%{ord(match[0]):02X}", label)
-    path = folder / "metrics" / f"{name}.csv"
+    path = files / "metrics" / f"{name}.csv"
     write_text(path, ",".join("nan" if value is None else repr(value) for value in values) + "\n")
     return path
 
 
-def write_run(folder: Path, manifest: Manifest) -> None:
-    if not (folder / CONFIG).exists():
-        write_text(folder / CONFIG, dump_yaml(manifest.config_snapshot))
-    if not (folder / NOTEBOOK).exists():
-        note = f"This run ended before its notebook began: {markdown_text(manifest.verdict_note)}"
-        cell = {"cell_type": "markdown", "id": "note", "metadata": {}, "source": note}
-        write_json(folder / NOTEBOOK, {"cells": [cell], "metadata": {}, "nbformat": 4, "nbformat_minor": 5})
-    make_read_only(folder / NOTEBOOK)
-    result = {key: getattr(manifest, key) for key in ("summary", "tags", "verdict", "verdict_note")}
-    write_text(folder / "conclusion/results.yaml", dump_yaml({"metrics": manifest.result_metrics, **result}))
-    write_text(folder / "conclusion/report.md", run_report(manifest))
-    write_json(folder / "conclusion" / MANIFEST, manifest.to_json())
-    _tidy(folder)
+def _redact_own_files(files: Path, secrets: Mapping[str, str]) -> None:
+    """Clean the files that a scenario wrote by itself. Ours were redacted value by value."""
+    ours = {files / name for name in (RUNS, REQUESTS, CONFIG, NOTEBOOK)}
+    for path in files.rglob("*") if secrets else ():
+        if path not in ours and path.is_file() and not path.is_symlink():
+            data = path.read_bytes()
+            clean = redact_bytes(data, secrets)
+            if clean != data:
+                path.write_bytes(clean)
 
 
-def _tidy(folder: Path) -> None:
-    for name in (JOURNAL, STARTED):
-        (folder / name).unlink(missing_ok=True)
+def record_killed_runs(root: Path, experiment: str, secrets: Mapping[str, str]) -> None:
+    """Conclude the folders that a killed execution left."""
+    for _, name in run_folders(root, [experiment]).get(experiment, []):
+        folder = Path(name)
+        if (folder / MANIFEST).exists():
+            continue
+        runs = read_folder(folder, on_damage=lambda message: None)  # every reader warns of that
+        if runs and runs[0].format_version != FORMAT_VERSION:
+            if not runs[0].status:
+                append_run(runs[0], older_formats.journal_events(folder), secrets)
+        elif (folder / RUNS).exists():
+            _record_unfinished(folder, runs, secrets)
+
+
+def _record_unfinished(folder: Path, runs: list[Manifest], secrets: Mapping[str, str]) -> None:
+    shared = shared_keys(folder)
+    started = {run.run_id: run for run in runs}
+    events: dict[str, Events] = defaultdict(Events)
+    for _, line in read_lines(folder / RUNS):
+        for event, data in line.get("events", ()):
+            events[line["run_id"]].add(event, data)
+    for _, line in read_lines(folder / REQUESTS):
+        turn = line.pop("turn")
+        if shared and line["run_id"] not in started:
+            started[line["run_id"]] = from_line(shared, line | {"timestamp_start": turn["timestamp"]})
+        events[line["run_id"]].add("observation", _without_texts(turn))
+    if not started and not (folder / RUNS).stat().st_size:
+        shutil.rmtree(folder)
+        return
+    for draft in folder.rglob(".*.tmp"):
+        draft.unlink()
+    _redact_own_files(folder, secrets)
+    for run in started.values():
+        if not run.status:
+            events[run.run_id].observation.sort(key=lambda observation: observation["timestamp"])
+            append_run(run, events[run.run_id], secrets)
+    write_conclusion(folder)

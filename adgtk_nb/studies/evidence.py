@@ -14,13 +14,13 @@ import pandas as pd
 
 from ..formatting import encodable, join
 from ..stats.measurements import factor_columns
-from ..store.counting import NO_VERDICT, RunKey, Status, classify
-from ..store.manifest import Manifest
+from ..store.counting import Status, variant_of
+from ..store.manifest import NO_VERDICT, Manifest
 from ..store.metrics import answer_fault
-from ..store.reading import read_attempts
+from ..store.reading import read_runs, warn_of_damage
+from ..store.tables import Cells, frame_of_item_rows, frame_of_run_rows, item_rows, run_order, run_row
 from .display_names import CAUSES, evaluator_names, passes_if
 from .labels import with_labels
-from .tables import Cells, frame_of_item_rows, frame_of_run_rows, item_rows, run_order, run_row
 
 VARIANT = ["experiment_name", "variant_id"]
 # A provider's prefix, a masked middle, or 16 letters and digits in a row.
@@ -67,6 +67,8 @@ class _Run(NamedTuple):
 def gather(root: Path, experiments: list[str]) -> Evidence:
     damaged: list[str] = []
     listed, removed = _read(root, experiments, damaged.append)
+    for message in damaged:
+        warn_of_damage(message)
     damaged = [message.replace(f"{root}{os.sep}", "") for message in damaged]
     runs = frame_of_run_rows(run.row for run in listed)
     items = frame_of_item_rows(item for run in listed for item in run.items)
@@ -102,32 +104,31 @@ def _read(
     root: Path, experiments: list[str], on_damage: Callable[[str], None]
 ) -> tuple[list[_Run], pd.DataFrame]:
     """The runs that tables list, in their order, and those whose task has left the dataset."""
-    keys, read = [], []
-    for _, manifest in read_attempts(root, experiments, on_damage):
-        keys.append(RunKey.of(manifest))
-        if manifest.error:
-            manifest = manifest.replace(verdict_note=_without_keys(manifest.verdict_note))
-        read.append(_Run(run_row(manifest), item_rows(manifest), _facts(manifest, keys[-1].variant)))
     listed, removed = [], []
-    for run, counted in zip(read, classify(keys), strict=True):
-        run.facts["status"] = counted.status
-        if counted.replaced_by is not None:
-            new = read[counted.replaced_by].facts
-            run.facts.update(new_setup=new["setup"], new_config=new["config"])
-        if counted.in_tables:
-            listed.append(run)
-        elif counted.status == Status.REMOVED_TASK:
-            removed.append((run.row["experiment_name"], run.row["task_id"]))
+    for counted in read_runs(root, experiments, on_damage):
+        run = counted.run
+        if counted.status == Status.REMOVED_TASK:
+            removed.append((run.experiment_name, run.task_id))
+        if not counted.in_tables:
+            continue
+        if run.error:
+            run.verdict_note = _without_keys(run.verdict_note)
+        facts = _facts(run) | {"status": counted.status}
+        if counted.replaced_by:
+            new = _facts(counted.replaced_by)
+            facts.update(new_setup=new["setup"], new_config=new["config"])
+        listed.append(_Run(run_row(run), item_rows(run), facts))
     listed.sort(key=lambda run: run_order(run.row))
     return listed, pd.DataFrame(removed, columns=["experiment", "task_id"])
 
 
-def _facts(run: Manifest, variant: str) -> Cells:
+def _facts(run: Manifest) -> Cells:
     """What only the report needs of a manifest."""
     grading: Mapping[str, Any] = run.gradings[-1] if run.gradings else {}
-    pins = grading.get("pins", {})
+    graders = run.last_graders if run.gradings else {}
+    pins = graders.get("pins") or grading.get("pins", {})
     pinned = [pin.removeprefix("evaluator:") for pin in pins if pin.startswith("evaluator:")]
-    evaluators = grading.get("evaluators", pinned)
+    evaluators = graders.get("evaluators", pinned)
     entries = [one if isinstance(one, dict) else {"id": one} for one in evaluators]
     advisory = {score.get("evaluator") for score in run.scores if score.get("passed", True) is None}
     advisory |= {_name(one) for one in entries if not one.get("required", True)}
@@ -136,7 +137,7 @@ def _facts(run: Manifest, variant: str) -> Cells:
     config = run.blueprint or run.config_snapshot
     error = [run.error["type"], run.error["message"]] if run.error else []
     facts = {
-        "variant_id": variant,
+        "variant_id": variant_of(run),
         "setup": json.dumps(run.setup),
         "config": json.dumps(config | {"evaluators": evaluators} if regraded else config),
         "software": _software(run.environment),

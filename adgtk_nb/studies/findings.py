@@ -11,7 +11,7 @@ from ..formatting import count, join
 from ..stats.intervals import ALPHA, Estimate
 from ..stats.measurements import measurements
 from ..stats.power import sample_sizes
-from ..store.counting import BROKEN, ERRORS
+from ..store.manifest import BROKEN, ERRORS
 from .analysis import Analysis, stands
 from .differences import Difference, families, of_effects, of_level
 from .display_names import CAUSES, USAGE_METRICS, Level, describe, excerpt, group_name

@@ -12,7 +12,8 @@ from ..blueprint.schema.digests import digest_text
 from ..datasets.cells import cell_text
 from ..errors import AdgtkError
 from ..formatting import brief
-from ..store.reading import read_attempts
+from ..store.reading import read_runs
+from ..store.tables import runs_frame
 from .evidence import gather
 from .labels import (
     VALUES,
@@ -27,7 +28,6 @@ from .labels import (
     spreadsheet_text,
     store_labels,
 )
-from .tables import runs_frame
 
 _TEXTS = ["input", "expected", "output"]
 
@@ -63,7 +63,7 @@ def to_label(root: Path, name: str, tasks: int) -> pd.DataFrame:
 def label(root: Path, name: str, table: pd.DataFrame | str | PathLike[str]) -> int:
     """Store a table's labels, all or none, and return how many rows had a pass or a fail."""
     # Every attempt, since a run may have been made again while its answer was being labelled.
-    runs = runs_frame(run for _, run in read_attempts(root, [name]))
+    runs = runs_frame(counted.run for counted in read_runs(root, [name]))
     runs = runs.assign(answer_id=answer_ids(runs))[has_answer(runs)].set_index("run_id")
     found: dict[str, Row] = {}
     n_labelled = 0

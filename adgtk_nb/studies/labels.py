@@ -18,7 +18,7 @@ from ..datasets.excel import read_workbook
 from ..errors import AdgtkError
 from ..formatting import brief, encodable
 from ..stats.measurements import By, Measurements, measurements
-from ..store.counting import BROKEN
+from ..store.manifest import BROKEN
 from .export import escape_formula
 
 Row = dict[str, Any]

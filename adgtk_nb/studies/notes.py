@@ -16,7 +16,7 @@ from ..errors import AdgtkError
 from ..formatting import count, join
 from ..stats.levels import group_numbers
 from ..stats.measurements import factor_columns
-from ..store.counting import BROKEN
+from ..store.manifest import BROKEN
 from .analysis import variant_names
 from .display_names import date_range, describe, evaluator_names, excerpt, short_level
 from .evidence import Evidence

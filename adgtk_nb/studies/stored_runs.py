@@ -1,6 +1,5 @@
 """An experiment's runs for browsing: the table, and the way from a row to its whole record."""
 
-import warnings
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -10,17 +9,18 @@ import pandas as pd
 
 from ..blueprint.schema.values import as_text
 from ..errors import AdgtkError
-from ..store.counting import RunKey, Status, classify
+from ..store.counting import Status
+from ..store.layout import NOTEBOOK
 from ..store.manifest import Manifest as Manifest
 from ..store.manifest import is_judges as is_judges
-from ..store.reading import NOTEBOOK, DamagedRunWarning, read_manifest, read_runs
+from ..store.reading import Requests, read_runs
+from ..store.tables import runs_frame
 from ..store.transcripts import transcript
 from .labels import with_labels
-from .tables import frame_of_run_rows, run_row
 
 
 class StoredRuns:
-    """It holds no manifest, since they can be large.
+    """It reads a run's requests only when they are asked for.
 
     Attributes:
         table: as `Project.runs` gives it.
@@ -33,32 +33,34 @@ class StoredRuns:
 
     def __init__(self, root: Path, experiment: str) -> None:
         self.damaged: list[str] = []
-        with warnings.catch_warnings(action="ignore", category=DamagedRunWarning):
-            read = read_runs(root, [experiment], _kept, self.damaged.append)
-        self.table = with_labels(root, frame_of_run_rows(row for row, *_ in read))
+        listed = [
+            counted for counted in read_runs(root, [experiment], self.damaged.append) if counted.in_tables
+        ]
+        self._runs, self._requests = {counted.run.run_id: counted.run for counted in listed}, Requests()
+        self.table = with_labels(root, runs_frame(self._runs.values()))
         self.factors: dict[str, dict[str, Any]] = {}
         self.old_variants: set[str] = set()
-        self._folders: dict[str, str] = {}
         variants, outdated = {}, set()
-        for (row, folder, factors, key), counted in zip(read, classify([it[-1] for it in read]), strict=True):
-            run_id, variant = row["run_id"], row["variant_id"] or ""
-            if counted.status in (Status.OLD_SETUP, Status.FALSE_START):
-                variant = f"{variant} {key.setup_hash}"
+        for run, status, _ in listed:
+            variant = run.variant_id or ""
+            if status in (Status.OLD_SETUP, Status.FALSE_START):
+                variant = f"{variant} {run.setup_hash}"
                 self.old_variants.add(variant)
-            if counted.status != Status.CURRENT:
-                outdated.add(run_id)
-            variants[run_id], self._folders[run_id], self.factors[variant] = variant, folder, factors
+            if status != Status.CURRENT:
+                outdated.add(run.run_id)
+            variants[run.run_id], self.factors[variant] = variant, run.factors
         self.variant: pd.Series = self.table["run_id"].map(variants)
         self.outdated: pd.Series = self.table["run_id"].isin(outdated)
 
     def manifest(self, run_id: str) -> Manifest:
-        if manifest := read_manifest(self._folders[run_id]):
-            return manifest
-        raise AdgtkError(f"{self._folders[run_id]} is gone; press Refresh")
+        run = self._runs[run_id]
+        if not Path(run.folder).exists():
+            raise AdgtkError(f"{run.folder} is gone; press Refresh")
+        return self._requests.whole(run)
 
     def notebook(self, run_id: str) -> Path | None:
         """The executed notebook. ADGTK's runs have none."""
-        path = Path(self._folders[run_id], NOTEBOOK)
+        path = Path(self._runs[run_id].folder, NOTEBOOK)
         return path if path.exists() else None
 
     def containing(self, words: str) -> pd.DataFrame:
@@ -71,10 +73,6 @@ class StoredRuns:
     def _searchable(self) -> list[str]:
         runs = map(self.manifest, self.table["run_id"])
         return ["\n".join({text for _, text in texts(run)}).lower() for run in runs]
-
-
-def _kept(folder: str, run: Manifest) -> tuple[dict[str, Any], str, dict[str, Any], RunKey]:
-    return run_row(run), folder, run.factors, RunKey.of(run)
 
 
 def conversation(run: Manifest) -> list[tuple[str, str, str]]:

@@ -1,16 +1,17 @@
+import json
 import shutil
 import subprocess
 from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
+from adgtk_nb.store.events import Events
 from support import write
 
 from adgtk_nb import Task
-from adgtk_nb.scenario import http_client, workspace
+from adgtk_nb.scenario import context, http_client, workspace
 from adgtk_nb.scenario.context import RunContext
 from adgtk_nb.scenario.spec import RunSpec
-from adgtk_nb.store.journal import read_journal
 
 
 class Inside:
@@ -21,7 +22,11 @@ class Inside:
         self._stack = stack
         for folder in (self.root, self.folder):
             folder.mkdir(parents=True)
-        self.spec = RunSpec("unit", Task("t", "Why?"), 7, self.root, self.workspace, self.folder)
+        self.spec = RunSpec("unit", Task("t", "Why?"), 7, self.root, self.workspace, "1", self.folder)
+        self.record = Events()
+
+    def send(self, run_id, event, data):
+        self.record.add(event, json.loads(json.dumps(data, allow_nan=False)))
 
     def __call__(self, **changes):
         self.spec = replace(self.spec, **changes)
@@ -29,10 +34,6 @@ class Inside:
         workspace.fill(self.workspace, self.spec.task, self.root, self.spec.inputs)
         self._stack.enter_context(RunContext(self.spec).activated())
         return self
-
-    @property
-    def record(self):
-        return read_journal(self.folder)
 
     def observations(self, kind):
         return [it for it in self.record.observation if it["kind"] == kind]
@@ -42,7 +43,9 @@ class Inside:
 def inside(tmp_path, monkeypatch):
     monkeypatch.setattr(http_client, "backoff", lambda attempt: 0)
     with ExitStack() as stack:
-        yield Inside(tmp_path / "unit", stack)()
+        inside = Inside(tmp_path / "unit", stack)
+        monkeypatch.setattr(context, "runner_line", lambda: inside)
+        yield inside()
 
 
 @pytest.fixture

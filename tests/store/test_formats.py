@@ -8,7 +8,7 @@ import pytest
 from support import CASES, manifests, scenario
 
 from adgtk_nb import AdgtkError, Project
-from adgtk_nb.store.manifest import Manifest
+from adgtk_nb.store.manifest import OWN_KEYS, SHARED_KEYS
 
 
 @pytest.fixture
@@ -79,8 +79,8 @@ def test_stored_replies_answer_an_edited_tool_without_a_server(extended):
 
 def test_a_newer_format_is_skipped_with_the_remedy(stored):
     path = stored.root / "results/1.sums/conclusion/run.manifest.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.warns(UserWarning, match="its format is version 2; upgrade adgtk-nb"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
+    with pytest.warns(UserWarning, match="its format is version 3; upgrade adgtk-nb"):
         assert len(stored.runs("sums")) == 3
 
 
@@ -103,14 +103,7 @@ def test_what_is_stored_keeps_to_the_values_that_adgtks_readers_allow(empty):
     assert runs["meas_eval.empty_mean"].isna().all() and empty.runs()["meas_eval.empty_mean"].isna().all()
 
 
-def test_a_run_that_never_began_has_no_duration():
-    run = Manifest(format_version=1, experiment_name="exp", run_id="1", status="incomplete")
-    assert run.to_json()["duration_seconds"] == 0
-    assert Manifest.from_json(run.to_json()).duration_seconds is None
-
-
 def test_the_manual_names_every_key_that_the_manifest_adds():
     adgtks = json.loads(next((CASES / "adgtk-project").rglob("run.manifest.json")).read_text())
     page = (CASES.parents[1] / "docs/formats.md").read_text("utf-8")
-    assert adgtks.keys() <= Manifest.model_fields.keys()
-    assert [key for key in Manifest.model_fields.keys() - adgtks.keys() if f"`{key}`" not in page] == []
+    assert [key for key in {*OWN_KEYS, *SHARED_KEYS} - adgtks.keys() if f"`{key}`" not in page] == []

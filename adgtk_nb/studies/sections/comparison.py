@@ -11,7 +11,7 @@ from ...formatting import count, join, shorten
 from ...stats.estimates import level_mean
 from ...stats.intervals import Estimate
 from ...stats.levels import group_numbers
-from ...store.counting import BROKEN, ERRORS
+from ...store.manifest import BROKEN, ERRORS
 from .. import plots
 from ..analysis import Analysis
 from ..differences import Difference, of_effects, of_level, of_slices

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...blueprint.files.yaml_scalars import dump_yaml
 from ...formatting import count, join
-from ...store.counting import BROKEN
+from ...store.manifest import BROKEN
 from ..display_names import Scale, date_range
 from ..evidence import Evidence
 from ..report_blocks import Block, details, heading, paragraph, source_code, table

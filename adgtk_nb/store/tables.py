@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from ..formatting import encodable
-from ..store.manifest import Manifest, StoredScore
-from ..store.reading import read_runs, read_series
 from .dtypes import Typed, flag, inferred, integer, level, moment, number, text
+from .manifest import Manifest, StoredScore
+from .reading import Requests, listed_runs, read_series
 
 Cells = dict[str, Any]  # one row, by column
 
@@ -50,7 +50,7 @@ _PASSED = {"pass": 1.0, "fail": 0.0}
 
 def runs_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each run of `experiments`, or of every experiment."""
-    return frame_of_run_rows(read_runs(root, experiments, lambda _, run: run_row(run)))
+    return runs_frame(listed_runs(root, experiments))
 
 
 def runs_frame(manifests: Iterable[Manifest]) -> pd.DataFrame:
@@ -70,9 +70,7 @@ def frame_of_run_rows(rows: Iterable[Cells]) -> pd.DataFrame:
 
 def items_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each call of `run.record`."""
-    return frame_of_item_rows(
-        chain.from_iterable(read_runs(root, experiments, lambda _, run: item_rows(run)))
-    )
+    return frame_of_item_rows(chain.from_iterable(map(item_rows, listed_runs(root, experiments))))
 
 
 def frame_of_item_rows(rows: Iterable[Cells]) -> pd.DataFrame:
@@ -81,21 +79,19 @@ def frame_of_item_rows(rows: Iterable[Cells]) -> pd.DataFrame:
 
 def observations_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each observation, with a column for each field that any kind has."""
-
-    def rows(folder: str, run: Manifest) -> list[Cells]:
-        identity = _identity(run)
-        return [observation | identity for observation in run.observations]
-
-    return _frame(chain.from_iterable(read_runs(root, experiments, rows)), _OBSERVATIONS)
+    runs = map(Requests().whole, listed_runs(root, experiments))
+    return _frame(
+        (observation | _identity(run) for run in runs for observation in run.observations), _OBSERVATIONS
+    )
 
 
 def series_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each value that a MetricTracker holds; `step` counts from 0."""
     # A series can be long, so its run's columns are typed once and then repeated.
     rows = (
-        {**identity, "label": label, "value": values}
-        for folder, identity in read_runs(root, experiments, lambda folder, run: (folder, _identity(run)))
-        for label, values in read_series(folder).items()
+        {**_identity(run), "label": label, "value": values}
+        for run in listed_runs(root, experiments)
+        for label, values in read_series(run).items()
         if values
     )
     table = _frame(rows, {**_SERIES, "value": lambda values: pd.Series(values, dtype=object)})
@@ -131,8 +127,7 @@ def item_rows(run: Manifest) -> list[Cells]:
 
 
 def _identity(run: Manifest, keys: Iterable[str] = _IDENTITY) -> Cells:
-    fields = vars(run)
-    row = {name: fields[name] for name in keys}
+    row = {name: getattr(run, name) for name in keys}
     for name, value in run.factors.items():
         # Missing is kept for the runs that have no such factor.
         row[f"factor_{name}"] = "null" if value is None else value
@@ -158,7 +153,6 @@ def _add_verdicts(row: Cells, scores: list[StoredScore]) -> None:
 def _frame(rows: Iterable[Cells], fixed: dict[str, Typed]) -> pd.DataFrame:
     ordered = sorted(rows, key=run_order)
     found = dict.fromkeys(chain.from_iterable(ordered))
-    _relabel(ordered, [name for name in found if name.startswith("factor_")])
     types = fixed | {
         name: inferred for name in found if name not in fixed and not name.startswith((*_FAMILIES,))
     }
@@ -166,19 +160,6 @@ def _frame(rows: Iterable[Cells], fixed: dict[str, Typed]) -> pd.DataFrame:
         types |= {name: typed for name in found if name.startswith(prefix)}
     columns = ((name, list(map(dict.get, ordered, repeat(name)))) for name in types)
     return pd.DataFrame({encodable(name): types[name](values) for name, values in columns})
-
-
-def _relabel(rows: list[Cells], factors: list[str]) -> None:
-    """A variant has the labels of its latest run, and the baseline is the one that was flagged last."""
-    latest = {(row["experiment_name"], row["variant_id"]): row for row in rows if row["variant_id"]}
-    labels = {key: {name: row.get(name) for name in factors} for key, row in latest.items()}
-    flagged = {row["experiment_name"]: row["variant_id"] for row in rows if row["baseline"]}
-    relabelled = {
-        key: own | {"baseline": own == labels.get((key[0], flagged.get(key[0])))}
-        for key, own in labels.items()
-    }
-    for row in rows:
-        row.update(relabelled.get((row["experiment_name"], row["variant_id"]), ()))
 
 
 def run_order(row: Cells) -> tuple[str, str, int, str]:

@@ -1,0 +1,141 @@
+"""Giving a work item, as it starts, its number, its manifest and the replies that are paid for already."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any
+
+from ..blueprint.schema.task import Task
+from ..blueprint.schema.values import to_json
+from ..formatting import shorten
+from ..redaction import redact
+from ..scenario.evaluators.choice import in_order
+from ..scenario.rate_limit_client import agent_mark
+from ..scenario.spec import StoredAnswer
+from ..store.archives import pack_folder
+from ..store.layout import CHANGES, run_folders
+from ..store.manifest import FORMAT_VERSION, Graders, Manifest, is_judges, now
+from ..store.plans import StoredPlan
+from ..store.reading import Requests, read_folders
+from .environment import git_state
+from .resume import ResumePlan
+from .work import Record, Work
+
+_STORED_INPUT = 20_000  # the characters of a question that its manifest keeps
+
+
+class Preparer:
+    """For one execution. Any number of threads may use it."""
+
+    def __init__(self, resume: ResumePlan, plan: StoredPlan, secrets: dict[str, str], overrule: bool) -> None:
+        self._resume, self._plan, self._secrets, self._overrule = resume, plan, secrets, overrule
+        experiment = self._experiment = resume.experiment
+        self._variants = {variant.id: variant for variant in experiment.variants}
+        self._numbers = itertools.count(resume.highest_number + 1)
+        self._graders = Graders(
+            evaluators=plan.blueprint.get("evaluators", []),
+            pins={pin.name: pin.digest for pin in experiment.grading_pins},
+        )
+        self._git = git_state(experiment.root)
+        self._shared: dict[str, dict[str, Any]] = {}
+        self._refused_fields: frozenset[str] = frozenset()
+        self._requests = Requests()
+        self._asked: dict[tuple[str | None, int | None], list[Manifest]] = defaultdict(list)
+        others = run_folders(experiment.root, experiment.blueprint.reuse).values()
+        for run in itertools.chain(*map(read_folders, others), resume.earlier):
+            self._asked[run.task_id, run.repetition].append(run)
+
+    def learn(self, record: Record) -> None:
+        """Later runs reuse its replies, and leave out the fields that its server refused."""
+        run = record.manifest
+        self._refused_fields |= set(record.events.refused_field)
+        if run.turns:
+            self._asked[run.task_id, run.repetition].append(run)
+
+    def prepared(self, work: Work) -> Work:
+        task = work.task
+        spec: dict[str, Any] = {"overrule": self._overrule, "refused_fields": self._refused_fields}
+        spec["replies"] = self._replies(work)
+        if work.manifest:
+            run, spec["stored"] = work.manifest, _stored_answer(work.manifest)
+            graded = self._graded_keys(task, run.choice_order) | {"graders": self._graders}
+            work = work._replace(regraded_as=graded)
+        else:
+            run = self._new_manifest(work)
+        if self._experiment.blueprint.limits.max_cost is not None:
+            spec["pricing"] = Manifest(
+                experiment_name="", run_id="", prices=run.prices, config_snapshot=run.config_snapshot
+            )
+        if task.folder:
+            task = replace(task, folder=task.folder.relative_to(self._experiment.root))
+        return work._replace(task=task, manifest=run, spec=spec)
+
+    def _new_manifest(self, work: Work) -> Manifest:
+        task = work.task
+        return Manifest(
+            **self._shared_keys(work.variant),
+            **self._graded_keys(task, self._variants[work.variant].choice_order(task, work.seed)),
+            run_id=str(next(self._numbers)),
+            timestamp_start=now(),
+            task_id=task.id,
+            task_input=shorten(redact(task.text, self._secrets), _STORED_INPUT),
+            task_category=task.category,
+            task_difficulty=task.difficulty,
+            task_hash=self._resume.hashes(task)[0],
+            repetition=work.repetition,
+            seed=work.seed,
+            retried=work.retried,
+            attempts=work.attempt,
+        )
+
+    def _graded_keys(self, task: Task, choice_order: list[int] | None) -> dict[str, Any]:
+        """An expected letter is the one that was shown, so that it can be read beside the answer."""
+        shown = in_order(task, choice_order) if choice_order else task
+        expected = redact(to_json(shown.expected), self._secrets)
+        return {"task_expected": expected, "grading_hash": self._resume.hashes(task)[1]}
+
+    def _shared_keys(self, id: str) -> dict[str, Any]:
+        if id not in self._shared:
+            experiment, plan, variant = self._experiment, self._plan, self._variants[id]
+            self._shared[id] = {
+                "format_version": FORMAT_VERSION,
+                "experiment_name": experiment.name,
+                "execution_id": plan.execution_id,
+                "first_repetition": self._resume.first_repetition,
+                "planned_tasks": len(experiment.tasks) if experiment.blueprint.stop_early else None,
+                "variant_id": id,
+                **plan.variants[id],
+                "plugins": redact(variant.plugins, self._secrets),
+                "config_hash": variant.config_hash,
+                "setup": self._resume.setups[id],
+                "pins": plan.pins,
+                "graders": self._graders,
+                "declared_metrics": plan.declared_metrics,
+                "prices": plan.prices,
+                "blueprint": plan.blueprint,
+                "environment": {"git": self._git},
+                "config_snapshot": to_json(redact(experiment.configuration(variant), self._secrets)),
+            }
+        return self._shared[id]
+
+    def _replies(self, work: Work) -> dict[str, Any]:
+        """All that a run on this task could reuse, by the digest of the request, and whose they are."""
+        replies: dict[str, Any] = {}
+        for run in self._asked.get((work.task.id, work.repetition), ()):
+            replies |= self._requests.replies(run)
+            agent = run.config_snapshot.get("agent")
+            if agent and any("request_digest" in turn and not is_judges(turn) for turn in run.turns):
+                replies[agent_mark(agent["id"])] = None
+        return replies
+
+
+def _stored_answer(run: Manifest) -> StoredAnswer:
+    changes = run.files / CHANGES
+    return StoredAnswer(
+        answer=run.output if run.has_gradable_answer else None,
+        changes=pack_folder(changes) if changes.exists() else b"",
+        deleted=run.deleted_files,
+        items=run.items,
+        choice_order=run.choice_order,
+        scores=[score for grading in run.gradings for score in grading["scores"]],
+    )

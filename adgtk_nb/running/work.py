@@ -1,0 +1,51 @@
+"""What goes into a run, and what comes out of it."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+from ..blueprint.schema.task import Task
+from ..store.events import Events, RunEnd
+from ..store.manifest import Manifest
+from .jobs import Job
+
+
+class Work(NamedTuple):
+    """One run to make or to grade again. It is plain data, which can travel to a Dask worker."""
+
+    variant: str  # its id
+    task: Task  # its folder, if it has one, is relative to the project once it starts
+    repetition: int
+    seed: int
+    manifest: Manifest | None = None  # of the run to grade again; a new run gets its own as it starts
+    retried: bool = False  # it is made again though it had failed
+    attempt: int = 1
+    alone: bool = False  # its shared kernel failed; one of its own will show whether this run is to blame
+    spec: Mapping[str, Any] = {}  # the further fields of its `RunSpec`
+    regraded_as: Mapping[str, Any] = {}  # the keys of its manifest that a regrade sets
+
+    @property
+    def is_regrade(self) -> bool:
+        return bool(self.manifest and self.manifest.status)
+
+
+class Record(NamedTuple):
+    """A run as it has been stored, and what happened in this attempt."""
+
+    manifest: Manifest
+    events: Events
+
+    @property
+    def ending(self) -> RunEnd:
+        assert self.events.ending
+        return self.events.ending
+
+
+class Executor(Protocol):
+    """This machine, or a cluster."""
+
+    batch_size: int  # the most runs that it takes at a time
+
+    def execute(self, job: Job, batch: list[Work]) -> list[Record]:
+        """Make and store runs of one variant. Once the execution is cancelled, it starts no further one."""
+
+    def close(self) -> None: ...

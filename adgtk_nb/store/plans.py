@@ -1,0 +1,94 @@
+"""The plans that an experiment was executed under: `results/NAME.plans.jsonl`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypedDict
+
+from . import older_formats
+from .lines import append_lines, read_lines
+from .manifest import Manifest
+from .metrics import remeasure
+
+_SUFFIX = ".plans.jsonl"
+
+
+class PlannedVariant(TypedDict):
+    factors: dict[str, Any]
+    baseline: bool
+    setup_hash: str
+    conditions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class StoredPlan:
+    execution_id: str
+    blueprint: dict[str, Any]
+    pins: dict[str, str]
+    prices: dict[str, Any]
+    declared_metrics: dict[str, dict[str, Any]]
+    variants: dict[str, PlannedVariant]
+    dataset: str | None
+    edited_tasks: dict[str, str]  # the hash of each task that some earlier run has in another wording
+    removed_tasks: list[str]  # those that earlier runs have, and the dataset has no more
+
+    def has_setup_of(self, run: Manifest) -> bool:
+        variant = self.variants.get(run.variant_id or "")
+        return variant is not None and variant["setup_hash"] == run.setup_hash
+
+    def changed_since(self, run: Manifest) -> str | None:
+        """For a run with one of its setups: what has changed, so that the run is out of date."""
+        if self.edited_tasks.get(run.task_id or "", run.task_hash) != run.task_hash:
+            return "the task"
+        planned = self.variants[run.variant_id or ""]["conditions"]
+        return next((name for name, then in run.conditions.items() if planned.get(name, then) != then), None)
+
+
+def read_plans(results: Path, experiment: str) -> list[StoredPlan]:
+    """From the oldest."""
+    plans = [StoredPlan(**line) for _, line in read_lines(results / f"{experiment}{_SUFFIX}")]
+    return sorted(plans, key=lambda plan: plan.execution_id)
+
+
+def append_plans(results: Path, experiment: str, plans: list[StoredPlan]) -> None:
+    results.mkdir(exist_ok=True)
+    if plans:
+        append_lines(results / f"{experiment}{_SUFFIX}", map(vars, plans))
+
+
+def says_the_same(one: StoredPlan, other: StoredPlan) -> bool:
+    return replace(one, execution_id="") == replace(other, execution_id="")
+
+
+def planned_experiments(root: Path) -> list[str]:
+    return sorted(path.name.removesuffix(_SUFFIX) for path in (root / "results").glob(f"*{_SUFFIX}"))
+
+
+def latest_blueprint(root: Path, experiment: str) -> dict[str, Any] | None:
+    plans = read_plans(root / "results", experiment)
+    return plans[-1].blueprint if plans else older_formats.latest_plan(root, experiment).get("blueprint")
+
+
+def join_plans(runs: list[Manifest], plans: list[StoredPlan]) -> None:
+    """Give one experiment's runs the latest names of their factor values, baseline, metrics and prices."""
+    names = {(run.execution_id or "", run.variant_id): (run.factors, run.baseline) for run in runs}
+    has_runs = {variant for _, variant in names if variant}
+    declared = {}
+    for plan in plans:
+        for id in has_runs & plan.variants.keys():
+            names[plan.execution_id, id] = plan.variants[id]["factors"], plan.variants[id]["baseline"]
+            declared[id] = plan.declared_metrics
+    factors, baseline = {}, None
+    for key in sorted(names, key=lambda key: key[0]):
+        factors[key[1]], is_baseline = names[key]
+        if is_baseline:
+            baseline = key[1]
+    prices = plans[-1].prices if plans else {}
+    for run in runs:
+        if not run.variant_id:  # ADGTK's
+            continue
+        run.factors = factors[run.variant_id]
+        run.baseline = baseline is not None and run.factors == factors[baseline]
+        metrics = declared.get(run.variant_id, run.declared_metrics)
+        if metrics != run.declared_metrics or not prices.items() <= run.prices.items():
+            run.declared_metrics, run.prices = metrics, run.prices | prices
+            remeasure(run)
