@@ -290,7 +290,7 @@ class Project:
         raise AdgtkError(f"{name!r} has no finished run {brief(run_id)}; see `run_id` in its runs")
 
     def to_label(self, name: str, tasks: int = 50) -> "pd.DataFrame":
-        """Every variant's answers to a random sample of tasks, unmarked, with an empty column `label`.
+        """Every variant's answers to a random sample of tasks, unmarked, with the labels stored so far.
 
         Args:
             name: the experiment. Its sample is recorded in `labels/NAME.csv`.

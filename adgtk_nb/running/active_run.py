@@ -30,7 +30,8 @@ class ActiveRun:
         self.events, self.woken = Events(), threading.Event()
         self.ending: NotebookOutcome | None = None
         self._unsaved: list[tuple[str, Any]] = []
-        self._save_at = float("inf")
+        has_own_folder = not (manifest.status or manifest.shares_folder)
+        self._save_at = time.monotonic() + _SAVE_AFTER_SECONDS if has_own_folder else float("inf")
         self._write_error: OSError | None = None
         self._lock, self._recorded = threading.Lock(), False
 

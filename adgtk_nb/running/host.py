@@ -78,10 +78,10 @@ class Host:
 
     def _make(self, job: Job, work: Work, pool: KernelPool, results: Path) -> Record:
         assert work.manifest
-        run = ActiveRun(work.manifest, Clock(job.timeout, job.spec.retries), secret_values(job.spec.secrets))
         if not work.is_regrade:
-            run.manifest.shares_folder = bool(job.batch)
-            run.manifest.environment = run.manifest.environment | self._software
+            work.manifest.shares_folder = bool(job.batch)
+            work.manifest.environment = work.manifest.environment | self._software
+        run = ActiveRun(work.manifest, Clock(job.timeout, job.spec.retries), secret_values(job.spec.secrets))
         with ExitStack() as stack:
             managed, connection = None, job.spec.connection
             try:

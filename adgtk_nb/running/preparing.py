@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from ..blueprint.schema.task import Task
@@ -67,7 +68,8 @@ class Preparer:
                 experiment_name="", run_id="", prices=run.prices, config_snapshot=run.config_snapshot
             )
         if task.folder:
-            task = replace(task, folder=task.folder.relative_to(self._experiment.root))
+            relative: Any = PurePosixPath(task.folder.relative_to(self._experiment.root))  # for any system
+            task = replace(task, folder=relative)
         return work._replace(task=task, manifest=run, spec=spec)
 
     def _new_manifest(self, work: Work) -> Manifest:

@@ -159,9 +159,9 @@ class ResumePlan:
             return f"{', '.join(sorted(names))} changed"
         changed = self.today.changed_since(run)
         if changed:
-            return f"{changed} changed"
+            return f"{changed} has changed"
         if run.seed != seed:
-            return "the seed changed"
+            return "the seed has changed"
         if run.outcome == "completed" or (self.experiment.evaluators and run.has_gradable_answer):
             return None
         if self._retry_failed and run.outcome in BROKEN:

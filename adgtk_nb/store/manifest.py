@@ -5,7 +5,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict, TypeVar
 
-from pydantic import SkipValidation
+from pydantic import GetPydanticSchema
+from pydantic_core import core_schema
 
 from ..blueprint.schema.values import as_text
 
@@ -23,7 +24,8 @@ UNANSWERED = ("infrastructure_error", "cancelled")  # made again by a resume
 Observation = dict[str, Any]  # `timestamp`, `kind` and `tags`, and the fields of its kind
 
 _T = TypeVar("_T")
-Unchecked = Annotated[_T, SkipValidation]  # older formats have fewer keys in these
+# Only checked to be a JSON object, since older formats have fewer keys in these.
+Object = Annotated[_T, GetPydanticSchema(lambda *_: core_schema.is_instance_schema(dict))]
 
 
 class RunError(TypedDict):
@@ -99,7 +101,7 @@ class Manifest:
     setup: dict[str, str] = field(default_factory=dict)
     conditions: dict[str, str] = field(default_factory=dict)
     pins: dict[str, str] = field(default_factory=dict)
-    graders: Unchecked[Graders] = field(default_factory=Graders)  # of a run's first grading
+    graders: Object[Graders] = field(default_factory=Graders)  # of a run's first grading
     declared_metrics: dict[str, dict[str, Any]] = field(default_factory=dict)
     prices: dict[str, Any] = field(default_factory=dict)
     blueprint: dict[str, Any] = field(default_factory=dict)
@@ -132,21 +134,21 @@ class Manifest:
     outcome: Outcome | None = None
     verdict: str | None = None
     verdict_note: str = ""
-    error: Unchecked[RunError | None] = None
+    error: Object[RunError] | None = None
     verification: str | None = None
     observed: dict[str, Any] = field(default_factory=dict)
 
     # What it produced
     output: str | None = None
     deleted_files: list[str] = field(default_factory=list)
-    gradings: list[Unchecked[Grading]] = field(default_factory=list)
+    gradings: list[Object[Grading]] = field(default_factory=list)
     result_metrics: dict[str, Any] = field(default_factory=dict)
     run_metrics: dict[str, Any] = field(default_factory=dict)
     summary: str = ""
     tags: dict[str, Any] = field(default_factory=dict)
     metric_summaries: dict[str, dict[str, Any]] = field(default_factory=dict)
-    items: list[Unchecked[Item]] = field(default_factory=list)
-    observations: list[Observation] = field(default_factory=list)
+    items: list[Object[Item]] = field(default_factory=list)
+    observations: list[Object[Observation]] = field(default_factory=list)
     artifacts: list[Any] = field(default_factory=list)
 
     def replace(self, **changes: Any) -> Self:

@@ -143,7 +143,11 @@ def _record_unfinished(folder: Path, runs: list[Manifest], secrets: Mapping[str,
         if shared and line["run_id"] not in started:
             started[line["run_id"]] = from_line(shared, line | {"timestamp_start": turn["timestamp"]})
         events[line["run_id"]].add("observation", _without_texts(turn))
-    if not started and not (folder / RUNS).stat().st_size:
+    if (
+        not started
+        and {path.name for path in folder.glob("[!.]*")} <= {CONFIG, NOTEBOOK, RUNS}
+        and not (folder / RUNS).stat().st_size
+    ):
         shutil.rmtree(folder)
         return
     for draft in folder.rglob(".*.tmp"):

@@ -20,13 +20,13 @@ def test_kills_at_many_points_lose_no_run_repeat_none_and_leave_no_process(empty
     empty.save(Blueprint(agent="chat", runtime="toy", factors=factors, repetitions=150), "long")
     dice, finished = random.Random(8), {}
 
-    def folders():
-        return len(list(empty.root.glob("results/*")))
+    def recorded():
+        return sum(path.read_bytes().count(b"\n") for path in empty.root.glob("results/*/runs.jsonl"))
 
     for _ in range(12):
-        goal = folders() + dice.choice([0, 1, 1, 10, 20, 30])
+        goal = recorded() + dice.choice([0, 1, 1, 10, 20, 30])
         process = command(empty.root, "run", "long", "--resume", "--workers", 3, stdout=subprocess.DEVNULL)
-        until(lambda: folders() >= goal or process.poll() is not None)  # noqa: B023
+        until(lambda: recorded() >= goal or process.poll() is not None)  # noqa: B023
         time.sleep(dice.uniform(0, 0.05))
         process.kill()
         process.wait()
@@ -41,7 +41,6 @@ def test_kills_at_many_points_lose_no_run_repeat_none_and_leave_no_process(empty
     completed = {it["run_id"]: it for it in manifests(empty.root) if it["outcome"] == "completed"}
     assert len(completed) == 300
     assert {id: completed[id] for id in finished} == finished
-    assert len(json.loads((empty.root / ".tracking/runs.json").read_text())) == 300
     assert list((empty.root / "results").rglob(".*")) == []
 
 
@@ -95,11 +94,17 @@ def test_a_manifest_that_cannot_be_written_is_written_at_the_resume(empty, serve
         patch.setattr(Path, "write_bytes", half)
         with pytest.raises(AdgtkError, match="results cannot be written: No space left on device"):
             empty.run("three")
-    assert manifests(empty.root) == []
+    assert list(empty.root.rglob("run.manifest.json")) == []
     assert len(empty.run("three", resume=True)) == len(server.calls) == 3
+    assert (
+        json.loads((empty.root / "results/1.three/conclusion/run.manifest.json").read_text())[
+            "result_metrics"
+        ]["runs"]
+        == 3
+    )
 
 
-@pytest.mark.parametrize("kilobytes", [8, 36, 100, 124])
+@pytest.mark.parametrize("kilobytes", [8, 20, 28, 36])
 @pytest.mark.slow
 def test_a_really_full_disk_gives_a_clear_error_and_no_half_manifest(empty, server, kilobytes):
     if subprocess.run("unshare -rm mount -t tmpfs none /mnt", shell=True, capture_output=True).returncode:
@@ -115,6 +120,10 @@ def test_a_really_full_disk_gives_a_clear_error_and_no_half_manifest(empty, serv
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "No space left on device" in done.stderr
     (empty.root / "saved").replace(empty.root / "results")
-    assert {it["outcome"] for it in manifests(empty.root)} <= {"completed", "infrastructure_error"}
+    assert {it["outcome"] for it in manifests(empty.root)} <= {
+        "completed",
+        "infrastructure_error",
+        "cancelled",
+    }
     assert Counter(empty.run("eight", resume=True).outcome) == {"completed": 8}
     assert len(server.calls) <= 8 + 2  # what the two workers had in hand

@@ -14,7 +14,7 @@ ONE_BLOCKS = """
 import pathlib, time
 from adgtk_nb import RunResult, current_run
 run = current_run()
-if len(list(run.project_root.glob("results/*"))) > 2 and not (run.project_root / "go").exists():
+if len(list(run.project_root.glob("results/*.five"))) > 2 and not (run.project_root / "go").exists():
     (run.project_root / "blocked").touch()
     time.sleep(999)
 run.finish(RunResult(verdict="pass"))
@@ -46,8 +46,8 @@ def test_a_notebook_and_two_factors_give_a_row_for_each_run(lab):
     assert runs.seed.nunique() == 6
     assert runs.variant_id.tolist() != sorted(runs.variant_id) != runs.variant_id.tolist()[::-1]
     assert runs.equals(lab.runs("depth"))
-    [stored] = (lab.root / ".tracking/plans/depth").iterdir()
-    assert json.loads(stored.read_text())["pins"] == lab.plan("depth").pins == manifests(lab.root)[0]["pins"]
+    stored = json.loads((lab.root / "results/depth.plans.jsonl").read_text())
+    assert stored["pins"] == lab.plan("depth").pins == manifests(lab.root)[0]["pins"]
 
 
 def test_the_manifest_records_the_git_commit_and_whether_it_was_dirty(empty):

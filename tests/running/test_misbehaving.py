@@ -201,7 +201,7 @@ def test_values_reach_the_notebook_unchanged_with_their_types(start, tmp_path):
     runs = lab.run("echo")
     assert runs.outcome.tolist() == ["completed"] * 2
     assert runs.verdict.tolist() == ["inconclusive"] * 2
-    assert sorted(path.name for path in (lab.root / "results").iterdir()) == ["1.echo", "2.echo"]
+    assert sorted(path.name for path in lab.root.glob("results/*.echo")) == ["1.echo", "2.echo"]
     for manifest in manifests(lab.root):
         model = manifest["factors"]["model"]
         sent = [

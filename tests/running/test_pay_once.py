@@ -80,15 +80,12 @@ def test_a_regrade_keeps_earlier_gradings_and_updates_derived_files(empty, serve
     done = command(empty.root, "regrade", "ask")
     assert (done.communicate()[0].count("pass"), done.returncode) == (3, 0)
     first = manifests(empty.root)[0]
-    assert [(it["verdict"], list(it["pins"])) for it in first["gradings"]] == [
-        ("fail", ["evaluator:exact_match"]),
-        ("pass", ["evaluator:includes"]),
+    assert [grading["verdict"] for grading in first["gradings"]] == ["fail", "pass"]
+    assert [*first["graders"]["pins"], *first["gradings"][1]["pins"]] == [
+        "evaluator:exact_match",
+        "evaluator:includes",
     ]
-    assert "verdict: pass" in (empty.root / "results/1.ask/conclusion/results.yaml").read_text()
-    assert "| verdict | pass |" in (empty.root / "results/1.ask/conclusion/report.md").read_text()
-    assert {entry["verdict"] for entry in json.loads((empty.root / ".tracking/runs.json").read_text())} == {
-        "pass"
-    }
+    assert "passed: 3" in (empty.root / "results/1.ask/conclusion/results.yaml").read_text()
     assert empty.runs().metric_task_success_rate.tolist() == [1, 1, 1]
     before = manifests(empty.root)
     assert empty.regrade("ask").empty
@@ -329,16 +326,35 @@ def test_a_placeholder_key_does_not_garble_answers(empty, server, asked, monkeyp
     assert set(empty.run(asked()).output) == {"ollama says 123"}
 
 
-def test_damaged_folders_are_named_and_their_runs_made_again(empty, server, asked):
+def test_a_damaged_line_is_named_a_torn_last_one_is_not_and_both_runs_are_made_again(empty, server, asked):
     empty.run(asked())
-    first, second = (empty.root / f"results/{n}.ask/conclusion/run.manifest.json" for n in (1, 2))
-    first.write_text(first.read_text().replace('"items"', '"itemz"'))
-    second.unlink()
-    (empty.root / "results/2.ask/.started.json").touch()
+    lines = empty.root / "results/1.ask/runs.jsonl"
+    lines.write_bytes(lines.read_bytes()[1:-20])
     with pytest.warns(UserWarning) as caught:
         assert len(empty.run("ask", resume=True)) == 3
-    assert all(any(name in str(it.message) for it in caught) for name in ("1.ask", "2.ask"))
+    assert {str(warning.message) for warning in caught} == {f"line 1 of {lines} is not JSON; it is skipped"}
     assert len(server.calls) == 5
+
+
+def test_results_are_only_appended(empty, server, asked):
+    def stored():
+        files = [path for path in empty.root.glob("results/**/*") if path.is_file()]
+        return {path: path.read_bytes() for path in files if path.parent.name != "conclusion"}
+
+    empty.run(asked(evaluators=["exact_match"]))
+    first = stored()
+    assert len(first) == 5 and first[empty.root / "results/1.ask/runs.jsonl"].count(b"\n") == 3
+    runs = empty.run(
+        asked(
+            evaluators=["exact_match"],
+            prices={"default": {"input": 1, "output": 1}, "m": {"input": 1, "output": 1}},
+        ),
+        resume=True,
+    )
+    assert runs.metric_cost.gt(0).all() and runs.equals(empty.runs())
+    assert [path.name for path, data in stored().items() if data != first[path]] == ["ask.plans.jsonl"]
+    assert empty.run(asked(), resume=True).passed.all()
+    assert all(data.startswith(first[path]) for path, data in stored().items())
 
 
 def test_the_baseline_is_the_latest_plans(empty, server, asked):

@@ -53,7 +53,10 @@ def test_a_notebook_with_its_own_client_reaches_the_runtime_and_is_retried_whole
     scenario(empty.root, "own", "import openai", code)
     server.reply = lambda body: (429, {}, {}) if len(server.calls) == 1 else "x"
     empty.run(Blueprint(factory_id="own", runtime={"base_url": server.url}, retries=1))
-    assert [(it["outcome"], it["attempts"]) for it in manifests(empty.root)] == [("completed", 2)]
+    assert [(it["outcome"], it["attempts"]) for it in manifests(empty.root)] == [
+        ("infrastructure_error", 1),
+        ("completed", 2),
+    ]
 
 
 def test_a_scenarios_own_error_is_not_retried(empty):

@@ -29,18 +29,18 @@ def test_a_notebook_is_headed_with_its_run_variant_and_task(lab):
         assert "tone=&#60;b&#62;&#42;dry&#42;" in heading(path)
 
 
-def test_a_shared_notebook_claims_no_single_run_and_leads_to_each_ones_report(lab):
-    for task, path in run(lab, "shared").items():
-        assert "Runs of e" in heading(path) and "tone=" in heading(path)
-        assert "(conclusion/report.md)" in heading(path)
-        assert task in (path.parent / "conclusion/report.md").read_text("utf-8")
+def test_a_shared_notebook_claims_no_single_run_and_leads_to_their_lines(lab):
+    run(lab, "shared")
+    [path] = lab.root.glob("results/*/scenario.ipynb")
+    assert "Runs of e" in heading(path) and "tone=" in heading(path) and "(runs.jsonl)" in heading(path)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Windows could not replace or delete it")
 @pytest.mark.parametrize("process", ["run", "shared"])
 def test_a_notebook_is_read_only(lab, process):
-    for path in run(lab, process).values():
-        assert "w" not in stat.filemode(path.stat().st_mode)
+    run(lab, process)
+    modes = {stat.filemode(path.stat().st_mode) for path in lab.root.glob("results/*/scenario.ipynb")}
+    assert modes == {"-r--r--r--"}
 
 
 def test_a_long_question_is_stored_whole_and_a_huge_one_is_marked_as_cut(empty):

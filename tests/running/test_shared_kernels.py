@@ -54,10 +54,10 @@ def test_a_notebook_is_executed_once_for_each_variant_or_for_each_run(empty, pro
     assert [it.split()[:2] for it in runs.output] == [[it.task_id, str(it.seed)] for it in runs.itertuples()]
     assert len((empty.root / "loads").read_text()) == len({it.split()[2] for it in runs.output}) == kernels
     notebooks = list(empty.root.glob("results/*/scenario.ipynb"))
-    assert len({it.stat().st_ino for it in notebooks}) == kernels
+    assert len(notebooks) == kernels
     assert [json.loads(it.read_text())["cells"][-1]["outputs"][0]["text"] for it in notebooks] == [
         "the last cell\n"
-    ] * 6
+    ] * kernels
     assert [it for it in (empty.root / "results").rglob("*") if it.is_dir() and not any(it.iterdir())] == []
 
 

@@ -5,13 +5,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
-from adgtk_nb.store.events import Events
 from support import write
 
 from adgtk_nb import Task
 from adgtk_nb.scenario import context, http_client, workspace
 from adgtk_nb.scenario.context import RunContext
 from adgtk_nb.scenario.spec import RunSpec
+from adgtk_nb.store.events import Events
 
 
 class Inside:

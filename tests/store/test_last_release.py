@@ -154,7 +154,6 @@ def test_the_removed_run_comes_back(stored):
     assert requests(stored) == []
 
 
-@pytest.mark.xfail(strict=False, reason="a regrade and a change of prices still rewrite manifests")
 def test_no_stored_file_is_rewritten(stored):
     blueprint = stored.root / "blueprints/judged.yaml"
     edit(blueprint, "small: {input: 100, output: 200}", "small: {input: 200, output: 400}")

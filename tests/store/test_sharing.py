@@ -2,7 +2,6 @@
 
 import shutil
 import threading
-from pathlib import Path
 
 import pytest
 from recorded import Results
@@ -61,8 +60,6 @@ def test_merged_runs_get_new_numbers_are_added_once_and_are_not_bought_again(pai
     assert runs["factor_agent.model"].tolist() == ["a", "a", "b", "b"]
     assert runs.label.tolist()[2:] == [1, 1]
     assert (mine.root / "results/3.exp/conclusion/report.md").read_text().startswith("# Run 3 ")
-    for name in ("scenario.ipynb", "run.exp.config.yaml"):
-        assert (mine.root / "results/3.exp" / name).samefile(mine.root / "results/4.exp" / name)
     assert len(person(mine.root, server, "[a, b]").run("exp", resume=True)) == len(server.calls) == 4
     assert (theirs.merge(mine.root), mine.merge(theirs.root)) == (2, 0)
 
@@ -80,9 +77,8 @@ def test_time_decides_what_is_latest_and_a_lost_run_displaces_no_answer(tmp_path
 
 def test_an_interrupted_merge_leaves_whole_runs_and_can_be_repeated(recorded_pair, monkeypatch):
     mine, theirs = recorded_pair
-    report = sharing.run_report
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(sharing, "run_report", lambda run: report(run) if run.run_id == "3" else 1 / 0)
+        patch.setattr(sharing, "write_conclusion", lambda folder: 1 / 0)
         mine.merge(theirs.root)
     assert len(mine.runs()) == len(list((mine.root / "results").iterdir())) == 3
     assert mine.merge(theirs.root) == 1
@@ -141,7 +137,8 @@ def test_mistakes_are_named(pair, server, tmp_path):
         mine.merge(tmp_path / "nowhere")
     with pytest.raises(AdgtkError, match="takes rows"):
         mine.remove("exp")
-    Path(theirs.root, "results/1.exp/conclusion/run.manifest.json").write_text("{")
+    lines = theirs.root / "results/1.exp/runs.jsonl"
+    lines.write_bytes(lines.read_bytes()[1:])
     with pytest.warns(UserWarning, match="1.exp.*skipped"):
         assert mine.merge(theirs.root) == 1
     release = threading.Event()

@@ -2,11 +2,11 @@ import threading
 
 import pandas as pd
 import pytest
-from adgtk_nb.store.tracking_folder import experiment_lock
 from support import manifests, scenario, until
 from widget_user import buttons, markup, press, words
 
 from adgtk_nb import AdgtkError, RunMonitor
+from adgtk_nb.store.tracking_folder import experiment_lock
 
 
 def chat(server, **keys):
