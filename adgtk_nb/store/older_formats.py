@@ -59,6 +59,8 @@ def from_json(data: dict[str, Any]) -> Manifest:
 def _format_1(data: dict[str, Any]) -> dict[str, Any]:
     if data["format_version"] != 1:
         raise ValueError(f"its format is version {data['format_version']}; upgrade adgtk-nb")
+    for artifact in data.get("artifacts", ()):  # from `results/FOLDER/`, which a merge renames
+        artifact["path"] = artifact["path"].split("/", 2)[2]
     never_began = data.get("active_seconds", 0) is None and not data.get("duration_seconds")
     return data | {"duration_seconds": None} if never_began else data
 

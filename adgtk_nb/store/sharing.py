@@ -24,6 +24,7 @@ from .older_formats import manifest_file
 from .plans import append_plans, read_plans
 from .reading import read_folder, read_folders, warn_of_damage
 from .tracking_folder import experiment_lock, update_index
+from .writing import own_line
 
 RunName = tuple[str, str, str]  # the experiment, the run's id, and its execution's id or ""
 
@@ -75,7 +76,7 @@ def _identity(run: Manifest) -> tuple[Any, ...]:
     """What no merge or regrade changes."""
     if run.execution_id:
         return run.execution_id, run.variant_id, run.task_id, run.repetition, run.attempts
-    return run.timestamp_start, run.timestamp_end, repr([run.config_snapshot, run.result_metrics])
+    return run.timestamp_start, repr([run.config_snapshot, own_line(run) | {"run_id": None}])  # ADGTK's
 
 
 def _by_folder(runs: list[Manifest]) -> dict[Path, list[Manifest]]:
@@ -118,10 +119,6 @@ def _copy_folder(source: Path, draft: Path, runs: list[Manifest], numbers: dict[
     manifest = manifest_file(draft)
     if manifest and runs[0].format_version != FORMAT_VERSION:
         data = json.loads(manifest.read_bytes()) | {"run_id": numbers[runs[0].run_id]}
-        for artifact in data["artifacts"] if runs[0].format_version else ():
-            artifact["path"] = (
-                f"results/{data['run_id']}.{data['experiment_name']}/{artifact['path'].split('/', 2)[2]}"
-            )
         write_text(manifest, json.dumps(data, ensure_ascii=False, indent=1) + "\n")
 
 
