@@ -74,7 +74,8 @@ class Project:
         return f"Project({str(self.root)!r})"
 
     @property
-    def _factory(self) -> Factory:
+    def factory(self) -> Factory:
+        """The components and descriptors that blueprints can name, as the files are now."""
         from .scenario.builtins import builtin_components
 
         if self._cached_factory is None or self._cached_factory.outdated:
@@ -122,7 +123,7 @@ class Project:
                 return Plan(name or stem, findings=[self._unreadable(stem, error)])
         data = launch.with_known_addresses(self.root, check_name(name), document.data)
         document = replace(document, data=data if sample is None else launch.sampled(data, sample))
-        return replace(make_plan(name, document, file, self._factory), _look_ahead=_look_ahead)
+        return replace(make_plan(name, document, file, self.factory), _look_ahead=_look_ahead)
 
     def _unreadable(self, stem: str, error: FileError) -> Finding:
         if not error.file:
@@ -229,11 +230,12 @@ class Project:
             lab.regrade("prompts")
             lab.regrade(lab.plan(blueprint, name="from-a-cell"))
         """
-        execution = self._start_regrade(name, workers)
+        execution = self.start_regrade(name, workers)
         execution.wait(progress_bar=True)
         return execution.changed_verdicts
 
-    def _start_regrade(self, name: Plan | Source, workers: int | None) -> "Execution":
+    def start_regrade(self, name: Plan | Source, workers: int | None = None) -> "Execution":
+        """Begin what `regrade` does, and return at once."""
         from .running.execution import Execution
 
         plan = self._runnable(name)
@@ -385,9 +387,10 @@ class Project:
         Example:
             lab.report("depth")
         """
-        return self._study_of_experiment(name).report()
+        return self.study_of(name).report()
 
-    def _study_of_experiment(self, name: str) -> "Study":
+    def study_of(self, name: str) -> "Study":
+        """The study of all runs of one experiment, whose report `report` writes."""
         if definition_files.without_suffix(name) != name:
             name = Path(name).stem
         self._experiment_names(name)

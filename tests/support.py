@@ -13,7 +13,7 @@ from pathlib import Path
 import nbformat
 import psutil
 
-from adgtk_nb.store.conclusions import as_json
+from adgtk_nb.store.derived_files import as_json
 from adgtk_nb.store.reading import Requests, read_runs
 
 CASES = Path(__file__).parent / "cases"

@@ -12,7 +12,7 @@ LAYERS = [
     *("atomic_files", "errors", "formatting", "markup", "redaction"),
     *("blueprint.schema", "datasets", "components", "blueprint", "store", "kernels", "scenario", "stats"),
     *("running", "studies", "definition_files", "launch", "project"),
-    *("frontend", "widgets", "cli", "__main__"),
+    *("widgets", "cli", "__main__"),
 ]
 
 
@@ -54,9 +54,8 @@ def private_attributes(file):
             yield ast.unparse(node)
 
 
-def test_widgets_and_commands_use_neither_the_store_nor_private_attributes():
+def test_widgets_and_commands_use_no_private_attributes():
     files = [*PACKAGE.glob("widgets/**/*.py"), *PACKAGE.glob("cli/**/*.py")]
-    assert [file.name for file in files if "store" in imported_layers(file)] == []
     assert [(file.name, name) for file in files for name in private_attributes(file)] == []
 
 

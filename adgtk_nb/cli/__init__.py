@@ -81,11 +81,10 @@ def factory(
     group: Annotated[str | None, typer.Argument(help="Such as scenario, agent or evaluator.")] = None,
 ) -> None:
     """List the components and descriptors that blueprints can name."""
-    from .. import frontend
     from .listings import print_components
 
     with _output_to_stderr():
-        found = frontend.factory(_lab())
+        found = _lab().factory
     print_components(found, group)
     if found.findings:
         raise AdgtkError("\n".join(map(str, found.findings)))
@@ -179,14 +178,13 @@ def run(
 @app.command()
 def regrade(name: Name, workers: Workers = None) -> None:
     """Grade the stored answers again, with no call to the agent."""
-    from .. import frontend
     from .listings import print_changed_verdicts
 
-    execution = frontend.start_regrade(_lab(), name, workers)
+    execution = _lab().start_regrade(name, workers)
     try:
         _follow(execution)
     finally:
-        print_changed_verdicts(frontend.changed_verdicts(execution))
+        print_changed_verdicts(execution.changed_verdicts.to_dict("records"))
 
 
 def _follow(execution: "Execution") -> None:
@@ -198,9 +196,8 @@ def _follow(execution: "Execution") -> None:
 @app.command()
 def report(name: Name) -> None:
     """Write the report on all runs of one blueprint."""
-    from .. import frontend
 
-    _write_report(frontend.study_of_experiment(_lab(), name))
+    _write_report(_lab().study_of(name))
 
 
 @app.command()
@@ -253,7 +250,7 @@ def remove(
     execution: Annotated[str | None, typer.Option(metavar="ID", help="Leave it out to see the ids.")] = None,
 ) -> None:
     """Move one execution's runs to .tracking/removed, from where `merge` brings them back."""
-    from ..frontend import remove_execution
+    from ..store.sharing import remove_execution
 
     lab = _lab()
     moved = remove_execution(lab.root, name, execution)

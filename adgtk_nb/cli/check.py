@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-from .. import frontend
 from ..errors import AdgtkError
 from ..formatting import count
 from ..project import Project
@@ -21,7 +20,7 @@ def run_check(lab: Project, name: str, against: str | None, margin: float | None
     for experiment in study.spec.experiments:  # a gate must not pass on half of its question
         if experiment not in set(study.runs["experiment_name"]):
             raise AdgtkError(f"{experiment} has no runs to check; run it first")
-    analysis = frontend.analysis(study)
+    analysis = study.analysis
     assert analysis
     if study.spec.metrics:
         metric_column(analysis.evidence, study.spec.metrics[0])  # a report would fall back on another
@@ -58,10 +57,10 @@ def run_check(lab: Project, name: str, against: str | None, margin: float | None
 
 def _study_keys(lab: Project, name: str, against: str | None) -> dict[str, Any]:
     if against is not None:
-        new, old = (frontend.study_of_experiment(lab, it).spec.experiments[0] for it in (name, against))
+        new, old = (lab.study_of(it).spec.experiments[0] for it in (name, against))
         if new == old:
             raise AdgtkError(f"{new} cannot be checked against itself; run this version under another name")
         return {"experiments": [old, new], "baseline": old}
     is_study = name in lab.studies or Path(name).parent.name == "studies"
-    study = lab.study(name) if is_study else frontend.study_of_experiment(lab, name)
+    study = lab.study(name) if is_study else lab.study_of(name)
     return study.spec.model_dump(exclude_defaults=True)

@@ -6,7 +6,6 @@ from typing import Any
 
 import typer
 
-from .. import frontend
 from ..blueprint.files.project_files import check_name
 from ..blueprint.files.yaml_files import parse_document
 from ..blueprint.planning.plan import Plan
@@ -149,7 +148,7 @@ def _new_name(name: str | None, taken: list[str]) -> str:
 
 
 def build_blueprint(lab: Project, name: str | None) -> Plan:
-    factory = frontend.factory(lab)
+    factory = lab.factory
     if factory.findings:
         raise AdgtkError("\n".join(map(str, factory.findings)))
     name, factors = _new_name(name, lab.blueprints), dict[str, Any]()

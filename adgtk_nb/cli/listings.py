@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .. import definition_files, frontend
+from .. import definition_files
 from ..blueprint.files.yaml_files import read_document
 from ..blueprint.planning.plan import Plan
 from ..blueprint.schema.codes import FileError
@@ -60,7 +60,7 @@ def print_components(factory: Factory, group: str | None) -> None:
 
 
 def print_variants(plan: Plan) -> None:
-    if variants := frontend.variants(plan):
+    if variants := plan.shown_variants():
         rows = ([it.id, *it.values.values(), "baseline" if it.baseline else ""] for it in variants)
         _print_table(["variant", *variants[0].values, ""], rows)
 

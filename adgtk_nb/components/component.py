@@ -62,8 +62,6 @@ class Component:
         """The component without its descriptor and its arguments."""
         return self.described or self
 
-    component = adapter
-
     @property
     def fixed(self) -> Arguments:
         """The arguments that its descriptor sets."""

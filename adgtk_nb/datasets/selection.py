@@ -11,8 +11,6 @@ from ..blueprint.schema.task import Task
 from ..formatting import brief, suggest
 from .column_mapping import column_mapping
 from .loading import GRID_SUFFIXES, find_dataset
-from .loading import all_tasks as all_tasks
-from .loading import first_rows as first_rows
 
 _FILTERS = {"categories": "category", "difficulties": "difficulty", "task_ids": "id"}
 

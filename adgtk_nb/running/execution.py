@@ -43,7 +43,7 @@ class Execution:
     """
 
     def __init__(self, plan: Plan, workers: int | None, executor: Any = None, **how: bool) -> None:
-        experiment = plan._experiment
+        experiment = plan.experiment
         assert experiment
         if workers is not None and (not isinstance(workers, int) or workers < 1):
             raise AdgtkError(f"`workers` is a whole number from 1 up, not {brief(workers)}")

@@ -22,7 +22,7 @@ from ..scenario import workspace
 from ..scenario.http_client import NO_KEY
 from ..scenario.results import measured
 from ..scenario.spec import SPEC_VARIABLE, RunSpec
-from ..store.conclusions import write_conclusion
+from ..store.derived_files import write_conclusion
 from ..store.events import RunEnd, failure
 from ..store.layout import NOTEBOOK, WORKSPACE
 from ..store.manifest import Manifest, now

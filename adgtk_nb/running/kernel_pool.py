@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 
-from ..store.conclusions import write_conclusion
+from ..store.derived_files import write_conclusion
 from .kernel_line import KernelLine
 
 MOST_IDLE = 16  # with more variants than this, the scheduler gives each a stretch of tasks at a time

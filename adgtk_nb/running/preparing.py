@@ -64,9 +64,7 @@ class Preparer:
         else:
             run = self._new_manifest(work)
         if self._experiment.blueprint.limits.max_cost is not None:
-            spec["pricing"] = Manifest(
-                experiment_name="", run_id="", prices=run.prices, config_snapshot=run.config_snapshot
-            )
+            spec["pricing"] = Manifest(prices=run.prices, config_snapshot=run.config_snapshot)
         if task.folder:
             relative: Any = PurePosixPath(task.folder.relative_to(self._experiment.root))  # for any system
             task = replace(task, folder=relative)

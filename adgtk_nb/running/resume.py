@@ -10,13 +10,14 @@ from ..blueprint.planning.pins import task_hash
 from ..blueprint.schema.digests import digest
 from ..blueprint.schema.task import Task
 from ..blueprint.schema.values import to_json
-from ..datasets.selection import all_tasks, seeded_order
+from ..datasets.loading import all_tasks
+from ..datasets.selection import seeded_order
 from ..redaction import redact
 from ..store.counting import Status, count_runs, dataset_of
 from ..store.layout import run_folders
 from ..store.manifest import BROKEN, Manifest, is_gradable
 from ..store.plans import PlannedVariant, StoredPlan, join_plans, read_plans
-from ..store.reading import read_folders
+from ..store.reading import read_folders, without_collector
 from ..store.sharing import highest_number
 from .work import Work
 
@@ -36,6 +37,7 @@ class ResumePlan:
         reasons: why earlier runs are out of date, with their numbers.
     """
 
+    @without_collector()
     def __init__(
         self, experiment: Experiment, secrets: dict[str, str], resume: bool = True, retry_failed: bool = False
     ) -> None:

@@ -17,7 +17,7 @@ from ..blueprint.planning.experiment import Experiment
 from ..blueprint.schema.digests import digest
 from ..formatting import count
 from ..scenario.http_client import backoff
-from ..store.conclusions import write_conclusion
+from ..store.derived_files import write_conclusion
 from ..store.plans import StoredPlan, append_plans, says_the_same
 from ..store.tracking_folder import experiment_lock, update_index
 from ..store.writing import record_killed_runs

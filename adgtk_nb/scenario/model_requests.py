@@ -2,11 +2,10 @@
 
 import itertools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from ..blueprint.schema.digests import digest_text
-from ..blueprint.schema.validation import check_url, check_variable
 from ..redaction import redact
 from ..store.manifest import JUDGE_TAG
 from . import replies
@@ -20,15 +19,6 @@ Message = dict[str, Any]
 CHAT_TAG = "component:chat"
 
 _NOT_SENT = ("extra_body", "stream", "stream_options")  # a reply is stored whole, so it is asked for whole
-
-
-def endpoint_plan_errors(arguments: dict[str, Any]) -> Iterator[str]:
-    for key, check in (("base_url", check_url), ("api_key_env", check_variable)):
-        try:
-            if arguments.get(key):
-                check(str(arguments[key]))
-        except ValueError as error:
-            yield f"{key}: {error}"
 
 
 def request_body(

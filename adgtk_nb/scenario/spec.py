@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from ..blueprint.schema.task import Task
+from ..components.component import Component
 from ..errors import AdgtkError
 from ..store.manifest import Item, Manifest, StoredScore
-from .build_requests import BuildRequest, Locator
 
 SPEC_VARIABLE = "ADGTK_NB_RUN"  # the port of the line to the runner, and its token
 
@@ -53,11 +53,11 @@ class RunSpec:
     folder: Path | None = None  # for the run's own files; it is made when there are any
     repetition: int = 1
     shared: bool = False  # its kernel makes many runs
-    scenario: BuildRequest | None = None  # of a class scenario
-    agent: BuildRequest | None = None
-    evaluators: tuple[BuildRequest, ...] = ()
+    scenario: Component | None = None  # of a class scenario
+    agent: Component | None = None
+    evaluators: tuple[Component, ...] = ()
     examples: tuple[Task, ...] = ()  # the tasks of `shots_from`
-    nested: dict[str, Locator] = field(default_factory=dict)
+    nested: dict[str, Component] = field(default_factory=dict)
     connection: Connection | None = None
     signals: dict[str, str] = field(default_factory=dict)  # plugin id: field of a response
     observed: dict[str, str] = field(default_factory=dict)  # dimension id: field of a response

@@ -56,44 +56,46 @@ def count_runs(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> list[Co
         5    b'    new    completed             CURRENT, as a further repetition
         6    a     typo   infrastructure_error  FALSE_START: it does not displace the setup `new`
     """
-    setups = {run: (variant_of(run), run.setup_hash) for run in runs}
-    asked = _last_asked_for(runs, plans)
-    status = dict.fromkeys(runs, Status.SUPERSEDED) | _left_out(runs, plans, asked)
-
-    attempts: dict[Any, Manifest] = {}  # the one at each run that tables list, from the oldest
-    for run in sorted(
-        runs, key=lambda run: (asked[run], run.outcome not in UNANSWERED, run.execution_id or "")
-    ):
-        if status[run] == Status.SUPERSEDED:
-            key = (setups[run], run.task_id, run.repetition, run.seed) if run.setup_hash else run
+    by_time = sorted(runs, key=_by_time)
+    asked = _last_asked_for(by_time, plans)
+    left_out = _left_out(runs, plans, asked)
+    attempts: dict[Any, Manifest] = {}  # the one at each run that tables list; the latest comes last
+    for run in sorted(by_time, key=lambda run: (asked[run], run.outcome not in UNANSWERED)):
+        if run not in left_out:
+            key = (run.variant_id, run.setup_hash, run.task_id, run.repetition, run.seed)
             attempts.pop(key, None)
-            attempts[key] = run
-    listed = list(attempts.values())
+            attempts[key if run.setup_hash else run] = run  # each of ADGTK's runs is one of its own
+    listed = {run: (variant_of(run), run.setup_hash) for run in attempts.values()}
 
     # An edited setting gives a new variant under the old factor values, which takes the old one's place.
-    latest = {setups[run]: run for run in listed}
-    place = {
-        setup: repr(sorted(run.factors.items())) if run.setup_hash else setup for setup, run in latest.items()
-    }
-    answered = {setups[run] for run in listed if run.outcome not in UNANSWERED}
-    holder = {place[setups[run]]: run for run in listed}
-    holder |= {place[setups[run]]: run for run in listed if setups[run] in answered}
-    wording = {
-        run.task_id: run.task_hash for run in listed if setups[holder[place[setups[run]]]] == setups[run]
-    }
-    first_used = {setups[run]: run.execution_id or "" for run in sorted(runs, key=_by_time, reverse=True)}
+    latest = {setup: run for run, setup in listed.items()}
+    answered = {setup: run for run, setup in listed.items() if run.outcome not in UNANSWERED}
+    holders = {}
+    for candidates in (set(latest.values()), set(answered.values())):
+        holders |= {_place(run): run for run in listed if run in candidates}
+    holder_of = {setup: holders[_place(run)] for setup, run in latest.items()}
+    current = {listed[run] for run in holders.values()}
+    wording = {run.task_id: run.task_hash for run, setup in listed.items() if setup in current}
+    first_used = {(run.variant_id, run.setup_hash): _by_time(run) for run in reversed(by_time)}
 
-    replaced_by = {}
-    for run in listed:
-        current = holder[place[setups[run]]]
-        if setups[current] == setups[run]:
-            status[run] = Status.CURRENT if run.task_hash in (None, wording[run.task_id]) else Status.OLD_TASK
-        elif first_used[setups[current]] < _by_time(run) < asked[current]:
-            status[run] = Status.UNDONE
-        else:
-            status[run] = Status.OLD_SETUP if setups[run] in answered else Status.FALSE_START
-            replaced_by[run] = current
-    return [Counted(run, status[run], replaced_by.get(run)) for run in runs]
+    def counted(run: Manifest) -> Counted:
+        setup = listed.get(run)
+        if not setup:
+            return Counted(run, left_out.get(run, Status.SUPERSEDED))
+        if setup in current:
+            return Counted(
+                run, Status.CURRENT if run.task_hash in (None, wording[run.task_id]) else Status.OLD_TASK
+            )
+        holder = holder_of[setup]
+        if first_used[holder.variant_id, holder.setup_hash] < _by_time(run) < asked[holder]:
+            return Counted(run, Status.UNDONE)
+        return Counted(run, Status.OLD_SETUP if setup in answered else Status.FALSE_START, holder)
+
+    return list(map(counted, runs))
+
+
+def _place(run: Manifest) -> str:
+    return repr(sorted(run.factors.items())) if run.setup_hash else variant_of(run)
 
 
 def _by_time(run: Manifest) -> str:
@@ -101,22 +103,19 @@ def _by_time(run: Manifest) -> str:
     return run.execution_id or ""
 
 
-def _last_asked_for(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> dict[Manifest, str]:
+def _last_asked_for(by_time: list[Manifest], plans: Sequence[StoredPlan]) -> dict[Manifest, str]:
     """For each run, the latest execution that made it, tried it again or would have reused it."""
-    requests = {
-        run: (run.variant_id, run.setup_hash, run.task_id, run.task_hash, *run.conditions.items())
-        for run in runs
-    }
-    with_setup: dict[Any, list[StoredPlan]] = {}  # the latest first
-    latest: dict[Any, str] = {}
-    for run, request in requests.items():
-        if request[:2] not in with_setup:
-            with_setup[request[:2]] = [plan for plan in reversed(plans) if plan.has_setup_of(run)]
-        reused = next(
-            (plan.execution_id for plan in with_setup[request[:2]] if not plan.changed_since(run)), ""
-        )
-        latest[request] = max(latest.get(request, ""), reused, "" if run.set_aside else _by_time(run))
-    return {run: latest[request] for run, request in requests.items()}
+    tried: dict[Any, str] = {}
+    asked = {}
+    for run in reversed(by_time):
+        request = run.variant_id, run.setup_hash, run.task_hash, run.task_id, *run.conditions.values()
+        asked[run] = "" if run.set_aside else tried.setdefault(request, _by_time(run))
+        for plan in reversed(plans):
+            if plan.execution_id <= asked[run]:
+                break
+            if plan.has_setup_of(run) and not plan.changed_since(run):
+                asked[run] = plan.execution_id
+    return asked
 
 
 def _left_out(

@@ -16,10 +16,12 @@ _NUMERAL = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 
 
 def text(values: list[Any]) -> pd.Series:
-    if not _kinds(values) <= {str}:
-        values = [None if value is None else str(value) for value in values]
-    if not all(map(str.isascii, filter(None, values))):
-        values = [value and encodable(value) for value in values]
+    try:
+        is_plain = "".join(filter(None, values)).isascii()
+    except TypeError:  # a number, as ADGTK's tags can be
+        is_plain = False
+    if not is_plain:
+        values = [None if value is None else encodable(str(value)) for value in values]
     return pd.Series(values, dtype="str")
 
 

@@ -1,7 +1,8 @@
 """The manifest: the record of one run, from which every table and report is derived."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from datetime import datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict, TypeVar
 
@@ -82,13 +83,13 @@ class Item(TypedDict):
     error: NotRequired[str | None]
 
 
-@dataclass(slots=True, kw_only=True, eq=False, repr=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Manifest:
     """docs/formats.md explains each key. The defaults are for ADGTK's runs, which lack ours."""
 
     # What the runs of a folder share
     format_version: int | None = None  # None for a run of ADGTK
-    experiment_name: str
+    experiment_name: str = ""
     execution_id: str | None = None
     first_repetition: int = 1
     planned_tasks: int | None = None  # under `stop_early`, the tasks that a full run has
@@ -111,7 +112,7 @@ class Manifest:
     folder: str = ""  # where it was read from; it is not stored
 
     # Which run this is
-    run_id: str
+    run_id: str = ""
     task_id: str | None = None
     task_input: str | None = None
     task_expected: Any = None
@@ -152,7 +153,11 @@ class Manifest:
     artifacts: list[Any] = field(default_factory=list)
 
     def replace(self, **changes: Any) -> Self:
-        return replace(self, **changes)
+        """A copy with these keys. It is several times as fast as `dataclasses.replace`, which tables need."""
+        copy = type(self)(*_values(self))
+        for key, value in changes.items():
+            setattr(copy, key, value)
+        return copy
 
     @property
     def files(self) -> Path:
@@ -204,6 +209,7 @@ class Manifest:
 
 
 _KEYS = [key.name for key in fields(Manifest)]
+_values = attrgetter(*_KEYS)
 SHARED_KEYS = _KEYS[: _KEYS.index("config_snapshot")]
 OWN_KEYS = _KEYS[_KEYS.index("run_id") :]
 

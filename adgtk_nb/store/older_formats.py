@@ -31,7 +31,7 @@ def manifest_file(folder: Path) -> Path | None:
 def read_manifest(path: Path) -> Manifest:
     """ValueError says what is wrong with it."""
     data = parse_json(path.read_bytes())
-    if not isinstance(data, dict) or "status" not in data:
+    if not isinstance(data, dict) or not {"experiment_name", "run_id", "status"} <= data.keys():
         raise ValueError("it is not a manifest")
     run = from_json(data)
     if path.name == _STARTED:

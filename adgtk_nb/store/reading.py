@@ -1,9 +1,11 @@
 """Reading runs: a folder's lines, each run's requests, and an experiment joined with its plans."""
 
+import gc
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,19 @@ def warn_of_damage(message: str) -> None:
     warnings.warn(f"{message}; it is skipped", DamagedRunWarning, stacklevel=2)
 
 
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """Manifests hold no cycles, and looking for some would take a third of the time of reading them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@without_collector()
 def read_runs(
     root: Path, experiments: Collection[str] | None, on_damage: OnDamage = warn_of_damage
 ) -> list[Counted]:
@@ -56,13 +71,16 @@ def read_folder(folder: Path, on_damage: OnDamage = warn_of_damage) -> list[Mani
     """Its runs. One that is under way, or was when its execution was killed, has no `status`."""
     path = folder / CONFIG
     try:
-        shared = shared_keys(folder)
+        shared = shared_manifest(folder)
         if shared:
             path = folder / RUNS
-            lines: dict[str, Line] = defaultdict(dict)
+            runs: dict[str, Manifest] = {}
             for _, line in read_lines(path, on_damage):
-                lines[line["run_id"]].update(line)
-            return [from_line(shared, line) for line in lines.values() if "removed" not in line]
+                if "removed" in line:
+                    runs.pop(line["run_id"], None)
+                else:
+                    runs[line["run_id"]] = from_line(runs.get(line["run_id"], shared), line)
+            return list(runs.values())
         older = older_formats.manifest_file(folder)
         if older:
             path = older
@@ -75,35 +93,43 @@ def read_folder(folder: Path, on_damage: OnDamage = warn_of_damage) -> list[Mani
             file.is_file() and file.suffix != ".tmp" and file.stat().st_size for file in folder.rglob("*")
         ):
             on_damage(f"{folder} has no {RUNS} or run.manifest.json")
-    except (OSError, ValueError, LookupError, TypeError, RecursionError, yaml.YAMLError) as error:
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        yaml.YAMLError,
+    ) as error:
         on_damage(f"{path} cannot be read: {error}")
     return []
 
 
-def shared_keys(folder: Path) -> dict[str, Any] | None:
-    """The keys of a manifest that all of a folder's runs share. None if the folder is of an older format."""
+def shared_manifest(folder: Path) -> Manifest | None:
+    """What all of a folder's runs share. None if the folder is of an older format."""
     if not ((folder / RUNS).exists() and (folder / CONFIG).exists()):
         return None
     shared = _parse_config((folder / CONFIG).read_bytes())
-    return shared and shared | {"folder": str(folder)}
+    return shared and shared.replace(folder=str(folder))
 
 
 @lru_cache(maxsize=256)  # with a process for each run, thousands of folders have the same text
-def _parse_config(text: bytes) -> dict[str, Any] | None:
+def _parse_config(text: bytes) -> Manifest | None:
     config = to_json(yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
     if "execution" not in config:
         return None
     shared = config.pop("execution")
     if shared["format_version"] != FORMAT_VERSION:
         raise ValueError(f"its format is version {shared['format_version']}; upgrade adgtk-nb")
-    return dict(shared, config_snapshot=config)
+    return Manifest(**shared, config_snapshot=config)
 
 
-def from_line(shared: dict[str, Any], line: Line) -> Manifest:
+def from_line(earlier: Manifest, line: Line) -> Manifest:
     line.pop("events", None)
     if "environment" in line:
-        line["environment"] = shared["environment"] | line["environment"]
-    return Manifest(**shared | line)
+        line["environment"] = earlier.environment | line["environment"]
+    return earlier.replace(**line)
 
 
 class Requests:

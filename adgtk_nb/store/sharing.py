@@ -16,7 +16,7 @@ from ..atomic_files import write_text
 from ..errors import AdgtkError
 from ..formatting import brief, count, suggest
 from .archives import unpack
-from .conclusions import write_conclusion
+from .derived_files import write_conclusion
 from .layout import REQUESTS, RUNS, folders_in, run_folders
 from .lines import append_lines, read_lines
 from .manifest import FORMAT_VERSION, Manifest

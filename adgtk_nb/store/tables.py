@@ -1,7 +1,8 @@
 """One DataFrame for each row level: runs, recorded items, observations and metric series."""
 
-from collections.abc import Collection, Iterable
-from itertools import chain, repeat
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,9 @@ import pandas as pd
 from ..formatting import encodable
 from .dtypes import Typed, flag, inferred, integer, level, moment, number, text
 from .manifest import Manifest, StoredScore
-from .reading import Requests, listed_runs, read_series
+from .reading import Requests, listed_runs, read_series, without_collector
 
-Cells = dict[str, Any]  # one row, by column
+Columns = dict[str, list[Any]]
 
 _RUNS: dict[str, Typed] = {
     **dict.fromkeys(("experiment_name", "run_id", "execution_id", "task_id", "variant_id"), text),
@@ -43,26 +44,29 @@ _FAMILIES: dict[str, Typed] = {
     "metric_": inferred,
     "meas_": inferred,
 }
-_STORED = [name for name in _RUNS if name not in ("passed", "input", "expected")]
-_ITEM_KEYS = ("task_id", "passed", "output", "input", "expected")
-_PASSED = {"pass": 1.0, "fail": 0.0}
+_PASSED: dict[str | None, float] = {"pass": 1.0, "fail": 0.0}
 
 
+@without_collector()
 def runs_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each run of `experiments`, or of every experiment."""
     return runs_frame(listed_runs(root, experiments))
 
 
+@without_collector()
 def runs_frame(manifests: Iterable[Manifest]) -> pd.DataFrame:
-    return frame_of_run_rows(map(run_row, manifests))
-
-
-def frame_of_run_rows(rows: Iterable[Cells]) -> pd.DataFrame:
-    """The table of these `run_row`s, sorted by experiment and time."""
-    rows = list(rows)
-    declaring = sorted((row for row in rows if "declared_metrics" in row), key=run_order)
-    declared = {name: metric for row in declaring for name, metric in row.pop("declared_metrics").items()}
-    table = _frame(rows, _RUNS)
+    """The rows are `in_order`."""
+    runs = in_order(manifests)
+    columns = _identity(runs, [name for name in _RUNS if name not in ("passed", "input", "expected")])
+    columns["passed"] = [_PASSED.get(run.verdict) for run in runs]
+    columns["input"] = [run.task_input or None for run in runs]
+    columns["expected"] = [run.task_expected for run in runs]
+    columns |= _spread("passed_", [_verdicts(run.scores) for run in runs])
+    columns |= _spread("observed_", [run.observed for run in runs])
+    columns |= _spread("metric_", [run.run_metrics | run.result_metrics for run in runs])
+    columns |= _spread("meas_", [run.metric_summaries and _summaries(run) for run in runs])
+    table = _frame(columns, _RUNS)
+    declared = {name: metric for run in runs for name, metric in run.declared_metrics.items()}
     if declared:
         table.attrs["declared_metrics"] = declared  # plots label their axes with these units
     return table
@@ -70,99 +74,96 @@ def frame_of_run_rows(rows: Iterable[Cells]) -> pd.DataFrame:
 
 def items_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each call of `run.record`."""
-    return frame_of_item_rows(chain.from_iterable(map(item_rows, listed_runs(root, experiments))))
+    return items_frame(listed_runs(root, experiments))
 
 
-def frame_of_item_rows(rows: Iterable[Cells]) -> pd.DataFrame:
-    return _frame(rows, _ITEMS)
+def items_frame(manifests: Iterable[Manifest]) -> pd.DataFrame:
+    runs = in_order(manifests)
+    items = [item for run in runs for item in run.items]
+    columns = _identity([run for run in runs for _ in run.items])
+    for name in ("task_id", "passed", "output", "input", "expected"):
+        columns[name] = [item.get(name) for item in items]
+    columns |= _spread("passed_", [_verdicts(item.get("scores", [])) for item in items])
+    return _frame(columns | _spread("metric_", [item.get("metrics", {}) for item in items]), _ITEMS)
 
 
 def observations_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each observation, with a column for each field that any kind has."""
-    runs = map(Requests().whole, listed_runs(root, experiments))
-    return _frame(
-        (observation | _identity(run) for run in runs for observation in run.observations), _OBSERVATIONS
-    )
+    runs = in_order(map(Requests().whole, listed_runs(root, experiments)))
+    columns = _spread("", [observation for run in runs for observation in run.observations])
+    return _frame(columns | _identity([run for run in runs for _ in run.observations]), _OBSERVATIONS)
 
 
 def series_table(root: Path, experiments: Collection[str] | None = None) -> pd.DataFrame:
     """One row for each value that a MetricTracker holds; `step` counts from 0."""
     # A series can be long, so its run's columns are typed once and then repeated.
-    rows = (
-        {**_identity(run), "label": label, "value": values}
-        for run in listed_runs(root, experiments)
+    series = [
+        (run, label, values)
+        for run in in_order(listed_runs(root, experiments))
         for label, values in read_series(run).items()
         if values
+    ]
+    columns = _identity([run for run, _, _ in series])
+    columns["label"], columns["value"] = (
+        [label for _, label, _ in series],
+        [values for _, _, values in series],
     )
-    table = _frame(rows, {**_SERIES, "value": lambda values: pd.Series(values, dtype=object)})
+    table = _frame(columns, {**_SERIES, "value": lambda values: pd.Series(values, dtype=object)})
     table = table.explode("value").astype({"value": "float64"})
     table["step"] = table.groupby(level=0).cumcount().to_numpy()
     return table.reset_index(drop=True)
 
 
-def run_row(run: Manifest) -> Cells:
-    row = _identity(run, _STORED)
-    row["passed"] = _PASSED.get(str(run.verdict))
-    row["input"], row["expected"] = run.task_input or None, run.task_expected
-    if run.declared_metrics:
-        row["declared_metrics"] = run.declared_metrics
-    _add_verdicts(row, run.scores)
-    _add(row, "observed_", run.observed)
-    _add(row, "metric_", run.run_metrics)
-    _add(row, "metric_", run.result_metrics)
-    for label, summary in run.metric_summaries.items():
-        for name in ("n", "mean", "std", "min", "max"):
-            row[f"meas_{label}_{name}"] = summary.get(name)
-    return row
+def in_order(runs: Iterable[Manifest]) -> list[Manifest]:
+    """By experiment and time: executions' ids sort that way, and merged runs have new numbers."""
+    return sorted(
+        runs, key=lambda run: (run.experiment_name, run.execution_id or "", len(run.run_id), run.run_id)
+    )
 
 
-def item_rows(run: Manifest) -> list[Cells]:
-    rows = []
-    for item in run.items:
-        row = _identity(run) | {name: item.get(name) for name in _ITEM_KEYS}
-        _add_verdicts(row, item.get("scores", []))
-        _add(row, "metric_", item.get("metrics", {}))
-        rows.append(row)
-    return rows
+def _identity(runs: list[Manifest], keys: Collection[str] = _IDENTITY) -> Columns:
+    rows = list(map(attrgetter(*keys), runs))
+    columns = dict(zip(keys, map(list, zip(*rows, strict=True)), strict=False))
+    if any(run.planned_tasks for run in runs):  # the statistics then allow for stopping early
+        columns["planned_tasks"] = [run.planned_tasks for run in runs]
+    factors = _spread("factor_", [_with_null(run.factors) for run in runs])
+    return columns | factors | _spread("tag_", [run.tags for run in runs])
 
 
-def _identity(run: Manifest, keys: Iterable[str] = _IDENTITY) -> Cells:
-    row = {name: getattr(run, name) for name in keys}
-    for name, value in run.factors.items():
-        # Missing is kept for the runs that have no such factor.
-        row[f"factor_{name}"] = "null" if value is None else value
-    _add(row, "tag_", run.tags)
-    if run.planned_tasks:  # the statistics then allow for stopping early
-        row["planned_tasks"] = run.planned_tasks
-    return row
+def _with_null(factors: dict[str, Any]) -> dict[str, Any]:
+    """A missing value is kept for the runs that have no such factor."""
+    if None not in factors.values():
+        return factors
+    return {name: "null" if value is None else value for name, value in factors.items()}
 
 
-def _add(row: Cells, prefix: str, values: dict[str, Any]) -> None:
-    for name, value in values.items():
-        row[prefix + name] = value
+def _spread(prefix: str, rows: Sequence[Mapping[str, Any]]) -> Columns:
+    """A column for each key that any of the rows has."""
+    return {
+        prefix + name: [row.get(name) for row in rows] for name in dict.fromkeys(chain.from_iterable(rows))
+    }
 
 
-def _add_verdicts(row: Cells, scores: list[StoredScore]) -> None:
+def _verdicts(scores: list[StoredScore]) -> dict[str, float]:
     """Each evaluator's own verdict, if there are several evaluators."""
-    if len(scores) > 1:
-        for score in scores:
-            if score["passed"] is not None:
-                row[f"passed_{score['evaluator']}"] = float(score["passed"])
+    if len(scores) < 2:
+        return {}
+    return {score["evaluator"]: float(score["passed"]) for score in scores if score["passed"] is not None}
 
 
-def _frame(rows: Iterable[Cells], fixed: dict[str, Typed]) -> pd.DataFrame:
-    ordered = sorted(rows, key=run_order)
-    found = dict.fromkeys(chain.from_iterable(ordered))
+def _summaries(run: Manifest) -> dict[str, Any]:
+    return {
+        f"{label}_{name}": summary.get(name)
+        for label, summary in run.metric_summaries.items()
+        for name in ("n", "mean", "std", "min", "max")
+    }
+
+
+def _frame(columns: Columns, fixed: dict[str, Typed]) -> pd.DataFrame:
     types = fixed | {
-        name: inferred for name in found if name not in fixed and not name.startswith((*_FAMILIES,))
+        name: inferred for name in columns if name not in fixed and not name.startswith((*_FAMILIES,))
     }
     for prefix, typed in _FAMILIES.items():
-        types |= {name: typed for name in found if name.startswith(prefix)}
-    columns = ((name, list(map(dict.get, ordered, repeat(name)))) for name in types)
-    return pd.DataFrame({encodable(name): types[name](values) for name, values in columns})
-
-
-def run_order(row: Cells) -> tuple[str, str, int, str]:
-    """By time: executions' ids sort that way, and merged runs have new numbers."""
-    run = str(row["run_id"])
-    return row["experiment_name"], row["execution_id"] or "", len(run), run
+        types |= {name: typed for name in columns if name.startswith(prefix)}
+    gaps = [None] * len(columns.get("run_id", ()))
+    return pd.DataFrame({encodable(name): typed(columns.get(name, gaps)) for name, typed in types.items()})

@@ -12,17 +12,17 @@ from ..atomic_files import write_text
 from ..blueprint.files.yaml_scalars import dump_yaml
 from ..redaction import redact_bytes
 from . import older_formats
-from .conclusions import write_conclusion
+from .derived_files import write_conclusion
 from .events import Events, ended
 from .layout import CONFIG, MANIFEST, NOTEBOOK, REQUESTS, RUNS, run_folders
 from .lines import Line, append_lines, read_lines
 from .manifest import FORMAT_VERSION, OWN_KEYS, SHARED_KEYS, Manifest, Observation
 from .metrics import count_tool_calls
-from .reading import from_line, read_folder, shared_keys
+from .reading import from_line, read_folder, shared_manifest
 
 _TEXTS = ("prompt", "messages", "continues", "response", "reasoning", "reply")  # of a turn
 _IDENTITY = ("run_id", "task_id", "task_hash", "repetition", "seed")  # enough to record a killed run
-_BLANK = Manifest(experiment_name="", run_id="")
+_BLANK = Manifest()
 
 
 def begin_folder(results: Path, first: Manifest) -> str:
@@ -132,7 +132,7 @@ def record_killed_runs(root: Path, experiment: str, secrets: Mapping[str, str]) 
 
 
 def _record_unfinished(folder: Path, runs: list[Manifest], secrets: Mapping[str, str]) -> None:
-    shared = shared_keys(folder)
+    shared = shared_manifest(folder)
     started = {run.run_id: run for run in runs}
     events: dict[str, Events] = defaultdict(Events)
     for _, line in read_lines(folder / RUNS):
@@ -143,11 +143,8 @@ def _record_unfinished(folder: Path, runs: list[Manifest], secrets: Mapping[str,
         if shared and line["run_id"] not in started:
             started[line["run_id"]] = from_line(shared, line | {"timestamp_start": turn["timestamp"]})
         events[line["run_id"]].add("observation", _without_texts(turn))
-    if (
-        not started
-        and {path.name for path in folder.glob("[!.]*")} <= {CONFIG, NOTEBOOK, RUNS}
-        and not (folder / RUNS).stat().st_size
-    ):
+    has_own_files = any(path.name not in (CONFIG, NOTEBOOK, RUNS) for path in folder.glob("[!.]*"))
+    if not (started or has_own_files or (folder / RUNS).stat().st_size):
         shutil.rmtree(folder)
         return
     for draft in folder.rglob(".*.tmp"):

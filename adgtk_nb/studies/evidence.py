@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ from ..store.counting import Status, variant_of
 from ..store.manifest import NO_VERDICT, Manifest
 from ..store.metrics import answer_fault
 from ..store.reading import read_runs, warn_of_damage
-from ..store.tables import Cells, frame_of_item_rows, frame_of_run_rows, item_rows, run_order, run_row
+from ..store.tables import in_order, items_frame, runs_frame
 from .display_names import CAUSES, evaluator_names, passes_if
 from .labels import with_labels
 
@@ -58,10 +58,7 @@ class Evidence:
         return metric in self.item_rows and bool(self.item_rows[metric].notna().any())
 
 
-class _Run(NamedTuple):
-    row: Cells
-    items: list[Cells]
-    facts: Cells
+Cells = dict[str, Any]
 
 
 def gather(root: Path, experiments: list[str]) -> Evidence:
@@ -70,12 +67,12 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
     for message in damaged:
         warn_of_damage(message)
     damaged = [message.replace(f"{root}{os.sep}", "") for message in damaged]
-    runs = frame_of_run_rows(run.row for run in listed)
-    items = frame_of_item_rows(item for run in listed for item in run.items)
+    runs = runs_frame(listed)
+    items = items_frame(listed)
     if not listed:
         return Evidence(runs, items, runs, items, runs, runs, removed, 0, damaged)
 
-    facts = pd.DataFrame([run.facts for run in listed])
+    facts = pd.DataFrame(list(listed.values()))
     status = facts.pop("status")
     rows = _comparable(runs.assign(**facts), experiments)
     kept = rows[status == Status.CURRENT].sort_values("experiment_name", kind="stable")
@@ -102,9 +99,9 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
 
 def _read(
     root: Path, experiments: list[str], on_damage: Callable[[str], None]
-) -> tuple[list[_Run], pd.DataFrame]:
+) -> tuple[dict[Manifest, Cells], pd.DataFrame]:
     """The runs that tables list, in their order, and those whose task has left the dataset."""
-    listed, removed = [], []
+    listed, removed = {}, []
     for counted in read_runs(root, experiments, on_damage):
         run = counted.run
         if counted.status == Status.REMOVED_TASK:
@@ -117,9 +114,10 @@ def _read(
         if counted.replaced_by:
             new = _facts(counted.replaced_by)
             facts.update(new_setup=new["setup"], new_config=new["config"])
-        listed.append(_Run(run_row(run), item_rows(run), facts))
-    listed.sort(key=lambda run: run_order(run.row))
-    return listed, pd.DataFrame(removed, columns=["experiment", "task_id"])
+        listed[run] = facts
+    return {run: listed[run] for run in in_order(listed)}, pd.DataFrame(
+        removed, columns=["experiment", "task_id"]
+    )
 
 
 def _facts(run: Manifest) -> Cells:

@@ -73,14 +73,14 @@ class Study:
     def sentences(self) -> list[str]:
         """The finding as a list: its first sentence, and then each further point."""
         try:
-            if not self._analysis:
+            if not self.analysis:
                 return ["There are no results yet."]
-            return list(finding_sentences(self._analysis))
+            return list(finding_sentences(self.analysis))
         except AdgtkError as error:
             raise AdgtkError(f"study {self.spec.name!r}: {error}") from None
 
     @cached_property
-    def _analysis(self) -> Analysis | None:
+    def analysis(self) -> Analysis | None:
         """The figures behind the finding; None if there are no runs."""
         metrics, _ = self._metrics
         if not metrics:
@@ -111,14 +111,14 @@ class Study:
 
         >>> study.agreement()
         """
-        return Section(agreement(self._analysis) if self._analysis else [])
+        return Section(agreement(self.analysis) if self.analysis else [])
 
     def exclusions(self) -> Section:
         """Errors, unverified runs and whatever else does not count, each with its denominator.
 
         >>> study.exclusions()
         """
-        return Section(exclusions(self._analysis) if self._analysis else [])
+        return Section(exclusions(self.analysis) if self.analysis else [])
 
     def disagreements(self) -> Section:
         """The tasks on which the variants differ, with their answers.
@@ -127,7 +127,7 @@ class Study:
         """
         from .sections.disagreements import disagreements  # here, since it imports matplotlib
 
-        return Section(disagreements(self._analysis) if self._analysis else [])
+        return Section(disagreements(self.analysis) if self.analysis else [])
 
     def configurations(self) -> Section:
         """Each experiment's verdicts, timing and metrics, and its blueprint as it was when it ran.

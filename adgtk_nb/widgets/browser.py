@@ -3,7 +3,6 @@
 import ipywidgets as w
 import pandas as pd
 
-from .. import frontend
 from ..formatting import count
 from ..project import Project
 from ..studies.stored_runs import StoredRuns
@@ -29,7 +28,7 @@ class RunBrowser(View):
     def __init__(self, lab: Project, experiment: str | None = None) -> None:
         super().__init__()
         if experiment is not None:
-            frontend.check_experiment(lab, experiment)
+            lab.study_of(experiment)
         self._lab, guard = lab, self._guard
         self._experiment = Choice(guard(self._load))
         self._search = on_change(w.Text(placeholder="any text of a run"), guard(self._show))

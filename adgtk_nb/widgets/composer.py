@@ -7,7 +7,7 @@ from typing import Any
 import ipywidgets as w
 import yaml
 
-from .. import definition_files, frontend
+from .. import definition_files
 from ..blueprint.files.yaml_files import read_document
 from ..blueprint.planning.plan import Plan
 from ..blueprint.schema.blueprint import Blueprint
@@ -113,7 +113,7 @@ class Composer(View):
         except AdgtkError as error:
             problem = str(error)
         plan = self._lab.plan(self._draft.data, name=self._name)
-        form = Form(self._draft, frontend.factory(self._lab), plan.findings)
+        form = Form(self._draft, self._lab.factory, plan.findings)
         self._form.update(form, self._draft, plan.findings)
         self._panel.update(plan, problem or self._unreadable())
         self._undo_button.disabled = not self._draft.can_undo
@@ -126,7 +126,7 @@ class Composer(View):
     def _edit(self, field: Field, value: Any) -> None:
         self._draft.checkpoint(None if field.choices and value is not UNREADABLE else field.at)
         if value is not UNREADABLE:
-            draft_edits.set_value(self._draft, frontend.factory(self._lab), field, value)
+            draft_edits.set_value(self._draft, self._lab.factory, field, value)
         self._changed()
 
     def _toggle(self, field: Field) -> None:

@@ -8,7 +8,6 @@ from typing import Any
 
 import yaml
 
-from .. import frontend
 from ..blueprint.files.yaml_files import parse_document
 from ..blueprint.files.yaml_scalars import dump_yaml
 from ..blueprint.schema.blueprint import Blueprint
@@ -150,7 +149,7 @@ def _normalize(data: Any) -> dict[str, Any]:
     if not isinstance(data, dict):
         raise AdgtkError("a blueprint is lines of `key: value`, such as `agent: chat`")
     try:
-        keys = deepcopy(frontend.blueprint_keys(data))
+        keys = deepcopy(Blueprint.from_shorthand(data))
     except ValueError as error:
         raise AdgtkError(str(error)) from None
 

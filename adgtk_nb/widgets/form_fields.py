@@ -19,8 +19,7 @@ from ..components.component import Component
 from ..components.factory import Factory
 from ..components.signatures import declared
 from ..datasets.cells import column_key
-from ..datasets.loading import dataset_names
-from ..datasets.selection import all_tasks, first_rows
+from ..datasets.loading import all_tasks, dataset_names, first_rows
 from ..errors import AdgtkError
 from .draft import DIMENSIONS, Draft
 

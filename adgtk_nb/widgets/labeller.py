@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from .. import frontend
 from ..project import Project
 from ..studies.label_sample import draw_sample
 from ..studies.labels import read_labels, shown_text, store_labels
@@ -26,7 +25,7 @@ class Labeller(View):
 
     def __init__(self, lab: Project, name: str, tasks: int = 50) -> None:
         super().__init__()
-        frontend.check_experiment(lab, name)
+        lab.study_of(name)
         self._root, self._name = lab.root, name
         self._answers = draw_sample(lab.root, name, tasks).drop_duplicates("answer_id")
         self._progress, self._texts = html(), html()

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 
-from .. import frontend
 from ..blueprint.planning.plan import Plan
 from ..errors import AdgtkError
 from ..formatting import count, duration, join, money
@@ -100,7 +99,7 @@ class ProgressPanel(Box):
             return bool(under_way)
 
     def _pass_rates(self, plan: Plan, progress: Progress) -> str:
-        variants = frontend.variants(plan) if progress.passes else []
+        variants = plan.shown_variants() if progress.passes else []
         rows = []
         for variant in variants[self._pager.page(len(variants))]:
             label = variant.label

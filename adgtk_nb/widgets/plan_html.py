@@ -1,6 +1,7 @@
 """The sections of the plan view as HTML."""
 
-from .. import frontend
+from typing import Any
+
 from ..blueprint.planning.plan import Outlook, Plan
 from ..blueprint.planning.plan_display import notes, outlook_lines
 from ..blueprint.schema.values import as_text
@@ -68,7 +69,7 @@ def first_request(plan: Plan) -> str:
 
 
 def variants(plan: Plan, page: slice) -> str:
-    shown = frontend.variant_page(plan, page)
+    shown = _variant_page(plan, page)
     if not shown:
         return div("help", "The variants show once the plan can list them.")
     if not shown[0]:
@@ -101,3 +102,17 @@ def strategies(plan: Plan) -> str:
 def pins(plan: Plan, page: slice) -> str:
     rows = [[name, render(_DIGEST, digest=digest)] for name, digest in list(plan.pins.items())[page]]
     return table(["The plan depends on", "Digest"], rows) or div("help", "A refused plan pins nothing.")
+
+
+def _variant_page(plan: Plan, page: slice) -> list[dict[str, tuple[Any, bool]]]:
+    """For each of these variants, each factor's label and whether it differs from the baseline's."""
+    if not plan.experiment:
+        return []
+    builder = plan.experiment.builder
+    return [
+        {
+            factor.name: (factor.labels[index], index != in_baseline)
+            for factor, index, in_baseline in zip(builder.factors, row, builder.reference, strict=True)
+        }
+        for row in plan.experiment.rows[page]
+    ]

@@ -1,5 +1,6 @@
 """A plan, with the button that runs it."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -9,7 +10,6 @@ from weakref import WeakSet
 
 import ipywidgets as w
 
-from .. import frontend
 from ..blueprint.planning.plan import Plan
 from ..formatting import count
 from ..project import Project, Source
@@ -154,7 +154,8 @@ class PlanPanel(Box):
             if tab == "Strategies":
                 set_visible(self._pager, False)
             elif tab == "Variants":
-                self._table.value = plan_html.variants(plan, self._pager.page(frontend.variant_count(plan)))
+                n_variants = len(plan.experiment.rows) if plan.experiment else 0
+                self._table.value = plan_html.variants(plan, self._pager.page(n_variants))
             else:
                 self._table.value = plan_html.pins(plan, self._pager.page(len(plan.pins)))
             set_role(self._table, "stale", tab == "Strategies")
@@ -210,8 +211,17 @@ class PlanPanel(Box):
 
 def _what_is_missing(plan: Plan) -> str:
     """What a valid plan may still lack to be worth running."""
-    if frontend.lacks_server(plan):
+    if _lacks_server(plan):
         return "there is no model server to call; give its address or choose a runtime"
     if (request := plan.first_request) and not any(it.get("content") for it in request["messages"]):
         return "there is no question to ask; choose a dataset"
     return ""
+
+
+def _lacks_server(plan: Plan) -> bool:
+    """Whether the baseline's agent is a built-in one that would find no model server to call."""
+    if not plan.experiment or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_KEY"):
+        return False
+    variant = plan.experiment.builder.variant(plan.experiment.builder.reference)
+    has_server = variant.server or any(map(variant.agent_arguments.get, ("base_url", "api_key_env")))
+    return variant.asks_model and not has_server

@@ -11,7 +11,6 @@ from typing import Any
 import ipywidgets as w
 import pandas as pd
 
-from .. import frontend
 from ..blueprint.schema.values import to_data
 from ..errors import AdgtkError
 from ..project import Project
@@ -129,7 +128,7 @@ class StudyBuilder(View):
         for undone in steps:
             with suppress(AdgtkError):
                 study = self._study(self._spec | undone | {"margin": None})
-                if study.sentences and (analysis := frontend.analysis(study)):
+                if study.sentences and (analysis := study.analysis):
                     has_metric = self._metric.value in _metrics(analysis).values()
                     return undone if has_metric else undone | {"metrics": None}
         return {}
@@ -184,7 +183,7 @@ class StudyBuilder(View):
             first, *others = study.sentences
             finding = div("finding", tag("b", first), tag("ul", *(tag("li", it) for it in others)))
             notes = fragment(*(div("message warn", note) for note in study.notes))
-            if analysis := frontend.analysis(study):
+            if analysis := study.analysis:
                 grader = _grader_check(study, analysis)
                 if len(analysis.counted) and len(analysis.levels) <= _MAX_PLOTTED:
                     png = forest_plot(analysis, 8.6).png

@@ -35,7 +35,7 @@ def project(root, module="mine", id="mine", name="depth"):
 
 
 def parameters(lab, id="mine"):
-    return list(lab._factory.find(id, "scenario").parameters)
+    return list(lab.factory.find(id, "scenario").parameters)
 
 
 def codes(plan):
@@ -102,7 +102,7 @@ def test_registering_is_a_decorator_or_a_call_and_the_group_is_inferred(empty):
             register_to_factory(Solver, factory_id="again", group="own", summary="Too")
     """
     write(empty.root, "bootstrap.py", text)
-    own = [(c.group, c.id, c.summary, c.tags) for c in empty._factory.components.values() if not c.builtin]
+    own = [(c.group, c.id, c.summary, c.tags) for c in empty.factory.components.values() if not c.builtin]
     assert sorted(own) == [
         ("agent", "Solver", "Solves", ("x",)),
         ("evaluator", "Grader", "", ()),

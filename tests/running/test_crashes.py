@@ -96,12 +96,8 @@ def test_a_manifest_that_cannot_be_written_is_written_at_the_resume(empty, serve
             empty.run("three")
     assert list(empty.root.rglob("run.manifest.json")) == []
     assert len(empty.run("three", resume=True)) == len(server.calls) == 3
-    assert (
-        json.loads((empty.root / "results/1.three/conclusion/run.manifest.json").read_text())[
-            "result_metrics"
-        ]["runs"]
-        == 3
-    )
+    totals = json.loads((empty.root / "results/1.three/conclusion/run.manifest.json").read_text())
+    assert totals["result_metrics"]["runs"] == 3
 
 
 @pytest.mark.parametrize("kilobytes", [8, 20, 28, 36])

@@ -81,7 +81,7 @@ def test_an_example_is_the_task_of_a_scratch_run_only(inside, monkeypatch, tmp_p
     assert current_run(example).task == inside.spec.task
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    inside(folder=None, workspace=tmp_path / "scratch")
+    inside(run_id=None, folder=None, workspace=tmp_path / "scratch")
     assert current_run(example).task == example
 
 

@@ -5,7 +5,6 @@ from recorded import Results
 from adgtk_nb import Project
 from adgtk_nb.blueprint.schema.task import Task
 from adgtk_nb.datasets.selection import seeded_order
-from adgtk_nb.frontend import analysis
 from adgtk_nb.studies.sections.stopping import differences_over_looks
 from adgtk_nb.studies.standings import standings
 
@@ -60,7 +59,7 @@ def test_an_experiment_without_the_key_also_says_what_can_be_dropped(study):
 
 
 def test_the_plot_has_a_line_for_each_rival_that_ends_where_it_was_dropped(study):
-    found = standings(analysis(study("best", a=(1, 24), b=(6, 38), c=(9, 38))))
+    found = standings(study("best", a=(1, 24), b=(6, 38), c=(9, 38)).analysis)
     (ax,) = differences_over_looks(found).axes
 
     first, _ring, second, *_ = ax.lines

@@ -12,7 +12,6 @@ from recorded import Results, failure
 from support import write
 
 from adgtk_nb import AdgtkError, Project, compare, plots, summarize, tasks_needed
-from adgtk_nb.frontend import analysis
 from adgtk_nb.studies.differences import families
 from adgtk_nb.studies.display_names import Scale
 
@@ -35,7 +34,7 @@ def lab(tmp_path, monkeypatch):
 
 
 def leading(study):
-    return families(analysis(study))[0][0]
+    return families(study.analysis)[0][0]
 
 
 def change(difference):
@@ -135,7 +134,7 @@ def test_a_full_matrix_is_reported_by_factor_with_its_interaction(lab):
     for (model, knowledge), passes in {("a", 0): 4, ("a", 1): 4, ("b", 0): 4, ("b", 1): 36}.items():
         lab.arm(passes, tasks=40, factors={"model": model, "knowledge": bool(knowledge)})
     study = lab.study()
-    assert {change(*family) for family in families(analysis(study))} == {("off", "on", 0.4), ("a", "b", 0.4)}
+    assert {change(*family) for family in families(study.analysis)} == {("off", "on", 0.4), ("a", "b", 0.4)}
     assert says(study.finding, "depends on another", "(model × knowledge)")
 
 
@@ -208,7 +207,7 @@ def test_errors_are_shown_beside_the_rate_and_not_in_it(lab):
     for task in ("x", "y"):
         lab.add(task=task, **failure("infrastructure_error", "connection refused"))
     study = lab.study()
-    assert analysis(study).means[0].value == pytest.approx(1 / 3)
+    assert study.analysis.means[0].value == pytest.approx(1 / 3)
     assert says(study.finding, "2 of 8", "not count")
     (by_variant,), (by_cause,) = tables(study.exclusions())
     assert list(by_variant.values()) == ["exp", "2 of 8"]
@@ -250,7 +249,7 @@ def test_runs_of_an_edited_blueprint_are_not_pooled(lab):
     lab.arm(0, blueprint={"init_config": {"depth": 1}})
     lab.arm(20, variant_id="v-new", config_hash="sha256:new", blueprint={"init_config": {"depth": 2}})
     study = lab.study()
-    assert analysis(study).means[0].value == 1 and len(study.runs) == 20
+    assert study.analysis.means[0].value == 1 and len(study.runs) == 20
     (note,) = study.notes
     assert says(note, "setup changed", "of exp (init_config.depth)", "20 earlier runs")
 
@@ -365,7 +364,7 @@ def test_metrics_that_cannot_be_compared_are_noted_and_not_fatal(lab):
     for task, value in enumerate([1.0, "I"]):
         lab.add(task=str(task), result_metrics={"mixed": value}, run_metrics={"total_tokens": 5})
     study = lab.study(metrics=["total_token", "mixed", "task_success_rate"])
-    assert analysis(study).metric == "passed"
+    assert study.analysis.metric == "passed"
     assert "did you mean 'total_tokens'?" in study.notes[0]
     assert "1.0 in run 1" in study.notes[1]
     assert "'I' in run 2" in lab.study().notes[0]
@@ -517,7 +516,7 @@ def test_tasks_are_shown_by_their_questions_and_those_that_always_failed_are_nam
     split, failed = unescape(repr(study.disagreements())).split("## Tasks that always failed")
     assert "| Capital? | Paris | 2 |" in split and "| own: Sum <b>? | 0 |" in failed
     assert "<b>" not in study.disagreements()._repr_html_()
-    ticks = plots.heatmap(analysis(study).table).get_xticklabels()
+    ticks = plots.heatmap(study.analysis.table).get_xticklabels()
     assert [tick.get_text() for tick in ticks] == ["Capital?", "own"]
 
 
@@ -557,7 +556,7 @@ def test_one_crash_does_not_turn_a_study_of_metrics_into_one_of_passes(lab):
     for score in (1, 2, 3):
         lab.add(task=None, passed=None, repetition=score, result_metrics={"score": score})
     lab.add(task=None, repetition=4, **failure("scenario_error"))
-    assert analysis(lab.study()).metric == "metric_score"
+    assert lab.study().analysis.metric == "metric_score"
 
 
 def test_a_notebook_that_records_nothing_is_told_how_to(lab):
@@ -695,9 +694,9 @@ def test_runs_with_no_verdict_lead_with_their_first_metric_within_its_bounds(lab
         keys = {"result_metrics": {"f1": f1, "recall": 0.5}, "declared_metrics": {"f1": {"bounded": True}}}
         lab.add(task=f"t{task}", passed=None, run_metrics={"total_tokens": 9}, **keys)
     for listed in ([], ["task_success_rate", "f1"]):
-        found = analysis(lab.study(metrics=listed))
+        found = lab.study(metrics=listed).analysis
         assert (found.metric, found.means[0].high) == ("metric_f1", 1)
-    assert analysis(lab.study(metrics=["recall", "f1"])).metric == "metric_recall"
+    assert lab.study(metrics=["recall", "f1"]).analysis.metric == "metric_recall"
 
 
 def test_an_optional_judge_has_its_own_line_and_no_part_in_the_verdict(lab):
@@ -740,7 +739,7 @@ def test_long_names_that_differ_in_the_middle_get_distinct_labels_and_a_key(lab)
         for place, name in enumerate(own):
             lab.arm(10 * place, experiment=experiment, factors={"model": name})
         study = lab.study(experiment)
-        labels = [level["factor_model"] for level in analysis(study).labels]
+        labels = [level["factor_model"] for level in study.analysis.labels]
         assert len(set(labels)) == 3 and max(map(len, labels)) < 50
         key = tables(study.comparison())[1]
         assert {row["Full name"] for row in key} == set(own)
@@ -766,7 +765,7 @@ def test_with_a_margin_the_finding_leads_with_the_conclusion(lab, passes, conclu
     lab.arm(150, tasks=200, factors={"model": "a"})
     lab.arm(passes, tasks=200, factors={"model": "b"})
     study = lab.study(margin=0.02)
-    assert list(analysis(study).conclusions.values()) == [conclusion]
+    assert list(study.analysis.conclusions.values()) == [conclusion]
     words = "cannot yet tell" if conclusion == "undecided" else f"model=b is {conclusion}"
     assert words in study.sentences[0]
     assert [row["Conclusion"] for row in tables(study.comparison())[0]] == ["", conclusion]

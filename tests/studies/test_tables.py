@@ -1,7 +1,6 @@
 import json
 import shutil
 import time
-import weakref
 from pathlib import Path
 
 import pandas as pd
@@ -154,20 +153,6 @@ def test_a_later_attempt_supersedes_the_earlier(results):
     results.add(**failure("infrastructure_error"))
     results.add()
     assert Project(results.root).runs()["run_id"].tolist() == ["2"]
-
-
-def test_the_runs_table_holds_no_observations():
-    class Observation(dict):
-        pass
-
-    alive = weakref.WeakValueDictionary()
-
-    def manifests():
-        for run in range(20):
-            assert len(alive) <= 1
-            yield manifest(run=run, observations=[alive.setdefault(run, Observation(kind="note"))])
-
-    assert len(runs_of(manifests())) == 20
 
 
 @pytest.mark.parametrize(

@@ -128,10 +128,10 @@ def test_every_baseline_on_offer_is_the_one_that_is_used(project):
     builder = StudyBuilder(project, {"experiments": ["plain", "hints"], "by": ["experiment", "hint"]})
     offered = ["plain", "hints, hint=off", "hints, hint=on"]
     assert options(builder, "Baseline") == offered
-    assert control(builder, "Baseline").index == builder.study._analysis.baseline_level
+    assert control(builder, "Baseline").index == builder.study.analysis.baseline_level
     for place in (2, 0, 1):
         enter(builder, "Baseline", offered[place])
-        assert control(builder, "Baseline").index == builder.study._analysis.baseline_level == place
+        assert control(builder, "Baseline").index == builder.study.analysis.baseline_level == place
 
 
 def test_the_metric_goes_with_the_last_experiment_that_has_it(project, no_plot):

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from ...components.component import Component
 from ...components.factory import Factory
 from ...formatting import brief, count, nearest, suggest
 from ..files.project_files import is_inside
@@ -15,7 +16,6 @@ from ..planning.pins import Pin
 from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
 from ..schema.codes import Finding
 from ..schema.object_ids import object_ids
-from .resolving import ResolvedComponent
 
 BUILTIN_METRICS: dict[str, tuple[str, str]] = {  # unit and direction
     "task_success_rate": ("", "higher_is_better"),
@@ -85,7 +85,7 @@ def check_evaluator_names(blueprint: Blueprint) -> Iterator[Finding]:
 
 
 def check_metrics_declared(
-    blueprint: Blueprint, factory: Factory, evaluators: list[ResolvedComponent]
+    blueprint: Blueprint, factory: Factory, evaluators: list[Component]
 ) -> Iterator[Finding]:
     described = [*BUILTIN_METRICS, *factory.descriptors["metric"]]
     known = described + evaluator_names(blueprint)
@@ -101,8 +101,8 @@ def check_metrics_declared(
 def check_metrics_available(
     blueprint: Blueprint,
     factory: Factory,
-    evaluators: list[ResolvedComponent],
-    agents: list[ResolvedComponent],
+    evaluators: list[Component],
+    agents: list[Component],
 ) -> Iterator[Finding]:
     reasons = {}
     if not blueprint.prices:

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 from ...components.component import Component
 from ...components.factory import Factory
-from ...datasets.selection import all_tasks, check_filters, check_header, select_tasks
+from ...datasets.loading import all_tasks
+from ...datasets.selection import check_filters, check_header, select_tasks
 from ...errors import AdgtkError
 from ...formatting import brief, nearest, one_of, suggest
 from ..files.yaml_files import Document
@@ -18,7 +19,6 @@ from ..schema.object_ids import ObjectId
 from ..schema.task import Task
 
 T = TypeVar("T")
-ResolvedComponent = Component
 
 
 class Refusal(Exception):

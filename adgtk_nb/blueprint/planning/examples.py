@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...datasets.selection import all_tasks, check_filters, seeded_order, select_tasks
+from ...datasets.loading import all_tasks
+from ...datasets.selection import check_filters, seeded_order, select_tasks
 from ...errors import AdgtkError
 from ..schema.blueprint import Blueprint
 from ..schema.dataset_request import DatasetRequest

@@ -15,7 +15,7 @@ from ..checks.resolving import ResolvedRuntime
 from ..matrix.strategies import MatrixRow
 from ..matrix.variants import Nested, Variant, VariantBuilder, with_defaults
 from ..schema.blueprint import Blueprint
-from ..schema.digests import LINE_ENDS, digest
+from ..schema.digests import LINE_ENDS, canonical_json, digest, digest_text
 from ..schema.task import Task
 from . import pins
 from .examples import Examples, read_examples
@@ -138,17 +138,19 @@ class Experiment:
         return found
 
     def grading_hash(self, task: Task, last_used: Mapping[str | None, int]) -> str:
-        has_source = any(pin.path for pin in self.grading_pins)
-        hashes = [self._grading_hash(task, ends) for ends in (LINE_ENDS if has_source else [0])]
-        return max(hashes, key=lambda it: last_used.get(it, -1))
+        key = canonical_json(pins.answer_key(task))
+        hashes = [digest_text(f"[{graders}, {key}]") for graders in self._graders]
+        return max(hashes, key=lambda hash: last_used.get(hash, -1))
 
-    def _grading_hash(self, task: Task, line_ends: int) -> str:
+    @cached_property
+    def _graders(self) -> list[str]:
+        """The part of a grading hash's JSON that all tasks share, for each kind of line end that matters."""
         evaluators: list[Any] = [[evaluator.id, evaluator.arguments] for evaluator in self.evaluators]
         for entry, request in zip(evaluators, self.blueprint.evaluators, strict=True):
             if request.name or not request.required:
                 entry += [request.name, request.required]
-        pinned = {pin.name: pin.behaviour(line_ends) for pin in self.grading_pins}
-        return digest([evaluators, pinned, pins.answer_key(task)])
+        pinned = [{pin.name: pin.behaviour(ends) for pin in self.grading_pins} for ends in LINE_ENDS]
+        return list(dict.fromkeys(f"{canonical_json(evaluators)}, {canonical_json(each)}" for each in pinned))
 
     def all_pins(self, variants: list[Variant]) -> Iterator[Pin]:
         """Given variants among which every value of every factor occurs."""

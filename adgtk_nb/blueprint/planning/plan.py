@@ -75,7 +75,7 @@ class Plan:
     counts: dict[str, int | None] = field(
         default_factory=lambda: dict.fromkeys(("tasks", "variants", "repetitions", "runs"))
     )
-    _experiment: Experiment | None = None
+    experiment: Experiment | None = None
     _space: FactorSpace | None = None
     _pins: dict[str, Pin] = field(default_factory=dict)
     _look_ahead: Callable[[Experiment], Outlook] | None = None
@@ -107,7 +107,7 @@ class Plan:
     @property
     def outlook(self) -> Outlook | None:
         """How many runs are `done`, `to_run` and `to_regrade` just now; None for a refused plan."""
-        if not (self.valid and (experiment := self._experiment) and self._look_ahead):
+        if not (self.valid and (experiment := self.experiment) and self._look_ahead):
             return None
         outlook = replace(self._look_ahead(experiment), may_stop=bool(experiment.blueprint.stop_early))
         if outlook.cost is None and (each := previews.rough_run_cost(experiment)) is not None:
@@ -123,7 +123,7 @@ class Plan:
         Example:
             print(lab.plan("quiz").first_request["messages"][-1]["content"])
         """
-        if not (self.valid and (experiment := self._experiment)):
+        if not (self.valid and (experiment := self.experiment)):
             return None
         builder, rows = experiment.builder, experiment.rows
         variant = builder.variant(builder.reference if builder.reference in rows else rows[0])
@@ -135,19 +135,17 @@ class Plan:
         import pandas as pd
 
         reserved = ["variant_id", "baseline"]
-        names = [factor.name for factor in self._experiment.builder.factors] if self._experiment else []
+        names = [factor.name for factor in self.experiment.builder.factors] if self.experiment else []
         columns = [f"factor_{name}" if name in reserved else name for name in names]
-        rows = [
-            [variant.id, variant.baseline, *variant.values.values()] for variant in self._shown_variants()
-        ]
+        rows = [[variant.id, variant.baseline, *variant.values.values()] for variant in self.shown_variants()]
         return pd.DataFrame(rows, columns=reserved + columns)
 
-    def _shown_variants(self) -> list[Variant]:
+    def shown_variants(self) -> list[Variant]:
         """The variants to show: none if the plan is far past its limits."""
         too_many = any(finding.code.startswith("limit_") for finding in self.findings)
-        if not self._experiment or (too_many and len(self._experiment.rows) > MAX_VARIANTS_OVER_LIMIT):
+        if not self.experiment or (too_many and len(self.experiment.rows) > MAX_VARIANTS_OVER_LIMIT):
             return []
-        return self._experiment.variants
+        return self.experiment.variants
 
     def strategy_sizes(self) -> dict[str, int | None]:
         """How many variants each strategy would give for these factors; None where it cannot apply."""
@@ -174,7 +172,7 @@ class Plan:
             "cost_bound": self.cost_bound,
             "findings": [finding.to_dict() for finding in self.findings],
             "pins": self.pins,
-            "variants": to_json([variant.to_dict() for variant in self._shown_variants()]),
+            "variants": to_json([variant.to_dict() for variant in self.shown_variants()]),
         }
 
     def __repr__(self) -> str:
@@ -182,7 +180,7 @@ class Plan:
 
     def _repr_html_(self) -> str:
         header, rows, more = [], [], 0
-        if (experiment := self._experiment) and experiment.builder.factors:
+        if (experiment := self.experiment) and experiment.builder.factors:
             header = ["variant", *(factor.name for factor in experiment.builder.factors), ""]
             for variant in map(experiment.builder.variant, experiment.rows[: plan_display.VARIANTS_SHOWN]):
                 labels = [shorten(as_text(label), 200) for label in variant.values.values()]

@@ -34,7 +34,7 @@ def as_lines(plan: "Plan", outlook: bool = True) -> str:
 
 def notes(plan: "Plan") -> Iterator[str]:
     """When a valid plan may stop early, and whether it could run faster."""
-    if not (plan.valid and (experiment := plan._experiment)):
+    if not (plan.valid and (experiment := plan.experiment)):
         return
     blueprint, tasks = experiment.blueprint, len(experiment.tasks)
     if blueprint.stop_early and (counts := looks(tasks)):
@@ -46,7 +46,7 @@ def notes(plan: "Plan") -> Iterator[str]:
         variants = map(experiment.builder.variant, experiment.rows[:VARIANTS_SHOWN])
         if not all(map(experiment.shares_kernel, variants)):
             remedy = "`isolation: {process: shared}`"
-            if not experiment.builder.scenario.component.adapter.builtin:
+            if not experiment.builder.scenario.builtin:
                 remedy += " with `solve_tasks` in the scenario"
             yield f"Each run has its own process; if none needs that, {remedy} is faster"
 

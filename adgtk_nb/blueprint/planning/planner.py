@@ -110,7 +110,7 @@ def _plan(name: str, resolver: Resolver) -> Plan:
             message = f"{factory.relative(error.filename or '')} cannot be read: {error.strerror}"
             resolver.refuse("blueprint_invalid", message, ("inputs",))
     findings += key_checks.check_module_constants(blueprint, factory, pins.values())
-    return Plan(name, blueprint, findings, counts, _experiment=experiment, _space=space, _pins=pins)
+    return Plan(name, blueprint, findings, counts, experiment=experiment, _space=space, _pins=pins)
 
 
 def _component(resolver: Resolver, group: str, id: str, given: Arguments, at: KeyPath) -> Component | None:

@@ -213,7 +213,7 @@ class Blueprint(Model):
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]  # validation need not call it
 
     @classmethod
-    def _from_shorthand(cls, data: Any) -> Any:
+    def from_shorthand(cls, data: Any) -> Any:
         """The keys in our spelling, also where ADGTK's builder wrapped them in an `experiment` entry."""
         if not isinstance(data, dict):
             return data

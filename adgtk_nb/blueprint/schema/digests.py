@@ -16,7 +16,11 @@ _to_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 def digest(data: Any) -> str:
     """The digest of data, whatever the order of its keys."""
-    return digest_text(_to_json(_canonical(data)))
+    return digest_text(canonical_json(data))
+
+
+def canonical_json(data: Any) -> str:
+    return _to_json(_canonical(data))
 
 
 def digest_text(text: str) -> str:

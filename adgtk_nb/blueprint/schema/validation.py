@@ -50,14 +50,14 @@ class Model(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _normalize(cls, data: Any) -> Any:
-        data = cls._from_shorthand(data)
+        data = cls.from_shorthand(data)
         if not isinstance(data, dict):
             return data
         # A key with nothing after it means the same as no key.
         return {key: value for key, value in data.items() if value is not None or key not in cls.model_fields}
 
     @classmethod
-    def _from_shorthand(cls, data: Any) -> Any:
+    def from_shorthand(cls, data: Any) -> Any:
         """The full mapping for a shorter spelling."""
         return data
 
@@ -97,7 +97,7 @@ class Reference(Model):
     _main_key: ClassVar[str] = "id"
 
     @classmethod
-    def _from_shorthand(cls, data: Any) -> Any:
+    def from_shorthand(cls, data: Any) -> Any:
         return {cls._main_key: data} if isinstance(data, str | int | float) else data
 
     @field_validator("id", mode="wrap", check_fields=False)

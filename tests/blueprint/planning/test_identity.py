@@ -42,7 +42,7 @@ def edit(lab, file, old, new):
 def identity(plan):
     """What a recorded run of the first variant and task is matched by."""
     assert plan.valid, plan
-    experiment = plan._experiment
+    experiment = plan.experiment
     variant, task = experiment.variants[0], experiment.tasks[0]
     return {
         "config": variant.config_hash,
