@@ -59,7 +59,7 @@ class Project:
 
     Example:
         lab = Project()
-        runs = lab.run("depth", workers=2, resume=True)
+        runs = lab.run("depth", workers=2)
     """
 
     def __init__(self, path: str | PathLike[str] | None = None) -> None:
@@ -168,7 +168,7 @@ class Project:
         plan: Plan | Source,
         *,
         workers: int | None = None,
-        resume: bool = False,
+        resume: bool = True,
         executor: Any = None,
         name: str | None = None,
         sample: int | None = None,
@@ -177,13 +177,13 @@ class Project:
         """Begin the runs and return at once. It takes the same arguments as `run`.
 
         Example:
-            execution = lab.start("depth", resume=True)
+            execution = lab.start("depth")
             execution.wait()
         """
         from .running.execution import Execution
 
         if retry_failed and not resume:
-            raise AdgtkError("`retry_failed` makes earlier runs again, so it needs `resume` too")
+            raise AdgtkError("`retry_failed` makes earlier runs again, so it cannot go with `resume=False`")
         runnable = self._runnable(plan, name, sample)
         return Execution(runnable, workers, executor, resume=resume, retry_failed=retry_failed)
 
@@ -192,7 +192,7 @@ class Project:
         plan: Plan | Source,
         *,
         workers: int | None = None,
-        resume: bool = False,
+        resume: bool = True,
         executor: Any = None,
         name: str | None = None,
         sample: int | None = None,
@@ -204,14 +204,14 @@ class Project:
             plan: a `Plan`, or what `Project.plan` takes.
             workers: how many runs at once; by default one, or a cluster's threads.
             resume: make only the runs that are not on disk, and return the earlier ones too.
-                Without it, the runs are further repetitions with new seeds.
+                With False, the runs are further repetitions with new seeds.
             executor: a Dask `Client`.
             name: the experiment's name; by default the file's stem, else `draft`.
             sample: use only this many tasks, as a smoke test that the full run then reuses.
-            retry_failed: with `resume`, also make the timeouts and scenario errors again.
+            retry_failed: also make the timeouts and scenario errors again.
 
         Example:
-            runs = lab.run("depth", workers=4, resume=True)
+            runs = lab.run("depth", workers=4)
         """
         options: dict[str, Any] = {"name": name, "sample": sample, "retry_failed": retry_failed}
         execution = self.start(plan, workers=workers, resume=resume, executor=executor, **options)

@@ -143,15 +143,15 @@ def run(
     name: Name,
     workers: Workers = None,
     resume: Annotated[
-        bool, typer.Option("--resume", help="Make only the runs that are not on disk.")
-    ] = False,
+        bool, typer.Option(help="Make only the runs that are not on disk; else add repetitions.")
+    ] = True,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
     ] = None,
     sample: Sample = None,
     retry_failed: Annotated[
         bool,
-        typer.Option("--retry-failed", help="With --resume, also make timeouts and scenario errors again."),
+        typer.Option("--retry-failed", help="Also make timeouts and scenario errors again."),
     ] = False,
     experiment: Annotated[
         str | None, typer.Option("--name", help="Record the runs under this name, not the blueprint's.")

@@ -81,13 +81,13 @@ class Host:
         if not work.is_regrade:
             work.manifest.shares_folder = bool(job.batch)
             work.manifest.environment = work.manifest.environment | self._software
-        run = ActiveRun(work.manifest, Clock(job.timeout, job.spec.retries), secret_values(job.spec.secrets))
+        run = ActiveRun(work.manifest, Clock(job.timeout, job.run_retries), secret_values(job.spec.secrets))
         with ExitStack() as stack:
             managed, connection = None, job.spec.connection
             try:
                 if job.launch:
                     managed = stack.enter_context(
-                        self._runtimes.use(job.launch, run.secrets, job.spec.retries)
+                        self._runtimes.use(job.launch, run.secrets, job.run_retries)
                     )
                     connection = connection and replace(connection, base_url=managed.base_url)
             except RuntimeDown as error:

@@ -44,6 +44,7 @@ class Job:
     needs_endpoint: tuple[str, ...]  # built-ins that depend on the openai client's variables
     preload: tuple[str, ...]
     timeout: float | None
+    run_retries: int
     kernel: Literal["auto", "warm", "cold"]
     keep_workspace: bool
     batch: str | None  # runs with the same name share a kernel; None gives the run a process of its own
@@ -150,6 +151,7 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         needs_endpoint=() if connection or "OPENAI_BASE_URL" in variables else without_address,
         preload=tuple(preload),
         timeout=blueprint.timeout_seconds,
+        run_retries=blueprint.run_retries,
         kernel=blueprint.isolation.kernel,
         keep_workspace=blueprint.isolation.keep_workspace,
         batch=batch if experiment.shares_kernel(variant) else None,

@@ -81,6 +81,7 @@ class Preparer:
             task_input=shorten(redact(task.text, self._secrets), _STORED_INPUT),
             task_category=task.category,
             task_difficulty=task.difficulty,
+            task_cluster=task.cluster,
             task_hash=self._resume.hashes(task)[0],
             repetition=work.repetition,
             seed=work.seed,

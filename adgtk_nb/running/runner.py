@@ -198,7 +198,7 @@ class Runner:
             if (
                 self._tally.cancelled.is_set()
                 or not how
-                or (how == "later" and retries_used >= job.spec.retries)
+                or (how == "later" and retries_used >= job.run_retries)
             ):
                 self._tally.count(work, record)
                 continue

@@ -6,8 +6,9 @@ from typing import Any
 from ..components.component import Component
 from ..components.registration import first_line
 from .agents.baselines import Noop, Reference
-from .agents.chat import Chat, MultipleChoice
+from .agents.chat import Chat
 from .agents.command import Command
+from .agents.multiple_choice import MultipleChoice
 from .evaluators.choice import Choice
 from .evaluators.code import CommandCheck, Pytest
 from .evaluators.equivalence import Math

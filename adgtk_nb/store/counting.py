@@ -70,7 +70,7 @@ def count_runs(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> list[Co
     # An edited setting gives a new variant under the old factor values, which takes the old one's place.
     latest = {setup: run for run, setup in listed.items()}
     answered = {setup: run for run, setup in listed.items() if run.outcome not in UNANSWERED}
-    holders = {}
+    holders: dict[str, Manifest] = {}
     for candidates in (set(latest.values()), set(answered.values())):
         holders |= {_place(run): run for run in listed if run in candidates}
     holder_of = {setup: holders[_place(run)] for setup, run in latest.items()}

@@ -47,6 +47,7 @@ class StoredScore(TypedDict):
     metrics: NotRequired[dict[str, float | None]]
     required: NotRequired[bool]  # stored only when false
     error: NotRequired[bool]  # an optional evaluator raised; `note` has the cause
+    problem: NotRequired[str]  # `unreadable`, if no one answer could be found
     terms: NotRequired[str]  # a digest of what a paid score depends on
 
 
@@ -118,6 +119,7 @@ class Manifest:
     task_expected: Any = None
     task_category: str | None = None
     task_difficulty: str | None = None
+    task_cluster: str | None = None
     task_hash: str | None = None
     grading_hash: str | None = None
     repetition: int | None = None

@@ -48,6 +48,14 @@ def answer_fault(run: Manifest) -> str | None:
     return None
 
 
+def problem_of(run: Manifest) -> str | None:
+    """The column `problem`: what was wrong with the reply, else that no one answer could be found in it."""
+    fault = answer_fault(run)
+    if fault:
+        return fault.replace(" ", "_")
+    return next((score["problem"] for score in run.scores if "problem" in score), None)
+
+
 def remeasure(run: Manifest) -> None:
     """Bring its built-in metrics up to its latest grading and its `prices`."""
     kept = {name: value for name, value in run.run_metrics.items() if name == "execution_time"}

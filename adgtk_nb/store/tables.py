@@ -11,6 +11,7 @@ import pandas as pd
 from ..formatting import encodable
 from .dtypes import Typed, flag, inferred, integer, level, moment, number, text
 from .manifest import Manifest, StoredScore
+from .metrics import problem_of
 from .reading import Requests, listed_runs, read_series, without_collector
 
 Columns = dict[str, list[Any]]
@@ -29,6 +30,7 @@ _RUNS: dict[str, Typed] = {
     "task_hash": text,
     "input": text,
     "expected": inferred,
+    "problem": text,
 }
 # What a row below the run carries of it, so that the statistics and plots work on any table.
 _IDS = ("experiment_name", "run_id", "execution_id", "task_id", "variant_id", "repetition", "baseline")
@@ -44,6 +46,7 @@ _FAMILIES: dict[str, Typed] = {
     "metric_": inferred,
     "meas_": inferred,
 }
+_STORED = [name for name in _RUNS if name not in ("passed", "input", "expected", "problem")]
 _PASSED: dict[str | None, float] = {"pass": 1.0, "fail": 0.0}
 
 
@@ -57,9 +60,12 @@ def runs_table(root: Path, experiments: Collection[str] | None = None) -> pd.Dat
 def runs_frame(manifests: Iterable[Manifest]) -> pd.DataFrame:
     """The rows are `in_order`."""
     runs = in_order(manifests)
-    columns = _identity(runs, [name for name in _RUNS if name not in ("passed", "input", "expected")])
+    columns = _identity(
+        runs, _STORED
+    )
     columns["passed"] = [_PASSED.get(run.verdict) for run in runs]
     columns["input"] = [run.task_input or None for run in runs]
+    columns["problem"] = list(map(problem_of, runs))
     columns["expected"] = [run.task_expected for run in runs]
     columns |= _spread("passed_", [_verdicts(run.scores) for run in runs])
     columns |= _spread("observed_", [run.observed for run in runs])
@@ -126,6 +132,8 @@ def _identity(runs: list[Manifest], keys: Collection[str] = _IDENTITY) -> Column
     columns = dict(zip(keys, map(list, zip(*rows, strict=True)), strict=False))
     if any(run.planned_tasks for run in runs):  # the statistics then allow for stopping early
         columns["planned_tasks"] = [run.planned_tasks for run in runs]
+    if any(run.task_cluster for run in runs):
+        columns["task_cluster"] = [run.task_cluster for run in runs]
     factors = _spread("factor_", [_with_null(run.factors) for run in runs])
     return columns | factors | _spread("tag_", [run.tags for run in runs])
 

@@ -7,7 +7,8 @@ import pytest
 from support import write
 
 from adgtk_nb import Task
-from adgtk_nb.scenario.agents.chat import Chat, MultipleChoice
+from adgtk_nb.scenario.agents.chat import Chat
+from adgtk_nb.scenario.agents.multiple_choice import MultipleChoice
 
 CITIES = ["Oslo", "Rome", "Lima", "Bern"]
 PERU = Task("1", "Peru?", "C", fields={"choices": CITIES})

@@ -91,7 +91,7 @@ class Plan:
         blueprint, runs = self.blueprint, self.counts["runs"]
         if not (blueprint and blueprint.timeout_seconds and runs and runs < 1e15):
             return {"seconds": None}
-        seconds = runs * blueprint.timeout_seconds * (1 + blueprint.retries)
+        seconds = runs * blueprint.timeout_seconds * (1 + blueprint.run_retries)
         return {"seconds": int(seconds) if seconds.is_integer() else seconds}
 
     @property

@@ -22,6 +22,7 @@ from .values import is_component, to_data
 
 DEFAULT_SCENARIO = "agent-task"
 
+Api = Literal["chat", "responses", "messages"]
 Mode = Literal["direct", "runtime", "router"]
 Lifecycle = Literal["managed", "external"]
 Strategy = Literal["full_factorial", "selected_factors", "one_factor_at_a_time", "pairwise", "custom_matrix"]
@@ -55,7 +56,9 @@ class Endpoint(Model):
     """How a model server is reached, in a blueprint or a descriptor."""
 
     base_url: Url | None = None
-    """The address of its OpenAI-compatible API, usually ending in `/v1`."""
+    """The address of its API, usually ending in `/v1`."""
+    api: Api | None = None
+    """What built-ins and `run.ask` speak to it: `chat` completions by default, `responses` or `messages`."""
     api_key_env: Variable | None = None
     """The environment variable that holds its key."""
     requests_per_minute: PositiveFloat | None = None
@@ -110,6 +113,8 @@ class Price(Model):
     """For a million output tokens."""
     cached_input: NonNegativeFloat | None = None
     """For a million input tokens that the server had cached; by default the price of `input`."""
+    cache_write: NonNegativeFloat | None = None
+    """For a million input tokens that the server wrote to its cache; by default the price of `input`."""
 
 
 class Limits(Model):
@@ -185,8 +190,8 @@ class Blueprint(Model):
     """Decides the sample, the order of runs and each run's seed."""
     timeout_seconds: Annotated[PositiveFloat, Field(le=1e9)] | None = None
     """One deadline for a whole run, evaluation included."""
-    retries: Annotated[NonNegativeInt, Field(le=1000)] = 0
-    """How often an infrastructure error is tried again."""
+    retries: Annotated[NonNegativeInt, Field(le=1000)] = 4
+    """How often a request is tried again after a temporary error. If you set it, so is a whole run."""
     reuse: Names = []
     """Other experiments, whose stored replies answer the same requests."""
     isolation: Isolation = Isolation()
@@ -233,6 +238,11 @@ class Blueprint(Model):
         if not ({"factory_id", "agent"} & self.model_fields_set or self.factors.dimensions):
             raise ValueError("say what runs: add `factory_id` (a scenario) or `agent`")
         return self
+
+    @property
+    def run_retries(self) -> int:
+        """A run may take hours, so it is made again only if the blueprint asks for retries."""
+        return self.retries if "retries" in self.model_fields_set else 0
 
     def to_dict(self) -> dict[str, Any]:
         """The keys that were given, each in its shortest spelling."""

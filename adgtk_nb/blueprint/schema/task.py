@@ -17,6 +17,7 @@ class Task:
         expected: the right answer as text, a list of acceptable ones, or a mapping for your own evaluator.
         fields: the dataset's other columns, and the `choices` of a multiple-choice question.
         folder: where a folder task keeps `workspace/`, `hidden_tests/` and `solution/`.
+        cluster: what it shares with other tasks, such as a passage, so that they are not independent.
     """
 
     id: str | None = None
@@ -26,6 +27,7 @@ class Task:
     difficulty: str | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
+    cluster: str | None = None
 
     @property
     def text(self) -> str:
