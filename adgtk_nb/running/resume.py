@@ -161,7 +161,7 @@ class ResumePlan:
             return f"{', '.join(sorted(names))} changed"
         changed = self.today.changed_since(run)
         if changed:
-            return f"{changed} has changed"
+            return f"{changed} changed"
         if run.seed != seed:
             return "the seed has changed"
         if run.outcome == "completed" or (self.experiment.evaluators and run.has_gradable_answer):

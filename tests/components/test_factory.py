@@ -152,7 +152,7 @@ def test_a_module_that_the_user_imported_is_used_as_it_is_on_disk_once_bootstrap
         write(empty.root, "bootstrap.py", "import by_hand")
         write(empty.root, "by_hand.py", SCENARIO.format(id="mine", name="width"))
         assert parameters(empty) == ["width"] and sys.modules["by_hand"] is module
-        assert "mine" not in project(empty.root.parent / "other", id="other")._factory.ids("scenario")
+        assert "mine" not in project(empty.root.parent / "other", id="other").factory.ids("scenario")
     finally:
         del sys.modules["by_hand"]
 

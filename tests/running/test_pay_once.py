@@ -175,7 +175,7 @@ def test_the_plan_says_why_earlier_runs_no_longer_stand(empty, server, asked):
     write(empty.root, "notes.txt", "x")
     assert "input:notes.txt changed" in str(asked(inputs=["notes.txt"]))
     write(empty.root, "datasets/q.csv", "id,input,expected\na,1?,1\nb,two 2?,2\nc,3?,3\n")
-    assert "2 done, 1 to run\n  1 earlier run is out of date and will run again: the task has changed" in str(
+    assert "2 done, 1 to run\n  1 earlier run is out of date and will run again: the task changed" in str(
         asked()
     )
     empty.run("ask", resume=True)
