@@ -74,9 +74,14 @@ def _score(evaluator: Component, task: Task, answer: Answer, earlier: Sequence[S
     for paid in earlier:
         if terms and paid.get("terms") == terms:
             return _stored(evaluator, paid["passed"], paid["value"], paid["note"]) | {"terms": terms}
-    built = build_once(evaluator)
-    function = getattr(built, "evaluate", built)
-    stored = _read_result(evaluator, call(function, task, answer), _declares_float(function))
+    vars(context)["grading"] = True  # any model request from here on is the grader's
+    try:
+        built = build_once(evaluator)
+        function = getattr(built, "evaluate", built)
+        result = call(function, task, answer)
+    finally:
+        vars(context)["grading"] = False
+    stored = _read_result(evaluator, result, _declares_float(function))
     return stored | {"terms": terms} if terms else stored
 
 

@@ -149,6 +149,9 @@ class Experiment:
         for entry, request in zip(evaluators, self.blueprint.evaluators, strict=True):
             if request.name or not request.required:
                 entry += [request.name, request.required]
+        for entry, evaluator in zip(evaluators, self.evaluators, strict=True):
+            if evaluator.hook("version"):  # a built-in's, so that a resume regrades what an older one graded
+                entry.append({"version": evaluator.hook("version")})
         pinned = [{pin.name: pin.behaviour(ends) for pin in self.grading_pins} for ends in LINE_ENDS]
         return list(dict.fromkeys(f"{canonical_json(evaluators)}, {canonical_json(each)}" for each in pinned))
 
