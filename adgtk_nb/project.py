@@ -246,8 +246,11 @@ class Project:
             raise AdgtkError(f"{plan.name} has no runs to regrade; {advice}")
         return Execution(plan, workers, regrade=True)
 
-    def runs(self, *experiments: Names) -> "pd.DataFrame":
+    def runs(self, *experiments: Names, history: bool = False) -> "pd.DataFrame":
         """One row for each run of these experiments, or of all.
+
+        Args:
+            history: give the runs of every version, with the `version` that `Project.history` lists.
 
         Example:
             lab.runs("knowledge-on-off", "full-matrix")
@@ -255,7 +258,29 @@ class Project:
         from .store.tables import runs_table
         from .studies.labels import with_labels
 
-        return with_labels(self.root, runs_table(self.root, self._experiment_names(*experiments)))
+        names = self._experiment_names(*experiments)
+        if not history:
+            return with_labels(self.root, runs_table(self.root, names))
+        from .studies.history import runs_with_history
+
+        return with_labels(self.root, runs_with_history(self.root, names or self.experiments))
+
+    def history(self, name: str, metric: str = "passed") -> "pd.DataFrame":
+        """Whether each edit helped, and what it cost: a row for each version of each variant, oldest first.
+
+        Returns the variant's factors, and the columns:
+            version, changed: its number from 1, and what differs from the version before.
+            mean, ci_low, ci_high, n_runs: the metric, as in `summarize`.
+            difference, p_value: against the version before, paired on the task.
+            spent: what its requests cost, with retries and judges, and without replies that were reused.
+
+        Example:
+            lab.history("prompts")
+        """
+        from .studies.history import history
+
+        self._experiment_names(name)
+        return history(self.root, name, metric)
 
     def items(self, *experiments: Names) -> "pd.DataFrame":
         """One row for each item that a notebook wrote with `run.record`, in these experiments or in all."""

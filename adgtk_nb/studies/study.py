@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -54,6 +55,24 @@ class Study:
     def items(self) -> pd.DataFrame:
         """The items that those runs recorded."""
         return self._evidence.items.copy()
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the metrics that are compared. The finding is about the first."""
+        return [name.removeprefix("metric_") for name in self._metrics[0]]
+
+    @property
+    def leaderboard(self) -> Any:
+        """A pandas Styler if the study has several benchmarks, else None."""
+        return None
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the finding: each variant's mean with its interval. Returns the matplotlib Axes."""
+        from . import plots
+
+        if not (found := self.analysis):
+            raise AdgtkError(f"study {self.spec.name!r} has no runs to draw")
+        return plots.estimates(found.table, found.metric, found.by, labels=found.corrected_by, ax=ax)
 
     @property
     def finding(self) -> str:

@@ -1,0 +1,119 @@
+"""An experiment's versions: what each edit changed, whether it helped, and what it cost."""
+
+import json
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..formatting import join
+from ..stats.estimates import compare, summarize
+from ..stats.levels import group_numbers
+from ..stats.measurements import factor_columns
+from ..store.counting import Status, variant_of
+from ..store.manifest import UNANSWERED, Manifest
+from ..store.metrics import turn_cost
+from ..store.reading import read_runs
+from ..store.tables import in_order, runs_frame
+
+
+@dataclass
+class _Version:
+    """One combination of factor values, between two edits."""
+
+    number: int
+    setup: tuple[str, str | None]  # the variant's id, and its `setup_hash`
+    settings: dict[str, str]
+    conditions: dict[str, str] = field(default_factory=dict)
+    runs: dict[Any, Manifest] = field(default_factory=dict)  # the attempt that counts at each run
+    costs: list[float] = field(default_factory=list)
+
+    def fits(self, run: Manifest) -> bool:
+        """Runs need not all read the same files, so only a contradiction makes another version."""
+        agrees = all(self.conditions.get(name, value) == value for name, value in run.conditions.items())
+        return agrees and self.setup == (variant_of(run), run.setup_hash)
+
+    def add(self, run: Manifest, status: Status) -> None:
+        self.conditions |= run.conditions
+        paid = [turn_cost(turn, run) for turn in run.turns if not turn.get("reused")]
+        self.costs += [cost for cost in paid if cost is not None]
+        key = (run.task_id, run.repetition) if run.setup_hash else run.run_id  # ADGTK has no repetitions
+        is_failed_retry = key in self.runs and run.outcome in UNANSWERED
+        if status != Status.REMOVED_TASK and not is_failed_retry:
+            self.runs[key] = run
+
+    def changed_since(self, earlier: "_Version") -> str:
+        then, now = earlier.settings | earlier.conditions, self.settings | self.conditions
+        names = {*earlier.settings, *self.settings, *(earlier.conditions.keys() & self.conditions.keys())}
+        return join(sorted(name.replace(":", " ", 1) for name in names if then.get(name) != now.get(name)))
+
+
+def _settings(run: Manifest) -> dict[str, str]:
+    """The digest of each piece of code, and each setting that can change an answer, by dotted name."""
+    config = {key: run.config_snapshot.get(key) for key in ("factory_id", "init_config", "agent", "runtime")}
+    (flat,) = pd.json_normalize(config).to_dict("records")
+    settings = {str(name).replace(".config.", "."): json.dumps(value) for name, value in flat.items()}
+    return settings | run.setup
+
+
+def _versions(root: Path, name: str) -> list[list[_Version]]:
+    """For each combination of factor values, from the oldest. An edit that is undone makes no new one."""
+    statuses = {counted.run: counted.status for counted in read_runs(root, [name])}
+    by_factors: dict[str, list[_Version]] = defaultdict(list)
+    for run in in_order(statuses):
+        versions = by_factors[run.variant_label]
+        version = next((version for version in reversed(versions) if version.fits(run)), None)
+        if version is None:
+            version = _Version(len(versions) + 1, (variant_of(run), run.setup_hash), _settings(run))
+            versions.append(version)
+        version.add(run, statuses[run])
+    return list(by_factors.values())
+
+
+def _runs_of(versions: list[_Version]) -> pd.DataFrame:
+    numbers = {run: version.number for version in versions for run in version.runs.values()}
+    return runs_frame(numbers).assign(version=[numbers[run] for run in in_order(numbers)])
+
+
+def runs_with_history(root: Path, names: list[str]) -> pd.DataFrame:
+    """The runs of every version, with the column `version`."""
+    return _runs_of([version for name in names for own in _versions(root, name) for version in own])
+
+
+def history(root: Path, name: str, metric: str) -> pd.DataFrame:
+    """The table of `Project.history`."""
+    rows = [row for versions in _versions(root, name) for row in _rows(versions, metric)]
+    columns = ["version", "changed", "mean", "ci_low", "ci_high", "difference", "p_value", "n_runs", "spent"]
+    table = pd.DataFrame(rows, columns=None if rows else columns)
+    return table.iloc[group_numbers(table, factor_columns(table)).argsort(kind="stable")].reset_index(
+        drop=True
+    )
+
+
+def _rows(versions: list[_Version], metric: str) -> list[dict[str, Any]]:
+    runs = _runs_of(versions)
+    if runs.empty:
+        return []
+    factors = runs[factor_columns(runs)].iloc[0].to_dict()
+    summary = summarize(runs, metric, by="version").set_index("version")
+    summary = summary.reindex([version.number for version in versions])
+    rows, previous = [], None
+    for version, figures in zip(versions, summary.to_dict("records"), strict=True):
+        difference = p_value = math.nan
+        if previous and figures["n_runs"] > 0:
+            pair = runs[runs["version"].isin([previous.number, version.number])]
+            compared = compare(pair, metric, by="version", baseline=previous.number)
+            difference, p_value = compared.loc[0, ["difference", "p_value"]]
+        rows.append(
+            factors
+            | {"version": version.number, "changed": version.changed_since(previous or versions[0])}
+            | {key: figures[key] for key in ("mean", "ci_low", "ci_high")}
+            | {"difference": difference, "p_value": p_value, "n_runs": figures["n_runs"]}
+            | {"spent": math.fsum(version.costs)}
+        )
+        if figures["n_runs"] > 0:  # a mistyped address is no version to compare the next with
+            previous = version
+    return rows

@@ -1,0 +1,55 @@
+import pandas as pd
+import pytest
+from recorded import Results, failure
+
+from adgtk_nb import Project, compare
+
+
+def test_each_edit_is_a_version_with_its_gain_and_the_money_really_paid(empty, server):
+    server.reply = lambda body: "yes" if "careful" in str(body) or "q0" in str(body) else "no"
+    tasks = pd.DataFrame({"input": ["q0", "q1", "q2", "q3"], "expected": "yes"})
+    for prompt in ("{input}", "careful {input}", "{input}"):
+        blueprint = {
+            "agent": {"id": "chat", "config": {"model": "m", "prompt": prompt}},
+            "runtime": {"base_url": server.url},
+            "dataset": empty.save(tasks, "d").stem,
+            "evaluators": ["exact_match"],
+            "prices": {"m": {"input": 1000, "output": 0}},
+        }
+        empty.run(blueprint, name="e")
+
+    history, runs = empty.history("e"), empty.runs("e", history=True)
+
+    assert history[["version", "changed", "mean"]].to_numpy().tolist() == [
+        [1, "", 0.25],
+        [2, "agent.prompt", 1],
+    ]
+    assert history["difference"][1] == compare(runs, by="version")["difference"][0] == 0.75
+    assert history["spent"].sum() == pytest.approx(runs["metric_cost"].sum()) != 0
+
+
+def test_a_file_that_was_edited_makes_a_version_and_one_that_only_some_runs_read_does_not(tmp_path):
+    results = Results(tmp_path)
+    for execution, text in enumerate(("old", "new")):
+        for task in "ab":
+            conditions = {"file:prompt.txt": text, f"file:{task}.png": "same"}
+            results.add(task=task, passed=text == "new", conditions=conditions, execution_id=f"e-{execution}")
+
+    history = Project(tmp_path).history("exp")
+
+    assert history[["changed", "mean", "n_runs"]].to_numpy().tolist() == [
+        ["", 0, 2],
+        ["file prompt.txt", 1, 2],
+    ]
+
+
+def test_a_version_with_no_answer_is_passed_over_and_variants_have_histories_of_their_own(tmp_path):
+    results = Results(tmp_path)
+    results.add(factors={"model": "b"}, execution_id="e-0")
+    for number, keys in enumerate([{"passed": False}, failure("infrastructure_error"), {"passed": True}]):
+        results.add(factors={"model": "a"}, setup_hash=f"s{number}", execution_id=f"e-{number}", **keys)
+
+    history = Project(tmp_path).history("exp")
+
+    assert history["factor_model"].tolist() == ["a", "a", "a", "b"]
+    assert history["difference"].dropna().to_dict() == {2: 1}
