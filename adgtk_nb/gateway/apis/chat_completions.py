@@ -114,7 +114,8 @@ def stream(reply: Json, body: Json) -> Iterator[bytes]:
         if delta.get("tool_calls"):
             delta["tool_calls"] = [call | {"index": at} for at, call in enumerate(delta["tool_calls"])]
         ending = {name: value for name, value in choice.items() if name != "message"}
-        for piece in ({"delta": delta, "finish_reason": None}, ending | {"delta": {}}):
+        pieces: list[Json] = [{"delta": delta, "finish_reason": None}, ending | {"delta": {}}]
+        for piece in pieces:
             yield server_event(chunk | {"choices": [piece | {"index": index}]}, named=False)
     if field(body, "stream_options.include_usage") and reply.get("usage"):
         yield server_event(chunk | {"choices": [], "usage": reply["usage"]}, named=False)

@@ -125,7 +125,7 @@ def messages(body: Json) -> list[Json]:
 def _chat_content(content: Any) -> Any:
     if not isinstance(content, list):
         return content
-    parts = []
+    parts: list[Json] = []
     for block in objects(content):
         if block.get("type") == "image":
             inline = f"data:{field(block, 'source.media_type')};base64,{field(block, 'source.data')}"
@@ -203,7 +203,7 @@ def error_in(event: Json) -> Json | None:
 def stream(reply: Json, body: Json) -> Iterator[bytes]:
     usage = reply.get("usage") or {}
     ending = {name: reply[name] for name in ("stop_reason", "stop_sequence", "stop_details") if name in reply}
-    opening = reply | dict.fromkeys(ending) | {"content": [], "usage": usage | {"output_tokens": 0}}
+    opening: Json = reply | dict.fromkeys(ending) | {"content": [], "usage": usage | {"output_tokens": 0}}
     yield server_event({"type": "message_start", "message": opening})
     for index, block in enumerate(reply["content"]):
         empty, deltas = _in_pieces(block)

@@ -119,7 +119,7 @@ def _add_to_turn(message: Json, item: Json) -> None:
 def _chat_content(content: Any) -> Any:
     if not isinstance(content, list):
         return content
-    parts = []
+    parts: list[Json] = []
     for part in objects(content):
         if part.get("type") == "input_image":
             parts.append({"type": "image_url", "image_url": {"url": part.get("image_url")}})
@@ -181,8 +181,11 @@ def error_in(event: Json) -> Json | None:
 
 
 def stream(reply: Json, body: Json) -> Iterator[bytes]:
-    opening = reply | {"status": "in_progress", "output": [], "usage": None}
-    events = [("created", {"response": opening}), ("in_progress", {"response": opening})]
+    opening: Json = reply | {"status": "in_progress", "output": [], "usage": None}
+    events: list[tuple[str, Json]] = [
+        ("created", {"response": opening}),
+        ("in_progress", {"response": opening}),
+    ]
     for index, item in enumerate(reply["output"]):
         events += [(kind, data | {"output_index": index}) for kind, data in _item_events(item)]
     events.append((reply.get("status") or "completed", {"response": reply}))
