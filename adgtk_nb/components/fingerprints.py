@@ -20,6 +20,7 @@ from typing import Any
 import cloudpickle
 
 from ..errors import AdgtkError
+from . import clients
 from .importing import is_installed
 
 _SCALARS = {type(None), bool, int, float, complex, str, bytes}
@@ -32,7 +33,7 @@ _BOOKKEEPING = re.compile(
 
 
 class Pickler(cloudpickle.Pickler):
-    """Also sends a cell's cached function, without its cache, and leaves a run its own `os.environ`."""
+    """Also sends SDK clients and a cell's cached function, and leaves a run its own `os.environ`."""
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):  # cloudpickle would drop the file name, which tracebacks need
@@ -41,7 +42,8 @@ class Pickler(cloudpickle.Pickler):
             return getattr, (os, "environ")
         if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
             return _cached, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
+        reduced = clients.reduce_client(value)
+        return super().reducer_override(value) if reduced is NotImplemented else reduced
 
 
 def _cached(function: Any, options: dict[str, Any]) -> Any:
@@ -64,8 +66,12 @@ class Fingerprint:
         self._seen: dict[int, tuple[str, Any]] = {}  # holding an object keeps its id unique
         self._variables: list[tuple[str, Any]] = []  # the way from the object to the present one
         self._depth = 0
+        self._keys: set[str] = set()  # of its clients
         try:
             self.digest = self._of(value)
+            if self._keys:  # what holds a client may hold its key too, and may have come first
+                self._seen.clear()
+                self.digest = self._of(value)
         except Exception as error:  # a class's own `__reduce__` may raise anything
             raise AdgtkError(self._refusal(error)) from None
 
@@ -80,7 +86,7 @@ class Fingerprint:
 
     def _of(self, value: Any) -> str:
         if type(value) in _SCALARS:
-            return repr(value)
+            return "key" if type(value) is str and value in self._keys else repr(value)
         if id(value) not in self._seen:
             self._depth += 1
             self._seen[id(value)] = f"cycle to {self._depth}", value
@@ -116,6 +122,11 @@ class Fingerprint:
 
     def _contents(self, value: Any) -> list[Any]:
         """What pickle would keep of an instance; of a table, its values, however they lie in memory."""
+        if clients.is_client(value):
+            self._keys |= clients.keys(value)
+            return clients.identity(value)
+        if clients.is_http_client(value):
+            return [type(value), str(value.base_url)]
         pandas, numpy = sys.modules.get("pandas"), sys.modules.get("numpy")
         if pandas and type(value) is pandas.DataFrame:
             return [value.columns, value.index, [column.array for _, column in value.items()], value.attrs]
@@ -136,7 +147,7 @@ class Fingerprint:
         if built_in or self._pickler.reducer_override(value) is NotImplemented:
             return [self._imported(value.__module__), value.__qualname__]
         if isinstance(value, type):
-            members = {name: it for name, it in vars(value).items() if not _BOOKKEEPING.fullmatch(name)}
+            members = {name: item for name, item in vars(value).items() if not _BOOKKEEPING.fullmatch(name)}
             validators = re.sub(
                 r"cls_ref='.*?'| at 0x\w+", "", repr(vars(value).get("__pydantic_decorators__"))
             )

@@ -195,12 +195,12 @@ def test_a_project_module_an_error_and_a_secret_in_a_kernel(empty, kernel):
     assert cell("", runs)["fine"] == "new1.0"
 
     cell("""
-    import openai
-    client = openai.OpenAI(api_key=PASSWORD, base_url="http://127.0.0.1:9/v1")
-    def word(): return client.models.list()
+    import sqlite3
+    database = sqlite3.connect(":memory:")
+    def word(): return database.execute("select 1")
     """)
     refusal = cell("", "str(lab.plan(blueprint))")
-    assert "component_not_importable: 'ask': it uses `client`, of type OpenAI" in refusal
+    assert "component_not_importable: 'ask': it uses `database`, of type Connection" in refusal
     assert secret not in refusal
 
 
