@@ -2,10 +2,8 @@
 
 import os
 import platform
-import shutil
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata, util
@@ -15,7 +13,7 @@ from typing import Any
 from ..errors import AdgtkError
 from ..kernels import choose_kernel
 from ..redaction import DEFAULT_KEY
-from ..scenario.subprocesses import sandbox
+from ..scenario import sandbox
 from .jobs import Job
 
 _PACKAGES = ("adgtk-nb", "papermill", "ipykernel", "openai", "numpy", "pandas", "torch", "transformers")
@@ -25,9 +23,12 @@ _LOCAL_EXTRA = {"airportsdata", "bm25s", "fastapi", "torch", "transformers", "uv
 def missing_requirements(jobs: list[Job]) -> list[str]:
     """What would make these jobs fail here. A plan does not depend on the machine, so it cannot know."""
     problems = [problem for job in jobs for problem in _missing(job)]
+    if any(map(_needs_sandbox, jobs)) and (cause := sandbox.unavailable()):
+        problems.append(
+            f"commands run in a sandbox, but {cause}; to run them as you, with your files, "
+            "set `isolation: {sandbox: none}`"
+        )
     first = jobs[0]  # they all have the same notebook and isolation
-    if first.spec.sandbox:
-        problems += _sandbox_problems(first)
     try:
         choose_kernel(first.source, first.kernel)
     except AdgtkError as error:
@@ -56,15 +57,10 @@ def _missing(job: Job) -> Iterator[str]:
         yield f"runtime {job.launch.runtime.id!r} cannot import {', '.join(absent)}; {remedy}"
 
 
-def _sandbox_problems(job: Job) -> Iterator[str]:
-    if not shutil.which("bwrap"):
-        yield "the sandbox bubblewrap (bwrap) is not installed; install it, which needs Linux"
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        trial = [*sandbox(Path(folder), Path(folder), job.spec.network, []), "/usr/bin/env"]
-        done = subprocess.run(trial, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        yield f"bubblewrap cannot make a sandbox here ({done.stderr.strip()}); allow user namespaces"
+def _needs_sandbox(job: Job) -> bool:
+    spec = job.spec
+    components = filter(None, [spec.agent, *spec.evaluators, *spec.nested.values()])
+    return spec.sandbox and any(each.builtin and each.id in ("command", "pytest") for each in components)
 
 
 def software() -> dict[str, Any]:

@@ -1,8 +1,10 @@
-"""Running an agent's or an evaluator's command, in the sandbox if the blueprint asks for it."""
+"""Running an agent's or an evaluator's command, in the sandbox unless the blueprint turns that off."""
 
 import errno
 import os
+import re
 import shutil
+import site
 import subprocess
 import sys
 import tempfile
@@ -15,13 +17,13 @@ from typing import IO, NamedTuple
 import psutil
 
 from ..errors import AdgtkError
-from ..redaction import DEFAULT_KEY
+from ..redaction import secret_names
+from . import sandbox
 from .context import run_context
 from .spec import SPEC_VARIABLE, RunSpec
 
 LARGEST_OUTPUT = 16_000_000
 
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/run/systemd/resolve")
 _HARMLESS = ("PATH", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
@@ -64,9 +66,17 @@ def execute(
         given.seek(0)
         kept = []
         if spec.sandbox:
-            needed = _needed(spec, Path(program), readable)
-            bwrap, *rules = sandbox(spec.project_root, cwd, spec.network, needed)
-            words = [bwrap, "--json-status-fd", str(state.fileno()), *rules, *words]
+            root = spec.project_root
+            files = [Path(program), *_other_programs(argv, env["PATH"]), *readable]
+            shown = [*sandbox.needed_by(files, root), *(root / name for name in spec.inputs)]
+            options = sandbox.options(root, cwd, spec.network, shown)
+            words = [
+                shutil.which("bwrap") or "bwrap",
+                "--json-status-fd",
+                str(state.fileno()),
+                *options,
+                *words,
+            ]
             kept = [state.fileno()]
         try:
             process = subprocess.Popen(
@@ -107,42 +117,22 @@ def _text(file: IO[bytes]) -> str:
 
 
 def _environment(spec: RunSpec, trusted: bool) -> dict[str, str]:
-    passed = (*_HARMLESS, *spec.declared) if spec.sandbox else os.environ
-    withheld = (SPEC_VARIABLE, *(() if trusted else (*spec.secrets, DEFAULT_KEY)))
-    env = {name: os.environ[name] for name in passed if name in os.environ and name not in withheld}
+    passed = {*_HARMLESS, *spec.declared} if spec.sandbox else set(os.environ)
+    withheld = {SPEC_VARIABLE}
+    if not trusted:
+        withheld.update(spec.secrets, secret_names())
+    env = {name: os.environ[name] for name in passed - withheld if name in os.environ}
     # `python` and what is installed beside it are found even if the environment was never activated.
     env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])
     env["PYTHONUTF8"] = "1"  # we read its output as UTF-8, which Windows would not send
-    return env | ({"HOME": "/tmp"} if spec.sandbox else {})
+    if spec.sandbox:
+        env |= {"HOME": "/tmp", "PYTHONUSERBASE": site.getuserbase()}
+    return env
 
 
-def _needed(spec: RunSpec, program: Path, readable: Iterable[Path]) -> Iterator[Path]:
-    """What a command reads besides the system: its Python environment, ours, and the inputs."""
-    yield from (Path(sys.prefix), Path(sys.base_prefix), program, *readable)
-    yield from (spec.project_root / name for name in spec.inputs)
-    for prefix in (program.parent.parent, program.resolve().parent.parent):
-        if (prefix / "pyvenv.cfg").is_file() or (prefix / "conda-meta").is_dir():
-            python = prefix / "bin/python"
-            yield from (prefix, installation := python.resolve().parents[1])
-            # uv links to an installation by a name that is itself a link.
-            if python.is_symlink() and (alias := python.readlink().parent.parent).resolve() == installation:
-                yield alias.absolute()
-
-
-def sandbox(root: Path, cwd: Path, network: bool, readable: Iterable[Path]) -> list[str]:
-    """The bubblewrap command line. Only what it names exists inside, and only `cwd` can be changed."""
-    words = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent", "--new-session"]
-    words += ["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    if network:
-        words.append("--share-net")
-    wanted = dict.fromkeys([*map(Path, _SYSTEM), *readable])
-    shown = [path for path in wanted if not path.is_relative_to(cwd)]
-    words += _read_only([path for path in shown if root not in path.parents])
-    words += ["--tmpfs", str(root)]  # hides the project even where it lies in something shown, as in /opt
-    words += _read_only([path for path in shown if root in path.parents])
-    return [*words, "--bind", str(cwd), str(cwd), "--chdir", str(cwd), "--"]
-
-
-def _read_only(paths: list[Path]) -> list[str]:
-    outermost = [path for path in paths if not any(other in path.parents for other in paths)]
-    return [word for path in outermost for word in ("--ro-bind-try", str(path), str(path))]
+def _other_programs(argv: list[str], path: str) -> Iterator[Path]:
+    """Those that it may start: node, which npm's programs ask for, and the `agent` of `timeout 9 agent`."""
+    first_words = (re.match(r"[\w.-]{1,40}(?=\s|$)", word) for word in argv[1:])
+    for name in {"node", *(match[0] for match in first_words if match)}:
+        if program := shutil.which(name, path=path):
+            yield Path(program)

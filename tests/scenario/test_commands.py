@@ -1,11 +1,16 @@
 """The sandbox, with the real bubblewrap. Each probe also runs without it, to show that it can succeed."""
 
+import json
+import os
+import shutil
+import subprocess
 import sys
+import venv
 
 import pytest
 from support import write
 
-from adgtk_nb import AdgtkError
+from adgtk_nb import AdgtkError, Task
 from adgtk_nb.scenario import subprocesses
 from adgtk_nb.scenario.agents.command import Command
 from adgtk_nb.scenario.evaluators.code import CommandCheck
@@ -77,6 +82,7 @@ def test_project_files_show_only_where_the_command_names_them(inside, bwrap, opt
 def test_a_program_brings_its_own_environment_and_the_python_that_it_links_to(inside, bwrap, tmp_path):
     tool = tmp_path / "tool"
     write(tmp_path, "python-3.12.1/bin/python", "#!/bin/sh\necho started").chmod(0o755)
+    write(tmp_path, "python-3.12.1/lib/python3.12/os.py", "")
     (tmp_path / "python-3.12").symlink_to("python-3.12.1")
     write(tool, "pyvenv.cfg", "")
     write(tool, "bin/agent", f"#!/bin/sh\n{tool}/bin/python").chmod(0o755)
@@ -116,15 +122,56 @@ def test_a_blueprint_confines_its_agent_and_the_code_that_it_wrote(empty, bwrap,
         "agent": {"id": "command", "config": {"command": ["{python}", "{project}/agent.py"]}},
         "dataset": "bugs",
         "evaluators": ["pytest"],
-        "isolation": {"sandbox": "bubblewrap", "network": False},
+        "isolation": {"network": False},
     }
     run = empty.run(blueprint).iloc[0]
     assert (run.output, run.verdict) == ("offline\nFalse", "pass"), run.verdict_note
     assert not (tmp_path / "made").exists()
 
 
-def test_nothing_runs_if_the_sandbox_is_asked_for_and_absent(empty, monkeypatch, tmp_path):
+def test_with_no_sandbox_only_a_blueprint_that_runs_commands_is_refused(empty, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(AdgtkError, match=r"bubblewrap.*not installed"):
-        empty.run({"agent": "noop", "isolation": {"sandbox": "bubblewrap"}})
+    blueprint = {"agent": "noop", "evaluators": [{"id": "command", "config": {"command": ["/bin/true"]}}]}
+    with pytest.raises(AdgtkError, match=r"bubblewrap is not installed.*sandbox: none"):
+        empty.run(blueprint)
     assert not (empty.root / "results").exists()
+    assert empty.run(blueprint | {"isolation": {"sandbox": "none"}}).passed.tolist() == [1]
+    assert empty.run({"agent": "noop"}, name="plain").outcome.tolist() == ["completed"]
+
+
+def test_a_script_brings_the_modules_that_it_imports_and_no_others(inside, bwrap):
+    write(inside.root, "agents/main.py", "import os, wording; print(wording.WORD, *os.listdir(wording.ROOT))")
+    write(inside.root, "agents/wording.py", f"from words.short import WORD; ROOT = {str(inside.root)!r}")
+    write(inside.root, "agents/words/short.py", "WORD = 'yes'")
+    write(inside.root, "answer_key.py", "")
+    inside(sandbox=True)
+    assert Command(["{python}", "{project}/agents/main.py"]).solve(inside.spec.task) == "yes agents"
+
+
+def test_an_editable_package_shows_its_code_but_not_its_other_files(inside, bwrap, tmp_path):
+    tool, source = tmp_path / "tool", tmp_path / "source"
+    venv.create(tool, symlinks=True)
+    [packages] = tool.glob("lib/*/site-packages")
+    origin = {"url": source.as_uri(), "dir_info": {"editable": True}}
+    write(packages, "mine-1.dist-info/direct_url.json", json.dumps(origin))
+    write(packages, "mine.pth", str(source))
+    write(source, "mine/__init__.py", f"import os; print(*os.listdir({str(source)!r}))")
+    write(source, ".env", "KEY=hunter22")
+    inside(sandbox=True)
+    assert Command([f"{tool}/bin/python", "-c", "import mine"]).solve(inside.spec.task) == "mine"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("npm"), reason="npm is not installed")
+@pytest.mark.parametrize("place", ["home", "project"])
+def test_a_program_that_npm_installed_runs_with_its_own_node(inside, bwrap, tmp_path, monkeypatch, place):
+    prefix = inside.root if place == "project" else tmp_path / "home/.npm-global"
+    scope = [] if place == "project" else ["--global"]
+    subprocess.run(["npm", "install", *scope, "--no-audit", "--prefix", prefix, "js-yaml@4.1.0"], check=True)
+    node = write(tmp_path, "home/.nvm/bin/node", f'#!/bin/sh\necho own\nexec {shutil.which("node")} "$@"')
+    node.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{prefix}/bin:{node.parent}:{os.environ['PATH']}")
+    inside(sandbox=True)
+    program = "{project}/node_modules/.bin/js-yaml" if place == "project" else "js-yaml"
+    for command in ([program], ["timeout", "60", program]):
+        assert Command(command).solve(Task("t", "[a]")).split() == ["own", "[", '"a"', "]"]

@@ -125,7 +125,7 @@ def _check_connection(blueprint: Blueprint, variant: Variant) -> Iterator[Findin
     agent, isolation, at = variant.agent, blueprint.isolation, ("isolation", "network")
     if not isolation.network and isolation.sandbox == "none":
         yield Finding(
-            "blueprint_invalid", "only a sandbox can take the network away; add `sandbox: bubblewrap`", at
+            "blueprint_invalid", "only a sandbox can take the network away; remove `sandbox: none`", at
         )
     elif agent and variant.server and variant.server.mode != "direct":
         if "network" in agent.needs and not isolation.network:

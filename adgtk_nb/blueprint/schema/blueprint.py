@@ -98,8 +98,8 @@ class Isolation(Model):
     """Whether each run has a process of its own, or a variant's runs share one kernel."""
     kernel: Literal["auto", "warm", "cold"] = "auto"
     """Whether each run's kernel is forked from a server that has imported the libraries."""
-    sandbox: Literal["none", "bubblewrap"] = "none"
-    """What confines command agents and the code that evaluators run."""
+    sandbox: Literal["auto", "bubblewrap", "none"] = "auto"
+    """What confines command agents and the code that evaluators run; `auto` is bubblewrap."""
     network: bool = True
     """Whether what is in the sandbox may use the network."""
     keep_workspace: bool = False
@@ -125,7 +125,7 @@ class Limits(Model):
     max_tasks: PositiveInt | None = None
     """A plan with more tasks is refused."""
     max_cost: NonNegativeFloat | None = None
-    """An execution sends no further request once it has spent this much."""
+    """No further request is sent once the experiment has spent this much."""
     max_runtimes: PositiveInt = 2
     """How many managed runtimes may be alive at once on a machine."""
 

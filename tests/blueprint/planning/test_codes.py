@@ -67,7 +67,7 @@ BLUEPRINT_MISTAKES = [
     ("blueprint_invalid", SCORE + "timeout_seconds: 2m", "should be a number, not '2m'"),
     ("blueprint_invalid", SCORE + "dataset: {id: capitals, task_ids: [1.10]}", "put it in quotes"),
     ("blueprint_invalid", SCORE + "inputs:\n- datasets\n- data", "does not exist"),
-    ("blueprint_invalid", SCORE + "isolation: {network: off}", "sandbox: bubblewrap"),
+    ("blueprint_invalid", SCORE + "isolation: {network: off, sandbox: none}", "`sandbox: none`"),
     (
         "blueprint_invalid",
         "agent: {id: command, config: {command: [ls]}}\nruntime: hosted\n"
