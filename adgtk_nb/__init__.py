@@ -1,7 +1,7 @@
 """Plan, run and compare experiments on LLMs and agents in Jupyter.
 
 >>> lab = Project()
->>> runs = lab.run("knowledge-on-off", resume=True)
+>>> runs = lab.run("knowledge-on-off")
 >>> compare(runs, "passed", by="knowledge")
 """
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .scenario.tracking import MetricTracker, ObservationWriter
     from .stats.estimates import compare, effects, pass_at_k, summarize, tasks_needed
     from .stats.grader_agreement import agreement
+    from .stats.leaderboards import leaderboard
     from .studies import plots
     from .studies.study import Study
     from .widgets.browser import RunBrowser
@@ -58,6 +59,7 @@ __all__ = [
     "compare",
     "current_run",
     "effects",
+    "leaderboard",
     "pass_at_k",
     "plots",
     "register_to_factory",
@@ -80,6 +82,7 @@ _HOMES = {
     "scenario.tracking": ["MetricTracker", "ObservationWriter"],
     "stats.estimates": ["compare", "effects", "pass_at_k", "summarize", "tasks_needed"],
     "stats.grader_agreement": ["agreement"],
+    "stats.leaderboards": ["leaderboard"],
     "widgets.labeller": ["Labeller"],
     "studies.study": ["Study"],
     "widgets.browser": ["RunBrowser"],

@@ -9,7 +9,8 @@ import pandas as pd
 from ..blueprint.planning.interim_looks import looks
 from ..errors import AdgtkError
 from ..formatting import count
-from ..stats.measurements import declaration, find_column, numbers, usable
+from ..stats.columns import find_column, numbers
+from ..stats.measurements import declaration, usable
 from ..stats.stopping_rule import Rule, Standing, replay
 from ..store.manifest import Manifest
 from ..store.tables import runs_frame

@@ -17,12 +17,17 @@ Conclusion = Literal["better", "no worse", "worse", "undecided"]
 
 def conclusions(data: Measurements, baseline: Any, margin: float) -> dict[int, Conclusion]:
     """For each level but the baseline."""
-    found = conclusions_within(data, np.zeros(len(data.runs), dtype=int), baseline, margin)
+    slices = np.zeros_like(data.level)
+    found = conclusions_within(data, slices, baseline, margin, within_slices(data, slices, baseline))
     return {level: one for (_, level), one in found.items()}
 
 
 def conclusions_within(
-    data: Measurements, slices: np.ndarray, baseline: Any, margin: float
+    data: Measurements,
+    slices: np.ndarray,
+    baseline: Any,
+    margin: float,
+    comparisons: dict[tuple[int, int], Comparison],
 ) -> dict[tuple[int, int], Conclusion]:
     """By slice and level, what holds both without the lost runs and with them as fails."""
     if isinstance(margin, bool) or not isinstance(margin, numbers.Real) or not 0 <= margin < math.inf:
@@ -31,9 +36,8 @@ def conclusions_within(
     if (is_a_rate or data.is_bounded) and margin >= 1:
         advice = f"for {margin:g} points give {margin / 100:g}"
         raise AdgtkError(f"{data.metric!r} lies between 0 and 1, and so does its margin; {advice}")
-    comparisons = within_slices(data, slices, baseline)
     found = {key: _conclusion(data, one, margin) for key, one in comparisons.items()}
-    if data.is_lost.any():
+    if data.is_lost.any() and not data.statistic:
         for key, one in within_slices(data.with_lost_as_fails(), slices, baseline).items():
             both = {found[key], _conclusion(data, one, margin)}
             if len(both) > 1:
@@ -44,9 +48,9 @@ def conclusions_within(
 def _conclusion(data: Measurements, comparison: Comparison, margin: float) -> Conclusion:
     estimate = comparison.estimate
     low, high, is_clear = estimate.low, estimate.high, estimate.is_significant
-    if estimate.no_variation and comparison.n_pairs:
+    if estimate.no_variation and comparison.n_pairs and not data.statistic:
         reach = 1.0 if data.is_bounded else float(np.ptp(data.value[data.usable]))
-        slack = unseen_shift(comparison.n_pairs, reach)
+        slack = unseen_shift(len(np.unique(comparison.clusters)), reach)
         low, high = estimate.value - slack, estimate.value + slack
         is_clear = low > 0 or high < 0
     if data.lower_is_better:

@@ -13,23 +13,29 @@ from scipy import stats
 
 from ..errors import AdgtkError
 from ..formatting import brief, count, join
+from .bootstrap import Statistic
+from .caveats import caveats_of_differences, caveats_of_means
+from .columns import By, factor_columns, find_column, names_in, short_name
 from .conclusions import conclusions_within
-from .correction import corrected_mean
 from .factorial import effect_name, factor_effects
-from .intervals import Arm, Estimate, holm, one_mean
+from .intervals import Estimate, holm
 from .levels import first_rows, group_numbers
-from .measurements import By, Measurements, factor_columns, find_column, measurements, names_in, short_name
-from .pairing import baseline_level, compared_levels, equal_weights, other_factors, task_arm, within_slices
+from .measurements import Measurements, measurements
+from .pairing import baseline_level, compared_levels, other_factors, within_slices
+from .pairing import level_mean as level_mean
 from .power import sample_sizes
+from .tasks import with_tasks
 
 _WARN_ABOVE = 1.25  # how much larger the safer number of tasks may be without a warning
 
 
 def summarize(
     runs: pd.DataFrame,
-    metric: str = "passed",
+    metric: str | Statistic = "passed",
     by: By = None,
     *,
+    task: By = None,
+    cluster: str | None = None,
     include_unverified: bool = False,
     labels: str | None = None,
 ) -> pd.DataFrame:
@@ -37,21 +43,29 @@ def summarize(
 
     Args:
         runs: A table of runs or items.
-        metric: A numeric column. One that holds only 0 and 1 is a rate.
+        metric: A numeric column, which is a rate if it holds only 0 and 1. Or a function from a table
+            to a number, such as `lambda runs: runs.duration_seconds.median()`.
         by: A name or a list of names: factors, tags, "experiment" or "variant". None gives one row.
+        task: The column, or columns, that name the task; by default `task_id`.
+        cluster: A column that dependent tasks share, such as a passage; by default `task_cluster`.
         include_unverified: Count the runs whose plugin sent no signal.
         labels: A column of true values for a random sample of the tasks, to correct the metric by.
 
     Returns a row for each level, with the columns of `by` and:
         mean, ci_low, ci_high: The estimate and its interval.
-        n_runs, n_tasks: The runs that were used, and their tasks.
+        n_runs, n_tasks: The runs that were used, and their tasks. With clusters, also `n_clusters`.
         n_errors: The runs that were lost to the infrastructure or an evaluator.
         n_excluded: The other runs: cancelled, unverified, mismatched or with no value.
         method: How the row was made, or why something is missing.
 
+    Its `attrs["caveats"]` lists, as sentences, what could make a figure misleading.
+
     >>> summarize(runs, "total_tokens", by=["model", "knowledge"])
     """
-    return summary_table(measurements(runs, metric, by, include_unverified, labels))
+    data = measurements(with_tasks(runs, task, cluster), metric, by, include_unverified, labels)
+    result = summary_table(data)
+    result.attrs["caveats"] = caveats_of_means(data)
+    return result
 
 
 def summary_table(data: Measurements) -> pd.DataFrame:
@@ -80,34 +94,20 @@ def summary_table(data: Measurements) -> pd.DataFrame:
                 "method": method,
             }
         )
-    return _with_levels(data, data.levels.index, pd.DataFrame(rows))
-
-
-def level_mean(data: Measurements, level: int) -> Estimate:
-    used = data.rows(level)
-    if not len(used):
-        return Estimate(math.nan, "no usable run")
-    if data.has_tasks(level):
-        unit, arm = "tasks", task_arm(data, used)
-    else:
-        unit, arm = "runs", Arm.of_runs(data.value[used])
-    alpha = data.alpha(used)
-    estimate = one_mean(arm, data.is_rate, alpha)
-    if data.label is not None:
-        graded, labels = (task_arm(it, used).units for it in (data, replace(data, value=data.label)))
-        unit, estimate = "tasks", corrected_mean(graded, labels, data.is_rate, alpha)
-    if data.is_bounded:
-        estimate = estimate.clipped(0, 1)
-    estimate = estimate.allowing_for_looks(alpha)
-    return replace(estimate, method=f"{unit} are the unit; {estimate.method}")
+    result = pd.DataFrame(rows)
+    if data.unit(data.usable) == "cluster":
+        result.insert(5, "n_clusters", [data.n_clusters(data.rows(level)) for level in data.levels.index])
+    return _with_levels(data, data.levels.index, result)
 
 
 def compare(
     runs: pd.DataFrame,
-    metric: str = "passed",
+    metric: str | Statistic = "passed",
     by: By = None,
     baseline: Any = None,
     *,
+    task: By = None,
+    cluster: str | None = None,
     include_unverified: bool = False,
     labels: str | None = None,
     within: str | None = None,
@@ -117,13 +117,10 @@ def compare(
     """Each level of `by` minus the baseline, paired on the task and on the other factors.
 
     Args:
-        runs: A table of runs or items.
-        metric: A numeric column. One that holds only 0 and 1 is a rate.
+        runs, metric, task, cluster, include_unverified, labels: As in `summarize`.
         by: A name or a list of names. None means the factors that vary, else the experiment.
         baseline: A level; a tuple or a mapping if `by` is a list. None means the table's
             baseline, else the first level. The result's `attrs["baseline"]` holds the one used.
-        include_unverified: Count the runs whose plugin sent no signal.
-        labels: A column of true values for a random sample of the tasks, to correct the metric by.
         within: A column such as "task_category", to compare inside each of its values.
         margin: The largest loss that is acceptable, in the metric's unit: 0.02 is 2 points of a rate.
         lower_is_better: For `margin`. None means the metric's declared direction, else higher is better.
@@ -134,46 +131,61 @@ def compare(
         p_adjusted: With Holm's correction for the number of rows.
         conclusion: With `margin`: "better", "no worse", "worse" or "undecided".
         n_pairs, n_unpaired: The tasks that were paired, and the other tasks (or runs).
+        n_errors: The runs on either side that were lost to the infrastructure or an evaluator.
         method: How the row was made, or why something is missing.
+
+    It warns of what could account for a difference or hide one. `attrs["caveats"]` has those sentences.
 
     >>> compare(runs, "passed", by="knowledge", baseline="off")
     """
+    runs = with_tasks(runs, task, cluster)
     column = None if within is None else find_column(runs, within)
-    data = measurements(runs, metric, _by_or_default(runs, metric, by, column), include_unverified, labels)
-    if lower_is_better is not None:
-        data = replace(data, lower_is_better=lower_is_better)
+    by = by_or_default(runs, by, column)
+    data = measurements(runs, metric, by, include_unverified, labels, lower_is_better=lower_is_better)
     if column in data.by.values():
         raise AdgtkError(f"{within!r} is both `within` and in `by`; give by=NAME for what to compare")
     slices = group_numbers(data.runs, [column] if column else [])
+    base, _ = compared_levels(data, baseline)
     comparisons = within_slices(data, slices, baseline)
     estimates = [comparison.estimate for comparison in comparisons.values()]
     result = pd.DataFrame(_estimate_columns("difference", estimates))
     if margin is not None:
-        found = conclusions_within(data, slices, baseline, margin)
+        found = conclusions_within(data, slices, baseline, margin, comparisons)
         result["conclusion"] = pd.Series(list(found.values()), dtype=str)
     result["n_pairs"] = np.array([one.n_pairs for one in comparisons.values()], dtype=int)
     result["n_unpaired"] = np.array([one.n_unpaired for one in comparisons.values()], dtype=int)
+    errors = [
+        data.is_error & (slices == part) & np.isin(data.level, (level, base)) for part, level in comparisons
+    ]
+    result["n_errors"] = np.array([lost.sum() for lost in errors], dtype=int)
     result["method"] = pd.Series([estimate.method for estimate in estimates], dtype=str)
     result = _with_levels(data, [level for _, level in comparisons], result)
     if column:
         rows = first_rows(slices)[[number for number, _ in comparisons]]
         name = f"within_{within}" if within in result else within
         result.insert(0, name, data.runs[column].iloc[rows].array)
-    base, _ = compared_levels(data, baseline)
     result.attrs["baseline"] = data.levels.iloc[[base]].to_dict("records")[0]
+    result.attrs["caveats"] = caveats_of_differences(data, slices, baseline, comparisons)
+    for caveat in result.attrs["caveats"]:
+        warnings.warn(caveat, stacklevel=2)
     return result
 
 
 def effects(
-    runs: pd.DataFrame, metric: str = "passed", *, factors: By = None, include_unverified: bool = False
+    runs: pd.DataFrame,
+    metric: str = "passed",
+    *,
+    factors: By = None,
+    task: By = None,
+    cluster: str | None = None,
+    include_unverified: bool = False,
 ) -> pd.DataFrame:
     """The factors' main effects and two-way interactions, with 95% intervals, for each experiment.
 
     Args:
-        runs: A table of runs or items.
-        metric: A numeric column. One that holds only 0 and 1 is a rate.
+        runs, task, cluster, include_unverified: As in `summarize`.
+        metric: A numeric column.
         factors: Columns to treat as factors, besides those named `factor_…`.
-        include_unverified: Count the runs whose plugin sent no signal.
 
     A main effect is a level minus the baseline's, averaged over the other factors. An interaction
     is how much one factor's effect changes with the other.
@@ -189,6 +201,7 @@ def effects(
 
     >>> effects(runs, "passed").query("separable")
     """
+    runs = with_tasks(runs, task, cluster)
     find_column(runs, metric)
     named = [find_column(runs, name) for name in names_in(factors)]
     columns = list(dict.fromkeys([*named, *factor_columns(runs)]))
@@ -207,7 +220,9 @@ def effects(
     result = pd.DataFrame(
         {
             "effect": [effect_name(effect.changes) for effect in found],
-            "level": [" × ".join(f"{it.after} vs {it.before}" for it in effect.changes) for effect in found],
+            "level": [
+                " × ".join(f"{one.after} vs {one.before}" for one in effect.changes) for effect in found
+            ],
             **_estimate_columns("estimate", holm([effect.estimate for effect in found])),
             "n_tasks": [effect.n_tasks for effect in found],
             "separable": [effect.separable for effect in found],
@@ -221,7 +236,14 @@ def effects(
 
 
 def pass_at_k(
-    runs: pd.DataFrame, k: int, by: By = None, *, metric: str = "passed", include_unverified: bool = False
+    runs: pd.DataFrame,
+    k: int,
+    by: By = None,
+    *,
+    metric: str = "passed",
+    task: By = None,
+    cluster: str | None = None,
+    include_unverified: bool = False,
 ) -> pd.DataFrame:
     """The chance that at least one of k repetitions of a task passes, and that all k do.
 
@@ -229,46 +251,50 @@ def pass_at_k(
     tasks. Runs of different variants are never taken for repetitions.
 
     Args:
-        runs: A table of runs or items.
+        runs, by, task, cluster, include_unverified: As in `summarize`.
         k: The number of attempts. A task with fewer usable runs is left out, with a warning.
-        by: A name or a list of names. None gives one row.
         metric: A column of 0 and 1.
-        include_unverified: Count the runs whose plugin sent no signal.
 
     Returns a row for each level, with the columns of `by` and:
         pass_at_k: The chance that at least one attempt passes.
         pass_all_k: The chance that every attempt passes.
+        NAME_ci_low, NAME_ci_high: The 95% interval of each.
 
     >>> pass_at_k(runs, 5, by="model")
     """
     if isinstance(k, bool) or not isinstance(k, numbers.Integral) or k < 1:
         raise AdgtkError(f"k is a number of attempts, 1 or more, not {brief(k)}")
-    data = measurements(runs, metric, by, include_unverified)
+    data = measurements(with_tasks(runs, task, cluster), metric, by, include_unverified)
     data.require_rate("pass_at_k")
-    values = pd.Series(np.where(data.usable, data.value, np.nan))
-    cells = values.groupby([data.level, data.task, data.variant]).agg(["count", "sum"])
-    enough = cells[cells["count"] >= k]
-    if enough.empty:
-        most = count(cells["count"].max(), "usable run")
+    cells = pd.Series(np.where(data.usable, data.value, np.nan)).groupby(
+        [data.level, data.task, data.variant]
+    )
+    tries, passes = (cells.transform(name).to_numpy(dtype=int) for name in ("count", "sum"))
+    if tries.max() < k:
+        most = count(tries.max(), "usable run")
         raise AdgtkError(
             f"k is {k}, but no task has more than {most} of a variant; lower k or add repetitions"
         )
-    if short := len(cells) - len(enough):
+    if short := int((cells.count() < k).sum()):
         message = (
             f"pass_at_k left out {short} of {len(cells)} task and variant pairs with under {k} usable runs"
         )
         warnings.warn(message, stacklevel=2)
-    level, task = (enough.index.get_level_values(place).to_numpy() for place in (0, 1))
-    n, passes = enough["count"].to_numpy(), enough["sum"].to_numpy(dtype=int)
-    chances = pd.DataFrame(
-        {
-            "pass_at_k": 1 - stats.hypergeom.pmf(0, n, passes, k),
-            "pass_all_k": stats.hypergeom.pmf(k, n, passes, k),
-        }
-    )
-    weights = pd.Series(equal_weights(level, task))
-    means = chances.mul(weights, axis=0).groupby(level).sum().div(weights.groupby(level).sum(), axis=0)
-    return _with_levels(data, data.levels.index, means.reindex(data.levels.index))
+    chances = {
+        "pass_at_k": 1 - stats.hypergeom.pmf(0, tries, passes, k),
+        "pass_all_k": stats.hypergeom.pmf(k, tries, passes, k),
+    }
+    # Each k runs of a task are worth one trial.
+    counted = data.usable & (pd.Series(data.usable).groupby(cells.ngroup()).cumsum().to_numpy() <= tries // k)
+    result = pd.DataFrame()
+    for name, chance in chances.items():
+        means = [
+            level_mean(replace(data, value=chance, usable=counted), level) for level in data.levels.index
+        ]
+        result[[name, f"{name}_ci_low", f"{name}_ci_high"]] = [
+            (one.value, one.low, one.high) for one in means
+        ]
+    return _with_levels(data, data.levels.index, result)
 
 
 def tasks_needed(
@@ -278,6 +304,8 @@ def tasks_needed(
     by: By = None,
     baseline: Any = None,
     *,
+    task: By = None,
+    cluster: str | None = None,
     include_unverified: bool = False,
 ) -> int:
     """How many tasks would detect a difference with 80% power, judging by a pilot (Miller 2024).
@@ -286,7 +314,7 @@ def tasks_needed(
         runs: The pilot. The answer is for the same number of repetitions.
         metric: A numeric column.
         difference: The smallest difference that matters, in the metric's unit: 0.1 is 10 points of a rate.
-        by, baseline, include_unverified: As in `compare`. The answer is for its noisiest comparison.
+        by, baseline, task, cluster, include_unverified: As in `compare`, whose noisiest comparison counts.
 
     A small pilot often understates the variance. Where that matters, a warning gives a safer number.
 
@@ -296,7 +324,9 @@ def tasks_needed(
         raise AdgtkError(
             f"difference must be a number other than zero, such as 0.05, not {brief(difference)}"
         )
-    data = measurements(runs, metric, _by_or_default(runs, metric, by), include_unverified)
+    runs = with_tasks(runs, task, cluster)
+    find_column(runs, metric)
+    data = measurements(runs, metric, by_or_default(runs, by), include_unverified)
     needed, safer = sample_sizes(data, abs(float(difference)), baseline)
     if safer > _WARN_ABOVE * needed:
         message = f"the pilot is too small to be sure that {needed:,} tasks are enough; plan for {safer:,}"
@@ -310,10 +340,10 @@ def _estimate_columns(value: str, estimates: list[Estimate]) -> dict[str, np.nda
     return dict(zip(names, np.array(rows, dtype=float).reshape(-1, len(names)).T, strict=True))
 
 
-def _by_or_default(runs: pd.DataFrame, metric: str, by: By, besides: str | None = None) -> By:
+def by_or_default(runs: pd.DataFrame, by: By, besides: str | None = None) -> By:
+    """What is compared if the caller does not say: the factors that vary, else the experiment."""
     if by is not None and not (isinstance(by, Sequence) and len(by) == 0):
         return by
-    find_column(runs, metric)
     experiment = group_numbers(runs, ["experiment_name"])
     varying = [
         short_name(runs, name)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ..formatting import count
 from .intervals import Arm, Estimate, paired, paired_over_variants, student, unpaired_rates, welch
 from .levels import first_rows, group_numbers
 from .measurements import Measurements
@@ -123,6 +124,7 @@ def _over_tasks(
     if not counted.any():
         return Estimate(math.nan, "not estimated: no task has the variants that it needs"), 0
     weights, means, sizes = weights[counted], means[counted], sizes[counted]
+    clusters = data.cluster[first_rows(data.task)][counted]
     # The positive and the negative weights each make an arm, scaled so that a rate stays a rate.
     scale = np.maximum(weights, 0).sum(axis=1).max()
     centre = means[sizes > 0].mean()
@@ -130,13 +132,17 @@ def _over_tasks(
         Arm.of_tasks(
             centre + (side * (means - centre)).sum(axis=1),
             len(side) ** 2 / (side**2 / np.maximum(sizes, 1)).sum(),
+            clusters,
         )
         for side in (np.maximum(weights, 0) / scale, np.maximum(-weights, 0) / scale)
     ]
     interval = paired_over_variants if np.count_nonzero(weights, axis=1).max() > 2 else paired
     alpha = data.alpha(np.flatnonzero(np.count_nonzero(weights, axis=0)[data.level]))
     estimate = interval(arms[0], arms[1], data.is_rate, alpha).times(scale).allowing_for_looks(alpha)
-    return replace(estimate, method=f"paired on task; {estimate.method}"), len(means)
+    design = "paired on task" + (
+        f", in {count(len(arms[0].units), 'cluster')}" if arms[0].has_clusters else ""
+    )
+    return replace(estimate, method=f"{design}; {estimate.method}"), len(means)
 
 
 def _over_runs(data: Measurements, model: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> Estimate:

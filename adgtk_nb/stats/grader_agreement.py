@@ -7,13 +7,21 @@ import numpy as np
 import pandas as pd
 
 from ..store.manifest import BROKEN
+from .columns import By
 from .intervals import Estimate, one_mean
-from .measurements import By, Measurements, measurements
+from .measurements import Measurements, measurements
 from .pairing import task_arm
+from .tasks import with_tasks
 
 
 def agreement(
-    runs: pd.DataFrame, metric: str = "passed", labels: str = "label", by: By = None
+    runs: pd.DataFrame,
+    metric: str = "passed",
+    labels: str = "label",
+    by: By = None,
+    *,
+    task: By = None,
+    cluster: str | None = None,
 ) -> pd.DataFrame:
     """How often a grader agrees with the labels, with 95% intervals, for each level of `by`.
 
@@ -21,7 +29,7 @@ def agreement(
         runs: A table of runs or items. Only the rows that have both verdicts count.
         metric: The grader's verdicts, as 0 and 1.
         labels: The verdicts that are taken as true. They may be another judge's.
-        by: A name or a list of names. None gives one row.
+        by, task, cluster: As in `summarize`.
 
     Returns a row for each level, with the columns of `by` and:
         agreement: The share of answers on which the two agree.
@@ -33,6 +41,7 @@ def agreement(
 
     >>> agreement(runs, "passed", "label", by="model")
     """
+    runs = with_tasks(runs, task, cluster)
     graded, labelled = measurements(runs, metric, by), measurements(runs, labels, by)
     graded.require_rate("agreement")
     labelled.require_rate("agreement")

@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 ALPHA = 0.05
 Z = float(special.ndtri(1 - ALPHA / 2))
 _LARGEST_Z = 37.0  # beyond this a p-value is no longer a float
-_TOO_LITTLE = "no interval: too little data"
+TOO_LITTLE = "no interval: too little data"
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,11 @@ class Estimate:
         """Whether it differs from zero after the correction for several comparisons."""
         return self.p_adjusted < ALPHA
 
+    @property
+    def direction(self) -> int:
+        """1 or -1 if it is significant, else 0."""
+        return int(np.sign(self.value)) if self.is_significant else 0
+
     def times(self, scale: float) -> "Estimate":
         return replace(self, value=self.value * scale, low=self.low * scale, high=self.high * scale)
 
@@ -53,29 +58,48 @@ class Estimate:
         return replace(self, p_value=p_value, method=f"{self.method}; allows for the looks")
 
 
+def by_cluster(values: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """An independent value for each cluster, with the tasks' mean: the jackknife's pseudo-values.
+
+    For clusters of one size they are the clusters' means. Their standard error is the one called CR3.
+    """
+    _, place, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+    if len(sizes) == len(values):
+        return values
+    shifts = np.bincount(place, values - values.mean()) / np.maximum(len(values) - sizes, 1)
+    return values.mean() + (len(sizes) - 1) * (shifts - shifts.mean())
+
+
 @dataclass(frozen=True)
 class Arm:
-    """A mean over independent units, tasks or runs, which lies between 0 and 1 if it is a rate."""
+    """A mean over tasks or runs, which lies between 0 and 1 if it is a rate."""
 
     mean: float
-    units: np.ndarray  # each unit's own mean
+    values: np.ndarray  # each task's or run's own mean
+    units: np.ndarray  # independent values: the same, or one for each cluster
     size: float  # for a rate, the number of independent trials that the units are worth
 
+    @property
+    def has_clusters(self) -> bool:
+        return len(self.units) < len(self.values)
+
     @classmethod
-    def of_tasks(cls, means: np.ndarray, runs: float) -> "Arm":
+    def of_tasks(cls, means: np.ndarray, runs: float, clusters: np.ndarray | None = None) -> "Arm":
         """`runs` is what the tasks would be worth if their repetitions were independent.
 
-        The design effect (Kish 1965) comes from the task means. One all-pass and one all-fail
-        pseudo-task keep a few tasks that happen to agree from looking independent.
+        The design effect (Kish 1965) comes from the units' means. One all-pass and one all-fail
+        pseudo-unit keep a few units that happen to agree from looking independent.
         """
-        padded = np.append(means, (0, 1))
-        size = min(len(means) * padded.mean() * (1 - padded.mean()) / padded.var(), runs)
-        return cls(float(means.mean()), means, max(float(size), len(means)))
+        units = means if clusters is None else by_cluster(means, clusters)
+        padded = np.append(units, (0, 1))
+        size = min(len(units) * padded.mean() * (1 - padded.mean()) / padded.var(), runs)
+        least = len(units) if len(units) == len(means) else 1  # clusters may differ in size
+        return cls(float(means.mean()), means, units, max(float(size), least))
 
     @classmethod
     def of_runs(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Arm":
         size = len(values) if weights is None else weights.sum() ** 2 / (weights**2).sum()
-        return cls(float(np.average(values, weights=weights)), values, float(size))
+        return cls(float(np.average(values, weights=weights)), values, values, float(size))
 
     def wilson(self, z: float = Z) -> tuple[float, float]:
         """Wilson's (1927) score interval. Written out because inverting a test needs it at any z."""
@@ -91,7 +115,7 @@ def _critical(alpha: float) -> float:
 
 def one_mean(arm: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
     if len(arm.units) < 2:
-        return Estimate(arm.mean, _TOO_LITTLE)
+        return Estimate(arm.mean, TOO_LITTLE)
     if not is_rate:
         return welch([arm.units], [1], "t", alpha=alpha)
     # Near 0 and 1, Wilson's coverage dips to 84%. The exact one-sided 90% bounds are wider only
@@ -107,13 +131,15 @@ def one_mean(arm: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
 def paired(arm: Arm, base: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
     """The difference of two arms whose units are the same tasks in the same order."""
     if len(arm.units) < 2:
-        return Estimate(arm.mean - base.mean, _TOO_LITTLE)
+        return Estimate(arm.mean - base.mean, TOO_LITTLE)
     differences = arm.units - base.units
     if not is_rate:
         return welch([differences], [1], "t", float(np.abs([arm.units, base.units]).max()), alpha)
+    if arm.has_clusters:
+        return _paired_clusters(arm, base, alpha)
     correlation = _correlation(arm.units, base.units)
     if not np.isin(np.round([arm.units, base.units], 12), (0, 1)).all():
-        return _newcombe(arm, base, correlation, "Newcombe", _least_p_value(differences), alpha)
+        return _newcombe(arm, base, correlation, "Newcombe", _least_p_value(arm, base), alpha)
     wins, losses = int((differences > 0.5).sum()), int((differences < -0.5).sum())
     mid_p = _mid_p(lambda k: stats.binom.cdf(k, wins + losses, 0.5), wins)
     return _newcombe(arm, base, correlation, "Newcombe, McNemar mid-p", mid_p, alpha)
@@ -125,27 +151,37 @@ def paired_over_variants(arm: Arm, base: Arm, is_rate: bool, alpha: float = ALPH
     Variants at 0% and 100% average to 50% with no noise at all, which Wilson's interval cannot know. So
     rates get a normal interval on the differences, padded with one task that each side wins outright.
     """
-    if not is_rate or len(arm.units) < 2:
+    if not is_rate or arm.has_clusters or len(arm.units) < 2:
         return paired(arm, base, is_rate, alpha)
-    differences, value = arm.units - base.units, arm.mean - base.mean
-    padded = np.append(differences, (-1, 1))
+    padded = np.append(arm.units - base.units, (-1, 1))
     centre, error = float(padded.mean()), float(padded.std()) / math.sqrt(len(padded))
-    p_value = max(2 * float(special.ndtr(-abs(centre) / error)), _least_p_value(differences))
-    half = _critical(alpha) * error
-    covered = [centre - half, centre + half, value]
-    if p_value >= alpha:
-        covered.append(0.0)
-    return Estimate(value, "padded normal", max(min(covered), -1.0), min(max(covered), 1.0), p_value)
+    return _for_rates(student(centre, error, math.inf, "padded normal", 1, alpha), arm, base, alpha)
 
 
-def _least_p_value(differences: np.ndarray) -> float:
-    """However many runs they have, k tasks that differ are no better evidence than k coin tosses."""
-    return 0.5 ** int((np.abs(differences) > 1e-12).sum())
+def _paired_clusters(arm: Arm, base: Arm, alpha: float) -> Estimate:
+    """t on the clusters. One more trial's worth of variance stands for a difference too rare to be seen."""
+    differences = arm.units - base.units
+    error = math.sqrt(differences.var(ddof=1) / len(differences) + 1 / (arm.size * base.size))
+    estimate = student(arm.mean - base.mean, error, len(differences) - 1, "padded t", 1, alpha)
+    return _for_rates(estimate, arm, base, alpha)
+
+
+def _for_rates(estimate: Estimate, arm: Arm, base: Arm, alpha: float) -> Estimate:
+    """The estimate, with no more certainty than the number of units that differ can give."""
+    value = arm.mean - base.mean
+    p_value = max(estimate.p_value, _least_p_value(arm, base))
+    covered = [estimate.low, estimate.high, value, 0.0 if p_value >= alpha else value]
+    return Estimate(value, estimate.method, min(covered), max(covered), p_value).clipped(-1, 1)
+
+
+def _least_p_value(arm: Arm, base: Arm) -> float:
+    """However many runs they have, k units that differ are no better evidence than k coin tosses."""
+    return 0.5 ** min(int((np.abs(arm.values - base.values) > 1e-12).sum()), len(arm.units))
 
 
 def unpaired_rates(arm: Arm, base: Arm, alpha: float = ALPHA) -> Estimate:
     if min(len(arm.units), len(base.units)) < 2:
-        return Estimate(arm.mean - base.mean, _TOO_LITTLE)
+        return Estimate(arm.mean - base.mean, TOO_LITTLE)
     size, base_size = round(arm.size), round(base.size)
     passes, base_passes = round(arm.mean * size), round(base.mean * base_size)
     mid_p = _mid_p(lambda k: stats.hypergeom.cdf(k, size + base_size, passes + base_passes, size), passes)
@@ -163,23 +199,43 @@ def welch(
     value = float(np.dot(weights, [group.mean() for group in groups]))
     sizes = np.array([len(group) for group in groups])
     if sizes.min() < 2:
-        return Estimate(value, _TOO_LITTLE)
+        return Estimate(value, TOO_LITTLE)
     parts = np.square(weights) * [group.var(ddof=1) for group in groups] / sizes
     freedom = 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum() if parts.any() else 1
     scale = max(scale, *(float(np.abs(group).max()) for group in groups))
-    return student(value, math.sqrt(parts.sum()), freedom, method, scale, alpha)
+    thirds = [np.mean((group - group.mean()) ** 3) for group in groups]
+    third = float(np.dot(np.power(weights, 3), thirds / sizes**2))
+    return student(value, math.sqrt(parts.sum()), freedom, method, scale, alpha, third)
 
 
 def student(
-    value: float, error: float, freedom: float, method: str, scale: float, alpha: float = ALPHA
+    value: float,
+    error: float,
+    freedom: float,
+    method: str,
+    scale: float,
+    alpha: float = ALPHA,
+    third: float = 0.0,
 ) -> Estimate:
-    """`scale` is the size of the data, which separates rounding noise from variation."""
+    """The t interval, widened to Hall's (1992) on the side to which the data is skewed.
+
+    Args:
+        scale: The size of the data, which separates rounding noise from variation.
+        third: The third central moment of `value`, as `error` is the root of its second.
+    """
     if error <= 1e-14 * scale:
         value = value if abs(value) > 1e-14 * scale else 0.0
         return Estimate(value, "no interval: no variation", no_variation=True)
-    half = float(special.stdtrit(freedom, 1 - alpha / 2)) * error
-    p_value = 2 * float(special.stdtr(freedom, -abs(value) / error))
-    return Estimate(value, method, value - half, value + half, p_value)
+    critical, t = float(special.stdtrit(freedom, 1 - alpha / 2)), value / error
+    limits, p_value = [-critical, critical], 2 * float(special.stdtr(freedom, -abs(t)))
+    skew = third / error**3
+    if abs(skew) > 1e-6:
+        # Hall's cubic in t is nearly normal. Its inverse gives the limits.
+        cubic = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
+        p_value = max(p_value, 2 * float(special.ndtr(-abs(cubic))))
+        z = _critical(alpha)
+        limits += [3 / skew * (math.cbrt(1 + skew * (end - skew / 6)) - 1) for end in (-z, z)]
+    return Estimate(value, method, value - max(limits) * error, value - min(limits) * error, p_value)
 
 
 def unseen_shift(tasks: int, reach: float, alpha: float = ALPHA) -> float:

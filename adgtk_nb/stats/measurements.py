@@ -1,6 +1,6 @@
 """From any table of runs to the numbers that a statistic may use: columns, exclusions, setups."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,61 +10,24 @@ import pandas as pd
 from ..blueprint.checks.key_checks import BUILTIN_METRICS
 from ..blueprint.planning.interim_looks import significance_level
 from ..errors import AdgtkError
-from ..formatting import brief, suggest
 from ..store.manifest import BROKEN, ERRORS, NO_VERDICT, UNANSWERED
+from .bootstrap import Statistic
+from .columns import By as By
+from .columns import MixedTypesError as MixedTypesError
+from .columns import factor_columns as factor_columns
+from .columns import find_column as find_column
+from .columns import names_in, numbers, run_name
 from .intervals import ALPHA
 from .levels import first_rows, group_numbers
-
-By = str | Sequence[str] | None
-
-_PREFIXES = ("factor_", "metric_", "tag_", "observed_")
-_ALIASES = {"experiment": "experiment_name", "variant": "variant_id"}
+from .tasks import cluster_numbers, require_no_other_task_id, task_numbers, with_tasks
 
 
-class MixedTypesError(AdgtkError):
-    """A metric is a number in some runs and something else in others."""
-
-
-def find_column(runs: pd.DataFrame, name: str) -> str:
-    """The column that a name means: itself, else its factor_, metric_, tag_ or observed_ column."""
-    if not isinstance(runs, pd.DataFrame):
-        raise AdgtkError(f"expected a DataFrame of runs, such as lab.runs(NAME), not {brief(runs)}")
-    if not isinstance(name, str):
-        raise AdgtkError(f"expected the name of a column, not {brief(name)}")
-    for candidate in (name, *(prefix + name for prefix in _PREFIXES), _ALIASES.get(name, name)):
-        if candidate in runs.columns:
-            if isinstance(runs[candidate], pd.DataFrame):
-                raise AdgtkError(f"the table has several columns named {candidate!r}; rename or drop one")
-            return candidate
-    if runs.empty:
-        raise AdgtkError(f"the table has no runs, and so no {brief(name)}; run the experiment first")
-    known = [short_name(runs, full) for full in runs.columns if isinstance(full, str)]
-    raise AdgtkError(f"the table has no column {brief(name)}; {suggest(name, known)}")
-
-
-def short_name(runs: pd.DataFrame, full: str) -> str:
-    """The shortest name that `find_column` resolves to this column."""
-    names = [full.removeprefix(prefix) for prefix in _PREFIXES if full.startswith(prefix)]
-    names += [alias for alias, target in _ALIASES.items() if target == full]
-    return next((name for name in names if find_column(runs, name) == full), full)
-
-
-def names_in(by: By) -> list[Any]:
-    """`by` as a list."""
-    if by is None:
-        return []
-    return list(by) if pd.api.types.is_list_like(by) else [by]
-
-
-def factor_columns(runs: pd.DataFrame) -> list[str]:
-    return [name for name in runs.columns if isinstance(name, str) and name.startswith("factor_")]
-
-
-def usable(runs: pd.DataFrame, metric: str, include_unverified: bool = False) -> pd.Series:
+def usable(runs: pd.DataFrame, metric: str | Statistic, include_unverified: bool = False) -> pd.Series:
     """True for each run that counts: it has a finite value, was not lost, and was applied as asked."""
     excluded = ["mismatch"] if include_unverified else ["mismatch", "unverified"]
-    counts = np.isfinite(numbers(runs, metric))
-    counts &= ~_among(runs, "outcome", NO_VERDICT) & ~_among(runs, "verification", excluded)
+    counts = ~_among(runs, "outcome", NO_VERDICT) & ~_among(runs, "verification", excluded)
+    if not callable(metric):
+        counts &= np.isfinite(numbers(runs, metric))
     return pd.Series(counts, index=runs.index)
 
 
@@ -83,6 +46,7 @@ class Measurements:
     levels: pd.DataFrame  # the values of `by`, one row for each level, in natural order
     level: np.ndarray
     task: np.ndarray
+    cluster: np.ndarray  # the same as `task` where tasks are independent
     variant: np.ndarray
     value: np.ndarray
     usable: np.ndarray
@@ -93,6 +57,7 @@ class Measurements:
     lower_is_better: bool
     alphas: np.ndarray  # the level of the run's intervals: 0.05, or less where `stop_early` took looks
     label: np.ndarray | None = None  # the labels' mean on the run's task and variant, NaN if there are none
+    statistic: Statistic | None = None  # a function of a table, which then stands in for `value`
 
     def rows(self, level: int) -> np.ndarray:
         """The positions of a level's usable runs."""
@@ -100,6 +65,12 @@ class Measurements:
 
     def n_tasks(self, rows: np.ndarray) -> int:
         return len(np.unique(self.task[rows]))
+
+    def n_clusters(self, rows: np.ndarray) -> int:
+        return len(np.unique(self.cluster[rows]))
+
+    def unit(self, rows: np.ndarray) -> str:
+        return "cluster" if self.n_clusters(rows) < self.n_tasks(rows) else "task"
 
     def has_tasks(self, level: int) -> bool:
         """Whether several tasks were attempted. Losing all but one must not make runs the unit."""
@@ -119,54 +90,66 @@ class Measurements:
                 f"{statistic} needs passes and fails, but {self.metric!r} has values other than 0 and 1"
             )
 
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and the highest value that a run could have had, as far as is known."""
+        seen = self.value[self.usable]
+        return (0.0, 1.0) if self.is_rate or not len(seen) else (seen.min(), seen.max())
+
+    def assuming(self, runs: np.ndarray, value: float | np.ndarray) -> "Measurements":
+        """The same, where the runs that are marked count with this value."""
+        label = self.label
+        if label is not None:  # on the labelled tasks, the label goes with the verdict
+            label = np.where(runs & np.isin(self.task, self.task[~np.isnan(label)]), value, label)
+        return replace(self, value=np.where(runs, value, self.value), label=label, usable=self.usable | runs)
+
     def with_lost_as_fails(self) -> "Measurements":
         """The same, where each lost run counts, as a fail or with the worst value that any run has."""
-        seen = self.value[self.usable]
-        if self.is_rate or not len(seen):
-            worst = float(self.lower_is_better)
-        else:
-            worst = seen.max() if self.lower_is_better else seen.min()
-        label = self.label
-        if label is not None:  # on the labelled tasks, it is as wrong by its label as by its verdict
-            label = np.where(self.is_lost & np.isin(self.task, self.task[~np.isnan(label)]), worst, label)
-        value = np.where(self.is_lost, worst, self.value)
-        return replace(self, value=value, label=label, usable=self.usable | self.is_lost)
+        return self.assuming(self.is_lost, self.extremes[self.lower_is_better])
 
 
 def measurements(
-    runs: pd.DataFrame, metric: str, by: By, include_unverified: bool = False, labels: str | None = None
+    runs: pd.DataFrame,
+    metric: str | Statistic,
+    by: By,
+    include_unverified: bool = False,
+    labels: str | None = None,
+    *,
+    lower_is_better: bool | None = None,
 ) -> Measurements:
     """Resolve the names, apply the exclusions, and refuse to pool setups."""
-    value = numbers(runs, metric)
-    if runs.empty:
-        raise AdgtkError("the table has no runs; run the experiment first, or loosen the filter")
-    if "task_id" in runs.index.names and "task_id" not in runs:
-        runs = runs.reset_index("task_id")
+    runs = with_tasks(runs)
+    value = np.zeros(len(runs)) if callable(metric) else numbers(runs, metric)
     columns = {str(name): find_column(runs, name) for name in names_in(by)}
+    require_no_other_task_id(runs, columns.values())
     level = group_numbers(runs, columns.values())
     first = first_rows(level)
     levels = {name: runs[full].iloc[first].reset_index(drop=True) for name, full in columns.items()}
-    task = _tasks(runs)
+    task = task_numbers(runs)
     variant = group_numbers(runs, ["experiment_name", "variant_id", *factor_columns(runs)])
     alphas, is_shared = _looks_taken(runs, level, task, variant)
     counts = usable(runs, metric, include_unverified).to_numpy() & is_shared
-    declared = declaration(runs, metric)
+    declared = {} if callable(metric) else declaration(runs, metric)
+    if lower_is_better is None:
+        lower_is_better = declared.get("direction") == "lower_is_better"
     data = Measurements(
         runs=runs,
-        metric=metric,
+        metric=getattr(metric, "__name__", str(metric)),
         by=columns,
         levels=pd.DataFrame(levels, index=range(len(first))),
         level=level,
         task=task,
+        cluster=cluster_numbers(runs, task),
         variant=variant,
         value=value,
         usable=counts,
         is_error=_among(runs, "outcome", ERRORS) & is_shared,
         is_lost=_among(runs, "outcome", [*NO_VERDICT, *BROKEN]) & is_shared & ~counts,
-        is_rate=bool(np.isin(value[counts], (0, 1)).all()),
+        is_rate=not callable(metric) and bool(np.isin(value[counts], (0, 1)).all()),
         is_bounded=bool(declared.get("bounded")) and bool((np.abs(value[counts] - 0.5) <= 0.5).all()),
-        lower_is_better=declared.get("direction") == "lower_is_better",
+        lower_is_better=lower_is_better,
         alphas=alphas,
+        statistic=metric if callable(metric) else None,
     )
     if "setup_hash" in runs:
         same_factors = group_numbers(runs, ["experiment_name", *factor_columns(runs)])
@@ -174,6 +157,8 @@ def measurements(
         _refuse_pooled_setups(data, same_factors, "variant_id", "settings in the blueprint")
     if labels is None:
         return data
+    if callable(metric):
+        raise AdgtkError("labels correct the mean of a column, not a function of a table; leave one out")
     given = pd.Series(numbers(runs, labels)).where(counts)
     label = given.groupby([level, data.task, data.variant]).transform("mean").to_numpy()
     return replace(data, label=label, is_rate=bool(given.dropna().isin((0, 1)).all()))
@@ -213,48 +198,6 @@ def _looks_taken(
     return alphas, is_shared
 
 
-def _tasks(runs: pd.DataFrame) -> np.ndarray:
-    """An edited task is another task, though it keeps its id. A row with no hash takes its id's last."""
-    ids = group_numbers(runs, ["task_id"])
-    if "task_hash" not in runs:
-        return ids
-    hashes = runs["task_hash"].reset_index(drop=True)
-    versions = hashes.fillna(hashes.groupby(ids).transform("last"))
-    return group_numbers(pd.DataFrame({"id": ids, "version": versions}), ["id", "version"])
-
-
-def numbers(runs: pd.DataFrame, metric: str) -> np.ndarray:
-    """A column as floats, with NaN where it has no value."""
-    name = find_column(runs, metric)
-    values = runs[name]
-    if pd.api.types.is_numeric_dtype(values):
-        return values.to_numpy(dtype=float, na_value=np.nan)
-    floats = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    others = np.flatnonzero(np.isnan(floats) & values.notna().to_numpy())
-    if not len(others):
-        return floats
-
-    def example(row: int) -> str:
-        return f"{brief(values.iloc[row])} in {_run_name(runs, row)}"
-
-    if np.isnan(floats).all():
-        raise AdgtkError(
-            f"{name!r} is not numeric: it is {example(others[0])}; map its values to numbers, "
-            f"or group by it with by={metric!r}"
-        )
-    raise MixedTypesError(
-        f"{name!r} mixes numbers with other values: it is {example(np.flatnonzero(~np.isnan(floats))[0])} "
-        f"and {example(others[0])}; map those values to numbers, or leave their runs out"
-    )
-
-
-def _run_name(runs: pd.DataFrame, row: int) -> str:
-    if "run_id" not in runs:
-        return f"row {runs.index[row]}"
-    experiment = f" of {runs['experiment_name'].iloc[row]!r}" if "experiment_name" in runs else ""
-    return f"run {runs['run_id'].iloc[row]}{experiment}"
-
-
 def _among(runs: pd.DataFrame, name: str, values: Collection[str]) -> np.ndarray:
     return runs[name].isin(values).to_numpy(dtype=bool) if name in runs else np.zeros(len(runs), dtype=bool)
 
@@ -269,7 +212,7 @@ def _refuse_pooled_setups(data: Measurements, group: np.ndarray, column: str, me
         variant = f"variant {runs['variant_id'].iloc[old]}" if "variant_id" in runs else "a variant"
         raise AdgtkError(
             f"{variant} ran under {len(mixed)} setups, which cannot be pooled: its {meaning} changed "
-            f"between {_run_name(runs, old)} and {_run_name(runs, new)}; leave the earlier out, as in "
+            f"between {run_name(runs, old)} and {run_name(runs, new)}; leave the earlier out, as in "
             f"runs[runs.{column} != {runs[column].iloc[old]!r}], add {column!r} to `by`, "
             "or use a study, which takes the latest"
         )

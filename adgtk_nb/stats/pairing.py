@@ -1,4 +1,4 @@
-"""Comparing a level with the baseline: which runs pair up, and the difference between them."""
+"""A level's mean, and its difference from the baseline over the runs that pair up."""
 
 import math
 from collections.abc import Mapping
@@ -10,10 +10,12 @@ import pandas as pd
 
 from ..errors import AdgtkError
 from ..formatting import brief, count, join, suggest
-from .correction import corrected_difference
-from .intervals import Arm, Estimate, holm, paired, paired_over_variants, unpaired_rates, welch
-from .levels import group_numbers, matching_levels
-from .measurements import Measurements, factor_columns, find_column, short_name
+from .bootstrap import bootstrap
+from .columns import factor_columns, find_column, short_name
+from .correction import corrected_difference, corrected_mean
+from .intervals import Arm, Estimate, holm, one_mean, paired, paired_over_variants, unpaired_rates, welch
+from .levels import first_rows, group_numbers, matching_levels
+from .measurements import Measurements
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Comparison:
     n_unpaired: int
     task_differences: np.ndarray  # one for each paired task
     also_differs_in: list[str]  # columns besides `by`
+    rows: np.ndarray  # the positions of the runs of like variants
+    clusters: np.ndarray  # of the paired tasks
     why_not_compared: str = ""
 
     @property
@@ -47,7 +51,41 @@ def task_arm(data: Measurements, rows: np.ndarray, *settings: np.ndarray) -> Arm
     task = np.unique(data.task[rows], return_inverse=True)[1]
     weights = equal_weights(task, *(setting[rows] for setting in settings), data.variant[rows])
     means = np.bincount(task, weights * data.value[rows]) / np.bincount(task, weights)
-    return Arm.of_tasks(means, 1 / (weights**2).sum())
+    return Arm.of_tasks(means, 1 / (weights**2).sum(), _clusters(data, rows))
+
+
+def _clusters(data: Measurements, rows: np.ndarray) -> np.ndarray:
+    """The cluster of each task of these runs."""
+    return data.cluster[rows][first_rows(data.task[rows])]
+
+
+def level_mean(data: Measurements, level: int) -> Estimate:
+    used = data.rows(level)
+    if not len(used):
+        return Estimate(math.nan, "no usable run")
+    has_tasks, alpha = data.has_tasks(level), data.alpha(used)
+    if data.statistic:
+        estimate = _resampled(data, [used], [has_tasks], alpha)
+    elif data.label is not None:
+        graded, labels = (task_arm(one, used).values for one in (data, replace(data, value=data.label)))
+        estimate = corrected_mean(graded, labels, data.is_rate, alpha, _clusters(data, used))
+    else:
+        arm = task_arm(data, used) if has_tasks else Arm.of_runs(data.value[used])
+        estimate = one_mean(arm, data.is_rate, alpha)
+    if data.is_bounded:
+        estimate = estimate.clipped(0, 1)
+    estimate = estimate.allowing_for_looks(alpha)
+    unit = data.unit(used) if has_tasks or data.label is not None else "run"
+    return replace(estimate, method=f"{unit}s are the unit; {estimate.method}")
+
+
+def _resampled(data: Measurements, sides: list[np.ndarray], has_tasks: list[bool], alpha: float) -> Estimate:
+    assert data.statistic
+    tables = [data.runs.iloc[rows] for rows in sides]
+    if "outcome" in data.runs and "output" in data.runs:  # a run that crashed gave a wrong answer
+        tables = [table.fillna({"output": ""}) for table in tables]
+    units = [data.cluster[rows] if tasks else -1 - rows for rows, tasks in zip(sides, has_tasks, strict=True)]
+    return bootstrap(data.statistic, tables, units, alpha)
 
 
 def baseline_level(data: Measurements, baseline: Any, among: np.ndarray) -> int:
@@ -127,7 +165,8 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
     n_units = data.n_tasks(np.concatenate(sides)) if any(has_tasks) else sum(map(len, sides))
 
     def not_compared(reason: str) -> Comparison:
-        return Comparison(Estimate(math.nan, f"not compared: {reason}"), n_units, np.empty(0), [], reason)
+        nothing, estimate = np.empty(0, dtype=int), Estimate(math.nan, f"not compared: {reason}")
+        return Comparison(estimate, n_units, nothing, [], nothing, nothing, reason)
 
     def names(columns: list[str]) -> str:
         return join((short_name(data.runs, name) for name in columns), "")
@@ -140,6 +179,8 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
     if not len(alike):
         return not_compared(f"no like pair, as every variant also differs in {names(matched)}; see effects()")
     kept = [rows[np.isin(setting[rows], alike)] for rows in sides]
+    if _is_shared_control(data, kept):
+        return not_compared("the experiments share this variant, so it would be compared with itself")
     notes = [f"matched on {names(matched)}"] if matched else []
     if left_out := sum(map(len, sides)) - sum(map(len, kept)):
         notes.append(f"{count(left_out, 'run')} with no like variant left out")
@@ -149,16 +190,23 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
 
     cell = data.task * (setting.max() + 1) + setting
     shared = np.intersect1d(*(cell[rows] for rows in kept))
+    partnered = [rows[np.isin(cell[rows], shared)] for rows in kept]
     differences, alpha = np.empty(0), data.alpha(np.concatenate(kept))
+    clusters = _clusters(data, partnered[0])
     if any(has_tasks) and len(shared):
-        partnered = [rows[np.isin(cell[rows], shared)] for rows in kept]
         arm, other = (task_arm(data, rows, setting) for rows in partnered)
-        interval = paired_over_variants if len(alike) > 1 else paired
-        estimate, design = interval(arm, other, data.is_rate, alpha), "paired on task"
-        differences = arm.units - other.units
-        if data.label is not None:
+        differences = arm.values - other.values
+        design = "paired on task" + (f", in {count(len(arm.units), 'cluster')}" if arm.has_clusters else "")
+        if data.statistic:
+            estimate = _resampled(data, partnered, [True, True], alpha)
+        elif data.label is not None:
             arm, other = (task_arm(replace(data, value=data.label), rows, setting) for rows in partnered)
-            estimate = corrected_difference(differences, arm.units, other.units, data.is_rate, alpha)
+            estimate = corrected_difference(
+                differences, arm.values, other.values, data.is_rate, alpha, clusters
+            )
+        else:
+            interval = paired_over_variants if len(alike) > 1 else paired
+            estimate = interval(arm, other, data.is_rate, alpha)
     elif data.label is not None:
         return not_compared("labels correct a difference only on tasks in common")
     else:
@@ -168,7 +216,20 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
         estimate = estimate.clipped(-1, 1)
     estimate = estimate.allowing_for_looks(alpha)
     estimate = replace(estimate, method="; ".join([design, estimate.method, *notes]))
-    return Comparison(estimate, n_units - len(differences), differences, also_differs_in)
+    return Comparison(
+        estimate, n_units - len(differences), differences, also_differs_in, np.concatenate(kept), clusters
+    )
+
+
+def _is_shared_control(data: Measurements, sides: list[np.ndarray]) -> bool:
+    """Whether both sides are the same variants, of two experiments that each try others of their own."""
+    if "experiment_name" not in data.by.values() or "variant_id" not in data.runs:
+        return False
+    setup = group_numbers(data.runs, ["variant_id", "setup_hash"])
+    experiment = group_numbers(data.runs, ["experiment_name"])
+    here, there = (set(setup[rows]) for rows in sides)
+    all_here, all_there = (set(setup[experiment == experiment[rows[0]]]) for rows in sides)
+    return here == there and bool(all_here - all_there and all_there - all_here)
 
 
 def _to_match(data: Measurements, others: pd.DataFrame, level: int, base: int) -> tuple[list[str], list[str]]:
@@ -189,6 +250,8 @@ def _unpaired(
     data: Measurements, sides: list[np.ndarray], has_tasks: list[bool], setting: np.ndarray, alpha: float
 ) -> Estimate:
     """Each side has its own units. Settings weigh equally, however many runs each has."""
+    if data.statistic:
+        return _resampled(data, sides, has_tasks, alpha)
     if any(has_tasks):
         arm, base = (
             task_arm(data, rows, setting) if tasks else Arm.of_runs(data.value[rows])

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import special, stats
 
 from ..errors import AdgtkError
-from .intervals import Arm, Z
+from .intervals import Arm, Z, by_cluster
 from .measurements import Measurements
-from .pairing import against_baseline
+from .pairing import Comparison, against_baseline
 
 _POWER = 0.8
 
@@ -17,14 +17,16 @@ _POWER = 0.8
 def sample_sizes(data: Measurements, size: float, baseline: Any = None) -> tuple[int, int]:
     """The tasks that detect `size`: at the pilot's variance, and at its upper 80% confidence limit."""
     _, comparisons = against_baseline(data, baseline)
-    pilots = [one.task_differences for one in comparisons.values() if one.n_pairs > 1]
+    pilots = [one for one in comparisons.values() if len(np.unique(one.clusters)) > 1]
     if not pilots:
         raise AdgtkError(
-            "the pilot needs at least two tasks that ran under both the baseline and another level"
+            "the pilot needs at least two tasks or clusters that ran under the baseline and another level"
         )
     if data.is_rate and size > 1:
         raise AdgtkError(f"{data.metric!r} is a rate, from 0 to 1; for {size:g} points give {size / 100:g}")
-    variance = max(_pilot_variance(pilot, size, data.is_rate) for pilot in pilots)
+    variance = max(
+        _pilot_variance(one.task_differences, size, data.is_rate) * _design_effect(one) for one in pilots
+    )
     if variance <= 1e-24 * np.abs(data.value[data.usable]).max() ** 2:
         raise AdgtkError(
             f"in the pilot, {data.metric!r} differs by the same amount on every task; add tasks to it"
@@ -36,7 +38,16 @@ def sample_sizes(data: Measurements, size: float, baseline: Any = None) -> tuple
         # tasks (Guenther 1981), and no test of rates can succeed on fewer than five.
         return max(needed, min(needed + 2, 30), 5 if data.is_rate else 0)
 
-    return tasks(variance), tasks(max(variance, *(_upper_variance(one, data.is_rate) for one in pilots)))
+    upper = (_upper_variance(one.task_differences, data.is_rate) * _design_effect(one) for one in pilots)
+    return tasks(variance), tasks(max(variance, *upper))
+
+
+def _design_effect(pilot: Comparison) -> float:
+    """How many times more tasks it takes because they come in clusters."""
+    tasks, units = pilot.task_differences, by_cluster(pilot.task_differences, pilot.clusters)
+    if np.ptp(tasks) < 1e-12:
+        return len(tasks) / len(units)
+    return max(float(units.var(ddof=1) / len(units) / (tasks.var(ddof=1) / len(tasks))), 1)
 
 
 def _upper_variance(differences: np.ndarray, is_rate: bool) -> float:

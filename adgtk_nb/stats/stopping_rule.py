@@ -10,6 +10,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..blueprint.planning.interim_looks import looks, significance_level
+from ..blueprint.schema.digests import digest_text
+from ..blueprint.schema.task import Task
+from ..datasets.selection import seeded_order
 from .intervals import ALPHA, Arm, Estimate, paired, unseen_shift
 
 Reason = Literal["worse", "better", "within the margin"]
@@ -25,6 +28,23 @@ class Rule:
     margin: float | None = None
     lower_is_better: bool = False
     baseline: int = 0
+    clusters: np.ndarray | None = None  # a number for each task, from `in_stopping_order`
+
+    @property
+    def looks(self) -> list[int]:
+        """After how many tasks the rule looks: each time at the end of a cluster."""
+        if self.clusters is None:
+            return looks(self.tasks)
+        ends = np.searchsorted(self.clusters, self.clusters, side="right")
+        found = {int(ends[tasks - 1]) for tasks in looks(self.tasks) if tasks <= len(ends)}
+        return sorted(found - {self.tasks})
+
+
+def in_stopping_order(tasks: list[Task], seed: int) -> tuple[list[Task], np.ndarray]:
+    """The tasks in their seeded order but cluster by cluster, and a rising number for each one's cluster."""
+    keys = {task.id: digest_text(f"{seed}:{task.cluster or task.id}") for task in tasks}
+    ordered = sorted(seeded_order(tasks, seed), key=lambda task: keys[task.id])
+    return ordered, np.unique([keys[task.id] for task in ordered], return_inverse=True)[1]
 
 
 class Drop(NamedTuple):
@@ -66,7 +86,7 @@ def replay(scores: np.ndarray, reached: np.ndarray, rule: Rule, since: Standing 
         since: an earlier result on the same runs, which only saves time.
     """
     standing = since or Standing(tuple(range(len(scores))))
-    for tasks in looks(rule.tasks):
+    for tasks in rule.looks:
         if standing.is_decided or reached[list(standing.running)].min() < tasks:
             break
         if tasks > standing.looked:
@@ -112,10 +132,11 @@ def _drops(
     scores: np.ndarray, rule: Rule, running: tuple[int, ...], is_rate: bool, alpha: float
 ) -> Iterator[tuple[int, Drop]]:
     tasks = scores.shape[1]
+    clusters = np.arange(tasks) if rule.clusters is None else rule.clusters[:tasks]
     if rule.goal == "difference":
         for variant in running:
             pair = scores[[variant, rule.baseline]]
-            if variant != rule.baseline and (reason := _decided(pair, is_rate, alpha, rule.margin)):
+            if variant != rule.baseline and (reason := _decided(pair, clusters, is_rate, alpha, rule.margin)):
                 yield variant, Drop(tasks, reason, rule.baseline)
         return
     with np.errstate(invalid="ignore"):  # NaN where every run was lost
@@ -127,29 +148,33 @@ def _drops(
         rivals = np.array(ranking[: min(place, _MOST_RIVALS)], dtype=int)
         gaps = np.nan_to_num(means[rivals] - means[variant])
         for rival in rivals[gaps.sum(axis=1) > _HOPELESS * np.sqrt((gaps**2).sum(axis=1))].tolist():
-            if _decided(scores[[variant, rival]], is_rate, alpha, None) == "worse":
+            if _decided(scores[[variant, rival]], clusters, is_rate, alpha, None) == "worse":
                 yield variant, Drop(tasks, "worse", rival)
                 break
 
 
-def _decided(pair: np.ndarray, is_rate: bool, alpha: float, margin: float | None) -> Reason | None:
+def _decided(
+    pair: np.ndarray, clusters: np.ndarray, is_rate: bool, alpha: float, margin: float | None
+) -> Reason | None:
     """How the first differs from the second, if that holds whatever the lost runs would have scored."""
-    reason, lost = _reason(pair, is_rate, alpha, margin), np.isnan(pair)
+    reason, lost = _reason(pair, clusters, is_rate, alpha, margin), np.isnan(pair)
     if reason and lost.any():
         ends = np.array([0, 1] if is_rate else [np.nanmin(pair), np.nanmax(pair)]).reshape(2, 1, 1)
         for fill in (ends, ends[::-1]):
-            if _reason(np.where(lost, fill, pair), is_rate, alpha, margin) != reason:
+            if _reason(np.where(lost, fill, pair), clusters, is_rate, alpha, margin) != reason:
                 return None
     return reason
 
 
-def _reason(pair: np.ndarray, is_rate: bool, alpha: float, margin: float | None) -> Reason | None:
-    estimate = difference(pair, is_rate, alpha)
+def _reason(
+    pair: np.ndarray, clusters: np.ndarray, is_rate: bool, alpha: float, margin: float | None
+) -> Reason | None:
+    estimate = difference(pair, is_rate, alpha, clusters)
     low, high = estimate.low, estimate.high
     if not (estimate.has_interval or estimate.no_variation):
         return None
     # A t interval is far too short if the tasks that differ are rare, and none has come up yet.
-    slack = 0.0 if is_rate else unseen_shift(pair.shape[1], np.nanmax(pair) - np.nanmin(pair), alpha)
+    slack = 0.0 if is_rate else unseen_shift(clusters[-1] + 1, np.nanmax(pair) - np.nanmin(pair), alpha)
     if estimate.no_variation:
         low, high = estimate.value - slack, estimate.value + slack
     if low > 0 or high < 0:
@@ -159,14 +184,16 @@ def _reason(pair: np.ndarray, is_rate: bool, alpha: float, margin: float | None)
     return None
 
 
-def difference(pair: np.ndarray, is_rate: bool, alpha: float) -> Estimate:
+def difference(pair: np.ndarray, is_rate: bool, alpha: float, clusters: np.ndarray | None = None) -> Estimate:
     """The first variant minus the second on the tasks that both have, as `compare` gives it."""
     runs = (~np.isnan(pair)).sum(axis=2)
     shared = runs.all(axis=0)
     if not shared.any():
         return Estimate(np.nan, "no task in common")
     runs, sums = runs[:, shared], np.nansum(pair[:, shared], axis=2)
+    clusters = None if clusters is None else clusters[: len(shared)][shared]
     arm, base = (
-        Arm.of_tasks(total / n, len(n) ** 2 / (1 / n).sum()) for total, n in zip(sums, runs, strict=True)
+        Arm.of_tasks(total / n, len(n) ** 2 / (1 / n).sum(), clusters)
+        for total, n in zip(sums, runs, strict=True)
     )
     return paired(arm, base, is_rate, alpha)

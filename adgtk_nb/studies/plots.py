@@ -14,19 +14,13 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ..errors import AdgtkError
 from ..formatting import brief, count, suggest
+from ..stats.columns import By, factor_columns, find_column, names_in
 from ..stats.estimates import level_mean, summary_table
 from ..stats.intervals import Estimate
 from ..stats.levels import group_numbers
-from ..stats.measurements import (
-    By,
-    Measurements,
-    factor_columns,
-    find_column,
-    measurements,
-    names_in,
-    unanswered,
-)
+from ..stats.measurements import Measurements, measurements, unanswered
 from ..stats.pairing import against_baseline
+from ..stats.tasks import with_tasks
 from . import plot_style
 from .analysis import has_same_tasks, lost_as_fails, stands, variant_columns
 from .display_names import Scale, task_name
@@ -41,6 +35,8 @@ def estimates(
     metric: str = "passed",
     by: By = None,
     *,
+    task: By = None,
+    cluster: str | None = None,
     labels: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -55,6 +51,7 @@ def estimates(
 
     >>> plots.estimates(runs, "total_tokens", by="model")
     """
+    runs = with_tasks(runs, task, cluster)
     data, scale = _measured(runs, metric, by, labels), Scale.of(runs, metric)
     ax = plot_style.row_axes(ax, _levels_of(data))
     _draw_intervals(ax, {level: level_mean(data, level) for level in data.levels.index}, data.levels.index)
@@ -78,6 +75,8 @@ def differences(
     by: By = None,
     baseline: Any = None,
     *,
+    task: By = None,
+    cluster: str | None = None,
     labels: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -91,6 +90,7 @@ def differences(
 
     >>> plots.differences(runs, "passed", by="knowledge", baseline="off")
     """
+    runs = with_tasks(runs, task, cluster)
     data, scale = _measured(runs, metric, by, labels), Scale.of(runs, metric)
     if not data.by:
         raise AdgtkError(
@@ -119,7 +119,13 @@ def differences(
 
 
 def interactions(
-    runs: pd.DataFrame, metric: str = "passed", by: By = None, *, ax: Axes | None = None
+    runs: pd.DataFrame,
+    metric: str = "passed",
+    by: By = None,
+    *,
+    task: By = None,
+    cluster: str | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """A row for each value of one factor, a line for each of another. Parallel lines mean no interaction.
 
@@ -129,6 +135,7 @@ def interactions(
 
     >>> plots.interactions(runs, "passed", by=["model", "knowledge"])
     """
+    runs = with_tasks(runs, task, cluster)
     groups, scale = _group_columns(runs, by), Scale.of(runs, metric)
     if by is None:
         factors = [name for name in groups if name in factor_columns(runs)]
@@ -150,7 +157,14 @@ def interactions(
 
 
 def heatmap(
-    runs: pd.DataFrame, metric: str = "passed", by: By = None, *, max_tasks: int = 60, ax: Axes | None = None
+    runs: pd.DataFrame,
+    metric: str = "passed",
+    by: By = None,
+    *,
+    task: By = None,
+    cluster: str | None = None,
+    max_tasks: int = 60,
+    ax: Axes | None = None,
 ) -> Axes:
     """The mean of a metric for each task and level, with the tasks in falling order. Hatched is missing.
 
@@ -160,6 +174,7 @@ def heatmap(
 
     >>> plots.heatmap(runs, "passed", by="model")
     """
+    runs = with_tasks(runs, task, cluster)
     data, scale = _measured(runs, metric, by), Scale.of(runs, metric)
     levels, means = _levels_of(data), task_means(data)
     if means.empty:
@@ -242,6 +257,8 @@ def tradeoff(
     metric: str = "passed",
     by: By = None,
     *,
+    task: By = None,
+    cluster: str | None = None,
     cost: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
@@ -253,6 +270,7 @@ def tradeoff(
 
     >>> plots.tradeoff(runs, "passed", by="model", cost="execution_time")
     """
+    runs = with_tasks(runs, task, cluster)
     if cost is None:
         counted = "metric_total_tokens" in runs and runs["metric_total_tokens"].notna().any()
         cost = "total_tokens" if counted else "duration_seconds"

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from statsmodels.stats.inter_rater import cohens_kappa
 from statsmodels.stats.proportion import proportion_confint
 
@@ -49,18 +50,17 @@ def test_a_good_grader_makes_the_interval_narrower_than_the_labels_alone():
 def test_the_estimate_is_the_labels_mean_moved_by_the_tuned_weight():
     runs = pd.DataFrame({"task_id": range(8), "passed": [1, 1, 1, 0, 1, 0, 0, 0]})
     runs["label"] = [1, 1, 0, 0, *[None] * 4]
-    weight = (1 / 8) / (2 / 7 * (1 + 4 / 4))  # the covariance, over the grader's variance × (1 + n/N)
-    assert summarize(runs, labels="label")["mean"].item() == pytest.approx(0.5 + weight * (0.25 - 0.75))
+    slope = stats.linregress([1, 1, 1, 0, 0, 1], [1, 1, 0, 0, 0, 1]).slope  # with two tasks that agree
+    assert summarize(runs, labels="label")["mean"].item() == pytest.approx(0.5 + slope * (0.5 - 0.75))
 
 
-@pytest.mark.parametrize("passed", [[0, 1], [1, 1], [0, 0]])
-def test_full_agreement_still_gives_an_interval(passed):
-    runs = pd.concat(
-        pd.DataFrame({"task_id": range(200), "passed": passed * 100, "model": it}) for it in "ab"
-    )
-    runs["label"] = runs["passed"].where(runs["task_id"] < 20)
-    for function in (summarize, compare):
-        assert (width(function(runs, by="model", labels="label")) > 0.1).all()
+@pytest.mark.parametrize("labelled_passes", [0, 1, 10])
+def test_labels_that_agree_everywhere_leave_the_graders_figure(labelled_passes):
+    runs = pd.DataFrame({"task_id": range(200), "model": "a", "passed": [1] * 16 + [0] * 184})
+    runs["label"] = runs.passed.where(runs.task_id.between(16 - labelled_passes, 45 - labelled_passes))
+    assert summarize(runs, labels="label")["mean"].item() == pytest.approx(0.08)
+    both = pd.concat([runs, runs.assign(model="b", passed=0, label=runs.label * 0)])
+    assert compare(both, by="model", labels="label").difference.item() == pytest.approx(-0.08)
 
 
 def test_with_every_task_labelled_the_grader_plays_no_part():

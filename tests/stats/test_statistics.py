@@ -61,9 +61,12 @@ def test_results_have_the_by_columns_and_then_the_promised_ones():
         "knowledge mean ci_low ci_high n_runs n_tasks n_errors n_excluded method"
     )
     assert " ".join(compare(runs, by=["factor_knowledge"])) == (
-        "factor_knowledge difference ci_low ci_high p_value p_adjusted n_pairs n_unpaired method"
+        "factor_knowledge difference ci_low ci_high p_value p_adjusted n_pairs n_unpaired n_errors method"
     )
-    assert " ".join(pass_at_k(runs, 1, by="knowledge")) == "knowledge pass_at_k pass_all_k"
+    assert " ".join(pass_at_k(runs, 1, by="knowledge")) == (
+        "knowledge pass_at_k pass_at_k_ci_low pass_at_k_ci_high "
+        "pass_all_k pass_all_k_ci_low pass_all_k_ci_high"
+    )
 
 
 def test_a_factor_named_like_a_result_column_keeps_its_prefix():
@@ -90,8 +93,9 @@ def test_zeros_and_ones_are_a_rate_under_any_name():
     assert interval(summarize(runs, "valid")) == approx((0.8389, 1), abs=5e-5)
 
 
-def test_continuous_metrics_match_scipy():
-    before, after = np.random.default_rng(0).normal(size=(2, 12))
+def test_symmetric_metrics_match_scipy():
+    half = np.random.default_rng(0).normal(size=(2, 6))
+    before, after = np.hstack([half, -half]) + np.array([[0], [0.4]])
     runs = pairs(before, after, "score")
     assert interval(summarize(runs, "score", "knowledge")) == approx(
         tuple(stats.ttest_1samp(before, 0).confidence_interval())
@@ -161,7 +165,7 @@ def test_pass_at_k_follows_the_definitions():
 @pytest.mark.parametrize("apart", ["task_id", "variant_id"])
 def test_pass_at_k_never_mixes_tasks_or_variants(apart):
     runs = pd.DataFrame({apart: ["a"] * 4 + ["b"] * 4, "passed": [1] * 4 + [0] * 4})
-    assert pass_at_k(runs, 4).iloc[0].tolist() == approx([0.5, 0.5])
+    assert pass_at_k(runs, 4).loc[0, ["pass_at_k", "pass_all_k"]].tolist() == approx([0.5, 0.5])
 
 
 def test_pass_at_k_warns_of_tasks_with_too_few_runs():
