@@ -8,7 +8,7 @@ from ..formatting import brief, one_of, suggest
 from .cells import check_distinct, column_key, column_name
 
 COLUMNS = ("id", "input", "expected", "category", "difficulty")  # recognised by their name alone
-_MAPPABLE = (*COLUMNS, "choices")
+_MAPPABLE = (*COLUMNS, "choices", "cluster")
 RESHAPE = (
     "for another shape, reshape it in pandas to one row for each task, and pass the DataFrame as `dataset`"
 )
@@ -32,11 +32,11 @@ class Layout(NamedTuple):
     fields: dict[Any, str]
 
 
-def column_mapping(columns: Mapping[str, str | list[str]]) -> Mapped:
+def column_mapping(columns: Mapping[str, str | list[str] | None]) -> Mapped:
     """`dataset.columns` from our names to theirs, whichever way round it was written."""
-    pairs = list(columns.items())
+    pairs = [(key, value) for key, value in columns.items() if value is not None]
     values_are_ours = all(column_key(str(value)) in _MAPPABLE for value in columns.values())
-    if values_are_ours and not all(column_key(key) in COLUMNS for key in columns):
+    if values_are_ours and not all(column_key(key) in (*COLUMNS, "cluster") for key in columns):
         pairs = [(str(ours), theirs) for theirs, ours in pairs]
     mapped: Mapped = {}
     for ours, theirs in pairs:
@@ -53,7 +53,7 @@ def column_mapping(columns: Mapping[str, str | list[str]]) -> Mapped:
 
 def match_columns(keys: tuple[Any, ...], mapped: Mapped) -> Layout:
     """Our columns among the keys of a row, as far as it has them."""
-    taken = {column_key(name) for names in mapped.values() for name in names}
+    taken = {column_key(name) for ours, names in mapped.items() if ours != "cluster" for name in names}
     wanted = {ours: [ours] for ours in COLUMNS if ours not in taken} | mapped
     sources = []
     for ours in _MAPPABLE:
@@ -61,7 +61,8 @@ def match_columns(keys: tuple[Any, ...], mapped: Mapped) -> Layout:
             if source := _find_source(keys, ours, theirs, typed=ours in mapped):
                 sources.append(source)
     # A cell that is read in part stays a field, unless it holds the answer, which agents must not see.
-    used = {source.key for source in sources if not source.path or source.ours == "expected"}
+    moved = [source for source in sources if source.ours != "cluster"]
+    used = {source.key for source in moved if not source.path or source.ours == "expected"}
     fields = {key: column_name(key) for key in keys if key not in used}
     check_distinct(fields.values())
     return Layout(sources, fields)

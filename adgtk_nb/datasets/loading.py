@@ -26,6 +26,7 @@ from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
 from .cells import MAX_BYTES, RawTask, check_size, column_key, field_value
+from .clusters import with_default_clusters, with_lone_clusters
 from .column_mapping import Mapped, column_mapping, dotted
 from .csv_files import read_csv
 from .excel import read_workbook
@@ -95,7 +96,10 @@ def _read_file(reader: Reader, path: Path, keys: str, content_digest: str) -> li
 
 def _tasks(path: Path, request: DatasetRequest) -> list[Task]:
     mapped = column_mapping(request.columns)
-    return build_tasks(_read_rows(path, mapped, request), mapped, path, request.expected_pattern)
+    tasks = build_tasks(_read_rows(path, mapped, request), mapped, path, request.expected_pattern)
+    if "cluster" not in mapped and "cluster" not in request.columns:
+        tasks = with_default_clusters(tasks)
+    return with_lone_clusters(tasks)
 
 
 def _first_rows(path: Path, request: DatasetRequest) -> list[dict[str, Any]]:

@@ -9,6 +9,7 @@ from ..blueprint.schema.digests import digest_text
 from ..blueprint.schema.object_ids import ObjectId
 from ..blueprint.schema.task import Task
 from ..formatting import brief, suggest
+from .clusters import shared_text_column
 from .column_mapping import column_mapping
 from .loading import GRID_SUFFIXES, find_dataset
 
@@ -48,6 +49,17 @@ def check_header(root: Path, tasks: list[Task], request: DatasetRequest) -> Iter
             "name the columns by number, or if it is the header, set `header_row` to its line"
         )
         yield Finding("dataset_header_doubtful", message, ("dataset", "columns"))
+
+
+def check_clusters(tasks: list[Task], request: DatasetRequest) -> Iterator[Finding]:
+    """Says which column clusters the tasks, if the blueprint did not name it."""
+    if tasks[0].cluster and "cluster" not in column_mapping(request.columns):
+        column = shared_text_column(tasks)
+        message = (
+            f"tasks share texts in {column!r}, so the statistics take each text as one cluster; "
+            f"confirm it with `cluster: {column}` in dataset.columns, or turn it off with `cluster: null`"
+        )
+        yield Finding("cluster_assumed", message, ("dataset",))
 
 
 def check_filters(tasks: list[Task], request: DatasetRequest) -> Iterator[Finding]:

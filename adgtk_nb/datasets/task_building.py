@@ -14,6 +14,7 @@ from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
 from ..formatting import brief
 from .cells import RawTask, cell_text, field_value, within_limits
+from .clusters import cluster_name
 from .column_mapping import RESHAPE, Layout, Mapped, dotted, match_columns, no_column_message, value_at
 
 
@@ -107,7 +108,14 @@ def _expected(cell: Any) -> Any:
     return cell_text(cell)
 
 
-_READERS = {"id": _label, "input": _input, "expected": _expected, "category": _label, "difficulty": _label}
+_READERS = {
+    "id": _label,
+    "input": _input,
+    "expected": _expected,
+    "category": _label,
+    "difficulty": _label,
+    "cluster": lambda cell: cluster_name(_label(cell)),
+}
 
 
 def _checked_choices(choices: list[str | None]) -> list[str | None]:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from ...components.component import Component
 from ...components.factory import Factory
 from ...datasets.loading import all_tasks
-from ...datasets.selection import check_filters, check_header, select_tasks
+from ...datasets.selection import check_clusters, check_filters, check_header, select_tasks
 from ...errors import AdgtkError
 from ...formatting import brief, nearest, one_of, suggest
 from ..files.yaml_files import Document
@@ -150,4 +150,5 @@ class Resolver:
             self.findings += findings
             return []
         self.findings += check_header(self.factory.root, tasks, request)
+        self.findings += check_clusters(tasks, request)
         return select_tasks(tasks, request, self.blueprint.seed)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from ...errors import AdgtkError
 
 WARNINGS = {  # every other code of docs/codes.md is an error's
+    "cluster_assumed",
     "dataset_header_doubtful",
     "evaluator_lenient",
     "metric_unavailable",

@@ -18,9 +18,10 @@ class DatasetRequest(Reference):
     """Keep only these tasks."""
     sample: PositiveInt | None = None
     """Then draw at most this many, by `seed`. A larger sample contains the smaller."""
-    columns: dict[str, str | list[str]] = {}
+    columns: dict[str, str | list[str] | None] = {}
     """Our name for a column, to the table's or to a dotted path: `{input: question.stem}`.
-    `choices` is a column of lists, or a list of columns."""
+    `choices` is a column of lists, or a list of columns.
+    `cluster` is what tasks share, or null for nothing."""
     expected_pattern: str | None = None
     """A regular expression. Each match in `expected`, or its group, is an accepted answer."""
     encoding: str | None = None

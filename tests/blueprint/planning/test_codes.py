@@ -236,6 +236,7 @@ def test_every_code_is_tried_raised_and_documented():
         "expected_unusable",
         "evaluator_lenient",
         "dataset_header_doubtful",
+        "cluster_assumed",
     }
     assert {case[0] for case in BLUEPRINT_MISTAKES + OTHER_FILE_MISTAKES} | elsewhere == ERRORS | WARNINGS
 
