@@ -10,7 +10,17 @@ import adgtk_nb
 PACKAGE = Path(adgtk_nb.__file__).parent
 LAYERS = [
     *("atomic_files", "errors", "formatting", "markup", "redaction"),
-    *("blueprint.schema", "datasets", "components", "blueprint", "store", "kernels", "scenario", "stats"),
+    *(
+        "blueprint.schema",
+        "gateway",
+        "datasets",
+        "components",
+        "blueprint",
+        "store",
+        "kernels",
+        "scenario",
+        "stats",
+    ),
     *("running", "studies", "definition_files", "launch", "project"),
     *("widgets", "cli", "__main__"),
 ]

@@ -5,11 +5,12 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from ..gateway.limits import Clock, Limits
 from ..kernels import NotebookOutcome
 from ..store.events import Events, regraded
-from ..store.manifest import BROKEN, Manifest
+from ..store.manifest import BROKEN, Manifest, turns_in
+from ..store.metrics import turn_cost
 from ..store.writing import append_events, append_grading, append_request, append_run
-from .rate_limits import Clock
 from .work import Record
 
 _SAVE_AFTER_SECONDS = 0.5  # a run that ends sooner takes a single line
@@ -25,8 +26,8 @@ class ActiveRun:
         ending: as a shared kernel has reported it.
     """
 
-    def __init__(self, manifest: Manifest, clock: Clock, secrets: Mapping[str, str]) -> None:
-        self.manifest, self.clock, self.secrets = manifest, clock, secrets
+    def __init__(self, manifest: Manifest, clock: Clock, secrets: Mapping[str, str], limits: Limits) -> None:
+        self.manifest, self.clock, self.secrets, self._limits = manifest, clock, secrets, limits
         self.events, self.woken = Events(), threading.Event()
         self.ending: NotebookOutcome | None = None
         self._unsaved: list[tuple[str, Any]] = []
@@ -49,6 +50,10 @@ class ActiveRun:
                 if event in _WORTH_SAVING:
                     self._save_at = min(self._save_at, time.monotonic() + _SAVE_AFTER_SECONDS)
             self.events.add(event, data)
+        if event == "observation" and turns_in([data]) and not data.get("reused"):
+            self._limits.spend(
+                turn_cost(data, self.manifest)
+            )  # at once, so that the budget holds in a long run
 
     def save_if_due(self) -> None:
         with self._lock:

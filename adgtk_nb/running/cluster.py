@@ -8,9 +8,9 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -24,9 +24,11 @@ except ImportError:
     ) from None
 
 from ..blueprint.planning.experiment import Experiment
-from ..blueprint.schema.blueprint import Limits as BlueprintLimits
+from ..blueprint.schema.descriptors import Runtime
 from ..components.importing import is_owned
 from ..errors import AdgtkError
+from ..gateway.limits import Clock, Limits
+from ..gateway.server import Gateway
 from ..store.archives import pack, pack_folder, unpack
 from ..store.events import failure
 from ..store.sharing import receive_folders
@@ -34,7 +36,6 @@ from . import environment
 from .active_run import ActiveRun
 from .host import Host, record_unstarted
 from .jobs import Job
-from .rate_limits import Clock, Limits
 from .work import Record, Work
 
 # A worker cannot tell a client that was killed from a slow one, so it stops what has long been idle.
@@ -81,8 +82,9 @@ def _modules(root: Path) -> Iterator[Path]:
 class SharedLimits(Limits):
     """The budget and the rate limits, kept by the scheduler for all workers."""
 
-    def __init__(self, max_cost: float | None, name: str, worker: Any) -> None:
-        super().__init__(max_cost, on_hold=lambda seconds: None)
+    def __init__(self, budget: float | None, name: str, worker: Any) -> None:
+        super().__init__(budget)
+        self._shared_slots: dict[str, distributed.Semaphore] = {}
         self._name, self._worker, self._client = name, worker, distributed.get_client()
         self._lock = distributed.Lock(f"{name}-lock")
 
@@ -95,15 +97,30 @@ class SharedLimits(Limits):
     def _set(self, name: str, number: float) -> None:
         self._client.set_metadata([self._name, name], number)
 
-    def _semaphore(self, name: str, size: int) -> Any:
-        return distributed.Semaphore(size, f"{self._name}-{name}-slots")
+    @asynccontextmanager
+    async def slot(self, runtime: Runtime) -> AsyncIterator[None]:
+        async with super().slot(runtime):
+            if runtime.id not in self._shared_slots:
+                with self._client.as_current():
+                    name = f"{self._name}-{runtime.id}-slots"
+                    self._shared_slots[runtime.id] = distributed.Semaphore(runtime.max_concurrency, name)
+            slots = self._shared_slots[runtime.id]
+            while not slots.acquire(timeout=0.01):
+                await asyncio.sleep(0.02)
+            try:
+                yield
+            finally:
+                slots.release()
 
 
 class WorkerHost(distributed.WorkerPlugin):
     """One execution's copy of the project on one worker, and its Host."""
 
-    def __init__(self, name: str, bundle: bytes, limits: BlueprintLimits) -> None:
-        self.name, self._bundle, self._limits = name, bundle, limits
+    def __init__(
+        self, name: str, bundle: bytes, budget: float | None, most_runtimes: int, network: bool
+    ) -> None:
+        self.name, self._bundle, self._budget = name, bundle, budget
+        self._most_runtimes, self._network = most_runtimes, network
 
     def setup(self, worker: Any) -> None:
         self._worker, self._lock = worker, threading.Lock()
@@ -116,8 +133,8 @@ class WorkerHost(distributed.WorkerPlugin):
 
     def _new_host(self) -> Host:
         scratch = Path(tempfile.mkdtemp(dir=self._folder.name))
-        limits = SharedLimits(self._limits.max_cost, self.name, self._worker)
-        return Host(self.root, self.logs, scratch, self._limits.max_runtimes, limits, self.cancelled)
+        gateway = Gateway(SharedLimits(self._budget, self.name, self._worker), with_socket=not self._network)
+        return Host(self.root, self.logs, scratch, self._most_runtimes, gateway, self.cancelled)
 
     def execute(self, job: Job, batch: list[Work]) -> tuple[list[Record], bytes]:
         """The records, and all that they added to `results/`, packed."""
@@ -182,6 +199,7 @@ class Cluster:
         experiment: Experiment,
         pinned: Iterable[Path],
         logs: Path,
+        budget: float | None,
         cancelled: threading.Event,
     ) -> None:
         self._client, self._logs, self._name = client, logs, f"adgtk-nb-{uuid.uuid4().hex[:12]}"
@@ -189,7 +207,11 @@ class Cluster:
         paths = {path for path in pinned if is_owned(path, root)} | set(_modules(root))
         outermost = sorted(path for path in paths if paths.isdisjoint(path.parents))
         bundle = pack(root, outermost, follow_links=True)
-        client.register_plugin(WorkerHost(self._name, bundle, experiment.blueprint.limits))
+        most_runtimes, network = (
+            experiment.blueprint.limits.max_runtimes,
+            experiment.blueprint.isolation.network,
+        )
+        client.register_plugin(WorkerHost(self._name, bundle, budget, most_runtimes, network))
 
     def execute(self, job: Job, batch: list[Work]) -> list[Record]:
         future = self._client.submit(_execute, self._name, job.portable(), pickle.dumps(batch), pure=False)
@@ -212,7 +234,7 @@ class Cluster:
 
     def _lost(self, work: Work, error: BaseException) -> Record:
         assert work.manifest
-        run, kind = ActiveRun(work.manifest, Clock(None, 0), {}), type(error).__name__
+        run, kind = ActiveRun(work.manifest, Clock(None, 0), {}, Limits()), type(error).__name__
         message = f"Dask could not make the run: {kind}: {error}"
         if not isinstance(error, distributed.KilledWorker):  # a lost scheduler, or a worker's full disk
             run.add("fatal", message)

@@ -5,21 +5,26 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections import ChainMap
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from urllib.request import getproxies
 
 from ..blueprint.schema.task import Task
 from ..formatting import shorten
+from ..gateway.destinations import NO_KEY
+from ..gateway.limits import Clock
+from ..gateway.server import Gateway
+from ..gateway.sessions import Session
 from ..kernels import Kernels, NotebookJob, NotebookOutcome
 from ..markup import markdown_text
 from ..redaction import DEFAULT_KEY, secret_values
 from ..scenario import workspace
-from ..scenario.http_client import NO_KEY
 from ..scenario.results import measured
 from ..scenario.spec import SPEC_VARIABLE, RunSpec
 from ..store.derived_files import write_conclusion
@@ -33,16 +38,15 @@ from .jobs import Job
 from .kernel_line import KernelLine
 from .kernel_pool import KernelPool
 from .outcomes import CANCELLED, classify_outcome, runtime_fault
-from .rate_limits import Admission, Clock, Limits, PermitServer
 from .runtimes import RuntimeDown, Runtimes
 from .work import Record, Work
 
+_COLD_START = str(Path(workspace.__file__).with_name("cold_start.py"))
 _FOR_OPENAI = ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
-_OUT_OF_BUDGET = failure("cancelled", "Cancelled", "the budget was spent before its next request")
 
 
 class Host:
-    """Kernels, managed runtimes and limits for one execution. Any number of threads may use it."""
+    """Kernels, managed runtimes and the gateway for one execution. Any number of threads may use it."""
 
     batch_size = 1  # a shared kernel takes its runs one by one, as workers come free
 
@@ -52,19 +56,18 @@ class Host:
         logs: Path,
         scratch: Path,
         most_runtimes: int,
-        limits: Limits,
+        gateway: Gateway,
         cancelled: threading.Event,
     ) -> None:
         self._root, self._scratch = root, scratch.resolve()
-        self._limits, self._cancelled, self._software = limits, cancelled, software()
+        self._gateway, self._cancelled, self._software = gateway, cancelled, software()
         self._numbers = itertools.count(1)
         self._kernels, self._pool = Kernels(), KernelPool()
         self._runtimes = Runtimes(root, logs, most_runtimes, cancelled)
-        self._permits = PermitServer()
 
     def close(self) -> None:
         with ExitStack() as stack:
-            for part in (self._runtimes, self._permits, self._kernels, self._pool):
+            for part in (self._runtimes, self._gateway, self._kernels, self._pool):
                 stack.callback(part.close)
 
     def execute(self, job: Job, batch: list[Work]) -> list[Record]:
@@ -81,7 +84,8 @@ class Host:
         if not work.is_regrade:
             work.manifest.shares_folder = bool(job.batch)
             work.manifest.environment = work.manifest.environment | self._software
-        run = ActiveRun(work.manifest, Clock(job.timeout, job.run_retries), secret_values(job.spec.secrets))
+        secrets = secret_values(job.spec.secrets)
+        run = ActiveRun(work.manifest, Clock(job.timeout, job.run_retries), secrets, self._gateway.limits)
         with ExitStack() as stack:
             managed, connection = None, job.spec.connection
             try:
@@ -95,12 +99,26 @@ class Host:
                 return record_unstarted(run, work, results, CANCELLED if self._cancelled.is_set() else down)
             home = self._scratch / str(next(self._numbers))
             stack.callback(shutil.rmtree, home, ignore_errors=True)
-            admission = Admission(run.clock, self._limits, job.runtime)
+            session = Session(
+                run.add,
+                run.clock,
+                task_id=work.task.id,
+                repetition=work.repetition,
+                retries=job.retries,
+                connection=connection,
+                runtime=job.runtime,
+                replies=work.replies,
+                secrets=secrets,
+                variables=ChainMap(job.variables, os.environ),
+                signals=job.signals,
+                observed=job.observed,
+            )
             own: dict[str, Any] = dict(
                 work.spec, run_id=run.manifest.run_id, task=self._placed(work.task), seed=work.seed
             )
             own |= {"repetition": work.repetition, "workspace": home / WORKSPACE}
-            own["permits"] = stack.enter_context(self._permits.admit(admission))
+            own["gateway"] = self._gateway.open(session)
+            stack.callback(self._gateway.end, own["gateway"])
             spec = replace(job.spec, project_root=self._root, connection=connection, **own)
 
             key = (job.batch, connection and connection.base_url) if job.batch and not work.alone else None
@@ -111,11 +129,10 @@ class Host:
                 run.manifest.folder = str(kernel.folder)
                 own["folder"] = run.manifest.files
             ending = self._solve(job, run, kernel, own)
+            self._wait_for_replies(session)
             if job.keep_workspace:
                 workspace.keep(replace(spec, folder=run.manifest.files), run.add, not run.events.answer)
-            if admission.refused:  # whatever the scenario made of that, it did not have its chance
-                ending |= _OUT_OF_BUDGET
-            elif managed:
+            if managed:
                 ending |= runtime_fault(managed, ending, run.events) or ending
             run.add("ending", ending)
             return run.record(work.regraded_as)
@@ -138,6 +155,12 @@ class Host:
         ending["duration_seconds"] = round(time.monotonic() - began, 3)
         return ending
 
+    def _wait_for_replies(self, session: Session) -> None:
+        """A request that the run has left open is being paid for, so its reply is still stored."""
+        session.is_over = True
+        while session.open_requests and not (session.clock.expired or self._cancelled.is_set()):
+            time.sleep(0.002)
+
     def _placed(self, task: Task) -> Task:
         return replace(task, folder=self._root / task.folder) if task.folder else task
 
@@ -148,7 +171,9 @@ class Host:
             folder, spec = Path(first.folder), replace(spec, folder=first.files)
         if job.batch:
             home = self._scratch / f"kernel-{next(self._numbers)}" / WORKSPACE
-            spec = replace(spec, shared=True, run_id=None, task=Task(), folder=None, workspace=home)
+            spec = replace(
+                spec, shared=True, run_id=None, gateway=None, task=Task(), folder=None, workspace=home
+            )
 
         def execute(address: str, started: Callable[[], None], stop: Callable[[], bool]) -> NotebookOutcome:
             workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
@@ -159,7 +184,11 @@ class Host:
                 import_root=self._root,
                 parameters=job.parameters,
                 environment=job.variables,
-                run_environment={SPEC_VARIABLE: address, **_client_variables(spec)},
+                run_environment={
+                    SPEC_VARIABLE: address,
+                    "PYTHONSTARTUP": _COLD_START,
+                    **_client_variables(spec),
+                },
                 seed=spec.seed,
                 secrets=secret_values(spec.secrets),
                 kernel=job.kernel,
@@ -189,13 +218,20 @@ def _heading(first: Manifest) -> str:
     return f"## Run {first.run_id} of {name}\n\nVariant {variant}{task} · [report](conclusion/report.md)"
 
 
-def _client_variables(spec: RunSpec) -> Mapping[str, str]:
-    """So that a plain `OpenAI()` in the run reaches the runtime, and sends it nothing meant for another."""
-    if not (connection := spec.connection):
-        return {}
-    variables = {"OPENAI_BASE_URL": connection.base_url}
-    if DEFAULT_KEY not in spec.secrets:
-        variables[DEFAULT_KEY] = os.environ.get(connection.api_key_env or "", NO_KEY)
-    if urlsplit(connection.base_url).hostname != "api.openai.com":
+def _client_variables(spec: RunSpec) -> dict[str, str]:
+    """So that a plain client in the run reaches the runtime, and sends it nothing meant for another."""
+    variables = (
+        {"no_proxy": ",".join(filter(None, [getproxies().get("no"), "127.0.0.1"]))} if getproxies() else {}
+    )
+    if not spec.connection:
+        return variables
+    base_url, key = spec.connection.base_url, os.environ.get(spec.connection.api_key_env or "", NO_KEY)
+    variables["OPENAI_BASE_URL"] = base_url
+    keys = [DEFAULT_KEY]
+    if spec.connection.api == "messages" or "ANTHROPIC_API_KEY" not in os.environ:
+        variables["ANTHROPIC_BASE_URL"] = base_url.rstrip("/").removesuffix("/v1")
+        keys.append("ANTHROPIC_API_KEY")
+    variables |= {name: key for name in keys if name not in spec.secrets}
+    if urlsplit(base_url).hostname != "api.openai.com":
         variables |= {name: "" for name in _FOR_OPENAI if name in os.environ and name not in spec.declared}
     return variables

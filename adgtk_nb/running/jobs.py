@@ -13,8 +13,9 @@ from ..blueprint.schema.digests import digest
 from ..blueprint.schema.parameter import components_in
 from ..blueprint.schema.task import Task
 from ..blueprint.schema.values import as_text
+from ..gateway.destinations import Connection
 from ..scenario.builtins import NOTEBOOKS
-from ..scenario.spec import Connection, RunSpec
+from ..scenario.spec import RunSpec
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,10 @@ class Job:
     needs_endpoint: tuple[str, ...]  # built-ins that depend on the openai client's variables
     preload: tuple[str, ...]
     timeout: float | None
+    retries: int  # of a request
     run_retries: int
+    signals: dict[str, str]  # for each plugin, the field of a reply that reports it
+    observed: dict[str, str]  # the same for each dimension
     kernel: Literal["auto", "warm", "cold"]
     keep_workspace: bool
     batch: str | None  # runs with the same name share a kernel; None gives the run a process of its own
@@ -98,7 +102,9 @@ def _connection(
         files = [pin.behaviour_digest for pin in [*command_pins(runtime.command, experiment.root), *inputs]]
         started_with = [runtime.command, files, launch.variables]
     identity = digest([str(runtime.base_url).rstrip("/"), runtime.version, started_with])
-    return Connection(str(runtime.base_url), runtime.api_key_env, {} if launch else plugins, identity)
+    return Connection(
+        str(runtime.base_url), runtime.api_key_env, {} if launch else plugins, identity, runtime.api
+    )
 
 
 def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntime | None, source: str) -> Job:
@@ -124,9 +130,6 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         evaluators=evaluators,
         nested={id: component.portable() for id, component in experiment.nested.items()},
         connection=connection,
-        signals={id: described[id].signal for id in plugins if id in described and described[id].signal},
-        observed={dimension.id: dimension.response_field for dimension in experiment.observed_dimensions},
-        retries=blueprint.retries,
         secrets=tuple(dict.fromkeys([*blueprint.secrets, *(as_text(key) for key in keys if key)])),
         declared=(*blueprint.secrets, *variables),
         inputs=tuple(blueprint.inputs),
@@ -137,9 +140,9 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
     without_address = tuple(
         caller.name for caller in callers if not any(map(caller.arguments.get, ("base_url", "api_key_env")))
     )
-    preload = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins"]
-    if callers or connection:
-        preload.append("openai")
+    preload = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins", "adgtk_nb.scenario.interception"]
+    if connection and not (agent and agent.builtin):  # the user's code is likely to make a client
+        preload += ["openai.resources.chat", "openai.resources.responses"]
     batch = variant.id if variant else "regrade"
     return Job(
         spec=spec,
@@ -151,6 +154,9 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         needs_endpoint=() if connection or "OPENAI_BASE_URL" in variables else without_address,
         preload=tuple(preload),
         timeout=blueprint.timeout_seconds,
+        signals={id: described[id].signal for id in plugins if id in described and described[id].signal},
+        observed={dimension.id: dimension.response_field for dimension in experiment.observed_dimensions},
+        retries=blueprint.retries,
         run_retries=blueprint.run_retries,
         kernel=blueprint.isolation.kernel,
         keep_workspace=blueprint.isolation.keep_workspace,

@@ -17,14 +17,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..gateway.limits import Clock
 from ..kernels import NotebookOutcome
 from ..scenario.spec import RunSpec
 from .active_run import ActiveRun
-from .rate_limits import TICK, Clock
 
 # Executes the notebook, given the line's address, and `started` and `should_stop`.
 Execute = Callable[[str, Callable[[], None], Callable[[], bool]], NotebookOutcome]
 
+TICK = 0.05
 ANSWER_SECONDS = 1.5  # a shared kernel that takes longer to give up a run is blocked by one of its runs
 
 _NO_SOLVE_TASKS = "the notebook ended and never called solve_tasks; call it, or set `isolation.process: run`"

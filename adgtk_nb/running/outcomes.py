@@ -2,29 +2,20 @@
 
 import re
 from pathlib import Path
-from typing import get_args
 
+from ..gateway.server_errors import SETUP_FAULTS
 from ..kernels import NotebookOutcome
-from ..scenario.providers import PromptFault, SetupFault, diagnose
 from ..store.events import Events, RunEnd, failure
 from .runtimes import ManagedRuntime
 
 CANCELLED = failure("cancelled", "Cancelled", "the execution was cancelled")
+_OUT_OF_BUDGET = failure("cancelled", "Cancelled", "the budget was spent before its next request")
 
-# For code that calls a model by itself: how the openai and anthropic clients, and pydantic-ai, give a status,
-_MODEL_STATUS = re.compile(r"\b(?:Error code|status_code): ([45]\d\d)\b")
-# what those clients raise, for a reply that is no JSON and so has no status in its message,
-_STATUS_OF_CLASS = {
-    "AuthenticationError": 401,
-    "PermissionDeniedError": 403,
-    "RateLimitError": 429,
-    "InternalServerError": 500,
-    "OverloadedError": 529,
-}
-# and what they, sockets, urllib, requests and httpx raise when a server is down.
-_TRANSIENT_HTTP = re.compile(
-    r"(APIConnectionError|APITimeoutError|ConnectionRefusedError|ConnectError|RemoteDisconnected)\b"
-    r"|(URLError|ConnectionError): .*refused"
+# What sockets, urllib, requests, httpx and the SDKs raise if a server is down. The gateway sees only models.
+_SERVER_IS_DOWN = re.compile(
+    r"(APIConnectionError|APITimeoutError|RateLimitError|InternalServerError|RemoteDisconnected)\b"
+    r"|(ConnectionRefusedError|ConnectError|ConnectTimeout|ReadTimeout)\b|TimeoutError: timed out$"
+    r"|(URLError|ConnectionError): .*(refused|timed out)"
     r"|HTTP(Status)?Error: \D*(429|5\d\d)\b"
 )
 _MISSING = re.compile(r"(?:No module named|No such file or directory:) '([^']+)'")
@@ -33,7 +24,12 @@ _MISSING = re.compile(r"(?:No module named|No such file or directory:) '([^']+)'
 def classify_outcome(ended: NotebookOutcome, deadline: float | None, events: Events, root: Path) -> RunEnd:
     """`deadline` is the one that it passed."""
     if ended.kind == "stopped" and not (deadline or events.result):
-        return CANCELLED
+        return CANCELLED.copy()
+    for request in list(events.unanswered.values()):
+        if request["kind"] == "budget":  # whatever the scenario made of that, it did not have its chance
+            return _OUT_OF_BUDGET.copy()
+        if request["kind"] in SETUP_FAULTS:
+            events.fatal = request["error"]
     if lost := _lost_to_the_server(events, ended, deadline):
         return lost  # it has used up the retries already, request by request
     if ended.kind == "stopped" and deadline:
@@ -49,36 +45,24 @@ def classify_outcome(ended: NotebookOutcome, deadline: float | None, events: Eve
     if kind == "InfrastructureError":
         return failure("infrastructure_error", kind, said, ended.traceback)
 
-    transient = ended.kind == "no_kernel" or bool(_TRANSIENT_HTTP.match(f"{kind}: {said}"))
-    no_verdict = transient or "No space left on device" in message
-    found = _MODEL_STATUS.search(said)
-    status = int(found[1]) if found else _STATUS_OF_CLASS.get(kind)
-    if status:
-        diagnosis = diagnose(status, said)
-        transient, no_verdict = diagnosis == "transient", diagnosis not in get_args(PromptFault)
-        if diagnosis in get_args(SetupFault):
-            events.fatal = message
-    if no_verdict:
-        lost = failure("infrastructure_error", kind, message, ended.traceback)
-        return lost | {"again": "later"} if transient else lost
+    lost = failure("infrastructure_error", kind, message, ended.traceback)
+    if ended.kind == "no_kernel" or _SERVER_IS_DOWN.match(f"{kind}: {said}"):
+        return lost | {"again": "later"}
+    if events.fatal or "No space left on device" in message:
+        return lost
     return failure("scenario_error", kind, message + _remedy(kind, message, root), ended.traceback)
 
 
 def _lost_to_the_server(events: Events, ended: NotebookOutcome, deadline: float | None) -> RunEnd | None:
     """A run with a request that got no answer did not have its chance, whatever its code made of that."""
-    requests = events.unanswered.values()
+    requests = list(events.unanswered.values())
     for request in requests:
         if request["error"] and not request["judge"] and ended.error_type != "EvaluationError":
             return failure("infrastructure_error", "InfrastructureError", request["error"], ended.traceback)
     waiting = [request for request in requests if not request["error"]]
-    if ended.kind == "stopped" and deadline:
-        limit = f"the run's deadline of {deadline:g} s"
-    elif "Timeout" in ended.error_type:
-        limit = "the agent's own time limit"
-    else:
+    if not waiting or ended.kind == "finished":
         return None
-    if not waiting:
-        return None
+    limit = f"the run's deadline of {deadline:g} s" if deadline else "the time that the run gave up"
     # Grading again would not finish a notebook that was judging its items one by one.
     if events.answer and all(request["judge"] for request in waiting):
         return failure("evaluation_error", "Timeout", f"the judge's server had not answered by {limit}")

@@ -11,11 +11,10 @@ from ..blueprint.schema.values import to_json
 from ..formatting import shorten
 from ..redaction import redact
 from ..scenario.evaluators.choice import in_order
-from ..scenario.rate_limit_client import agent_mark
 from ..scenario.spec import StoredAnswer
 from ..store.archives import pack_folder
 from ..store.layout import CHANGES, run_folders
-from ..store.manifest import FORMAT_VERSION, Graders, Manifest, is_judges, now
+from ..store.manifest import FORMAT_VERSION, Graders, Manifest, now
 from ..store.plans import StoredPlan
 from ..store.reading import Requests, read_folders
 from .environment import git_state
@@ -39,7 +38,6 @@ class Preparer:
         )
         self._git = git_state(experiment.root)
         self._shared: dict[str, dict[str, Any]] = {}
-        self._refused_fields: frozenset[str] = frozenset()
         self._requests = Requests()
         self._asked: dict[tuple[str | None, int | None], list[Manifest]] = defaultdict(list)
         others = run_folders(experiment.root, experiment.blueprint.reuse).values()
@@ -47,28 +45,24 @@ class Preparer:
             self._asked[run.task_id, run.repetition].append(run)
 
     def learn(self, record: Record) -> None:
-        """Later runs reuse its replies, and leave out the fields that its server refused."""
+        """Later runs reuse its replies."""
         run = record.manifest
-        self._refused_fields |= set(record.events.refused_field)
         if run.turns:
             self._asked[run.task_id, run.repetition].append(run)
 
     def prepared(self, work: Work) -> Work:
         task = work.task
-        spec: dict[str, Any] = {"overrule": self._overrule, "refused_fields": self._refused_fields}
-        spec["replies"] = self._replies(work)
+        spec: dict[str, Any] = {"overrule": self._overrule}
         if work.manifest:
             run, spec["stored"] = work.manifest, _stored_answer(work.manifest)
             graded = self._graded_keys(task, run.choice_order) | {"graders": self._graders}
             work = work._replace(regraded_as=graded)
         else:
             run = self._new_manifest(work)
-        if self._experiment.blueprint.limits.max_cost is not None:
-            spec["pricing"] = Manifest(prices=run.prices, config_snapshot=run.config_snapshot)
         if task.folder:
             relative: Any = PurePosixPath(task.folder.relative_to(self._experiment.root))  # for any system
             task = replace(task, folder=relative)
-        return work._replace(task=task, manifest=run, spec=spec)
+        return work._replace(task=task, manifest=run, replies=self._replies(work), spec=spec)
 
     def _new_manifest(self, work: Work) -> Manifest:
         task = work.task
@@ -120,13 +114,10 @@ class Preparer:
         return self._shared[id]
 
     def _replies(self, work: Work) -> dict[str, Any]:
-        """All that a run on this task could reuse, by the digest of the request, and whose they are."""
+        """All that a run on this task could reuse, by the digest of the request."""
         replies: dict[str, Any] = {}
         for run in self._asked.get((work.task.id, work.repetition), ()):
             replies |= self._requests.replies(run)
-            agent = run.config_snapshot.get("agent")
-            if agent and any("request_digest" in turn and not is_judges(turn) for turn in run.turns):
-                replies[agent_mark(agent["id"])] = None
         return replies
 
 

@@ -1,13 +1,12 @@
 """How far an execution has come, and the bar that shows it in a terminal or a notebook."""
 
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Self
 
-from ..formatting import count, duration, money
+from ..formatting import count, money, shorten
 from ..store.manifest import ERRORS
 
 State = Literal["waiting", "running", "done", "cancelled", "stopped", "failed"]
@@ -31,8 +30,8 @@ class Progress:
             `done`, `cancelled`, `stopped` by its budget, or `failed`. `message` then says why.
         total: the runs to make and to regrade; `finished` of them are through.
         standing: the runs that were done before it began.
-        cost: what it has spent, if the blueprint has prices.
-        held_until: while a server has asked the runs to wait, the `time.monotonic()` at which they go on.
+        cost: what it has spent, if prices are known.
+        trouble: what holds requests up just now, such as a silent server or an error that is being retried.
         passes: for each variant, the runs that passed and those that have a verdict, earlier ones included.
         dropped: for each variant that `stop_early` has dropped, when and why.
         saved: the runs that `stop_early` leaves out. They are no part of `total`.
@@ -51,18 +50,14 @@ class Progress:
     dropped: dict[str, str] = field(default_factory=dict)
     saved: int = 0
     stopping: bool = False
+    trouble: str = ""
+    seconds_held: float = 0
     began: float = field(default_factory=time.monotonic, repr=False)
-    held_until: float = field(default=0, repr=False)
 
     @property
     def ended(self) -> bool:
         """Whether the execution is over, for whatever reason."""
         return self.state not in ("waiting", "running")
-
-    @property
-    def seconds_held(self) -> float:
-        """How much longer a server has asked the runs to wait, as with a 429; 0 if none has."""
-        return max(0, self.held_until - time.monotonic())
 
     @property
     def seconds_left(self) -> float | None:
@@ -96,9 +91,7 @@ class ProgressBar:
             bar.total = now.total  # it falls as variants are dropped
         elif now.total:
             bar.reset(now.total)
-        waiting = now.message if now.state == "waiting" else ""
-        if now.seconds_held:
-            waiting = f"rate limited: the server asks to wait {duration(math.ceil(now.seconds_held))}"
+        waiting = now.message if now.state == "waiting" else shorten(now.trouble, 120)
         news = [now.message] if now.state == "running" and now.message else []
         lost = [failure for failure in now.failures[:100] if failure.outcome in ERRORS and not failure.fatal]
         if lost:  # before many more may follow

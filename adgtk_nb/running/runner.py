@@ -16,8 +16,10 @@ from filelock import Timeout
 from ..blueprint.planning.experiment import Experiment
 from ..blueprint.schema.digests import digest
 from ..formatting import count
-from ..scenario.http_client import backoff
+from ..gateway.limits import Limits, backoff
+from ..gateway.server import Gateway
 from ..store.derived_files import write_conclusion
+from ..store.metrics import spent
 from ..store.plans import StoredPlan, append_plans, says_the_same
 from ..store.tracking_folder import experiment_lock, update_index
 from ..store.writing import record_killed_runs
@@ -25,7 +27,6 @@ from .host import Host
 from .jobs import Job, regrade_job, run_job
 from .pinned_files import PinnedFiles
 from .preparing import Preparer
-from .rate_limits import Limits
 from .resume import ResumePlan
 from .scheduler import Batch, Scheduler
 from .tally import BUDGET_SPENT, Tally
@@ -68,6 +69,7 @@ class Runner:
             resume = ResumePlan(experiment, secrets, options.resume, options.retry_failed)
             regrades, missing = self._to_do(resume)
             plan = self._store_plan(resume, has_work=bool(regrades or missing))
+            tally.spent_before = sum(map(spent, resume.earlier))
             tally.begin([] if options.regrade else resume.reusable, len(regrades) + len(missing))
             if not (regrades or missing):
                 return
@@ -133,7 +135,9 @@ class Runner:
             from .cluster import Cluster
 
             with closing(
-                Cluster(self._options.client, experiment, self._pinned.paths, logs, cancelled)
+                Cluster(
+                    self._options.client, experiment, self._pinned.paths, logs, self._tally.budget, cancelled
+                )
             ) as cluster:
                 yield cluster
             return
@@ -141,11 +145,12 @@ class Runner:
         prefix = f"adgtk-nb-{digest([str(experiment.root), experiment.name])[-12:]}-"
         for left in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
             shutil.rmtree(left, ignore_errors=True)
-        limits = Limits(experiment.blueprint.limits.max_cost, self._tally.hold)
+        has_no_network = not experiment.blueprint.isolation.network
+        gateway = Gateway(Limits(self._tally.budget), self._tally.tell_trouble, with_socket=has_no_network)
         with (
             tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as scratch,
             closing(
-                Host(experiment.root, logs, Path(scratch), self._options.most_runtimes, limits, cancelled)
+                Host(experiment.root, logs, Path(scratch), self._options.most_runtimes, gateway, cancelled)
             ) as host,
         ):
             yield host
@@ -210,11 +215,11 @@ class Runner:
 
     def _next_batch(self, waiting: deque[Batch]) -> Batch | None:
         """None if there is no more, or the execution may not go on."""
-        limit, tally = self._experiment.blueprint.limits.max_cost, self._tally
+        budget, tally = self._tally.budget, self._tally
         with tally.lock:
             if not waiting:
                 return None
-            if limit is not None and (tally.progress.cost or 0) >= limit:
+            if budget is not None and (tally.progress.cost or 0) >= budget and not waiting[0][0].is_regrade:
                 tally.halt(*BUDGET_SPENT)
             elif edited := self._pinned.edited():
                 name = self._experiment.factory.relative(edited)

@@ -17,6 +17,8 @@ from .progress import Failure, Progress, State
 from .work import Record, Work
 
 MOST_ERRORS_IN_A_ROW = 10
+FIRST_RUNS = 3
+_USE_THE_RUNTIME = "have the client or program take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL"
 BUDGET_SPENT: tuple[State, str] = ("stopped", "the budget is spent")
 CANCELLED: tuple[State, str] = (
     "cancelled",
@@ -47,7 +49,8 @@ class Tally:
         self.listeners: list[Callable[[Progress], None]] = []
         self.regraded: list[tuple[Manifest, Manifest]] = []
         self.halted: tuple[State, str] | None = None
-        self.conclusion = ""
+        self.conclusion, self.spent_before = "", 0.0
+        self._plugin_runs: Counter[bool] = Counter()  # by whether the gateway saw a request
         self.bug: BaseException | None = None
         self.telling = threading.local()  # `active` in a listener, which must not wait for the end
         self._runs: dict[str, Manifest] = {}
@@ -93,8 +96,13 @@ class Tally:
             self.bug = self.bug or error
             self.halt("failed", f"{type(error).__name__}: {error}")
 
-    def hold(self, seconds: float) -> None:
-        self.update(held_until=max(self.progress.held_until, time.monotonic() + seconds))
+    def tell_trouble(self, trouble: str) -> None:
+        self.update(trouble=trouble)
+
+    @property
+    def budget(self) -> float | None:
+        """What earlier executions have left of `max_cost`."""
+        return None if self._max_cost is None else self._max_cost - self.spent_before
 
     def begin(self, reused: list[Work], total: int) -> None:
         self._runs = {work.manifest.run_id: work.manifest for work in reused if work.manifest}
@@ -119,16 +127,15 @@ class Tally:
             halted = None  # it came too late to leave anything undone
         state, message = halted or ("done", self.conclusion or now.message)
         if halted == BUDGET_SPENT:  # the sum is known only now that all requests are answered
-            spent = f"{money(now.cost or 0)} of `max_cost` {money(self._max_cost or 0)}"
-            message = f"the budget is spent: {spent}; resume to go on, which may spend as much again"
-        self.update(state=state, message=message, held_until=0, stopping=False)
+            spent = f"{money(self.spent_before + (now.cost or 0))} of `max_cost` {money(self._max_cost or 0)}"
+            message = f"the budget is spent: {spent}; raise it and resume to go on"
+        self.update(state=state, message=message, trouble="", stopping=False)
 
     def spend(self, record: Record) -> None:
+        costs = [cost for cost in _costs(record) if cost is not None]
         with self.lock:
-            if self.progress.cost is not None:
-                self.progress = replace(
-                    self.progress, cost=self.progress.cost + sum(filter(None, _costs(record)))
-                )
+            if costs:
+                self.progress = replace(self.progress, cost=(self.progress.cost or 0) + sum(costs))
 
     def count(self, work: Work, record: Record) -> None:
         """A run has been made or regraded."""
@@ -164,6 +171,11 @@ class Tally:
         if self._count_server_errors(work, run, error) >= MOST_ERRORS_IN_A_ROW and error:
             cause = f"{MOST_ERRORS_IN_A_ROW} errors in a row from one server and model: {error['message']}"
             self.halt("failed", f"the execution stopped after {cause}; fix that, then resume")
+        if run.plugins and run.outcome == "completed" and not work.manifest:
+            self._plugin_runs[bool(record.events.response)] += 1
+            if self._plugin_runs == {False: FIRST_RUNS}:
+                cause = f"its first {FIRST_RUNS} runs sent no model request through the gateway"
+                self.halt("failed", f"the execution stopped, since {cause}; {_USE_THE_RUNTIME}")
         if self._max_cost is None:
             return
         may_be_free = work.manifest or run.error or self._variants[work.variant].is_free

@@ -20,6 +20,7 @@ class Work(NamedTuple):
     retried: bool = False  # it is made again though it had failed
     attempt: int = 1
     alone: bool = False  # its shared kernel failed; one of its own will show whether this run is to blame
+    replies: Mapping[str, Any] = {}  # that are paid for already, by the digest of the request
     spec: Mapping[str, Any] = {}  # the further fields of its `RunSpec`
     regraded_as: Mapping[str, Any] = {}  # the keys of its manifest that a regrade sets
 

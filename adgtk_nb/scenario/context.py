@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -30,11 +30,8 @@ class RunContext:
     run: Any = None  # what `current_run()` returns
     reports_turns: bool = False  # the agent or the notebook records its own turns
     counted_answers: dict[int, str] = field(default_factory=dict)  # by id, which holding them keeps unique
-    spare_permits: list[ExitStack] = field(default_factory=list)  # taken ahead for its first request
-    requests: dict[str, object] = field(default_factory=dict)  # answered or under way, by digest
-    conversations: dict[str, str] = field(default_factory=dict)  # a request's digest, by that of its messages
-    refused_fields: set[str] = field(default_factory=set)  # besides those that its spec knows of
     choice_order: list[int] | None = None  # in which the task's choices were shown
+    grading: bool = False  # an evaluator is at work, so a request is the grader's
     over: bool = False  # its runner has recorded it, though a thread of it may go on
 
     @cached_property

@@ -1,30 +1,44 @@
-"""Asking a model: a reply that is paid for already is reused, and each exchange is recorded."""
+"""Asking a model: `run.ask` and the built-ins are ordinary clients of the gateway."""
 
-import itertools
 import json
+import os
+from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
+from http.client import HTTPConnection, HTTPException
 from typing import Any
+from urllib.parse import urlsplit
 
-from ..blueprint.schema.digests import digest_text
-from ..redaction import redact
-from ..store.manifest import JUDGE_TAG
-from . import replies
-from .context import run_context
-from .http_client import NO_MODEL, Server
+from ..errors import AdgtkError
+from ..formatting import one_of
+from ..gateway.apis import APIS
+from ..gateway.destinations import (
+    RESULT_HEADER,
+    ROUTE_HEADER,
+    RUN_HEADER,
+    Destination,
+    GatewayAddress,
+    NoDestination,
+    Route,
+    destination,
+)
+from ..gateway.server_errors import PROMPT_FAULTS
+from .context import RunContext, run_context
 from .results import Answer, measured
 from .spec import InfrastructureError
-from .tracking import observe
 
 Message = dict[str, Any]
 CHAT_TAG = "component:chat"
+NO_MODEL = "default"  # the protocols insist on some name
 
-_NOT_SENT = ("extra_body", "stream", "stream_options")  # a reply is stored whole, so it is asked for whole
+_NOT_SENT = ("extra_body", "stream", "stream_options")  # `ask` returns a whole answer
+_idle_connections: dict[tuple[int, str], list[HTTPConnection]] = defaultdict(list)  # by process and address
 
 
 def request_body(
     prompt: str | list[Message], model: str | None, options: dict[str, Any], defaults: dict[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
-    """The body that `ask` sends, and the names of the `defaults` that are in it."""
+    """The body that `ask` sends, in the form of chat completions, and the names of the `defaults` in it."""
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
     options = options | (options.get("extra_body") or {})
     given = {name: value for name, value in options.items() if value is not None and name not in _NOT_SENT}
@@ -41,111 +55,94 @@ def ask(
     usable: Callable[[Answer], Any] | None = None,
     base_url: str | None = None,
     api_key_env: str | None = None,
+    api: str | None = None,
     judging: bool = False,
 ) -> Answer:
-    """One chat completion, recorded as a turn.
+    """One reply. Raises InfrastructureError, or AdgtkError if the server refuses this prompt.
 
     Args:
         defaults: fields that the user did not ask for, which are left out if the server refuses them.
-        usable: whether a stored reply will do; if not, the request is sent again.
-        judging: a judge must be the same for every variant, so it gets no plugins.
+        usable: whether a stored reply will do; if not, the model is asked again.
+        api: by default the runtime's, else chat completions.
     """
-    context, server = run_context(), Server.choose(base_url, api_key_env, with_plugins=not judging)
-    spec, tags = context.spec, [JUDGE_TAG if judging else CHAT_TAG]
+    context = run_context()
+    context.require_run()
+    runtime = context.spec.connection
+    api = api or (runtime.api if runtime and not base_url else None) or "chat"
+    if api not in APIS:
+        raise AdgtkError(f"there is no API {api!r}; use {one_of(APIS)}")
+    server, speaks = _destination(context, api, base_url, api_key_env), APIS[api]
     if not isinstance(prompt, str):  # the openai client's messages are pydantic models
-        prompt = [it.model_dump(exclude_none=True) if hasattr(it, "model_dump") else it for it in prompt]
+        prompt = [
+            each.model_dump(exclude_none=True) if hasattr(each, "model_dump") else each for each in prompt
+        ]
     body, optional = request_body(prompt, model, options, defaults or {})
-
-    setup = [server.identity, sorted(server.connection.plugins.items()), spec.task.id, spec.repetition]
-    if base_url and spec.connection and not judging:  # it may be the runtime's address, or a proxy of it
-        setup.append(spec.connection.identity)
-    digest = _numbered(_digest([sorted(body.items()), *setup]))
-    # A stored reply gets its secrets back, or the key "token" would change answers that hold that word.
-    reply = redact(spec.replies.get(digest), {mark: value for value, mark in context.secrets.items()})
-    sending: dict[str, Any] = {"latency_ms": None, "reused": True}
-    if reply is None or (usable and not usable(replies.answer_in(reply))):
-        try:
-            reply, sending = _send(server, body, optional, digest, tags)
-        except BaseException:
-            del context.requests[digest]  # if the caller tries again, that is still this request
-            raise
-
-    answer = replies.answer_in(reply)
-    if_any = {
-        "reasoning": replies.reasoning_in(reply),
-        "fault": replies.fault_of(answer),
-        "tokens_cached": replies.field(reply, "usage.prompt_tokens_details.cached_tokens"),
-        "has_tools": "tools" in body,
-    }
-    observe(
-        "agent_turn",
-        tags,
-        **_new_messages(prompt, digest),
-        response=answer.text,
-        model=reply.get("model"),
-        tokens_in=answer.usage["input_tokens"],
-        tokens_out=answer.usage["output_tokens"],
-        requested_model=model,
-        finish_reason=answer.finish_reason,
-        **sending,
-        **{name: value for name, value in if_any.items() if value},
-        request_digest=digest,
-        reply=reply,
+    content = json.dumps(speaks.request(body), default=measured).encode()
+    gateway = context.spec.gateway or _scratch_gateway()
+    route = Route(
+        key=gateway.route_key,
+        to=server.base_url,
+        grading=context.grading or judging,
+        own_server=bool(base_url),
     )
-    if not (answer.strip() or answer.tool_calls):
-        cause = f"reason: {answer.finish_reason}"
-        if answer.finish_reason == "length":
-            cause = "it reached the token limit, so raise max_tokens"
-        observe("warn", tags, message=f"the model's answer is empty; {cause}")
-    if not judging:
-        observed = _fields(reply, {"model": "model"} | spec.observed)
-        signals = {} if base_url else _fields(reply, spec.signals)
-        context.record("response", {"observed": observed, "signals": signals})
-    return answer
+    route["optional"] = [*optional, "max_tokens"] if api == "chat" else optional
+    headers = server.headers | {"Content-Type": "application/json", ROUTE_HEADER: json.dumps(route)}
+    while True:
+        whole, was_replayed = _post(f"{gateway.url}/v1{speaks.PATH}", content, headers)
+        reply = speaks.read(whole)
+        assert reply
+        context.reports_turns |= not route["grading"]
+        answer = Answer(reply.text, {"input_tokens": reply.tokens_in, "output_tokens": reply.tokens_out})
+        answer.reply, answer.message = whole, reply.message
+        answer.tool_calls, answer.finish_reason = reply.tool_calls, reply.finish_reason
+        if not (was_replayed and usable) or usable(answer):
+            return answer
 
 
-def _digest(data: Any) -> str:
-    """Stored replies are found by it, so it never changes. Keys keep their order, which shapes a reply."""
-    return digest_text(json.dumps(data, default=measured))[7:39]
-
-
-def _numbered(request: str) -> str:
-    """The digest with its occurrence in this run, since asking the same twice means two samples."""
-    taken, mine = run_context().requests, object()  # `setdefault` gives each number to only one thread
-    numbered = (f"{request}-{occurrence}" for occurrence in itertools.count(1))
-    return next(digest for digest in numbered if taken.setdefault(digest, mine) is mine)
-
-
-def _send(
-    server: Server, body: dict[str, Any], optional: list[str], digest: str, tags: list[str]
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The journal holds the request as unanswered until its turn is there, whatever the caller catches."""
-    request = {"digest": digest, "judge": JUDGE_TAG in tags, "error": None}
-    run_context().record("request", request)
+def _destination(
+    context: RunContext, api: str, base_url: str | None = None, api_key_env: str | None = None
+) -> Destination:
     try:
-        return server.send(body, optional, tags)
-    except replies.PromptError as error:
-        observe("warn", tags, message=str(error), fault=error.fault, answers=digest)
-        raise
-    except InfrastructureError as error:
-        run_context().record("request", request | {"error": str(error)})
-        raise
+        return destination(api, context.spec.connection, os.environ, base_url, api_key_env)
+    except NoDestination as error:
+        raise context.fatal(str(error)) from None
 
 
-def _new_messages(prompt: str | list[Message], digest: str) -> dict[str, Any]:
-    """What a turn stores of its request. One that `continues` another holds only what has been added."""
-    if isinstance(prompt, str):
-        return {"prompt": prompt}
-    conversations, new, link = run_context().conversations, prompt, {}
-    replied_at = [at for at, message in enumerate(prompt) if message.get("role") == "assistant"]
-    last_reply = max(replied_at, default=0)
-    if last_reply and (earlier := conversations.get(_digest(prompt[:last_reply]))):
-        new, link = prompt[last_reply:], {"continues": earlier}
-    conversations[_digest(prompt)] = digest
-    lines = (f"[{message.get('role')}] {replies.text_of(message)}" for message in new)
-    return {"prompt": "\n\n".join(lines), "messages": new} | link
+def _post(url: str, content: bytes, headers: dict[str, str]) -> tuple[dict[str, Any], bool]:
+    """The reply, and whether it is a stored one. An SDK would take several times as long."""
+    address = urlsplit(url)
+    idle = _idle_connections[os.getpid(), address.netloc]
+    try:
+        connection = idle.pop()
+    except IndexError:
+        connection = HTTPConnection(address.netloc)
+    try:
+        connection.request("POST", address.path, content, headers)
+        response = connection.getresponse()
+        text, result = response.read(), response.getheader(RESULT_HEADER)
+    except (OSError, HTTPException) as error:
+        raise InfrastructureError(f"the gateway did not answer: {error}") from None
+    idle.append(connection)
+    if response.status < 300:
+        return json.loads(text), result == "replayed"
+    kind, message = json.loads(str(result))
+    raise AdgtkError(message) if kind in PROMPT_FAULTS else InfrastructureError(message)
 
 
-def _fields(reply: dict[str, Any], paths: dict[str, str]) -> dict[str, Any]:
-    found = {name: measured(replies.field(reply, path)) for name, path in paths.items()}
-    return {name: value for name, value in found.items() if value is not None}
+@cache
+def _scratch_gateway() -> GatewayAddress:
+    """For a notebook that was opened by hand. It records nothing, and lasts as long as the process."""
+    from ..gateway.limits import Clock, Limits
+    from ..gateway.server import Gateway
+    from ..gateway.sessions import Session
+
+    return Gateway(Limits()).open(Session(lambda event, data: None, Clock(None, 0), retries=2))
+
+
+def openai_client(context: RunContext, name: str) -> Any:
+    """A plain client of the run's server. Its requests go through the gateway like any other client's."""
+    import openai
+
+    server = _destination(context, "chat")
+    own = {RUN_HEADER: json.dumps(context.spec.gateway)} if context.spec.gateway else {}
+    return getattr(openai, name)(base_url=server.base_url, api_key=server.key, default_headers=own)

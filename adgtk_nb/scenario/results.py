@@ -21,7 +21,8 @@ class Answer(str):
 
     Attributes:
         reply: from `run.ask`, the server's whole reply.
-        tool_calls: the calls that the model asks for, as the server sent them.
+        message: the reply as a chat message, to append to the conversation.
+        tool_calls: the calls that the model asks for, in the form of chat completions.
         finish_reason: `stop`, or `length` if the reply was cut off, and so on.
 
     Example:
@@ -31,6 +32,7 @@ class Answer(str):
     usage: dict[str, Any]
     tool_calls: list[dict[str, Any]]
     reply: dict[str, Any] | None = None
+    message: dict[str, Any] | None = None
     finish_reason: str | None = None
 
     def __new__(cls, text: str | None = "", usage: Mapping[str, Any] | None = None) -> Self:

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,13 +13,12 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from ..store.manifest import Item
 from ..store.metrics import score_metrics
-from . import grading, model_requests, openai_clients, scratch, tracking, workspace
+from . import grading, model_requests, scratch, tracking, workspace
 from .agents.baselines import Noop
 from .batch import for_each_run
 from .building import build, build_once
 from .context import RunContext, run_context
 from .event_loop import call
-from .rate_limit_client import permit_in_advance
 from .results import Answer, ResultFolders, RunResult, Verdict, measured, measured_metrics
 from .spec import EvaluationError
 
@@ -94,32 +92,40 @@ class Run:
                 return Noop()
         raise AdgtkError("the notebook uses run.agent, but the blueprint has no `agent`; add one")
 
-    def ask(self, prompt: str | list[dict[str, Any]], *, model: str | None = None, **options: Any) -> Answer:
+    def ask(
+        self,
+        prompt: str | list[dict[str, Any]],
+        *,
+        model: str | None = None,
+        api: str | None = None,
+        **options: Any,
+    ) -> Answer:
         """Call the blueprint's runtime, within its rate limits and retries, and record the turn.
 
         Args:
             prompt: text, or a list of chat messages.
+            api: `chat`, `responses` or `messages`; by default the runtime's, else `chat`.
             options: more fields of the request, such as `temperature` or `tools`.
 
         Example:
             draft = run.ask(run.task.input, model="small", max_tokens=200)
         """
         with self._context.activated():
-            return model_requests.ask(prompt, model, options)
+            return model_requests.ask(prompt, model, options, api=api)
 
     @cached_property
     def client(self) -> "openai.OpenAI":
-        """An openai client whose chat requests go through `ask`, to hand to an agent framework.
+        """An openai client of the blueprint's runtime, to hand to an agent framework.
 
         Example:
             run.client.chat.completions.create(model="small", messages=messages)
         """
-        return openai_clients.sync_client(self._own)
+        return model_requests.openai_client(self._own, "OpenAI")
 
     @cached_property
     def async_client(self) -> "openai.AsyncOpenAI":
         """`client`, for async code."""
-        return openai_clients.async_client(self._own)
+        return model_requests.openai_client(self._own, "AsyncOpenAI")
 
     def evaluate(self, answer: str | None) -> RunResult:
         """Store the answer and the changes to the workspace, then apply the blueprint's evaluators."""
@@ -253,14 +259,8 @@ def solve_tasks(solve: Callable[[Task], Any]) -> None:
 
 
 def solve_with_agent() -> None:
-    """What the built-in notebook for agents does. A user's agent keeps to the runtime's limits too."""
-    request, agent = run_context().spec.agent, current_run().agent
-
-    def solve(task: Task) -> Any:
-        with permit_in_advance(request.name) if request and not request.builtin else nullcontext():
-            return call(agent.solve, task)
-
-    solve_tasks(solve)
+    """What the built-in notebook for agents does."""
+    solve_tasks(current_run().agent.solve)
 
 
 def run_class_scenario() -> None:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ..blueprint.schema.task import Task
 from ..components.component import Component
 from ..errors import AdgtkError
-from ..store.manifest import Item, Manifest, StoredScore
+from ..gateway.destinations import Connection, GatewayAddress
+from ..store.manifest import Item, StoredScore
 
 SPEC_VARIABLE = "ADGTK_NB_RUN"  # the port of the line to the runner, and its token
 
@@ -18,16 +18,6 @@ class InfrastructureError(AdgtkError):
 
 class EvaluationError(AdgtkError):
     """An evaluator failed. That says nothing of the answer."""
-
-
-@dataclass(frozen=True)
-class Connection:
-    """How the run reaches its runtime."""
-
-    base_url: str
-    api_key_env: str | None = None
-    plugins: dict[str, Any] = field(default_factory=dict)  # sent with each request
-    identity: str = ""  # of a runtime, whose address may change: a digest of all that shapes its replies
 
 
 @dataclass(frozen=True)
@@ -59,10 +49,7 @@ class RunSpec:
     examples: tuple[Task, ...] = ()  # the tasks of `shots_from`
     nested: dict[str, Component] = field(default_factory=dict)
     connection: Connection | None = None
-    signals: dict[str, str] = field(default_factory=dict)  # plugin id: field of a response
-    observed: dict[str, str] = field(default_factory=dict)  # dimension id: field of a response
-    retries: int = 0
-    permits: tuple[int, str] | None = None  # the loopback port and the token to ask for a permit with
+    gateway: GatewayAddress | None = None
     secrets: tuple[str, ...] = ()  # names, keys among them
     declared: tuple[str, ...] = ()  # the names of the variables that the blueprint gives its agent
     inputs: tuple[str, ...] = ()
@@ -70,9 +57,6 @@ class RunSpec:
     network: bool = True
     stored: StoredAnswer | None = None
     overrule: bool = False  # a regrade has put the evaluators' verdicts in place of the notebook's own
-    replies: dict[str, Any] = field(default_factory=dict)  # paid for already, by the request's digest
-    refused_fields: frozenset[str] = frozenset()  # the `refused_field` events of earlier runs
-    pricing: Manifest | None = None  # under `max_cost`, what prices a turn
 
     @property
     def is_scratch(self) -> bool:

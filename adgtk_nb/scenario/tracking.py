@@ -6,19 +6,22 @@ from typing import Any
 from ..blueprint.schema.values import as_text
 from ..errors import AdgtkError
 from ..formatting import brief, suggest
+from ..gateway.destinations import JUDGE_TAG
 from ..redaction import redact
-from ..store.manifest import JUDGE_TAG, now
+from ..store.manifest import now
 from ..store.writing import write_series
 from .context import run_context
-from .rate_limit_client import charge
 from .results import Answer, measured
 
 Tags = Iterable[str] | None
 
 
 def observe(kind: str, tags: list[str], **fields: Any) -> None:
-    if kind == "agent_turn" and JUDGE_TAG not in tags:
-        run_context().reports_turns = True
+    context = run_context()
+    if kind == "agent_turn" and context.grading:
+        tags = [*tags, JUDGE_TAG]
+    elif kind == "agent_turn":
+        context.reports_turns = True
     _write(kind, tags, fields)
 
 
@@ -46,8 +49,6 @@ def _write(kind: str, tags: list[str], fields: dict[str, Any]) -> None:
         except ValueError:  # a note must not fail a paid run
             observation[name] = str(value)
     run_context().record("observation", observation)
-    if kind == "agent_turn":
-        charge(observation)
 
 
 def _listed(tags: Tags) -> list[str]:

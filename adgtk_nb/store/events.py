@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NotRequired, TypedDict
 
 from ..blueprint.schema.values import as_text
-from .manifest import BROKEN, Grading, Item, Manifest, Observation, Outcome, RunError, now
+from .manifest import BROKEN, Grading, Item, Manifest, Observation, Outcome, RunError, is_judges, now
 from .metrics import remeasure, score_metrics
 
 _NOT_FINITE = ("nan", "inf", "-inf")  # as Jupyter sends such a number, since JSON has none
@@ -42,7 +42,6 @@ class Events:
     observation: list[Observation] = field(default_factory=list)
     response: list[dict[str, Any]] = field(default_factory=list)
     series: list[dict[str, Any]] = field(default_factory=list)
-    refused_field: list[str] = field(default_factory=list)
     unanswered: dict[str, dict[str, Any]] = field(default_factory=dict)  # `request` events, by digest
     item: list[Item] = field(default_factory=list)
     answer: dict[str, Any] | None = None
@@ -59,7 +58,27 @@ class Events:
         else:
             setattr(self, event, data)
         if event == "observation":
-            self.unanswered.pop(data.get("request_digest") or data.get("answers"), None)
+            self._observed(data)
+
+    def _observed(self, observation: Observation) -> None:
+        self.unanswered.pop(observation.get("request_digest") or observation.get("answers", ""), None)
+        if "request_digest" in observation:  # the code has found another model, or other parameters
+            failed = self.unanswered.items()
+            self.unanswered = {
+                id: each for id, each in failed if each.get("kind") not in ("model", "parameter")
+            }
+        elif observation["kind"] == "agent_turn" and any(
+            _repeats(observation, seen) for seen in self.observation
+        ):
+            observation["repeated"] = True
+
+
+def _repeats(reported: Observation, seen: Observation) -> bool:
+    """Whether a turn that the user's code reports is one that the gateway has recorded already."""
+    if "request_digest" not in seen or is_judges(seen) != is_judges(reported):
+        return False
+    same_tokens = all(reported[key] == seen[key] for key in ("tokens_in", "tokens_out"))
+    return same_tokens or reported["model"] in (None, seen["model"], seen["requested_model"])
 
 
 def ended(started: Manifest, events: Events) -> Manifest:

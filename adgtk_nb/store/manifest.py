@@ -10,9 +10,9 @@ from pydantic import GetPydanticSchema
 from pydantic_core import core_schema
 
 from ..blueprint.schema.values import as_text
+from ..gateway.destinations import JUDGE_TAG
 
 FORMAT_VERSION = 2
-JUDGE_TAG = "component:judge"
 
 Outcome = Literal[
     "completed", "scenario_error", "timeout", "infrastructure_error", "evaluation_error", "cancelled"
@@ -222,7 +222,7 @@ def now() -> str:
 
 
 def turns_in(observations: list[Observation]) -> list[Observation]:
-    return [observation for observation in observations if observation.get("kind") == "agent_turn"]
+    return [each for each in observations if each.get("kind") == "agent_turn" and "repeated" not in each]
 
 
 def is_judges(turn: Observation) -> bool:

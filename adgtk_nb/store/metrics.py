@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from .manifest import Grading, Manifest, Observation, is_judges
+from ..gateway.apis import field
+from .manifest import Grading, Manifest, Observation, is_judges, turns_in
 
 
 def run_metrics(run: Manifest) -> dict[str, float]:
@@ -31,19 +32,19 @@ def run_metrics(run: Manifest) -> dict[str, float]:
     return {name: value for name, value in found.items() if value is not None}
 
 
-def tool_calls_in(turn: Observation) -> list[dict[str, Any]]:
-    message = turn["reply"]["choices"][0].get("message") if "reply" in turn else None
-    return (message or {}).get("tool_calls") or []
-
-
 def count_tool_calls(turn: Observation) -> int:
-    return turn["n_tool_calls"] if "n_tool_calls" in turn else len(tool_calls_in(turn))
+    """Format 1 has them only in the reply."""
+    return turn.get("n_tool_calls") or len(tool_calls_in(turn))
+
+
+def tool_calls_in(turn: Observation) -> list[dict[str, Any]]:
+    return field(turn, "reply.choices.0.message.tool_calls") or []
 
 
 def answer_fault(run: Manifest) -> str | None:
     """How the agent's last exchange went wrong: too long, filtered, refused, cut off, empty, out of turns."""
     for observation in reversed(run.observations):
-        if not is_judges(observation) and ("fault" in observation or observation.get("kind") == "agent_turn"):
+        if not is_judges(observation) and ("fault" in observation or turns_in([observation])):
             return observation.get("fault")
     return None
 
@@ -76,21 +77,30 @@ def configured_model(config: dict[str, Any]) -> Any:
 
 
 def turn_cost(turn: Observation, run: Manifest) -> float | None:
-    """At the price of the model that was asked for; behind a router, of the one that answered."""
+    """At the declared price of the model that was asked for, or behind a router of the one that answered."""
     if not run.prices:
-        return None
+        return turn.get("listed_cost")
     config, names = run.config_snapshot, [turn.get("requested_model"), turn["model"]]
     if config["runtime"] and config["runtime"]["mode"] == "router":
         names.reverse()
-    if not is_judges(turn):
+    if not (is_judges(turn) or "listed_cost" in turn):
         names.append(configured_model(config))
     price = next((run.prices[str(name)] for name in names if str(name) in run.prices), None)
     if price is None or _total([turn["tokens_in"], turn["tokens_out"]]) is None:
-        return None
+        return turn.get("listed_cost")
     parts = [turn["tokens_in"] * price["input"], turn["tokens_out"] * price["output"]]
-    if isinstance(cached := turn.get("tokens_cached"), int) and price.get("cached_input") is not None:
-        parts.append(min(cached, turn["tokens_in"]) * (price["cached_input"] - price["input"]))
+    for tokens, key in (
+        (turn.get("tokens_cached"), "cached_input"),
+        (turn.get("tokens_cache_write"), "cache_write"),
+    ):
+        if isinstance(tokens, int) and price.get(key) is not None:
+            parts.append(min(tokens, turn["tokens_in"]) * (price[key] - price["input"]))
     return math.fsum(parts) / 1e6
+
+
+def spent(run: Manifest) -> float:
+    """What its requests cost, without those that reused a reply."""
+    return sum(turn_cost(turn, run) or 0 for turn in run.turns if not turn.get("reused"))
 
 
 def _total(parts: Iterable[Any]) -> Any:

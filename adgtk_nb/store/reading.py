@@ -156,8 +156,6 @@ class Requests:
         if not turns:
             return run
         observations = [turns.get(brief.get("request_digest"), {}) | brief for brief in run.observations]
-        for observation in observations:
-            observation.pop("n_tool_calls", None)
         return run.replace(observations=observations)
 
     def replies(self, run: Manifest) -> dict[str, Any]:

@@ -60,9 +60,7 @@ def runs_table(root: Path, experiments: Collection[str] | None = None) -> pd.Dat
 def runs_frame(manifests: Iterable[Manifest]) -> pd.DataFrame:
     """The rows are `in_order`."""
     runs = in_order(manifests)
-    columns = _identity(
-        runs, _STORED
-    )
+    columns = _identity(runs, _STORED)
     columns["passed"] = [_PASSED.get(run.verdict) for run in runs]
     columns["input"] = [run.task_input or None for run in runs]
     columns["problem"] = list(map(problem_of, runs))

@@ -17,10 +17,9 @@ from .events import Events, ended
 from .layout import CONFIG, MANIFEST, NOTEBOOK, REQUESTS, RUNS, run_folders
 from .lines import Line, append_lines, read_lines
 from .manifest import FORMAT_VERSION, OWN_KEYS, SHARED_KEYS, Manifest, Observation
-from .metrics import count_tool_calls
 from .reading import from_line, read_folder, shared_manifest
 
-_TEXTS = ("prompt", "messages", "continues", "response", "reasoning", "reply")  # of a turn
+_TEXTS = ("prompt", "messages", "continues", "parameters", "response", "reasoning", "reply")  # of a turn
 _IDENTITY = ("run_id", "task_id", "task_hash", "repetition", "seed")  # enough to record a killed run
 _BLANK = Manifest()
 
@@ -51,8 +50,7 @@ def append_request(run: Manifest, turn: Observation) -> Observation:
 
 
 def _without_texts(turn: Observation) -> Observation:
-    brief = {key: value for key, value in turn.items() if key not in _TEXTS}
-    return brief | {"n_tool_calls": count_tool_calls(turn)} if turn.get("has_tools") else brief
+    return {key: value for key, value in turn.items() if key not in _TEXTS}
 
 
 def append_events(started: Manifest, events: list[tuple[str, Any]]) -> None:

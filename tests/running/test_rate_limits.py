@@ -48,17 +48,6 @@ def test_retries_back_off_and_are_counted_exactly(empty, server):
     assert third - second > 0.75
 
 
-def test_a_notebook_with_its_own_client_reaches_the_runtime_and_is_retried_whole(empty, server):
-    code = "openai.OpenAI(max_retries=0).chat.completions.create(model='m', messages=[])"
-    scenario(empty.root, "own", "import openai", code)
-    server.reply = lambda body: (429, {}, {}) if len(server.calls) == 1 else "x"
-    empty.run(Blueprint(factory_id="own", runtime={"base_url": server.url}, retries=1))
-    assert [(it["outcome"], it["attempts"]) for it in manifests(empty.root)] == [
-        ("infrastructure_error", 1),
-        ("completed", 2),
-    ]
-
-
 def test_a_scenarios_own_error_is_not_retried(empty):
     scenario(empty.root, "broken", "1 / 0")
     empty.run(Blueprint(factory_id="broken", retries=3))
@@ -84,25 +73,7 @@ class Plain:
     def solve(self, task):
         url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
         return urllib.request.urlopen(url, b"{}").read().decode()
-
-@register_to_factory(group="agent")
-class Twice:
-    factory_id = "twice"
-
-    def solve(self, task):
-        return current_run().ask("one") + current_run().ask("two")
 """
-
-
-def test_a_users_agent_keeps_to_the_limits_with_any_client(empty, server):
-    write(empty.root, "bootstrap.py", OWN_AGENTS)
-    server.reply = lambda body: time.sleep(0.3) or "x"
-    runtime, factors = (
-        {"base_url": server.url, "max_concurrency": 1},
-        {"dimensions": {"agent": ["plain", "twice"]}},
-    )
-    runs = empty.run(Blueprint(runtime=runtime, factors=factors, repetitions=3), workers=6)
-    assert (set(runs.outcome), len(server.calls), most_at_once(server.calls)) == ({"completed"}, 9, 1)
 
 
 def test_a_503_through_another_client_is_retried_and_is_no_failed_task(empty, server):

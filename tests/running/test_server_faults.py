@@ -10,7 +10,7 @@ import time
 import pandas as pd
 import pytest
 from fake_server import completion, refusing
-from support import manifests, scenario, write
+from support import manifests, write
 
 from adgtk_nb import AdgtkError, compare, current_run
 
@@ -42,6 +42,11 @@ FAIL = {
     "too long at Gemini": refusing(400, "The input token count (1196265) exceeds the maximum number"),
     "moderated": refusing(403, "Your input was flagged", metadata={"reasons": ["violence"]}),
     "filtered": refusing(400, "The response was filtered", code="content_filter"),
+    "output limit": refusing(
+        400, "Could not finish the message because max_tokens or model output limit was reached."
+    ),
+    "a bad tool call": refusing(500, "error parsing tool call: raw='Incorrect API key', err=unexpected end"),
+    "a policy code": refusing(400, "This request was flagged.", code="cyber_policy"),
     "blocked with no message": ending_with("content_filter: PROHIBITED_CONTENT"),
     "refused": ending_with("stop", content=None, refusal="I cannot."),
 }
@@ -76,7 +81,7 @@ def test_only_a_known_fault_of_the_prompt_is_a_fail(empty, server, blueprint):
     server.calls.clear()
     server.reply = lambda body: "Lima"
     assert empty.run(keys, resume=True).passed.sum() == len(server.calls) == len(NO_VERDICT)
-    assert empty.run(keys, resume=True, retry_failed=True).passed.sum() == len(NO_VERDICT) + 6
+    assert empty.run(keys, resume=True, retry_failed=True).passed.sum() == len(NO_VERDICT) + 9
 
 
 def test_faults_of_one_variants_server_make_no_finding_and_a_resume_evens_the_rates(empty, server, blueprint):
@@ -166,29 +171,29 @@ def test_an_agent_that_swallows_a_servers_error_gets_no_fail(empty, server, blue
     assert empty.run(blueprint(1, agent=careless)).outcome.tolist() == ["infrastructure_error"]
 
 
-def test_another_clients_error_is_judged_by_its_status(empty):
-    code = """
-        class Busy(Exception):
-            pass
+def test_a_timeout_of_a_client_that_the_gateway_does_not_see_is_no_fail(empty, server, blueprint):
+    def impatient(task):
+        import urllib.request
 
-        raise Busy(f"Error code: {status} - {{'type': 'error', 'error': {{'message': '{said}'}}}}")
-        """
-    scenario(empty.root, "own", code, parameters="status = 0\nsaid = 'prompt is too long'")
-    empty.run(
-        {"factory_id": "own", "factors": {"dimensions": {"status": [400, 529]}}, "retries": 1}, workers=2
-    )
-    assert {it["factors"]["status"]: (it["verdict"], it["attempts"]) for it in manifests(empty.root)} == {
-        400: ("fail", 1),
-        529: ("unknown", 2),
+        import requests
+
+        url = os.environ["OPENAI_BASE_URL"] + "/generate"
+        if task.input == "urllib":
+            return urllib.request.urlopen(url, b"{}", timeout=0.2).read()
+        return requests.post(url, json={}, timeout=0.2).text
+
+    server.reply = lambda body: server.stall()
+    assert set(empty.run(blueprint(["urllib", "requests"], agent=impatient)).outcome) == {
+        "infrastructure_error"
     }
 
 
 def test_the_progress_says_that_the_server_asked_to_wait(empty, server, blueprint):
     server.reply = lambda body: (429, {}, {"retry-after-ms": "1200"}) if len(server.calls) == 1 else "Lima"
     execution, held = empty.start(blueprint(1, retries=1)), []
-    execution.watch(lambda progress: held.append(progress.seconds_held))
+    execution.watch(lambda progress: held.append(progress.trouble))
     assert execution.wait().passed.tolist() == [1]
-    assert max(held) > 0
+    assert any("answered 429" in trouble for trouble in held) and held[-1] == ""
     assert server.calls[1]["start"] - server.calls[0]["end"] >= 1.2
 
 
@@ -205,7 +210,7 @@ def test_no_part_of_a_key_survives_the_cutting_of_an_error(empty, server, bluepr
     runtime = {"base_url": server.url, "api_key_env": "TEST_KEY"}
     empty.run(blueprint(questions, runtime=runtime, evaluators=[JUDGE]))
     server.reply = lambda body: (200, b"<" + b"." * 40 + key.encode(), {})
-    with pytest.raises(AdgtkError, match="no chat completion") as raised:
+    with pytest.raises(AdgtkError, match="no reply of a model") as raised:
         empty.run(blueprint(1, runtime=runtime))
     assert key[:10] not in str(raised.value)
     assert [it for it in empty.root.rglob("*") if it.is_file() and key[:10].encode() in it.read_bytes()] == []

@@ -1,14 +1,20 @@
 import json
+import os
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import pytest
 from support import write
 
 from adgtk_nb import Task
-from adgtk_nb.scenario import context, http_client, workspace
+from adgtk_nb.gateway import proxy
+from adgtk_nb.gateway.limits import Clock, Limits
+from adgtk_nb.gateway.server import Gateway
+from adgtk_nb.gateway.sessions import Session
+from adgtk_nb.redaction import secret_values
+from adgtk_nb.scenario import context, workspace
 from adgtk_nb.scenario.context import RunContext
 from adgtk_nb.scenario.spec import RunSpec
 from adgtk_nb.store.events import Events
@@ -17,9 +23,9 @@ from adgtk_nb.store.events import Events
 class Inside:
     """Makes the test's own process a run, which spares a kernel where none is needed."""
 
-    def __init__(self, home, stack):
+    def __init__(self, home, stack, gateway):
         self.root, self.folder, self.workspace = home / "project", home / "run", home / "workspace"
-        self._stack = stack
+        self._stack, self._gateway, self._retries = stack, gateway, 0
         for folder in (self.root, self.folder):
             folder.mkdir(parents=True)
         self.spec = RunSpec("unit", Task("t", "Why?"), 7, self.root, self.workspace, "1", self.folder)
@@ -28,8 +34,14 @@ class Inside:
     def send(self, run_id, event, data):
         self.record.add(event, json.loads(json.dumps(data, allow_nan=False)))
 
-    def __call__(self, **changes):
-        self.spec = replace(self.spec, **changes)
+    def __call__(self, retries=None, **changes):
+        self.spec, self._retries = (
+            replace(self.spec, **changes),
+            self._retries if retries is None else retries,
+        )
+        keys = {"connection": self.spec.connection, "retries": self._retries, "variables": os.environ}
+        session = Session(self.record.add, Clock(None, 0), secrets=secret_values(self.spec.secrets), **keys)
+        self.spec = replace(self.spec, gateway=self._gateway.open(session))
         shutil.rmtree(self.workspace, ignore_errors=True)
         workspace.fill(self.workspace, self.spec.task, self.root, self.spec.inputs)
         self._stack.enter_context(RunContext(self.spec).activated())
@@ -41,9 +53,9 @@ class Inside:
 
 @pytest.fixture
 def inside(tmp_path, monkeypatch):
-    monkeypatch.setattr(http_client, "backoff", lambda attempt: 0)
+    monkeypatch.setattr(proxy, "backoff", lambda attempt: 0)
     with ExitStack() as stack:
-        inside = Inside(tmp_path / "unit", stack)
+        inside = Inside(tmp_path / "unit", stack, stack.enter_context(closing(Gateway(Limits()))))
         monkeypatch.setattr(context, "runner_line", lambda: inside)
         yield inside()
 

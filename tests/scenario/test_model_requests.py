@@ -10,14 +10,23 @@ from fake_server import completion, refusing
 from support import manifests, scenario, write
 
 from adgtk_nb import AdgtkError, current_run
-from adgtk_nb.scenario import http_client, model_requests
-from adgtk_nb.scenario.spec import Connection, InfrastructureError
+from adgtk_nb.gateway.destinations import Connection
+from adgtk_nb.gateway.server_errors import SETUP_FAULTS, error_of
+from adgtk_nb.scenario import model_requests
+from adgtk_nb.scenario.spec import InfrastructureError
 
 
 @pytest.fixture
 def ask(inside, server):
     inside(connection=Connection(server.url), retries=2)
     return lambda **options: current_run().ask("Hi", **{"model": "small"} | options)
+
+
+def stops(inside):
+    """The error that would stop the execution, if there is one."""
+    return next(
+        (each["error"] for each in inside.record.unanswered.values() if each["kind"] in SETUP_FAULTS), None
+    )
 
 
 def saying(message, finish_reason="stop", **more):
@@ -42,6 +51,8 @@ def test_a_turn_is_recorded_with_tokens_latency_and_both_models(ask, inside, ser
     [
         refusing(429),
         refusing(500),
+        refusing(402, "in flight", metadata={"limit_source": "openrouter_in_flight_budget"}),
+        refusing(503, "busy", failed_generation="Your credit balance is too low"),
         (502, b"<html>Bad Gateway</html>", {"Content-Type": "text/html"}),
         (200, b'{"choices": [{"mess', {}),
         (200, b"", {}),
@@ -54,7 +65,7 @@ def test_a_passing_fault_is_tried_again_by_us_and_not_by_the_client(ask, inside,
     server.reply = lambda body: fault
     with pytest.raises(InfrastructureError, match="`retries` is 2"):
         ask()
-    assert (len(server.calls), len(inside.observations("warn")), inside.record.fatal) == (3, 2, None)
+    assert (len(server.calls), len(inside.observations("warn")), stops(inside)) == (3, 2, None)
     server.reply = lambda body: fault if len(server.calls) < 6 else "at last"
     assert ask() == "at last"
     assert len(inside.observations("agent_turn")) == 1
@@ -64,7 +75,7 @@ def test_a_refused_connection_is_an_infrastructure_error(inside):
     with socket.socket() as deaf:  # bound, so that it is ours, but not listening
         deaf.bind(("127.0.0.1", 0))
         inside(connection=Connection(f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"), retries=1)
-        with pytest.raises(InfrastructureError, match=r"could not be reached.*refused"):
+        with pytest.raises(InfrastructureError, match=r"could not be reached.*is it running"):
             current_run().ask("Hi")
     assert len(inside.observations("warn")) == 1
 
@@ -80,28 +91,29 @@ def test_a_refused_connection_is_an_infrastructure_error(inside):
         ({}, [{"error": {"code": 429, "details": [{"retryDelay": "41s"}]}}], 41, 41),
     ],
 )
-def test_the_wait_that_a_server_asks_for_is_kept(ask, server, monkeypatch, headers, body, least, most):
-    waits, permit = [], http_client.permit
-    monkeypatch.setattr(http_client, "permit", lambda **wait: waits.append(wait.get("delay")) or permit())
+def test_the_wait_that_a_server_asks_for_is_read(headers, body, least, most):
     if "date" in str(headers):
         headers = {"Retry-After": formatdate(time.time() + 300, usegmt=True)}
-    server.reply = lambda _: "ok" if waits[1:] else (429, body, headers)
-    assert ask() == "ok"
-    assert least <= waits[1] <= most
+    headers = {name.lower(): value for name, value in headers.items()}
+    assert least <= error_of(429, json.dumps(body), headers, "m").retry_after <= most
 
 
 @pytest.mark.parametrize(
     ("reply", "advice"),
     [
-        (refusing(401, "Incorrect key"), "401: Incorrect key; name its key in `api_key_env`"),
-        ((400, [{"error": {"message": "API key not valid."}}], {}), "400: API key not valid; name its key"),
+        (refusing(401, "Incorrect key"), "401: Incorrect key; check the key"),
+        ((400, [{"error": {"message": "API key not valid."}}], {}), "400: API key not valid; check the key"),
         (refusing(429, code="insufficient_quota"), "add credit"),
         (refusing(400, "Your credit balance is too low to access the API."), "add credit"),
         (refusing(400, "You have reached your specified API usage limits."), "add credit"),
         (refusing(429, "You have reached your specified workspace API usage limits."), "add credit"),
+        (
+            refusing(429, "Limit reached", details={"error_code": "enforced_spend_limit_reached"}),
+            "add credit",
+        ),
         (refusing(402, "Insufficient Balance"), "add credit"),
         ((200, {"error": {"code": 402, "message": "Insufficient credits"}}, {}), "add credit"),
-        ((400, [{"error": {"code": 400, "message": "API key expired."}}], {}), "name its key"),
+        ((400, [{"error": {"code": 400, "message": "API key expired."}}], {}), "check the key"),
         (refusing(403, "Country not supported"), "403: Country not supported"),
         (refusing(404), "check the model 'small'"),
         ((400, {"detail": "model 'small' not found"}, {}), "not found; check the model 'small'"),
@@ -115,7 +127,7 @@ def test_what_every_run_would_meet_is_fatal_and_not_tried_again(ask, inside, ser
     server.reply = lambda body: reply
     with pytest.raises(InfrastructureError):
         ask()
-    assert advice in inside.record.fatal
+    assert advice in stops(inside)
     assert len(server.calls) == 1
 
 
@@ -124,7 +136,7 @@ def test_a_prompt_that_is_too_long_fails_its_own_run_alone(ask, inside, server):
     with pytest.raises(AdgtkError, match="maximum context length") as raised:
         ask()
     assert not isinstance(raised.value, InfrastructureError)
-    assert (inside.record.fatal, inside.record.unanswered, len(server.calls)) == (None, {}, 1)
+    assert (stops(inside), inside.record.unanswered, len(server.calls)) == (None, {}, 1)
     assert inside.observations("warn")[0]["fault"] == "too long"
 
 
@@ -203,7 +215,8 @@ def test_an_error_that_merely_echoes_our_field_teaches_nothing(ask, inside, serv
     server.reply = lambda body: (422, {"detail": "messages: bad role", "input": body}, {})
     with pytest.raises(InfrastructureError, match="bad role"):
         model_requests.ask("Hi", "small", {}, defaults={"seed": 1})
-    assert inside.record.refused_field == []
+    server.reply = lambda body: str(body.get("seed"))
+    assert model_requests.ask("Hi", "small", {}, defaults={"seed": 1}) == "1"
 
 
 def test_a_conversation_with_tools_stores_each_message_once(ask, inside, server):
@@ -245,10 +258,7 @@ def test_json_under_another_content_type_is_read(ask, server):
     assert ask() == "ok"
 
 
-def test_with_no_server_named_no_client_is_even_made(inside, monkeypatch):
-    monkeypatch.setattr(
-        openai, "DefaultHttpxClient", lambda **options: pytest.fail("it would call the default address")
-    )
+def test_with_no_server_named_nothing_is_contacted(inside):
     with pytest.raises(InfrastructureError, match="no server to call"):
         current_run().ask("Hi")
 
@@ -282,7 +292,7 @@ def test_a_bad_key_stops_the_execution_and_reaches_no_file(empty, server, monkey
     write(empty.root, "datasets/q.csv", "input\na\nb\nc\n")
     server.reply = lambda body: refusing(401, "Incorrect API key provided: hunter22")
     runtime = {"base_url": server.url, "api_key_env": "KEY"}
-    with pytest.raises(AdgtkError, match=r"stopped early.*401.*check the key in KEY") as raised:
+    with pytest.raises(AdgtkError, match=r"stopped early.*401.*check the key") as raised:
         empty.run({"agent": "chat", "dataset": "q", "runtime": runtime, "retries": 3})
     assert len(server.calls) == 1
     assert [it["outcome"] for it in manifests(empty.root)] == ["infrastructure_error"]
