@@ -3,12 +3,13 @@
 import re
 import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
 from ..blueprint.schema.task import Task
 from ..blueprint.schema.values import as_text
-from ..formatting import brief, nearest, suggest
+from ..formatting import suggest
 from .context import run_context
 
 # A name may go on with `[0]` or `.key`. Python's `!r` and `:.2f` are matched only to be refused.
@@ -19,6 +20,7 @@ _PLACEHOLDER = re.compile(
 _PLACES = ("python", "project", "workspace")
 _SHELLS = {"sh", "ash", "bash", "dash", "zsh", "ksh", "fish"}
 _WINDOWS_SHELLS = {"cmd", "powershell", "pwsh"}
+_SCRIPT_FLAG = re.compile(r"-[a-z]*c[a-z]*|/[ck]", re.IGNORECASE)
 
 
 def fill(template: str, values: Mapping[str, Any]) -> str:
@@ -81,14 +83,11 @@ def problems(template: str | None, tasks: list[Task], others: Collection[str]) -
         if (name in known and not path) or name in others or match["whole"] in others:
             continue
         if name in known or match["whole"] in known:
-            if lacking := next((task for task in tasks if not _fills(task, match)), None):
-                has = f"its {name} is {brief(task_values(lacking).get(name))}"
-                yield f"task {lacking.id!r} cannot fill {match[0]} {keep}; {has}"
+            lacking = next((task for task in tasks if not _fills(task, match)), None)
+            if lacking:
+                yield f"task {lacking.id!r} cannot fill {match[0]} {keep}"
         elif not path.startswith(".") or known.intersection(path.split(".")):  # else code, as in ${user.name}
-            advice = suggest(name, sorted(known))
-            if not nearest(name, known):
-                advice = f"the task's question is {{input}}; {advice}"
-            yield f"nothing fills {match[0]} {keep}; {advice}"
+            yield f"nothing fills {match[0]} {keep}; {suggest(name, sorted(known))}"
 
 
 def _fills(task: Task, match: re.Match[str]) -> bool:
@@ -124,10 +123,11 @@ def command_problems(
 
 
 def _shell_code(words: list[str]) -> Iterator[str]:
-    for index, word in enumerate(words):
-        program, rest = Path(word).stem.lower(), words[index + 1 :]
-        flags = [at for at, it in enumerate(rest) if re.fullmatch(r"-[a-z]*c[a-z]*|/[ck]", it, re.I)]
-        if flags and program in _WINDOWS_SHELLS:
-            yield from rest[flags[0] :]
-        elif flags and program in _SHELLS:  # the words after its script are data
-            yield next((it for it in rest[flags[0] :] if not it.startswith("-")), "")
+    """The words that a shell takes as its script."""
+    for position, word in enumerate(words):
+        program = Path(word).stem.lower()
+        after_flag = list(dropwhile(lambda later: not _SCRIPT_FLAG.fullmatch(later), words[position + 1 :]))
+        if program in _WINDOWS_SHELLS:
+            yield from after_flag
+        elif program in _SHELLS:  # the words after its script are data
+            yield next((later for later in after_flag if not later.startswith("-")), "")

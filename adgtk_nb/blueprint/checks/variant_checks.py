@@ -1,14 +1,13 @@
 """Checks that need whole variants. Most get a few representative ones, since there may be a million."""
 
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache, partial
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 from itertools import chain
 from typing import Any
 
 from ...components.component import Component, Problem
 from ...errors import AdgtkError
 from ...formatting import brief, count
-from ..matrix.factors import AGENT_ID
 from ..matrix.strategies import MatrixRow
 from ..matrix.variants import Variant, VariantBuilder
 from ..planning.experiment import Experiment
@@ -23,20 +22,17 @@ _KEYS_TRIED = 5_000  # the composer plans at each keystroke
 
 
 def _findings(
-    component: Component, problems: Iterable[Problem], at: KeyPath, locate: Callable[[str | None], KeyPath]
+    component: Component, problems: Iterable[Problem], at: KeyPath, varied: Mapping[Any, KeyPath] = {}
 ) -> Iterator[Finding]:
-    """The first problem of each argument. `locate` gives its key, or with None that of them all."""
-    at_fault = set()
+    """The first problem of each argument, at the factor's value or the key that sets it."""
+    config = at if component.group == "scenario" else (*at, "config")
+    first: dict[tuple[str | None, bool], Problem] = {}
     for problem in problems:
+        first.setdefault((problem.argument, problem.warning), problem)
+    for (name, warning), problem in first.items():
+        where = varied.get((component.group, name), (*config, name)) if name else at
         code = problem.code or argument_code("value", at)
-        where = locate(problem.argument) if problem.argument or not problem.code else at
-        if (problem.argument, problem.warning) not in at_fault:
-            at_fault.add((problem.argument, problem.warning))
-            yield Finding(code, f"{component}: {problem.message}", where, warning=problem.warning)
-
-
-def _under(at: KeyPath, name: str | None) -> KeyPath:
-    return (*at, name) if name else at
+        yield Finding(code, f"{component}: {problem.message}", where, warning=warning)
 
 
 def check_evaluators(experiment: Experiment) -> Iterator[Finding]:
@@ -44,36 +40,37 @@ def check_evaluators(experiment: Experiment) -> Iterator[Finding]:
     tasks = list(spread(experiment.tasks, _KEYS_TRIED)) if experiment.blueprint.dataset else []
     for index, evaluator in enumerate(experiment.evaluators):
         problems = chain(shape_problems(evaluator), argument_problems(evaluator, experiment.nested, tasks))
-        yield from _findings(
-            evaluator, problems, ("evaluators", index), partial(_under, ("evaluators", index, "config"))
-        )
+        yield from _findings(evaluator, problems, ("evaluators", index))
 
 
 def check_variants(experiment: Experiment, variants: list[Variant]) -> Iterator[Finding]:
     """Tries each scenario, agent and runtime, as far as that can be done without a run."""
     blueprint, nested, tasks = experiment.blueprint, experiment.nested, experiment.tasks
-    calls_agent = experiment.builder.scenario.builtin
+    calls_agent, factors = experiment.builder.scenario.builtin, experiment.builder.factors
     if not (blueprint.dataset or calls_agent):
         tasks = []  # a scenario of the user's own may hand the agent tasks that no dataset holds
     # An agent objects only to what a task has or lacks, so one task of each kind is enough.
     kinds = {(t.folder, not t.expected, *t.fields, *map(_shape, t.fields.values())): t for t in tasks}
     for variant in variants:
         scenario, agent = variant.scenario, variant.agent
-        at: KeyPath = ("init_config",)
+        uses_runtime = variant.server and variant.server.mode != "direct"
         problems = [*shape_problems(scenario), *argument_problems(scenario, nested, [])]
-        yield from _findings(scenario, problems, at, partial(_under, at))
+        yield from _findings(scenario, problems, ("init_config",))
         if agent:
             problems = list(shape_problems(agent) if calls_agent else ())
             problems += argument_problems(agent, nested, list(kinds.values()))
             if all(problem.warning for problem in problems):
                 problems += _example_problems(experiment, variant)
-            yield from _findings(agent, problems, ("agent",), partial(_argument_key, experiment, variant))
+            varied = {each.target: each.value_key(variant.values[each.name]) for each in factors}
+            yield from _findings(agent, problems, ("agent",), varied)
         elif calls_agent or blueprint.agent:
             message = "no agent is named; add `agent: chat`, or a scenario of your own as `factory_id`"
             yield Finding("agent_unknown", message, ("agent",))
-        yield from _check_connection(blueprint, variant)
+        if agent and agent.builtin and variant.agent_arguments.get("base_url") and uses_runtime:
+            message = f"{agent} has its own `base_url`, so it would bypass the runtime; remove one of the two"
+            yield Finding("agent_parameter_value", message, ("agent", "config", "base_url"))
         yield from check_capabilities(blueprint, agent, variant.server)
-        for factor in experiment.builder.factors:
+        for factor in factors:
             if factor.target[0] == "plugin":
                 yield from check_plugin(factor, variant.server, experiment.factory)
 
@@ -82,18 +79,6 @@ def _shape(value: Any) -> Any:
     if isinstance(value, list):
         return list, len(value)
     return tuple(value) if isinstance(value, dict) else bool(value)
-
-
-def _argument_key(experiment: Experiment, variant: Variant, name: str | None) -> KeyPath:
-    """Where the blueprint gives the agent this argument: in a factor's value, or in `agent.config`."""
-    blueprint = experiment.blueprint
-    factors = {factor.target: factor for factor in experiment.builder.factors}
-    if factor := factors.get(("agent", name or "")):
-        return factor.value_key(variant.values[factor.name])
-    is_shared = blueprint.agent and name in blueprint.agent.config
-    if not is_shared and (factor := factors.get(AGENT_ID)):
-        return _under((*factor.value_key(variant.values[factor.name]), "config"), name)
-    return _under(("agent", "config"), name)
 
 
 def _example_problems(experiment: Experiment, variant: Variant) -> Iterator[Problem]:
@@ -119,22 +104,6 @@ def _example_problems(experiment: Experiment, variant: Variant) -> Iterator[Prob
         yield Problem(
             f"shots_from: {error}".replace(f"{experiment.root}/", ""), "shots_from", "dataset_invalid"
         )
-
-
-def _check_connection(blueprint: Blueprint, variant: Variant) -> Iterator[Finding]:
-    agent, isolation, at = variant.agent, blueprint.isolation, ("isolation", "network")
-    if not isolation.network and isolation.sandbox == "none":
-        yield Finding(
-            "blueprint_invalid", "only a sandbox can take the network away; remove `sandbox: none`", at
-        )
-    elif agent and variant.server and variant.server.mode != "direct":
-        if "network" in agent.needs and not isolation.network:
-            yield Finding(
-                "blueprint_invalid", f"with no network {agent} cannot reach its runtime; allow it", at
-            )
-        if agent.builtin and variant.agent_arguments.get("base_url"):
-            message = f"{agent} has its own `base_url`, so it would bypass the runtime; remove one of the two"
-            yield Finding("agent_parameter_value", message, ("agent", "config", "base_url"))
 
 
 def check_distinct(builder: VariantBuilder, rows: list[MatrixRow]) -> Iterator[Finding]:

@@ -101,9 +101,15 @@ class Isolation(Model):
     sandbox: Literal["auto", "bubblewrap", "none"] = "auto"
     """What confines command agents and the code that evaluators run; `auto` is bubblewrap."""
     network: bool = True
-    """Whether what is in the sandbox may use the network."""
+    """Whether what is in the sandbox may use the network. An agent reaches its model in any case."""
     keep_workspace: bool = False
     """Whether the run's folder keeps the whole workspace."""
+
+    @model_validator(mode="after")
+    def _check_network(self) -> Self:
+        if not self.network and self.sandbox == "none":
+            raise ValueError("only a sandbox can take the network away; remove `sandbox: none`")
+        return self
 
 
 class Price(Model):
@@ -154,11 +160,7 @@ class Blueprint(Model):
         lab.save(draft, "temperature")
     """
 
-    _synonyms = {
-        **dict.fromkeys(["scenario", "notebook"], "factory_id"),
-        **dict.fromkeys(["parameters", "params", "config"], "init_config"),
-        "model": "agent.config.model",
-    }
+    _synonyms = {"scenario": "factory_id", "config": "init_config", "model": "agent.config.model"}
 
     schema_version: Literal[1] = 1
     """The version of this file format."""

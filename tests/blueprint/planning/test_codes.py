@@ -68,12 +68,6 @@ BLUEPRINT_MISTAKES = [
     ("blueprint_invalid", SCORE + "dataset: {id: capitals, task_ids: [1.10]}", "put it in quotes"),
     ("blueprint_invalid", SCORE + "inputs:\n- datasets\n- data", "does not exist"),
     ("blueprint_invalid", SCORE + "isolation: {network: off, sandbox: none}", "`sandbox: none`"),
-    (
-        "blueprint_invalid",
-        "agent: {id: command, config: {command: [ls]}}\nruntime: hosted\n"
-        "isolation: {sandbox: bubblewrap, network: off}",
-        "agent 'command' cannot reach its runtime",
-    ),
     ("blueprint_invalid", SCORE + "inputs: [" + "x" * 300 + "]", "does not exist"),
     ("blueprint_invalid", SCORE + "evaluators:\n- {id: short, config: {mst: 1}}", "did you mean 'most'?"),
     ("blueprint_invalid", "description: nothing to run", "add `factory_id`"),
