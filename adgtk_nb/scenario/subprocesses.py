@@ -13,18 +13,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
+from urllib.parse import urlsplit
 
 import psutil
 
 from ..errors import AdgtkError
 from ..redaction import secret_names
-from . import sandbox
+from . import forwarder, sandbox
 from .context import run_context
 from .spec import SPEC_VARIABLE, RunSpec
 
 LARGEST_OUTPUT = 16_000_000
 
 _HARMLESS = ("PATH", "LANG", "LC_ALL", "TZ", "SSL_CERT_FILE", "SSL_CERT_DIR")
+_SDK_KEYS = ("OPENAI_API_KEY", "OPENAI_CUSTOM_HEADERS", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
 class NotStarted(AdgtkError):
@@ -52,7 +54,10 @@ def execute(
     timeout: float | None = None,
     trusted: bool = False,
 ) -> Finished:
-    """Only a `trusted` command, an agent, gets the secrets. `readable` files show in the sandbox too."""
+    """Only a `trusted` command, an agent, gets the declared secrets, and the gateway with no network.
+
+    `readable` files show in the sandbox too.
+    """
     spec = run_context().spec
     env = _environment(spec, trusted) | dict(variables or {})
     program = shutil.which(cwd / argv[0] if os.sep in argv[0] else argv[0], path=env["PATH"])
@@ -66,18 +71,9 @@ def execute(
         given.seek(0)
         kept = []
         if spec.sandbox:
-            root = spec.project_root
             files = [Path(program), *_other_programs(argv, env["PATH"]), *readable]
-            shown = [*sandbox.needed_by(files, root), *(root / name for name in spec.inputs)]
-            options = sandbox.options(root, cwd, spec.network, shown)
-            words = [
-                shutil.which("bwrap") or "bwrap",
-                "--json-status-fd",
-                str(state.fileno()),
-                *options,
-                *words,
-            ]
-            kept = [state.fileno()]
+            bwrap = [shutil.which("bwrap") or "bwrap", "--json-status-fd", str(state.fileno())]
+            words, kept = [*bwrap, *_confinement(spec, cwd, files, trusted), *words], [state.fileno()]
         try:
             process = subprocess.Popen(
                 words, cwd=cwd, env=env, stdin=given, stdout=out, stderr=err, pass_fds=kept
@@ -88,9 +84,21 @@ def execute(
             raise NotStarted(f"the command {argv[0]!r} cannot start: {error.strerror}") from None
         stopped = _wait(process, timeout, [out, err])
         done = Finished(process.wait(), stopped, _text(out), _text(err))
-        if spec.sandbox and done.status == 1 and "exit-code" not in _text(state):
+        forwarder_failed = trusted and done.stderr.startswith(forwarder.CANNOT_START)
+        if spec.sandbox and done.status == 1 and (forwarder_failed or "exit-code" not in _text(state)):
             raise NotStarted(f"the command {argv[0]!r} cannot start in the sandbox: {done.output_tail}")
         return done
+
+
+def _confinement(spec: RunSpec, cwd: Path, files: list[Path], trusted: bool) -> list[str]:
+    """The words between `bwrap` and the command."""
+    root, gateway, relay = spec.project_root, spec.gateway, []
+    shown = [*sandbox.needed_by(files, root), *(root / name for name in spec.inputs)]
+    if trusted and gateway and gateway.socket:
+        port = str(urlsplit(gateway.url).port)
+        relay = [sys.executable, "-I", "-S", forwarder.__file__, port, gateway.socket]
+        shown += [Path(forwarder.__file__), Path(gateway.socket)]
+    return [*sandbox.options(root, cwd, spec.network, shown), *relay]
 
 
 def _wait(process: subprocess.Popen[bytes], timeout: float | None, outputs: list[IO[bytes]]) -> str:
@@ -118,9 +126,8 @@ def _text(file: IO[bytes]) -> str:
 
 def _environment(spec: RunSpec, trusted: bool) -> dict[str, str]:
     passed = {*_HARMLESS, *spec.declared} if spec.sandbox else set(os.environ)
-    withheld = {SPEC_VARIABLE}
-    if not trusted:
-        withheld.update(spec.secrets, secret_names())
+    keys = set(spec.secrets).difference(spec.declared) if trusted else {*spec.secrets, *secret_names()}
+    withheld = {SPEC_VARIABLE, *_SDK_KEYS, *keys}
     env = {name: os.environ[name] for name in passed - withheld if name in os.environ}
     # `python` and what is installed beside it are found even if the environment was never activated.
     env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env.get("PATH", os.defpath)])

@@ -51,7 +51,7 @@ def test_chat_can_leave_the_seed_out(inside, server):
         ("chat", {"prompt": "{inptu}"}, "did you mean 'input'"),
         ("chat", {"prompt": "{input} {expected}"}, "nothing fills {expected}"),
         ("chat", {"prompt": "{input} {model}", "model": "m"}, "nothing fills {model}"),
-        ("chat", {"prompt": "{Question}"}, "question is {input}"),
+        ("chat", {"prompt": "{Question}"}, "nothing fills {Question}"),
         ("chat", {"prompt": "Hello"}, "every task would get the same prompt"),
         ("chat", {"prompt": "{input} {choices[0]}"}, "nothing fills {choices[0]}"),
         ("chat", {"prompt": "{input[:9]}"}, "cannot fill {input[:9]}"),
@@ -87,14 +87,15 @@ def test_a_command_gets_the_task_once_and_as_data(inside):
     assert not list(inside.workspace.iterdir())
 
 
-def test_a_command_is_told_of_the_runtime(inside, server, monkeypatch):
-    monkeypatch.setenv("KEY", "hunter22")
-    monkeypatch.setenv("OPENAI_API_KEY", "for another server")
-    inside(connection=Connection(server.url, "KEY", {"memory": True}))
+def test_a_command_is_told_of_the_gateway_and_of_no_real_key(inside, server, monkeypatch):
+    for name in ("KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(name, "hunter22")
+    gateway = inside(connection=Connection(server.url, "KEY"), secrets=("KEY",)).spec.gateway
     agent = Command(["{python}", "-c", ECHO, "{base_url}"], "small", {"WHAT": "{model} in {workspace}"})
     words, _, variables = json.loads(agent.solve(inside.spec.task))
-    assert words == [server.url] == [variables["OPENAI_BASE_URL"]]
-    assert (variables["OPENAI_API_KEY"], variables["ADGTK_NB_PLUGINS"]) == ("hunter22", '{"memory": true}')
+    assert words == [variables["OPENAI_BASE_URL"]] == [variables["ANTHROPIC_BASE_URL"] + "/v1"]
+    assert (variables["ANTHROPIC_BASE_URL"], variables["OPENAI_API_KEY"]) == (gateway.url, gateway.token)
+    assert "hunter22" not in variables.values() and gateway.route_key not in str(variables)
     assert variables["WHAT"] == f"small in {inside.workspace}"
 
 

@@ -6,13 +6,20 @@ import shutil
 import subprocess
 import sys
 import venv
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from support import write
 
 from adgtk_nb import AdgtkError, Task
+from adgtk_nb.gateway.destinations import Connection
+from adgtk_nb.gateway.limits import Clock, Limits
+from adgtk_nb.gateway.server import Gateway
+from adgtk_nb.gateway.sessions import Session
 from adgtk_nb.scenario import subprocesses
 from adgtk_nb.scenario.agents.command import Command
+from adgtk_nb.scenario.context import RunContext, run_context
 from adgtk_nb.scenario.evaluators.code import CommandCheck
 from adgtk_nb.scenario.spec import InfrastructureError
 
@@ -127,6 +134,40 @@ def test_a_blueprint_confines_its_agent_and_the_code_that_it_wrote(empty, bwrap,
     run = empty.run(blueprint).iloc[0]
     assert (run.output, run.verdict) == ("offline\nFalse", "pass"), run.verdict_note
     assert not (tmp_path / "made").exists()
+
+
+@pytest.fixture
+def offline(inside, bwrap, server):
+    """A run whose commands have no network."""
+    with closing(Gateway(Limits(), with_socket=True)) as gateway:
+        session = Session(inside.record.add, Clock(None, 0), connection=Connection(server.url))
+        inside(sandbox=True, network=False)
+        with RunContext(replace(inside.spec, gateway=gateway.open(session))).activated():
+            yield inside
+
+
+def test_with_no_network_an_agent_reaches_the_gateway_and_a_models_code_does_not(offline, server):
+    server.reply = lambda body: "long " * 100_000
+    code = "import openai; print(openai.OpenAI().chat.completions.create(model='m', messages=[]).to_json())"
+    assert Command(["{python}", "-c", code]).solve(offline.spec.task).count("long") == 100_000
+    assert len(offline.observations("agent_turn")) == 1
+    probe = CommandCheck(["test", "-e", run_context().spec.gateway.socket])
+    assert not probe(offline.spec.task, "").passed
+
+
+@pytest.mark.parametrize("script", ["cat; echo no >&2; exit 3", "kill $$", "yes | head -1", "wait; kill 0"])
+def test_the_forwarder_changes_no_status_signal_or_output(offline, script):
+    plain, forwarded = (
+        subprocesses.execute(["sh", "-c", script], offline.workspace, stdin="given", trusted=is_agent)
+        for is_agent in (False, True)
+    )
+    assert plain == forwarded
+
+
+def test_a_program_that_the_forwarder_cannot_start_stops_the_execution(offline):
+    write(offline.root, "agent", "#!/no/such/interpreter\n").chmod(0o755)
+    with pytest.raises(InfrastructureError, match="cannot start in the sandbox"):
+        Command(["{project}/agent"]).solve(offline.spec.task)
 
 
 def test_with_no_sandbox_only_a_blueprint_that_runs_commands_is_refused(empty, monkeypatch, tmp_path):

@@ -1,11 +1,13 @@
 """The agent that runs a command-line program."""
 
+import os
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from ...blueprint.schema.task import Task
 from ...components.component import Problem
 from ...errors import AdgtkError
+from ...gateway.destinations import GatewayAddress
 from .. import placeholders, subprocesses, workspace
 from ..context import run_context
 from ..results import Answer
@@ -15,8 +17,8 @@ class Command:
     """Runs a command-line agent in the workspace. What it prints is the answer."""
 
     factory_id = "command"
-    needs = ("workspace", "network")
-    capabilities = {"token_usage": "unsupported", "workspace": "verified"}
+    needs = ("workspace",)
+    capabilities = {"token_usage": "partial", "workspace": "verified"}  # if it follows its variables
 
     def __init__(
         self,
@@ -33,9 +35,7 @@ class Command:
         assert gateway
         values = placeholders.task_values(task) | self.values | placeholders.places(context.workspace)
         values |= {"seed": spec.seed, "base_url": f"{gateway.url}/v1"}
-        variables = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{gateway.url}/v1")
-        variables["OPENAI_API_KEY"] = gateway.token
-        variables |= {name: placeholders.fill(value, values) for name, value in self.env.items()}
+        own_variables = {name: placeholders.fill(value, values) for name, value in self.env.items()}
         words = [*self.command, *self.env.values()]
         try:
             done = subprocesses.execute(
@@ -43,7 +43,7 @@ class Command:
                 context.workspace,
                 # Many agents join standard input to their prompt, and would get the task twice.
                 stdin="" if "input" in placeholders.names_in("\n".join(words)) else task.text,
-                variables=variables,
+                variables=_variables_for(gateway) | own_variables,
                 readable=placeholders.project_files(words),
                 trusted=True,
             )
@@ -61,3 +61,15 @@ class Command:
             self.command, tasks, settings={"seed", "base_url", *self.values}
         ):
             yield Problem(message, "command")
+
+
+def _variables_for(gateway: GatewayAddress) -> dict[str, str]:
+    """What leads the usual clients to the gateway."""
+    unproxied = filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"])
+    return {
+        **dict.fromkeys(["OPENAI_BASE_URL", "OPENAI_API_BASE"], f"{gateway.url}/v1"),
+        "ANTHROPIC_BASE_URL": gateway.url,
+        **dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY"], gateway.token),
+        **dict.fromkeys(["NO_PROXY", "no_proxy"], ",".join(unproxied)),
+        "CLAUDE_CODE_ATTRIBUTION_HEADER": "0",  # or no two of its requests are alike, and none is reused
+    }
