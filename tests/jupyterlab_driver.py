@@ -69,15 +69,15 @@ class Lab:
         self.root, self._browser, self._address, self._token = Path(root), browser, address, token
 
     @contextmanager
-    def notebook(self, *cells, theme="light", height=1100, scale=1):
-        """A new notebook in `notebooks/`, 1,000 pixels wide, whose first cell has been run."""
+    def notebook(self, *cells, theme="light", width=1000, height=1100, scale=1):
+        """A new notebook in `notebooks/`, whose first cell has been run."""
         name = f"try-{secrets.token_hex(3)}"
         sources = [_OPENING + cells[0], *cells[1:]]
         notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         (self.root / "notebooks").mkdir(exist_ok=True)
         nbformat.write(notebook, self.root / "notebooks" / f"{name}.ipynb")
-        size = {"width": 1000, "height": height}
+        size = {"width": width, "height": height}
         context = self._browser.new_context(viewport=size, color_scheme=theme, device_scale_factor=scale)
         context.set_default_timeout(PATIENCE)
         page = context.new_page()
@@ -121,8 +121,8 @@ class Notebook:
     def field(self, label):
         return self.widget.locator(f".adg-field:has(> .adg-label :text-is('{label}'))")
 
-    def control(self, label):
-        holder = self.widget.locator(f".adg-labelled:has(> .adg-label :text-is('{label}'))")
+    def control(self, label, within=None):
+        holder = (within or self.widget).locator(f".adg-labelled:has(> .adg-label :text-is('{label}'))")
         return holder.locator("select:visible, input:visible")
 
     def button(self, name, within=None):

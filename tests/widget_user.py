@@ -26,12 +26,25 @@ def having(widget, role):
     return [part for part in parts(widget) if f"adg-{role}" in part._dom_classes]
 
 
-def fields(widget):
-    return {words(line.children[0]): line for line in having(widget, "field") + having(widget, "labelled")}
+def lines(widget):
+    """Each labelled line, with its label."""
+    found = having(widget, "field") + having(widget, "labelled")
+    return [(words(having(line, "label")[0]), line) for line in found]
 
 
-def control(widget, label):
-    return fields(widget)[label].children[1]
+def field(widget, label, nth=0):
+    return [line for name, line in lines(widget) if name == label][nth]
+
+
+def control(widget, label, nth=0):
+    line = field(widget, label, nth)
+    return (having(line, "editor") or line.children[1:])[0]
+
+
+def wrong(widget):
+    """The error at each field that has one."""
+    marked = having(widget, "wrong")
+    return {name: words(having(line, "note")[0]) for name, line in lines(widget) if line in marked}
 
 
 def buttons(widget):
@@ -47,9 +60,9 @@ def press(widget, start):
         found.value = not found.value
 
 
-def enter(widget, label, text):
+def enter(widget, label, text, nth=0):
     """Type in a field, or choose from its list."""
-    found = control(widget, label)
+    found = control(widget, label, nth)
     setattr(found, "label" if isinstance(found, w.Dropdown) else "value", text)
 
 
@@ -59,12 +72,6 @@ def options(widget, label):
 
 def tab(widget, name):
     next(it for it in parts(widget) if isinstance(it, w.ToggleButtons) and name in it.options).value = name
-
-
-def unfold(widget):
-    for part in list(parts(widget)):
-        if isinstance(part, w.Button) and part.description.endswith(" more"):
-            part.click()
 
 
 def links(widget):
@@ -77,7 +84,7 @@ def keys(composer):
 
 
 def vary(composer, label, values=None):
-    press(fields(composer)[label], "Vary")
+    press(field(composer, label), "Vary")
     if values:
         enter(composer, label, values)
 

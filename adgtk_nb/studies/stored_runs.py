@@ -1,22 +1,31 @@
-"""An experiment's runs for browsing: the table, and the way from a row to its whole record."""
+"""An experiment's runs for reading: the table, and the way from a row to its whole record."""
 
+import json
+import re
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ..blueprint.schema.dataset_request import DatasetRequest
 from ..blueprint.schema.values import as_text
+from ..datasets.loading import all_tasks
 from ..errors import AdgtkError
+from ..formatting import shorten
 from ..store.counting import Status
 from ..store.layout import NOTEBOOK
-from ..store.manifest import Manifest as Manifest
-from ..store.manifest import is_judges as is_judges
+from ..store.manifest import Manifest, is_judges
 from ..store.reading import Requests, read_runs
 from ..store.tables import runs_frame
 from ..store.transcripts import transcript
 from .labels import with_labels
+
+_PAIRING = ["task_id", "repetition"]
+_PLACEHOLDER = re.compile(r"(?<!\{)\{([^\W\d][\w .\[\]-]*)\}")
 
 
 class StoredRuns:
@@ -24,32 +33,27 @@ class StoredRuns:
 
     Attributes:
         table: as `Project.runs` gives it.
-        variant: for each row, its variant's id; with its setup's hash, if the variant has since changed.
+        variant: for each row, the name of its variant.
+        variants: those names in the order of the factors' values, with the ones out of date last.
         outdated: for each row, whether its variant or task has since changed, so that studies leave it out.
-        factors: the factor values of each `variant`.
-        old_variants: each `variant` that has since changed.
         damaged: a message for each run that could not be read.
     """
 
     def __init__(self, root: Path, experiment: str) -> None:
         self.damaged: list[str] = []
-        listed = [
-            counted for counted in read_runs(root, [experiment], self.damaged.append) if counted.in_tables
-        ]
-        self._runs, self._requests = {counted.run.run_id: counted.run for counted in listed}, Requests()
+        listed = [each for each in read_runs(root, [experiment], self.damaged.append) if each.in_tables]
+        self._root, self._requests = root, Requests()
+        self._runs = {each.run.run_id: each.run for each in listed}
         self.table = with_labels(root, runs_frame(self._runs.values()))
-        self.factors: dict[str, dict[str, Any]] = {}
-        self.old_variants: set[str] = set()
-        variants, outdated = {}, set()
+        setup_of, factors = {}, {}
         for run, status, _ in listed:
-            variant = run.variant_id or ""
-            if status in (Status.OLD_SETUP, Status.FALSE_START):
-                variant = f"{variant} {run.setup_hash}"
-                self.old_variants.add(variant)
-            if status != Status.CURRENT:
-                outdated.add(run.run_id)
-            variants[run.run_id], self.factors[variant] = variant, run.factors
-        self.variant: pd.Series = self.table["run_id"].map(variants)
+            is_old = status in (Status.OLD_SETUP, Status.FALSE_START)
+            setup_of[run.run_id] = setup = is_old, f"{run.variant_id} {run.setup_hash}"
+            factors[setup] = run.factors
+        names = _variant_names(factors)
+        self.variants = list(names.values())
+        self.variant: pd.Series = self.table["run_id"].map({id: names[key] for id, key in setup_of.items()})
+        outdated = [each.run.run_id for each in listed if each.status != Status.CURRENT]
         self.outdated: pd.Series = self.table["run_id"].isin(outdated)
 
     def manifest(self, run_id: str) -> Manifest:
@@ -64,30 +68,127 @@ class StoredRuns:
         return path if path.exists() else None
 
     def containing(self, words: str) -> pd.DataFrame:
-        """The rows of the runs that have these words in any of their `texts`, in any case."""
-        if not (words := words.lower()):
+        """The rows of the runs that have these words in any of their texts, in any case."""
+        if not words:
             return self.table
-        return self.table.loc[[words in text for text in self._searchable]]
+        return self.table.loc[[words.lower() in text for text in self._searchable]]
 
     @cached_property
     def _searchable(self) -> list[str]:
-        runs = map(self.manifest, self.table["run_id"])
-        return ["\n".join({text for _, text in texts(run)}).lower() for run in runs]
+        return ["\n".join(set(_texts(self.manifest(id)))).lower() for id in self.table["run_id"]]
+
+    def rivals_verdicts(self, runs: pd.DataFrame, variant: str) -> tuple[pd.Series, pd.Series]:
+        """For each run, the worst and the best `passed` of other variants on its task and repetition.
+
+        Only `variant` counts. If it is empty, all do that are not out of date.
+        """
+        rivals = self.table[self.variant == variant] if variant else self.table[~self.outdated]
+        verdicts = rivals.groupby(_PAIRING)["passed"].agg(["min", "max"])
+        found = runs[_PAIRING].join(verdicts, on=_PAIRING)
+        if not variant:
+            found.loc[self.outdated[runs.index], ["min", "max"]] = None
+        return found["min"], found["max"]
+
+    def counterparts(self, index: int, variant: str) -> list[int]:
+        """That variant's latest run on the row's task, of the same repetition if it has one; or none."""
+        runs = self.table[(self.variant == variant) & (self.table.index != index)]
+        same_task = runs[runs["task_id"].isin(self.table["task_id"][[index]])]
+        paired = same_task[same_task["repetition"].isin(self.table["repetition"][[index]])]
+        return list(paired.index[-1:]) or list(same_task.index[-1:])
+
+    def task_parts(self, run_id: str) -> dict[str, str]:
+        """What the agent was told of the run's task besides the question, such as a passage and choices.
+
+        Parts that only other variants used are included, so that the parts do not give the variant away.
+        Choices are as this run showed them, since its answer may be a letter.
+        """
+        run = self._runs[run_id]
+        same_task = self.table["run_id"][(self.table["task_id"] == run.task_id) & ~self.outdated]
+        parts: dict[str, str] = {}
+        for id in [*same_task, run_id]:
+            parts |= self._parts_used(self.manifest(id))
+        return parts
+
+    def _parts_used(self, run: Manifest) -> dict[str, str]:
+        """Results do not hold a task's other columns, but a prompt's template shows where they were sent."""
+        config = (run.config_snapshot.get("agent") or {}).get("config") or {}
+        if "{" not in str(config.get("prompt")):
+            return self._dataset_fields(run)
+        sent = {role: text for role, _, text in conversation(run)}  # worked examples come before the task
+        parts = {}
+        for key, role in (("system", "system"), ("prompt", "user")):
+            parts |= _filled_in(str(config.get(key)), sent.get(role, ""), run.task_input or "")
+        return {name: text for name, text in parts.items() if name not in config}
+
+    def _dataset_fields(self, run: Manifest) -> dict[str, str]:
+        """An agent of the user's own may have used any of them."""
+        with suppress(AdgtkError):  # the dataset was a DataFrame, or is gone
+            request = run.config_snapshot.get("dataset") or {}
+            given = {key: value for key, value in request.items() if value is not None}
+            for task in all_tasks(self._root, DatasetRequest.parse(given)):
+                if task.id == run.task_id and task.text == run.task_input:
+                    return {name: as_text(value) for name, value in task.fields.items()}
+        return {}
+
+
+def _filled_in(template: str, text: str, question: str) -> dict[str, str]:
+    """What `text` has in place of each placeholder of the template, but for the question."""
+    pieces = _PLACEHOLDER.split(template)
+    literals, names = pieces[::2], pieces[1::2]
+    # Braces that were doubled in the template are single in the text.
+    patterns = [re.sub(r"\\[{}]", r"\g<0>?", re.escape(literal)) for literal in literals]
+    gaps = [re.escape(question) if name == "input" and question in text else ".*?" for name in names]
+    pattern = patterns[0] + "".join(f"({gap}){after}" for gap, after in zip(gaps, patterns[1:], strict=True))
+    match = re.fullmatch(pattern, text, re.DOTALL)
+    found = zip(names, match.groups(), strict=True) if match else ()
+    return {name: value for name, value in found if name != "input" and value not in ("", f"{{{name}}}")}
+
+
+def value_name(value: Any) -> str:
+    """A factor's value as the plots and reports write it."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:.12g}" if isinstance(value, float) else as_text(value)
+
+
+def variant_name(factors: dict[str, Any]) -> str:
+    pairs = [f"{name}={shorten(value_name(value), 40, middle=True)}" for name, value in factors.items()]
+    return ", ".join(pairs) or "no factors"
+
+
+def _variant_names(factors: dict[tuple[bool, str], dict[str, Any]]) -> dict[tuple[bool, str], str]:
+    """Each key is whether the setup is old, and its id. Any that would have one name are numbered."""
+
+    def order(setup: tuple[bool, str]) -> tuple[bool, list[tuple[float, str]]]:
+        values = factors[setup].values()
+        return setup[0], [(v, "") if isinstance(v, int | float) else (0, value_name(v)) for v in values]
+
+    names, uses = {}, Counter[str]()
+    for setup in sorted(factors, key=order):
+        name = ("(out of date) " if setup[0] else "") + variant_name(factors[setup])
+        uses[name] += 1
+        names[setup] = name if uses[name] == 1 else f"{name} #{uses[name]}"
+    return names
 
 
 def conversation(run: Manifest) -> list[tuple[str, str, str]]:
     """The role, heading and text of each message, tool call and result; nothing if no model was asked."""
-    return list(transcript(run).parts()) if not all(map(is_judges, run.turns)) else []
+    if all(map(is_judges, run.turns)):
+        return []
+    parts = []
+    for role, heading, text in transcript(run).parts():
+        if heading != role and "\\u" in text:  # JSON, in which a server or a tool may have escaped letters
+            with suppress(ValueError):
+                text = as_text(json.loads(text))
+        parts.append((role, heading, text))
+    return parts
 
 
-def texts(run: Manifest) -> Iterator[tuple[str, str]]:
-    """All that a search looks at, each with the name of its place."""
-    yield "the task's id", run.task_id or ""
-    yield "the question", run.task_input or ""
-    yield "the answer", run.output or ""
-    yield "the expected answer", "" if run.task_expected is None else as_text(run.task_expected)
-    yield "the verdict", "\n".join([run.verdict_note, *(score["note"] for score in run.scores)])
-    yield from ((f"the conversation, {heading}", text) for _, heading, text in conversation(run))
-    yield from (("an observation", str(it.get("message") or "")) for it in run.observations)
-    for item in run.items:
-        yield from ((f"item {item['task_id']}", str(item.get(key) or "")) for key in ("input", "output"))
+def _texts(run: Manifest) -> Iterator[str]:
+    """All that a search looks at."""
+    yield from (run.task_id or "", run.task_input or "", run.output or "", run.verdict_note)
+    yield "" if run.task_expected is None else as_text(run.task_expected)
+    yield from (score["note"] for score in run.scores)
+    yield from (text for _, _, text in conversation(run))
+    yield from (str(observation.get("message") or "") for observation in run.observations)
+    yield from (str(item.get(key) or "") for item in run.items for key in ("input", "output"))

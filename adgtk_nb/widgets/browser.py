@@ -1,21 +1,22 @@
-"""The run browser: filter an experiment's runs or tasks, and read the answers side by side."""
+"""The run browser: filter an experiment's runs, and read the answers side by side."""
+
+from functools import partial
 
 import ipywidgets as w
 import pandas as pd
 
-from ..formatting import count
 from ..project import Project
 from ..studies.stored_runs import StoredRuns
-from .controls import Box, Choice, Guard, RowList, View, button, html, labelled, on_change, set_visible, tabs
-from .html_elements import caption, div
-from .run_panes import RunPanes, answer_or_note, records, result, task_caption
-from .task_grid import TaskGrid
+from . import run_html
+from .controls import Box, Choice, View, button, html, labelled, link, on_change, set_children, set_role, tabs
+from .html_elements import badge, caption, div, table, tag
 
-_COLUMNS = ("Run", "Task", "Variant", "Result", "Answer or note")
+_ROWS = 8
+_HEADER = ["Run", "Task", "Variant", "Result", "Answer or note"]
 
 
 class RunBrowser(View):
-    """An experiment's runs, as a list or as tasks by variants, with each one's whole record.
+    """An experiment's runs, each with its whole record and beside another variant's, and its history.
 
     Args:
         lab: the project.
@@ -28,102 +29,89 @@ class RunBrowser(View):
     def __init__(self, lab: Project, experiment: str | None = None) -> None:
         super().__init__()
         if experiment is not None:
-            lab.study_of(experiment)
+            lab.study_of(experiment)  # it refuses an unknown name
         self._lab, guard = lab, self._guard
-        self._experiment = Choice(guard(self._load))
-        self._search = on_change(w.Text(placeholder="any text of a run"), guard(self._show))
-        self._panes, self._damage = RunPanes(guard), html()
-        self._views: dict[str, RunList | TaskGrid] = {
-            "Runs": RunList(self._panes, guard),
-            "Tasks by variants": TaskGrid(self._panes, guard),
-        }
-        self._tabs = tabs(self._views, guard(self._show))
-        refresh = button("Refresh", guard(self._refresh), "button quiet", tooltip="Read the runs again")
-        filters = labelled("Experiment", self._experiment), labelled("Find", self._search)
-        toolbar = Box("filters", *filters, self._tabs, refresh)
-        self._lay_out(toolbar, self._notice, self._damage, *self._views.values(), self._panes)
-        self._refresh(experiment)
+        self._experiment, self._tabs = Choice(guard(self._load)), tabs(["Runs", "History"], guard(self._load))
+        self._search = on_change(w.Text(placeholder="any text of a run"), guard(self._filter))
+        self._variant, self._other, self._verdict = (Choice(guard(self._filter)) for _ in range(3))
+        self._summary, self._history, self._damage = html("help grow"), html(), html()
+        self._rows, self._panes = Box("runs"), Box("sides")
+        self._back = button("‹", guard(lambda: self._open(max(0, self._first - _ROWS))), "quiet")
+        self._next = button("›", guard(lambda: self._open(self._first + _ROWS)), "quiet")
+        filters = {"Variant": self._variant, "Compare with": self._other, "Verdict": self._verdict}
+        pager = Box("line", self._summary, self._back, self._next)
+        self._body = Box("stack", labelled(filters), self._rows, pager, self._panes)
+        top = labelled({"Experiment": self._experiment, "Find": self._search})
+        top.children += self._tabs, button("Refresh", guard(self._load), "quiet")
+        self._lay_out(top, self._notice, self._damage, self._body, self._history)
+        self._load(experiment)
 
     @property
     def runs(self) -> pd.DataFrame:
-        """The rows of the runs table that pass the filters of the view that is open."""
-        return self._views[self._tabs.value].runs.reset_index(drop=True)
+        """The rows of the runs table that pass the filters."""
+        return self._runs.reset_index(drop=True)
 
-    def _refresh(self, wanted: str | None = None) -> None:
+    def _load(self, wanted: str | None = None) -> None:
         wanted = wanted or self._experiment.value
-        names = dict.fromkeys([*self._lab.experiments, *filter(None, [wanted])])
-        self._experiment.set_options(((caption(name), name) for name in names), wanted)
-        self._load()
-
-    def _load(self) -> None:
+        self._experiment.offer({name: name for name in [*self._lab.experiments, wanted] if name}, wanted)
         self._stored = StoredRuns(self._lab.root, self._experiment.value)
-        self._panes.load(self._stored)
-        damaged = self._stored.damaged
-        skipped = f"Skipped {count(len(damaged), 'damaged run')}: {damaged[0]}" if damaged else ""
-        self._damage.value = div("message warn", skipped)
-        self._show()
-
-    def _show(self) -> None:
-        for name, view in self._views.items():
-            set_visible(view, name == self._tabs.value)
-        self._panes.searched = self._search.value.strip()
-        self._views[self._tabs.value].show(self._stored, self._stored.containing(self._panes.searched))
-
-
-class RunList(Box):
-    """A row for each run. A click opens it, beside another variant's run if one is chosen."""
-
-    runs: pd.DataFrame
-
-    def __init__(self, panes: RunPanes, guard: Guard) -> None:
-        self._panes = panes
-        self._filters = {name: Choice(guard(self._filter)) for name in ("Variant", "Verdict", "Outcome")}
-        self._rows = RowList(self._cells, self._open, guard)
-        self._other, self._absent = Choice(guard(self._rows.reopen)), html("help")
-        self._comparing = Box("line", labelled("Compare with", self._other), self._absent)
-        filters = [labelled(name, choice) for name, choice in self._filters.items()]
-        filters[0].add_class("adg-wide")
-        super().__init__("stack", Box("filters", *filters), self._rows, self._comparing)
-
-    def show(self, stored: StoredRuns, found: pd.DataFrame) -> None:
-        self._stored, self._found = stored, found
-        table = stored.table
-        self._columns = {"Variant": stored.variant, "Verdict": table["verdict"], "Outcome": table["outcome"]}
-        variants = self._panes.options()
-        for name, choice in self._filters.items():
-            values = [(caption(value), value) for value in sorted(self._columns[name].dropna().unique())]
-            choice.set_options([("all", ""), *(variants if name == "Variant" else values)], choice.value)
-        self._other.set_options([("nothing", ""), *variants], self._other.value)
-        set_visible(self._comparing, len(variants) > 1)
+        variants = {name: name for name in self._stored.variants}
+        self._variant.offer({"all": "", **variants}, self._variant.value)
+        self._other.offer({"nothing": "", **variants}, self._other.value)
+        self._damage.value = div("message warn", *(f"Skipped: {why}\n" for why in self._stored.damaged[:3]))
         self._filter()
+        self._history.value = ""
+        set_role(self._body, "hidden", self._tabs.value == "History")
+        if self._tabs.value == "History" and variants:
+            history = self._lab.history(self._experiment.value)
+            rows = history.astype(object).where(history.notna(), None).to_numpy().tolist()
+            self._history.value = table(history.columns, [list(map(run_html.cell, row)) for row in rows])
 
     def _filter(self) -> None:
-        self.runs, total = self._found, len(self._stored.table)
-        for name, choice in self._filters.items():
-            if choice.value:
-                self.runs = self.runs[self._columns[name][self.runs.index].isin([choice.value])]
-        some = f"{len(self.runs):,} of " if len(self.runs) < total else ""
-        summary = some + count(total, "run") if total else "There are no runs yet."
-        self._rows.show(_COLUMNS, list(self.runs.index), summary)
+        stored, other = self._stored, self._other.value
+        runs = stored.containing(self._search.value.strip())
+        if self._variant.value:
+            runs = runs[stored.variant[runs.index] == self._variant.value]
+        words = sorted({*stored.table["verdict"].dropna(), *stored.table["outcome"].dropna()} - {"completed"})
+        kinds = {word: runs[["verdict", "outcome"]].isin([word]).any(axis=1) for word in words}
+        lowest, highest = stored.rivals_verdicts(runs, other)
+        kinds["fails where another passes"] = runs["passed"] < highest
+        kinds["passes where another fails"] = runs["passed"] > lowest
+        names = {kind: kind.replace("another", "the other") if other else kind for kind in kinds}
+        counted = {f"{names[kind]} ({is_of_kind.sum():,})": kind for kind, is_of_kind in kinds.items()}
+        self._verdict.offer({"all": "", **counted}, self._verdict.value)
+        self._runs = runs[kinds[self._verdict.value]] if self._verdict.value else runs
+        self._open(0)
 
-    def _cells(self, index: int) -> list[str]:
-        (run,) = records(self.runs.loc[[index]])
-        return [run["run_id"], task_caption(run), self._panes.name(index), result(run), answer_or_note(run)]
+    def _open(self, place: int) -> None:
+        self._first = place - place % _ROWS
+        page, total = self._runs.index[self._first : self._first + _ROWS], len(self._runs)
+        rows = [html("head", _cells(_HEADER))]
+        for position, index in enumerate(page, self._first):
+            cover = button("Open", self._guard(partial(self._open, position)), "cover")
+            roles = "row chosen" if position == place else "row"
+            rows.append(Box(roles, html(value=self._row(index)), cover))
+        set_children(self._rows, rows)
+        self._summary.value = f"{min(self._first + 1, total):,}–{self._first + len(page):,} of {total:,} runs"
+        self._back.disabled, self._next.disabled = not self._first, self._first + _ROWS >= total
+        opened = list(self._runs.index[place : place + 1])
+        beside = self._stored.counterparts(opened[0], self._other.value) if opened else []
+        set_children(self._panes, map(self._pane, opened + beside))
 
-    def _open(self, index: int | None) -> None:
-        self._absent.value = ""
-        shown = [] if index is None else [index]
-        if index is not None and self._other.value:
-            if (other := self._counterpart(index)) is not None:
-                shown.append(other)
-            else:
-                self._absent.value = "It has no other run on this task."
-        self._panes.show(shown)
+    def _row(self, index: int) -> str:
+        run = self._stored.table.loc[index].dropna()
+        is_completed = run.get("outcome", "completed") == "completed"
+        result = badge(run.get("verdict", "unknown") if is_completed else run["outcome"])
+        task = run.get("input", run.get("task_id", "–"))
+        answer = run.get("output", run.get("verdict_note", ""))
+        return _cells([run["run_id"], caption(task), self._stored.variant[index], result, caption(answer)])
 
-    def _counterpart(self, index: int) -> int | None:
-        """The other variant's latest run on the task; of the same repetition, if it has one."""
-        table = self._stored.table
-        runs = table[(self._stored.variant == self._other.value) & (table.index != index)]
-        same_task = runs[runs["task_id"].isin(table["task_id"][[index]])]
-        paired = same_task[same_task["repetition"].isin(table["repetition"][[index]])]
-        return next((int(it.index[-1]) for it in (paired, same_task) if len(it)), None)
+    def _pane(self, index: int) -> Box:
+        run = self._stored.manifest(self._stored.table["run_id"][index])
+        heading = run_html.heading(run, self._stored.variant[index], self._stored.outdated[index])
+        notebook = link(self._stored.notebook(run.run_id), "Open the executed notebook")
+        return Box("stack run", html(value=heading), *notebook, html(value=run_html.body(run)))
+
+
+def _cells(contents: list[str]) -> str:
+    return div("cells", *(tag("div", content, roles="cell") for content in contents))

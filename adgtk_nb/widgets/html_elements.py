@@ -1,30 +1,21 @@
 """The HTML that the widgets share. What these functions return nests as HTML; any other value is text."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from markupsafe import Markup
 
-from ..blueprint.schema.codes import Finding, place
-from ..blueprint.schema.values import as_text
 from ..formatting import encodable, shorten
 from ..markup import render
 
 _TEXT_CHARACTERS = 2000  # a model can write megabytes
 _BLOCK_CHARACTERS = 100_000
+_TABLE_ROWS = 200
 _TONES = {
     **dict.fromkeys(("pass", "valid", "done"), "good"),
     **dict.fromkeys(("running", "baseline"), "busy"),
     **dict.fromkeys(("fail", "failed", "refused", "scenario_error", "timeout", "mismatch"), "bad"),
-    **dict.fromkeys(("stopped", "infrastructure_error", "evaluation_error", "unverified", "warn"), "warn"),
+    **dict.fromkeys(("stopped", "infrastructure_error", "evaluation_error", "unverified"), "warn"),
 }
-
-
-def format_value(value: Any) -> str:
-    """A factor's value as the plots and reports write it."""
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    return f"{value:.12g}" if isinstance(value, float) else as_text(value)
 
 
 def caption(value: object, width: int = 80) -> str:
@@ -39,7 +30,8 @@ def css_classes(roles: str) -> tuple[str, ...]:
 
 def fragment(*children: object) -> str:
     """Text and HTML, one after another. Text is cut, and `join` escapes it."""
-    return Markup().join(it if isinstance(it, Markup) else caption(it, _TEXT_CHARACTERS) for it in children)
+    parts = [child if isinstance(child, Markup) else caption(child, _TEXT_CHARACTERS) for child in children]
+    return Markup().join(parts)
 
 
 def tag(name: str, *children: object, roles: str = "") -> str:
@@ -54,15 +46,17 @@ def div(roles: str, *children: object) -> str:
 
 def text_block(value: object) -> str:
     """Long text with its line breaks, such as a prompt or an answer. Of a huge one, the start and the end."""
-    text, half = str(value), _BLOCK_CHARACTERS // 2
-    if len(text) <= _BLOCK_CHARACTERS:
-        return render('<div class="adg-text {{ verbatim }}" tabindex="0">{{ text }}</div>', text=text)
-    gap = div("help", f"… {len(text) - _BLOCK_CHARACTERS:,} characters are left out …")
-    return fragment(text_block(text[:half]), gap, text_block(text[-half:]))
+    text = shorten(str(value), _BLOCK_CHARACTERS, middle=True)
+    return render('<div class="adg-text {{ verbatim }}" tabindex="0">{{ text }}</div>', text=text)
 
 
-def folded(name: str, text: str) -> str:
-    return tag("details", tag("summary", name), text_block(text)) if text else ""
+def folded(name: str, content: str) -> str:
+    return tag("details", tag("summary", name), content) if content else ""
+
+
+def sections(contents: Mapping[str, str]) -> str:
+    """Each content under its heading, without the empty ones."""
+    return fragment(*(tag("section", div("heading", name), part) for name, part in contents.items() if part))
 
 
 def badge(word: object, tone: str = "") -> str:
@@ -81,16 +75,9 @@ def bar(share: float) -> str:
     return render('<div class="adg-bar"><div style="width:{{ width }}"></div></div>', width=f"{share:.1%}")
 
 
-def table(header: Iterable[str], rows: Sequence[Sequence[object]], roles: str = "plain") -> str:
+def table(header: Iterable[object], rows: Sequence[Sequence[object]], roles: str = "plain") -> str:
     """Nothing, if there are no rows."""
-    if not rows:
-        return ""
     head = tag("tr", *(tag("th", caption(name)) for name in header))
-    body = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows]
-    return div(f"table {roles}", tag("table", head, *body))
-
-
-def finding_message(finding: Finding, *, with_code: bool = True) -> str:
-    where = f" {place(finding.file, finding.line)}" if finding.file else ""
-    head = tag("div", tag("code", finding.code), where) if with_code else ""
-    return div("message bad" if finding.severity == "error" else "message warn", head, finding.message)
+    body = [tag("tr", *(tag("td", cell) for cell in row)) for row in rows[:_TABLE_ROWS]]
+    rest = div("help", f"… and {len(rows) - len(body):,} more" if len(rows) > len(body) else "")
+    return div(f"table {roles}", tag("table", head, *body), rest) if rows else ""

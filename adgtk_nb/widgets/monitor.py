@@ -1,25 +1,22 @@
 """An execution as it goes."""
 
-import math
-import threading
 import time
 from collections.abc import Callable
 
-from ..blueprint.planning.plan import Plan
 from ..errors import AdgtkError
 from ..formatting import count, duration, join, money
+from ..markup import render
 from ..running.execution import Execution, executions_under_way
 from ..running.progress import Progress
-from .controls import Box, Guard, Pager, View, button, html, in_background, set_visible
-from .html_elements import badge, bar, caption, div, format_value, fragment, table, tag, tiles, title
+from .controls import Box, Guard, View, button, html, in_background, set_role
+from .html_elements import badge, bar, caption, div, fragment, table, tag, tiles, title
 
 _REDRAW_SECONDS = 0.25  # a thousand quick runs then cost the browser no more than a few slow ones
 _MAX_CAUSES = 4
-_HOW_TO_CANCEL = (
-    "While a cell runs, Jupyter holds back clicks: interrupt the kernel (■), and then press Cancel."
-)
 _STOPPING = "No further run starts. Those under way may finish, so that no request is wasted."
-_ELSEWHERE = "That one is in another kernel or a terminal, and can only be cancelled there."
+_HOW_TO_CANCEL = "While a cell runs, Jupyter holds back clicks: interrupt the kernel (■), then press Cancel."
+# A kernel that is gone cannot say so. A few seconds after the last redraw, style.css swaps these two.
+_LIVE = '<div class="adg-live">{{ figures }}</div><div class="adg-silent" data-since="{{ time }}"></div>'
 
 
 class RunMonitor(View):
@@ -31,7 +28,7 @@ class RunMonitor(View):
         execution: from `Project.start`. It is kept as the attribute `execution`.
 
     Example:
-        RunMonitor(lab.start("spelling", workers=2, resume=True))
+        RunMonitor(lab.start("spelling", workers=2))
     """
 
     def __init__(self, execution: Execution) -> None:
@@ -47,113 +44,70 @@ class ProgressPanel(Box):
     """Follows this kernel's executions of one experiment from a thread, and calls `ended` after the last."""
 
     def __init__(self, execution: Execution, guard: Guard, ended: Callable[[], None] = lambda: None) -> None:
-        self._seen, self._ended = [execution], ended
-        self._drawing, self._presses = threading.Lock(), 0
-        self._title, self._figures, self._rates = html("grow"), html(), html()
-        self._cancel = button("Cancel", guard(self._stop))
-        self._pager = Pager(8, guard(self._draw))
-        head = Box("line", self._title, self._cancel)
-        super().__init__("stack progress", head, self._figures, self._rates, self._pager)
+        # A cell that is run again starts a second execution, which waits for the first.
+        going = executions_under_way(execution.root)
+        earlier = [other for other in going if other.plan.name == execution.plan.name]
+        self._executions = list(dict.fromkeys([*earlier, execution]))
+        self._presses, self._ended = 0, ended
+        self._figures, self._results = html(), html()
+        self._cancel = button("Cancel", guard(self._stop), "corner")
+        super().__init__("stack progress", self._cancel, self._figures, self._results)
         self._draw()
         in_background(guard(self._follow, clears=False))
 
     def _follow(self) -> None:
-        try:
-            while self._draw():
-                time.sleep(_REDRAW_SECONDS)
-        finally:
-            self._ended()
-
-    def _under_way(self) -> list[Execution]:
-        """A cell that is run again starts a second execution, which waits for the first."""
-        first = self._seen[0]
-        others = [it for it in executions_under_way(first.root) if it.plan.name == first.plan.name]
-        self._seen = list(dict.fromkeys([*self._seen, *others]))
-        return [it for it in self._seen if not it.progress.ended]
+        while self._draw():
+            time.sleep(_REDRAW_SECONDS)
+        self._ended()
 
     def _stop(self) -> None:
-        with self._drawing:
-            self._presses += 1
-            # Those that wait come first, or one of them might begin.
-            for execution in sorted(self._under_way(), key=lambda it: it.progress.state == "running"):
-                execution.stop()
-                if self._presses > 1:
-                    in_background(execution.cancel)
-        self._draw()
+        self._presses += 1
+        self._cancel.description = "End started runs"
+        for execution in reversed(self._executions):  # those that wait come first, or one of them might begin
+            execution.stop()
+            if self._presses > 1:
+                in_background(execution.cancel)
 
     def _draw(self) -> bool:
         """Whether an execution is still under way."""
-        with self._drawing:
-            under_way = self._under_way()
-            shown = max(self._seen, key=_interest)
-            progress = shown.progress
-            stopping = bool(self._presses and under_way)
-            self._title.value = title(shown.plan.name, badge("stopping") if stopping else _state(progress))
-            note = div("message warn", _STOPPING if stopping else _why_it_waits(progress, len(under_way)))
-            hint = div("help", _HOW_TO_CANCEL) if under_way else ""
-            self._figures.value = fragment(_figures(progress), note, hint, _failures(progress))
-            self._rates.value = self._pass_rates(shown.plan, progress)
-            self._cancel.description = "End started runs" if stopping else "Cancel"
-            self._cancel.disabled = self._presses > 1
-            set_visible(self._cancel, under_way)
-            return bool(under_way)
-
-    def _pass_rates(self, plan: Plan, progress: Progress) -> str:
-        variants = plan.shown_variants() if progress.passes else []
-        rows = []
-        for variant in variants[self._pager.page(len(variants))]:
-            label = variant.label
-            passed, judged = progress.passes.get(label, (0, 0))
-            factors = (f"{name}={caption(format_value(it), 60)}" for name, it in variant.values.items())
-            name = caption(", ".join(factors) or label, 120)
-            if variant.baseline and variant.values:
-                name = fragment(name, " ", badge("baseline"))
-            if label in progress.dropped:
-                name = fragment(name, div("help", f"dropped {progress.dropped[label]}"))
-            share = passed / judged if judged else 0
-            rate = tag("b", f"{share:.0%}") if judged else "–"
-            rows.append([name, bar(share), rate, f"{passed:,} of {judged:,}"])
-        return table(["Variant", "Passed", "", ""], rows, "rates")
+        states = [execution.progress for execution in self._executions]
+        under_way = [state for state in states if not state.ended]
+        had_work = [state for state in states if state.total or state.state == "failed"]
+        progress = under_way[0] if under_way else (had_work or states)[-1]
+        figures = _figures(self._executions[0].plan.name, progress)
+        if under_way:
+            hint = div("help", _STOPPING if self._presses else _HOW_TO_CANCEL)
+            figures = render(_LIVE, figures=fragment(figures, hint), time=time.strftime("%X"))
+        self._figures.value, self._results.value = figures, fragment(_failures(progress), _rates(progress))
+        set_role(self._cancel, "hidden", not under_way)
+        return bool(under_way)
 
 
-def _interest(execution: Execution) -> tuple[bool, bool, bool, float]:
-    """The one that runs, else one that waits, else the latest that had something to do."""
-    now = execution.progress
-    return now.state == "running", not now.ended, bool(now.total) or now.state == "failed", now.began
+def _rates(progress: Progress) -> str:
+    rows = []
+    for variant, (passed, judged) in sorted(progress.passes.items()):
+        why = div("help", f"dropped {progress.dropped[variant]}") if variant in progress.dropped else ""
+        name, rate = fragment(caption(variant, 120), why), f"{passed / judged:.0%}" if judged else "–"
+        rows.append([name, bar(passed / max(judged, 1)), tag("b", rate), f"{passed:,} of {judged:,}"])
+    return table(["Variant", "Passed", "", ""], rows, "rates")
 
 
-def _state(progress: Progress) -> str:
+def _figures(name: str, progress: Progress) -> str:
+    state = badge("stopping" if progress.stopping and not progress.ended else progress.state)
     if progress.state == "done" and progress.failures:
-        return badge("ended with errors", "warn")
-    return badge(progress.state)
-
-
-def _why_it_waits(progress: Progress, under_way: int) -> str:
-    if progress.seconds_held:
-        return f"Rate limited: the server asks to wait {duration(math.ceil(progress.seconds_held))}."
-    if progress.state == "waiting" and progress.message:
-        return _ELSEWHERE
-    if under_way > 1:
-        return (
-            f"It was started again: {count(under_way - 1, 'more execution')} will follow. Cancel stops all."
-        )
-    return ""
-
-
-def _figures(progress: Progress) -> str:
+        state = badge("ended with errors", "warn")
     figures = {f"of {count(progress.total, 'run')}": f"{progress.finished:,}"}
     if not progress.ended:
         figures["left"] = "–" if progress.seconds_left is None else duration(progress.seconds_left)
     if progress.cost is not None:
         figures["spent"] = money(progress.cost)
     figures["error" if len(progress.failures) == 1 else "errors"] = f"{len(progress.failures):,}"
-    if progress.standing:
-        figures["done before"] = f"{progress.standing:,}"
-    if progress.saved:
-        figures["saved by stopping early"] = f"{progress.saved:,}"
+    if_any = {"done before": progress.standing, "saved by stopping early": progress.saved}
+    figures |= {noun: f"{number:,}" for noun, number in if_any.items() if number}
     share = progress.finished / progress.total if progress.total else float(progress.state == "done")
     tone = {"failed": "message bad", "stopped": "message warn"}.get(progress.state, "fact")
-    return fragment(bar(share), tiles(figures), div(tone, progress.message))
+    messages = div(tone, progress.message), div("message warn", progress.trouble)
+    return fragment(title(name, state), bar(share), tiles(figures), *messages)
 
 
 def _failures(progress: Progress) -> str:
@@ -165,6 +119,4 @@ def _failures(progress: Progress) -> str:
     for (outcome, message), ids in list(causes.items())[:_MAX_CAUSES]:
         head = tag("div", tag("code", outcome), " runs " if len(ids) > 1 else " run ", join(ids, "", 8))
         lines.append(div("message bad", head, caption(message, 600)))
-    if len(causes) > _MAX_CAUSES:
-        lines.append(div("help", f"… and {count(len(causes) - _MAX_CAUSES, 'more cause')}; see RunBrowser"))
     return fragment(*lines)

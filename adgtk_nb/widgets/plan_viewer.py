@@ -1,45 +1,30 @@
 """A plan, with the button that runs it."""
 
-import os
 import threading
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
-from weakref import WeakSet
 
 import ipywidgets as w
 
 from ..blueprint.planning.plan import Plan
-from ..formatting import count
+from ..blueprint.schema.codes import Finding, place
+from ..blueprint.schema.values import as_text
 from ..project import Project, Source
 from ..running.execution import Execution, executions_under_way
-from . import plan_html
-from .controls import (
-    Box,
-    Guard,
-    Pager,
-    View,
-    button,
-    html,
-    in_background,
-    labelled,
-    set_children,
-    set_role,
-    set_visible,
-    tabs,
-)
-from .html_elements import div, fragment
+from ..studies.stored_runs import value_name
+from .controls import Box, Guard, View, button, html, in_background, labelled, set_children, set_role
+from .html_elements import badge, caption, div, fragment, sections, table, tag, tiles, title
 from .monitor import ProgressPanel
+from .run_html import message
 
 _DEBOUNCE_SECONDS = 0.15  # without a change, before the slow figures are worked out
-_SMOKE_TEST_TASKS = 3
-
-_panels: "WeakSet[PlanPanel]" = WeakSet()
+_MOST_SHOWN = 12  # findings, and variants
 
 
 class PlanViewer(View):
-    """A plan's counts, cost, findings, variants and pins, with a button that makes its missing runs.
+    """A plan's counts, cost, findings and variants, with a button that makes its missing runs.
 
     Args:
         lab: the project.
@@ -52,15 +37,14 @@ class PlanViewer(View):
     def __init__(self, lab: Project, plan: Plan | Source) -> None:
         super().__init__()
         shown = plan if isinstance(plan, Plan) else lab.plan(plan)
-        source: Plan | Source | None = plan
-        if isinstance(source, Plan):  # Refresh follows the file of its name, if that is what was planned
-            source = shown.name if lab.plan(shown.name).blueprint == shown.blueprint else shown.blueprint
+        source = plan.blueprint if isinstance(plan, Plan) else plan
 
         def replan() -> None:
-            self._panel.update(lab.plan(source, name=shown.name) if source else shown)
+            fresh = lab.plan(source, name=shown.name) if source else shown
+            self._panel.update(fresh, fresh.findings)
 
         self._panel = PlanPanel(lab, replan, self._guard)
-        self._panel.update(shown)
+        self._panel.update(shown, shown.findings)
         self._lay_out(self._notice, self._panel)
 
     @property
@@ -79,149 +63,100 @@ class PlanViewer(View):
 
 
 class PlanPanel(Box):
-    """What needs the runs on disk, or a search for the pairwise matrix, follows a moment after the rest."""
-
-    plan: Plan
+    """What needs the runs on disk follows a moment after the rest, so that typing does not wait for it."""
 
     def __init__(self, lab: Project, replan: Callable[[], None], guard: Guard) -> None:
         self.execution: Execution | None = None
-        self.lab, self._replan, self._guard = lab, replan, guard
-        self._problem, self._following = "", False
-        self._revision, self._drawing, self._working = 0, threading.RLock(), threading.Lock()
-        self._summary, self._outlook, self._findings, self._table = html("summary"), html(), html(), html()
-        self._run = button("Run", guard(self._start), "button primary")
-        self._smoke_test = button(
-            f"Try {_SMOKE_TEST_TASKS} tasks",
-            guard(lambda: self._start(sample=_SMOKE_TEST_TASKS)),
-            tooltip="A smoke test of every variant. The full run reuses it.",
-        )
-        self._retry = button(
-            "Retry",
-            guard(lambda: self._start(retry_failed=True)),
-            "button hidden",
-            tooltip="Make the timeouts and scenario errors again, and the missing runs",
-        )
-        self._workers = w.BoundedIntText(1, min=1, max=256)
-        self._progress, self._request = Box("stack"), html("request")
-        self._tabs = tabs(["Variants", "Strategies", "Pins"], guard(self._open_tab))
-        self._pager = Pager(10, guard(self._draw))
-        refresh = button("Refresh", guard(replan), "button quiet", tooltip="Read the project's files again")
-        starts = self._run, self._smoke_test, self._retry
-        actions = Box("line", *starts, labelled("Workers", self._workers), html("grow"), refresh)
-        sections = [self._summary, self._outlook, self._findings, actions, self._progress, self._request]
-        super().__init__("stack plan", *sections, self._tabs, self._table, self._pager)
+        self._lab, self._replan, self._guard = lab, replan, guard
+        self._revision, self._drawing = 0, threading.RLock()
+        self._summary, self._outlook, self._messages, self._details = html("summary"), html(), html(), html()
+        self._run = button("Run", guard(self._start), "primary")
+        self._try = button("Try 3 tasks", guard(partial(self._start, sample=3)))
+        self._retry = button("Retry failed", guard(partial(self._start, retry_failed=True)))
+        self._workers, self._progress = w.BoundedIntText(1, min=1, max=256), Box("stack")
+        actions = Box("line", self._run, self._try, self._retry, labelled({"Workers": self._workers}, "line"))
+        actions.children += (button("Refresh", guard(replan), "quiet"),)
+        parts = self._summary, self._outlook, self._messages, actions, self._progress, self._details
+        super().__init__("stack plan", *parts)
 
-    def update(self, plan: Plan, problem: str = "") -> None:
-        """`problem` says why this plan, though perhaps valid, is not to be run."""
+    def update(self, plan: Plan, findings: list[Finding]) -> None:
+        """An error among the `findings` disables Run, even if the plan is valid."""
         with self._drawing:
-            self.plan, self._problem = plan, problem or _what_is_missing(plan)
-            _panels.add(self)
-            if not self._following and (going := executions_under_way(self.lab.root)):
-                self._follow(next((it for it in going if it.plan.name == plan.name), going[0]))
-            self._summary.value = plan_html.summary(plan, self._problem)
-            self._findings.value = fragment(div("message warn", self._problem), plan_html.findings(plan))
-            self._request.value = plan_html.first_request(plan)
+            self.plan, self._findings = plan, findings
+            going = [other for other in executions_under_way(self._lab.root) if other.plan.name == plan.name]
+            if going and going[0] is not self.execution:
+                self._follow(going[0])
+            is_ready = all(finding.severity == "warning" for finding in findings)
+            self._may_run = is_ready and not going
+            state = badge("valid" if is_ready else "not ready" if plan.valid else "refused")
+            counts = {noun: "–" if n is None else caption(f"{n:,}", 12) for noun, n in plan.counts.items()}
+            self._summary.value = fragment(title(plan.name, state), tiles(counts))
+            self._messages.value = fragment(*map(finding_message, findings[:_MOST_SHOWN]))
+            details = {"First request": _first_request(plan), "Variants": _variants(plan)}
+            self._details.value = sections(details)
             self._run.description = "Run"
-            self._run.disabled = self._smoke_test.disabled = not self._may_run
-            set_visible(self._smoke_test, (plan.counts["tasks"] or 0) > _SMOKE_TEST_TASKS)
-            set_visible(self._retry, False)
-            self._outlook.add_class("adg-stale")
-            self._draw()
+            self._run.disabled = self._try.disabled = not self._may_run
+            set_role(self._try, "hidden", (plan.counts["tasks"] or 0) <= 3)
+            set_role(self._retry, "hidden", True)
+            set_role(self._outlook, "stale", True)
+            self._revision += 1
+            in_background(self._guard(partial(self._draw_outlook, self._revision, plan), clears=False))
 
-    def redraw(self) -> None:
-        self.update(self.plan, self._problem)
+    def _draw_outlook(self, revision: int, plan: Plan) -> None:
+        time.sleep(_DEBOUNCE_SECONDS)
+        outlook = plan.outlook if revision == self._revision and self._may_run else None
+        # The indented lines of a plan's text are its counts, and then its cost and what is left to do.
+        facts = [line.strip() for line in repr(plan).splitlines() if line.startswith("  ")] if outlook else []
+        with self._drawing:
+            if revision != self._revision:
+                return
+            self._outlook.value = fragment(*(div("fact", fact) for fact in facts[1:]))
+            set_role(self._outlook, "stale", False)
+            if outlook:
+                otherwise = "Regrade" if outlook.to_regrade else "All done"
+                self._run.description = f"Run {outlook.to_run:,} missing" if outlook.to_run else otherwise
+                self._run.disabled = self._try.disabled = not (outlook.to_run or outlook.to_regrade)
+                set_role(self._retry, "hidden", not outlook.to_retry)
+
+    def _redraw(self) -> None:
+        with self._drawing:
+            self.update(self.plan, self._findings)
 
     def _follow(self, execution: Execution) -> None:
-        self.execution, self._following = execution, True
-        set_children(self._progress, [ProgressPanel(execution, self._guard, partial(self._ended, execution))])
-
-    @property
-    def _is_running(self) -> bool:
-        """The execution that is shown may be another experiment's."""
-        return any(it.plan.name == self.plan.name for it in executions_under_way(self.lab.root))
-
-    @property
-    def _may_run(self) -> bool:
-        return self.plan.valid and not self._problem and not self._is_running
-
-    def _open_tab(self) -> None:
-        self._pager.reset()
-        self._draw()
-
-    def _draw(self) -> None:
-        with self._drawing:
-            plan, tab = self.plan, self._tabs.value
-            if tab == "Strategies":
-                set_visible(self._pager, False)
-            elif tab == "Variants":
-                n_variants = len(plan.experiment.rows) if plan.experiment else 0
-                self._table.value = plan_html.variants(plan, self._pager.page(n_variants))
-            else:
-                self._table.value = plan_html.pins(plan, self._pager.page(len(plan.pins)))
-            set_role(self._table, "stale", tab == "Strategies")
-            revision = self._revision = self._revision + 1
-        in_background(self._guard(lambda: self._draw_slow_figures(revision, plan, tab), clears=False))
-
-    def _draw_slow_figures(self, revision: int, plan: Plan, tab: str) -> None:
-        time.sleep(_DEBOUNCE_SECONDS)
-        with self._working:
-            if revision != self._revision:
-                return
-            outlook = plan.outlook
-            sizes = plan_html.strategies(plan) if tab == "Strategies" else ""
-        with self._drawing:
-            if revision != self._revision:
-                return
-            if sizes:
-                self._table.value = sizes
-                self._table.remove_class("adg-stale")
-            if outlook and self._may_run:
-                regrade = f"Regrade {count(outlook.to_regrade, 'run')}" if outlook.to_regrade else "All done"
-                self._run.description = f"Run {outlook.to_run:,} missing" if outlook.to_run else regrade
-                self._run.disabled = not (outlook.to_run or outlook.to_regrade)
-                self._retry.description = f"Retry {outlook.to_retry:,} failed"
-                set_visible(self._retry, outlook.to_retry)
-                if self._run.disabled:
-                    set_visible(self._smoke_test, False)
-            self._outlook.value = "" if self._is_running else plan_html.outlook(plan, outlook)
-            self._outlook.remove_class("adg-stale")
+        self.execution = execution
+        set_children(self._progress, [ProgressPanel(execution, self._guard, self._redraw)])
 
     def _start(self, **options: Any) -> None:
-        self.redraw()  # a first click, or another widget, may have started it
-        if not self._may_run:
-            return
+        self._redraw()  # a first click, or another widget, may have started it
         try:
-            execution = self.lab.start(self.plan, workers=self._workers.value, resume=True, **options)
-        except Exception:
-            self._replan()  # a file may have changed, and the next click is then on the plan as it is now
-            raise
-        with self._drawing:
-            self._follow(execution)
-        # After a reload, the page may show an older widget on this experiment.
-        for panel in list(_panels):
-            if (panel.lab.root, panel.plan.name) == (self.lab.root, self.plan.name):
-                panel.redraw()
-
-    def _ended(self, execution: Execution) -> None:
-        with self._drawing:
-            if execution is self.execution:
-                self._following = False
-            self.redraw()
+            if self._may_run:
+                self._follow(self._lab.start(self.plan, workers=self._workers.value, **options))
+        finally:
+            self._replan()  # if a file has changed, the next click is on the plan as it is now
 
 
-def _what_is_missing(plan: Plan) -> str:
-    """What a valid plan may still lack to be worth running."""
-    if _lacks_server(plan):
-        return "there is no model server to call; give its address or choose a runtime"
-    if (request := plan.first_request) and not any(it.get("content") for it in request["messages"]):
-        return "there is no question to ask; choose a dataset"
-    return ""
+def finding_message(finding: Finding) -> str:
+    source = tag("div", tag("code", finding.code), " ", place(finding.file, finding.line))
+    tone = "bad" if finding.severity == "error" else "warn"
+    return div(f"message {tone}", source if finding.code else "", finding.message)
 
 
-def _lacks_server(plan: Plan) -> bool:
-    """Whether the baseline's agent is a built-in one that would find no model server to call."""
-    if not plan.experiment or os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_KEY"):
-        return False
-    variant = plan.experiment.builder.variant(plan.experiment.builder.reference)
-    has_server = variant.server or any(map(variant.agent_arguments.get, ("base_url", "api_key_env")))
-    return variant.asks_model and not has_server
+def _first_request(plan: Plan) -> str:
+    """The messages as text, and the body's other fields as JSON."""
+    body = dict(plan.first_request or {})
+    turns = [message("", turn["role"], as_text(turn.get("content"))) for turn in body.pop("messages", [])]
+    return fragment(*turns, message("", "settings", as_text(body)) if body else "")
+
+
+def _variants(plan: Plan) -> str:
+    """The first of them. Each value that differs from the baseline's is marked."""
+    if not (plan.experiment and plan.experiment.builder.factors):
+        return ""
+    factors, baseline, rows = plan.experiment.builder.factors, plan.experiment.builder.reference, []
+    for row in plan.experiment.rows[:_MOST_SHOWN]:
+        rows.append([badge("baseline") if row == baseline else ""])
+        for factor, index, usual in zip(factors, row, baseline, strict=True):
+            label = caption(value_name(factor.labels[index]))
+            rows[-1].append(label if index == usual else tag("mark", label))
+    more = div("help", "… and more; see plan.variants" if len(plan.experiment.rows) > len(rows) else "")
+    return fragment(table(["", *(factor.name for factor in factors)], rows, "matrix"), more)

@@ -32,7 +32,7 @@ def main():
     with tempfile.TemporaryDirectory() as root, tempfile.TemporaryDirectory() as home:
         copy_examples(Path(root))
         with jupyterlab(root, Path(home)) as lab:
-            start = "execution = lab.start('spelling', workers=2, resume=True)\nRunMonitor(execution)"
+            start = "execution = lab.start('spelling', workers=2)\nRunMonitor(execution)"
             with lab.notebook(start, **SHARP) as nb:
                 expect(nb.widget.locator(".adg-tile b").first).to_have_text(re.compile("^[5-7].$"))
                 take(nb, "monitor")
@@ -44,17 +44,15 @@ def main():
                 expect(nb.widget.locator(".adg-stale")).to_have_count(0)
                 take(nb, "composer")
             with lab.notebook("RunBrowser(lab, 'spelling')", **SHARP) as nb:
-                nb.button("Tasks by variants").click()
                 nb.control("Variant").select_option("max_edits=2, swaps=off")
-                nb.control("Against").select_option("max_edits=2, swaps=on")
-                nb.widget.locator(".adg-row:visible", has_text="taht").click()
-                expect(nb.widget.locator(".adg-run:visible")).to_contain_text(["task taht", "task taht"])
+                nb.control("Compare with").select_option("max_edits=2, swaps=on")
+                direction = nb.control("Verdict").locator("option", has_text="fails where the other passes")
+                nb.control("Verdict").select_option(direction.inner_text())
+                nb.widget.locator(".adg-row", has_text="taht").click()
+                expect(nb.widget.locator(".adg-run")).to_contain_text(["task taht", "task taht"])
                 take(nb, "browser")
             with lab.notebook("StudyBuilder(lab)", **SHARP) as nb:
                 nb.control("Name").fill("typos")
-                nb.field("Question").locator("input").fill(
-                    "Should a corrector look further, or know about swaps?"
-                )
                 nb.button("Save").click()
                 expect(nb.widget).to_contain_text("Saved as")
                 take(nb, "study-builder")

@@ -1,6 +1,10 @@
+import json
 import shutil
+from pathlib import Path
 
+import pandas as pd
 import pytest
+from fake_server import completion
 from recorded import Results, failure
 from support import CASES
 from widget_user import enter, having, links, markup, options, press, tab, words
@@ -30,246 +34,109 @@ def rows(browser):
     return [words(row) for row in having(browser, "row")]
 
 
-def grid(project):
-    browser = RunBrowser(project)
-    tab(browser, "Tasks by variants")
-    return browser
-
-
 def test_filters_narrow_the_runs(empty, results):
     browser = RunBrowser(empty)
     assert options(browser, "Variant") == ["all", "depth=2", "depth=10"]
     enter(browser, "Variant", "depth=2")
     assert len(browser.runs) == 5
-    enter(browser, "Outcome", "timeout")
-    assert list(browser.runs["run_id"]) == ["9"]
-    assert "too slow" in shown(browser)[0]
-    enter(browser, "Verdict", "pass")
-    assert "0 of 9 runs" in words(browser)
-    assert not shown(browser)
+    enter(browser, "Verdict", "timeout (1)")
+    assert list(browser.runs["run_id"]) == ["9"] and "too slow" in shown(browser)[0]
+    enter(browser, "Verdict", "pass (0)")
+    assert browser.runs.empty and not shown(browser)
 
 
-def test_find_takes_text_literally(empty, results):
+def test_find_takes_text_literally_and_what_a_model_wrote_stays_text(empty, results):
+    results.add(task="d", task_input=f"Why {HOSTILE}?", task_expected=["Lyon", 7], output=HOSTILE + "\ud83d")
     browser = RunBrowser(empty)
     enter(browser, "Find", "B-10")
     assert list(browser.runs["run_id"]) == ["3", "7"]
-    enter(browser, "Find", "(")
-    assert browser.runs.empty
-
-
-def test_a_task_is_shown_and_found_by_its_question(empty, results):
-    results.add(task="t-607cd62667f8", task_input=f"Why {HOSTILE}?", task_expected=["Lyon", 7])
-    browser = RunBrowser(empty)
     enter(browser, "Find", "why <")
-    (row,) = having(browser, "row")
-    assert f"Why {HOSTILE}?" in words(row)
     assert f'Question Why {HOSTILE}? Expected ["Lyon", 7]' in shown(browser)[0]
-    assert "<script>" not in markup(browser)
+    assert b"<script>" not in markup(browser).encode()
 
 
-def test_pages_turn_and_a_row_opens(empty, results):
+def test_pages_turn_and_a_row_opens_beside_the_same_task_and_repetition(empty, results):
     browser = RunBrowser(empty)
-    assert len(having(browser, "row")) == 8
+    enter(browser, "Compare with", "depth=10")
+    press(having(browser, "row")[5], "Open")
+    assert ["a-2-2" in shown(browser)[0], "a-10-2" in shown(browser)[1]] == [True, True]
     press(browser, "›")
-    (row,) = having(browser, "row")
-    press(row, "Open")
-    assert shown(browser)[0].startswith("Run 9 fail timeout")
+    assert len(rows(browser)) == len(shown(browser)) == 1 and "9–9 of 9 runs" in words(browser)
 
 
-def test_two_variants_are_set_side_by_side_on_one_task_and_repetition(empty, results):
+def test_each_direction_of_a_disagreement_has_a_count_and_a_filter(empty):
+    results = Results(empty.root)
+    for task, verdicts in {"t1": "011", "t2": "010", "t3": "101", "t4": "111", "t5": "001"}.items():
+        for model, passed in zip("ABC", verdicts, strict=True):
+            results.add(task=task, factors={"model": model}, passed=passed == "1")
     browser = RunBrowser(empty)
-    enter(browser, "Compare with", "depth=2")
-    press(having(browser, "row")[2], "Open")
-    left, right = shown(browser)
-    assert "b-10-1" in left
-    assert "b-2-1" in right
+    enter(browser, "Variant", "model=A")
+    assert "fails where another passes (3)" in options(browser, "Verdict")
+    enter(browser, "Compare with", "model=B")
+    enter(browser, "Verdict", "fails where the other passes (2)")
+    assert list(browser.runs["task_id"]) == ["t1", "t2"] and len(shown(browser)) == 2
+    enter(browser, "Verdict", "passes where the other fails (1)")
+    assert list(browser.runs["task_id"]) == ["t3"]
 
 
-def test_compare_with_stays_chosen_on_runs_that_have_no_counterpart(empty, results):
+def test_tool_arguments_in_japanese_are_shown_and_found_as_text(empty, server):
+    def weather(city: str):
+        return {"sky": "晴れ"}
+
+    def reply(body):
+        if body["messages"][-1]["role"] == "tool":
+            return "Fine."
+        function = {"name": "weather", "arguments": json.dumps({"city": "東京"})}
+        answer = completion(body, None)
+        answer["choices"][0]["message"]["tool_calls"] = [
+            {"id": "1", "type": "function", "function": function}
+        ]
+        return answer
+
+    server.reply = reply
+    agent = {"id": "chat", "config": {"tools": [weather]}}
+    empty.run(
+        {"agent": agent, "runtime": {"base_url": server.url}, "dataset": pd.DataFrame({"input": ["?"]})}
+    )
     browser = RunBrowser(empty)
-    enter(browser, "Compare with", "depth=2")
-    press(having(browser, "row")[1], "Open")  # itself of depth=2
-    enter(browser, "Outcome", "timeout")
-    assert len(shown(browser)) == 1 and "It has no other run on this task." in words(browser)
-    enter(browser, "Outcome", "all")
-    enter(browser, "Verdict", "pass")
-    assert len(shown(browser)) == 2
+    enter(browser, "Find", "東京")
+    assert "東京" in shown(browser)[0] and "晴れ" in shown(browser)[0] and "\\u" not in words(browser)
 
 
-def test_tasks_by_variants_opens_on_the_disagreements_and_a_click_shows_the_answers(empty):
-    results = Results(empty.root)
-    for task, verdicts in {"all": "PPP", "none": "FFF", "only z": "FFP", "not x": "FPP"}.items():
-        for model, verdict in zip("xyz", verdicts, strict=True):
-            keys = {"task_input": f"Q {task}?", "output": "same" if task == "all" else f"{model} on {task}"}
-            results.add(factors={"model": model}, task=task, passed=verdict == "P", **keys)
-    results.add(factors={"model": "x"}, task="lost")
-    results.add(factors={"model": "y"}, task="lost", **failure("infrastructure_error"))
-    browser = grid(empty)
-    assert rows(browser) == [
-        "only z fail x on only z fail y on only z pass z on only z",
-        "not x fail x on not x pass y on not x pass z on not x",
-    ]
-    assert "Task model=x model=y model=z" in words(browser) and "2 of 5 tasks" in words(browser)
-    assert set(browser.runs["task_id"]) == {"only z", "not x"}
-    press(having(browser, "row")[1], "Open")
-    assert [pane.split("Answer ")[1] for pane in shown(browser)] == [f"{it} on not x" for it in "xyz"]
-    assert words(browser).count("Q not x?") == 1
-
-    enter(browser, "Variant", "model=z")
-    enter(browser, "Against", "model=y")
-    assert rows(browser) == ["only z pass z on only z fail y on only z"]
-    enter(browser, "Tasks", "where answers differ")
-    assert len(rows(browser)) == 3
-    enter(browser, "Find", "z on none")
-    assert len(rows(browser)) == 1 and len(shown(browser)) == 2
-    enter(browser, "Find", "no such words")
-    assert not rows(browser) and not shown(browser)
-
-
-def test_repetitions_are_counted_and_the_one_that_differs_is_opened(empty):
-    results = Results(empty.root)
-    for task, model, verdicts in [
-        ("a", "x", "PPP"),
-        ("a", "y", "PFP"),
-        ("even", "x", "PF"),
-        ("even", "y", "FP"),
-    ]:
-        for repetition, verdict in enumerate(verdicts, 1):
-            results.add(factors={"model": model}, task=task, repetition=repetition, passed=verdict == "P")
-    browser = grid(empty)
-    assert rows(browser) == ["a 3 of 3 pass 2 of 3 pass"]
-    assert ["repetition 2" in pane for pane in shown(browser)] == [True, True]
-
-
-def test_many_variants_are_paged_and_keep_names_of_their_own(empty):
-    results = Results(empty.root)
-    for number in range(8):
-        results.add(factors={"model": f"{'long ' * 30}{number} {'name ' * 30}"}, passed=number < 7)
-    browser = grid(empty)
-    assert len(set(options(browser, "Variant"))) == 9
-    assert len(shown(browser)) == 6
-    press(browser, "›")
-    assert [pane[:10] for pane in shown(browser)] == ["Run 7 pass", "Run 8 fail"]
-
-
-def chat(server, **config):
-    agent = {"id": "chat", "config": {"model": "small", **config}}
-    return {
-        "agent": agent,
-        "runtime": {"base_url": server.url},
-        "dataset": "capitals",
-        "evaluators": ["includes"],
-    }
-
-
-def test_a_variant_whose_named_prompt_was_edited_is_marked(lab, server):
-    for terse in ("Be brief.", "Be very brief."):
-        factors = {"dimensions": {"agent.system": {"terse": terse, "kind": "Be kind."}}}
-        lab.run(chat(server) | {"factors": factors}, resume=True)
-    browser = RunBrowser(lab)
-    names = ["agent.system=kind", "agent.system=terse", "(out of date) agent.system=terse"]
-    assert options(browser, "Variant") == ["all", *names]
-    enter(browser, "Variant", names[-1])
-    assert len(rows(browser)) == 3 and all("out of date" in row for row in rows(browser))
-    assert "out of date" in shown(browser)[0] and "Be brief." in shown(browser)[0]
-    tab(browser, "Tasks by variants")
-    assert options(browser, "Variant") == ["all", *names[:2]]
-    assert "not shown, as out of date: 3 runs" in words(browser)
-
-
-def test_runs_of_edited_code_or_a_reworded_task_are_marked(empty):
-    results = Results(empty.root)
-    results.add(setup_hash="old")
-    results.add(task_hash="before")
-    results.add(task_hash="after", repetition=2)
-    assert ["out of date" in row for row in rows(RunBrowser(empty))] == [True, True, False]
-
-
-@pytest.mark.parametrize("place", ["question", "answer", "reasoning"])
-def test_the_end_of_a_long_text_is_shown_and_found(empty, results, place):
-    text = {place: "word " * 10_000 + "NEEDLE"}
-    turn = {"kind": "agent_turn", "prompt": "?", "response": "!", "reasoning": text.get("reasoning")}
-    results.add(task="d", task_input=text.get("question"), output=text.get("answer"), observations=[turn])
-    browser = RunBrowser(empty)
-    enter(browser, "Find", "needle")
-    (pane,) = shown(browser)
-    assert text[place] in pane
-    assert place in pane.split("Found in ")[1][:50]
-    assert "<mark>NEEDLE</mark>" in markup(browser)
+def test_an_edited_prompt_marks_its_old_runs_and_shows_in_the_history(lab, server):
+    for prompt in ("Old {input}", "New {input}"):
+        factors = {"dimensions": {"agent.prompt": {"mine": prompt}}}
+        keys = {"agent": "chat", "runtime": {"base_url": server.url}, "dataset": "capitals"}
+        lab.run(keys | {"factors": factors, "evaluators": ["includes"]})
+    browser = RunBrowser(lab, "draft")
+    assert options(browser, "Variant") == ["all", "agent.prompt=mine", "(out of date) agent.prompt=mine"]
+    assert [Path(path).name for path in links(browser)] == ["scenario.ipynb"]
+    tab(browser, "History")
+    assert lab.history("draft")["changed"].iloc[-1] in words(browser) and not rows(browser)
 
 
 def test_of_a_huge_answer_the_start_and_the_end_are_shown(empty):
-    Results(empty.root).add(output="START" + "x" * 1_000_000 + "END")
+    Results(empty.root).add(output="first " + "x" * 1_000_000 + " last")
     (pane,) = shown(RunBrowser(empty))
-    assert "STARTx" in pane and "900,008 characters are left out" in pane and "xEND" in pane
-
-
-def test_what_a_model_wrote_stays_text(empty):
-    turn = {"kind": "agent_turn", "prompt": HOSTILE, "response": HOSTILE + "\ud83d", "model": HOSTILE}
-    Results(empty.root).add(
-        factors={HOSTILE: HOSTILE},
-        task=HOSTILE,
-        output=HOSTILE + "x" * 1_000_000,
-        observations=[turn, {"kind": HOSTILE, "message": HOSTILE}],
-        items=[{"task_id": HOSTILE, "passed": True, "output": HOSTILE}],
-        result_metrics={HOSTILE: HOSTILE},
-        **failure("scenario_error", HOSTILE),
-    )
-    browser = RunBrowser(empty)
-    assert f"user {HOSTILE} assistant {HOSTILE}" in words(browser)
-    assert len(markup(browser).encode()) < 120_000
-    enter(browser, "Find", "<script>")
-    assert "<script" not in markup(browser)
-    tab(browser, "Tasks by variants")
-    enter(browser, "Tasks", "all")
-    assert rows(browser)[0].startswith(HOSTILE)
-    assert "<script" not in markup(browser)
-
-
-def test_many_observations_are_paged(empty):
-    Results(empty.root).add(observations=[{"kind": "note", "message": f"step {n}."} for n in range(500)])
-    browser = RunBrowser(empty)
-    assert "step 20." not in words(browser)
-    press(browser, "›")
-    assert "step 20." in words(browser)
+    assert "first x" in pane and "x last" in pane and len(pane) < 250_000
 
 
 def test_refresh_reads_new_runs_keeps_filters_and_names_damage(empty, results):
     browser = RunBrowser(empty)
-    enter(browser, "Verdict", "pass")
+    enter(browser, "Variant", "depth=10")
     results.add(factors={"depth": 10}, task="d")
-    results.add(task="e").write_text("{")
-    results.add("other")
+    results.add().write_text("{")
     press(browser, "Refresh")
-    assert len(browser.runs) == 5
-    assert "Skipped 1 damaged run" in words(browser)
-    enter(browser, "Experiment", "other")
-    assert list(browser.runs["experiment_name"]) == ["other"]
-
-
-def test_a_run_that_was_deleted_shows_as_an_error(empty, results):
-    browser = RunBrowser(empty)
-    shutil.rmtree(empty.root / "results/2.exp")
-    press(having(browser, "row")[1], "Open")
-    assert "is gone; press Refresh" in words(browser)
-
-
-def test_a_real_run_links_to_its_notebook(lab):
-    lab.run({"factory_id": "score"})
-    browser = RunBrowser(lab, "draft")
-    assert "score 5" in shown(browser)[0]
-    assert links(browser) == [str(lab.root / "results/1.draft/scenario.ipynb")]
+    assert len(browser.runs) == 5 and "Skipped" in words(browser)
 
 
 def test_it_reads_adgtks_results(tmp_path):
-    browser = RunBrowser(Project(shutil.copytree(CASES / "adgtk-project", tmp_path / "old")), "plain")
-    assert len(browser.runs) == 3
-    assert "Zażółć: not great." in shown(browser)[0]
-    assert not links(browser)
+    project = Project(shutil.copytree(CASES / "adgtk-project", tmp_path / "ported"))
+    browser = RunBrowser(project)
+    assert len(browser.runs) == len(project.runs(project.experiments[0])) and shown(browser)
 
 
 def test_it_opens_before_anything_has_run(lab):
-    assert "There are no runs yet." in words(RunBrowser(lab))
-    assert RunBrowser(lab, "depth").runs.empty
+    assert RunBrowser(lab).runs.empty and RunBrowser(lab, "depth").runs.empty
     with pytest.raises(AdgtkError, match="did you mean 'depth'"):
         RunBrowser(lab, "dept")

@@ -1,9 +1,18 @@
+import re
+
+import pandas as pd
 import pytest
 from labelled_runs import add_run, filled, record
 from recorded import Results
+from support import write
 from widget_user import buttons, having, markup, press, words
 
 from adgtk_nb import AdgtkError, Labeller
+
+
+@pytest.fixture(autouse=True)
+def quick_reader(monkeypatch):
+    monkeypatch.setattr("adgtk_nb.widgets.labeller._READING_SECONDS", 0)
 
 
 def labels(lab):
@@ -34,12 +43,46 @@ def test_each_click_is_saved_and_a_new_widget_carries_on(empty):
     assert "Next skipped" not in buttons(labeller)
 
 
-def test_labels_from_a_spreadsheet_are_not_asked_for_or_lost(empty):
+def test_labels_from_a_spreadsheet_are_not_asked_for(empty):
     record(empty, tasks=2)
-    labeller = Labeller(empty, "styles")
     empty.label("styles", filled(empty.to_label("styles"))[1:])
+    labeller = Labeller(empty, "styles")
     press(labeller, "Pass")
     assert "4 of 4 answers labelled" in words(labeller) and len(labels(empty)) == 4
+
+
+def test_a_second_press_before_the_next_answer_is_read_labels_nothing(empty, monkeypatch):
+    monkeypatch.setattr("adgtk_nb.widgets.labeller._READING_SECONDS", 600)
+    record(empty, tasks=2)
+    labeller = Labeller(empty, "styles")
+    press(labeller, "Pass")
+    press(labeller, "Pass")
+    assert len(labels(empty)) == 1
+
+
+def test_it_shows_the_passage_and_the_choices_as_they_were_asked_and_no_prompt(empty, server):
+    task = {"input": "Who?", "passage": "Ann left.\n\nWho? Ann.", "choices": ["Ann", "Bo", "Cy"]}
+    prompts = {"open": 'Read {passage}\n{input}\n{choices} {"a": 1}', "shut": "Guess. {input} {choices}"}
+    server.reply = lambda body: "A" if "Read" in body["messages"][-1]["content"] else "B"
+    keys = {
+        "agent": {"id": "multiple-choice", "config": {"shuffle": True, "system": "Be terse."}},
+        "runtime": {"base_url": server.url},
+        "dataset": pd.DataFrame([task | {"expected": "A", "source": "unused"}]),
+        "factors": {"dimensions": {"agent.prompt": prompts}},
+    }
+    empty.run(keys, name="quiz")
+    shown = " ".join(re.findall(r"[ABC]\. (?:Ann|Bo|Cy)", server.calls[0]["body"]["messages"][-1]["content"]))
+    labeller = Labeller(empty, "quiz")
+    for _ in prompts:
+        assert "passage Ann left. Who? Ann." in words(labeller) and f"choices {shown} " in words(labeller)
+        assert not re.search("Read|Guess|terse|open|shut|unused", words(labeller))
+        press(labeller, "Pass")
+
+
+def test_for_an_agent_of_ones_own_it_shows_the_tasks_columns(empty):
+    write(empty.root, "datasets/story.csv", "input,passage\nWho?,Ann left.\n")
+    empty.run({"agent": lambda task: task.fields["passage"][:3], "dataset": "story"}, name="own")
+    assert words(Labeller(empty, "own")).endswith("Question Who? passage Ann left. Answer Ann")
 
 
 def test_an_answer_is_text_and_is_labelled_once_for_all_who_gave_it(empty):

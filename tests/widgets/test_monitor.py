@@ -6,7 +6,6 @@ from support import manifests, scenario, until
 from widget_user import buttons, markup, press, words
 
 from adgtk_nb import AdgtkError, RunMonitor
-from adgtk_nb.store.tracking_folder import experiment_lock
 
 
 def chat(server, **keys):
@@ -35,7 +34,7 @@ def test_it_shows_cost_and_time_left_and_a_second_press_ends_started_runs(lab, s
     assert "– left" not in words(monitor)
     assert "interrupt the kernel" in words(monitor)
     press(monitor, "Cancel")
-    assert "draft stopping" in words(monitor)
+    until(lambda: "draft stopping" in words(monitor))
     press(monitor, "End started runs")
     until(lambda: not buttons(monitor))
     assert "draft cancelled 1 of 3 runs" in words(monitor)
@@ -60,7 +59,6 @@ def test_a_cell_that_is_run_again_shows_and_cancels_the_running_execution(lab, s
     until(lambda: len(server.calls) == 2)
     again = RunMonitor(lab.start(chat(server), resume=True))
     assert "draft running 1 of 3 runs" in words(again)
-    assert "1 more execution will follow" in words(again)
     press(again, "Cancel")
     again.execution.wait()
     assert "cancelled" not in words(again)  # a request is still under way
@@ -68,22 +66,6 @@ def test_a_cell_that_is_run_again_shows_and_cancels_the_running_execution(lab, s
     until(lambda: not buttons(again) and not buttons(first))
     assert "draft cancelled 2 of 3 runs" in words(again)
     assert len(server.calls) == 2
-
-
-def test_it_says_that_it_cannot_cancel_an_execution_in_another_process(lab, server):
-    with experiment_lock(lab.root, "draft"):
-        monitor = RunMonitor(lab.start(chat(server)))
-        until(lambda: "can only be cancelled there" in words(monitor))
-        press(monitor, "Cancel")
-        until(lambda: not buttons(monitor))
-    assert not server.calls
-
-
-def test_it_says_why_it_waits(lab, server):
-    server.reply = lambda body: (429, {"error": {"message": "slow down"}}, {"Retry-After": "40"})
-    monitor = RunMonitor(lab.start(chat(server, retries=1)))
-    until(lambda: "the server asks to wait" in words(monitor))
-    monitor.execution.cancel()
 
 
 def test_the_first_error_shows_at_once_and_the_end_is_not_green(lab, server):

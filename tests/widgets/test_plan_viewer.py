@@ -1,5 +1,5 @@
 from support import manifests, scenario, until
-from widget_user import buttons, fields, having, markup, press, tab, words
+from widget_user import buttons, field, having, markup, press, words
 
 from adgtk_nb import Composer, PlanViewer
 
@@ -8,28 +8,14 @@ TWO = {"factory_id": "score", "factors": {"dimensions": {"depth": [1, 2]}}, "tim
 
 def test_it_shows_counts_bound_baseline_and_changes(lab):
     viewer = PlanViewer(lab, "depth")
-    assert "3 tasks 4 variants 2 repetitions 24 runs Cost bound: at most 24 min" in words(viewer)
-    assert "baseline 1 plain 2 1 formal 3 2 plain 4 2 formal" in words(viewer)
+    until(lambda: "3 tasks 4 variants 2 repetitions 24 runs Cost bound: at most 24 min" in words(viewer))
+    assert "baseline 1 plain 1 formal 2 plain 2 formal" in words(viewer)
     assert markup(viewer).count("<mark>") == 4
-    tab(viewer, "Pins")
-    assert lab.plan("depth").pins["scenario:score"] in markup(viewer)
 
 
-def test_it_prices_each_strategy(lab):
-    viewer = PlanViewer(lab, "depth")
-    tab(viewer, "Strategies")
-    until(lambda: "one_factor_at_a_time 3 18 18 min" in words(viewer))
-    assert "full_factorial 4 24 24 min" in words(viewer)
-    assert "custom_matrix – – –" in words(viewer)
-
-
-def test_a_large_matrix_is_paged(lab):
+def test_of_a_large_matrix_it_shows_the_start(lab):
     viewer = PlanViewer(lab, TWO | {"factors": {"dimensions": {"depth": list(range(5000, 6000))}}})
-    assert "5009" in words(viewer)
-    assert "5010" not in words(viewer)
-    press(viewer, "›")
-    assert "5010" in words(viewer)
-    assert "11–20 of 1,000" in words(viewer)
+    assert "1,000 variants" in words(viewer) and words(viewer).endswith("5011 … and more; see plan.variants")
 
 
 def test_a_refused_plan_shows_its_codes_and_cannot_be_run(lab):
@@ -59,7 +45,7 @@ def test_run_makes_only_the_missing_runs_once(lab):
 def test_varying_a_parameter_in_the_composer_keeps_the_runs_of_its_default(lab):
     lab.run(TWO)
     composer = Composer(lab, TWO)
-    press(fields(composer)["verbose"], "Vary")
+    press(field(composer, "verbose"), "Vary")
     until(lambda: "Run 2 missing" in buttons(composer))
     assert "2 done, 2 to run" in words(composer)
 
@@ -84,10 +70,10 @@ def test_a_new_widget_shows_and_cancels_the_execution_under_way(lab):
     scenario(lab.root, "endless", "import time; time.sleep(600)")
     stale, first = (PlanViewer(lab, {"factory_id": "endless"}) for _ in range(2))
     press(first, "Run")
-    assert buttons(stale)["Run"].disabled and "Cancel" in buttons(stale)
+    press(stale, "Run")
     again, other = Composer(lab, {"factory_id": "endless"}), Composer(lab, "depth")
-    assert first.execution is stale.execution is again.execution is other.execution
-    assert buttons(again)["Run"].disabled
+    assert first.execution is stale.execution is again.execution and other.execution is None
+    assert buttons(again)["Run"].disabled and "Cancel" in buttons(again)
     until(lambda: "Run 24 missing" in buttons(other))
     first.execution.cancel()
     until(lambda: "Run 1 missing" in buttons(again))
@@ -101,5 +87,5 @@ def test_failed_runs_can_be_made_again(lab):
     lab.run({"factory_id": "fragile"})
     marker.unlink()
     viewer = PlanViewer(lab, {"factory_id": "fragile"})
-    until(lambda: buttons(viewer).get("Retry 1 failed")).click()
+    until(lambda: buttons(viewer).get("Retry failed")).click()
     assert list(viewer.execution.wait()["outcome"]) == ["completed"]
