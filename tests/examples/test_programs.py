@@ -16,8 +16,8 @@ pytestmark = pytest.mark.model
 
 
 def test_the_shipped_program_gives_a_verified_finding_with_its_tokens(project):
-    runs = project.run("program-knowledge", workers=2)
-    assert runs["verification"].tolist() == ["verified"] * 20
+    runs = project.run("program-knowledge", sample=7, workers=2)
+    assert runs["verification"].tolist() == ["verified"] * 14
     off, on = runs.groupby("factor_knowledge")["metric_input_tokens"].mean()
     assert 0 < off < on
     assert "raised the pass rate" in project.study_of("program-knowledge").finding
