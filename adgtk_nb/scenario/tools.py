@@ -13,9 +13,9 @@ from pydantic_core import to_json
 from ..blueprint.schema.values import as_text
 from ..errors import AdgtkError
 from ..formatting import brief, count, one_of
+from ..gateway.apis import field
 from .event_loop import call
 from .model_requests import CHAT_TAG, Message
-from .replies import field, message_in
 from .results import Answer
 from .spec import InfrastructureError
 from .tool_schemas import Tool
@@ -33,8 +33,9 @@ def ask_with_tools(
         if turn < max_turns:  # else no model would read the results
             calls = [_Call(sent, f"call{turn:03}{at:02}") for at, sent in enumerate(answer.tool_calls)]
             _call_all(calls, tools)
-            results = [{"role": "tool", "tool_call_id": it.id, "content": it.result} for it in calls]
-            messages = [*messages, _echo(answer, calls), *results]
+            echo = (answer.message or {}) | {"tool_calls": [each.echo() for each in calls]}
+            results = [{"role": "tool", "tool_call_id": each.id, "content": each.result} for each in calls]
+            messages = [*messages, echo, *results]
     cause = f"out of turns: the model still called tools after {count(max_turns, 'turn')} (`max_turns`)"
     observe("warn", [CHAT_TAG], message=cause, fault="out of turns")
     raise AdgtkError(cause)
@@ -58,7 +59,7 @@ class _Call:
             try:
                 bound = tools[self.name].bind(self.arguments)
             except ValidationError as error:
-                causes = [": ".join([*map(str, it["loc"]), it["msg"]]) for it in error.errors()]
+                causes = [": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors()]
                 self.result = f"Error: bad arguments {brief(self.arguments, 200)}: {'; '.join(causes)}"
                 return
             (returned,) = call(lambda: [bound()])  # in a list, so that `call` does not await it
@@ -103,12 +104,6 @@ def _call_all(calls: list[_Call], tools: dict[str, Tool]) -> None:
 
     if any(each.pending for each in calls):
         call(finish_all)
-
-
-def _echo(answer: Answer, calls: list[_Call]) -> Message:
-    """The model's message goes back whole, since providers keep signed reasoning in fields of their own."""
-    sent = {name: value for name, value in message_in(answer.reply or {}).items() if value not in (None, [])}
-    return {"role": "assistant", "content": None} | sent | {"tool_calls": [each.echo() for each in calls]}
 
 
 def _result_text(result: Any) -> str:

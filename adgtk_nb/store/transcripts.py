@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..blueprint.schema.values import as_text
+from ..gateway.apis import APIS
 from ..markup import render
 from .manifest import Manifest, Observation, is_judges
-from .metrics import tool_calls_in
 
 Message = dict[str, Any]
 
@@ -80,8 +80,10 @@ def transcript(run: Manifest) -> Transcript:
 
 
 def _reply(turn: Observation) -> Message:
-    if_any = {"reasoning": turn.get("reasoning"), "tool_calls": tool_calls_in(turn)}
-    return {"role": "assistant", "content": turn.get("response")} | {k: it for k, it in if_any.items() if it}
+    reply = APIS[turn.get("api", "chat")].read(turn.get("reply"))
+    if_any = {"reasoning": turn.get("reasoning"), "tool_calls": reply and reply.tool_calls}
+    given = {name: value for name, value in if_any.items() if value}
+    return {"role": "assistant", "content": turn.get("response")} | given
 
 
 def _take_call_ids(reply: Message, echo: Message) -> None:

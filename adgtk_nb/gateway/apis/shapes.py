@@ -60,6 +60,7 @@ def make_reply(
     if not (tokens["tokens_in"] or tokens["tokens_out"]):  # no call is free of tokens, so zeros mean unknown
         tokens = {}
     reasoning = as_text(thinking or reasoning or "").strip()
+    model = model if isinstance(model, str) else None
     return Reply(text, reasoning, tool_calls, finish_reason, fault, model, message, **tokens)
 
 

@@ -7,13 +7,15 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, Field, FiniteFloat, field_validator
 
+from ...blueprint.schema.blueprint import Api
 from ...blueprint.schema.task import Task
 from ...blueprint.schema.validation import Url, Variable
 from ...blueprint.schema.values import as_text
 from ...components.component import Problem
 from ...components.registration import BlueprintQuestion
 from ...errors import AdgtkError
-from .. import model_requests, placeholders, replies
+from ...gateway.apis import text_of
+from .. import model_requests, placeholders
 from ..context import run_context
 from ..evaluators.answer_keys import acceptable_answers
 from ..model_requests import Message
@@ -23,7 +25,7 @@ from ..tools import ask_with_tools
 
 
 class Chat(BaseModel, extra="allow"):
-    """Asks a model at any OpenAI-compatible endpoint.
+    """Asks a model, through OpenAI's or Anthropic's API.
 
     A descriptor's own parameter fills a placeholder if there is one, and else joins the request.
     """
@@ -50,6 +52,7 @@ class Chat(BaseModel, extra="allow"):
     extra_body: Annotated[dict[str, Any] | None, "More fields of the request."] = None
     base_url: Annotated[Url | None, "The server, if the blueprint has no runtime."] = None
     api_key_env: Annotated[Variable | None, "The variable that holds that server's key."] = None
+    api: Annotated[Api | None, "The server's API; by default the runtime's, else chat."] = None
     shots: Annotated[int, Field(ge=0), "How many worked examples come first."] = 0
     shots_from: Annotated[str | dict[str, Any] | None, "The dataset of the worked examples."] = None
     tools: list[Any] = []
@@ -81,6 +84,7 @@ class Chat(BaseModel, extra="allow"):
             defaults=self._defaults(spec.seed),
             base_url=self.base_url,
             api_key_env=self.api_key_env,
+            api=self.api,
         )
         messages = self._messages(task, spec.seed, spec.examples)
         if self.tools:
@@ -105,10 +109,11 @@ class Chat(BaseModel, extra="allow"):
         opening = []
         if self.system:
             opening.append({"role": "system", "content": placeholders.fill(self.system, self._values(task))})
-        while own and own[0].get("role") in ("system", "developer"):
+        while own and _is_system(own[0]):
             opening.append(own.pop(0))
-        for example in [it for it in examples if not _same_question(it, task)][: self.shots]:
-            opening += [it for it in self._question(example) if it.get("role") not in ("system", "developer")]
+        others = [example for example in examples if not _same_question(example, task)]
+        for example in others[: self.shots]:
+            opening += [message for message in self._question(example) if not _is_system(message)]
             opening.append({"role": "assistant", "content": self._worked_answer(example)})
         return opening + own
 
@@ -118,9 +123,9 @@ class Chat(BaseModel, extra="allow"):
         if isinstance(task.input, str):
             return [{"role": "user", "content": placeholders.fill(self.prompt, values)}]
         messages = [dict(message) for message in task.input]
-        last = next((it for it in reversed(messages) if it.get("role") == "user"), None)
+        last = next((message for message in reversed(messages) if message.get("role") == "user"), None)
         if last and self.prompt != "{input}":
-            text = placeholders.fill(self.prompt, values | {"input": replies.text_of(last)})
+            text = placeholders.fill(self.prompt, values | {"input": text_of(last)})
             parts = last["content"] if isinstance(last.get("content"), list) else []
             media = [part for part in parts if part.get("type") != "text"]
             last["content"] = [*media, {"type": "text", "text": text}] if media else text
@@ -135,7 +140,7 @@ class Chat(BaseModel, extra="allow"):
         return next(iter(acceptable_answers(example)), as_text(example.expected))
 
     def first_request(self, task: Task, seed: int, examples: Sequence[Task] = ()) -> dict[str, Any]:
-        """The body of the first request that a run of this task sends. It needs no run."""
+        """The first request of a run of this task, in the form of chat completions. It needs no run."""
         messages = self._messages(task, seed, examples)
         body, _ = model_requests.request_body(messages, self.model, self._options(), self._defaults(seed))
         return body
@@ -165,6 +170,10 @@ class Chat(BaseModel, extra="allow"):
             yield Problem(
                 f"the tasks have choices that the model would not see; {remedy}", "prompt", warning=True
             )
+
+
+def _is_system(message: Message) -> bool:
+    return message.get("role") in ("system", "developer")
 
 
 def _same_question(one: Task, other: Task) -> bool:
