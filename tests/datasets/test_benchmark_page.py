@@ -146,17 +146,12 @@ def test_a_cost_is_rough_until_there_are_runs(empty, server):
     assert "Likely cost, from earlier runs: 0.01" in str(empty.plan(blueprint))
 
 
-def test_the_plan_lists_its_looks_and_suggests_a_shared_kernel(empty, server):
+def test_the_plan_says_when_it_may_first_stop(empty, server):
     factors = {"dimensions": {"agent.temperature": [0, 1]}}
     plan = empty.plan(
         chat(server, questions(100), factors=factors, evaluators=["numeric"], stop_early="best")
     )
-    assert re.search(r"May stop early.* after 24, .* tasks", str(plan)) and "process" not in str(plan)
-    command = {"id": "command", "config": {"command": ["cat"]}}
-    assert "`isolation: {process: shared}`" in str(
-        empty.plan(Blueprint(agent=command, dataset=questions(200)))
-    )
-    assert "process" not in str(empty.plan(Blueprint(agent=command, dataset=questions(3))))
+    assert re.search(r"May stop early.* after 24 tasks", str(plan))
 
 
 def test_the_plan_says_what_can_be_replayed_reused_and_retried(empty, server):

@@ -105,8 +105,6 @@ def check_metrics_available(
     agents: list[Component],
 ) -> Iterator[Finding]:
     reasons = {}
-    if not blueprint.prices:
-        reasons["cost"] = "the blueprint has no `prices`"
     reported = {evaluator.adapter.metric for evaluator in evaluators}
     for component in factory.components.values():
         if component.metric and component.metric not in reported:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...errors import AdgtkError
 from ...formatting import shorten
+from ...gateway.apis import APIS
 from ...markup import render
 from ..matrix.strategies import MAX_VARIANTS_OVER_LIMIT, REQUIRED_KEYS, FactorSpace, matrix
 from ..matrix.variants import Variant
@@ -15,7 +16,7 @@ from ..schema.blueprint import Blueprint, Strategy
 from ..schema.codes import Finding
 from ..schema.digests import digest
 from ..schema.values import as_text, to_json
-from . import plan_display, previews
+from . import costs, plan_display, previews
 from .experiment import Experiment
 from .pins import Pin
 
@@ -29,7 +30,7 @@ _HTML = """{{ pre(text) }}
 
 @dataclass(frozen=True)
 class Outlook:
-    """What `resume` would do, given the runs on disk.
+    """What an execution would do, given the runs on disk.
 
     Attributes:
         done: runs that are reused.
@@ -40,7 +41,8 @@ class Outlook:
         cost: their likely cost, in the same way.
         to_replay: those of `to_run` that have stored replies, and send only a request that has changed.
         reusable_from: other experiments whose replies `reuse` would take.
-        rough_cost: where `cost` is None, a rough one from `prices` and `max_tokens`.
+        rough_cost: where `cost` is None, a rough one from prices and `max_tokens`.
+        cost_needs: where there is neither, what would give a rough cost.
         may_stop: whether `stop_early` may leave out some of `to_run`.
         to_retry: timeouts and scenario errors among `done`, which `retry_failed` would make again.
     """
@@ -56,6 +58,7 @@ class Outlook:
     rough_cost: float | None = None
     may_stop: bool = False
     to_retry: int = 0
+    cost_needs: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,12 +110,16 @@ class Plan:
     @property
     def outlook(self) -> Outlook | None:
         """How many runs are `done`, `to_run` and `to_regrade` just now; None for a refused plan."""
-        if not (self.valid and (experiment := self.experiment) and self._look_ahead):
+        experiment = self.experiment
+        if not (self.valid and experiment and self._look_ahead):
             return None
         outlook = replace(self._look_ahead(experiment), may_stop=bool(experiment.blueprint.stop_early))
-        if outlook.cost is None and (each := previews.rough_run_cost(experiment)) is not None:
-            return replace(outlook, rough_cost=each * outlook.to_run)
-        return outlook
+        if outlook.cost is not None or not costs.is_paid_for(experiment):
+            return outlook
+        try:
+            return replace(outlook, rough_cost=costs.rough_run_cost(experiment) * outlook.to_run)
+        except costs.CannotEstimate as missing:
+            return replace(outlook, cost_needs=str(missing))
 
     @property
     def first_request(self) -> dict[str, Any] | None:
@@ -123,11 +130,13 @@ class Plan:
         Example:
             print(lab.plan("quiz").first_request["messages"][-1]["content"])
         """
-        if not (self.valid and (experiment := self.experiment)):
+        experiment = self.experiment
+        if not (self.valid and experiment):
             return None
         builder, rows = experiment.builder, experiment.rows
         variant = builder.variant(builder.reference if builder.reference in rows else rows[0])
-        return previews.request(experiment, variant, experiment.tasks[0])
+        body = previews.request(experiment, variant, experiment.tasks[0])
+        return body and APIS[previews.api_of(variant.agent_arguments, variant)].request(body)
 
     @property
     def variants(self) -> "pd.DataFrame":
@@ -180,7 +189,8 @@ class Plan:
 
     def _repr_html_(self) -> str:
         header, rows, more = [], [], 0
-        if (experiment := self.experiment) and experiment.builder.factors:
+        experiment = self.experiment
+        if experiment and experiment.builder.factors:
             header = ["variant", *(factor.name for factor in experiment.builder.factors), ""]
             for variant in map(experiment.builder.variant, experiment.rows[: plan_display.VARIANTS_SHOWN]):
                 labels = [shorten(as_text(label), 200) for label in variant.values.values()]

@@ -1,17 +1,15 @@
-"""What a built-in agent would send, and roughly what that would cost. Nothing is sent."""
+"""What a built-in agent would send, and where. Nothing is sent."""
 
-import json
 import math
+import os
 from collections.abc import Sequence
-from statistics import fmean
 from typing import Any, TypeVar
 
+from ...components.component import Arguments
+from ...gateway.destinations import NO_KEY, destination
 from ..matrix.variants import Variant
 from ..schema.task import Task
 from .experiment import Experiment, run_seed
-
-_CHARACTERS_PER_TOKEN = 4
-_REQUESTS_MEASURED = 200
 
 T = TypeVar("T")
 
@@ -22,25 +20,28 @@ def spread(items: Sequence[T], most: int) -> Sequence[T]:
 
 
 def request(experiment: Experiment, variant: Variant, task: Task) -> dict[str, Any] | None:
-    """The body of a run's first request; None where the project's own code decides it."""
+    """A run's first request, in the form of chat completions; None where the project's code decides it."""
     if not (variant.asks_model and variant.scenario.builtin):
         return None
     seed = run_seed(experiment.blueprint.seed, task.id, 1)
     return variant.builtin_agent.first_request(task, seed, experiment.examples(variant))
 
 
-def rough_run_cost(experiment: Experiment) -> float | None:
-    """Of one request whose answer is `max_tokens` long. None if a variant lacks that or a price."""
-    if not experiment.blueprint.prices:
-        return None
-    rows, costs = spread(experiment.rows, _REQUESTS_MEASURED), []
-    for variant in map(experiment.builder.variant, rows):
-        for task in spread(experiment.tasks, _REQUESTS_MEASURED // len(rows)):
-            body = request(experiment, variant, task) or {}
-            price = experiment.blueprint.prices.get(str(body.get("model")))
-            most = body.get("max_completion_tokens") or body.get("max_tokens")
-            if not (price and isinstance(most, int)):
-                return None
-            sent = json.dumps([body["messages"], body.get("tools", [])], ensure_ascii=False)
-            costs.append((len(sent) / _CHARACTERS_PER_TOKEN * price.input + most * price.output) / 1e6)
-    return fmean(costs)
+def runtime_address(variant: Variant) -> str | None:
+    server = variant.server
+    return server.runtime.base_url if server and server.mode != "direct" else None
+
+
+def api_of(arguments: Arguments, variant: Variant) -> str:
+    """The API that a built-in with these arguments speaks."""
+    uses_runtime = runtime_address(variant) and not arguments.get("base_url")
+    of_runtime = variant.server.runtime.api if variant.server and uses_runtime else None
+    return arguments.get("api") or of_runtime or "chat"
+
+
+def address_of(arguments: Arguments, variant: Variant) -> str:
+    """The server that a built-in with these arguments calls."""
+    named = arguments.get("base_url") or runtime_address(variant)
+    keys = {"OPENAI_API_KEY": NO_KEY, "ANTHROPIC_API_KEY": NO_KEY}  # a plan needs no key
+    variables = {**os.environ, **variant.variables, **keys}
+    return named or destination(api_of(arguments, variant), None, variables).base_url

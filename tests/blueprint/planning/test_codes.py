@@ -159,7 +159,6 @@ BLUEPRINT_MISTAKES = [
     ("strategy_failed", DEPTHS + "  exclude:\n  - {depth: 1}\n  - {dept: 1}", "did you mean 'depth'?"),
     ("metric_unavailable", SCORE + "metrics: [energy]", "no power meter"),
     ("metric_unavailable", SCORE + "metrics: [hidden_test_pass_rate]", "no `pytest` evaluator"),
-    ("metric_unavailable", SCORE + "metrics: [cost]", "no `prices`"),
     (
         "metric_unavailable",
         CHAT + VARY + "size: [small]\nprices: {smal: {input: 1, output: 1}}\nmetrics: [cost]",
