@@ -10,9 +10,9 @@ from ...errors import AdgtkError
 from ...formatting import brief, count
 from ..matrix.strategies import MatrixRow
 from ..matrix.variants import Variant, VariantBuilder
+from ..planning.costs import check_prices as check_prices  # the planner finds it here
 from ..planning.experiment import Experiment
 from ..planning.previews import request, spread
-from ..schema.blueprint import Blueprint
 from ..schema.codes import Finding, KeyPath
 from ..schema.values import is_component
 from .arguments import argument_code
@@ -123,33 +123,6 @@ def check_distinct(builder: VariantBuilder, rows: list[MatrixRow]) -> Iterator[F
             message = f"the variants {both} request the same; remove a value, or `exclude` one"
             yield Finding("factor_unusable", message, ("factors", "dimensions"))
             return
-
-
-def check_prices(
-    blueprint: Blueprint, variants: list[Variant], evaluators: list[Component]
-) -> Iterator[Finding]:
-    has_budget = blueprint.limits.max_cost is not None
-    if not (has_budget or (blueprint.prices and "cost" in blueprint.metrics)):
-        return
-    unpriced = [model for model in _models(variants, evaluators) if model not in blueprint.prices]
-    if not (unpriced or blueprint.prices):
-        unpriced = [""]
-    for model in unpriced:
-        remedy = "add it under `prices`, as MODEL: {input: 0.15, output: 0.6}"
-        cause = f"{model!r} has no price; {remedy}" if model else f"no model is named; name it and {remedy}"
-        if has_budget:
-            message = f"`max_cost` cannot be enforced, since {cause}"
-            yield Finding("price_missing", message, ("limits", "max_cost"))
-        elif model:
-            yield Finding("metric_unavailable", f"'cost' may be missing: {cause}", ("metrics",))
-
-
-def _models(variants: list[Variant], evaluators: list[Component]) -> Iterator[str]:
-    """The `model` of each component that takes one; empty where none is named."""
-    for component in chain(evaluators, *(variant.components for variant in variants)):
-        if parameter := component.adapter.parameters.get("model"):
-            model = component.all_arguments.get("model", parameter.default)
-            yield str(model) if isinstance(model, str | int | float) else ""
 
 
 def check_judges(variants: list[Variant], evaluators: list[Component]) -> Iterator[Finding]:
