@@ -53,7 +53,8 @@ class Command:
             raise AdgtkError(f"the command {done.stopped}")
         if done.status:
             workspace.store_changes(spec)
-            raise AdgtkError(f"the command exited with status {done.status}: {done.output_tail}")
+            where = " in the sandbox" if spec.sandbox else ""  # which may be why it missed a file
+            raise AdgtkError(f"the command exited{where} with status {done.status}: {done.output_tail}")
         return Answer(done.stdout.strip())
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
