@@ -44,7 +44,7 @@ def notes(plan: "Plan") -> Iterator[str]:
         yield f"List prices from genai-prices, in US dollars: {join(listed)}"
 
 
-def outlook_lines(outlook: "Outlook", *, priced: bool = True) -> Iterator[str]:
+def outlook_lines(outlook: "Outlook") -> Iterator[str]:
     if outlook.done or outlook.reasons:
         regrade = f", {outlook.to_regrade:,} to regrade" if outlook.to_regrade else ""
         most = "at most " if outlook.may_stop and outlook.to_run else ""
