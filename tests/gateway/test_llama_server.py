@@ -9,7 +9,7 @@ from urllib.request import urlopen
 
 import pandas as pd
 import pytest
-from support import until
+from support import manifests, until
 
 pytestmark = pytest.mark.model
 
@@ -118,4 +118,4 @@ def test_a_prompt_that_is_too_long_is_a_fail_in_each_api(empty, llama):
     tasks = pd.DataFrame({"input": [QUESTION * 100]})
     runs = empty.run(keys(llama, {"id": "chat", "config": {"model": "m"}}, tasks, factors=factors))
     assert runs.passed.tolist() == [0, 0, 0]
-    assert runs.error.str.contains("context size").all()
+    assert all("context size" in str(run["error"]) for run in manifests(empty.root))
