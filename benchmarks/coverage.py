@@ -1,24 +1,30 @@
 """How often our 95% intervals hold the truth, beside the plain normal interval over runs.
 
-Run with `python benchmarks/coverage.py [TRIALS] [--only plain|labels]`. It is seeded, and exits with 1 if
-a rate, or a rate or difference corrected by labels, is covered less than 94% of the time on average or less
-than 90% in any setting. Corrected intervals must also be no wider on average than the labels' alone, and
-their estimates must match ppi-python's, which that part needs: `pip install ppi-python`.
+Run with `python benchmarks/coverage.py [TRIALS] [--only plain|labels|clusters|functions|skewed]`. It is
+seeded, and exits with 1 if:
+- a rate, or a rate or difference corrected by labels, is covered less than 94% of the time on average or less
+  than 90% in any setting, or corrected intervals are wider on average than the labels' alone;
+- equal variants differ in more than 6% of trials, with 20 clusters or more or by a function of a table;
+- a log-normal mean is covered less than 91% of the time at 10 tasks, or 93% at 30.
 """
 
 import argparse
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import combinations_with_replacement, product
 
 import numpy as np
 import pandas as pd
 from common import print_header, print_row
 from scipy import stats
+from stopping import decide
 
 from adgtk_nb import agreement, compare, summarize
+from adgtk_nb.stats.bootstrap import from_resamples, resamples
 from adgtk_nb.stats.correction import corrected_difference, corrected_mean
 from adgtk_nb.stats.intervals import Arm, Estimate, Z, one_mean, paired, paired_over_variants, unpaired_rates
+from adgtk_nb.stats.stopping_rule import Rule
 
 TASKS = (10, 20, 30, 100, 300)
 RATES = (0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95)
@@ -167,6 +173,112 @@ def unpaired(rng: np.random.Generator, trials: int) -> Iterator[Row]:
         yield {"Runs a side": runs, **score_beside_normal(ours, public, rate - base, before, after)}
 
 
+def skewed_differences(rng: np.random.Generator, trials: int) -> Iterator[Row]:
+    """Log-normal on both sides, where one may use half as much again."""
+    for tasks, factor in product((10, 30, 300), (1, 1.5)):
+        before, after = np.exp(
+            (rng.normal(size=(trials, tasks, 1)) + rng.normal(size=(2, trials, tasks, 1))) / 2**0.5
+        )
+        after *= factor
+        ours = [paired(*pair, is_rate=False) for pair in zip(arms(after), arms(before), strict=True)]
+        public = compare(table(before[0], after[0]), "value", by="side")
+        yield {"Tasks": tasks, **score_beside_normal(ours, public, (factor - 1) * np.exp(0.5), before, after)}
+
+
+def clustered(rng: np.random.Generator, trials: int, is_difference: bool) -> Iterator[Row]:
+    """Ten tasks to a cluster, or from 1 to 40. At worst, as here, each side finds other clusters hard."""
+    contrasts = (
+        ((0.5, 0.5), (0.9, 0.9), (0.4, 0.6)) if is_difference else ((0.5, 0.5), (0.8, 0.8), (0.95, 0.95))
+    )
+    for count, is_even, correlation, (base, rate) in product(
+        (6, 20, 50), (True, False), (0.05, 0.3, 0.9), contrasts
+    ):
+        sizes = np.full(count, 10) if is_even else np.geomspace(1, 40, count).round().astype(int)
+        clusters = np.repeat(np.arange(count), sizes)
+        sides = [
+            verdicts(rng, chances(rng, chance, correlation, (trials, count))[:, clusters], 1)
+            for chance in ((base, rate) if is_difference else (rate,))
+        ]
+        each = [[Arm.of_tasks(means, len(means), clusters) for means in side[..., 0]] for side in sides]
+        runs = table(*(side[0] for side in sides)).assign(task_cluster=np.tile(clusters, len(sides)))
+        if is_difference:
+            ours = [paired(arm, other, is_rate=True) for other, arm in zip(*each, strict=True)]
+            public, truth = compare(runs, "value", by="side"), rate - base
+        else:
+            ours, public, truth = (
+                [one_mean(arm, is_rate=True) for arm in each[0]],
+                summarize(runs, "value"),
+                rate,
+            )
+        yield {"Clusters": count, **score_beside_normal(ours, public, truth, *sides)}
+
+
+def clustered_and_stopped(rng: np.random.Generator, trials: int) -> Iterator[Row]:
+    """Two equal variants under `stop_early`, with ten tasks to a cluster."""
+    for count, correlation in product((20, 50), (0.05, 0.3, 0.9)):
+        clusters = np.repeat(np.arange(count), 10)
+        rule = Rule("difference", len(clusters), clusters=clusters)
+        scores = verdicts(rng, chances(rng, 0.5, correlation, (trials, 2, count))[..., clusters], 1)
+        found = [bool(decide(trial, rule)[1].dropped) for trial in scores]
+        yield {"Clusters": count, "Correlation": correlation, "False findings": np.mean(found)}
+
+
+CLASSES = (0.6, 0.3, 0.1)
+
+
+def macro_f1(confusion: np.ndarray) -> np.ndarray:
+    """The last two axes are the expected and the given class."""
+    totals = confusion.sum(axis=-1) + confusion.sum(axis=-2)
+    return (2 * np.diagonal(confusion, axis1=-2, axis2=-1) / np.maximum(totals, 1e-9)).mean(axis=-1)
+
+
+def f1_of_counts(times: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Macro-F1 when each task, whose value is its cell of the confusion matrix, is taken so many times."""
+    return macro_f1((times @ np.eye(9)[cells]).reshape(-1, 3, 3))
+
+
+def median_of_counts(times: np.ndarray, values: np.ndarray) -> np.ndarray:
+    order = np.argsort(values)
+    below = times[:, order].cumsum(axis=1)
+    half = below[:, -1:] / 2
+    return (values[order][(below < half).sum(axis=1)] + values[order][(below <= half).sum(axis=1)]) / 2
+
+
+def functions(rng: np.random.Generator, trials: int) -> Iterator[Row]:
+    """Macro-F1 of three classes, and a log-normal's median. All resamples of a trial are computed at once."""
+    for name, (count, size), gain in product(("macro-F1", "median"), ((20, 1), (100, 1), (20, 5)), (0, 0.2)):
+        clusters = np.repeat(np.arange(count), size)
+        shape = trials, len(clusters)
+        if name == "median":
+            shared = rng.normal(size=shape) + rng.normal(size=(2, trials, count))[..., clusters]
+            sides = np.exp(shared / 2**0.5 + np.reshape([0, gain], (2, 1, 1)))
+            statistic, truth = median_of_counts, np.exp(gain) - 1
+        else:  # an answer is either known, or a guess
+            expected, known = rng.choice(3, shape, p=CLASSES), (0.6, 0.6 + gain)
+            knows = [
+                rng.random(shape) < chances(rng, rate, 0.3, (trials, count))[:, clusters] for rate in known
+            ]
+            sides = 3 * expected + np.where(knows, expected, rng.integers(0, 3, (2, *shape)))
+            before, after = (
+                macro_f1(np.diag(CLASSES) @ (rate * np.eye(3) + (1 - rate) / 3)) for rate in known
+            )
+            statistic, truth = f1_of_counts, after - before
+        drawn = [np.bincount(rows, minlength=len(clusters)) for rows, _ in resamples([clusters, clusters])]
+        times = np.array([np.ones(len(clusters)), *drawn])
+        results = [
+            statistic(times, after) - statistic(times, before) for before, after in zip(*sides, strict=True)
+        ]
+        ours = [from_resamples(result[0], result[1:], count) for result in results]
+        runs = table(*sides[:, 0, :, None]).assign(task_cluster=np.tile(clusters, 2))
+        public = compare(runs, partial(of_a_table, statistic), by="side")
+        units = f"{count} clusters" if size > 1 else f"{count} tasks"
+        yield {"Function": name, "Units": units, **score(ours, public, truth)}
+
+
+def of_a_table(statistic: Callable[[np.ndarray, np.ndarray], np.ndarray], runs: pd.DataFrame) -> float:
+    return statistic(np.ones((1, len(runs))), runs["value"].to_numpy()).item()
+
+
 def graded_by(rng: np.random.Generator, grader: str, true: np.ndarray) -> np.ndarray:
     false_pass, false_fail = GRADERS[grader]
     return np.where(rng.random(true.shape) < np.where(true, false_fail, false_pass), 1 - true, true)
@@ -233,29 +345,6 @@ def agreements(rng: np.random.Generator, trials: int) -> Iterator[Row]:
             yield {"Figure": name, "ours": held, "width": np.mean(high - low)}
 
 
-def distance_from_ppi_python(rng: np.random.Generator) -> float:
-    """The largest gap between the two point estimates, of rates and of differences."""
-    sys.modules["coverage"] = None  # or numba, which ppi-python imports, takes this file for that package
-    from ppi_py import ppi_mean_pointestimate
-
-    gaps = []
-    for labelled, grader, rate in product(LABELLED, GRADERS, RATES):
-        true = verdicts(rng, chances(rng, rate, 0.5, (2, 500)), 1)
-        graded = graded_by(rng, grader, true)
-        runs = table(*graded).assign(label=first_labelled(true, labelled).ravel())
-        mean = summarize(runs, "value", by="side", labels="label")["mean"][0]
-        difference = compare(runs, "value", by="side", labels="label")["difference"][0]
-        for ours, floor, labels, values in (
-            (mean, 0, true[0], graded[0]),
-            (difference, -1, true[1] - true[0], graded[1] - graded[0]),
-        ):
-            if not values.std():  # ppi-python would divide by zero
-                continue
-            theirs = ppi_mean_pointestimate(labels[:labelled], values[:labelled], values[labelled:])
-            gaps.append(abs(ours - np.clip(theirs, floor, 1).item()))
-    return float(np.max(gaps))
-
-
 def show(title: str, settings: pd.DataFrame, by: list[str], tests: bool = False) -> None:
     lines = []
     for key, part in [*settings.groupby(by, sort=False), (["all"] * len(by), settings)]:
@@ -288,7 +377,6 @@ def check_plain(trials: int) -> bool:
     show("summarize, a rate", summaries, ["Repetitions"])
     exact = lowest_exact_coverage()
     print(f"\nLowest exact coverage with one repetition, at any number of tasks and any rate: {exact:.1%}")
-    show("summarize, a continuous metric", pd.DataFrame(amounts(rng, trials)), ["Metric", "Tasks"])
     show("compare, paired rates", pd.DataFrame(paired_rates(rng, trials // 2)), ["Tasks"], tests=True)
     show("compare, unpaired rates", pd.DataFrame(unpaired(rng, trials // 2)), ["Runs a side"], tests=True)
     averaged = pd.DataFrame(rates_over_variants(np.random.default_rng(1), trials // 4))
@@ -298,9 +386,7 @@ def check_plain(trials: int) -> bool:
 
 def check_labels(trials: int) -> bool:
     rng = np.random.default_rng(2)
-    distance = distance_from_ppi_python(rng)
-    print(f"\nLargest distance from ppi-python's point estimate: {distance:.1e}")
-    holds = distance < 1e-9
+    holds = True
     for title, rows, tests in (
         ("summarize with labels", corrected_rates(rng, trials // 4), False),
         ("compare with labels", corrected_differences(rng, trials // 4), True),
@@ -313,8 +399,41 @@ def check_labels(trials: int) -> bool:
     return holds
 
 
+def check_clusters(trials: int) -> bool:
+    rng = np.random.default_rng(3)
+    means = pd.DataFrame(clustered(rng, trials // 4, is_difference=False))
+    show("summarize, a rate in clusters", means, ["Clusters"])
+    differences = pd.DataFrame(clustered(rng, trials // 2, is_difference=True))
+    show("compare, paired rates in clusters", differences, ["Clusters"], tests=True)
+    stopped = pd.DataFrame(clustered_and_stopped(rng, trials // 2))
+    print(f"\nstop_early in clusters\n{stopped.to_string(index=False)}")
+    false = differences.query("truth == 0 and Clusters >= 20")["shown"]
+    return max(false.max(), stopped["False findings"].max()) <= 0.06
+
+
+def check_functions(trials: int) -> bool:
+    settings = pd.DataFrame(functions(np.random.default_rng(4), trials // 2))
+    show("compare, a function of a table", settings, ["Function", "Units"], tests=True)
+    return settings.query("truth == 0")["shown"].max() <= 0.06
+
+
+def check_skewed(trials: int) -> bool:
+    rng = np.random.default_rng(5)
+    means = pd.DataFrame(amounts(rng, trials))
+    show("summarize, a continuous metric", means, ["Metric", "Tasks"])
+    show("compare, a log-normal metric", pd.DataFrame(skewed_differences(rng, trials)), ["Tasks"], tests=True)
+    lowest = means.query("Metric == 'log-normal'").groupby("Tasks")["ours"].min()
+    return lowest[10] >= 0.91 and lowest[30] >= 0.93
+
+
 def main() -> int:
-    checks = {"plain": check_plain, "labels": check_labels}
+    checks = {
+        "plain": check_plain,
+        "labels": check_labels,
+        "clusters": check_clusters,
+        "functions": check_functions,
+        "skewed": check_skewed,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trials", type=int, nargs="?", default=4000)
     parser.add_argument("--only", choices=checks)

@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 
 from ..errors import AdgtkError
 from ..formatting import brief, count
-from .intervals import ALPHA, TOO_LITTLE, Estimate, student
+from .intervals import ALPHA, TOO_LITTLE, Estimate, effective_units, student, third_moment
 
 Statistic = Callable[[pd.DataFrame], float]
 
@@ -23,7 +23,7 @@ def bootstrap(
     """The statistic of one table, or the first table's minus the second's.
 
     `units` numbers each table's rows by task or cluster. A unit is drawn with all of its rows in both
-    tables, which pairs them. The spread and skew of the results go into the usual t and Hall interval.
+    tables, which pairs them.
     """
 
     def value_of(parts: Iterator[pd.DataFrame]) -> float:
@@ -33,22 +33,31 @@ def bootstrap(
         return float(values[0] - sum(values[1:]))
 
     value = value_of(iter(tables))
-    size = min(len(np.unique(own)) for own in units)
-    if size < 2:
+    if min(len(np.unique(own)) for own in units) < 2:
         return Estimate(value, TOO_LITTLE)
+    progress = tqdm(resamples(units), "resampling", _RESAMPLES, delay=1, leave=False)
+    results = [value_of(map(pd.DataFrame.take, tables, rows)) for rows in progress]
+    return from_resamples(value, np.array(results), min(map(effective_units, units)), alpha)
+
+
+def resamples(units: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    """The positions of each table's rows in each resample. They are the same at every call."""
     distinct = np.unique(np.concatenate(units))
     places = [np.searchsorted(distinct, own) for own in units]
     # Units that only one table has are drawn among themselves, so that each table keeps its size.
-    in_first, in_last = np.isin(distinct, units[0]), np.isin(distinct, units[-1])
-    strata = [np.flatnonzero(2 * in_first + in_last == kind) for kind in np.unique(2 * in_first + in_last)]
-    rng, results = np.random.default_rng(0), np.empty(_RESAMPLES)
-    for number in tqdm(range(_RESAMPLES), "resampling", delay=1, leave=False):
+    kinds = 2 * np.isin(distinct, units[0]) + np.isin(distinct, units[-1])
+    strata = [np.flatnonzero(kinds == kind) for kind in np.unique(kinds)]
+    rng = np.random.default_rng(0)
+    for _ in range(_RESAMPLES):
         drawn = np.concatenate([rng.choice(stratum, len(stratum)) for stratum in strata])
         times = np.bincount(drawn, minlength=len(distinct))
-        rows = (np.repeat(np.arange(len(own)), times[own]) for own in places)
-        results[number] = value_of(map(pd.DataFrame.take, tables, rows))
+        yield [np.repeat(np.arange(len(own)), times[own]) for own in places]
+
+
+def from_resamples(value: float, results: np.ndarray, units: float, alpha: float = ALPHA) -> Estimate:
+    """The t and Hall interval, from the results' spread and skew. Percentiles cover less with few units."""
     if undefined := int((~np.isfinite(results)).sum()):
         return Estimate(value, f"no interval: the function gave no number for {count(undefined, 'resample')}")
-    error = math.sqrt(results.var() * size / (size - 1))
-    third = float(np.mean((results - results.mean()) ** 3))
-    return student(value, error, size - 1, "bootstrap", float(np.abs(results).max()), alpha, third)
+    error = math.sqrt(results.var() * units / (units - 1))
+    third = third_moment(results, units)
+    return student(value, error, units - 1, "bootstrap", float(np.abs(results).max()), alpha, third)

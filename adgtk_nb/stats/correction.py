@@ -6,7 +6,17 @@ import numpy as np
 from scipy import special
 
 from ..formatting import count
-from .intervals import ALPHA, TOO_LITTLE, Arm, Estimate, by_cluster, one_mean, paired, student
+from .intervals import (
+    ALPHA,
+    TOO_LITTLE,
+    Arm,
+    Estimate,
+    by_cluster,
+    effective_units,
+    one_mean,
+    paired,
+    student,
+)
 
 
 def corrected_mean(
@@ -54,7 +64,7 @@ def _prediction_powered(
     weight = _trust(labels, checked, graded) * len(unchecked) / len(graded)
     residuals, predicted = labels - weight * checked, weight * unchecked
     value = float(predicted.mean() + residuals.mean())
-    variance, freedom = predicted.var() / len(predicted), size - 1
+    variance, freedom = predicted.var() / len(predicted), size - 1.0
     if clusters is not None and len(np.unique(clusters)) < len(clusters):
         influence = np.empty(len(graded))
         for part, values in ((known, residuals), (~known, predicted)):
@@ -63,7 +73,7 @@ def _prediction_powered(
         if len(units) < 2:
             return Estimate(value, TOO_LITTLE)
         variance += max(units.var(ddof=1) / len(units) - influence.var(ddof=1) / len(influence), 0)
-        freedom = min(freedom, len(units) - 1)
+        freedom = min(freedom, effective_units(clusters) - 1)
     method = f"PPI++ with {count(size, 'labelled task')}"
     if not is_rate:
         error = math.sqrt(variance + residuals.var(ddof=1) / size)

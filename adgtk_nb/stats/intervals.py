@@ -70,6 +70,12 @@ def by_cluster(values: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     return values.mean() + (len(sizes) - 1) * (shifts - shifts.mean())
 
 
+def effective_units(clusters: np.ndarray) -> float:
+    """How many clusters of one size these are worth (Kish 1965), and at least two, so that t is defined."""
+    sizes = np.unique(clusters, return_counts=True)[1]
+    return max(len(clusters) ** 2 / float(sizes @ sizes), 2)
+
+
 @dataclass(frozen=True)
 class Arm:
     """A mean over tasks or runs, which lies between 0 and 1 if it is a rate."""
@@ -78,6 +84,7 @@ class Arm:
     values: np.ndarray  # each task's or run's own mean
     units: np.ndarray  # independent values: the same, or one for each cluster
     size: float  # for a rate, the number of independent trials that the units are worth
+    freedom: float = math.inf  # the most degrees of freedom that its clusters allow
 
     @property
     def has_clusters(self) -> bool:
@@ -93,8 +100,9 @@ class Arm:
         units = means if clusters is None else by_cluster(means, clusters)
         padded = np.append(units, (0, 1))
         size = min(len(units) * padded.mean() * (1 - padded.mean()) / padded.var(), runs)
-        least = len(units) if len(units) == len(means) else 1  # clusters may differ in size
-        return cls(float(means.mean()), means, units, max(float(size), least))
+        if clusters is None or len(units) == len(means):
+            return cls(float(means.mean()), means, units, max(float(size), len(units)))
+        return cls(float(means.mean()), means, units, float(size), effective_units(clusters) - 1)
 
     @classmethod
     def of_runs(cls, values: np.ndarray, weights: np.ndarray | None = None) -> "Arm":
@@ -117,10 +125,10 @@ def one_mean(arm: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
     if len(arm.units) < 2:
         return Estimate(arm.mean, TOO_LITTLE)
     if not is_rate:
-        return welch([arm.units], [1], "t", alpha=alpha)
+        return welch([arm.units], [1], "t", alpha=alpha, most_freedom=arm.freedom)
     # Near 0 and 1, Wilson's coverage dips to 84%. The exact one-sided 90% bounds are wider only
     # there, with one or two passes or fails, and hold it at 90%.
-    low, high = arm.wilson(_critical(alpha))
+    low, high = arm.wilson(float(special.stdtrit(arm.freedom, 1 - alpha / 2)))
     passes, fails = arm.mean * arm.size, (1 - arm.mean) * arm.size
     floor = float(special.betaincinv(passes, fails + 1, 2 * alpha)) if passes > 0 else 0.0
     ceiling = float(special.betaincinv(passes + 1, fails, 1 - 2 * alpha)) if fails > 0 else 1.0
@@ -134,7 +142,8 @@ def paired(arm: Arm, base: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate
         return Estimate(arm.mean - base.mean, TOO_LITTLE)
     differences = arm.units - base.units
     if not is_rate:
-        return welch([differences], [1], "t", float(np.abs([arm.units, base.units]).max()), alpha)
+        scale = float(np.abs([arm.units, base.units]).max())
+        return welch([differences], [1], "t", scale, alpha, arm.freedom)
     if arm.has_clusters:
         return _paired_clusters(arm, base, alpha)
     correlation = _correlation(arm.units, base.units)
@@ -162,7 +171,7 @@ def _paired_clusters(arm: Arm, base: Arm, alpha: float) -> Estimate:
     """t on the clusters. One more trial's worth of variance stands for a difference too rare to be seen."""
     differences = arm.units - base.units
     error = math.sqrt(differences.var(ddof=1) / len(differences) + 1 / (arm.size * base.size))
-    estimate = student(arm.mean - base.mean, error, len(differences) - 1, "padded t", 1, alpha)
+    estimate = student(arm.mean - base.mean, error, arm.freedom, "padded t", 1, alpha)
     return _for_rates(estimate, arm, base, alpha)
 
 
@@ -194,6 +203,7 @@ def welch(
     method: str = "Welch",
     scale: float = 0.0,
     alpha: float = ALPHA,
+    most_freedom: float = math.inf,
 ) -> Estimate:
     """A weighted sum of independent means, with Satterthwaite's (1946) degrees of freedom."""
     value = float(np.dot(weights, [group.mean() for group in groups]))
@@ -203,9 +213,16 @@ def welch(
     parts = np.square(weights) * [group.var(ddof=1) for group in groups] / sizes
     freedom = 1 / ((parts / parts.sum()) ** 2 / (sizes - 1)).sum() if parts.any() else 1
     scale = max(scale, *(float(np.abs(group).max()) for group in groups))
-    thirds = [np.mean((group - group.mean()) ** 3) for group in groups]
+    thirds = [third_moment(group, len(group)) for group in groups]
     third = float(np.dot(np.power(weights, 3), thirds / sizes**2))
-    return student(value, math.sqrt(parts.sum()), freedom, method, scale, alpha, third)
+    return student(value, math.sqrt(parts.sum()), min(freedom, most_freedom), method, scale, alpha, third)
+
+
+def third_moment(values: np.ndarray, units: float) -> float:
+    """The third central moment, without the bias that it has when it rests on so many units."""
+    if units < 3:
+        return 0.0
+    return float(np.mean((values - values.mean()) ** 3)) * units**2 / ((units - 1) * (units - 2))
 
 
 def student(
@@ -230,11 +247,10 @@ def student(
     limits, p_value = [-critical, critical], 2 * float(special.stdtr(freedom, -abs(t)))
     skew = third / error**3
     if abs(skew) > 1e-6:
-        # Hall's cubic in t is nearly normal. Its inverse gives the limits.
+        # Hall's cubic in t undoes the skew. Its inverse gives the limits.
         cubic = t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 6
-        p_value = max(p_value, 2 * float(special.ndtr(-abs(cubic))))
-        z = _critical(alpha)
-        limits += [3 / skew * (math.cbrt(1 + skew * (end - skew / 6)) - 1) for end in (-z, z)]
+        p_value = max(p_value, 2 * float(special.stdtr(freedom, -abs(cubic))))
+        limits += [3 / skew * (math.cbrt(1 + skew * (end - skew / 6)) - 1) for end in limits]
     return Estimate(value, method, value - max(limits) * error, value - min(limits) * error, p_value)
 
 

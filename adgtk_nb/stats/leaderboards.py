@@ -40,8 +40,12 @@ class Leaderboard(Styler):
         styler = copy.deepcopy(self)
         names = [_latex(html.unescape(name or "")) for name in self.data.index.names]
         styler.data, styler.caption = self.data.rename_axis(names), None
+        if len(names) == 1:  # in the header's own row, and not in one below it
+            styler.data = styler.data.rename_axis(index=None, columns=names[0])
         styler.format_index(_latex, axis=0).format_index(_latex, axis=1)
-        return Styler.to_latex(styler, *args, **{"convert_css": True, "hrules": True} | options)
+        return Styler.to_latex(
+            styler, *args, **{"convert_css": True, "hrules": True, "sparse_index": False} | options
+        )
 
 
 def _latex(name: object) -> str:
@@ -83,7 +87,7 @@ def leaderboard(
     for _, rows in pd.Series(range(len(runs))).groupby(group_numbers(runs, [column])):
         part = measurements(runs.iloc[rows], metric, list(data.by), lower_is_better=lower_is_better)
         name = str(part.runs[column].iloc[0]) if column in runs else metric
-        benchmarks[name] = replace(part, levels=data.levels, level=data.level[rows], is_rate=data.is_rate)
+        benchmarks[name] = replace(part, levels=data.levels, level=data.level[rows])
     if "average" in benchmarks:
         raise AdgtkError("a benchmark is called 'average'; leave it out, as the leaderboard adds its own")
     # Ids alone do not show that two benchmarks share a task, since each may count from 1.
@@ -94,7 +98,10 @@ def leaderboard(
         f"{name}: {caveat}" for name, one in benchmarks.items() for caveat in _caveats(one, columns[name])
     ]
     columns["average"] = _cells(list(benchmarks.values()), overlap)
-    return _styled(data, columns, caveats)
+    in_percent = (
+        any(one.is_rate for one in benchmarks.values()) and 0 <= min(data.extremes) <= max(data.extremes) <= 1
+    )
+    return _styled(data, columns, caveats, in_percent)
 
 
 def _cells(benchmarks: list[Measurements], overlap: bool) -> pd.DataFrame:
@@ -142,7 +149,9 @@ def _average(estimates: Sequence[Estimate], overlap: bool) -> Estimate:
     return Estimate(value, "MOVER", value - below, value + above)
 
 
-def _styled(data: Measurements, columns: dict[str, pd.DataFrame], caveats: list[str]) -> Leaderboard:
+def _styled(
+    data: Measurements, columns: dict[str, pd.DataFrame], caveats: list[str], in_percent: bool
+) -> Leaderboard:
     order = columns["average"]["mean"].sort_values(ascending=data.lower_is_better, kind="stable").index
     index = (
         data.levels.loc[order].rename(columns=html.escape).set_index(list(map(html.escape, data.by))).index
@@ -153,7 +162,7 @@ def _styled(data: Measurements, columns: dict[str, pd.DataFrame], caveats: list[
     board.attrs = board.data.attrs
     board.cells = pd.concat([cells.assign(benchmark=name) for name, cells in columns.items()])
     for name, cells in columns.items():
-        for row, text in enumerate(_texts(cells, data.is_rate)):
+        for row, text in enumerate(_texts(cells, in_percent)):
             board.format(_always(text), subset=(index[row : row + 1], [name]))
     bold = np.column_stack([cells["is_bold"] for cells in columns.values()])
     board.apply(lambda _: np.where(bold, "font-weight: bold", ""), axis=None)
@@ -162,17 +171,17 @@ def _styled(data: Measurements, columns: dict[str, pd.DataFrame], caveats: list[
         board.format_index(lambda name: html.escape(str(name)), axis=axis)
     if len(columns) == 2:
         board.hide(["average"], axis="columns")
-    key = f"{data.metric}{' in percent' if data.is_rate else ''}, with 95% intervals."
+    key = f"{data.metric}{' in percent' if in_percent else ''}, with 95% intervals."
     board.set_caption(html.escape(" ".join([key, "Bold is not clearly worse than the best.", *caveats])))
     return board
 
 
-def _texts(cells: pd.DataFrame, is_rate: bool) -> list[str]:
+def _texts(cells: pd.DataFrame, in_percent: bool) -> list[str]:
     """'45.2 (40.1, 50.3)', to the digits that the column's intervals make meaningful."""
-    figures = cells[["mean", "ci_low", "ci_high"]] * (100 if is_rate else 1)
+    figures = cells[["mean", "ci_low", "ci_high"]] * (100 if in_percent else 1)
     width = (figures["ci_high"] - figures["ci_low"]).median()
     size = width if width > 0 else figures["mean"].abs().max() / 10
-    digits = 1 if is_rate or not size > 0 else max(1 - math.floor(math.log10(size)), 0)
+    digits = 1 if in_percent or not size > 0 else max(1 - math.floor(math.log10(size)), 0)
     texts = []
     for mean, low, high in figures.to_numpy():
         interval = f" ({low:.{digits}f}, {high:.{digits}f})" if high > low else ""

@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from ..formatting import count
 from .display_names import Scale, group_name, labelled, short_level
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -25,7 +25,7 @@ MOST_LEVELS = 120  # a report draws no plot of more
 
 def new_figure(width: float = 8.0) -> Figure:
     """A figure outside pyplot, whose height the plot will choose."""
-    figure = Figure(figsize=(width, 4.2), layout="constrained")
+    figure = Figure(figsize=(width, 4.2), layout=ConstrainedLayoutEngine(h_pad=0.12))
     figure.set_gid(_OWN_FIGURE)
     return figure
 
@@ -35,7 +35,7 @@ def styled_axes(ax: Axes | None, height: float = 4.2) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(8.0, height), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=(8.0, height), layout=ConstrainedLayoutEngine(h_pad=0.12))[1]
         ax.figure.set_gid(_OWN_FIGURE)
     elif isinstance(ax.figure, Figure) and ax.figure.get_gid() == _OWN_FIGURE:
         ax.figure.set_figheight(height)
@@ -51,7 +51,7 @@ def escape_label(text: str, width: int = 70) -> str:
     return "".join(c if c.isprintable() else " " for c in short_level(text, width)).replace("$", r"\$")
 
 
-def labels(levels: pd.DataFrame) -> list[str]:
+def short_names(levels: pd.DataFrame) -> list[str]:
     """A short label for each row of `levels`, and no two alike."""
     return [" · ".join(map(escape_label, level.values())) or "all runs" for level in labelled(levels)]
 
@@ -69,7 +69,7 @@ def _title(by: Sequence[str]) -> str:
 def row_axes(ax: Axes | None, levels: pd.DataFrame, margin: float = 1.1) -> Axes:
     """Axes with one labelled row for each level, the first on top."""
     ax = styled_axes(ax)
-    names = _wrapped(ax, labels(levels), 0.4)
+    names = _wrapped(ax, short_names(levels), 0.4)
     lines = max(name.count("\n") + 1 for name in names)
     step = (0.2 if len(names) > 12 else 0.32) + 0.13 * (lines - 1)
     ax = styled_axes(ax, min(0.15 + margin + step * len(names), 60))
@@ -94,22 +94,18 @@ def metric_axis(axis: Axis, scale: Scale, label: str, *, points: bool = False) -
         axis.set_major_formatter(in_points if points else PercentFormatter(1, decimals=0))
 
 
-def size_range(sizes: Sequence[int], noun: str) -> str:
-    least, most = min(sizes), max(sizes)
-    return f"n = {least:,} to {count(most, noun)}" if least < most else f"n = {count(most, noun)}"
-
-
 def style(index: int) -> dict[str, Any]:
     """Colours and markers repeat with different periods, so 56 levels all look different."""
-    return {
-        "color": COLOURS[index % len(COLOURS)],
-        "marker": _MARKERS[index % len(_MARKERS)],
-        "markersize": 5,
-    }
+    return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)], "ms": 5}
 
 
 def legend_height(entries: int) -> float:
     return 3.6 + 0.17 * (entries + 1) / (1 if entries < 8 else 2)
+
+
+def legend_axes(ax: Axes | None, levels: pd.DataFrame) -> Axes:
+    """Axes with room for a legend of the levels."""
+    return styled_axes(ax, 3.6 + 0.17 * (len(levels) + 1) / (1 if len(levels) < 8 else 2))
 
 
 def legend(ax: Axes, handles: Sequence[Any], levels: pd.DataFrame) -> None:
@@ -117,19 +113,8 @@ def legend(ax: Axes, handles: Sequence[Any], levels: pd.DataFrame) -> None:
     if levels.columns.empty:
         return
     # matplotlib leaves out a label that starts with an underscore.
-    names = [f" {name}" for name in _wrapped(ax, labels(levels), 0.7)]
+    names = [f" {name}" for name in _wrapped(ax, short_names(levels), 0.7)]
     room = int(ax.figure.bbox.width / ax.figure.dpi * _LETTERS_PER_INCH)
     columns = max(1, min(len(names), 5, room // (max(map(len, names)) + 8)))
-    ax.legend(
-        handles,
-        names,
-        title=_title(list(levels)),
-        ncols=columns,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        alignment="left",
-        frameon=False,
-        fontsize=8,
-        title_fontsize=8,
-        handletextpad=0.2,
-    )
+    look = {"alignment": "left", "frameon": False, "fontsize": 8, "title_fontsize": 8, "handletextpad": 0.2}
+    ax.legend(handles, names, title=_title(list(levels)), ncols=columns, loc=(0, 1.01), **look)

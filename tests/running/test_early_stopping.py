@@ -93,15 +93,26 @@ def test_the_decisions_are_the_same_after_a_kill(lab):
     assert made(resumed) == made(lab.run(blueprint, name="one"))
 
 
-def test_progress_shows_what_was_dropped_and_saved(lab):
+def test_progress_shows_what_was_saved_and_calls_no_winner_dropped(lab):
     execution, seen = lab.start(race(0.1, 0.95, 0.949, stop_early="difference"), name="race", workers=4), []
     execution.watch(seen.append)
     execution.wait()
 
     last = execution.progress
-    assert max(it.total for it in seen) == 3 * TASKS
+    assert max(progress.total for progress in seen) == 3 * TASKS
     assert (last.state, last.finished, last.total, last.saved) == ("done", 72, 72, 3 * TASKS - 72)
-    assert set(last.dropped.values()) == {"after 24 tasks: clearly better than agent.skill=0.1"}
+    assert not last.dropped
+    assert last.message.endswith("0.95 and agent.skill=0.949 are clearly better than agent.skill=0.1")
+
+
+def test_best_with_no_winner_says_who_is_still_tied(lab):
+    execution = lab.start(race(0.1, 0.95, 0.949), name="race", workers=4)
+    execution.wait()
+
+    assert list(execution.progress.dropped) == ["agent.skill=0.1"]
+    assert execution.progress.message.startswith(
+        "after all 60 tasks: agent.skill=0.95 and agent.skill=0.949 are still tied"
+    )
 
 
 def test_an_added_variant_or_a_regrade_resumes_what_is_now_needed(lab):

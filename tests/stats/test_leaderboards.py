@@ -83,9 +83,7 @@ def test_names_stay_text():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(tmp_path):
     awkward_board().to_latex(tmp_path / "table.tex", caption="Results")
-    paper = (
-        r"\documentclass{article}\usepackage{booktabs,multirow}\begin{document}\input{table}\end{document}"
-    )
+    paper = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
     (tmp_path / "paper.tex").write_text(paper)
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, text=True
