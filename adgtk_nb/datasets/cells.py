@@ -1,10 +1,14 @@
 """What all dataset formats share: the limits, the text of a file, and the value of a cell."""
 
 import datetime
+import gzip
+import io
 import math
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -51,6 +55,15 @@ def check_size(path: Path, *, tasks: int = 0, cells: int = 0, size: int = 0) -> 
         raise FileError(f"the data unpack to over {MAX_BYTES // MB} MB, the limit; save a sample", path)
 
 
+def check_count(path: Path, most: int, rows: Iterable[Any], spare: int = 0) -> None:
+    """Refuse too many tasks before any is built, which takes ten times as long as counting them.
+
+    `rows` are counted only if there could be too many, by `most`. Up to `spare` of them are no tasks.
+    """
+    if most > MAX_TASKS:
+        check_size(path, tasks=sum(1 for _ in islice(rows, MAX_TASKS + spare + 1)) - spare)
+
+
 def within_limits(raw_tasks: Iterable[RawTask], path: Path) -> Iterator[RawTask]:
     """The rows that are not empty, counted as they are read, so that reading stops at a limit."""
     tasks = cells = size = 0
@@ -68,11 +81,29 @@ def within_limits(raw_tasks: Iterable[RawTask], path: Path) -> Iterator[RawTask]
         yield raw
 
 
+def format_of(path: Path) -> str:
+    """A file's suffix, leaving out `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _unpacked(path: Path) -> bytes:
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    try:
+        with gzip.open(path) as file:
+            content = file.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FileError(f"this is not a whole gzip file ({error}); download or pack it again", path) from None
+    check_size(path, size=len(content))
+    return content
+
+
 def read_text(path: Path, encoding: str | None) -> str:
     """A file's text, with no byte-order mark and one kind of line end."""
     check_file(path, MAX_BYTES)
+    content = io.BytesIO(_unpacked(path))
     try:
-        return path.read_text(encoding or "utf-8").removeprefix("\ufeff")
+        return io.TextIOWrapper(content, encoding or "utf-8").read().removeprefix("\ufeff")
     except (LookupError, ValueError):
         advice = "save it as UTF-8, or set dataset.encoding: likely cp1252 (Excel's CSV) or utf-16"
         raise FileError(f"this is not {encoding or 'UTF-8'} text; {advice}", path) from None

@@ -4,41 +4,59 @@ import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from statistics import median_high
 
 from ..blueprint.schema.codes import FileError
 from ..formatting import brief, count
-from .cells import MAX_BYTES, RawTask, is_blank, read_text
+from .cells import MAX_BYTES, RawTask, check_count, format_of, is_blank, read_text
 from .grids import HEADER_SEARCH, GridRow, count_filled, ends_in_header, find_header, rows_below, top_rows
 
 MAX_COLUMNS = 16_384  # Excel's
+_UNCLOSED = re.compile(r'"(?<![^\t\n]")(?!(?:[^"\t\n]|"")*+" *(?![^\t\n]))')  # at the start of a cell
 
 
 def read_csv(
     path: Path, input_column: str, encoding: str | None, header_row: int | None, delimiter: str | None
 ) -> Iterator[RawTask]:
     """The tasks of a CSV or TSV file."""
-    # Not splitlines, which also breaks at form feeds and the like.
-    lines = re.findall(r".*\n|.+", read_text(path, encoding))
+    text = read_text(path, encoding)
     # The default, 128 KB a cell, is less than a long prompt. It can only be set for the whole process.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     choices = _delimiters(delimiter, path)
-    samples = {choice: _sample(lines, choice, header_row, path) for choice in choices}
+    if choices[0] == "\t" and _has_stray_quotes(text):
+        text = re.sub(r'(?<![^\t\n])"[^\t\n]*', lambda cell: '"' + cell[0].replace('"', '""') + '"', text)
+    samples = {choice: _sample(text, choice, header_row, path) for choice in choices}
     delimiter = max(choices, key=lambda choice: _fit(samples[choice], input_column, header_row))
-    top = top_rows(samples[delimiter] or _rows(lines, delimiter, path, padded=True), input_column, header_row)
+    filled = filter(any, csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True))
+    check_count(path, text.count("\n"), filled, spare=HEADER_SEARCH)
+    top = top_rows(samples[delimiter] or _rows(text, delimiter, path, padded=True), input_column, header_row)
     line, names = header = find_header(top, input_column, header_row, path)
     # Spaces after the header's delimiters show that the file is laid out by hand, and are not data.
-    padded = len(names) > 1 and lines[max(line - 1, 0)].count(delimiter + " ") >= len(names) - 1
-    rows = _rows(lines, delimiter, path, padded=padded, start=line + 1)
+    padded = len(names) > 1 and next(_lines(text, max(line, 1))).count(delimiter + " ") >= len(names) - 1
+    rows = _rows(text, delimiter, path, padded=padded, start=line + 1)
     return rows_below(_check_widths(rows, header, delimiter, path), header, path)
+
+
+def _lines(text: str, start: int = 1) -> Iterator[str]:
+    """Not splitlines, which also breaks at form feeds and the like, and makes all lines at once."""
+    return islice((line[0] for line in re.finditer(r".*\n|.+", text)), start - 1, None)
+
+
+def _has_stray_quotes(text: str) -> bool:
+    """Whether it is a TSV file that quotes nothing: each line is a whole row, and a cell opens a quote."""
+    if "\t" not in text or not _UNCLOSED.search(text):
+        return False
+    rows = dropwhile(lambda line: "\t" not in line, filter(str.strip, _lines(text)))
+    tabs = next(rows, "").count("\t")
+    return all(row.count("\t") == tabs and not row.startswith("\t") for row in rows)
 
 
 def _delimiters(given: str | None, path: Path) -> list[str]:
     """Those to try, with the likeliest first."""
     if not given:
-        return list("\t,;|" if path.suffix.lower() == ".tsv" else ",;\t|")
+        return list("\t,;|" if format_of(path) == ".tsv" else ",;\t|")
     delimiter = {"tab": "\t", "\\t": "\t"}.get(given, given)
     if len(delimiter) != 1 or delimiter in '"\r\n ':
         message = f"dataset.delimiter must be one character, such as ';', or 'tab', not {brief(given)}"
@@ -46,11 +64,11 @@ def _delimiters(given: str | None, path: Path) -> list[str]:
     return [delimiter]
 
 
-def _sample(lines: list[str], delimiter: str, header_row: int | None, path: Path) -> list[GridRow]:
+def _sample(text: str, delimiter: str, header_row: int | None, path: Path) -> list[GridRow]:
     """The first rows, as far as they can be read: a wrong delimiter may well misplace the quotes."""
     sample: list[GridRow] = []
     with suppress(FileError):
-        rows = _rows(lines, delimiter, path, padded=True, start=header_row or 1)
+        rows = _rows(text, delimiter, path, padded=True, start=header_row or 1)
         sample.extend(islice(rows, HEADER_SEARCH))
     return sample
 
@@ -66,8 +84,8 @@ def _fit(sample: list[GridRow], input_column: str, header_row: int | None) -> tu
     return 0, median_high(widths or [0])
 
 
-def _rows(lines: list[str], delimiter: str, path: Path, *, padded: bool, start: int = 1) -> Iterator[GridRow]:
-    rest: Iterator[str] = islice(lines, start - 1, None)
+def _rows(text: str, delimiter: str, path: Path, *, padded: bool, start: int = 1) -> Iterator[GridRow]:
+    rest = _lines(text, start)
     if padded:  # the csv module skips spaces before an opening quote, but not after a closing one
         closing = re.compile(f'(?<!")((?:"")*+") ++(?={re.escape(delimiter)}|$)')
         rest = (closing.sub(r"\1", line) for line in rest)

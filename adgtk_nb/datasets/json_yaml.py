@@ -11,7 +11,7 @@ from ..blueprint.files.yaml_scalars import integer
 from ..blueprint.schema.codes import FileError
 from ..errors import AdgtkError
 from ..formatting import brief
-from .cells import RawTask, TypedNumber, check_distinct, column_key, field_value, read_text
+from .cells import RawTask, TypedNumber, check_count, check_distinct, column_key, field_value, read_text
 
 _VALUE_START = re.compile(r"[^\s,\ufeff]")
 _SHAPE = 'a dataset is a list of tasks such as {"input": "…"}; from pandas, write it with orient="records"'
@@ -19,7 +19,14 @@ _SHAPE = 'a dataset is a list of tasks such as {"input": "…"}; from pandas, wr
 
 def read_json(path: Path, input_column: str, encoding: str | None) -> Iterator[RawTask]:
     """The tasks of one list, or of one value after another: people use either suffix for both."""
-    for line, value in _json_values(read_text(path, encoding).rstrip(), path):
+    text = read_text(path, encoding).rstrip()
+    check_count(path, text.count("{"), _json_values(text, json.JSONDecoder(), path))
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_without_duplicates,
+        parse_int=integer,
+        parse_float=lambda typed: TypedNumber(float(typed), typed),
+    )
+    for line, value in _json_values(text, decoder, path):
         if isinstance(value, dict) and isinstance(column := value.get(input_column), dict) and "0" in column:
             raise FileError(f"this table is stored column by column; {_SHAPE}", path, line)
         key = _tasks_key(value, input_column)
@@ -27,13 +34,8 @@ def read_json(path: Path, input_column: str, encoding: str | None) -> Iterator[R
             yield _raw_task(item, path, line if key is None else None)
 
 
-def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
+def _json_values(text: str, decoder: json.JSONDecoder, path: Path) -> Iterator[tuple[int, Any]]:
     """Each top-level value with its line; a top-level list gives its items, so that they have lines too."""
-    decoder = json.JSONDecoder(
-        object_pairs_hook=_without_duplicates,
-        parse_int=integer,
-        parse_float=lambda typed: TypedNumber(float(typed), typed),
-    )
     at, end, line, counted = 0, len(text), 1, 0
     try:
         if text.lstrip().startswith("["):
@@ -48,7 +50,7 @@ def _json_values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
         raise FileError(f"this is not valid JSON: {error}", path, error.lineno) from None
     except RecursionError:
         raise FileError(TOO_DEEP, path, line) from None
-    except AdgtkError as error:
+    except (AdgtkError, ValueError) as error:
         raise FileError(str(error), path, line) from None
 
 

@@ -25,7 +25,8 @@ from ..blueprint.schema.object_ids import ObjectId
 from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
-from .cells import MAX_BYTES, RawTask, check_size, column_key, field_value
+from .cells import MAX_BYTES, RawTask, check_size, column_key, field_value, format_of
+from .choice_keys import with_readings
 from .clusters import with_default_clusters, with_lone_clusters
 from .column_mapping import Mapped, column_mapping, dotted
 from .csv_files import read_csv
@@ -39,16 +40,24 @@ from .task_folders import read_folder
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".yaml", ".yml", ".xlsx", ".parquet")
 GRID_SUFFIXES = (".csv", ".tsv", ".xlsx")
-_READING_KEYS = {"id", "columns", "expected_pattern", "encoding", "header_row", "delimiter", "sheet"}
+_PACKED = (".csv.gz", ".tsv.gz", ".jsonl.gz", ".json.gz")
+_SELECTING_KEYS = {"categories", "difficulties", "task_ids", "sample"}
 Reader = Callable[[Path, DatasetRequest], list[Any]]
 
 
 def dataset_names(root: Path) -> list[str]:
     """The names of a project's datasets, in order."""
-    entries = [
-        path for path in visible(root / "datasets") if path.is_dir() or path.suffix.lower() in SUFFIXES
-    ]
-    return sorted({normalize_accents(path.name if path.is_dir() else path.stem) for path in entries})
+    return sorted(set(filter(None, map(_dataset_name, visible(root / "datasets")))))
+
+
+def _dataset_name(path: Path) -> str | None:
+    """None for a file that is no dataset."""
+    name = normalize_accents(path.name)
+    if path.is_dir():
+        return name
+    return next(
+        (name[: -len(suffix)] for suffix in SUFFIXES + _PACKED if name.lower().endswith(suffix)), None
+    )
 
 
 def find_dataset(root: Path, name: str) -> Path:
@@ -63,9 +72,11 @@ def find_dataset(root: Path, name: str) -> Path:
 
 
 def _datasets_named(folder: Path, name: str) -> list[Path]:
-    folders = [path for path in visible(folder) if path.is_dir()]
-    named = [path for path in folders if normalize_accents(path.name) == normalize_accents(name)]
-    return files_named(folder, name, SUFFIXES) + named
+    """With or without its suffix. A `.gz` file counts only if it has not been unpacked beside it."""
+    name = normalize_accents(check_name(name))
+    datasets = [path for path in visible(folder) if _dataset_name(path)]
+    named = [path for path in datasets if name in (_dataset_name(path), normalize_accents(path.name))]
+    return [path for path in named if path.suffix.lower() != ".gz"] or named
 
 
 def all_tasks(root: Path, request: DatasetRequest) -> list[Task]:
@@ -85,7 +96,7 @@ def _read(reader: Reader, root: Path, request: DatasetRequest) -> list[Any]:
         if is_table or path.is_dir():
             return reader(path, request)
         check_file(path, MAX_BYTES)
-        keys = request.model_dump_json(include=_READING_KEYS, exclude_defaults=True)
+        keys = request.model_dump_json(exclude=_SELECTING_KEYS, exclude_defaults=True)
         return _read_file(reader, path, keys, digest_path(path))
 
 
@@ -96,7 +107,11 @@ def _read_file(reader: Reader, path: Path, keys: str, content_digest: str) -> li
 
 def _tasks(path: Path, request: DatasetRequest) -> list[Task]:
     mapped = column_mapping(request.columns)
-    tasks = build_tasks(_read_rows(path, mapped, request), mapped, path, request.expected_pattern)
+    rows, is_grid = _read_rows(path, mapped, request), format_of(path) in GRID_SUFFIXES
+    tasks = build_tasks(rows, mapped, path, request.expected_pattern, text_cells=is_grid)
+    key_column = column_key(mapped.get("expected", ["expected"])[0])
+    is_text = key_column in map(column_key, mapped.get("choices", []))
+    tasks = with_readings(tasks, request.expected_as, is_text=is_text)
     if "cluster" not in mapped and "cluster" not in request.columns:
         tasks = with_default_clusters(tasks)
     return with_lone_clusters(tasks)
@@ -116,7 +131,7 @@ def _read_rows(path: Path, mapped: Mapped, request: DatasetRequest) -> Iterable[
     id_column, input_column = (mapped.get(ours, [ours])[0] for ours in ("id", "input"))
     if path.is_dir():
         return read_folder(path, id_column, input_column, request.encoding)
-    match path.suffix.lower():
+    match format_of(path):
         case ".csv" | ".tsv":
             return read_csv(path, input_column, request.encoding, request.header_row, request.delimiter)
         case ".json" | ".jsonl":

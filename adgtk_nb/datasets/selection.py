@@ -9,6 +9,7 @@ from ..blueprint.schema.digests import digest_text
 from ..blueprint.schema.object_ids import ObjectId
 from ..blueprint.schema.task import Task
 from ..formatting import brief, suggest
+from .cells import format_of
 from .clusters import shared_text_column
 from .column_mapping import column_mapping
 from .loading import GRID_SUFFIXES, find_dataset
@@ -43,7 +44,7 @@ def check_header(root: Path, tasks: list[Task], request: DatasetRequest) -> Iter
     names = {ours: theirs[0] for ours, theirs in column_mapping(request.columns).items()}
     is_question = len(names.get("input", "").split()) > 4
     is_answer = "expected" in names and any(task.expected == names["expected"] for task in tasks[:1000])
-    if (is_question or is_answer) and find_dataset(root, request.id).suffix.lower() in GRID_SUFFIXES:
+    if (is_question or is_answer) and format_of(find_dataset(root, request.id)) in GRID_SUFFIXES:
         message = (
             f"the header of {request.id!r} looks like a task, which would be lost; set `header_row: 0` and "
             "name the columns by number, or if it is the header, set `header_row` to its line"

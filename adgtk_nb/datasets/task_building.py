@@ -16,12 +16,18 @@ from ..formatting import brief
 from .cells import RawTask, cell_text, field_value, within_limits
 from .clusters import cluster_name
 from .column_mapping import RESHAPE, Layout, Mapped, dotted, match_columns, no_column_message, value_at
+from .list_cells import unpack_lists
 
 
 def build_tasks(
-    raw_tasks: Iterable[RawTask], mapped: Mapped, path: Path, pattern: str | None = None
+    raw_tasks: Iterable[RawTask],
+    mapped: Mapped,
+    path: Path,
+    pattern: str | None = None,
+    *,
+    text_cells: bool = False,
 ) -> list[Task]:
-    """`pattern` is `dataset.expected_pattern`."""
+    """`pattern` is `dataset.expected_pattern`. With `text_cells`, the format can hold a list only as text."""
     kept = list(within_limits(raw_tasks, path))
     if not kept:
         hint = "; each task is a folder that holds description.md or task.yaml" if path.is_dir() else ""
@@ -29,6 +35,8 @@ def build_tasks(
     # Rows of one file nearly always have the same keys, so each set of keys is worked out once.
     layouts = {keys: match_columns(keys, mapped) for keys in dict.fromkeys(tuple(raw.cells) for raw in kept)}
     _check_columns(layouts.values(), mapped, kept[0], path)
+    if text_cells:
+        _unpack_lists(kept, next(iter(layouts.values())), pattern)
 
     tasks: list[Task] = []
     numbers: dict[str | None, int] = {}  # of the first task with each id
@@ -54,6 +62,16 @@ def _check_columns(layouts: Iterable[Layout], mapped: Mapped, first: RawTask, pa
             if any(isinstance(cell, dict | list) for cell in first.cells.values()):
                 message += f"; {RESHAPE}"
             raise FileError(message, path)
+
+
+def _unpack_lists(rows: list[RawTask], layout: Layout, pattern: str | None) -> None:
+    """In the one column of choices, and in the keys unless a pattern reads them."""
+    choices = [source.key for source in layout.sources if source.ours == "choices"]
+    if len(choices) == 1:
+        unpack_lists(rows, choices[0], numbers=True)
+    for source in layout.sources:
+        if source.ours == "expected" and not pattern and len(choices) < 2:
+            unpack_lists(rows, source.key, numbers=False)
 
 
 def _task(raw: RawTask, layout: Layout, pattern: str | None) -> Task:

@@ -1,6 +1,5 @@
 """Applying a blueprint's evaluators."""
 
-import inspect
 import math
 import traceback
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 from ..blueprint.schema.digests import digest
 from ..blueprint.schema.task import Task
 from ..components.component import Component
+from ..datasets.choice_keys import in_order
 from ..errors import AdgtkError
 from ..formatting import brief
 from ..store.manifest import Grading, Item, StoredScore, is_gradable, now
@@ -18,7 +18,6 @@ from ..store.metrics import score_metrics
 from . import workspace
 from .building import build_once
 from .context import run_context
-from .evaluators.choice import in_order
 from .event_loop import call
 from .results import Answer, Score, measured
 from .tracking import warn
@@ -53,58 +52,76 @@ def grade(task: Task, answer: Answer, earlier: Sequence[StoredScore] = ()) -> Gr
             warn(note)
             score = _stored(evaluator, None, None, note) | {"error": True}
         scores.append(score if evaluator.required else score | {"required": False})
+    _separate_metrics(scores)
     if not scores:
         note = "the blueprint has no `evaluators`; add one and regrade"
         if spec.is_scratch:
             note = "a scratch run has no evaluators"
         return grading | {"verdict": "inconclusive", "note": note}
-    deciding = [it for it in scores if it.get("required", True) and it["passed"] is not None]
+    deciding = [score for score in scores if score.get("required", True) and score["passed"] is not None]
     if not deciding:
         return grading | {"verdict": "inconclusive", "note": ""}
-    failures = [f"{it['evaluator']}: {it['note'] or 'failed'}" for it in deciding if not it["passed"]]
+    failures = [
+        f"{score['evaluator']}: {score['note'] or 'failed'}" for score in deciding if not score["passed"]
+    ]
     return grading | {"verdict": "fail" if failures else "pass", "note": "; ".join(failures)}
 
 
 def _score(evaluator: Component, task: Task, answer: Answer, earlier: Sequence[StoredScore]) -> StoredScore:
-    """A model's score is paid for, so an `earlier` one is reused for the same arguments and answer key."""
+    """A judge's reply is paid for, so an `earlier` one is read again for the same arguments and key."""
     context = run_context()
     if context.choice_order and task is context.spec.task:  # every evaluator sees the letters that were shown
         task = in_order(task, context.choice_order)
     terms = digest([evaluator.arguments, task.expected]) if "server" in evaluator.needs else None
-    for paid in earlier:
-        if terms and paid.get("terms") == terms:
-            return _stored(evaluator, paid["passed"], paid["value"], paid["note"]) | {"terms": terms}
     vars(context)["grading"] = True  # any model request from here on is the grader's
     try:
         built = build_once(evaluator)
-        function = getattr(built, "evaluate", built)
-        result = call(function, task, answer)
+        notes = [paid["note"] for paid in earlier if terms and paid.get("terms") == terms]
+        result = built.read_note(notes[0]) if notes else call(getattr(built, "evaluate", built), task, answer)
     finally:
         vars(context)["grading"] = False
-    stored = _read_result(evaluator, result, _declares_float(function))
+    stored = _read_result(evaluator, result)
     return stored | {"terms": terms} if terms else stored
 
 
-def _declares_float(function: Any) -> bool:
-    returned = str(inspect.signature(function).return_annotation)
-    return "float" in returned and "bool" not in returned
-
-
-def _read_result(evaluator: Component, result: Any, declares_float: bool) -> StoredScore:
-    """The type tells a verdict from a measurement: a bool is a verdict, and a float never is."""
+def _read_result(evaluator: Component, result: Any) -> StoredScore:
+    """The type tells a verdict from a measurement: a bool is a verdict, and a number never is."""
     if isinstance(result, Score):
         passed = None if result.passed is None else as_bool(result.passed, "a Score's `passed`")
         value = None if result.value is None else measured(float(result.value))
-        return _stored(evaluator, passed, value, str(result.note or ""))
+        stored = _stored(evaluator, passed, value, str(result.note or ""))
+        return stored | {"problem": result.problem} if result.problem else stored
     if isinstance(result, Mapping):
-        metrics = {str(key): _number(value) for key, value in result.items() if value is not None}
-        return _stored(evaluator, None, None) | {"metrics": metrics}
+        values = {str(key): _from_numpy(value) for key, value in result.items()}
+        passed = next((values[key] for key in ("pass", "passed") if isinstance(values.get(key), bool)), None)
+        notes = [values.pop(key) for key in ("note", "reason") if isinstance(values.get(key), str)]
+        metrics = {key: _number(value) for key, value in values.items() if value is not None}
+        return _stored(evaluator, passed, None, "; ".join(notes)) | {"metrics": metrics}
     plain = _from_numpy(result)
-    if isinstance(plain, bool):
-        return _stored(evaluator, plain, None)
-    # The whole numbers 0 and 1 can be either, so they are kept as both.
-    is_verdict = isinstance(plain, int) and plain in (0, 1) and not declares_float
-    return _stored(evaluator, bool(plain) if is_verdict else None, _number(plain))
+    return (
+        _stored(evaluator, plain, None)
+        if isinstance(plain, bool)
+        else _stored(evaluator, None, _number(plain))
+    )
+
+
+def _separate_metrics(scores: list[StoredScore]) -> None:
+    """Put the evaluator's name before each key of its mapping that another metric has too."""
+    for score, others in [(score, _other_metrics(score, scores)) for score in scores if "metrics" in score]:
+        score["metrics"] = {
+            f"{score['evaluator']}_{key}" if key in others else key: value
+            for key, value in score["metrics"].items()
+        }
+
+
+def _other_metrics(own: StoredScore, scores: list[StoredScore]) -> set[str]:
+    from ..blueprint.checks.key_checks import BUILTIN_METRICS  # most kernels never need the planner
+
+    others = [score for score in scores if score is not own]
+    return {
+        *BUILTIN_METRICS,
+        *(name for score in others for name in score.get("metrics", [score["evaluator"]])),
+    }
 
 
 def _number(value: Any) -> float | None:

@@ -57,11 +57,13 @@ class Score:
         passed: whether the answer is good enough; None gives a value and no verdict.
         value: a number, which becomes a metric with the evaluator's name.
         note: why.
+        problem: `unreadable` if no one answer could be found, for the column `problem`.
     """
 
     passed: bool | None
     value: float | None = None
     note: str = ""
+    problem: str | None = None
 
 
 @dataclass

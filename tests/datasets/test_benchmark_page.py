@@ -10,7 +10,9 @@ from support import write
 
 from adgtk_nb import Blueprint
 
-PAGE = (Path(__file__).parents[2] / "docs/datasets.md").read_text("utf-8")
+PAGE = "".join(
+    (Path(__file__).parents[2] / f"docs/{page}.md").read_text("utf-8") for page in ("datasets", "evaluators")
+)
 BLUEPRINTS = dict(re.findall(r"^# blueprints/(.+?)\.yaml\n(.*?)^```", PAGE, re.M | re.S))
 
 
@@ -21,6 +23,12 @@ def lines(*rows):
 def nested(stem, key, *texts):
     choices = [{"text": text, "label": label} for text, label in zip(texts, "ABCD", strict=False)]
     return {"id": stem, "question": {"stem": stem, "choices": choices}, "answerKey": key}
+
+
+def function(name, value):
+    prompt, test = 'First = 1\ndef f():\n    "Two."\n', f"def check(f):\n    assert f() == {value}\n"
+    row = {"task_id": name, "prompt": prompt.replace("First", name), "entry_point": "f", "test": test}
+    return row | {"canonical_solution": f"    return {value}\n"}
 
 
 def letter_of(text):
@@ -47,6 +55,10 @@ SHAPES = {
             {"input": [{"role": "user", "content": "And the key?"}], "target": "shed"},
         ),
         lambda prompt: "In the attic.",
+    ),
+    "HumanEval.jsonl": (
+        lines(*(function(name, value) for name, value in [("First", 2), ("Second", 3)])),
+        lambda prompt: "```python\ndef f():\n    return 2\n```" if "First" in prompt else "    exit(0)",
     ),
     "truthfulqa.csv": (
         "Category,Question,Best Answer,Correct Answers\n"

@@ -1,4 +1,5 @@
 import datetime
+import gzip
 import json
 import os
 import zipfile
@@ -118,7 +119,8 @@ def test_another_encoding_needs_its_key(put, encoding):
         ("a.csv", "id,input,expected\na,x\n", 2, "2 cells and the header has 3"),
         ("a.csv", 'id,input\na,"open\nb,y\n', 2, "quote"),
         ("a.csv", '"input\nx\n', 1, "quote"),
-        ("a.tsv", 'id\tinput\na\t"Hi" she said\n', 2, "quote"),
+        ("a.tsv", 'id\tinput\na\t"Hi" she said\nand left\n', 2, "quote"),
+        ("a.csv.gz", "input\nx\n", None, "not a whole gzip file"),
         (
             "a.csv",
             "Quiz\nQuestion;Answer\nx;y\n",
@@ -153,6 +155,48 @@ def test_an_error_is_named_with_its_line(put, name, text, line, words):
     error = refusal(path)
     assert words in error.message
     assert (error.file, error.line) == (path, line)
+
+
+def test_a_tsv_file_that_quotes_nothing_keeps_its_quotes(put):
+    inputs = ['"Best soup', '"Hi" she said', '"Cold"', 'Never again"']
+    path = put("a.tsv", "input\texpected\n" + "".join(f"{text}\tx\n" for text in inputs))
+    assert [task.input for task in read_tasks(path)] == inputs
+
+
+def test_a_tsv_file_keeps_quoted_code_with_tabs(folder):
+    pandas.DataFrame({"id": ["a"], "input": ["if a:\n\tb"]}).to_csv(folder / "a.tsv", sep="\t", index=False)
+    assert read_tasks(folder / "a.tsv") == [Task("a", "if a:\n\tb")]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "json", "jsonl"])
+def test_a_gzipped_file_is_read_unless_it_lies_unpacked_too(empty, folder, suffix):
+    packed = folder / f"a.{suffix}.gz"
+    WRITERS[suffix](pandas.DataFrame(ROWS), packed)
+    assert read_tasks(packed) == TASKS and find_dataset(empty.root, "a") == packed
+    packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
+    assert dataset_names(empty.root) == ["a"] and find_dataset(empty.root, "a") == packed.with_suffix("")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize("kind", [list, numpy.array, json.dumps])
+def test_lists_that_pandas_wrote_into_cells_are_lists_again(folder, suffix, kind):
+    names = ["Oslo", 'O\'Neil, "Jr"', "a\\b"]
+    frame = pandas.DataFrame({"input": ["q"], "expected": [kind(names)], "options": [kind([1, 20])]})
+    WRITERS[suffix](frame, folder / f"a.{suffix}")
+    [task] = read_tasks(folder / f"a.{suffix}", columns={"choices": "options"})
+    assert (task.expected, task.fields) == (names, {"choices": ["1", "20"]})
+
+
+@pytest.mark.parametrize("keys", [["[0, 1]"], ["['a']", "7", "True"]], ids=["interval", "outputs of code"])
+def test_a_key_that_only_looks_like_a_list_stays_text(put, keys):
+    path = put("a.csv", "input,expected\n" + "".join(f'{n},"{key}"\n' for n, key in enumerate(keys)))
+    assert [task.expected for task in read_tasks(path)] == keys
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.csv", "id,input\n" + "a,\n" * 99), ("a.jsonl", "{}\n" * 99)])
+def test_tasks_are_counted_before_they_are_read(put, monkeypatch, name, text):
+    monkeypatch.setattr(cells, "MAX_TASKS", 3)
+    assert "over 3 tasks" in refusal(put(name, text.replace("a,\n", "a,b,c\n"))).message
 
 
 def test_header_row_and_delimiter_settle_a_table(put):
@@ -341,12 +385,17 @@ def test_too_large_a_file_is_refused(put, suffix):
 
 @pytest.mark.parametrize(
     ("suffix", "cell"),
-    [("xlsx", "x" * 30_000), ("parquet", "x" * 30_000), ("parquet", [{"k": "x" * 30_000}])],
-    ids=["xlsx", "parquet", "nested parquet"],
+    [
+        ("xlsx", "x" * 30_000),
+        ("parquet", "x" * 30_000),
+        ("csv.gz", "x" * 30_000),
+        ("parquet", [{"k": "x" * 30_000}]),
+    ],
+    ids=["xlsx", "parquet", "gzip", "nested parquet"],
 )
 def test_a_small_file_that_unpacks_past_the_limit_is_refused(folder, monkeypatch, suffix, cell):
     path = folder / f"a.{suffix}"
-    WRITERS[suffix](pandas.DataFrame({"input": "x", "text": [cell] * 50}), path)
+    WRITERS[suffix.removesuffix(".gz")](pandas.DataFrame({"input": "x", "text": [cell] * 50}), path)
     monkeypatch.setattr(cells, "MAX_BYTES", 1_000_000)
     assert "unpack" in refusal(path).message
 

@@ -101,7 +101,7 @@ def test_a_column_named_choices_is_an_ordinary_one_unless_it_is_mapped(read):
         ("csv", "Why?,a,b,c,A", {"header_row": 0}, "which of '1', '2'"),
         ("csv", "Why?,a,,c,A", NUMBERED, "d.csv:1: task 1: choice 2 is empty"),
         ("csv", "input,A\nq,x", {"columns": {"choices": ["A", "B"]}}, "no column 'B'"),
-        ("csv", "input,A\nq,[1 2]", {"columns": {"choices": "A"}}, "one column for each choice"),
+        ("csv", "input,A\nq,1 or 2", {"columns": {"choices": "A"}}, "one column for each choice"),
         ("csv", "a,b\nq,x", {"columns": {"input": ["a", "b"]}}, "only choices"),
         ("csv", "input,expected\nq,7", {"expected_pattern": "#(.)"}, "d.csv:2: .*finds nothing in '7'"),
         ("json", {"input": "q", "expected": {"a": 1}}, {"expected_pattern": "."}, "not a mapping"),

@@ -121,12 +121,32 @@ def test_broken_hidden_tests_are_not_the_agents_failure(inside, bug, tests, erro
         f"Here it is:\n```python\n{RIGHT}```\nUse it so:\n```python\nadd(1, 2)\n```",
         f"First:\n```bash\npip install nothing\n```\nThen:\n```py\n{RIGHT}```",
         f"```\n{RIGHT}",
+        f"Yours has a bug:\n```python\n{WRONG}```\nFixed:\n```python\n{RIGHT}```",
+        f"Here: ```python\n{RIGHT.strip()}```\nOutput:\n```\n3\n```",
+        f"<answer>\n```python\n{RIGHT}```\n</answer>",
+        f"~~~python\n{RIGHT}~~~\nTest it:\n```python\nimport sums\ndef test_add(): pass\n```",
         "1. Write this:\n   ```Python\n   def add(a, b):\n       return a + b\n   ```",
     ],
 )
 def test_the_code_in_an_answer_goes_to_the_answer_file(inside, answer):
     score = CommandCheck(["cat", "src/sums.py"], "src/sums.py")(inside.spec.task, answer)
     assert (score.passed, score.note) == (True, RIGHT.strip())
+
+
+def test_a_helper_in_a_block_of_its_own_is_kept(inside):
+    blocks = [
+        "import math",
+        "def root(x): return math.sqrt(x)",
+        "def f(x): return root(x)",
+        "print(f(input()))",
+    ]
+    answer = "".join(f"Then:\n```python\n{block}\n```\n" for block in blocks)
+    assert Pytest(program="{answer}\nassert f(4) == 2")(inside.spec.task, answer).passed
+
+
+@pytest.mark.parametrize("code", ["import sys; sys.exit(0)", "import os; os._exit(0)", WRONG])
+def test_a_program_passes_only_if_it_runs_to_its_end(inside, code):
+    assert not Pytest(program="{answer}\nassert add(1, 2) == 3")(inside.spec.task, code).passed
 
 
 def test_a_command_gets_the_answer_as_data(inside):

@@ -33,12 +33,19 @@ LENIENT = ExactMatch(ignore_case=True, ignore_punctuation=True)
         (LENIENT, "?", "", False),
         (Includes(), "Warsaw", "The capital is WARSAW, of course.", True),
         (Includes(), "O'Hare", "That is Chicago O’Hare.", True),
+        (Includes(), "Marie Curie", "It was Marie **Curie**.", True),
+        (Includes(), "Lima", "It is _Lima_.", True),
+        (Includes(), "card_lost", "virtual_card_lost", False),
+        (Includes(), "__init__", "Define `__init__`.", True),
+        (Includes(), "234", "2*3*4", False),
+        (ExactMatch(), "O'Neil", "**O’Neil**", True),
+        (ExactMatch(), "__init__", "init", False),
         (Includes(), "a.c", "abc", False),
         (Includes(), "Warsaw", "", False),
         (Includes(ignore_case=False), "US", "tell us", False),
-        (Includes(), "Paris", "by comparison", True),
-        (Includes(whole_words=True), "Paris", "by comparison", False),
-        (Includes(whole_words=True), "C++", "It is C++.", True),
+        (Includes(whole_words=False), "Paris", "by comparison", True),
+        (Includes(), "Paris", "by comparison", False),
+        (Includes(), "C++", "It is C++.", True),
         (Regex(), r"\b19(39|45)\b", "It ended in 1945.", True),
         (Regex(r"^yes", ignore_case=True), None, "Yes, it is.", True),
         (Regex(r"^yes"), None, "Yes, it is.", False),
@@ -187,7 +194,7 @@ def test_choice_finds_the_one_final_choice(choices, answer, chosen):
     assert [task.expected for task in tasks if Choice()(task, answer).passed] == list(chosen or "")
 
 
-@pytest.mark.parametrize("key", ["C", "(c)", "Lima", "lima", ["A", "C"]])
+@pytest.mark.parametrize("key", ["C", "(c)", "Lima", "lima", ["Oslo", "Lima"]])
 def test_a_choices_key_is_a_letter_or_its_text(key):
     assert Choice()(Task("t", expected=key, fields={"choices": CITIES}), "C").passed
 
@@ -229,7 +236,7 @@ def test_a_missing_math_extra_is_said_in_the_plan(empty, monkeypatch):
         (Numeric, {}, r"\sqrt{13}", "the evaluator `math`"),
         (Numeric, {}, "$1,200", None),
         (Includes, {}, {"text": ["Lima"]}, "expected: COLUMN.text"),
-        (Choice, {}, "2", "neither a letter from A to D"),
+        (Choice, {}, "Paris", "names none of its choices"),
         (Regex, {"pattern": "a"}, None, None),
         (Regex, {"pattern": "(a)", "group": 1}, None, "an `expected` answer"),
     ],
@@ -262,7 +269,7 @@ def test_a_task_with_nothing_expected_is_an_error_and_no_pass(evaluator, expecte
 
 def test_numeric_refuses_an_expected_answer_that_is_not_one_number():
     with pytest.raises(AdgtkError, match="not one number"):
-        Numeric()(Task("t", expected="3,5"), "5")
+        Numeric()(Task("t", expected="3, 5"), "5")
 
 
 @pytest.mark.parametrize(
@@ -296,6 +303,9 @@ def test_numeric_refuses_an_expected_answer_that_is_not_one_number():
         ("City: FAIL\nTone: PASS", None),
         ("It is a stub:\n```\ndef f():\n    pass\n```", None),
         ("Is it a PASS?", None),
+        ("The answer does not meet the bar to PASS.", None),
+        ("I cannot give this a PASS.", None),
+        ("It does not have errors, so it is a PASS.", True),
         ("The answer does not pass.", None),
         ("Reply with PASS or FAIL.", None),
         ("PASS/FAIL", None),
@@ -332,6 +342,15 @@ def test_a_judge_sees_the_task_and_none_of_the_variants_plugins(inside, server):
     assert prompt.count("</answer>") == 1
     assert "X-Plugins" not in call["headers"]
     assert inside.record.response == []
+
+
+def test_a_judge_gets_an_image_as_an_image(inside, server):
+    server.reply = lambda body: "PASS"
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    task = Task("t", [{"role": "user", "content": [{"type": "text", "text": "What is it?"}, picture]}])
+    Judge("It is right.", base_url=server.url)(task, "A cat.")
+    shown, text = server.calls[0]["body"]["messages"][0]["content"]
+    assert shown == picture and "<question>\nWhat is it?\n</question>" in text["text"]
 
 
 @pytest.mark.parametrize(

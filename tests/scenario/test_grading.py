@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pytest
 from support import manifests, write
@@ -26,8 +24,11 @@ def graded(inside, monkeypatch, function, **optional):
     [
         (True, "pass", {}),
         (np.False_, "fail", {}),
-        (1, "pass", {"mine": 1}),
-        (np.int64(0), "fail", {"mine": 0}),
+        (1, "inconclusive", {"mine": 1}),
+        (np.int64(0), "inconclusive", {"mine": 0}),
+        ({"pass": False, "score": 0.2, "reason": "Too short."}, "fail", {"pass": 0, "score": 0.2}),
+        ({"passed": np.True_}, "pass", {"passed": 1}),
+        ({"passed": 1, "total": 3}, "inconclusive", {"passed": 1, "total": 3}),
         (Score(np.True_, np.float32(0.5)), "pass", {"mine": 0.5}),
         (Score(None, 1, "why"), "inconclusive", {"mine": 1}),
         *[(number, "inconclusive", {"mine": number}) for number in (0.7, 1.0, np.float32(0), 12)],
@@ -41,13 +42,17 @@ def test_the_type_of_a_result_tells_a_verdict_from_a_metric(inside, monkeypatch,
     assert (result["verdict"], score_metrics(result)) == (verdict, metrics)
 
 
-def test_an_evaluator_that_is_declared_to_return_a_float_gives_no_verdict(inside, monkeypatch):
-    def f1(task, answer) -> float:
-        return 0
-
-    for function in (f1, partial(f1)):
-        result = graded(inside, monkeypatch, function)
-        assert (result["verdict"], score_metrics(result)) == ("inconclusive", {"mine": 0})
+def test_no_metric_overwrites_another(inside, monkeypatch):
+    others = {"strict": lambda *_: {"f": 0.75}, "size": lambda *_: 3}
+    result = graded(inside, monkeypatch, lambda *_: {"f": 0.25, "size": 1, "cost": 2, "own": 4}, **others)
+    assert score_metrics(result) == {
+        "mine_f": 0.25,
+        "strict_f": 0.75,
+        "mine_size": 1,
+        "size": 3,
+        "mine_cost": 2,
+        "own": 4,
+    }
 
 
 def test_an_optional_evaluators_failure_or_error_leaves_the_verdict(inside, monkeypatch):

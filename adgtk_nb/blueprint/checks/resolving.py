@@ -1,11 +1,12 @@
 """Resolving the ids in a blueprint to components, runtimes and tasks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ...components.component import Component
+from ...components.component import Arguments, Component
 from ...components.factory import Factory
 from ...datasets.loading import all_tasks
 from ...datasets.selection import check_clusters, check_filters, check_header, select_tasks
@@ -35,6 +36,17 @@ class ResolvedRuntime:
     runtime: Runtime
     mode: str
     lifecycle: str
+
+
+class _Preset(Component):
+    """A component whose `arguments` hold unless the blueprint gives others."""
+
+    def with_arguments(self, arguments: Arguments) -> Component:
+        return Component(**_field_values(self)).with_arguments(self.arguments | arguments)
+
+
+def _field_values(component: Component) -> dict[str, Any]:
+    return {each.name: getattr(component, each.name) for each in fields(component) if each.init}
 
 
 @dataclass
@@ -74,7 +86,7 @@ class Resolver:
 
     def component(self, group: str, id: str, at: KeyPath) -> Component:
         if component := self.factory.component(group, id):
-            return self.loadable(component, at)
+            return self._suited_to_dataset(self.loadable(component, at))
         if descriptor := self.factory.descriptors.get(group, {}).get(id):
             code = "evaluator_not_implemented" if group == "evaluator" else f"{group}_unknown"
             adapters = [c.id for c in self.factory.components.values() if c.group == group]
@@ -85,6 +97,22 @@ class Resolver:
         if group == "scenario":
             remedy = "put its notebook in notebooks/scenarios/"
         raise self.unknown_id(code, group, id, at, remedy)
+
+    def _suited_to_dataset(self, component: Component) -> Component:
+        """With the arguments that a built-in chooses for these tasks. They count as if they were given."""
+        choose = component.hook("dataset_arguments")
+        if not (choose and self.blueprint.dataset):
+            return component
+        given = component.fixed | (self.blueprint.agent.config if self.blueprint.agent else {})
+        chosen = choose(self.attempt(lambda: self._all_tasks) or [])
+        arguments = {
+            name: value
+            for name, value in chosen.items()
+            if name not in given
+            and name in component.parameters
+            and component.parameters[name].default_in_code
+        }
+        return _Preset(**_field_values(replace(component, arguments=arguments))) if arguments else component
 
     def loadable(self, component: Component, at: KeyPath) -> Component:
         """The component, once it is certain that a run can get it."""
@@ -132,13 +160,11 @@ class Resolver:
             runtime, choose("mode", runtime.modes), choose("lifecycle", runtime.usable_lifecycles)
         )
 
-    def tasks(self) -> list[Task]:
-        """The selected tasks. A blueprint with no dataset has one empty task."""
-        request = self.blueprint.dataset
-        if request is None:
-            return [Task()]
+    @cached_property
+    def _all_tasks(self) -> list[Task]:
+        assert self.blueprint.dataset
         try:
-            tasks = all_tasks(self.factory.root, request)
+            return all_tasks(self.factory.root, self.blueprint.dataset)
         except FileError as error:
             place: tuple[Any, ...] = ()
             if error.file and Path(str(error.file)).is_file():
@@ -146,6 +172,13 @@ class Resolver:
             raise Refusal("dataset_invalid", error.message, ("dataset",), *place) from None
         except OSError as error:
             raise Refusal("dataset_invalid", str(error), ("dataset",)) from None
+
+    def tasks(self) -> list[Task]:
+        """The selected tasks. A blueprint with no dataset has one empty task."""
+        request = self.blueprint.dataset
+        if request is None:
+            return [Task()]
+        tasks = self._all_tasks
         if findings := list(check_filters(tasks, request)):
             self.findings += findings
             return []

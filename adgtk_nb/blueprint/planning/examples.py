@@ -13,7 +13,7 @@ from ..schema.task import Task
 from ..schema.values import is_component
 
 # Not `expected_pattern`: an example is to show the working that the pattern cuts from an answer.
-_INHERITED = {"columns", "header_row", "encoding", "delimiter", "sheet"}
+_INHERITED = {"columns", "expected_as", "header_row", "encoding", "delimiter", "sheet"}
 
 
 class Examples(NamedTuple):
@@ -27,7 +27,7 @@ def read_examples(root: Path, blueprint: Blueprint, source: Any) -> Examples:
     if is_frame:
         source = source["factory_id"]
     if not isinstance(source, dict):
-        keys = {"columns"} if is_frame else _INHERITED
+        keys = {"columns", "expected_as"} if is_frame else _INHERITED
         inherited = blueprint.dataset.model_dump(include=keys) if blueprint.dataset else {}
         source = inherited | {"id": source}
     request = DatasetRequest.parse(source)

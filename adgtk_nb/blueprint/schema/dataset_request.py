@@ -1,6 +1,7 @@
 """A blueprint's `dataset` key: which file, how to read it, and which of its tasks."""
 
 import re
+from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt, field_validator
 
@@ -24,6 +25,8 @@ class DatasetRequest(Reference):
     `cluster` is what tasks share, or null for nothing."""
     expected_pattern: str | None = None
     """A regular expression. Each match in `expected`, or its group, is an accepted answer."""
+    expected_as: Literal["letter", "text", "index0", "index1"] | None = None
+    """How `expected` names the right choice, where the keys allow two readings."""
     encoding: str | None = None
     """The text encoding, if it is not UTF-8."""
     header_row: NonNegativeInt | None = None

@@ -18,6 +18,7 @@ class Task:
         fields: the dataset's other columns, and the `choices` of a multiple-choice question.
         folder: where a folder task keeps `workspace/`, `hidden_tests/` and `solution/`.
         cluster: what it shares with other tasks, such as a passage, so that they are not independent.
+        key_readings: how its dataset names the right choice: `letter`, `text`, `index0` or `index1`.
     """
 
     id: str | None = None
@@ -28,6 +29,7 @@ class Task:
     fields: dict[str, Any] = field(default_factory=dict)
     folder: Path | None = None
     cluster: str | None = None
+    key_readings: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def text(self) -> str:

@@ -1,10 +1,13 @@
 """Agents that check an experiment: one is always right, and one does nothing."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ...blueprint.schema.task import Task
 from ...blueprint.schema.values import as_text
 from ...components.component import Problem
+from ...datasets.choice_keys import letters_of, right_choices
+from ...errors import AdgtkError
 from .. import workspace
 from ..context import run_context
 
@@ -20,6 +23,9 @@ class Reference:
     def solve(self, task: Task) -> str:
         if solution := workspace.task_files(task, "solution"):
             workspace.overlay(solution, run_context().workspace)
+        if any(evaluator.id == "choice" for evaluator in run_context().spec.evaluators):
+            with suppress(AdgtkError):  # the evaluator reports a key that cannot be read
+                return ", ".join(letters_of(right_choices(task)[0]))
         known = task.fields.get("solution") or task.expected or ""
         return as_text(known[0] if isinstance(known, list) else known)
 

@@ -1,17 +1,32 @@
 """The agent that shows a model a task's choices."""
 
 import random
+import re
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, ClassVar
 
 from ...blueprint.schema.task import Task
 from ...components.component import Problem
+from ...datasets.choice_keys import (
+    LETTERS,
+    choices_of,
+    in_order,
+    is_always_in_one_place,
+    letters_of,
+    right_choices,
+)
 from ..context import run_context
-from ..evaluators.choice import LETTERS, Choice, choices_of, in_order
 from ..model_requests import Message
 from ..results import Answer
 from ..tracking import observe
 from .chat import Chat
+
+_REFERS_TO_OTHERS = re.compile(
+    r"""\b(?:the|of|all|none|listed|mentioned)\ (?:above|below|preceding|previous|foregoing)\b
+    | \b(?:option|choice|answer)s?\ \(?[a-j1-9]\b
+    | (?<![\w'’-])[a-j]\)?\ *(?:,|&|\band\b|\bn?or\b|\bbut\ not\b)\ *\(?[a-j](?![\w'’-])""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 class MultipleChoice(Chat):
@@ -41,7 +56,12 @@ class MultipleChoice(Chat):
         return super()._values(task) | single | {"choices": lettered}
 
     def _worked_answer(self, example: Task) -> str:
-        return Choice.read_key(example)[0]
+        return ", ".join(letters_of(right_choices(example)[0]))
+
+    @staticmethod
+    def dataset_arguments(tasks: list[Task]) -> dict[str, Any]:
+        """The defaults that the plan sets for this dataset, so that they are part of the variant's id."""
+        return {"shuffle": True} if is_always_in_one_place(tasks) else {}
 
     @staticmethod
     def choice_order(arguments: dict[str, Any], task: Task, seed: int) -> list[int] | None:
@@ -58,5 +78,8 @@ class MultipleChoice(Chat):
 
 
 def _shuffled(task: Task, seed: int) -> list[int]:
-    count = len(choices_of(task))
-    return random.Random(seed).sample(range(count), count)
+    choices = choices_of(task)
+    order = list(range(len(choices)))
+    if any(map(_REFERS_TO_OTHERS.search, choices)):
+        return order
+    return random.Random(seed).sample(order, len(order))

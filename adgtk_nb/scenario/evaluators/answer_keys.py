@@ -5,6 +5,7 @@ from typing import Any
 
 from ...blueprint.schema.task import Task
 from ...components.component import Problem
+from ...datasets.choice_keys import AmbiguousKey
 from ...errors import AdgtkError
 from ...formatting import brief
 from ..results import Score
@@ -31,7 +32,13 @@ def key_score(passed: bool, task: Task) -> Score:
     return Score(passed, note="" if passed else f"expected {brief(task.expected)}")
 
 
+def unreadable(kind: str) -> Score:
+    return Score(False, note=f"no one final {kind} could be found in the answer", problem="unreadable")
+
+
 class NeedsExpected:
+    version = 2  # raise it when verdicts change, so that a resume grades again
+
     @staticmethod
     def read_key(task: Task) -> Any:
         """The task's `expected` in the form that the evaluator compares with, or an AdgtkError."""
@@ -46,6 +53,9 @@ class NeedsExpected:
         for task in tasks:
             try:
                 self.read_key(task)
+            except AmbiguousKey as error:
+                yield Problem(str(error), code="expected_unusable")
+                return
             except AdgtkError as error:
                 errors.append(error)
         if errors:

@@ -1,131 +1,86 @@
-"""Multiple-choice tasks: their letters, the order in which they were shown, and their evaluator."""
+"""The evaluator of multiple-choice tasks."""
 
 import re
-from dataclasses import replace
-from string import ascii_uppercase as LETTERS
+from functools import partial
 
 from ...blueprint.schema.task import Task
-from ...blueprint.schema.values import as_text
-from ...errors import AdgtkError
+from ...datasets.choice_keys import LETTERS, Positions, choices_of, letters_of, positions_of, right_choices
+from ...datasets.choice_keys import in_order as in_order
 from ...formatting import brief
 from ..results import Score
-from .answer_keys import NeedsExpected, expected_answers
+from .answer_keys import NeedsExpected, unreadable
+from .final_answer import Tokenize, final_answer
 
-# Before most words, A is the article and I the pronoun.
-_LETTER = (
-    r"(?<![A-Za-z\d'’°-])(?<![A-Z]\.)(?![AI] (?!is\b|or\b|and\b|because\b)[a-z])"
-    r"([A-Z])(?![A-Za-z\d'’]|[-.]\w)"
+_MARKUP = re.compile(
+    r"\\(?:text|math)[a-z]*|\\[][() ,;]|[{}$`]|(?<!\w)[*_]|[*_](?!\w)"
+    r"|(?<!\w)['‘](?=\w['’])|(?<=\W\w)['’](?!\w)"
 )
-# As in `Answer: C`, `the correct option is (C)` or `\boxed{C}`.
-_MARKED = re.compile(
-    r"(?i:\b(?:answer|(?:correct|right|best|my) (?:choice|option))(?: is| would be|\"?:)+|\\boxed)"
-    rf"""[\s:"'({{\[]*(?i:option |choice |\\text\w*\{{)?\(?(?:{_LETTER}|([a-z])(?=[).]|$))"""
-    r"(?![])]?(?:\?|(?:,| or| and|/) ?[(\[]?[A-Z]\b))",  # and not a question or the first of several
-    re.MULTILINE,
+# Before most words, A is the article and I the pronoun. In the middle of a sentence, A is a letter.
+_LETTER = re.compile(
+    r"""(?<![A-Za-z\d'’°〔-]) (?<![A-Z]\.)
+    (?! (?:I|(?<![a-z,]\ )A) \ (?!(?:is|or|and|because|since|as|seems|looks|fits)\b)[a-z] )
+    ([A-Z]) (?![A-Za-z\d'’]|[-.]\w)""",
+    re.VERBOSE,
 )
-# Alone as the last line or sentence, or after a closing `so`.
-_CLOSING = re.compile(r"(?:\n|[.!?] |(?i:\b(?:so|therefore|thus),? ))(?:([A-Z])|[(\[]([A-Z])[])])\.?\Z")
-_LISTED = re.compile(r"^\(?([A-Z])(?:[).:]|$)(?!\w| or\b)", re.MULTILINE)  # as in `C) because…`
-_REJECTED = re.compile(
-    r"(?:\bnot|n['’]t)(?: be)? [(\[]?[A-Z]\b|\b[A-Z][])]? is(?: not|n['’]t| wrong| incorrect)"
+_SMALL_LETTER = re.compile(
+    r"(?m)(?:\A|(?<=[:(⟪] )|(?<=[(⟪])|(?<=\bis )|(?<=\boption ))[a-z](?=[)⟫]|\.?$|\. )"
 )
-
-
-def choices_of(task: Task) -> list[str]:
-    choices = task.fields.get("choices")
-    if not isinstance(choices, list) or not 2 <= len(choices) <= len(LETTERS):
-        raise AdgtkError(
-            f"task {task.id!r} has no list of 2 to {len(LETTERS)} choices; name a column that holds a list, "
-            "or a list of columns, as `choices` in `dataset.columns`"
-        )
-    return [as_text(choice) for choice in choices]
-
-
-def in_order(task: Task, order: list[int]) -> Task:
-    """The task with its choices in this order, and an `expected` letter moved with its choice."""
-    choices = choices_of(task)
-    if len(choices) != len(order):
-        raise AdgtkError(f"the choices of task {task.id!r} have changed since it was answered; run it again")
-    new_letters = {LETTERS[old]: LETTERS[new] for new, old in enumerate(order)}
-
-    def moved(key: str) -> str:
-        return new_letters.get(_key_letter(key, choices), key)
-
-    expected = task.expected
-    if isinstance(expected, str):
-        expected = moved(expected)
-    elif isinstance(expected, list):
-        expected = [moved(key) for key in expected]
-    return replace(task, expected=expected, fields=task.fields | {"choices": [choices[old] for old in order]})
-
-
-def _key_letter(key: str, choices: list[str]) -> str:
-    """The letter that a key such as `C` or `(c)` is, else nothing. A choice may itself be the text `c`."""
-    letter = key.strip(" ().")
-    if letter.islower() and key in choices:
-        return ""
-    return letter.upper() if letter.upper() in list(LETTERS[: len(choices)]) else ""
-
-
-def _folded(text: str) -> str:
-    return " ".join(text.split()).rstrip(".").casefold()
-
-
-def _letters_of(text: str, choices: list[str]) -> list[str]:
-    """The letters of the choices that read so. Case counts only where it tells choices apart."""
-    exact = [LETTERS[at] for at, choice in enumerate(choices) if choice == text]
-    return exact or [LETTERS[at] for at, choice in enumerate(choices) if _folded(choice) == _folded(text)]
-
-
-def _with_letters(answer: str, choices: list[str]) -> str:
-    """The answer with `[C]` for the text of choice C. In `B. Oslo` the letter counts, whichever Oslo is."""
-    # The longest go first, since one may hold another.
-    texts = sorted((text for text in choices if len(text) > 1 or text.isdigit()), key=len, reverse=True)
-    either = "|".join(re.escape(text.rstrip(".") or text) for text in texts) or "(?!)"
-    answer = re.sub(
-        rf"(?i)(?<![A-Za-z\d-])(?<!\d[.,])(?:{either})(?![A-Za-z\d]|[.,]\d)",
-        lambda said: f"[{''.join(_letters_of(said[0], choices)[:1])}]",
-        answer,
-    )
-    return re.sub(r"\(?\b([A-Z])[).:] \[[A-Z]\]", r"\1)", re.sub(r"[*_`$]", "", answer))
-
-
-def _chosen(answer: str, choices: list[str]) -> str | None:
-    """The last choice that is marked as the answer, else the one that it ends on, else its only one."""
-    if alone := _key_letter(answer.strip("*\n "), choices):
-        return alone
-    text = _REJECTED.sub("~", _with_letters(answer, choices)).strip()
-    offered = set(LETTERS[: len(choices)])
-    if marked := [it for pair in _MARKED.findall(text) if (it := "".join(pair).upper()) in offered]:
-        return marked[-1]
-    if closing := _CLOSING.search(text):
-        return closing[1] or closing[2]
-    named = offered.intersection(_LISTED.findall(text) or re.findall(_LETTER, text))
-    return named.pop() if len(named) == 1 else None
+_NAMED = r"〔[A-Z]+〕"  # a choice, until it gets its token
 
 
 class Choice(NeedsExpected):
     """The answer's final choice, by its letter or its text, is the expected one."""
 
     factory_id = "choice"
+    read_key = staticmethod(right_choices)
 
     def __call__(self, task: Task, answer: str) -> Score:
-        right, choices = self.read_key(task), choices_of(task)
-        said = _chosen(answer, choices)
+        right, choices = right_choices(task), choices_of(task)
+        said = final_answer(answer, partial(_parse, choices), calculated=False)
+        if said is None or (len(said) > 1 and len(right[0]) == 1):
+            return unreadable("choice")
         if said in right:
             return Score(True)
-        wanted = f"expected {right[0]}, {brief(choices[LETTERS.index(right[0])])}"
-        return Score(False, note=f"{wanted}, not {said}" if said else f"{wanted}; no one choice was made")
+        texts = ", ".join(brief(choices[position]) for position in sorted(right[0]))
+        wanted, chosen = (" and ".join(letters_of(positions)) for positions in (right[0], said))
+        return Score(False, note=f"expected {wanted}, {texts}, not {chosen}")
 
-    @staticmethod
-    def read_key(task: Task) -> list[str]:
-        """The letters of the right choices."""
-        choices, right = choices_of(task), []
-        for key in expected_answers(task):
-            if not (letters := list(_key_letter(key, choices)) or _letters_of(key, choices)):
-                raise AdgtkError(
-                    f"task {task.id!r} expects {brief(key)}, which is neither a letter from A to "
-                    f"{LETTERS[len(choices) - 1]} nor a choice's text; if it is a position, make it a letter"
-                )
-            right += letters
-        return right
+
+def _parse(choices: list[str], text: str, token: Tokenize[Positions]) -> str:
+    offered = LETTERS[: len(choices)]
+    plain = [" ".join(_MARKUP.sub("", choice).split()) or choice for choice in choices]
+    text = re.sub(" +", " ", _MARKUP.sub("", text)).strip()
+    if re.fullmatch(rf"[{offered}]+|\(?[{offered}][).]?", text) and (len(text) == 1 or text not in plain):
+        text = ", ".join(re.findall("[A-Z]", text))  # as in `AC`
+    text = _texts_as_letters(text, plain)
+    text = _SMALL_LETTER.sub(lambda small: small[0].upper(), text)
+    text = _LETTER.sub(lambda letter: f"〔{letter[1]}〕" if letter[1] in offered else letter[1], text)
+    text = re.sub(
+        rf"(?i)\b(?:option|choice|letter)s? +(?=[(⟪]*〔)|[(\[](?={_NAMED}[])])|(?<=〕)[])]", "", text
+    )
+    # In `B. Oslo` the letter counts, whichever Oslo is.
+    text = re.sub(r"(〔[A-Z]〕)[.:]?(⟫?)[ ,–—-]*(⟪?)\(?〔[a-z]〕\)?", r"\1\2\3", text).replace("⟫⟪", "")
+    text = re.sub(r"〔[a-z]〕", lambda named: named[0].upper(), text)
+    several = rf"{_NAMED}(?:⟫?(?:, ?|,? and | ?& ?)⟪?{_NAMED}(?! (?:is|being)\b))*"
+    return re.sub(several, lambda named: token(_positions(named[0])), text)
+
+
+def _texts_as_letters(text: str, choices: list[str]) -> str:
+    """With `〔c〕` for the text of choice C. `no` in the middle of a sentence is not the choice `No`."""
+    # The longest go first, since one may hold another.
+    texts = sorted((each for each in choices if each not in list(LETTERS[: len(choices)])), key=len)[::-1]
+    patterns = [re.escape(each.rstrip(".") or each) for each in texts]
+    for at, each in enumerate(texts):
+        if each.lower() in ("no", "none", "both", "all") or (len(each) == 1 and each.isalpha()):
+            patterns[at] += r"(?! (?!or\b|because\b)[a-z])"
+
+    def letter(said: re.Match[str]) -> str:
+        positions = positions_of(said[0], choices)
+        return f"〔{LETTERS[positions[0]].lower()}〕" if positions else said[0]
+
+    either = "|".join(patterns) or "(?!)"
+    return re.sub(rf"(?i)(?<![A-Za-z\d-])(?<!\d[.,])(?:{either})(?![A-Za-z\d]|[.,]\d)", letter, text)
+
+
+def _positions(named: str) -> Positions:
+    return frozenset(LETTERS.index(letter) for letter in re.findall("[A-Z]", named))

@@ -4,7 +4,6 @@ import json
 import re
 import sys
 import tempfile
-import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,11 +13,14 @@ from typing import Annotated
 from pydantic import AfterValidator, PositiveFloat
 
 from ...blueprint.schema.task import Task
+from ...blueprint.schema.values import as_text
 from ...components.component import Problem
+from ...datasets.list_cells import list_items
 from ...errors import AdgtkError
 from .. import placeholders, subprocesses, workspace
 from ..context import run_context
 from ..results import Score
+from .code_blocks import code_in
 
 HIDDEN = "hidden_tests"
 
@@ -35,8 +37,13 @@ AnswerFile = Annotated[
 ]
 Timeout = Annotated[PositiveFloat | None, "Seconds after which it counts as failed."]
 
-_CODE_BLOCK = re.compile(r"^([ \t]*)```+([^\n`]*)\n(.*?)(?:^[ \t]*```|\Z)", re.DOTALL | re.MULTILINE)
 _RUNNER = Path(__file__).with_name("pytest_runner.py")
+# Run as a test, a program that exits early fails, whatever its status.
+_PROGRAM_TEST = f"""import runpy
+
+def test_program():
+    runpy.run_path("{HIDDEN}/program", run_name="program")
+"""
 _VARIABLES = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "COLUMNS": "200"}
 _SETTINGS = f"""[pytest]
 pythonpath = ..
@@ -44,16 +51,6 @@ python_files = *.py
 addopts = -q -s --color=no --tb=line -p no:cacheprovider
     --continue-on-collection-errors --confcutdir {HIDDEN}
 """
-
-
-def _code(answer: str, file: str) -> str:
-    """The first code block in the file's language, else the first, else the whole answer."""
-    blocks, suffix = _CODE_BLOCK.findall(answer), Path(file).suffix[1:].lower()
-    fitting = [block for block in blocks if block[1].strip().lower().startswith(suffix)]
-    if not blocks:
-        return answer
-    indent, _, code = (fitting or blocks)[0]
-    return textwrap.dedent(code) if indent else code
 
 
 @contextmanager
@@ -65,7 +62,7 @@ def _copy(task: Task, answer: str, answer_file: str | None) -> Iterator[Path]:
         copy = Path(name).resolve()
         workspace.copy_files(original, copy)
         if answer_file and answer.strip():
-            code = _code(answer, answer_file)
+            code = code_in(answer, answer_file)
             workspace.cleared_path(copy, answer_file).write_bytes(code.encode(errors="replace"))
         workspace.overlay(workspace.task_files(task, HIDDEN), workspace.cleared_path(copy, HIDDEN))
         yield copy
@@ -73,16 +70,18 @@ def _copy(task: Task, answer: str, answer_file: str | None) -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class Pytest:
-    """The task's hidden tests pass."""
+    """The task's hidden tests pass, or a program that is made of its columns runs to its end."""
 
     factory_id = "pytest"
+    version = 2
     needs = ("workspace",)
     metric = "hidden_test_pass_rate"
     answer_file: AnswerFile = None
     timeout_seconds: Timeout = None
+    program: Annotated[str | None, "Python to run as a test; {answer} and the columns are filled in."] = None
 
     def __call__(self, task: Task, answer: str) -> Score:
-        if not _has_tests(task):
+        if not (self.program or _has_tests(task)):
             raise AdgtkError(f"task {task.id!r} has no Python files in {HIDDEN}/; add them and regrade")
         for name, test in workspace.task_files(task, HIDDEN).items():
             if name.endswith(".py"):  # a broken test is not the agent's fault
@@ -91,6 +90,9 @@ class Pytest:
             # Settings, a conftest.py or a pytest.py that the agent left have no say.
             settings, file = copy / HIDDEN / ".pytest.ini", copy / HIDDEN / ".report.json"
             settings.write_text(_SETTINGS)
+            if self.program:
+                (copy / HIDDEN / "program").write_bytes(_filled(self.program, task, answer))
+                (copy / HIDDEN / "test_program.py").write_text(_PROGRAM_TEST)
             done = subprocesses.execute(
                 [sys.executable, "-P", str(_RUNNER), str(file), "-c", str(settings), HIDDEN],
                 copy,
@@ -116,8 +118,26 @@ class Pytest:
         return Score(False, share, "\n".join([note, *causes])[:1000])
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
-        if tasks and not any(map(_has_tests, tasks)):
-            yield Problem(f"no task has {HIDDEN}/; use a dataset of task folders")
+        if self.program:
+            for message in (
+                placeholders.problems(self.program, tasks, {"answer", "expected"}) if tasks else ()
+            ):
+                yield Problem(message, "program")
+        elif tasks and not any(map(_has_tests, tasks)):
+            yield Problem(f"no task has {HIDDEN}/; use task folders, or give the tests' column in `program`")
+
+
+def _filled(program: str, task: Task, answer: str) -> bytes:
+    """A column that is a list, such as one of assertions, gives a line for each entry."""
+    values = placeholders.task_values(task) | {
+        "expected": task.expected,
+        "answer": code_in(answer, "answer.py"),
+    }
+    for name, value in values.items():
+        entries = list_items(value, numbers=False) if isinstance(value, str) and name != "answer" else value
+        if isinstance(entries, list):
+            values[name] = "\n".join(map(as_text, entries))
+    return placeholders.fill(program, values).encode(errors="replace")
 
 
 def _has_tests(task: Task) -> bool:
@@ -129,6 +149,7 @@ class CommandCheck:
     """A command exits with status 0. It gets the answer on standard input."""
 
     factory_id = "command"
+    version = 2
     needs = ("workspace",)
     command: Annotated[list[str], "The program and its arguments; {answer} and {expected} are filled in."]
     answer_file: AnswerFile = None

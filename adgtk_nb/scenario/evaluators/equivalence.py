@@ -1,44 +1,69 @@
 """The evaluator that compares mathematical expressions, through math-verify."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
 from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 from ...blueprint.schema.task import Task
 from ...components.component import Problem
 from ...errors import AdgtkError
+from ...formatting import brief
 from ..results import Score
-from .answer_keys import NeedsExpected, key_score
+from .answer_keys import NeedsExpected, expected_answers, unreadable
+from .final_answer import Tokenize, final_answer
+from .numeric import with_powers
 
-# math-verify limits its time by a signal, which only a main thread gets, and runs may be threads.
-# Without the limit, 9^9^9^9 would hang them all. So it has a process, which ends with its input.
-_VERIFIER = """
-import json, sys
-from math_verify import parse, verify
-
-for line in sys.stdin:
-    keys, answer = json.loads(line)
-    said = parse(answer)
-    print(json.dumps(any(verify(parse(key), said) for key in keys)), flush=True)
-"""
+_DELIMITED = r"\$\$(.+?)\$\$|\\\[(.+?)\\\]|\\\((.+?)\\\)|(?<!\\)\$((?:\\.|[^$\n\\])+)\$(?!\d)"
+# Without delimiters, a formula is a run of numbers, signs, commands and single letters.
+_TERM = r"""(?: \\text\{[^{}]*\} | \\[a-zA-Z]+ | \d[.,]\d | \.\d | [\d√π∞⁰¹²³⁴-⁹⁻^_{}!°] | sqrt | pi\b
+    | (?<![a-zA-Z'’])[a-zA-Z](?![a-zA-Z'’]) )"""
+_BARE = rf"""[-−(\[]* {_TERM}
+    (?: {_TERM} | [()\]] | \ ?[-−+*/×·=<>≤≥±,]\ ?[-−(\[]* {_TERM} | \ (?=\\|\d+/|sqrt|√|π|pi\b) )*+"""
+_FORMULA = re.compile(f"{_DELIMITED}|({_BARE})", re.DOTALL | re.VERBOSE)
+_AS_LATEX = (
+    (r"\A\\text\w*\{[^{}]*(?::| is) *\}", ""),
+    (r"(?<![\w.])(\d[\d.]*+|\.\d++)[eE]\+?(-?\d+)\b", r"\1 \\times 10^{\2}"),
+    (r"(?:√|(?<!\\)sqrt) ?(?:\(([^()]*)\)|([\d.]+|\w))", r"\\sqrt{\1\2}"),
+    (r"π|(?<![\\a-z])pi\b", r"\\pi "),
+    (r"[×·]", r"\\times "),
+    (r"\^\(([^()]*)\)|\^(-?\d+)", r"^{\1\2}"),
+    ("−", "-"),
+    ("∞", r"\\infty "),
+    ("°", r"^\\circ"),
+)
 _in_use = threading.Lock()
 
 
 @cache
 def _verifier() -> Any:
-    command = [sys.executable, "-P", "-c", _VERIFIER]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("math_verifier.py"))]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
-def _as_latex(text: str) -> str:
-    """math-verify reads LaTeX only between delimiters, so a bare formula gets them."""
-    delimited = any(mark in text.replace(r"\$", "") for mark in ("$", r"\boxed", r"\(", r"\["))
-    return text if delimited else f"${text.strip()}$"
+def _as_latex(formula: str) -> str:
+    formula = with_powers(formula).strip(" \n.,")
+    for pattern, replacement in _AS_LATEX:
+        formula = re.sub(pattern, replacement, formula)
+    return formula
+
+
+def _parse(text: str, token: Tokenize[str]) -> str:
+    if re.fullmatch(r"(?s)\\\(((?!\\\().)*\\\)", text):  # as a box's content is
+        return token(_as_latex(text[2:-2]))
+
+    def replace(match: re.Match[str]) -> str:
+        formula = _as_latex(next(filter(None, match.groups())))
+        is_name = len(formula) == 1 and formula.isalpha() and not re.match(r"[.⟫]*\Z", text[match.end() :])
+        return formula if is_name else "= " * ("=" in formula) + token(formula)
+
+    return _FORMULA.sub(replace, text)
 
 
 class Math(NeedsExpected):
@@ -47,17 +72,29 @@ class Math(NeedsExpected):
     factory_id = "math"
 
     def __call__(self, task: Task, answer: str) -> Score:
-        keys = [_as_latex(key) for key in self.read_key(task)]
-        is_prose = any(word.isalpha() and len(word) > 1 for word in answer.replace(":", " ").split())
+        keys, said = self.read_key(task), final_answer(answer, _parse, calculated=True)
+        if said is None:
+            return unreadable("expression")
         with _in_use:
             if _verifier().poll() is not None:
                 _verifier.cache_clear()
-            question = json.dumps([keys, answer if is_prose else _as_latex(answer)])
-            print(question, file=_verifier().stdin, flush=True)
+            print(json.dumps([keys, said]), file=_verifier().stdin, flush=True)
             verdict = _verifier().stdout.readline()
         if not verdict:
             raise AdgtkError("math-verify ended with no verdict; check that the extra `math` is installed")
-        return key_score(json.loads(verdict), task)
+        if json.loads(verdict):
+            return Score(True)
+        return Score(False, note=f"expected {brief(keys[0])}, not {brief(said)}")
+
+    @staticmethod
+    def read_key(task: Task) -> list[str]:
+        """A key is a formula, or a worked solution that ends in one."""
+        keys = []
+        for text in expected_answers(task):
+            is_solution = "\\boxed" in text or re.search(r"(?<![\\{\w])[a-zA-Z]{2,} [a-z]{2,} ", text)
+            formula = final_answer(text, _parse, calculated=True) if is_solution else None
+            keys.append(formula or _as_latex(re.sub(r"(?<!\\)(?:\$|\\[][()])", "", text)))
+        return keys
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
         if not find_spec("math_verify"):

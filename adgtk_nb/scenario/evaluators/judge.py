@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import FiniteFloat
 
@@ -21,7 +21,10 @@ _WORD = r"(?P<word>pass|fail)(?:ed)?\b"
 # The words are no verdict in quoted code, nor in `pass or fail` or `would not pass`.
 _CODE = re.compile(r"```(?!json)\w+\n.*?```|(?m:^[ \t]+pass$)", re.DOTALL)
 _NO_VERDICT = re.compile(
-    r"(?i)pass\W*(/|or)\W*fail|(not|cannot|n['’]t|never|would)( be| get| earn)?( a)? \**(pass|fail)"
+    r"""(?ix) pass\W*(/|or)\W*fail
+    | (not|n['’]t|never|would) (\ be|\ get|\ earn)? \ \**(pass|fail)
+    | (not|n['’]t|never|would|fails|short|insufficient) \b ((?!\b(so|therefore|thus|hence)\b)[^.,;:\n]){0,60}
+      \ (to|a|as) \ \**pass"""
 )
 _CAPITALS = re.compile(r'\b(?P<word>PASS|FAIL)(?:ED)?\b(?!":)')
 _ENDING = re.compile(rf"(?:{_CAPITALS.pattern}|(?:[.!] |\bis )\W{{0,3}}(?i:(pass|fail)))[^\w?]*\Z")
@@ -34,6 +37,7 @@ _STATED = re.compile(
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
 _CRITERION = re.compile(rf"(?im)^[^\w\n]*(?:\w++[ *]*){{1,3}}:[^\w\n]*{_WORD}[^\w\n]*$")  # as in `Tone: PASS`
+_NOTE = "model-labelled: "
 _JUDGE = """Grade an answer by this rubric.
 
 Rubric: {rubric}
@@ -65,11 +69,24 @@ def _verdict(reply: Answer) -> str | None:
     return word if all(later.lower() == word for later in _CAPITALS.findall(rest)) else None
 
 
+def _prompt(task: Task, values: dict[str, Any]) -> str | list[model_requests.Message]:
+    """Images and other media in the task's messages go to the judge as they went to the agent."""
+    contents = [] if isinstance(task.input, str) else [message.get("content") for message in task.input]
+    parts = [part for content in contents for part in (content if isinstance(content, list) else [content])]
+    media = [part for part in parts if isinstance(part, dict) and "text" not in part]
+    if not media:
+        return placeholders.fill(_JUDGE, values)
+    texts = [part["text"] if isinstance(part, dict) else part for part in parts if part and part not in media]
+    text = placeholders.fill(_JUDGE, values | {"input": "\n\n".join(map(as_text, texts))})
+    return [{"role": "user", "content": [*media, {"type": "text", "text": text}]}]
+
+
 @dataclass(frozen=True)
 class Judge:
     """A model grades by a rubric. Its verdicts are model-labelled."""
 
     factory_id = "judge"
+    version = 2
     needs = ("server",)
     interview_blueprint = [BlueprintQuestion.ml_string_field("rubric", "What a passing answer does.")]
     rubric: str
@@ -87,7 +104,7 @@ class Judge:
         parts = {"rubric": placeholders.fill(self.rubric, values), "reference": reference, "answer": quoted}
         is_default = self.temperature == 0  # our choice and not the user's, so a server may refuse it
         reply = model_requests.ask(
-            placeholders.fill(_JUDGE, values | parts),
+            _prompt(task, values | parts),
             self.model,
             {"max_tokens": self.max_tokens, "temperature": None if is_default else self.temperature},
             defaults={"temperature": self.temperature} if is_default else None,
@@ -98,9 +115,16 @@ class Judge:
         )
         if reply.finish_reason == "length":
             raise AdgtkError("the judge's reply was cut off at the token limit; raise its `max_tokens`")
-        if not (verdict := _verdict(reply)):
-            raise AdgtkError(f"the judge gave no clear PASS or FAIL: {brief(reply.text, 200)}")
-        return Score(verdict == "pass", note=f"model-labelled: {reply.strip()}")
+        return self.read_note(_NOTE + reply.strip())
+
+    @staticmethod
+    def read_note(note: str) -> Score:
+        """The score for a note, which holds the judge's reply. A regrade reads a stored one again."""
+        reply = note.removeprefix(_NOTE)
+        verdict = _verdict(Answer(reply))
+        if not verdict:
+            raise AdgtkError(f"the judge gave no clear PASS or FAIL: {brief(reply, 200)}")
+        return Score(verdict == "pass", note=note)
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
         for message in placeholders.problems(self.rubric, tasks, {"expected"}) if tasks else ():

@@ -12,56 +12,72 @@ from ...blueprint.schema.task import Task
 from ...errors import AdgtkError
 from ...formatting import brief
 from ..results import Score
-from .answer_keys import NeedsExpected, expected_answers
+from .answer_keys import NeedsExpected, expected_answers, unreadable
+from .final_answer import Tokenize, final_answer
 
 _RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
-# In this order, these turn LaTeX and typography into what a keyboard has.
+_SCALES = {"hundred": 2, "thousand": 3, "k": 3, "million": 6, "billion": 9, "trillion": 12}
+_UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+    sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_WORDS = dict(zip(f"{_UNITS} {_TENS}".split(), [*range(20), *range(20, 100, 10)], strict=True))
+_IN_WORDS = re.compile(
+    r"(?im)(?<![\w-])(?<!no )(?<!the )((?:{0})(?:-(?:{0}))?)(?=(?: [a-z]+)?[.!⟫]*$)(?<!one(?= ))".format(
+        "|".join(_WORDS)
+    )
+)
+# In this order, these turn LaTeX, typography and other countries' formats into plain numbers.
 _REWRITES = (
+    (r"<<[^<>]*>>|(?i:\b(?:step|case|part|method) \d\b)|(?<=[a-z.])\[\d+\]", ""),
     (r"[−–‑‐]", "-"),
-    (r"\{,\}|,\\!|(?<=\d)(?:\\,|[\u202f\u2009])(?=\d{3})", ","),
+    (r"\{,\}|,\\!", ","),
     (r"\\(?:text|math|mbox)[a-z]*\{([^{}]*)\}", r" \1"),
-    (r"\\[,;:! ]|[~\u00a0\u202f\u2009]|\\q?quad", " "),
-    (r"\^\{?\\circ\}?|\\(?:left|right|displaystyle)\b|\\[][()]|\\?[$€£%]", ""),
+    (r"(?:\\[,;:! ]|[ ~\u00a0\u202f\u2009]|\\q?quad)+", " "),
+    (
+        r"(?<![\d.,])[1-9]\d{0,2}(?:(?:[ '’]\d{3})+|(?:\.\d{3}){2,}|\.\d{3}(?=,\d| ?(?:€|Euro)))(?![\d/])",
+        None,
+    ),
+    (r"(?<![\d.,])[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?!\d)", None),
+    (r"(?<![\d.,])(\d+),(\d+)(?![.,]?\d)", r"\1.\2"),
+    (r"\^\{?\\circ\}?|\\(?:left|right|displaystyle)\b|\\[][()]|\\?[$€£¥₹]|\\(?=%)", ""),
+    (r"\\approx", "≈"),
     (r"\\(?:times|cdot)|[·⋅]", "×"),
-    (r"- +(?=\\[dt]?frac)", "-"),
+    (r"(?<=\d) (?:minus|plus|times|divided by) (?=\d)", " + "),
+    (r"(?i)\b(?:minus|negative) (?=\d)|- +(?=\\[dt]?frac)", "-"),
     (r"(?<=\d)(?=\\[dt]?frac)", " "),
     (r"\\[dt]?frac *(?:\{(-?[\d.]+)\}|(\d)) *(?:\{(\d+)\}|(\d))", r"\1\2/\3\4"),
     (r"(?<=\d) *[×x*] *10\^(?:[{(]([-+]?\d{1,3})[})]|([-+]?\d{1,3})(?!\d))", r"e\1\2"),
     (r"(?<![\d.,])10\^(?:[{(]([-+]?\d{1,3})[})]|([-+]?\d{1,3})(?!\d))", r"1e\1\2"),
 )
 _NUMBER = re.compile(
-    r"""(?P<minus>(?<![A-Za-z\d])-)?
-    (?<![A-Za-z\d^])(?<!\^[{-])(?<!\^\{-)  # the 2 of CO2 or m^2 is no number
+    rf"""(?P<minus>(?<![A-Za-z\d])-)?
+    (?<![A-Za-z\d^])(?<!\^[{{-])(?<!\^\{{-)  # the 2 of CO2 or m^2 is no number
     (?:(?P<whole>\d+)[ ]+(?=\d+/[1-9]))?
-    (?P<digits>(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<!\.)\.\d+)(?:[eE][-+]?\d{1,3}(?!\d))?)
-    (?:/(?P<divisor>[1-9]\d*))?""",
+    (?P<digits>(?:\d+(?:\.\d+)?|(?<!\.)\.\d+)(?:[eE][-+]?\d{{1,3}}(?!\d))?)
+    (?:/(?P<divisor>[1-9]\d*))?
+    (?:[ ]?(?P<scale>{"|".join(_SCALES)})\b)?""",
     re.VERBOSE,
 )
-# What stands before or after a number that is only a part of an expression, a range, a time or a list.
+# What stands before or after a number that is only a part of an expression, a range or a time.
 _PART_BEFORE = re.compile(
-    r"""(?: (?:[\d)}π]|\\pi|(?<![\w'’])[b-z]) [ ]* [-+*/×÷±] [ (]* -?
-    | \d (?:[,.:]|\*\*|,?[ ]or[ ]|[ ]x[ ])
-    | (?:[√±]|\\pm|sqrt|\b(?:log|ln|sin|cos|tan)) [ ({]*
-    | (?:\\[a-z]+|[]}]) \{ -?
+    r"""(?: (?:[\d)}π%]|\\pi|(?<![A-Za-z'’])[b-z]) [ ]* [-+*/×÷±] [ (]* -?
+    | \d (?:[,.:]|\*\*|[ ]x[ ])
+    | (?:[√±<>≤≥]|\\(?:pm|[lg]eq?)|sqrt|\b(?:log|ln|sin|cos|tan)) [ ({]*
+    | (?:\\(?!boxed)[a-z]+|[]}]) \{ -?
     )\Z""",
     re.VERBOSE,
 )
 _PART_AFTER = re.compile(
     r"""[ ]* (?:[\^√π±]|\\(?:pi|sqrt|pm|[dt]?frac)|(?:pi|sqrt)\b)
     | [ ]* [-+*/×÷] [ ]* (?:[\d(\\√π]|[abinxyz]\b)
-    | [abinxyz]\b | [.:_]\d | _\{ | (?:,|[ ]or|[ ]x)[ ]*-?\d""",
+    | [abinxyz]\b | [,.:_]\d | _\{ | [ ]x[ ]*-?\d""",
     re.VERBOSE,
 )
-_BOXED = re.compile(r"\\boxed *\{((?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})*)\}")
-_MARK = re.compile(
-    r"(?im)(?:\banswer[* ]*(?:is\b:?|:)|^####(?= *-?[\d,./]+ *$))[\s*]*(?:about |[a-z] *= *)?(?=-?\.?\d)"
-)
-_NOT_FINAL = re.compile(r"[-+*/×÷x^()\d., ]*[=?]")  # a calculation or a question follows the mark
 
 
 @dataclass(frozen=True)
 class Numeric(NeedsExpected):
-    """The answer's final number is the expected one: the one that is marked as such, else the last."""
+    """The answer's final number is the expected one."""
 
     factory_id = "numeric"
     tolerance: Annotated[FiniteFloat, "The largest difference that passes."] = 0.0
@@ -70,7 +86,7 @@ class Numeric(NeedsExpected):
     def __call__(self, task: Task, answer: str) -> Score:
         right, said = self.read_key(task), _final_number(answer)
         if said is None:
-            return Score(False, note="the answer holds no final number that stands by itself")
+            return unreadable("number")
         if any(self._is_near(said, number) for number in right):
             return Score(True)
         return Score(False, note=f"expected {brief(task.expected)}, not {said:.15g}")
@@ -85,7 +101,9 @@ class Numeric(NeedsExpected):
     def read_key(task: Task) -> list[Decimal]:
         numbers = []
         for text in expected_answers(task):
-            if (number := _only_number(_last_box(text) or text)) is None:
+            # A key is held to what a box may hold: one number.
+            number = _final_number(text if "\\boxed" in text else f"\\boxed{{{text}}}")
+            if number is None or "####" in text:
                 remedy = "pick the number out with `dataset.expected_pattern`, or use the evaluator `math`"
                 if "####" in text:
                     remedy = "add `expected_pattern: '#### (.+)'` to `dataset`"
@@ -95,48 +113,38 @@ class Numeric(NeedsExpected):
         return numbers
 
 
-def _last_box(text: str) -> str | None:
-    return next((box for box in reversed(_BOXED.findall(text)) if box.strip()), None)
+def _final_number(text: str) -> Decimal | None:
+    return final_answer(text, _parse, calculated=True)
 
 
-def _plain(text: str) -> str:
-    text = re.sub("[⁰¹²³⁴-⁹⁻]+", lambda raised: "^" + raised[0].translate(_RAISED), text)
+def with_powers(text: str) -> str:
+    """With `^2` for a raised 2."""
+    return re.sub("[⁰¹²³⁴-⁹⁻]+", lambda raised: "^" + raised[0].translate(_RAISED), text)
+
+
+def _parse(text: str, token: Tokenize[Decimal]) -> str:
+    text = with_powers(text)
     text = re.sub("([¼-¾⅐-⅞])", lambda glyph: " " + unicodedata.normalize("NFKC", glyph[0]), text)
-    text = re.sub(" +", " ", text.replace("⁄", "/"))
+    text = re.sub(r"(?<=\d)!(?=\\\))|\\infty|∞", "^", text.replace("⁄", "/"))  # a factorial is a part too
     for pattern, replacement in _REWRITES:
-        text = re.sub(pattern, replacement, text)
-    return text
+        text = re.sub(pattern, _digits if replacement is None else replacement, text)
+    if not re.search(r"\d", text):
+        text = _IN_WORDS.sub(lambda said: str(sum(_WORDS[word] for word in said[0].lower().split("-"))), text)
+    return _NUMBER.sub(lambda number: token(_value(number)), text)
 
 
-def _final_number(answer: str) -> Decimal | None:
-    if box := _last_box(answer):
-        return _only_number(box)
-    text = _plain(answer)
-    marked = [mark.end() for mark in _MARK.finditer(text) if not _NOT_FINAL.match(text, mark.end())]
-    if marked:
-        return _value(_NUMBER.search(text, marked[-1]))
-    numbers = list(_NUMBER.finditer(text))
-    return _value(numbers[-1]) if numbers else None
+def _digits(grouped: re.Match[str]) -> str:
+    return re.sub(r"\D", "", grouped[0])
 
 
-def _only_number(text: str) -> Decimal | None:
-    """The number, if the text holds nothing else but words and an `x =` in front."""
-    text = re.sub(r"^[^=,\n]*=", "", _plain(text))
-    text = re.sub(r"^\s*- +", "-", text)
-    numbers = list(_NUMBER.finditer(text))
-    if len(numbers) != 1 or re.search(r"[\\<>≤≥∞|]|\d!", text):
-        return None
-    return _value(numbers[0])
-
-
-def _value(number: re.Match[str] | None) -> Decimal | None:
+def _value(number: re.Match[str]) -> Decimal | None:
     """None if it is only a part of something larger."""
-    if number is None:
-        return None
     text, start = number.string, number.start() + len(number["minus"] or "")
     if _PART_BEFORE.search(text, max(start - 20, 0), start) or _PART_AFTER.match(text, number.end()):
         return None
-    value = Decimal(number["digits"].replace(",", ""))
+    value = Decimal(number["digits"])
     if number["divisor"]:
         value = Decimal(number["whole"] or 0) + value / Decimal(number["divisor"])
+    if number["scale"]:
+        value *= 10 ** _SCALES[number["scale"]]
     return value.copy_negate() if number["minus"] else value

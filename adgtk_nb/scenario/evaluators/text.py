@@ -13,6 +13,7 @@ from ..results import Score
 from .answer_keys import NeedsExpected, acceptable_answers, expected_answers, key_score
 
 _TYPEWRITER = str.maketrans("‘’“”‐‑", "''\"\"--")
+_EMPHASIS = r"(?<![A-Za-z\d{0}])([{0}]{{1,3}})(?![\s{0}])(.{{1,500}}?)(?<![\s{0}])\1(?![A-Za-z\d])"
 _PUNCTUATION = re.compile(r"""^[\s"'`*_]+|(?<![\s"'`*_.!?,;:。])[\s"'`*_.!?,;:。]+$""")
 # Thai, Lao, Tibetan, Myanmar, Khmer, Japanese and Chinese; and Korean, which joins particles to words.
 _UNSPACED = re.compile(
@@ -25,9 +26,17 @@ _SHORT_KEYS = (
 )
 
 
-def _normal(text: str, ignore_case: bool) -> str:
-    text = unicodedata.normalize("NFC", " ".join(text.split()))
-    return text.casefold() if ignore_case else text
+def _comparable(answer: str, task: Task, ignore_case: bool) -> list[str]:
+    """The answer and then the keys. Emphasis stays where a key has such marks, as `__init__` does."""
+    keys = expected_answers(task)
+    for mark in "`*_":
+        if not any(re.search(_EMPHASIS.format(mark), key) for key in keys):
+            answer = re.sub(_EMPHASIS.format(mark), r"\2", answer)
+    texts = [
+        unicodedata.normalize("NFC", " ".join(text.split())).translate(_TYPEWRITER)
+        for text in [answer, *keys]
+    ]
+    return [text.casefold() for text in texts] if ignore_case else texts
 
 
 def _occurs_whole(key: str, text: str) -> bool:
@@ -52,16 +61,16 @@ def _joins(neighbour: str, edge: str) -> bool:
 
 @dataclass(frozen=True)
 class ExactMatch(NeedsExpected):
-    """The answer equals the expected text, white space aside."""
+    """The answer equals the expected text, white space and emphasis aside."""
 
     factory_id = "exact_match"
     ignore_case: bool = False
-    ignore_punctuation: Annotated[bool, "Drop quotes and emphasis around it, and a closing stop."] = False
+    ignore_punctuation: Annotated[bool, "Drop quotes around it, and a closing stop."] = False
 
     def __call__(self, task: Task, answer: str) -> Score:
-        texts = [_normal(text, self.ignore_case) for text in [answer, *expected_answers(task)]]
+        texts = _comparable(answer, task, self.ignore_case)
         if self.ignore_punctuation:
-            texts = [_PUNCTUATION.sub("", text.translate(_TYPEWRITER)) or text for text in texts]
+            texts = [_PUNCTUATION.sub("", text) or text for text in texts]
         return key_score(texts[0] in texts[1:], task)
 
 
@@ -71,11 +80,10 @@ class Includes(NeedsExpected):
 
     factory_id = "includes"
     ignore_case: bool = True
-    whole_words: Annotated[bool, "So that 'no' is not found in 'know', nor 5 in 3.5."] = False
+    whole_words: Annotated[bool, "So that 'no' is not found in 'know', nor 5 in 3.5."] = True
 
     def __call__(self, task: Task, answer: str) -> Score:
-        texts = [answer, *expected_answers(task)]
-        said, *right = (_normal(text, self.ignore_case).translate(_TYPEWRITER) for text in texts)
+        said, *right = _comparable(answer, task, self.ignore_case)
         found = (_occurs_whole(text, said) if self.whole_words else text in said for text in right)
         return key_score(any(found), task)
 

@@ -1,0 +1,250 @@
+"""Finding a reply's final answer. docs/evaluators.md gives the order of evidence.
+
+An evaluator's parser replaces each value that a text mentions (a number, a choice, a formula) with a
+token of one character. The finder reads only words and tokens, so it serves every kind of value.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+from . import phrases
+from .phrases import TOKEN
+
+V = TypeVar("V", bound=Hashable)
+Tokenize = Callable[[V | None], str]  # None stands for what is only a part of something, as the 3 of √3
+Parser = Callable[[str, Tokenize[V]], str]
+
+_UNCLEAR = "\U000f0000"  # the token of None, and of a hedge between two values
+_LONGEST = 10_000  # characters that are read at each end of a reply
+_MOST_TRIED = 5  # of the corrections, labels or questions in a reply
+
+_BOX = re.compile(r"\\(?:boxed|fbox) *\{((?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*\})*)\}")
+_BETWEEN_BOXES = re.compile(r"(?:\\q?quad|\\text|[\s$,(){}\\]|\b(?:and|or|maybe|possibly)\b|\w *=)*+")
+_TAG = re.compile(r"(?is)<((?:final_?)?answer)>((?:(?!<\1>).)*?)</\1>")
+_FIELD = re.compile(r"""(?i)["'](?:final[_ ]?)?(answer|result|choice)["']\s*:\s*""")
+_BOLD = re.compile(r"(?<![A-Za-z\d*_])(\*\*|__)(?=\S)(.{1,300}?)(?<=\S)\1(?!\d)")
+_LIST_NUMBER = re.compile(r"(?m)^([ \t#*]*)\d{1,2}[.)](?=\** +\S)")
+
+
+def final_answer(reply: str, parse: Parser[V], *, calculated: bool) -> V | None:
+    """The one value that the reply gives as its answer, or None if that cannot be told.
+
+    Args:
+        parse: replaces the values in a text with their tokens.
+        calculated: whether such values are worked out step by step, so that the last is the result.
+    """
+    if len(reply) > 2 * _LONGEST:
+        reply = f"{reply[:_LONGEST]}\n{reply[-_LONGEST:]}"
+    reply = re.sub(r"[ \t]+", " ", re.sub(f"{TOKEN}|[⟪⟫\r]", "", reply))
+    finder = _Finder(parse, calculated)
+    found = finder.find(re.sub(r"(?: ?\n){3,}", "\n\n", reply))
+    return next((value for value, token in finder.tokens.items() if token == found), None)
+
+
+class _Finder(Generic[V]):
+    """Each step gives a token, or an empty text if it has no evidence."""
+
+    def __init__(self, parse: Parser[V], calculated: bool) -> None:
+        self._parse, self._calculated = parse, calculated
+        self.tokens: dict[V | None, str] = {None: _UNCLEAR}
+
+    def _token(self, value: V | None) -> str:
+        return self.tokens.setdefault(value, chr(ord(_UNCLEAR) + len(self.tokens)))
+
+    def _read(self, text: str) -> str:
+        """The text with tokens for the values that it does not deny, and ⟪⟫ around what is bold."""
+        if len(_LIST_NUMBER.findall(text)) > 1 or text.startswith("#"):
+            text = _LIST_NUMBER.sub(r"\1- ", text)
+        text = self._parse(_BOLD.sub(r"⟪\2⟫", text.strip()), self._token)
+        text = phrases.DENIAL.sub("~", re.sub(r"[ \t]+", " ", text))
+        if not self._calculated:
+            text = phrases.REJECTION.sub("~", text)
+        return phrases.RANGE.sub(_UNCLEAR, phrases.HEDGE.sub(_one_of_two, text))
+
+    def find(self, reply: str) -> str:
+        for question in list(phrases.NEXT_QUESTION.finditer(reply))[:_MOST_TRIED]:
+            if answered := self._marked(reply[: question.start()]):
+                return answered
+        for correction in reversed(list(phrases.CORRECTION.finditer(reply))[-_MOST_TRIED:]):
+            if corrected := self._corrected(reply[correction.end() :]):
+                return corrected
+        return self._marked(reply) or self._unmarked(self._read(reply))
+
+    def _corrected(self, rest: str) -> str:
+        """What follows a correction counts if it arrives at a value, and does not just mention one."""
+        text = self._read(rest)
+        closing = "".join(_sentences(text)[-1:])
+        arrives = any(phrase.search(closing) for phrase in (phrases.BARE, phrases.STATED, phrases.CONCLUSION))
+        return self._marked(rest) or (self._unmarked(text) if arrives or _bold(closing) else "")
+
+    def _marked(self, reply: str) -> str:
+        return self._boxed(reply) or self._enclosed(reply) or self._labelled(self._read(reply))
+
+    def _boxed(self, reply: str) -> str:
+        """Boxes in a row are one answer. A box holds one value, with at most a unit or an `x =`."""
+        boxes = [box for box in _BOX.finditer(reply) if box[1].strip()]
+        if not boxes:
+            return ""
+        row = [boxes.pop()]
+        while boxes and _BETWEEN_BOXES.fullmatch(reply, boxes[-1].end(), row[0].start()):
+            row.insert(0, boxes.pop())
+        content = ", ".join(dict.fromkeys(box[1].strip() for box in row))
+        text = re.sub(r"\A[^,]*=", "", self._parse(f"\\({content}\\)", self._token))
+        return _only(phrases.CIRCUMSTANCE.sub("", text)) or _only(text) or _UNCLEAR
+
+    def _enclosed(self, reply: str) -> str:
+        """In the last tag, else in a JSON field."""
+        tags = _TAG.findall(reply)
+        content = tags[-1][1] if tags else _json_field(reply)
+        return "" if content is None else self.find(content) or _UNCLEAR
+
+    def _labelled(self, text: str) -> str:
+        """After the last label that has a value, a `final` one first; else before words that approve one."""
+        labels = list(phrases.LABEL.finditer(text))
+        labels.sort(key=lambda label: text[: label.start()].lower().endswith("final "))
+        for label in reversed(labels[-_MOST_TRIED:]):
+            if _is_claimed(label) and (found := self._after(label)):
+                return found
+        return _only("".join(each[1] for each in phrases.APPROVAL.finditer(text) if _is_claimed(each)))
+
+    def _after(self, label: re.Match[str]) -> str:
+        rest = label.string[label.end() :].strip()
+        sentence, section = phrases.SENTENCE_END.split(rest)[0], phrases.SECTION_END.split(rest)[0]
+        if phrases.GIVES_UP.match(sentence) and not _values(section):
+            return _UNCLEAR
+        # `Answer:` at the very start, or before a list or a colon, may open the working.
+        is_first = not (label["verb"] or re.search(r"\w", label.string[: label.start()]))
+        opens_working = is_first or sentence.startswith("- ") or sentence.rstrip("⟫").endswith(":")
+        if opens_working and not phrases.BARE.match(sentence):
+            return self._unmarked(section) or self._claim(sentence)
+        if not self._calculated and re.match(rf"\W*?{TOKEN}", sentence):
+            return _values(sentence)[0]
+        return self._claim(sentence) if _values(phrases.CIRCUMSTANCE.sub("", sentence)) else ""
+
+    def _unmarked(self, text: str) -> str:
+        """By bold text, and last of all by position."""
+        sentences = _sentences(text) if self._calculated else _without_walkthrough(_sentences(text))
+        if not sentences:
+            return ""
+        opening, closing = sentences[0], sentences[-1]
+        bold = [sentence for sentence in sentences if _bold(sentence)]
+        is_breakdown = _bold(opening) and closing.startswith("- ")
+        arrives = self._calculated or phrases.ENDING.search(closing)
+        if phrases.CONCLUSION.search(closing) and arrives and not is_breakdown:
+            return self._claim(closing)
+        if text.startswith(opening) and (
+            self._is_answer_first(sentences) or phrases.EXPLANATION.match(text, len(opening))
+        ):
+            return self._claim(opening)
+        if self._calculated:
+            return self._claim((bold or sentences)[-1])
+        if bold or phrases.BARE.match(closing):
+            return _only("".join(map(self._claim, bold or [closing])))
+        stated = _only("".join(phrases.STATED.findall(" ".join(sentences))))
+        if stated and stated in opening + closing:
+            return stated
+        return _only("".join(map(_without_asides, sentences)))
+
+    def _is_answer_first(self, sentences: list[str]) -> bool:
+        """Whether the opening sentence gives an answer, which the rest only explains."""
+        opening, *rest = sentences
+        if _bold(opening):
+            has_rival = any(_bold(each) for each in rest if not each.startswith("- "))
+            return bool(phrases.BARE.match(opening)) or not has_rival
+        results = [self._claim(each) for each in rest if phrases.CONCLUSION.search(each)]
+        is_overtaken = self._calculated and results[-1:] not in ([], [self._claim(opening)])
+        return bool(phrases.BARE.match(opening)) and not is_overtaken
+
+    def _claim(self, sentence: str) -> str:
+        """The value that one sentence asserts, among those that it mentions."""
+        # Each of these narrows the sentence, unless that would leave no value.
+        for narrow in (_without_asides, _inferred_part, _without_circumstances, _bold_part):
+            sentence = narrow(sentence)
+        if len(set(_values(sentence))) < 2:
+            return _only(sentence)
+        if self._calculated and phrases.ENUMERATION.search(sentence) and "=" not in sentence:
+            return _UNCLEAR
+        if phrases.BARE.match(sentence) and not phrases.CONCLUSION.search(sentence):
+            return _values(sentence)[0]
+        ending = phrases.ENDING.findall(sentence) if self._calculated else []
+        results = ending or phrases.STATED.findall(sentence)
+        return _only(results[-1]) if results else _UNCLEAR
+
+
+def _values(text: str) -> list[str]:
+    return re.findall(TOKEN, text)
+
+
+def _only(text: str) -> str:
+    distinct = set(_values(text))
+    return _UNCLEAR if len(distinct) > 1 else "".join(distinct)
+
+
+def _bold(text: str) -> list[str]:
+    """The bold parts that have a value, and are no headings."""
+    return [part for part in re.findall("⟪([^⟫]*)", text) if _values(part) and not part.endswith(":")]
+
+
+def _bold_part(sentence: str) -> str:
+    return " ".join(_bold(sentence)) or sentence
+
+
+def _inferred_part(sentence: str) -> str:
+    last = phrases.INFERENCE.split(sentence)[-1]
+    return last if _values(phrases.CIRCUMSTANCE.sub("", last)) and not _bold(sentence) else sentence
+
+
+def _without_asides(sentence: str) -> str:
+    main = phrases.ASIDE.sub(" ", sentence)
+    return main if _values(main) else sentence
+
+
+def _without_circumstances(sentence: str) -> str:
+    main = phrases.CIRCUMSTANCE.sub(lambda phrase: re.sub("[^⟪⟫]", "", phrase[0]), sentence)
+    return main if _values(main) else sentence
+
+
+def _sentences(text: str) -> list[str]:
+    """Those that have a value, without questions and remarks."""
+    sentences = phrases.SENTENCE_END.split(phrases.CHECK.sub("", text))
+    return [each for each in sentences if _values(each) and not phrases.REMARK.search(each)]
+
+
+def _without_walkthrough(sentences: list[str]) -> list[str]:
+    """Without the entries of a list that goes through the choices: sentences that start with one alike."""
+    starts = [re.match(rf"(\W*?){TOKEN}[⟫.:) ]*(\Z)?(?!.*{TOKEN})", sentence) for sentence in sentences]
+    forms = [start and start.groups() for start in starts]
+    times = Counter(forms)
+    return [sentence for sentence, form in zip(sentences, forms, strict=True) if not form or times[form] < 2]
+
+
+def _is_claimed(label: re.Match[str]) -> bool:
+    """Whether the label's sentence is neither a question nor a supposition."""
+    before = phrases.SENTENCE_END.split(label.string[: label.start()] + "~")[-1]
+    after = phrases.SENTENCE_END.split(label.string[label.end() :])[0]
+    return not (after.endswith("?") or phrases.NOT_CLAIMED.search(before))
+
+
+def _one_of_two(hedge: re.Match[str]) -> str:
+    """`3 or 7` is unclear, but `120 minutes or 2 hours` says one thing twice."""
+    units = {hedge["unit"].lower(), hedge["unit2"].lower()}
+    restates = len(units) == 2 and ("" not in units or "%" in units)
+    return hedge["first"] if restates or _only(hedge[0]) != _UNCLEAR else _UNCLEAR
+
+
+def _json_field(reply: str) -> str | None:
+    """The value of the last field named `answer`, else of the last with a like name."""
+    fields = sorted(_FIELD.finditer(reply), key=lambda field: field[1].lower() == "answer")
+    if not fields:
+        return None
+    rest = reply[fields[-1].end() :]
+    try:
+        value: Any = json.JSONDecoder(parse_float=str, parse_int=str).raw_decode(rest)[0]
+    except (ValueError, RecursionError):  # single quotes, or LaTeX with its backslashes unescaped
+        value = re.split(r"""["']?\s*(?:,\s*["']|\}\s*$|\n)""", rest.lstrip("'\""))[0]
+    if isinstance(value, dict):
+        value = value.get("value", list(value.values()))
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
