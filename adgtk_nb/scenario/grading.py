@@ -73,13 +73,13 @@ def _score(evaluator: Component, task: Task, answer: Answer, earlier: Sequence[S
     if context.choice_order and task is context.spec.task:  # every evaluator sees the letters that were shown
         task = in_order(task, context.choice_order)
     terms = digest([evaluator.arguments, task.expected]) if "server" in evaluator.needs else None
-    vars(context)["grading"] = True  # any model request from here on is the grader's
+    context.grading = True  # any model request from here on is the grader's
     try:
         built = build_once(evaluator)
-        notes = [paid["note"] for paid in earlier if terms and paid.get("terms") == terms]
-        result = built.read_note(notes[0]) if notes else call(getattr(built, "evaluate", built), task, answer)
+        paid = [built.read_note(score["note"]) for score in earlier if terms and score.get("terms") == terms]
+        result = next(filter(None, paid), None) or call(getattr(built, "evaluate", built), task, answer)
     finally:
-        vars(context)["grading"] = False
+        context.grading = False
     stored = _read_result(evaluator, result)
     return stored | {"terms": terms} if terms else stored
 

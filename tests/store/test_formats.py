@@ -37,10 +37,18 @@ def test_what_is_no_name_of_an_experiment_is_refused(name):
         Project(CASES / "format-1").runs(name)
 
 
-def test_format_1_resumes_with_nothing_to_run_or_grade(stored):
-    before = manifests(stored.root)
+def answers(lab):
+    """What a resume must leave as it is, though it grades again what an older evaluator graded."""
+    keys = ("experiment_name", "run_id", "timestamp_start", "output", "verdict")
+    return [[manifest[key] for key in keys] for manifest in manifests(lab.root)]
+
+
+def test_format_1_resumes_with_nothing_to_run_and_is_graded_again_once(stored):
+    before = answers(stored)
     assert [len(stored.run(name, resume=True)) for name in ("sums", "loop")] == [4, 1]
-    assert manifests(stored.root) == before
+    assert answers(stored) == before
+    stored.run("sums")
+    assert {len(run["gradings"]) for run in manifests(stored.root) if run["experiment_name"] == "sums"} == {2}
 
 
 @pytest.fixture
@@ -61,11 +69,11 @@ def test_stored_labels_and_tool_calls_open(extended):
 
 
 def test_stored_runs_of_a_function_and_of_a_tool_are_not_made_again(extended, monkeypatch):
-    before = manifests(extended.root)
+    before = answers(extended)
     extended.run("tools", resume=True)
     monkeypatch.chdir(extended.root)
     runpy.run_path(str(extended.root / "halves.py"), run_name="__main__")
-    assert manifests(extended.root) == before
+    assert answers(extended) == before
 
 
 def test_stored_replies_answer_an_edited_tool_without_a_server(extended):

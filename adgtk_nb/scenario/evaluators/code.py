@@ -89,6 +89,7 @@ class Pytest:
         with _copy(task, answer, self.answer_file) as copy:
             # Settings, a conftest.py or a pytest.py that the agent left have no say.
             settings, file = copy / HIDDEN / ".pytest.ini", copy / HIDDEN / ".report.json"
+            settings.parent.mkdir(exist_ok=True)
             settings.write_text(_SETTINGS)
             if self.program:
                 (copy / HIDDEN / "program").write_bytes(_filled(self.program, task, answer))

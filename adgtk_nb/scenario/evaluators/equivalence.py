@@ -24,7 +24,7 @@ _DELIMITED = r"\$\$(.+?)\$\$|\\\[(.+?)\\\]|\\\((.+?)\\\)|(?<!\\)\$((?:\\.|[^$\n\
 # Without delimiters, a formula is a run of numbers, signs, commands and single letters.
 _TERM = r"""(?: \\text\{[^{}]*\} | \\[a-zA-Z]+ | \d[.,]\d | \.\d | [\d√π∞⁰¹²³⁴-⁹⁻^_{}!°] | sqrt | pi\b
     | (?<![a-zA-Z'’])[a-zA-Z](?![a-zA-Z'’]) )"""
-_BARE = rf"""[-−(\[]* {_TERM}
+_BARE = rf"""[-−(\[]{{0,4}} {_TERM}
     (?: {_TERM} | [()\]] | \ ?[-−+*/×·=<>≤≥±,]\ ?[-−(\[]* {_TERM} | \ (?=\\|\d+/|sqrt|√|π|pi\b) )*+"""
 _FORMULA = re.compile(f"{_DELIMITED}|({_BARE})", re.DOTALL | re.VERBOSE)
 _AS_LATEX = (

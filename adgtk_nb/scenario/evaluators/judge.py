@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import FiniteFloat
 
+from ...blueprint.schema.blueprint import Api
 from ...blueprint.schema.task import Task
 from ...blueprint.schema.validation import Url, Variable
 from ...blueprint.schema.values import as_text
@@ -95,6 +96,7 @@ class Judge:
     api_key_env: Annotated[Variable | None, "The variable that holds that server's key."] = None
     temperature: FiniteFloat | None = 0.0
     max_tokens: int | None = None
+    api: Annotated[Api | None, "By default the runtime's, else `chat`."] = None
 
     def __call__(self, task: Task, answer: str) -> Score:
         # The answer cannot close its own tag and go on as if it were the prompt.
@@ -111,20 +113,20 @@ class Judge:
             usable=lambda earlier: _verdict(earlier) is not None,
             base_url=self.base_url,
             api_key_env=self.api_key_env,
-            judging=True,
+            api=self.api,
         )
         if reply.finish_reason == "length":
             raise AdgtkError("the judge's reply was cut off at the token limit; raise its `max_tokens`")
-        return self.read_note(_NOTE + reply.strip())
+        score = self.read_note(_NOTE + reply.strip())
+        if not score:
+            raise AdgtkError(f"the judge gave no clear PASS or FAIL: {brief(reply.text, 200)}")
+        return score
 
     @staticmethod
-    def read_note(note: str) -> Score:
-        """The score for a note, which holds the judge's reply. A regrade reads a stored one again."""
-        reply = note.removeprefix(_NOTE)
-        verdict = _verdict(Answer(reply))
-        if not verdict:
-            raise AdgtkError(f"the judge gave no clear PASS or FAIL: {brief(reply, 200)}")
-        return Score(verdict == "pass", note=note)
+    def read_note(note: str) -> Score | None:
+        """The score for a note, if the judge's reply in it has a verdict. A regrade reads a stored one."""
+        verdict = _verdict(Answer(note.removeprefix(_NOTE)))
+        return Score(verdict == "pass", note=note) if verdict else None
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
         for message in placeholders.problems(self.rubric, tasks, {"expected"}) if tasks else ():

@@ -10,7 +10,7 @@ TOKEN = "[\U000f0000-\U000ffffd]"
 
 def _phrase(pattern: str) -> re.Pattern[str]:
     """A verbose pattern, in which `@` is a token with any brackets or bold around it, and `_` a space."""
-    pattern = pattern.replace("@", f"(?:[(⟪]*{TOKEN}[)⟫]*)").replace("_", r"\ ")
+    pattern = pattern.replace("@", f"(?:[(⟪]?⟪?{TOKEN}[)⟫]*+)").replace("_", r"\ ")
     pattern = pattern.replace(r"\W", rf"[^\w{TOKEN[1:-1]}]")  # a token counts as a word
     return re.compile(pattern, re.IGNORECASE | re.MULTILINE | re.VERBOSE)
 
