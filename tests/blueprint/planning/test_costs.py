@@ -48,3 +48,20 @@ def test_an_image_is_not_priced_by_its_length(empty):
 )
 def test_the_plan_says_what_would_let_it_estimate(empty, change, remedy):
     assert remedy in str(empty.plan(keys(runtime=OPENAI, **change)))
+
+
+@pytest.mark.parametrize(
+    ("change", "valid"),
+    [
+        ({"runtime": OPENAI}, True),
+        ({"runtime": None}, True),
+        ({"runtime": None, "agent": lambda task, model="any": ""}, True),
+        ({"runtime": OPENAI, "model": "unlisted"}, False),
+        ({"runtime": LOCAL}, False),
+    ],
+)
+def test_a_budget_needs_a_price_only_where_the_plan_knows_that_there_is_none(empty, change, valid):
+    blueprint = keys(**{"model": "gpt-4o-mini"} | change)
+    assert empty.plan(blueprint | {"limits": {"max_cost": 1}}).valid == valid
+    findings = empty.plan(blueprint | {"metrics": ["cost"]}).findings
+    assert ("metric_unavailable" not in [finding.code for finding in findings]) == valid
