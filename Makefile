@@ -9,7 +9,7 @@ TORCH ?= torch==2.13.0
 .PHONY: demo lab test test-slow test-model test-browser test-wheel lint chromium
 
 demo: $(VENV)/.local
-	$(BIN)/adgtk-nb run knowledge-on-off --workers 2 --resume
+	$(BIN)/adgtk-nb run knowledge-on-off --workers 2
 	@$(BIN)/adgtk-nb study run knowledge
 
 lab: $(VENV)/.base
@@ -23,6 +23,7 @@ test-slow: $(VENV)/.dev
 
 test-model: $(VENV)/.dev $(VENV)/.local chromium
 	$(INSTALL) "transformers[serving]" $(TORCH)
+	sh .ci/llama-server $(BIN)/python
 	$(BIN)/pytest -m model
 
 test-browser: $(VENV)/.dev chromium

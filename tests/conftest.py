@@ -60,7 +60,7 @@ def reuse_fork_servers(shared_servers, monkeypatch):
 @pytest.fixture(autouse=True)
 def no_provider(monkeypatch):
     """No test reaches the provider that the developer's own variables name."""
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -27,6 +27,7 @@ _PER_HOP = {
     *("content-length", "content-encoding", "accept-encoding"),
 }
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
+_OPENING_EVENTS = ("message_start", "ping", "response.created", "response.queued", "response.in_progress")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
 _EVENTS = "text/event-stream"
 
@@ -123,6 +124,7 @@ class Sending:
         self, exchange: Exchange, content: bytes, heard: Callable[[], None]
     ) -> tuple[dict[str, Any], Reply, web.StreamResponse]:
         """The whole reply, what it says, and the response for the client. Raises ServerError."""
+        self._last_event = b""
         if exchange.plugins:
             self._headers[PLUGIN_HEADER.lower()] = json.dumps(exchange.plugins)
         async with self._opened(content, exchange.route.get("timeout")) as response:
@@ -149,6 +151,7 @@ class Sending:
     ) -> dict[str, Any] | None:
         """Pass each event on, and return the reply that they add up to."""
         events: list[dict[str, Any]] = []
+        held = b""  # the opening events: a stream that fails right after them can still be tried again
         hides_usage = exchange.api.NAME == "chat" and not exchange.body.get("stream_options")
         async for block in _blocks(response):
             data = b"\n".join(line[5:] for line in block.splitlines() if line.startswith(b"data:"))
@@ -162,8 +165,11 @@ class Sending:
                 events.append(event)
             if data.strip() == b"[DONE]" or (event and event.get("type") in _LAST_EVENTS):
                 self._last_event = block  # it waits until the reply is stored, since a client may exit on it
-            elif events and not (hides_usage and event and event.get("usage") and not event.get("choices")):
-                await self._write(response, block)
+            elif not self.stream and (not event or event.get("type") in _OPENING_EVENTS):
+                held += block + b"\n\n"
+            elif not (hides_usage and event and event.get("usage") and not event.get("choices")):
+                await self._write(response, held + block)
+                held = b""
         return exchange.api.assemble(events)
 
     async def _write(self, response: aiohttp.ClientResponse, block: bytes) -> None:

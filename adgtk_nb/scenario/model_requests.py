@@ -28,7 +28,6 @@ from .results import Answer, measured
 from .spec import InfrastructureError
 
 Message = dict[str, Any]
-CHAT_TAG = "component:chat"
 NO_MODEL = "default"  # the protocols insist on some name
 
 _NOT_SENT = ("extra_body", "stream", "stream_options")  # `ask` returns a whole answer
@@ -56,7 +55,6 @@ def ask(
     base_url: str | None = None,
     api_key_env: str | None = None,
     api: str | None = None,
-    judging: bool = False,
 ) -> Answer:
     """One reply. Raises InfrastructureError, or AdgtkError if the server refuses this prompt.
 
@@ -82,7 +80,7 @@ def ask(
     route = Route(
         key=gateway.route_key,
         to=server.base_url,
-        grading=context.grading or judging,
+        grading=context.grading,
         own_server=bool(base_url),
     )
     route["optional"] = [*optional, "max_tokens"] if api == "chat" else optional

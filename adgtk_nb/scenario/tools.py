@@ -14,8 +14,9 @@ from ..blueprint.schema.values import as_text
 from ..errors import AdgtkError
 from ..formatting import brief, count, one_of
 from ..gateway.apis import field
+from ..gateway.destinations import CHAT_TAG
 from .event_loop import call
-from .model_requests import CHAT_TAG, Message
+from .model_requests import Message
 from .results import Answer
 from .spec import InfrastructureError
 from .tool_schemas import Tool

@@ -34,11 +34,7 @@ def run_metrics(run: Manifest) -> dict[str, float]:
 
 def count_tool_calls(turn: Observation) -> int:
     """Format 1 has them only in the reply."""
-    return turn.get("n_tool_calls") or len(tool_calls_in(turn))
-
-
-def tool_calls_in(turn: Observation) -> list[dict[str, Any]]:
-    return field(turn, "reply.choices.0.message.tool_calls") or []
+    return turn.get("n_tool_calls") or len(field(turn, "reply.choices.0.message.tool_calls") or [])
 
 
 def answer_fault(run: Manifest) -> str | None:

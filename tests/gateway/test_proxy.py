@@ -148,3 +148,11 @@ def test_a_stream_that_breaks_off_is_no_answer(streaming, end):
         [],
         ["transient"],
     )
+
+
+def test_a_stream_that_fails_before_its_first_content_is_tried_again(streaming):
+    program, script = streaming
+    failed = {"type": "response.failed", "response": {"error": {"code": "rate_limit_exceeded"}}}
+    script += map(json.dumps, [{"type": "response.created"}, failed])
+    assert program.post({"model": "m", "input": "Hi", "stream": True}, "/v1/responses").status == 502
+    assert ["trying again" in warning["message"] for warning in program.events.observation] == [True]
