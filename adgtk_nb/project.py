@@ -19,6 +19,7 @@ from .blueprint.planning.planner import make_plan
 from .blueprint.schema.blueprint import Blueprint
 from .blueprint.schema.codes import FileError, Finding
 from .blueprint.schema.study_spec import StudySpec, read_study
+from .blueprint.schema.validation import as_list
 from .components.factory import Factory
 from .components.importing import find_root
 from .errors import AdgtkError
@@ -391,20 +392,33 @@ class Project:
                 raise AdgtkError(f"there is no experiment {brief(name)}; {advice}")
         return names if given else None
 
-    def study(self, study: str | PathLike[str] | Mapping[str, Any]) -> "Study":
-        """A comparison of recorded runs.
+    def study(self, study: "str | PathLike[str] | Mapping[str, Any] | pd.DataFrame", **keys: Any) -> "Study":
+        """A comparison of recorded runs, or of any table with a row for each run.
 
         Args:
-            study: a name in `studies/`, a path, or a mapping of a study file's keys.
+            study: a name in `studies/`, a path, a mapping of a study file's keys, or a DataFrame.
+            keys: further keys of a study, such as `name`, `by`, `metrics` and `task`.
 
         Example:
             lab.study("knowledge").report()
+            lab.study(scores, name="gsm8k", by="model", metrics=["correct"], task="question_id")
         """
+        import pandas as pd
+
         from .studies.study import Study
 
-        if isinstance(study, Mapping):
-            return Study(self.root, StudySpec.parse({"name": "draft", **study}))
-        return Study(self.root, read_study(definition_files.find(self.root, "studies", study)))
+        if isinstance(study, pd.DataFrame):
+            saved = f"study-results/{keys.get('name', 'draft')}/study_table.parquet"  # by its report
+            return Study(self.root, StudySpec.parse({"name": "draft", **keys, "table": saved}), study.copy())
+        if not isinstance(study, Mapping):
+            spec = read_study(definition_files.find(self.root, "studies", study))
+            study = spec.model_dump(exclude_defaults=True)
+        if (
+            "metrics" in keys
+            and as_list(keys["metrics"])[:1] != as_list(study.get("metrics") or "passed")[:1]
+        ):
+            keys = {"margin": None} | keys  # it was in the unit of another metric
+        return Study(self.root, StudySpec.parse({"name": "draft", **study, **keys}))
 
     def report(self, name: str) -> Path:
         """Write the report on all runs of one blueprint, and return the path of its HTML page.

@@ -219,8 +219,7 @@ def check(
 
 def _write_report(study: "Study") -> None:
     page = study.report()
-    notes = (f"Note: {note}" for note in study.notes)
-    print(*notes, f"{study.spec.name}: {study.finding}", f"Report: {os.path.relpath(page)}", sep="\n")
+    print(study, f"Report: {os.path.relpath(page)}", sep="\n")
 
 
 @app.command()

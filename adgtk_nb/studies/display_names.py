@@ -4,15 +4,14 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import accumulate, pairwise, zip_longest
 from typing import Any
 
 import pandas as pd
 
 from ..blueprint.schema.values import as_text, to_data
-from ..formatting import join, shorten
-from ..stats.intervals import Estimate
-from ..stats.measurements import find_column
+from ..formatting import shorten
+from ..stats.columns import find_column
 
 Level = Mapping[Any, Any]  # a value for each column of a grouping
 
@@ -21,36 +20,7 @@ _UNSET = "(not set)"
 _LABEL_WIDTH = 40
 _USAGE = "total_tokens cost execution_time input_tokens output_tokens grading_cost turns tool_calls"
 USAGE_METRICS = [*(f"metric_{name}" for name in _USAGE.split()), "duration_seconds"]
-_COUNTED = ("input_tokens", "output_tokens", "turns", "tool_calls")
-_NAMES = {
-    "passed": "the pass rate",
-    "hidden_test_pass_rate": "the hidden-test pass rate",
-    "duration_seconds": "run time",
-    "total_tokens": "the number of tokens",
-    **{name: f"the number of {name.replace('_', ' ')}" for name in _COUNTED},
-}
-# Why a run failed or does not count: an outcome, a verification, or a known fault of the answer.
-CAUSES = {
-    "infrastructure_error": "lost to a server or machine error",
-    "evaluation_error": "not graded",
-    "cancelled": "cancelled",
-    "mismatch": "not run as requested",
-    "unverified": "unverified",
-    "scenario_error": "crashed",
-    "timeout": "timed out",
-    **{fault: fault for fault in ("too long", "filtered", "refused", "cut off", "empty", "out of turns")},
-}
-_PASSES_IF = {
-    "exact_match": "it equals the expected answer",
-    "includes": "it contains the expected answer",
-    "regex": "it fits a text pattern",
-    "numeric": "its number is the expected one",
-    "choice": "it picks the right choice",
-    "math": "it is mathematically equal to the expected answer",
-    "pytest": "the hidden tests succeed",
-    "command": "a checking command succeeds",
-    "judge": "a language model judges it right",
-}
+_NAMES = {"passed": "pass rate", "duration_seconds": "run time"}
 _UNITS = {"duration_seconds": "s", "execution_time": "s"}
 _GROUPS = {"experiment_name": "experiment", "variant_id": "variant"}
 
@@ -62,36 +32,34 @@ class Scale:
     name: str
     unit: str = ""
     is_rate: bool = False
-    direction: str = ""  # as it was declared
     sign: int = 0  # 1 if higher is better, -1 if lower is, and 0 if that is not known
 
     @classmethod
     def of(cls, table: pd.DataFrame, metric: str) -> "Scale":
-        full = find_column(table, metric)
-        name = full.removeprefix("metric_")
+        column = find_column(table, metric)
+        name = column.removeprefix("metric_")
+        words = _NAMES.get(name, re.sub("^meas_(.*)_mean$", r"\1", name))
+        words = re.sub("[_.]", " ", re.sub("^passed_", "pass rate by ", words))
+        if column in USAGE_METRICS:
+            return cls(words, _UNITS.get(name, ""), sign=-1)
+        values = pd.to_numeric(table[column], errors="coerce").dropna().astype(float)
+        is_verdict = column.startswith("passed") or name == "hidden_test_pass_rate"
+        if is_verdict or name.endswith(("passed", "_rate")) or table[column].dtype.kind == "b":
+            is_rate = values.between(0, 1).all()
+        else:  # a scenario's metric may be a count that happens to be low
+            is_rate = values.isin((0, 1)).all() and not column.startswith(("metric_", "meas_"))
         declared = table.attrs.get("declared_metrics", {}).get(name, {})
-        is_fraction = pd.to_numeric(table[full], errors="coerce").dropna().between(0, 1).all()
-        is_verdict = full.startswith("passed") or name == "hidden_test_pass_rate"
-        is_share = is_verdict or name.endswith(("passed", "_rate")) or table[full].dtype.kind == "b"
-        is_rate = bool(is_fraction and is_share)
-        words = re.sub("[_.]", " ", re.sub("^meas_(.*)_mean$", r"\1", name))
-        if is_verdict or full in USAGE_METRICS:
-            words = _NAMES.get(name) or re.sub("^passed ", "the pass rate by ", words)
-            return cls(words, _UNITS.get(name, ""), is_rate, sign=1 if is_verdict else -1)
-        direction = str(declared.get("direction") or "").replace("_", " ")
-        sign = {"higher is better": 1, "lower is better": -1}.get(direction, 0)
-        return cls(words, "" if is_rate else str(declared.get("unit") or ""), is_rate, direction, sign)
+        sign = {"higher_is_better": 1, "lower_is_better": -1}.get(declared.get("direction"), int(is_verdict))
+        return cls(words, "" if is_rate else str(declared.get("unit") or ""), bool(is_rate), sign)
 
     @property
     def title(self) -> str:
-        name = self.name.removeprefix("the ").removeprefix("number of ")
-        return name[:1].upper() + name[1:]
+        return self.name[:1].upper() + self.name[1:]
 
     @property
     def quantity(self) -> str:
         """What a level's figure is: 'pass rate', or 'average cost'."""
-        name = self.name.removeprefix("the ")
-        return name if "pass rate" in name else f"average {name}"
+        return self.name if "pass rate" in self.name else f"average {self.name}"
 
     @property
     def axis(self) -> str:
@@ -104,49 +72,36 @@ class Scale:
         if self.is_rate:
             value, digits = round(value * 100, 9), int(width < 0.05)
         else:
-            size = min(width * 3, abs(value) or math.inf) if width > 0 else abs(value)
-            digits = max(2 - math.floor(math.log10(size)), 0) if size else 0
-            if width > 0:
-                digits = max(min(digits, 1 - math.floor(math.log10(width))), 0)
+            size = width if width > 0 else abs(value) / 10
+            digits = max(1 - math.floor(math.log10(size)), 0) if size else 0
         # Rounding must not turn nearly none into none, or nearly all into all.
         ends = (0, 100) if self.is_rate else (0,)
-        needed = (more for more in range(digits, digits + 3) if abs(round(value, more)) not in ends)
-        digits = next(needed, digits)
-        sign = sign if value else ""
-        if digits > 8 or abs(value) >= 1e15:
-            return f"{value:{sign}.3g}".replace("-", "−")
-        text = f"{value + 0.0:{sign},.{digits}f}".replace("-", "−")
-        return text.rstrip("0").rstrip(".") if digits and not width > 0 else text
+        digits = next((n for n in range(digits, digits + 3) if abs(round(value, n)) not in ends), digits)
+        form = ".3g" if digits > 8 or abs(value) >= 1e15 else f",.{digits}f"
+        return f"{value + 0.0:{sign if value else ''}{form}}".replace("-", "−")
 
-    def value(self, value: float, width: float = math.nan) -> str:
-        return self._with_unit(self.number(value, width), "%")
+    def value(self, value: float, width: float = math.nan, sign: str = "", rate_unit: str = "%") -> str:
+        unit = rate_unit if self.is_rate else f" {self.unit}".rstrip()
+        return self.number(value, width, sign) + (unit if math.isfinite(value) else "")
 
     def change(self, value: float, width: float = math.nan, sign: str = "") -> str:
-        text = self.number(value, width, sign)
-        return self._with_unit(text, " point" if text.lstrip("+−") == "1" else " points")
+        return self.value(value, width, sign, " points")
 
-    def interval(self, low: float, high: float) -> str:
-        if not math.isfinite(high - low):
-            return MISSING
-        return f"{self.number(low, high - low)} to {self.number(high, high - low)}"
+    def interval(self, low: float, high: float, form: str = " ({})", otherwise: str = "") -> str:
+        """' (12 to 30)'."""
+        ends = f"{self.number(low, high - low)} to {self.number(high, high - low)}"
+        return form.format(ends) if low < high else otherwise
 
-    def bracket(self, estimate: Estimate) -> str:
-        """' (12 to 30)', or nothing if it has no interval."""
-        return f" ({self.interval(estimate.low, estimate.high)})" if estimate.has_interval else ""
-
-    def with_interval(self, mean: Estimate) -> str:
-        return self.value(mean.value, mean.width) + self.bracket(mean)
-
-    def _with_unit(self, text: str, rate_unit: str) -> str:
-        if text == MISSING:
-            return text
-        return text + rate_unit if self.is_rate else f"{text} {self.unit}".rstrip()
+    def with_interval(self, row: Level, column: str = "mean") -> str:
+        """'20% (12 to 30)', from a row of `summarize` or `agreement`."""
+        prefix = "" if column == "mean" else f"{column}_"
+        low, high = row[f"{prefix}ci_low"], row[f"{prefix}ci_high"]
+        return self.value(row[column], high - low) + self.interval(low, high)
 
 
-def group_name(full: str) -> str:
+def group_name(column: str) -> str:
     """'model' for the column 'factor_model'."""
-    prefix = next((prefix for prefix in ("factor_", "tag_") if full.startswith(prefix)), "")
-    return _GROUPS.get(full, full.removeprefix(prefix))
+    return _GROUPS.get(column, re.sub("^(factor|tag)_|^task_(?=category)", "", column))
 
 
 def level_name(value: Any) -> str:
@@ -164,30 +119,35 @@ def short_level(value: Any, width: int = 80) -> str:
 
 def excerpt(value: Any) -> str:
     """An answer or an error on one line. The middle goes, since it often ends with its conclusion."""
-    if pd.api.types.is_scalar(value) and pd.isna(value):
-        return ""
-    return shorten(" ".join(as_text(to_data(value)).split()), 200, middle=True)
+    is_missing = pd.api.types.is_scalar(value) and pd.isna(value)
+    return "" if is_missing else shorten(" ".join(as_text(to_data(value)).split()), 200, middle=True)
 
 
 def short_labels(values: Iterable[Any]) -> dict[str, str]:
-    """A short label for each `level_name`, and no two alike. Long names lose the words that all share."""
-    words = {
-        name: re.split(r"(?<=[-_/ ])", " ".join(name.split())) for name in sorted(map(level_name, values))
-    }
-    start = end = 0
-    if len(words) > 1 and max(map(len, words)) > _LABEL_WIDTH:
-        start = _n_shared([parts[:-1] for parts in words.values()])
-        end = _n_shared([parts[:start:-1] for parts in words.values()])
-    kept = {name: "".join(parts[start : len(parts) - end]) for name, parts in words.items()}
-    short = {name: short_level(it.rstrip("-_/ ") if end else it, _LABEL_WIDTH) for name, it in kept.items()}
+    """A short label for each `level_name`, and no two alike. A long one keeps the words that set it apart."""
+    names = sorted(set(map(level_name, values)))
+    words = {name: re.split(r"(?<=[-_/ ])", " ".join(name.split())) for name in names}
+    forks: dict[str, set[int]] = {name: set() for name in names}  # where it parts from some other name
+    for order in (names, names[::-1]):
+        path: set[int] = set()
+        for earlier, name in pairwise(order):
+            pairs = zip_longest(words[earlier], words[name])
+            fork = next((place for place, (one, other) in enumerate(pairs) if one != other), 0)
+            path = {place for place in path if place < fork} | {fork}
+            forks[name] |= path
+    short = {name: _around(words[name], forks[name] or {0}) for name in names}
     if len(set(short.values())) < len(short):
         return {name: f"{label} [{number}]" for number, (name, label) in enumerate(short.items(), 1)}
     return short
 
 
-def _n_shared(lists: list[list[str]]) -> int:
-    """How many entries at the start are the same in every list."""
-    return len(list(takewhile(lambda entries: len(set(entries)) == 1, zip(*lists, strict=False))))
+def _around(words: list[str], forks: set[int]) -> str:
+    """As many words as fit in a label, those nearest to the forks first."""
+    nearest = sorted(range(len(words)), key=lambda place: min(abs(place - fork) for fork in forks))
+    fitting = sum(length <= _LABEL_WIDTH for length in accumulate(len(words[place]) for place in nearest))
+    kept = set(nearest[: max(fitting, len(forks))])
+    text = "".join(word if place in kept else "…" for place, word in enumerate(words))
+    return shorten(re.sub("[-_/ ]?…+", "…", text), _LABEL_WIDTH + 4, middle=True)
 
 
 def labelled(levels: pd.DataFrame) -> list[Level]:
@@ -197,31 +157,13 @@ def labelled(levels: pd.DataFrame) -> list[Level]:
     return [{name: short[name][level_name(value)] for name, value in row.items()} for row in rows]
 
 
-def describe(level: Level) -> str:
-    """'depth=2, tone=curt'. Experiments and variants go by their names alone."""
-    parts = {name: short_level(value) for name, value in level.items()}
-    if "experiment_name" in parts:  # which need not have another experiment's factors
-        parts = {name: text for name, text in parts.items() if text != _UNSET}
+def describe(labels: Level) -> str:
+    """'depth=2, tone=curt'. An experiment goes by its name alone, and need not have another's factors."""
     return ", ".join(
-        f"'{text}'" if name in _GROUPS else f"{group_name(name)}={text}" for name, text in parts.items()
+        f"'{label}'" if name in _GROUPS else f"{group_name(name)}={label}"
+        for name, label in labels.items()
+        if label != _UNSET or "experiment_name" not in labels
     )
-
-
-def evaluator_names(evaluators: list[Any]) -> str:
-    """'includes and judge (model=small)', from a blueprint's list."""
-
-    def name(one: Any) -> str:
-        if not isinstance(one, dict):
-            return str(one)
-        config = (f"{key}={short_level(str(value), 60)}" for key, value in (one.get("config") or {}).items())
-        return f"{one.get('id')} ({', '.join(config)})".removesuffix(" ()")
-
-    return join(map(name, evaluators))
-
-
-def passes_if(ids: Iterable[str]) -> str:
-    """What the evaluators that decide the verdict ask of an answer: 'it equals the expected answer'."""
-    return join(dict.fromkeys(_PASSES_IF.get(name, f"the check '{name}' accepts it") for name in ids))
 
 
 def task_name(task: Any, question: Any) -> str:
@@ -231,7 +173,5 @@ def task_name(task: Any, question: Any) -> str:
 
 def date_range(times: pd.Series) -> str:
     """The local dates of these times: '2026-03-02', or '2026-03-02 to 2026-03-09'."""
-    if times.isna().all():
-        return ""
-    ends = (str(time.to_pydatetime(warn=False).astimezone().date()) for time in (times.min(), times.max()))
-    return " to ".join(dict.fromkeys(ends))
+    ends = [] if times.isna().all() else [times.min(), times.max()]
+    return " to ".join(dict.fromkeys(str(end.to_pydatetime(warn=False).astimezone().date()) for end in ends))

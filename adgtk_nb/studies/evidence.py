@@ -1,209 +1,124 @@
 """The runs that a study rests on: read once, and cut down to the latest setups and tasks."""
 
-import contextlib
-import json
 import os
 import re
-import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from ..formatting import encodable, join
-from ..stats.measurements import factor_columns
+from ..errors import AdgtkError
+from ..formatting import brief, suggest
+from ..stats.columns import numbers
 from ..store.counting import Status, variant_of
-from ..store.manifest import NO_VERDICT, Manifest
-from ..store.metrics import answer_fault
+from ..store.manifest import Manifest
 from ..store.reading import read_runs, warn_of_damage
 from ..store.tables import in_order, items_frame, runs_frame
-from .display_names import CAUSES, evaluator_names, passes_if
+from .display_names import USAGE_METRICS
 from .labels import with_labels
 
-VARIANT = ["experiment_name", "variant_id"]
 # A provider's prefix, a masked middle, or 16 letters and digits in a row.
 _KEY = re.compile(r"^(sk|gsk|hf|xai)[-_]|\w\*{3}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}")
 
 
 @dataclass(frozen=True)
 class Evidence:
-    runs: pd.DataFrame  # as users get them
-    items: pd.DataFrame
-    rows: pd.DataFrame  # the runs, ready to compare, with what only the report needs of their manifests
-    item_rows: pd.DataFrame  # the items likewise
-    outdated: pd.DataFrame  # the rows that ran under an earlier setup, with `new_setup` and `new_config`
-    on_old_tasks: pd.DataFrame  # the rows whose task was edited afterwards
-    removed: pd.DataFrame  # `experiment` and `task_id` of the runs whose task has left the dataset
-    n_false_starts: int  # the runs under other setups that never gave a result
-    damaged: list[str]
+    """Of anybody's table there is only `runs`."""
+
+    runs: pd.DataFrame
+    items: pd.DataFrame = field(default_factory=pd.DataFrame)
+    manifests: list[Manifest] = field(default_factory=list)  # one for each row of `runs`
+    statuses: Counter[tuple[str, Status]] = field(default_factory=Counter)  # of all runs, by experiment
+    damaged: list[str] = field(default_factory=list)
 
     def table(self, metric: str) -> pd.DataFrame:
         """The rows to compare on a metric: items wherever they measure it, else runs."""
-        if not self.on_items(metric):
-            return self.rows
-        measured = self.item_rows[self.item_rows[metric].notna()]
-        itemised = self.rows["experiment_name"].isin(measured["experiment_name"])
-        others = self.rows[~itemised | (self.rows["n_items"] == 0)].copy()
-        # A loop that recorded nothing is not one more task. Its row stays, so that its variant shows.
-        if metric in others:
-            others[metric] = others[metric].mask(itemised & others["task_id"].isna())
-        items = self.item_rows[self.item_rows["experiment_name"].isin(measured["experiment_name"])]
-        table = pd.concat([items, others], ignore_index=True) if len(others) else items
-        table.attrs = self.rows.attrs
-        return table
+        table = self.runs
+        if self.has_items(metric):
+            itemised = self.items.loc[self.items[metric].notna(), "experiment_name"]
+            in_loop = table["experiment_name"].isin(itemised)
+            is_empty = pd.Series([not run.items for run in self.manifests])
+            # A loop that recorded nothing is not one more task. Its row stays, so that its variant shows.
+            others = table.assign(**table.filter([metric]).mask(in_loop & table["task_id"].isna(), axis=0))
+            items = self.items[self.items["experiment_name"].isin(itemised)]
+            table = pd.concat([items, others[~in_loop | is_empty]], ignore_index=True)
+            table.attrs = self.runs.attrs
+        if not self.manifests:
+            return table
+        order = self.runs["experiment_name"].unique()  # the first is the default baseline
+        return table.assign(experiment_name=pd.Categorical(table["experiment_name"], order))
 
-    def on_items(self, metric: str) -> bool:
-        return metric in self.item_rows and bool(self.item_rows[metric].notna().any())
+    def has_items(self, metric: str) -> bool:
+        return _has_values(self.items, metric)
+
+    @property
+    def latest_under_rule(self) -> Manifest | None:
+        """The latest run that was made under `stop_early`, if all are of one experiment."""
+        if len({run.experiment_name for run in self.manifests}) != 1:
+            return None
+        return next((run for run in reversed(self.manifests) if run.planned_tasks), None)
+
+    def metric_column(self, name: str) -> str:
+        """The column that a metric's name means, if it is numeric and some run has a value."""
+        name = "passed" if name == "task_success_rate" else name
+        for column in [name] if name == "passed" else [f"metric_{name}", name, f"meas_{name}_mean"]:
+            for table in (self.items, self.runs):
+                if _has_values(table, column):
+                    numbers(table, column)  # raises unless it is numeric
+                    return column
+        known = self.default_metrics() or list(self.runs.select_dtypes(["number", "bool"]))
+        advice = suggest(name, [column.removeprefix("metric_") for column in known])
+        raise AdgtkError(f"no run has the metric {brief(name)}; {advice}")
+
+    def default_metrics(self) -> list[str]:
+        """The verdict, the scenario's own metrics, each evaluator's verdict where it differs, and usage."""
+        found = []
+        completed = self.runs[self.runs["outcome"] == "completed"] if self.manifests else self.runs
+        # Where only crashes have verdicts, a pass rate would mean nothing.
+        if completed.empty or _has_values(completed, "passed") or self.has_items("passed"):
+            found.append("passed")
+        for table in (self.items, self.runs):
+            own = table.filter(regex="^(metric_(?!task_success_rate$)|meas_.*_mean$|passed_)")
+            for name, values in own.dropna(axis=1, how="all").items():
+                repeats = str(name).startswith("passed_") and values.equals(table.get("passed"))
+                with suppress(AdgtkError):  # text is no metric
+                    if name not in USAGE_METRICS and not repeats and len(numbers(table, str(name))):
+                        found.append(str(name))
+        found += [name for name in USAGE_METRICS if _has_values(self.runs, name)]
+        return list(dict.fromkeys(found))
 
 
-Cells = dict[str, Any]
+def _has_values(table: pd.DataFrame, column: str) -> bool:
+    return column in table and bool(table[column].notna().any())
 
 
 def gather(root: Path, experiments: list[str]) -> Evidence:
+    """The current runs of these experiments, in that order."""
     damaged: list[str] = []
-    listed, removed = _read(root, experiments, damaged.append)
+    counted = read_runs(root, experiments, damaged.append)
     for message in damaged:
         warn_of_damage(message)
-    damaged = [message.replace(f"{root}{os.sep}", "") for message in damaged]
-    runs = runs_frame(listed)
-    items = items_frame(listed)
-    if not listed:
-        return Evidence(runs, items, runs, items, runs, runs, removed, 0, damaged)
-
-    facts = pd.DataFrame(list(listed.values()))
-    status = facts.pop("status")
-    rows = _comparable(runs.assign(**facts), experiments)
-    kept = rows[status == Status.CURRENT].sort_values("experiment_name", kind="stable")
-    kept = with_labels(root, kept, sample=True)
-
-    items.index = runs.index.repeat(facts["n_items"])  # each item under its run's position
-    items = items.loc[kept.index[kept["n_items"] > 0]]
-    own = ["task_id", "passed", "output", "input", "expected", *items.filter(regex="^(metric|passed)_")]
-    of_the_run = ("metric_", "passed_", "meas_", "duration", "task_hash")
-    shared = [name for name in rows if name not in own and not name.startswith(of_the_run)]
-    of_items = rows.loc[items.index, shared].assign(**{name: items[name].array for name in own})
-    return Evidence(
-        runs=runs.loc[kept.index].assign(**kept.filter(["label"])).reset_index(drop=True),
-        items=items.reset_index(drop=True),
-        rows=kept.reset_index(drop=True),
-        item_rows=of_items.reset_index(drop=True),
-        outdated=rows[status == Status.OLD_SETUP],
-        on_old_tasks=rows[status == Status.OLD_TASK],
-        removed=removed,
-        n_false_starts=int((status == Status.FALSE_START).sum()),
-        damaged=damaged,
-    )
-
-
-def _read(
-    root: Path, experiments: list[str], on_damage: Callable[[str], None]
-) -> tuple[dict[Manifest, Cells], pd.DataFrame]:
-    """The runs that tables list, in their order, and those whose task has left the dataset."""
-    listed, removed = {}, []
-    for counted in read_runs(root, experiments, on_damage):
-        run = counted.run
-        if counted.status == Status.REMOVED_TASK:
-            removed.append((run.experiment_name, run.task_id))
-        if not counted.in_tables:
-            continue
+    current = in_order(run for run, status, _ in counted if status == Status.CURRENT)
+    for run in current:
+        run.variant_id = variant_of(run)
         if run.error:
-            run.verdict_note = _without_keys(run.verdict_note)
-        facts = _facts(run) | {"status": counted.status}
-        if counted.replaced_by:
-            new = _facts(counted.replaced_by)
-            facts.update(new_setup=new["setup"], new_config=new["config"])
-        listed[run] = facts
-    return {run: listed[run] for run in in_order(listed)}, pd.DataFrame(
-        removed, columns=["experiment", "task_id"]
+            run.verdict_note = without_keys(run.verdict_note)
+
+    def in_study_order(table: pd.DataFrame) -> pd.DataFrame:
+        places = table["experiment_name"].map(experiments.index)
+        return table.iloc[places.argsort(kind="stable")].reset_index(drop=True)
+
+    return Evidence(
+        runs=in_study_order(with_labels(root, runs_frame(current), sample=True)),
+        items=in_study_order(items_frame(current)),
+        manifests=sorted(current, key=lambda run: experiments.index(run.experiment_name)),
+        statuses=Counter((run.experiment_name, status) for run, status, _ in counted),
+        damaged=[message.replace(f"{root}{os.sep}", "") for message in damaged],
     )
 
 
-def _facts(run: Manifest) -> Cells:
-    """What only the report needs of a manifest."""
-    grading: Mapping[str, Any] = run.gradings[-1] if run.gradings else {}
-    graders = run.last_graders if run.gradings else {}
-    pins = graders.get("pins") or grading.get("pins", {})
-    pinned = [pin.removeprefix("evaluator:") for pin in pins if pin.startswith("evaluator:")]
-    evaluators = graders.get("evaluators", pinned)
-    entries = [one if isinstance(one, dict) else {"id": one} for one in evaluators]
-    advisory = {score.get("evaluator") for score in run.scores if score.get("passed", True) is None}
-    advisory |= {_name(one) for one in entries if not one.get("required", True)}
-    judges = {one.get("evaluator", "") for one in [*run.scores, *run.items] if one.get("model_labelled")}
-    regraded = len(run.gradings) > 1 or str(grading.get("timestamp", "")) > str(run.timestamp_end)
-    config = run.blueprint or run.config_snapshot
-    error = [run.error["type"], run.error["message"]] if run.error else []
-    facts = {
-        "variant_id": variant_of(run),
-        "setup": json.dumps(run.setup),
-        "config": json.dumps(config | {"evaluators": evaluators} if regraded else config),
-        "software": _software(run.environment),
-        "kernel_note": _kernel_note(run.environment.get("kernel") or {}),
-        "n_items": len(run.items),
-        "retried": run.retried,
-        "cause": _cause(run),
-        "error": _without_keys(": ".join(filter(None, error))),
-        "tool_error": next(map(_without_keys, run.tool_errors), None),
-        "left_out": join(sorted({name for turn in run.turns for name in turn.get("left_out", ())})) or None,
-        "grading_hash": run.grading_hash,
-        "regraded": regraded,
-        "evaluators": json.dumps(evaluators) if "evaluators" in grading else None,
-        "graded_by": evaluator_names(evaluators),
-        "passes_if": passes_if(str(one.get("id")) for one in entries if _name(one) not in advisory),
-        "model_labelled": bool(judges - advisory),
-        "other_judges": join(sorted(map(str, judges & advisory))) or None,
-    }
-    # Thousands of runs have the same blueprint, and one copy of it will do.
-    return facts | {name: sys.intern(encodable(it)) for name, it in facts.items() if isinstance(it, str)}
-
-
-def _without_keys(message: str) -> str:
+def without_keys(message: str) -> str:
     """A server's error may echo only a part of a key, which redaction by value cannot find."""
     return re.sub(r"[\w*-]{8,}", lambda word: "[hidden]" if _KEY.search(word[0][:200]) else word[0], message)
-
-
-def _name(evaluator: dict[str, Any]) -> Any:
-    return evaluator.get("name") or evaluator.get("id")
-
-
-def _cause(run: Manifest) -> str | None:
-    """The first of `CAUSES` that says why the run does not count, or else why it did not pass."""
-    fault = answer_fault(run) if run.verdict != "pass" else None
-    lost = run.outcome if run.outcome in NO_VERDICT else None
-    return next((cause for cause in (lost, run.verification, fault, run.outcome) if cause in CAUSES), None)
-
-
-def _kernel_note(kernel: dict[str, str]) -> str | None:
-    """Why the notebook did not get the kernel that it names."""
-    return None if kernel.get("requested") in (None, "", kernel.get("name")) else kernel.get("note")
-
-
-def _software(environment: dict[str, Any]) -> str:
-    packages, git = environment.get("packages") or {}, environment.get("git") or {}
-    commit = str(git.get("commit") or "")[:10]
-    if commit and git.get("dirty"):
-        commit += " with edits"
-    parts = {"Python": environment.get("python"), "adgtk-nb": packages.get("adgtk-nb"), "commit": commit}
-    return ", ".join(f"{name} {version}" for name, version in parts.items() if version)
-
-
-def _declared_order(rows: pd.DataFrame, factor: str) -> list[str]:
-    """A factor's texts as the blueprints list them: 'small, base, large' is not alphabetical."""
-    declared: list[str] = []
-    for config in reversed(rows["config"].unique()):
-        with contextlib.suppress(KeyError, TypeError):
-            values = json.loads(config)["factors"]["dimensions"][factor.removeprefix("factor_")]
-            declared += [value for value in values if isinstance(value, str)]
-    complete = rows[factor].dtype != "category" and set(rows[factor].dropna()) <= set(declared)
-    return list(dict.fromkeys(map(encodable, declared))) if complete else []
-
-
-def _comparable(rows: pd.DataFrame, experiments: list[str]) -> pd.DataFrame:
-    """The study's order of experiments, and the blueprints' order of levels."""
-    order = dict.fromkeys([*experiments, *rows["experiment_name"]])
-    rows["experiment_name"] = pd.Categorical(rows["experiment_name"], list(order), ordered=True)
-    for name in factor_columns(rows):
-        if order_of_texts := _declared_order(rows, name):
-            rows[name] = pd.Categorical(rows[name], order_of_texts, ordered=True)
-    return rows

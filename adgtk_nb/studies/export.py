@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 def export(table: pd.DataFrame, format: Literal["csv", "json", "parquet"], output: Path | None) -> None:
     """Write `table` to the file `output`, or to standard output."""
-    if output is None and format == "parquet" and (sys.stdout.isatty() or not hasattr(sys.stdout, "buffer")):
+    if output is None and format == "parquet" and sys.stdout.isatty():
         raise AdgtkError("Parquet is not text; name a file with --output")
     data = _WRITERS[format](table)
     if output is not None:
@@ -28,12 +28,8 @@ def export(table: pd.DataFrame, format: Literal["csv", "json", "parquet"], outpu
             output.write_bytes(data)
         except OSError as error:
             raise AdgtkError(f"{output} cannot be written: {error.strerror}") from None
-    elif hasattr(sys.stdout, "buffer"):
-        sys.stdout.flush()
+    else:
         sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
-    else:  # a notebook's output
-        sys.stdout.write(data.decode())
 
 
 def _csv(table: pd.DataFrame) -> bytes:
@@ -82,7 +78,7 @@ def _json_value(value: Any) -> Any:
 
 def _parquet(table: pd.DataFrame) -> bytes:
     """A Parquet column has one type, so one that holds several becomes text."""
-    table = table.copy()
+    table = table.convert_dtypes(convert_string=False, convert_integer=False, convert_floating=False)
     for name, column in table.items():
         if column.dtype == object or (column.dtype == "category" and column.cat.categories.dtype == object):
             table[name] = column.astype(object).map(_text, na_action="ignore")

@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 
 from ..formatting import join
+from ..stats.columns import factor_columns
 from ..stats.estimates import compare, summarize
 from ..stats.levels import group_numbers
-from ..stats.measurements import factor_columns
 from ..store.counting import Status, variant_of
 from ..store.manifest import UNANSWERED, Manifest
 from ..store.metrics import turn_cost
@@ -51,12 +51,11 @@ class _Version:
         return join(sorted(name.replace(":", " ", 1) for name in names if then.get(name) != now.get(name)))
 
 
-def _settings(run: Manifest) -> dict[str, str]:
-    """The digest of each piece of code, and each setting that can change an answer, by dotted name."""
-    config = {key: run.config_snapshot.get(key) for key in ("factory_id", "init_config", "agent", "runtime")}
-    (flat,) = pd.json_normalize(config).to_dict("records")
-    settings = {str(name).replace(".config.", "."): json.dumps(value) for name, value in flat.items()}
-    return settings | run.setup
+def settings(config: dict[str, Any]) -> dict[str, str]:
+    """What a blueprint or a variant's configuration says that can change an answer, by dotted name."""
+    chosen = {key: config.get(key) for key in ("factory_id", "init_config", "agent", "runtime")}
+    (flat,) = pd.json_normalize(chosen).to_dict("records")
+    return {str(name).replace(".config.", "."): json.dumps(value) for name, value in flat.items()}
 
 
 def _versions(root: Path, name: str) -> list[list[_Version]]:
@@ -67,7 +66,8 @@ def _versions(root: Path, name: str) -> list[list[_Version]]:
         versions = by_factors[run.variant_label]
         version = next((version for version in reversed(versions) if version.fits(run)), None)
         if version is None:
-            version = _Version(len(versions) + 1, (variant_of(run), run.setup_hash), _settings(run))
+            setup = variant_of(run), run.setup_hash
+            version = _Version(len(versions) + 1, setup, settings(run.config_snapshot) | run.setup)
             versions.append(version)
         version.add(run, statuses[run])
     return list(by_factors.values())

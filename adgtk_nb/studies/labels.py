@@ -17,13 +17,12 @@ from ..datasets.csv_files import read_csv
 from ..datasets.excel import read_workbook
 from ..errors import AdgtkError
 from ..formatting import brief, encodable
-from ..stats.measurements import By, Measurements, measurements
 from ..store.manifest import BROKEN
+from ..store.reading import read_runs
 from .export import escape_formula
 
 Row = dict[str, Any]
 
-FEWEST_TASKS = 10  # that each variant needs labelled before a report uses the labels
 _LEAST_SHARE = 0.9  # of the sample's answers that need a label, so that a few may be skipped
 VALUES = {"pass": 1.0, "fail": 0.0}
 _COLUMNS = ["input", "expected", "output", "label", "sampled", "answer_id"]
@@ -128,11 +127,35 @@ def has_answer(runs: pd.DataFrame) -> pd.Series:
     return runs["output"].notna() & ~runs["outcome"].isin(BROKEN)
 
 
-def answer_ids(runs: pd.DataFrame) -> pd.Series:
-    """What a label belongs to: the task, its question and the answer's text."""
+def choice_orders(root: Path, name: str) -> dict[str, list[int]]:
+    """By run id, the order in which a run that shuffled its choices showed them."""
+    return {run.run_id: run.choice_order for run, _, _ in read_runs(root, [name]) if run.choice_order}
+
+
+def answer_ids(runs: pd.DataFrame, orders: Mapping[str, list[int]]) -> pd.Series:
+    """What a label belongs to: the task, its question, the answer's text, and the order of the choices."""
     texts = runs[["task_id", "input", "output"]]
-    cells = texts.astype(object).where(texts.notna(), None).to_numpy().tolist()
-    return pd.Series([f"a-{digest(row)[-20:]}" for row in cells], runs.index, dtype=object)
+    rows = texts.astype(object).where(texts.notna(), None).to_numpy().tolist()
+    rows = [[*row, *orders.get(run_id, ())] for row, run_id in zip(rows, runs["run_id"], strict=True)]
+    return pd.Series([f"a-{digest(row)[-20:]}" for row in rows], runs.index, dtype=object)
+
+
+def stored_rows(runs: pd.DataFrame, stored: Mapping[str, Row], orders: Mapping[str, list[int]]) -> list[Row]:
+    """Each run's row of the labels' file, or an empty one.
+
+    Older files have one row for all orders of the choices. It holds for the runs with its `expected`,
+    unless their verdicts show that the order mattered all the same.
+    """
+    shared_ids, expected = answer_ids(runs, {}), runs["expected"].map(shown_text).astype(object)
+    n_verdicts = runs["passed"].groupby([shared_ids, expected]).transform("nunique")
+    rows = []
+    for own_id, shared_id, key, n in zip(
+        answer_ids(runs, orders), shared_ids, expected, n_verdicts, strict=True
+    ):
+        own, shared = stored.get(own_id, {}), stored.get(shared_id, {})
+        holds = shared and n < 2 and cell_text(shared.get("expected")) == key
+        rows.append(shared if holds and not own.get("label") else own)
+    return rows
 
 
 def sample_rank(task_ids: pd.Series) -> pd.Series:
@@ -146,7 +169,7 @@ def with_labels(root: Path, runs: pd.DataFrame, *, sample: bool = False) -> pd.D
     With `sample` it also gets `sample_label`, which holds only the labels of the random sample.
     """
     found = [
-        _labels_of(part, stored)
+        _labels_of(part, stored, choice_orders(root, str(name)))
         for name, part in runs.groupby("experiment_name", observed=True)
         if (stored := read_labels(root, str(name)))
     ]
@@ -155,11 +178,13 @@ def with_labels(root: Path, runs: pd.DataFrame, *, sample: bool = False) -> pd.D
     return runs.assign(**pd.concat(found)[["label", "sample_label"] if sample else ["label"]])
 
 
-def _labels_of(runs: pd.DataFrame, stored: Mapping[str, Row]) -> pd.DataFrame:
+def _labels_of(
+    runs: pd.DataFrame, stored: Mapping[str, Row], orders: Mapping[str, list[int]]
+) -> pd.DataFrame:
     """`label` and `sample_label` for the runs of one experiment."""
     runs = runs.assign(rank=sample_rank(runs["task_id"])).sort_values("rank")
     answered = has_answer(runs)
-    rows = [stored.get(key, {}) for key in answer_ids(runs)]
+    rows = stored_rows(runs, stored, orders)
     label = pd.Series([VALUES.get(row.get("label", "")) for row in rows], runs.index, dtype=float)
     label = label.where(answered)
     drawn = label.notna() & np.array([bool(row.get("sampled")) for row in rows])
@@ -176,15 +201,3 @@ def _labels_of(runs: pd.DataFrame, stored: Mapping[str, Row]) -> pd.DataFrame:
     end = runs["rank"].where(is_dense).groupby(variant, dropna=False).transform("max")
     in_sample = (drawn | crashed) & (runs["rank"] <= end)
     return pd.DataFrame({"label": label, "sample_label": label.where(in_sample)})
-
-
-def corrected_measurements(table: pd.DataFrame, metric: str, by: By) -> Measurements:
-    """With the labels in `sample_label`, if there are enough to correct every variant's pass rate."""
-    data = measurements(table, metric, by)
-    if metric != "passed" or "sample_label" not in table:
-        return data
-    runs = pd.DataFrame({"level": data.level, "variant": data.variant, "task": data.task})
-    runs["task"] = runs["task"].where(table["sample_label"].notna().to_numpy())
-    if runs[data.usable].groupby(["level", "variant"])["task"].nunique().min() >= FEWEST_TASKS:
-        return measurements(table, metric, by, labels="sample_label")
-    return data

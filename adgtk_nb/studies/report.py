@@ -1,7 +1,6 @@
 """Executing a study's notebook, and writing it out as one HTML page and as Markdown."""
 
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,13 @@ import nbformat
 import pandas as pd
 from nbconvert import HTMLExporter, MarkdownExporter
 from nbformat.v4 import new_code_cell, new_notebook
+from papermill.execute import ERROR_MARKER_TAG
 from traitlets.config import Config
 
 from ..atomic_files import write_text
 from ..blueprint.files.project_files import MB, read_bytes
 from ..blueprint.schema.codes import FileError
+from ..blueprint.schema.digests import digest
 from ..blueprint.schema.study_spec import StudySpec
 from ..errors import AdgtkError
 from ..kernels import Kernels, NotebookJob
@@ -31,21 +32,21 @@ _CELLS = [
     "study.disagreements()",
     "study.configurations()",
     "# Go on from here with summarize, compare, effects and plots, all from adgtk_nb.\n"
-    "# The next report replaces this notebook, so save yours under another name.\nruns = study.runs",
+    "# The next report executes this notebook as you leave it.\nruns = study.runs",
 ]
 _OWN_TEMPLATE = "notebooks/report_template.ipynb"
 _PICTURES = "study_report_files"
-# nbconvert leaves runs of empty lines. Those in a fenced block are the user's, and stay.
-_BLANK_LINES = re.compile(r"^(`{3,}).*?^\1$|\n\s*\n", re.MULTILINE | re.DOTALL)
 # Neither file can load a script, so outputs that need one are replaced by their static forms.
 _STATIC_OUTPUTS = ["text/html", "image/svg+xml", "image/png", "image/jpeg", "text/markdown", "text/plain"]
 
 
-def write_report(root: Path, spec: StudySpec, runs: pd.DataFrame) -> Path:
-    """Write `study-results/NAME/`, and return the page's path."""
-    source = _template(root, spec)
+def write_report(root: Path, spec: StudySpec, runs: pd.DataFrame, table: pd.DataFrame | None) -> Path:
+    """Write `study-results/NAME/`, and return the page's path. A `table` is saved for the notebook."""
     folder = root / "study-results" / spec.name
     notebook = folder / "study_report.ipynb"
+    source = nbformat.writes(_to_execute(notebook, _template(root, spec)))
+    if table is not None and spec.table:
+        export(table.reset_index(drop=not any(table.index.names)), "parquet", root / spec.table)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         parameters = {
@@ -72,38 +73,45 @@ def write_report(root: Path, spec: StudySpec, runs: pd.DataFrame) -> Path:
     return folder / "study_report.html"
 
 
-def _template(root: Path, spec: StudySpec) -> str:
-    path = root / (spec.template or _OWN_TEMPLATE)
-    if not (spec.template or path.exists()):
-        return _built_in_template()
+def _to_execute(path: Path, template: nbformat.NotebookNode) -> nbformat.NotebookNode:
+    """The last report's notebook if it has been edited, else the template, marked so that an edit shows."""
+    template.metadata["template_digest"] = _digest(template)
+    if not path.is_file():
+        return template
+    last = _read(path)
+    is_unedited = _digest(last) in (last.metadata.get("template_digest"), _digest(template))
+    return template if is_unedited else last
+
+
+def _digest(notebook: nbformat.NotebookNode) -> str:
+    """Of the cells that a user wrote, and not of those that an execution adds."""
+    added = {"injected-parameters", ERROR_MARKER_TAG}
+    cells = [cell for cell in notebook.cells if added.isdisjoint(cell.metadata.get("tags", ()))]
+    return digest([cell.source for cell in cells if cell.source])
+
+
+def _read(path: Path) -> nbformat.NotebookNode:
     try:
-        text = read_bytes(path, 100 * MB).decode("utf-8-sig")
-        nbformat.reads(text, as_version=4)
+        return nbformat.reads(read_bytes(path, 100 * MB).decode("utf-8-sig"), as_version=4)
     except FileError as error:
-        raise AdgtkError(
-            f"the report template {path}: {error}; give a path from the project's root"
-        ) from None
+        raise AdgtkError(f"{path}: {error}; give a path from the project's root") from None
     except (ValueError, AttributeError, nbformat.ValidationError):
-        raise AdgtkError(f"the report template {path} is not a notebook; save it from Jupyter") from None
-    return text
+        raise AdgtkError(f"{path} is not a notebook; save it from Jupyter, or delete it") from None
 
 
-def _built_in_template() -> str:
+def _template(root: Path, spec: StudySpec) -> nbformat.NotebookNode:
+    path = root / (spec.template or _OWN_TEMPLATE)
+    if spec.template or path.exists():
+        return _read(path)
     cells = [new_code_cell(source) for source in _CELLS]
     cells[0].metadata["tags"] = ["parameters"]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    metadata = {"kernelspec": kernel, "language_info": {"name": "python"}}
-    return str(nbformat.writes(new_notebook(cells=cells, metadata=metadata)))
+    return new_notebook(cells=cells, metadata={"kernelspec": kernel, "language_info": {"name": "python"}})
 
 
 def _options(priority: list[str]) -> dict[str, Any]:
-    config = Config({"NbConvertBase": {"display_data_priority": priority}})
-    return {
-        "config": config,
-        "exclude_input": True,
-        "exclude_input_prompt": True,
-        "exclude_output_prompt": True,
-    }
+    hidden = dict.fromkeys(["exclude_input", "exclude_input_prompt", "exclude_output_prompt"], True)
+    return {"config": Config({"NbConvertBase": {"display_data_priority": priority}}), **hidden}
 
 
 def _page(notebook: nbformat.NotebookNode, title: str, folder: Path) -> str:
@@ -125,7 +133,4 @@ def _write_markdown(notebook: nbformat.NotebookNode, folder: Path) -> None:
     for name, data in resources["outputs"].items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_bytes(data)
-    write_text(
-        folder / "study_report.md",
-        _BLANK_LINES.sub(lambda found: found[0] if found[1] else "\n\n", text).strip() + "\n",
-    )
+    write_text(folder / "study_report.md", text.strip() + "\n")

@@ -1,55 +1,55 @@
 """A study: the runs of some experiments, what they show, and the report."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from ..blueprint.schema.blueprint import StopEarly
 from ..blueprint.schema.study_spec import StudySpec
 from ..errors import AdgtkError
-from .analysis import Analysis, Grouping, choose_metrics, groupings, metric_column
+from ..stats.columns import find_column
+from ..stats.tasks import task_numbers, with_tasks
+from . import report_tables
+from .analysis import Analysis, grouping, variant_columns
 from .evidence import Evidence, gather
-from .findings import finding_sentences
-from .labels import corrected_measurements
 from .notes import notes
-from .report_blocks import Block, Picture, Section, heading, link, note_list, paragraph, statement
-from .sections.agreement import agreement
-from .sections.configurations import configurations
-from .sections.exclusions import exclusions
-from .standings import own_margin
+from .report_blocks import Section, link, section, sentences
+from .stopping import Stopping, replayed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas.io.formats.style import Styler
 
 
 class ReportPath(type(Path())):  # type: ignore[misc]  # Path itself takes subclasses only from Python 3.12
     """A page's path, which a notebook shows as the finding and a link. Paths made from it show as usual."""
 
-    _opening: tuple[Block, ...] = ()
+    _opening = ""
 
     def _repr_html_(self) -> str | None:
-        if not self._opening:
-            return None
-        return Section([*self._opening, link("Open the report", self)])._repr_html_()
+        return self._opening + str(link("Open the report", self)) if self._opening else None
 
 
 class Study:
-    """A comparison of recorded runs, from `Project.study`. It reads them once, and runs nothing.
+    """A comparison of recorded runs or of a table, from `Project.study`. It reads once, and runs nothing.
 
     >>> study = lab.study("knowledge")
     >>> print(study.finding)
     >>> study.report()
     """
 
-    def __init__(self, root: Path, spec: StudySpec) -> None:
-        self._root = root.absolute()
+    def __init__(self, root: Path, spec: StudySpec, table: pd.DataFrame | None = None) -> None:
+        self._root, self._given = root.absolute(), table
         self.spec = spec
         """The keys of the study file."""
 
     @property
     def runs(self) -> pd.DataFrame:
         """The runs table, in the study's order of experiments, with only the latest setups and tasks."""
-        return self._evidence.runs.copy()
+        return self._evidence.runs.drop(columns="sample_label", errors="ignore")
 
     @property
     def items(self) -> pd.DataFrame:
@@ -59,101 +59,94 @@ class Study:
     @property
     def metrics(self) -> list[str]:
         """The names of the metrics that are compared. The finding is about the first."""
-        return [name.removeprefix("metric_") for name in self._metrics[0]]
+        return [name.removeprefix("metric_") for name in self._metrics]
 
-    @property
-    def leaderboard(self) -> Any:
-        """A pandas Styler if the study has several benchmarks, else None."""
-        return None
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the finding: each variant's mean with its interval. Returns the matplotlib Axes."""
-        from . import plots
-
-        if not (found := self.analysis):
-            raise AdgtkError(f"study {self.spec.name!r} has no runs to draw")
-        return plots.estimates(found.table, found.metric, found.by, labels=found.corrected_by, ax=ax)
+    def column(self, metric: str) -> str:
+        """The column of `runs` or `items` that a metric's name means. It raises if no run has a value."""
+        return self._evidence.metric_column(metric)
 
     @property
     def finding(self) -> str:
         """What the runs show about the first metric, in plain words."""
         return " ".join(self.sentences)
 
-    @property
-    def notes(self) -> list[str]:
-        """What to know before trusting the finding, such as a missing experiment or a changed setup."""
-        found = list(notes(self._root, self._evidence, self.spec.experiments))
-        _, problems = self._metrics
-        for problem in problems:
-            found.append(f"Not compared: {problem}.".replace("?.", "?"))
-        return found
-
     @cached_property
     def sentences(self) -> list[str]:
         """The finding as a list: its first sentence, and then each further point."""
-        try:
-            if not self.analysis:
-                return ["There are no results yet."]
-            return list(finding_sentences(self.analysis))
-        except AdgtkError as error:
-            raise AdgtkError(f"study {self.spec.name!r}: {error}") from None
+        if not self.analysis:
+            return ["There are no results yet."]
+        runs, counted = self._evidence.manifests, self.analysis.counted
+        return sentences(
+            "finding.txt.j2",
+            main=self.analysis,
+            stopping=self._stopping,
+            unit="item" if self._evidence.has_items(self.analysis.metric) else "run",
+            n_tasks=len(set(task_numbers(counted))) if len(counted) else 0,
+            n_retried=sum(run.retried for run in runs),
+            is_judged=any(score.get("model_labelled") for run in runs for score in (*run.scores, *run.items)),
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """What to know before trusting the finding, such as a missing experiment or a changed setup."""
+        found = list(notes(self._evidence, self.spec.experiments))
+        for name in self.spec.metrics if self._metrics else ():
+            try:
+                self.column(name)
+            except AdgtkError as error:
+                found.append(f"Not compared: {error}")
+        return found
 
     @cached_property
     def analysis(self) -> Analysis | None:
-        """The figures behind the finding; None if there are no runs."""
-        metrics, _ = self._metrics
-        if not metrics:
-            return None
-        return self._analyse(self._groupings[0], metrics[0], bool(self.spec.metrics))
+        """The tables behind the finding; None if there are no runs."""
+        return self._analyse(self._metrics[0]) if self._metrics else None
+
+    @property
+    def leaderboard(self) -> "Styler | None":
+        """What `leaderboard` gives, if the experiments are the same variants on different tasks."""
+        return self.analysis.board if self.analysis and self.analysis.has_benchmarks else None
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the finding's metric: each mean with its interval. Returns the matplotlib Axes."""
+        if not self.analysis:
+            raise AdgtkError(f"study {self.spec.name!r} has no runs to draw")
+        return self.analysis.plot(ax)
 
     def comparison(self, metric: str | None = None) -> Section:
-        """Estimates and differences with their intervals, to show in a notebook.
+        """Plots, effects and every metric's table, to show in a notebook.
 
         Args:
-            metric: The only metric to show; by default the study's.
+            metric: The only metric to show; by default all.
 
         >>> study.comparison("total_tokens")
         """
-        from .sections.comparison import comparison  # here, since it imports matplotlib
-
-        metrics, _ = self._metrics
-        if metric and metrics:
-            metrics = [metric_column(self._evidence, metric)]
-        was_named = bool(metric or self.spec.metrics)
-        parts: list[Block | Picture] = []
-        for grouping in self._groupings:
-            parts += comparison([self._analyse(grouping, name, was_named) for name in metrics])
-        return Section(parts)
+        if not self.analysis:
+            return Section("")
+        names = [self.column(metric)] if metric else self._metrics
+        analyses = [self._analyse(name) for name in names]
+        return self._section("comparison", main=analyses[0], analyses=analyses, stopping=self._stopping)
 
     def agreement(self) -> Section:
-        """How the grader agrees with your labels, and the answers on which it does not.
-
-        >>> study.agreement()
-        """
-        return Section(agreement(self.analysis) if self.analysis else [])
+        """How the grader agrees with your labels, and the answers on which it does not."""
+        if "sample_label" not in self._evidence.runs:
+            return Section("")
+        runs = self._evidence.runs  # labels belong to runs, even where the finding is about their items
+        return self._section("agreement", main=Analysis(runs, "passed", *grouping(runs, self.spec)))
 
     def exclusions(self) -> Section:
-        """Errors, unverified runs and whatever else does not count, each with its denominator.
-
-        >>> study.exclusions()
-        """
-        return Section(exclusions(self.analysis) if self.analysis else [])
+        """Errors, unverified runs and answers with a problem, each with its denominator."""
+        runs = self._evidence.runs.assign(one=1)
+        by = variant_columns(runs) if self._evidence.manifests or not self.analysis else self.analysis.by
+        return self._section("exclusions", variants=Analysis(runs, "one", by))
 
     def disagreements(self) -> Section:
-        """The tasks on which the variants differ, with their answers.
-
-        >>> study.disagreements()
-        """
-        from .sections.disagreements import disagreements  # here, since it imports matplotlib
-
-        return Section(disagreements(self.analysis) if self.analysis else [])
+        """The tasks on which the variants differ, with their answers."""
+        return self._section("disagreements")
 
     def configurations(self) -> Section:
-        """Each experiment's verdicts, timing and metrics, and its blueprint as it was when it ran.
-
-        >>> study.configurations()
-        """
-        return Section(configurations(self._evidence))
+        """Each experiment's size, dates and software, and its blueprint as it was when it ran."""
+        return self._section("configurations")
 
     def report(self) -> Path:
         """Execute the report notebook on the runs as they are now, and return the HTML page's path.
@@ -164,47 +157,78 @@ class Study:
         """
         from .report import write_report
 
-        self.__dict__ = vars(Study(self._root, self.spec))  # forget all that was read
-        _title, *opening = self._opening()  # first, so that a wrong `by` or `baseline` starts no kernel
-        page = ReportPath(write_report(self._root, self.spec, self.runs))
-        page._opening = tuple(opening)
+        self.__dict__ = vars(Study(self._root, self.spec, self._given))  # forget all that was read
+        opening = self._repr_html_()  # first, so that a wrong key starts no kernel
+        page = ReportPath(write_report(self._root, self.spec, self.runs, self._given))
+        page._opening = opening
         return page
 
     def __repr__(self) -> str:
         return "\n".join([f"{self.spec.name}: {self.finding}", *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
-        return Section(self._opening())._repr_html_()
+        return self._opening._repr_html_()
 
     def _repr_markdown_(self) -> str:
-        return repr(Section(self._opening()))
+        return repr(self._opening)
 
-    def _opening(self) -> Iterator[Block]:
-        yield heading(self.spec.name, 1)
-        if self.spec.description:
-            yield paragraph(self.spec.description, "question")
-        yield statement(self.sentences)
-        if found := self.notes:
-            yield note_list(found)
-        if self.spec.tags:
-            yield paragraph(f"Tags: {', '.join(self.spec.tags)}", "caption")
+    @cached_property
+    def _opening(self) -> Section:
+        return section("opening.md.j2", study=self, main=self.analysis, tables=report_tables)
+
+    def _section(self, name: str, **values: Any) -> Section:
+        from . import plots
+
+        if not self.analysis:
+            return Section("")
+        shared = {"study": self, "main": self.analysis, "evidence": self._evidence}
+        return section(f"{name}.md.j2", **shared | values, tables=report_tables, plots=plots)
 
     @cached_property
     def _evidence(self) -> Evidence:
-        return gather(self._root, self.spec.experiments)
+        table, spec = self._given, self.spec
+        if table is None and spec.table:
+            try:
+                table = pd.read_parquet(self._root / spec.table)
+            except (OSError, ValueError) as error:
+                raise AdgtkError(f"{spec.table} cannot be read as Parquet: {error}") from None
+        if table is None:
+            return gather(self._root, spec.experiments)
+        table = with_tasks(table, spec.task or None, spec.cluster).reset_index(drop=True)
+        return Evidence(table.rename(columns=str))
 
     @cached_property
-    def _metrics(self) -> tuple[list[str], list[str]]:
-        return choose_metrics(self._evidence, self.spec.metrics)
+    def _metrics(self) -> list[str]:
+        """The columns to compare: those that the study names, that of `stop_early`, and then the rest."""
+        evidence, found = self._evidence, []
+        if evidence.runs.empty:
+            return []
+        for name in [*self.spec.metrics, *([self._rule.metric] if self._rule else [])]:
+            with suppress(AdgtkError):  # which is in the notes
+                found.append(self.column(name))
+        defaults = evidence.default_metrics()
+        if "passed" not in defaults:
+            found = [name for name in found if name != "passed"]
+        return list(dict.fromkeys(found + defaults)) or [self.column([*self.spec.metrics, "passed"][0])]
 
     @cached_property
-    def _groupings(self) -> list[Grouping]:
-        return groupings(self._evidence, self.spec)
+    def _rule(self) -> StopEarly | None:
+        latest = self._evidence.latest_under_rule
+        return StopEarly.model_validate(latest.blueprint["stop_early"]) if latest else None
 
-    def _analyse(self, grouping: Grouping, metric: str, was_named: bool) -> Analysis:
-        data = corrected_measurements(grouping.covered(self._evidence.table(metric)), metric, grouping.by)
-        analysis = Analysis(self._evidence, grouping, data, was_named)
-        metrics, _ = self._metrics
-        if metric != metrics[0]:  # a margin is in the first metric's unit
-            return analysis
-        return replace(analysis, margin=self.spec.margin or own_margin(analysis))
+    @cached_property
+    def _stopping(self) -> Stopping | None:
+        latest, runs = self._evidence.latest_under_rule, self._evidence.runs
+        if not (latest and self._rule and self._rule.metric in self.metrics):
+            return None
+        return replayed(Analysis(runs, self.column(self._rule.metric), variant_columns(runs)), latest)
+
+    def _analyse(self, metric: str) -> Analysis:
+        runs = with_tasks(self._evidence.table(metric), self.spec.task or None, self.spec.cluster)
+        # A margin is in the unit of the metric that it was given with.
+        names = (metric, metric.removeprefix("metric_"), {"passed": "task_success_rate"}.get(metric))
+        margin = self._rule.margin if self._rule and self._rule.metric in names else None
+        if (self.spec.metrics or self._metrics)[0] in names:
+            margin = self.spec.margin or margin
+        within = find_column(runs, self.spec.within) if self.spec.within else "task_category"
+        return Analysis(runs, metric, *grouping(runs, self.spec), margin, within)

@@ -33,7 +33,7 @@ def test_the_exit_code_says_how_an_experiment_does_against_another(
 
     found, out, _ = command("check", "new", "--against", "old", "--margin", "0.2")
 
-    assert (found, f"'new': {conclusion} (" in out) == (status, True)
+    assert (found, f"'new': {conclusion}." in out) == (status, True)
 
 
 def test_one_worse_variant_fails_a_blueprint_and_a_study_brings_its_own_keys(command, record, lab):
@@ -44,7 +44,7 @@ def test_one_worse_variant_fails_a_blueprint_and_a_study_brings_its_own_keys(com
     status, out, _ = command("check", "prompts", "--margin", "0.02")
     assert status == 3
     assert "prompt=b: better" in out
-    assert "prompt=c: worse (−40 points, 95% interval" in out
+    assert "prompt=c: worse" in out and "40 points lower for prompt=c" in out
     assert command("check", "gate")[0] == 0
 
 
@@ -57,12 +57,14 @@ def test_one_worse_variant_fails_a_blueprint_and_a_study_brings_its_own_keys(com
         ("new --against new --margin 0.1", "against itself"),
         ("new --against old --margin 0.1 --metric f1", "no run has the metric 'f1'"),
         ("new --margin 0.1", "--against"),
+        ("gate --metric duration_seconds", "such as --margin"),
         ("half --margin 0.1", "gone has no runs"),
     ],
 )
 def test_a_gate_that_cannot_be_checked_fails_with_the_cause(command, record, lab, words, message):
     record("old", 6, tasks=3)
     record("new", 6, tasks=3)
+    write(lab.root, "studies/gate.yaml", "{experiments: [old, new], margin: 0.1}")
     write(lab.root, "studies/half.yaml", "experiments: [old, new, gone]")
 
     status, _, errors = command("check", *words.split())

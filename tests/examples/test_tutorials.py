@@ -40,7 +40,7 @@ def test_writing_a_scenario(project):
 @pytest.mark.slow
 def test_from_dataframe_to_conclusion(project):
     shown = execute(project, "03-from-dataframe-to-conclusion.ipynb")
-    assert "lowered the pass rate" in shown and "the pilot is too small" in shown
+    assert "points lower for strategy=improve" in shown and "the pilot is too small" in shown
     runs = project.runs("make-24")
     fresh, improve = summarize(runs, by="strategy").to_dict("records")
     assert fresh["ci_low"] < improve["ci_high"]
@@ -59,4 +59,5 @@ def test_a_study_in_cells(project):
     assert compare(runs, "passed", by="agent.steps")["p_value"].item() < 0.05
     assert agreement(runs, "passed", "label")["false_pass"].item() == 6 / 20
     report = (project.root / "study-results/roots/study_report.md").read_text("utf-8")
-    assert "Do four steps" in report and "raised the pass rate" in report and "corrected by" in report
+    assert "Do four steps" in report and "points higher" in report and "corrected by" in report
+    assert "Bold is not clearly worse" in shown and len(project.runs("small", "medium", "large")) == 180

@@ -10,7 +10,8 @@ from labelled_runs import add_run, answer, filled, record
 from recorded import Results, failure
 from support import write
 
-from adgtk_nb import AdgtkError, Project, agreement, summarize
+from adgtk_nb import AdgtkError, Blueprint, Project, agreement, summarize
+from adgtk_nb.blueprint.schema.digests import digest
 
 
 @pytest.fixture
@@ -68,7 +69,9 @@ def test_a_label_can_be_changed_and_a_blank_erases_none(empty, results):
     assert labels(empty) == truth(sample)
     assert empty.label("styles", sample) == 0
     assert labels(empty) == truth(sample)
-    empty.label("styles", filled(sample).head(1).assign(label=lambda it: ~it["label"]).set_index("run_id"))
+    empty.label(
+        "styles", filled(sample).head(1).assign(label=lambda sheet: ~sheet["label"]).set_index("run_id")
+    )
     first = sample["output"][0]
     assert labels(empty) == truth(sample) | {first: 1 - truth(sample)[first]}
 
@@ -105,6 +108,33 @@ def test_a_sheet_still_counts_when_its_runs_were_made_again_meanwhile(empty):
     assert set(labels(empty)) == set(sample["output"]) - {answer(1, "brief")}
 
 
+@pytest.fixture
+def shuffled(empty, server):
+    """Its model always answers B, which is right under some orders of the choices."""
+    server.reply = lambda body: "B"
+    tasks = pd.DataFrame({"input": ["Purple?"], "expected": "B", "choices": [["fig", "plum", "leek"]]})
+    agent = {"id": "multiple-choice", "config": {"model": "m", "shuffle": True}}
+    keys = {"runtime": {"base_url": server.url}, "evaluators": ["choice"], "repetitions": 12}
+    runs = empty.run(Blueprint(agent=agent, dataset=tasks, **keys), name="quiz")
+    assert set(runs["passed"]) == {0, 1}
+    return runs
+
+
+def test_a_label_holds_only_for_runs_that_saw_the_same_order_of_choices(empty, shuffled):
+    sample = empty.to_label("quiz")
+    assert sample["input"].is_unique
+    empty.label("quiz", sample.assign(label=sample["input"].str.contains("B. plum")))
+    assert empty.runs("quiz")["label"].tolist() == shuffled["passed"].tolist()
+
+
+def test_an_older_label_for_all_orders_holds_where_its_letter_was_right(empty, shuffled):
+    answer_id = f"a-{digest([shuffled['task_id'][0], 'Purple?', 'B'])[-20:]}"
+    header = "input,expected,output,label,sampled,answer_id"
+    write(empty.root, "labels/quiz.csv", f"{header}\nPurple?,B,B,pass,yes,{answer_id}")
+    assert empty.to_label("quiz").dropna()["expected"].unique().tolist() == ["B"]
+    assert empty.runs("quiz")["label"].fillna(0).tolist() == shuffled["passed"].tolist()
+
+
 def test_no_regrade_resume_or_edit_loses_a_label(empty, server):
     blueprint = f"""
         agent: {{id: chat, config: {{model: small}}}}
@@ -128,7 +158,7 @@ def test_no_regrade_resume_or_edit_loses_a_label(empty, server):
     write(
         empty.root, "datasets/sums.csv", "id,input,expected\na,One and one?,2\nb,Two and two?,4\nc,Six?,6\n"
     )
-    assert len(empty.run("sums", resume=True)) >= 3
+    assert len(empty.run("sums")) >= 3
     assert current() == {"a": 1, "b": 0}
     empty.to_label("sums")
     assert current() == {"a": 1, "b": 0}
@@ -147,7 +177,7 @@ def test_no_regrade_resume_or_edit_loses_a_label(empty, server):
 @pytest.mark.parametrize(("delimiter", "encoding"), [(",", "utf-8"), (";", "utf-8-sig"), ("\t", "utf-8")])
 def test_a_csv_file_is_read_as_people_save_it(empty, results, tmp_path, yes, no, blank, delimiter, encoding):
     sample = empty.to_label("styles", tasks=4)
-    sheet = filled(sample).assign(label=lambda it: it["label"].map({True: yes, False: no}), note="mine")
+    sheet = filled(sample).assign(label=lambda sheet: sheet["label"].map({True: yes, False: no}), note="mine")
     sheet.loc[0, "label"] = blank
     sheet = sheet.sort_values("output").rename(columns={"run_id": "Run ID", "label": "Label"})
     sheet.to_csv(tmp_path / "sheet.csv", sep=delimiter, encoding=encoding)
@@ -173,13 +203,19 @@ def test_a_workbook_is_read_as_people_save_it(empty, results, yes, no):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda it: it.assign(label=["yes", "maybe", "no", "no"]), "sheet.csv:3: 'maybe' is not a label"),
-        (lambda it: it.assign(label=0.5), "'0.5' is not a label"),
-        (lambda it: it.assign(run_id=999), "sheet.csv:2: 'styles' has no run '999'"),
-        (lambda it: it.assign(output="another experiment's"), "is this that experiment's table"),
-        (lambda it: it.drop(columns="label"), "needs the columns run_id and label"),
-        (lambda it: it.drop(columns="run_id"), "run_id"),
-        (lambda it: pd.concat([it, it.assign(label=~it["label"])]), "is labelled .* at .*sheet.csv:2"),
+        (
+            lambda sheet: sheet.assign(label=["yes", "maybe", "no", "no"]),
+            "sheet.csv:3: 'maybe' is not a label",
+        ),
+        (lambda sheet: sheet.assign(label=0.5), "'0.5' is not a label"),
+        (lambda sheet: sheet.assign(run_id=999), "sheet.csv:2: 'styles' has no run '999'"),
+        (lambda sheet: sheet.assign(output="another experiment's"), "is this that experiment's table"),
+        (lambda sheet: sheet.drop(columns="label"), "needs the columns run_id and label"),
+        (lambda sheet: sheet.drop(columns="run_id"), "run_id"),
+        (
+            lambda sheet: pd.concat([sheet, sheet.assign(label=~sheet["label"])]),
+            "is labelled .* at .*sheet.csv:2",
+        ),
     ],
 )
 def test_a_faulty_sheet_names_its_cause_and_stores_nothing(empty, results, tmp_path, change, message):

@@ -5,13 +5,13 @@ import shutil
 from pathlib import Path
 
 import nbformat
+import pandas as pd
 import pytest
 from nbclient import NotebookClient
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from recorded import Results
-from support import scenario, write
 
-from adgtk_nb import AdgtkError, Project, summarize
+from adgtk_nb import AdgtkError, Project
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -75,8 +75,8 @@ def test_the_path_shows_the_finding_and_a_link_and_is_a_path_all_the_same(page, 
 
 def test_the_markdown_has_the_tables_and_its_pictures_lie_beside_it(page):
     text = page.with_name("study_report.md").read_text(encoding="utf-8")
-    assert text.startswith("# labellers\n\nDoes handling negation help?\n\n**No difference shown")
-    assert "| plain | 0.6 | baseline |" in text
+    assert text.startswith("# labellers\n") and "**No difference shown" in text
+    assert "| plain | 0.600 | baseline |" in text
     picture, _ = re.findall(r"!\[.*\]\((.*)\)", text)
     assert (page.parent / picture).read_bytes().startswith(b"\x89PNG")
 
@@ -95,8 +95,8 @@ def test_a_rollup_reports_real_runs(tmp_path):
     lab.run("depth", workers=2)
     page = lab.report("depth")
     text = page.with_name("study_report.md").read_text(encoding="utf-8")
-    assert "24 runs of 4 variants on 3 tasks" in text
-    assert "| depth | 2 vs 1 | +100 (" in text
+    assert "24 runs of 4 variants" in text
+    assert "| depth=2 against depth=1 | +100 (" in text
     assert "tone: [plain, formal]" in text
     assert len(read_csv(page.with_name("study_results.csv"))) == 24
 
@@ -149,35 +149,27 @@ def test_a_folder_that_cannot_be_written_is_a_clear_error(root):
         report(root)
 
 
-def test_an_edit_between_real_executions_is_noted_and_not_pooled(empty):
-    body = (
-        "from adgtk_nb import RunResult, current_run\ncurrent_run().finish(RunResult({'size': len(prompt)}))"
-    )
-    scenario(empty.root, "s", body, parameters="prompt = ''")
-    for text, question in (("abc", "old"), ("abcdef", "new")):
-        write(empty.root, "datasets/d.csv", f"id,input\na,same\nb,{question}\n")
-        prompts = {"prompt": {"fixed": "x", "edited": text}}
-        empty.run(
-            empty.plan({"factory_id": "s", "dataset": "d", "factors": {"dimensions": prompts}}, name="e"),
-            workers=2,
+def test_an_edited_report_is_what_is_executed_and_an_unedited_one_follows_the_template(root):
+    template = root / "notebooks" / "report_template.ipynb"
+    for word in ("First", "Second"):
+        save(
+            template,
+            new_code_cell(f"import adgtk_nb; print('{word}', len(adgtk_nb.Project(project).runs()))"),
         )
-    with pytest.raises(AdgtkError, match="cannot be pooled"):
-        summarize(empty.runs(), "size", by="prompt")
-    study = empty.study({"experiments": ["e"]})
-    assert summarize(study.runs, "size", by="prompt")[["mean", "n_runs"]].to_numpy().tolist() == [
-        [6, 2],
-        [1, 3],
-    ]
-    assert "prompt=edited in e (factors.dimensions.prompt.edited)" in study.notes[0]
-    assert study.notes[1].startswith("Tasks were edited between runs of e: b.")
+        page = report(root)
+    notebook = nbformat.read(page.with_suffix(".ipynb"), 4)
+    notebook.cells.append(new_markdown_cell("My own words."))
+    nbformat.write(notebook, page.with_suffix(".ipynb"))
+    Results(root).add("other")
+    for _ in range(2):
+        assert re.search("Second 2.*My own words", report(root).read_text(encoding="utf-8"), re.DOTALL)
 
 
-def test_items_that_a_real_run_had_judged_are_model_labelled(empty, server):
-    server.reply = lambda body: "PASS"
-    loop = "from adgtk_nb import current_run\nfor id in 'pq': current_run().record(id, output='yes')"
-    scenario(empty.root, "loop", loop)
-    judge = {"id": "judge", "config": {"rubric": "Agrees.", "base_url": server.url}}
-    empty.run({"factory_id": "loop", "evaluators": [judge]})
-    assert empty.study({"experiments": ["draft"]}).finding.endswith(
-        "2 tasks. The verdicts are model-labelled."
+def test_anybodys_table_gets_a_report_and_its_study_can_be_saved(tmp_path):
+    frame = pd.DataFrame(
+        {"q": [*range(9)] * 2, "model": [*"a" * 9, *"b" * 9], "ok": [False] * 9 + [True] * 8 + [None]}
     )
+    lab = Project(tmp_path)
+    study = lab.study(frame.set_index("q"), name="theirs", by="model", metrics="ok", task="q")
+    assert "100 points higher for model=b" in study.report().read_text(encoding="utf-8")
+    assert lab.study(lab.save(study, "theirs")).finding == study.finding

@@ -1,9 +1,9 @@
 """A study file: which experiments to compare, and how."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ...errors import AdgtkError
 from ...formatting import brief
@@ -21,6 +21,9 @@ def _check_inside(path: str) -> str:
     return path
 
 
+Inside = Annotated[str, AfterValidator(_check_inside)]
+
+
 class StudySpec(Model):
     """One comparison. It runs nothing: every figure comes from the manifests."""
 
@@ -30,18 +33,32 @@ class StudySpec(Model):
     """The question that the study answers."""
     tags: Names = []
     """Free labels."""
-    experiments: Annotated[list[FileName], BeforeValidator(as_list)] = Field(min_length=1)
+    experiments: Annotated[list[FileName], BeforeValidator(as_list)] = []
     """The names of the blueprints whose runs are compared."""
+    table: Inside | None = None
+    """In place of `experiments`, a Parquet file with a row for each run."""
     metrics: Names = []
-    """What to compare; by default `passed` and the numeric metrics."""
+    """The metrics that come first. The finding is about the first; by default `passed`."""
     by: Names = []
-    """The factors, tags or `experiment` to group by; by default experiment, then variant."""
+    """The factors, tags or `experiment` to group by; by default whatever tells the variants apart."""
+    task: Names = []
+    """The columns that name the task; by default `task_id`."""
+    cluster: str | None = None
+    """A column that dependent tasks share, such as a passage; by default `task_cluster`."""
+    within: str | None = None
+    """A column to also compare inside each of its values; by default `task_category`."""
     baseline: Any = None
     """The level of `by` that the others are compared with; by default the blueprint's baseline."""
     margin: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """The loss that still counts as no worse, in the first metric's unit: 0.02 is 2 points of a rate."""
-    template: Annotated[str, AfterValidator(_check_inside)] | None = None
+    template: Inside | None = None
     """A report notebook of the project's own, in place of the built-in one."""
+
+    @model_validator(mode="after")
+    def _check_source(self) -> Self:
+        if bool(self.experiments) == bool(self.table):
+            raise ValueError("a study needs either `experiments`, the names of blueprints, or a `table`")
+        return self
 
 
 def read_study(path: Path) -> StudySpec:

@@ -1,0 +1,211 @@
+"""A report's tables. Each is a list of rows, and a row maps its columns' titles to text."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from markupsafe import Markup
+
+from ..blueprint.files.yaml_scalars import dump_yaml
+from ..formatting import join, shorten
+from ..stats.estimates import summarize
+from ..stats.grader_agreement import agreement
+from ..stats.tasks import task_numbers
+from ..store.manifest import Manifest
+from .analysis import Analysis, n_groups
+from .display_names import MISSING, Scale, excerpt, group_name, short_level, task_name
+from .evidence import without_keys
+from .labels import has_answer
+from .stopping import Stopping
+from .task_means import by_disagreement
+
+Row = dict[str, Any]
+Record = Mapping[Any, Any]
+
+_MOST_TASKS = 12
+_RATE = Scale("rate", is_rate=True)
+
+
+def _level(record: Record) -> Row:
+    return {group_name(name): label for name, label in record["cells"].items()}
+
+
+def _difference(scale: Scale, record: Record | None, value: str = "difference") -> Row:
+    title = "Difference, in points" if scale.is_rate else "Difference"
+    if record is None:
+        return {title: "", "p": ""}
+    p = record["p_adjusted"]
+    width = record["ci_high"] - record["ci_low"]
+    return {
+        title: scale.number(record[value], width, "+") + scale.interval(record["ci_low"], record["ci_high"]),
+        "p": MISSING if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}",
+    }
+
+
+def levels(analysis: Analysis) -> list[Row]:
+    """`summarize` and `compare`, side by side."""
+    scale, rows = analysis.scale, []
+    differences = {record["name"]: record for record in analysis.differences.to_dict("records")}
+    for record in analysis.summary.to_dict("records"):
+        compared = differences.get(record["name"])
+        difference = _difference(scale, compared)
+        if differences and not compared:
+            difference[next(iter(difference))] = "baseline"
+        left_out = record["n_errors"] + record["n_excluded"]
+        rows.append(
+            _level(record)
+            | {shorten(scale.title, 40, middle=True): scale.with_interval(record)}
+            | difference
+            | {
+                "Conclusion": compared["conclusion"] if compared and analysis.margin else "",
+                "Runs": f"{record['n_runs']:,}",
+                "Tasks": f"{record['n_tasks']:,}" if analysis.summary["n_tasks"].max() > 1 else "",
+                "Left out": f"{left_out:,}" if left_out else "",
+            }
+        )
+    return rows
+
+
+def board(analysis: Analysis) -> list[Row]:
+    """`leaderboard`."""
+    rows: dict[str, Row] = {}
+    for cell in analysis.board_cells.to_dict("records"):
+        text = analysis.scale.with_interval(cell)
+        row = rows.setdefault(cell["name"], _level(cell))
+        row[f"{cell['benchmark']} "] = Markup("**{}**").format(text) if cell["is_bold"] else text
+    return list(rows.values())
+
+
+def slices(analysis: Analysis) -> list[Row]:
+    """`compare(within=…)`."""
+    column, rows = analysis.within, []
+    if column in analysis.by or len(analysis.summary) < 2 or not 1 < n_groups(analysis.runs, [column]) <= 100:
+        return []
+    table = analysis.compare(within=column, labels=None)  # too few labels fall in each
+    for value, record in zip(table.iloc[:, 0], table.to_dict("records"), strict=True):
+        start = {group_name(column): short_level(value, 40)} | _level(record)
+        rows.append(start | _difference(analysis.scale, record) | {"Tasks": f"{record['n_pairs']:,}"})
+    return rows
+
+
+def factor_effects(analysis: Analysis) -> list[Row]:
+    """Each factor's average effect, and then the interactions from `effects`."""
+    rows = []
+    for part in analysis.main_effects:
+        for record in part.differences.to_dict("records"):
+            effect = {"Effect": f"{record['name']} against {record['against']}"}
+            rows.append(effect | _difference(analysis.scale, record))
+    for record in analysis.interactions.to_dict("records"):
+        effect = {"Effect": f"{record['effect']}: {short_level(record['level'], 100)}"}
+        rows.append(effect | _difference(analysis.scale, record, "estimate"))
+    return rows
+
+
+def stops(stopping: Stopping) -> list[Row]:
+    rows = []
+    for variant in stopping.variants.to_dict("records"):
+        start = {"Variant": variant["name"], "Result": variant["decision"]}
+        rows.append(start | {"Tasks": f"{variant['tasks']:,}", "Runs saved": f"{variant['saved']:,}"})
+    return rows
+
+
+def grader(analysis: Analysis) -> list[Row]:
+    """`agreement` on the random sample, beside the grader's own pass rates."""
+    runs, rows = analysis.runs, []
+    own = summarize(runs, "passed", analysis.by).to_dict("records")
+    found = analysis.named(agreement(runs, "passed", "sample_label", analysis.by)).to_dict("records")
+    titles = {"agreement": "Agreement", "false_pass": "False passes", "false_fail": "False fails"}
+    for record, rate in zip(found, own, strict=True):
+        shares = {title: _RATE.with_interval(record, name) for name, title in titles.items()}
+        kappa = f"{record['kappa']:.2f}".replace("nan", MISSING)
+        start = _level(record) | {"By the grader alone": _RATE.with_interval(rate)}
+        rows.append(start | shares | {"Kappa": kappa, "Labels": f"{record['n']:,}"})
+    return rows
+
+
+def against_labels(analysis: Analysis) -> list[Row]:
+    """The answers on which the grader and a label differ."""
+    runs = analysis.runs[has_answer(analysis.runs)].dropna(subset=["label", "passed"])
+    runs = runs[runs["label"] != runs["passed"]]
+    rows = []
+    for run in analysis.named(runs, runs[analysis.by]).to_dict("records"):
+        grade, label = ("pass", "fail") if run["passed"] else ("fail", "pass")
+        rows.append(
+            _level(run) | _task(run) | {"Answer": excerpt(run["output"]), "Grader": grade, "Label": label}
+        )
+    return rows
+
+
+def _task(run: Record) -> Row:
+    question = excerpt(run.get("input"))
+    names = dict.fromkeys([task_name(excerpt(run["task_id"]), question or None), question])
+    return {"Task": ": ".join(filter(None, names)), "Expected": excerpt(run.get("expected"))}
+
+
+def tasks(analysis: Analysis) -> dict[str, Any]:
+    """On how many tasks the levels differ, and the highest and lowest answers to those that differ most."""
+    runs = analysis.counted
+    runs = analysis.named(runs, runs[analysis.by]).assign(
+        task=task_numbers(runs), value=runs[analysis.metric].astype(float)
+    )
+    means = runs.pivot_table("value", "name", "task")
+    means = means.loc[:, means.count() >= min(len(means), 2)]
+    spread = (means.max() - means.min())[by_disagreement(means)]
+    disputed = spread.index[spread > 1e-12 * means.abs().max().max()]
+    answers = []
+    for task in disputed[:_MOST_TASKS]:
+        own = runs[runs["task"] == task].sort_values("value", kind="stable")
+        for name, end in ((means[task].idxmax(), -1), (means[task].idxmin(), 0)):
+            run = own[own["name"] == name].to_dict("records")[end]
+            question = _task(run) if end else dict.fromkeys(_task(run), "")
+            answer = {"Answer": excerpt(run.get("output")), "Mean": analysis.scale.value(means[task][name])}
+            answers.append(question | _level(run) | answer)
+    return {"n_tasks": len(means.columns), "n_disputed": len(disputed), "answers": answers}
+
+
+def faults(variants: Analysis) -> list[Row]:
+    """For each variant, how many runs had each outcome, verification or problem that is no plain answer."""
+    runs = variants.runs
+    columns = runs.reindex(columns=["outcome", "verification", "problem"]).astype(object)
+    kinds = columns.mask(columns.isin(["completed", "verified"])).T.bfill().iloc[0]
+    names = variants.named(runs, runs[variants.by])["name"]
+    counts = pd.crosstab(names, kinds).reindex(variants.summary["name"].unique(), fill_value=0)
+    sizes, rows = names.value_counts(), []
+    for name, numbers in counts.iterrows() if len(counts.columns) else ():
+        cells = {str(kind).replace("_", " "): f"{n:,} of {sizes[name]:,}" for kind, n in numbers.items()}
+        rows.append({"Variant": name} | cells)
+    return rows
+
+
+def errors(manifests: list[Manifest]) -> list[Row]:
+    """Each error's message with its runs, the most common first."""
+    runs = defaultdict(list)
+    for run in manifests:
+        if run.error:
+            message = without_keys(f"{run.error['type']}: {run.error['message']}")
+            runs[shorten(message, 300, middle=True)].append(f"{run.run_id}.{run.experiment_name}")
+    common = sorted(runs.items(), key=lambda pair: -len(pair[1]))
+    return [{"Error": text, "Runs": join(ids, most=4), "Count": f"{len(ids):,}"} for text, ids in common]
+
+
+def blueprint(run: Manifest) -> str:
+    """As YAML, with the evaluators that last graded the run."""
+    keys = run.blueprint or run.config_snapshot
+    keys = keys | {"evaluators": run.last_graders.get("evaluators", keys.get("evaluators"))}
+    return dump_yaml({key: value for key, value in keys.items() if value not in (None, "", [], {})})
+
+
+def software(manifests: list[Manifest]) -> str:
+    versions = []
+    for run in manifests:
+        packages, git = run.environment.get("packages") or {}, run.environment.get("git") or {}
+        commit = git.get("commit") and git["commit"][:10] + (" with edits" if git.get("dirty") else "")
+        parts = {
+            "Python": run.environment.get("python"),
+            "adgtk-nb": packages.get("adgtk-nb"),
+            "commit": commit,
+        }
+        versions += [f"{name} {version}" for name, version in parts.items() if version]
+    return join(dict.fromkeys(versions))

@@ -1,1 +1,0 @@
-"""The sections of a report that follow its finding, one in each file."""
