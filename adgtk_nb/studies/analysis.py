@@ -4,7 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,10 @@ import pandas as pd
 from ..blueprint.schema.study_spec import StudySpec
 from ..stats.columns import factor_columns, find_column
 from ..stats.estimates import compare, effects, summarize
-from ..stats.intervals import ALPHA, Estimate
+from ..stats.intervals import ALPHA
 from ..stats.leaderboards import Leaderboard, leaderboard
 from ..stats.levels import group_numbers
-from ..stats.measurements import Measurements, usable
+from ..stats.measurements import usable
 from ..stats.tasks import task_numbers
 from .display_names import Scale, describe, level_name, short_labels
 
@@ -219,18 +219,3 @@ class Analysis:
         confounds = [method for method in self.methods if method.startswith("also differs")]
         found += [f"What is compared {confound}, which may explain the result." for confound in confounds]
         return [re.sub(r"\bfactor_(?=\S+=)", "", text) for text in dict.fromkeys(found)]
-
-
-def has_same_tasks(data: Measurements) -> bool:
-    """Whether the levels' means are over the same tasks, so that they may stand side by side."""
-    return len({frozenset(data.task[data.rows(level)]) for level in data.levels.index} - {frozenset()}) < 2
-
-
-def lost_as_fails(data: Measurements, scale: Scale) -> list[Measurements]:
-    """The same with the lost runs as fails, if there are any."""
-    return [replace(data, lower_is_better=scale.sign < 0).with_lost_as_fails()] if data.is_lost.any() else []
-
-
-def stands(estimate: Estimate, as_fails: list[Estimate]) -> bool:
-    """Whether a difference is shown, in one direction, both without the lost runs and with them."""
-    return all(one.is_significant and one.value * estimate.value > 0 for one in [estimate, *as_fails])

@@ -1,15 +1,6 @@
-"""Each task's mean under each level, and the tasks on which the levels differ most."""
+"""Ordering tasks by their means, in a table with a row for each level and a column for each task."""
 
 import pandas as pd
-
-from ..stats.measurements import Measurements, find_column
-
-
-def task_means(data: Measurements) -> pd.DataFrame:
-    """A row for each level, and a column for each task id."""
-    tasks = data.runs[find_column(data.runs, "task_id")].to_numpy()[data.usable]
-    means = pd.Series(data.value[data.usable]).groupby([data.level[data.usable], tasks]).mean()
-    return means.unstack().reindex(data.levels.index)
 
 
 def by_disagreement(means: pd.DataFrame) -> pd.Index:
