@@ -47,8 +47,9 @@ def test_format_1_resumes_with_nothing_to_run_and_is_graded_again_once(stored):
     before = answers(stored)
     assert [len(stored.run(name, resume=True)) for name in ("sums", "loop")] == [4, 1]
     assert answers(stored) == before
+    regraded = manifests(stored.root)
     stored.run("sums")
-    assert {len(run["gradings"]) for run in manifests(stored.root) if run["experiment_name"] == "sums"} == {2}
+    assert manifests(stored.root) == regraded != manifests(CASES / "format-1")
 
 
 @pytest.fixture
