@@ -146,6 +146,14 @@ class Component:
         return "workspace" in self.needs or not (self.builtin or self.snapshot or self.is_function_agent)
 
     @property
+    def can_overlap(self) -> bool:
+        """Whether runs may call it at once in one process: it is ours, or async, or only computes."""
+        if self.builtin or (self.group != "agent" and self.snapshot and self.snapshot.only_computes):
+            return True
+        methods = [getattr(self.target, name, None) for name in ("solve", "evaluate", "__call__")]
+        return any(map(inspect.iscoroutinefunction, [self.target, *methods]))
+
+    @property
     def capabilities(self) -> dict[str, str]:
         return getattr(self.target, "capabilities", {}) | getattr(self.descriptor, "capabilities", {})
 

@@ -4,7 +4,6 @@ A pickle's bytes would not do: they hold file names, line numbers and the order 
 it was compiled, since that is what runs, whatever its cell or file says by now.
 """
 
-import dis
 import hashlib
 import io
 import marshal
@@ -21,7 +20,7 @@ import cloudpickle
 
 from ..errors import AdgtkError
 from . import clients
-from .importing import is_installed
+from .importing import imported_names, instructions, is_installed
 
 _SCALARS = {type(None), bool, int, float, complex, str, bytes}
 _CACHED_FUNCTION = type(lru_cache(len))
@@ -154,7 +153,7 @@ class Fingerprint:
             outline = [value.__name__, type(value), value.__bases__, validators]
             return [*self._parts(outline), *self._named(members)]
         self.code.append(value.__code__)
-        self.modules |= _imports(value.__code__)
+        self.modules |= imported_names(value.__code__)
         outline = [value.__name__, value.__doc__, value.__code__, value.__annotations__, vars(value)]
         return [*self._parts(outline), *self._named(_defaults(value)), *self._named(_variables(value))]
 
@@ -173,7 +172,7 @@ def _defaults(function: FunctionType) -> dict[str, Any]:
 
 def _variables(function: FunctionType) -> dict[str, Any]:
     """The globals and the closure that it reads, and the submodules that it reaches through them."""
-    steps = list(_steps(function.__code__))
+    steps = list(instructions(function.__code__))
     read = {step.argval for step in steps if step.opname.endswith(("_GLOBAL", "LOAD_NAME"))}
     found = {name: function.__globals__[name] for name in read & function.__globals__.keys()}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -189,22 +188,3 @@ def _variables(function: FunctionType) -> dict[str, Any]:
             found |= {name: sys.modules[name] for name in inner}
             modules += [sys.modules[name] for name in inner if sys.modules[name] not in modules]
     return found
-
-
-def _imports(function: CodeType) -> set[str]:
-    """What the `import` statements in its body may name."""
-    found, module = set(), ""
-    for step in _steps(function):
-        if step.opname == "IMPORT_NAME":
-            found.add(module := step.argval)
-        elif step.opname == "IMPORT_FROM":
-            found.add(f"{module}.{step.argval}")
-    return found
-
-
-def _steps(code: CodeType) -> Iterator[dis.Instruction]:
-    """With those of the functions and comprehensions inside it."""
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _steps(constant)

@@ -1,19 +1,32 @@
 """Importing a project's Python modules as they are on disk now, isolated from other projects'."""
 
+import dis
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from enum import Enum, auto
+from functools import cache, lru_cache, reduce
 from importlib import import_module, invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+OUR_FOLDER = Path(__file__).parents[1]
+
 _PACKAGE = __name__.partition(".")[0]
 _STANDARD_LIBRARY = str(Path(threading.__file__).parent)
 _import_lock = threading.RLock()
+
+
+class Origin(Enum):
+    """Whose a file is."""
+
+    USER = auto()
+    OURS = auto()
+    LIBRARY = auto()
+    PYTHON = auto()
 
 
 def find_root(start: Path) -> Path | None:
@@ -22,16 +35,59 @@ def find_root(start: Path) -> Path | None:
 
 
 def is_installed(file: str | Path) -> bool:
-    """Whether a file belongs to an installed package or the standard library."""
-    text = str(file)
-    return "site-packages" in text or "dist-packages" in text or text.startswith(_STANDARD_LIBRARY)
+    """Whether a file belongs to the standard library or an installed package, wherever pip has put that."""
+    text, path = str(file), Path(file)
+    if "site-packages" in text or "dist-packages" in text or text.startswith(_STANDARD_LIBRARY):
+        return True
+    for entry in [path, *path.parents][:-1]:
+        with suppress(OSError):
+            if entry.name in _installed_in(entry.parent, entry.parent.stat().st_mtime_ns):
+                return True
+    return False
+
+
+@lru_cache(1024)
+def _installed_in(folder: Path, modified: int) -> frozenset[str]:
+    """The files and folders that `pip install --target` has put there."""
+    records = [record.read_text("utf-8") for record in folder.glob("*.dist-info/RECORD")]
+    return frozenset(line.split(",")[0].split("/")[0] for record in records for line in record.splitlines())
+
+
+@cache
+def origin(file: str) -> Origin:
+    """For a kernel, which asks at each access to a file."""
+    if Path(file).is_relative_to(OUR_FOLDER):
+        return Origin.OURS
+    if file.startswith("<frozen") or (file.startswith(_STANDARD_LIBRARY) and "-packages" not in file):
+        return Origin.PYTHON
+    return Origin.LIBRARY if is_installed(file) else Origin.USER
 
 
 def is_owned(file: str | Path | None, root: Path) -> bool:
     """Whether a file is the project's own, and not a library's in an environment that lies in it."""
-    if not file or is_installed(file):
+    if not file or not Path(file).is_relative_to(root):
         return False
-    return Path(file).is_relative_to(root) and not Path(file).is_relative_to(Path(__file__).parents[1])
+    return not (Path(file).is_relative_to(OUR_FOLDER) or is_installed(file))
+
+
+def instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    """With those of the functions and comprehensions inside it."""
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from instructions(constant)
+
+
+def imported_names(code: CodeType) -> set[str]:
+    """What the `import` statements in it may name."""
+    found, module = set(), ""
+    for step in instructions(code):
+        if step.opname == "IMPORT_NAME":
+            module = step.argval
+            found.add(module)
+        elif step.opname == "IMPORT_FROM":
+            found.add(f"{module}.{step.argval}")
+    return found
 
 
 class _UncachedLoader(SourceFileLoader):
@@ -54,21 +110,43 @@ class _ProjectFinder:
         return spec
 
 
-@contextmanager
-def from_source(root: Path) -> Iterator[list[Path]]:
-    """Import the project's modules from their source. Yields the files that were read."""
-    finder = _ProjectFinder(root)
-    sys.meta_path.insert(0, finder)
-    invalidate_caches()
-    try:
-        yield finder.files
-    finally:
-        sys.meta_path.remove(finder)
+class _ReportingLoader(_UncachedLoader):
+    report: Callable[[ModuleType], None]
+    _unreported: list[ModuleType] = []
+
+    def exec_module(self, module: ModuleType) -> None:
+        """A module may fill the data of one that it imports, so only the outermost reports them all."""
+        is_outermost = not self._unreported
+        self._unreported.append(module)
+        try:
+            super().exec_module(module)
+        finally:
+            while is_outermost and self._unreported:
+                self.report(self._unreported.pop())
+
+
+def import_from_source(report: Callable[[ModuleType], None]) -> None:
+    """From now on, import all of the user's modules from their source, and report each once it has run."""
+
+    class Finder(PathFinder):
+        @classmethod
+        def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+            spec = super().find_spec(name, path, target)
+            if spec and spec.origin and spec.origin.endswith(".py") and origin(spec.origin) is Origin.USER:
+                spec.loader = loader = _ReportingLoader(name, spec.origin)
+                loader.report = report
+            return spec
+
+        @staticmethod
+        def find_distributions(*_: Any) -> Any:
+            return ()  # or each would be listed twice
+
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), Finder)
 
 
 @contextmanager
 def isolated_imports(root: Path, packages: Iterable[str]) -> Iterator[list[Path]]:
-    """Like `from_source`, but its modules and `packages` run anew, and the interpreter is left as it was."""
+    """Run the project's modules and `packages` anew, leaving the interpreter as it was. Yields the files."""
     names = {entry.name.removesuffix(".py") for entry in root.iterdir()}.union(packages)
 
     def pop_project_modules() -> dict[str, ModuleType]:
@@ -85,10 +163,13 @@ def isolated_imports(root: Path, packages: Iterable[str]) -> Iterator[list[Path]
         hidden, path, writes = pop_project_modules(), sys.path[:], sys.dont_write_bytecode
         sys.path.insert(0, str(root))
         sys.dont_write_bytecode = True
+        finder = _ProjectFinder(root)
+        sys.meta_path.insert(0, finder)
+        invalidate_caches()
         try:
-            with from_source(root) as files:
-                yield files
+            yield finder.files
         finally:
+            sys.meta_path.remove(finder)
             pop_project_modules()
             sys.modules.update(hidden)
             sys.path[:], sys.dont_write_bytecode = path, writes

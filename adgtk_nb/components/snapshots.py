@@ -1,14 +1,13 @@
-"""An object from a cell as it is at plan time: its pin, its source, and the pickle that a run loads."""
+"""An object from a cell as it is at plan time: its pin and its source, and the pickle that a run loads."""
 
 import ast
 import io
 import linecache
-import pickle
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,18 +18,25 @@ from typing import Any
 from ..blueprint.schema.digests import digest
 from ..errors import AdgtkError
 from .fingerprints import Fingerprint, Pickler
-from .importing import from_source, is_installed
+from .importing import instructions, is_installed
 
 Definitions = dict[tuple[str, int], str]  # source text, by its file's name and its first line
+
+_COMPUTING = {
+    *("adgtk_nb", "ast", "builtins", "collections", "dataclasses", "datetime", "decimal", "difflib", "enum"),
+    *("fractions", "functools", "itertools", "json", "math", "operator", "re", "statistics", "string"),
+    *("textwrap", "time", "types", "typing", "unicodedata"),
+}
+_REACHING = {"open", "exec", "eval", "__import__"}
 
 
 @dataclass(frozen=True)
 class Snapshot:
     digest: str
-    pickled: bytes = field(repr=False)  # it may hold a secret, so it goes into no file as it is
     definitions: Definitions
     modules: tuple[str, ...]  # those that a run imports for it
     folders: tuple[str, ...]  # where the notebook finds the user's modules, from the project's root
+    only_computes: bool  # it can use no file, working directory or random generator
     python: str = "{}.{}".format(*sys.version_info)
 
     @property
@@ -38,8 +44,8 @@ class Snapshot:
         """Of the functions and classes that it reaches. The values of variables are not in it."""
         return "\n\n".join(dict.fromkeys(map(dedent, self.definitions.values()))) + "\n"
 
-    def load(self, root: Path) -> Any:
-        """The object, in a run's process. Tracebacks there then show its lines."""
+    def prepare(self, root: Path) -> None:
+        """Let a run's process find its modules, and show its lines in tracebacks."""
         if self.python != Snapshot.python:
             cause = f"an object from Python {self.python} cannot be loaded in Python {Snapshot.python}"
             raise AdgtkError(f"{cause}; use one version everywhere, or register it in bootstrap.py")
@@ -51,26 +57,34 @@ class Snapshot:
             linecache.cache[file] = 0, None, lines, file
         folders = [str(root / folder) for folder in self.folders]
         sys.path[:] = dict.fromkeys([*folders, *sys.path])
-        with from_source(root):
-            return pickle.loads(self.pickled)
 
 
-def take_snapshot(value: Any, root: Path) -> Snapshot:
-    """Raises AdgtkError if the object cannot be sent to a run."""
-    fingerprint, file = Fingerprint(value), io.BytesIO()
+def pickled(value: Any) -> bytes:
+    """It may hold a secret, so it goes into no file."""
+    file = io.BytesIO()
     try:
         Pickler(file).dump(value)
     except Exception as error:
         raise AdgtkError(f"it cannot be sent to a run ({error}); move it to a module") from None
+    return file.getvalue()
+
+
+def take_snapshot(value: Any, root: Path) -> Snapshot:
+    """Raises AdgtkError if the object cannot be sent to a run."""
+    fingerprint = Fingerprint(value)
+    pickled(value)
     path = [entry.resolve() for entry in [*map(Path, sys.path), *_homes(fingerprint.modules)]]
-    own = [it.relative_to(root) if it.is_relative_to(root) else it for it in path if not is_installed(it)]
-    folders = [folder.as_posix() for folder in own if (root / folder).is_dir()]
+    own = [folder for folder in path if folder.is_dir() and not is_installed(folder)]
+    folders = [(folder.relative_to(root) if folder.is_relative_to(root) else folder) for folder in own]
+    packages = {module.partition(".")[0] for module in fingerprint.modules}
+    steps = [step for code in fingerprint.code for step in instructions(code)]
+    names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
     return Snapshot(
         digest(fingerprint.digest),
-        file.getvalue(),
         _definitions(fingerprint.code),
         tuple(sorted(fingerprint.modules)),
-        tuple(dict.fromkeys([*folders, "."])),
+        tuple(dict.fromkeys([*map(Path.as_posix, folders), "."])),
+        only_computes=packages <= _COMPUTING and names.isdisjoint(_REACHING),
     )
 
 

@@ -25,6 +25,7 @@ class NotebookJob:
     kernel: Literal["auto", "warm", "cold"] = "auto"
     heading: str = ""  # Markdown, for a first cell of the executed copy
     preload: tuple[str, ...] = ()  # modules that are safe to import before a fork
+    prelude: str = ""  # Python code that runs unseen before the first cell
 
 
 @dataclass(frozen=True)

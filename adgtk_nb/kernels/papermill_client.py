@@ -102,7 +102,9 @@ class Client(PapermillNotebookClient):
         if choice.language == "python":
             job = self.job
             folders = (str(job.workspace.absolute()), str(job.import_root.absolute()))
-            code = f"{_SETUP_CODE}\nset_up(*{(*folders, dict(job.run_environment), job.seed)!r})"
+            code = (
+                f"{_SETUP_CODE}\nset_up(*{(*folders, dict(job.run_environment), job.seed)!r})\n{job.prelude}"
+            )
             reply = self.connection.reply_to(self.connection.evaluate(f"exec({code!r}, {{}})"))
             if (result := reply.get("user_expressions", {}).get("it", reply))["status"] != "ok":
                 raise KernelDied(f"{result.get('ename')}: {result.get('evalue')}")

@@ -6,7 +6,18 @@ import re
 
 # Importing these opens no device and leaves no thread that a child would wait for.
 LIBRARIES = frozenset(
-    {"matplotlib", "numpy", "openai", "pandas", "PIL", "pyarrow", "pydantic", "requests", "scipy"}
+    {
+        "anthropic",
+        "matplotlib",
+        "numpy",
+        "openai",
+        "pandas",
+        "PIL",
+        "pyarrow",
+        "pydantic",
+        "requests",
+        "scipy",
+    }
     | {"seaborn", "sklearn", "statsmodels", "torch", "yaml"}
 )
 

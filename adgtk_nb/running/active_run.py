@@ -89,6 +89,7 @@ def _graded_state(run: Manifest) -> list[Any]:
     evaluators = run.last_graders.get("evaluators")
     return [
         run.grading_hash,
+        run.regrade_id,
         run.outcome,
         run.verdict,
         run.result_metrics,

@@ -134,7 +134,7 @@ class WorkerHost(distributed.WorkerPlugin):
     def _new_host(self) -> Host:
         scratch = Path(tempfile.mkdtemp(dir=self._folder.name))
         gateway = Gateway(SharedLimits(self._budget, self.name, self._worker), with_socket=not self._network)
-        return Host(self.root, self.logs, scratch, self._most_runtimes, gateway, self.cancelled)
+        return Host(self.root, self.logs, scratch, self._most_runtimes, gateway, self.cancelled, remote=True)
 
     def execute(self, job: Job, batch: list[Work]) -> tuple[list[Record], bytes]:
         """The records, and all that they added to `results/`, packed."""

@@ -50,6 +50,8 @@ class Execution:
         self.plan, self.root = plan, experiment.root
         self.id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}-{uuid.uuid4().hex[:4]}"  # it sorts by time
         jobs = [regrade_job(experiment)] if how.get("regrade") else _distinct_jobs(experiment)
+        for variant in experiment.variants:  # now, since the notebook goes on and may change them
+            experiment.cell_objects(variant)
         if executor is None:
             missing = missing_requirements(jobs)
         else:

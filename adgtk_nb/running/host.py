@@ -38,10 +38,18 @@ from .jobs import Job
 from .kernel_line import KernelLine
 from .kernel_pool import KernelPool
 from .outcomes import CANCELLED, classify_outcome, runtime_fault
+from .read_log import ReadLog
 from .runtimes import RuntimeDown, Runtimes
 from .work import Record, Work
 
 _COLD_START = str(Path(workspace.__file__).with_name("cold_start.py"))
+# Another environment's kernel may lack this package.
+_WATCH = """
+import contextlib
+with contextlib.suppress(ImportError):
+    from adgtk_nb.scenario import watching
+    watching.start()
+"""
 _FOR_OPENAI = ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
 
 
@@ -58,7 +66,10 @@ class Host:
         most_runtimes: int,
         gateway: Gateway,
         cancelled: threading.Event,
+        remote: bool = False,
     ) -> None:
+        self._remote = remote
+        self._changing_data: set[str | None] = set()  # the batches whose runs need a fresh process each
         self._root, self._scratch = root, scratch.resolve()
         self._gateway, self._cancelled, self._software = gateway, cancelled, software()
         self._numbers = itertools.count(1)
@@ -121,21 +132,31 @@ class Host:
             stack.callback(self._gateway.end, own["gateway"])
             spec = replace(job.spec, project_root=self._root, connection=connection, **own)
 
-            key = (job.batch, connection and connection.base_url) if job.batch and not work.alone else None
+            shares = job.batch and not work.alone and job.batch not in self._changing_data
+            key = (job.batch, connection and connection.base_url) if shares else None
             kernel = stack.enter_context(
-                pool.use(key, partial(self._start, job, spec, run.manifest, results))
+                pool.use(key, spec.overlaps, partial(self._start, job, spec, run.manifest, results))
             )
             if kernel.folder:
                 run.manifest.folder = str(kernel.folder)
                 own["folder"] = run.manifest.files
             ending = self._solve(job, run, kernel, own)
             self._wait_for_replies(session)
-            if job.keep_workspace:
-                workspace.keep(replace(spec, folder=run.manifest.files), run.add, not run.events.answer)
+            kernel.reads.save(Path(run.manifest.folder), work.is_regrade)
+            unkept = not (work.is_regrade or run.events.answer)  # an answer is stored with the changes
+            if job.keep_workspace or unkept:
+                stored = replace(spec, folder=run.manifest.files, shared=bool(job.batch))
+                workspace.keep(stored, run.add, whole=job.keep_workspace, changes=unkept)
+            if run.events.changed_data:
+                self._changing_data.add(job.batch)
+                if run.events.changed_data["is_spoilt"]:
+                    message = f"another run had changed `{run.events.changed_data['variable']}`"
+                    ending |= failure("infrastructure_error", "SharedData", message) | {"again": "alone"}
             if managed:
                 ending |= runtime_fault(managed, ending, run.events) or ending
             run.add("ending", ending)
-            return run.record(work.regraded_as)
+            regrade_id = kernel.reads.regrade_id if kernel.reads or run.manifest.grading_reads else None
+            return run.record({**work.regraded_as, "regrade_id": regrade_id})
 
     def _solve(self, job: Job, run: ActiveRun, kernel: KernelLine, own: dict[str, object]) -> RunEnd:
         started, began = now(), time.monotonic()
@@ -171,9 +192,8 @@ class Host:
             folder, spec = Path(first.folder), replace(spec, folder=first.files)
         if job.batch:
             home = self._scratch / f"kernel-{next(self._numbers)}" / WORKSPACE
-            spec = replace(
-                spec, shared=True, run_id=None, gateway=None, task=Task(), folder=None, workspace=home
-            )
+            spec = replace(spec, shared=True, run_id=None, gateway=None, folder=None, workspace=home)
+            spec = replace(spec, task=Task(), seed=0)  # what it loads is the same, whichever run comes first
 
         def execute(address: str, started: Callable[[], None], stop: Callable[[], bool]) -> NotebookOutcome:
             workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
@@ -194,10 +214,14 @@ class Host:
                 kernel=job.kernel,
                 heading=_heading(first),
                 preload=job.preload,
+                prelude=_WATCH if job.has_own_code else "",
             )
             return self._kernels.execute(notebook, started=started, should_stop=stop)
 
-        return KernelLine(spec, execute, folder, Clock(job.timeout, 0), self._cancelled)
+        reads = ReadLog(self._root, spec.secrets, {*job.variables, *_client_variables(spec)}, self._remote)
+        for name in job.grading_files:
+            reads.add("grading", f"file:{name}")
+        return KernelLine(spec, execute, folder, reads, Clock(job.timeout, 0), self._cancelled)
 
 
 def record_unstarted(run: ActiveRun, work: Work, results: Path, ending: RunEnd) -> Record:

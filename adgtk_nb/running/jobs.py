@@ -1,21 +1,28 @@
 """A job: all that a machine needs to make one run, as data that can travel."""
 
+import os
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from ..blueprint.checks.resolving import ResolvedRuntime
 from ..blueprint.matrix.variants import Variant
 from ..blueprint.planning.experiment import Experiment
-from ..blueprint.planning.pins import command_pins, input_pin
+from ..blueprint.planning.pins import Pin, command_pins, input_pin
 from ..blueprint.schema.descriptors import Runtime
 from ..blueprint.schema.digests import digest
 from ..blueprint.schema.parameter import components_in
 from ..blueprint.schema.task import Task
 from ..blueprint.schema.values import as_text
+from ..components.component import Component
 from ..gateway.destinations import Connection
 from ..scenario.builtins import NOTEBOOKS
 from ..scenario.spec import RunSpec
+
+_SDKS = {  # with the parts that they import on first use
+    "openai": ("openai", "openai.resources.chat", "openai.resources.responses"),
+    "anthropic": ("anthropic", "anthropic.resources.messages"),
+}
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,8 @@ class Job:
     kernel: Literal["auto", "warm", "cold"]
     keep_workspace: bool
     batch: str | None  # runs with the same name share a kernel; None gives the run a process of its own
+    has_own_code: bool  # else only built-ins run
+    grading_files: tuple[str, ...]  # pinned for grading, but in no hash
 
     def on(self, **own: Any) -> "Job":
         """The job with these fields of its spec replaced."""
@@ -107,6 +116,19 @@ def _connection(
     )
 
 
+def _files(experiment: Experiment, pins: list[Pin]) -> tuple[str, ...]:
+    return tuple(Path(os.path.relpath(pin.path, experiment.root)).as_posix() for pin in pins if pin.path)
+
+
+def _sdk_modules(components: list[Component], files: list[Path]) -> list[str]:
+    """Those that the user's code seems to need. Each kernel would take a second and 40 MB over its own."""
+    names = [name for component in components if component.snapshot for name in component.snapshot.modules]
+    names += [file.read_text("utf-8", "replace") for file in files if file.suffix == ".py" and file.is_file()]
+    return [
+        module for sdk, modules in _SDKS.items() if any(sdk in name for name in names) for module in modules
+    ]
+
+
 def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntime | None, source: str) -> Job:
     blueprint = experiment.blueprint
     evaluators = tuple(evaluator.portable() for evaluator in experiment.evaluators)
@@ -121,6 +143,9 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
     callers = [caller for caller in [*evaluators, agent] if caller and "server" in caller.needs]
     keys = [runtime and runtime.api_key_env, *(request.arguments.get("api_key_env") for request in callers)]
     described = experiment.descriptors["plugin"]
+    components = experiment.components(variant)
+    has_own_code = not all(component.builtin for component in components)
+    own_files = _files(experiment, experiment.setup_pins(variant) if variant else [])
     spec = RunSpec(
         experiment=experiment.name,
         task=Task(),
@@ -135,6 +160,11 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         inputs=tuple(blueprint.inputs),
         sandbox=blueprint.isolation.sandbox != "none",
         network=blueprint.isolation.network,
+        overlaps=experiment.overlaps_runs(variant),
+        watches_data=blueprint.isolation.process != "shared" and has_own_code,
+        cell_objects=experiment.cell_objects(variant),
+        pinned=dict.fromkeys(_files(experiment, experiment.grading_pins), "grading")
+        | dict.fromkeys(own_files, "run"),
         examples=experiment.examples(variant) if variant else (),
     )
     without_address = tuple(
@@ -142,7 +172,8 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
     )
     preload = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins", "adgtk_nb.scenario.interception"]
     if connection and not (agent and agent.builtin):  # the user's code is likely to make a client
-        preload += ["openai.resources.chat", "openai.resources.responses"]
+        preload += _SDKS["openai"]
+    preload += _sdk_modules(components, [experiment.root / name for name in spec.pinned])
     batch = variant.id if variant else "regrade"
     return Job(
         spec=spec,
@@ -152,7 +183,7 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         runtime=runtime,
         launch=launch,
         needs_endpoint=() if connection or "OPENAI_BASE_URL" in variables else without_address,
-        preload=tuple(preload),
+        preload=tuple(dict.fromkeys(preload)),
         timeout=blueprint.timeout_seconds,
         signals={id: described[id].signal for id in plugins if id in described and described[id].signal},
         observed={dimension.id: dimension.response_field for dimension in experiment.observed_dimensions},
@@ -161,4 +192,6 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         kernel=blueprint.isolation.kernel,
         keep_workspace=blueprint.isolation.keep_workspace,
         batch=batch if experiment.shares_kernel(variant) else None,
+        has_own_code=has_own_code,
+        grading_files=_files(experiment, [pin for pin in experiment.grading_pins if not pin.in_grading_hash]),
     )

@@ -21,6 +21,7 @@ from ..gateway.limits import Clock
 from ..kernels import NotebookOutcome
 from ..scenario.spec import RunSpec
 from .active_run import ActiveRun
+from .read_log import ReadLog
 
 # Executes the notebook, given the line's address, and `started` and `should_stop`.
 Execute = Callable[[str, Callable[[], None], Callable[[], bool]], NotebookOutcome]
@@ -36,15 +37,23 @@ class KernelLine:
 
     Attributes:
         folder: where its notebook and runs are stored; None for regrades.
+        reads: what the user's code has read in it.
         retired: it is to get no further run, since it has ended or holds a run that hangs.
         setup_clock: the cells before `solve_tasks` have a deadline of their own.
     """
 
     def __init__(
-        self, spec: RunSpec, execute: Execute, folder: Path | None, clock: Clock, cancelled: threading.Event
+        self,
+        spec: RunSpec,
+        execute: Execute,
+        folder: Path | None,
+        reads: ReadLog,
+        clock: Clock,
+        cancelled: threading.Event,
     ) -> None:
         self._spec, self._execute, self._cancelled = spec, execute, cancelled
-        self.folder, self.setup_clock = folder, clock
+        self.folder, self.reads, self.setup_clock = folder, reads, clock
+        self._has_changed_data = False
         self.retired, self.users, self.ready_at = False, 0, 0.0
         self._runs: dict[str, ActiveRun] = {}
         self._overlapped: set[str] = set()  # the runs that have not had the kernel to themselves
@@ -54,6 +63,10 @@ class KernelLine:
         self._killed = False
         self._ending = NotebookOutcome("stopped")
         self._error: BaseException | None = None
+
+    @property
+    def takes_runs(self) -> bool:
+        return not (self.retired or self._has_changed_data)
 
     def solve(self, run: ActiveRun, own: dict[str, Any]) -> NotebookOutcome | None:
         """How the run ended; None if the kernel died or was blocked, and another run may be to blame."""
@@ -85,7 +98,7 @@ class KernelLine:
             run.save_if_due()
             if run.clock.expired or self._cancelled.is_set():
                 self.retired = True
-                if self._send(id, None) and run.woken.wait(ANSWER_SECONDS):
+                if self._spec.overlaps and self._send(id, None) and run.woken.wait(ANSWER_SECONDS):
                     break
                 self._kill()
         if run.ending is None:
@@ -156,10 +169,15 @@ class KernelLine:
                     self._line = line
                     self.setup_clock.pause()
                     self._now_ready()
+                elif event == "read":
+                    self.reads.add(*data)
+                    if self.folder:  # at once, since the execution may be killed
+                        self.reads.save(self.folder)
                 elif run and event == "ended":
                     run.ending = NotebookOutcome(*data)
                     run.woken.set()
                 elif run:
+                    self._has_changed_data |= event == "changed_data"
                     run.add(event, data)
 
     def _kill(self) -> None:

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from ..blueprint.matrix.variants import Variant
 from ..blueprint.planning.experiment import Experiment, run_seed
 from ..blueprint.planning.pins import task_hash
 from ..blueprint.schema.digests import digest
 from ..blueprint.schema.task import Task
 from ..blueprint.schema.values import to_json
+from ..components.importing import is_installed
 from ..datasets.loading import all_tasks
 from ..datasets.selection import seeded_order
 from ..redaction import redact
@@ -19,6 +21,7 @@ from ..store.manifest import BROKEN, Manifest, is_gradable
 from ..store.plans import PlannedVariant, StoredPlan, join_plans, read_plans
 from ..store.reading import read_folders, without_collector
 from ..store.sharing import highest_number
+from .read_log import Present, written_names
 from .work import Work
 
 _LOST = {"cancelled": "cancelled", "infrastructure_error": "lost to an infrastructure error"}
@@ -55,9 +58,10 @@ class ResumePlan:
             for hash in (run.setup_hash, run.grading_hash)
         }
         self._hashes: dict[str | None, tuple[str, str]] = {}
-        self.setups = {
-            variant.id: experiment.setup(variant, self._last_used) for variant in experiment.variants
-        }
+        stored = {(run.variant_id, run.setup_hash): run.setup for run in self.earlier}
+        self.setups = {variant.id: self._setup(variant, stored) for variant in experiment.variants}
+        self._present = Present(experiment.root, experiment.blueprint.secrets)
+        self._compared: dict[int, dict[str, str]] = {}
         self.today = self._today(secrets)
         join_plans(self.earlier, [*self.plans, self.today])
         self._counted = count_runs(self.earlier, [*self.plans, self.today])
@@ -75,6 +79,34 @@ class ResumePlan:
         self.reasons = Counter[str]()
         self._compare()
 
+    def _setup(self, variant: Variant, stored: dict[Any, dict[str, str]]) -> dict[str, str]:
+        """Earlier releases pinned the files of packages on PYTHONPATH too. Their runs stay valid."""
+        today, root = self.experiment.setup(variant, self._last_used), self.experiment.root
+        for (id, _), setup in stored.items():
+            if id == variant.id and today.items() < setup.items():
+                others = (root / name.removeprefix("input:") for name in setup.keys() - today.keys())
+                if all(map(is_installed, others)):
+                    return setup
+        return today
+
+    @cached_property
+    def _under_todays_setups(self) -> list[Manifest]:
+        hashes = {id: digest(setup) for id, setup in self.setups.items()}
+        return [run for run in self.earlier if hashes.get(run.variant_id or "") == run.setup_hash]
+
+    @cached_property
+    def _written(self) -> set[str]:
+        """A log or a cache is no input, also for the runs that only read it."""
+        runs = self._under_todays_setups
+        return written_names(
+            {id(read): read for run in runs for read in (run.reads, run.grading_reads)}.values()
+        )
+
+    def _changes(self, read: dict[str, str]) -> dict[str, str]:
+        if read and id(read) not in self._compared:
+            self._compared[id(read)] = self._present.changes(read, self._written)
+        return self._compared.get(id(read), {})
+
     def _today(self, secrets: dict[str, str]) -> StoredPlan:
         experiment, blueprint = self.experiment, self.experiment.blueprint
         variants = {
@@ -86,6 +118,8 @@ class ResumePlan:
             )
             for variant in experiment.variants
         }
+        for run in self._under_todays_setups:
+            variants[run.variant_id or ""]["conditions"].update(self._changes(run.reads))
         dataset = str(blueprint.dataset.id) if blueprint.dataset else None
         edited, removed = {}, set()
         for run in self.earlier:
@@ -145,7 +179,7 @@ class ResumePlan:
         }
         for variant, task, repetition, seed in self._planned():
             candidates = attempts.get((variant, task.id, repetition), ())
-            reasons = [self._why_out_of_date(run, seed) for run in candidates]
+            reasons = [self._why_out_of_date(run, task, seed) for run in candidates]
             if None in reasons:
                 self.reusable.append(Work(variant, task, repetition, seed, candidates[reasons.index(None)]))
                 continue
@@ -155,7 +189,7 @@ class ResumePlan:
             elif any((other, task.id, repetition) in attempts for other in namesakes[variant]):
                 self.reasons["the variant's parameters, agent or runtime have changed"] += 1
 
-    def _why_out_of_date(self, run: Manifest, seed: int) -> str | None:
+    def _why_out_of_date(self, run: Manifest, task: Task, seed: int) -> str | None:
         if not self.today.has_setup_of(run):
             names = {name for name, _ in self.setups[str(run.variant_id)].items() ^ run.setup.items()}
             return f"{', '.join(sorted(names))} changed"
@@ -164,11 +198,25 @@ class ResumePlan:
             return f"{changed} changed"
         if run.seed != seed:
             return "the seed has changed"
+        if run.outcome == "timeout" and self._has_more_time_than(run):
+            return "it timed out, and the timeout is now longer"
+        if self._regrade_needs_rerun(run) and self._needs_grading(run, task):
+            return f"its grading is out of date, and may need what the run left in `{run.changed_data}`"
         if run.outcome == "completed" or (self.experiment.evaluators and run.has_gradable_answer):
             return None
         if self._retry_failed and run.outcome in BROKEN:
             return _RETRIED
         return _LOST.get(str(run.outcome))
+
+    def _has_more_time_than(self, run: Manifest) -> bool:
+        then, now = run.config_snapshot.get("timeout_seconds"), self.experiment.blueprint.timeout_seconds
+        return then is not None and (now is None or now > then)
+
+    def _regrade_needs_rerun(self, run: Manifest) -> bool:
+        """Whether it changed data that the user's evaluators may look at, and that is not stored."""
+        return bool(run.changed_data) and not all(
+            evaluator.builtin for evaluator in self.experiment.evaluators
+        )
 
     @cached_property
     def overrule(self) -> bool:
@@ -189,6 +237,8 @@ class ResumePlan:
             return False
         if run.grading_hash != self.hashes(task)[1] or run.outcome in ("evaluation_error", "cancelled"):
             return True
+        if self._changes(run.grading_reads):
+            return True
         if any(graded.get("error") for graded in (*run.items, *run.scores)):
             return True
         keeps_own_verdicts = any(
@@ -201,15 +251,26 @@ class ResumePlan:
         regrades, left = [], 0
         for counted in self._counted:
             run, task = counted.run, self.tasks.get(counted.run.task_id)
-            if not (counted.in_tables or counted.status == Status.REMOVED_TASK):
+            if not (counted.in_tables or counted.status in (Status.REMOVED_TASK, Status.OLD_CONDITIONS)):
                 continue
-            if not _has_something_to_grade(run, overrule=True):
+            if not _has_something_to_grade(run, overrule=True) or self._regrade_needs_rerun(run):
                 continue
             if task and self.hashes(task)[0] == run.task_hash:
                 regrades.append(Work(str(run.variant_id), task, run.repetition or 1, run.seed or 0, run))
             else:
                 left += 1
         return regrades, left
+
+    def reruns_for_regrade(self) -> list[Work]:
+        """The planned runs that `all_regrades` leaves out, since only making them again can grade them."""
+        runs = filter(self._regrade_needs_rerun, self.earlier)
+        keys = {(run.variant_id, run.task_id, run.repetition) for run in runs}
+        planned = [*self.reusable, *self.missing]
+        return [
+            work._replace(manifest=None)
+            for work in planned
+            if (work.variant, work.task.id, work.repetition) in keys
+        ]
 
 
 def _has_something_to_grade(run: Manifest, overrule: bool) -> bool:

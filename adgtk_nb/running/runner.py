@@ -115,7 +115,7 @@ class Runner:
             if left:
                 message = f"left as they were, since their tasks have changed or gone: {count(left, 'run')}"
                 self._tally.update(message=message)
-            return regrades, []
+            return regrades, resume.reruns_for_regrade()
         if not self._options.resume and resume.first_repetition > 1:
             added = f"this adds repetition {resume.first_repetition}, with new seeds"
             self._tally.update(message=f"{added}; `resume` would reuse the earlier runs instead")
@@ -198,6 +198,9 @@ class Runner:
         records = executor.execute(job, [preparer.prepared(work) for work in batch])
         for work, record in zip(batch, records, strict=False):
             preparer.learn(record)
+            if record.manifest.changed_data and job.batch and not self._tally.halted:
+                message = f"runs change `{record.manifest.changed_data}`, so each got a fresh process"
+                self._tally.update(message=message)
             how = record.ending.get("again")
             retries_used = work.attempt - 1 - work.alone
             if (

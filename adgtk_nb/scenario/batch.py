@@ -1,5 +1,6 @@
-"""Making the runs that a kernel is given: its only one, or many at once. See `running/kernel_line.py`."""
+"""Making the runs that a kernel is given: its only one, or many. See `running/kernel_line.py`."""
 
+import os
 import random
 import sys
 import threading
@@ -9,39 +10,74 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..components.importing import is_installed
+from ..components.importing import Origin, origin
 from ..formatting import count, shorten
 from ..redaction import redact
-from . import event_loop
-from .context import RunContext, run_context
+from . import event_loop, leftovers, watching
+from .context import RunContext, run_context, sole_run
 from .runner_line import runner_line
+from .workspace import link
 
 _LONGEST_MESSAGE, _LONGEST_TRACEBACK = 2_000, 20_000
 
 
 def for_each_run(body: Callable[[], Any]) -> None:
-    """Call `body` in the context of each run. In a shared kernel, each has a thread and its own errors."""
+    """Call `body` in the context of each run. In a shared kernel, each has its own errors."""
     kernel = run_context()
+    if kernel.spec.watches_data:
+        leftovers.start()
     if not kernel.spec.shared:
         body()
+        _report_changed_data(kernel, overlapped=False)
         return
     running: dict[str, RunContext] = {}
-    started = 0
+    started: list[str] = []
+    set_up = list(kernel.spec.workspace.iterdir())
+
+    def run(context: RunContext) -> None:
+        ending = _ending(body, context)
+        del running[str(context.spec.run_id)]
+        if not context.over:
+            _report_changed_data(context, overlapped=kernel.spec.overlaps and len(started) > 1)
+            context.over = True
+            runner_line().send(context.spec.run_id, "ended", ending)
+
     for id, own in runner_line().work():
         if own is None:
             _abandon(running.get(id))
             continue
         context = RunContext(replace(kernel.spec, **own), kernel.built)
         if not running:  # runs at once share the generators, and must not reset them
-            _seed(context.spec.seed)
+            _begin_afresh(context.spec.seed)
         running[id] = context
-        threading.Thread(target=_run, args=(body, context, running), daemon=True).start()
-        started += 1
-    print(f"{count(started, 'run')} in this kernel")
+        started.append(id)
+        if kernel.spec.overlaps:
+            threading.Thread(target=run, args=(context,), daemon=True).start()
+        else:
+            _enter(context.spec.workspace, set_up)
+            with sole_run(context):
+                run(context)
+    os.chdir(kernel.spec.workspace)
+    print(f"{count(len(started), 'run')} in this kernel")
 
 
-def _run(body: Callable[[], Any], context: RunContext, running: dict[str, RunContext]) -> None:
-    ending = ["finished"]
+def _enter(workspace: Path, set_up: list[Path]) -> None:
+    """A run's own folder, with the `inputs` and whatever an import or an `__init__` has written."""
+    workspace.mkdir(parents=True)
+    for source in set_up:
+        link(workspace / source.name, source)
+    os.chdir(workspace)
+
+
+def _report_changed_data(context: RunContext, overlapped: bool) -> None:
+    change = leftovers.change()
+    if change:
+        is_spoilt = overlapped or change.may_have_seen_others
+        context.record("changed_data", {"variable": change.variable, "is_spoilt": is_spoilt})
+
+
+def _ending(body: Callable[[], Any], context: RunContext) -> list[str]:
+    """The arguments of the run's `NotebookOutcome`."""
     try:
         with context.activated():
             body()
@@ -49,16 +85,13 @@ def _run(body: Callable[[], Any], context: RunContext, running: dict[str, RunCon
         kind = type(error).__name__
         message = redact(f"the run raised {kind}: {error}{_own_line(error)}", context.secrets)
         trace = redact(traceback.format_exc(), context.secrets)
-        ending = [
+        return [
             "error",
             kind,
             shorten(message, _LONGEST_MESSAGE),
             shorten(trace, _LONGEST_TRACEBACK, middle=True),
         ]
-    del running[str(context.spec.run_id)]
-    if not context.over:
-        context.over = True
-        runner_line().send(context.spec.run_id, "ended", ending)
+    return ["finished"]
 
 
 def _abandon(context: RunContext | None) -> None:
@@ -71,14 +104,24 @@ def _abandon(context: RunContext | None) -> None:
 def _own_line(error: BaseException) -> str:
     """The last line of the user's code that the error came through."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        is_ours = Path(frame.filename).is_relative_to(Path(__file__).parents[1])
-        if frame.line and not (is_ours or is_installed(frame.filename)):
+        if frame.line and origin(frame.filename) is Origin.USER:
             return f" (in {frame.name}, line {frame.lineno}: {frame.line})"
     return ""
 
 
-def _seed(seed: int) -> None:
+def _begin_afresh(seed: int) -> None:
+    """Give a run the random generators and the figures that a new process would."""
+    watching.begin_run()
+    for finder in sys.meta_path:
+        if type(finder).__name__ == "SeedOnImport":  # of `kernels/kernel_setup.py`
+            vars(finder)["seed"] = seed
     random.seed(seed)
-    for module, function in (("numpy.random", "seed"), ("torch", "manual_seed")):
-        if seeder := getattr(sys.modules.get(module), function, None):
-            seeder(seed)
+    calls = (
+        ("numpy.random", "seed", seed),
+        ("torch", "manual_seed", seed),
+        ("matplotlib.pyplot", "close", "all"),
+    )
+    for module, name, argument in calls:
+        function = getattr(sys.modules.get(module), name, None)
+        if function:
+            function(argument)

@@ -1,6 +1,7 @@
 """Building components inside a run."""
 
 import inspect
+import pickle
 import threading
 from dataclasses import replace
 from functools import cache, partial
@@ -11,8 +12,9 @@ from typing import Any
 from ..blueprint.schema.parameter import components_in
 from ..blueprint.schema.values import is_component
 from ..components.component import Component
-from ..components.importing import from_source, import_name, run_bootstrap
+from ..components.importing import import_name, run_bootstrap
 from ..components.registration import collecting
+from . import leftovers, watching
 from .context import run_context
 
 _building = threading.RLock()
@@ -20,19 +22,33 @@ _building = threading.RLock()
 
 @cache
 def _bootstrapped(root: Path) -> dict[tuple[str, str], Any]:
-    with from_source(root), collecting() as registered:
+    with watching.loading(), collecting() as registered:
         run_bootstrap(root)
     return {(component.group, component.id): component.target for component in registered}
 
 
+@cache
+def _cell_objects(pickled: bytes) -> dict[str, Any]:
+    spec = run_context().spec
+    for component in (spec.agent, *spec.evaluators, *spec.nested.values()):
+        if component and component.snapshot:
+            component.snapshot.prepare(spec.project_root)
+    with watching.loading():
+        objects: dict[str, Any] = pickle.loads(pickled)
+    leftovers.watch(objects)
+    return objects
+
+
 def _load(component: Component) -> Any:
     """Its class, function or object, in this process."""
-    root = run_context().spec.project_root
+    spec = run_context().spec
     with _building:
         if component.snapshot:
-            return component.snapshot.load(root)
-        if not component.builtin and (found := _bootstrapped(root).get((component.group, component.id))):
-            return found
+            watching.note_packages(component.snapshot.modules)
+            return _cell_objects(spec.cell_objects)[component.id]
+        registered = {} if component.builtin else _bootstrapped(spec.project_root)
+        if (component.group, component.id) in registered:
+            return registered[component.group, component.id]
         assert component.location
         return import_name(*component.location)
 
@@ -57,6 +73,7 @@ def build_once(component: Component) -> Any:
         with _building:  # the runs of a shared kernel come at once
             if key not in built:
                 built[key] = build(component)
+                leftovers.watch(built[key])
     return built[key]
 
 

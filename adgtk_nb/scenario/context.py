@@ -19,6 +19,7 @@ from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec
 from .workspace import fill
 
 _active: ContextVar["RunContext"] = ContextVar("run")
+_sole: list["RunContext"] = []  # the run of a kernel that makes one at a time
 
 
 @dataclass(eq=False)
@@ -75,8 +76,18 @@ class RunContext:
 
 
 def run_context(otherwise: RunContext | None = None) -> RunContext:
-    """The active run, else the one that this process was started for. Threads inherit no ContextVar."""
-    return _active.get(None) or otherwise or _process_context()
+    """The active run, else the only one in this process. Threads inherit no ContextVar."""
+    return _active.get(None) or next(iter(_sole), otherwise) or _process_context()
+
+
+@contextmanager
+def sole_run(context: RunContext) -> Iterator[None]:
+    """Meanwhile, every thread of this process belongs to this run."""
+    _sole.append(context)
+    try:
+        yield
+    finally:
+        _sole.clear()
 
 
 @cache

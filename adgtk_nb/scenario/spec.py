@@ -43,6 +43,10 @@ class RunSpec:
     folder: Path | None = None  # for the run's own files; it is made when there are any
     repetition: int = 1
     shared: bool = False  # its kernel makes many runs
+    overlaps: bool = False  # and makes them at once
+    watches_data: bool = False  # it reports a run that changes the user's data
+    cell_objects: bytes = field(default=b"", repr=False)  # a pickle of them by id
+    pinned: dict[str, str] = field(default_factory=dict)  # the project's pinned files: for `run` or `grading`
     scenario: Component | None = None  # of a class scenario
     agent: Component | None = None
     evaluators: tuple[Component, ...] = ()

@@ -25,13 +25,16 @@ def fill(workspace: Path, task: Task, root: Path, inputs: Iterable[str]) -> None
     if task.folder:
         _make_folders(task.folder / "workspace", workspace)
     for name in sorted(inputs):
-        link, source = workspace / name, root / name
-        if not link.exists():  # as it does inside a folder that is linked already
-            link.parent.mkdir(parents=True, exist_ok=True)
-            if os.name != "nt":
-                link.symlink_to(source)
-            else:  # where a link needs a privilege
-                (shutil.copytree if source.is_dir() else shutil.copy)(source, link)
+        if not (workspace / name).exists():  # as it does inside a folder that is linked already
+            (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+            link(workspace / name, root / name)
+
+
+def link(path: Path, source: Path) -> None:
+    if os.name != "nt":
+        path.symlink_to(source)
+    else:  # where a link needs a privilege
+        (shutil.copytree if source.is_dir() else shutil.copy)(source, path)
 
 
 def task_files(task: Task, part: str) -> dict[str, Path]:
@@ -93,10 +96,12 @@ def store_changes(spec: RunSpec) -> list[str]:
     if not (spec.folder and spec.workspace.exists()):
         return []
     before = task_files(spec.task, "workspace")
+    if not (before or os.listdir(spec.workspace)):  # noqa: PTH208  (most runs end here, and this is quick)
+        return []
     after = {
         name: path
         for name, path in files_in(spec.workspace).items()
-        if name in before or not any(map(Path(name).is_relative_to, spec.inputs))
+        if name in before or not _is_linked_in(name, spec)
     }
     secrets = secret_values(spec.secrets)
     shutil.rmtree(spec.folder / CHANGES, ignore_errors=True)
@@ -114,13 +119,21 @@ def store_changes(spec: RunSpec) -> list[str]:
     return sorted(before.keys() - after.keys())
 
 
-def keep(spec: RunSpec, record: Callable[[str, Any], None], with_changes: bool) -> None:
-    """Copy the whole workspace to the run's files."""
+def _is_linked_in(name: str, spec: RunSpec) -> bool:
+    """Whether it is one of the `inputs`, or stands for a file in its kernel's own workspace."""
+    path = spec.workspace / name
+    is_kernels = path.is_symlink() and path.readlink().is_relative_to(spec.workspace.parents[1])
+    return any(map(Path(name).is_relative_to, spec.inputs)) or (spec.shared and is_kernels)
+
+
+def keep(spec: RunSpec, record: Callable[[str, Any], None], *, whole: bool, changes: bool) -> None:
+    """Copy the `whole` workspace to the run's files, or its `changes`, or both."""
     assert spec.folder
-    (spec.folder / WORKSPACE).mkdir(parents=True, exist_ok=True)
     try:
-        copy_files(spec.workspace, spec.folder / WORKSPACE)
-        if with_changes:
+        if whole:
+            (spec.folder / WORKSPACE).mkdir(parents=True, exist_ok=True)
+            copy_files(spec.workspace, spec.folder / WORKSPACE)
+        if changes:
             store_changes(spec)
     except PermissionError as error:  # the agent's doing, which is no reason to stop the others
         message = f"the workspace is kept only in part: {error}"

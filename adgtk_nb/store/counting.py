@@ -17,6 +17,7 @@ class Status(Enum):
     FALSE_START = auto()  # in tables only: its setup never gave an answer, as with a mistyped address
     SUPERSEDED = auto()  # in neither: another attempt at the same run counts
     UNDONE = auto()  # in neither: it was made under an edit that has been undone
+    OLD_CONDITIONS = auto()  # in neither: something that it read has changed, which no column would show
     REMOVED_TASK = auto()  # in neither: its task has left the dataset
 
 
@@ -77,12 +78,18 @@ def count_runs(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> list[Co
     current = {listed[run] for run in holders.values()}
     wording = {run.task_id: run.task_hash for run, setup in listed.items() if setup in current}
     first_used = {(run.variant_id, run.setup_hash): _by_time(run) for run in reversed(by_time)}
+    last_plans: dict[Any, StoredPlan] = {
+        (id, variant["setup_hash"]): plan for plan in plans for id, variant in plan.variants.items()
+    }
 
     def counted(run: Manifest) -> Counted:
         setup = listed.get(run)
         if not setup:
             return Counted(run, left_out.get(run, Status.SUPERSEDED))
         if setup in current:
+            plan = last_plans.get(setup)
+            if plan and plan.execution_id > _by_time(run) and plan.changed_condition(run):
+                return Counted(run, Status.OLD_CONDITIONS)
             return Counted(
                 run, Status.CURRENT if run.task_hash in (None, wording[run.task_id]) else Status.OLD_TASK
             )

@@ -47,6 +47,7 @@ class Events:
     answer: dict[str, Any] | None = None
     grading: Grading | None = None
     result: dict[str, Any] | None = None
+    changed_data: dict[str, Any] | None = None
     fatal: str | None = None
     ending: RunEnd | None = None
 
@@ -101,6 +102,7 @@ def ended(started: Manifest, events: Events) -> Manifest:
         observed={name: value for seen in events.response for name, value in seen["observed"].items()},
         output=events.answer["text"] if events.answer else None,
         deleted_files=events.answer["deleted"] if events.answer else [],
+        changed_data=events.changed_data["variable"] if events.changed_data else None,
         gradings=[events.grading] if events.grading else [],
         result_metrics=scraps | result["metrics"],
         summary=result["summary"],

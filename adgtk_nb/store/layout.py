@@ -10,6 +10,7 @@ CONFIG = "run.exp.config.yaml"
 NOTEBOOK = "scenario.ipynb"
 RUNS = "runs.jsonl"
 REQUESTS = "requests.jsonl"
+READS = "reads.jsonl"
 MANIFEST = "conclusion/run.manifest.json"
 CHANGES = "changes"  # the files that the agent added or changed, whole
 DIFF = "workspace.diff"

@@ -111,6 +111,9 @@ class Manifest:
     shares_folder: bool = False
     config_snapshot: dict[str, Any] = field(default_factory=dict)
     folder: str = ""  # where it was read from; it is not stored
+    # From `reads.jsonl`: the digest of each thing that its kernel read, and the kernel that graded it last
+    reads: dict[str, str] = field(default_factory=dict)
+    grading_reads: dict[str, str] = field(default_factory=dict)
 
     # Which run this is
     run_id: str = ""
@@ -126,6 +129,8 @@ class Manifest:
     seed: int | None = None
     attempts: int = 1
     retried: bool = False
+    regrade_id: str | None = None  # what `reads.jsonl` has the reads of its latest regrade under
+    changed_data: str | None = None  # a variable of the user's that it changed
     set_aside: str | None = None  # only in format 1, which had no plans to say so
 
     # How it ended

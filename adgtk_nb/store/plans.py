@@ -39,6 +39,9 @@ class StoredPlan:
         """For a run with one of its setups: what has changed, so that the run is out of date."""
         if self.edited_tasks.get(run.task_id or "", run.task_hash) != run.task_hash:
             return "the task"
+        return self.changed_condition(run)
+
+    def changed_condition(self, run: Manifest) -> str | None:
         planned = self.variants[run.variant_id or ""]["conditions"]
         return next((name for name, then in run.conditions.items() if planned.get(name, then) != then), None)
 
@@ -68,6 +71,18 @@ def latest_blueprint(root: Path, experiment: str) -> dict[str, Any] | None:
     return plans[-1].blueprint if plans else older_formats.latest_plan(root, experiment).get("blueprint")
 
 
+def _join_reads(runs: list[Manifest], plans: list[StoredPlan]) -> None:
+    """What a run read becomes one of its `conditions` once a plan has found it changed."""
+    changed = {name for plan in plans for variant in plan.variants.values() for name in variant["conditions"]}
+    joined: dict[int, dict[str, str]] = {}
+    for run in runs if changed else ():
+        if run.reads:
+            if id(run.reads) not in joined:
+                read = {name: run.reads[name] for name in sorted(run.reads.keys() & changed)}
+                joined[id(run.reads)] = run.conditions | read
+            run.conditions = joined[id(run.reads)]
+
+
 def join_plans(runs: list[Manifest], plans: list[StoredPlan]) -> None:
     """Give one experiment's runs the latest names of their factor values, baseline, metrics and prices."""
     names = {(run.execution_id or "", run.variant_id): (run.factors, run.baseline) for run in runs}
@@ -82,6 +97,7 @@ def join_plans(runs: list[Manifest], plans: list[StoredPlan]) -> None:
         factors[key[1]], is_baseline = names[key]
         if is_baseline:
             baseline = key[1]
+    _join_reads(runs, plans)
     prices = plans[-1].prices if plans else {}
     for run in runs:
         if not run.variant_id:  # ADGTK's

@@ -16,7 +16,7 @@ import yaml
 from ..blueprint.schema.values import to_json
 from . import older_formats
 from .counting import Counted, count_runs
-from .layout import CONFIG, REQUESTS, RUNS, run_folders
+from .layout import CONFIG, READS, REQUESTS, RUNS, run_folders
 from .lines import Line, read_lines
 from .manifest import FORMAT_VERSION, Manifest
 from .plans import join_plans, read_plans
@@ -80,7 +80,7 @@ def read_folder(folder: Path, on_damage: OnDamage = warn_of_damage) -> list[Mani
                     runs.pop(line["run_id"], None)
                 else:
                     runs[line["run_id"]] = from_line(runs.get(line["run_id"], shared), line)
-            return list(runs.values())
+            return _with_reads(list(runs.values()), folder)
         older = older_formats.manifest_file(folder)
         if older:
             path = older
@@ -88,7 +88,7 @@ def read_folder(folder: Path, on_damage: OnDamage = warn_of_damage) -> list[Mani
             run.folder = str(folder)
             for _, line in read_lines(folder / RUNS, on_damage):
                 run = run.replace(**line)
-            return [run]
+            return _with_reads([run], folder)
         if any(
             file.is_file() and file.suffix != ".tmp" and file.stat().st_size for file in folder.rglob("*")
         ):
@@ -104,6 +104,16 @@ def read_folder(folder: Path, on_damage: OnDamage = warn_of_damage) -> list[Mani
     ) as error:
         on_damage(f"{path} cannot be read: {error}")
     return []
+
+
+def _with_reads(runs: list[Manifest], folder: Path) -> list[Manifest]:
+    """The runs of one kernel get the same dict, so that it is compared only once."""
+    reads: dict[str, dict[str, str]] = defaultdict(dict)
+    for _, line in read_lines(folder / READS):
+        reads[line["by"]] |= line["read"]
+    for run in runs if reads else ():
+        run.reads, run.grading_reads = reads["run"], reads[run.regrade_id or "grading"]
+    return runs
 
 
 def shared_manifest(folder: Path) -> Manifest | None:

@@ -14,7 +14,7 @@ from ..redaction import redact_bytes
 from . import older_formats
 from .derived_files import write_conclusion
 from .events import Events, ended
-from .layout import CONFIG, MANIFEST, NOTEBOOK, REQUESTS, RUNS, run_folders
+from .layout import CONFIG, MANIFEST, NOTEBOOK, READS, REQUESTS, RUNS, run_folders
 from .lines import Line, append_lines, read_lines
 from .manifest import FORMAT_VERSION, OWN_KEYS, SHARED_KEYS, Manifest, Observation
 from .reading import from_line, read_folder, shared_manifest
@@ -106,7 +106,7 @@ def write_series(files: Path, label: str, values: list[float | None]) -> Path:
 
 def _redact_own_files(files: Path, secrets: Mapping[str, str]) -> None:
     """Clean the files that a scenario wrote by itself. Ours were redacted value by value."""
-    ours = {files / name for name in (RUNS, REQUESTS, CONFIG, NOTEBOOK)}
+    ours = {files / name for name in (RUNS, REQUESTS, READS, CONFIG, NOTEBOOK)}
     for path in files.rglob("*") if secrets else ():
         if path not in ours and path.is_file() and not path.is_symlink():
             data = path.read_bytes()
@@ -141,7 +141,7 @@ def _record_unfinished(folder: Path, runs: list[Manifest], secrets: Mapping[str,
         if shared and line["run_id"] not in started:
             started[line["run_id"]] = from_line(shared, line | {"timestamp_start": turn["timestamp"]})
         events[line["run_id"]].add("observation", _without_texts(turn))
-    has_own_files = any(path.name not in (CONFIG, NOTEBOOK, RUNS) for path in folder.glob("[!.]*"))
+    has_own_files = any(path.name not in (CONFIG, NOTEBOOK, READS, RUNS) for path in folder.glob("[!.]*"))
     if not (started or has_own_files or (folder / RUNS).stat().st_size):
         shutil.rmtree(folder)
         return

@@ -187,9 +187,10 @@ def test_a_project_module_an_error_and_a_secret_in_a_kernel(empty, kernel):
     assert "# the user's own line" in zero["error"]["traceback"]
 
     assert "words.inner" not in cell("", "str(lab.plan(blueprint))")
-    warned = cell("import words.inner; words.inner.WORD = 'typed'", "str(lab.plan(blueprint))")
-    assert "`words.inner.WORD` has another value here than in words/inner.py" in warned
+    refused = cell("import words.inner; words.inner.WORD = 'typed'", "str(lab.plan(blueprint))")
+    assert "`words.inner.WORD` has another value here than in words/inner.py" in refused
 
+    cell("words.inner.WORD = 'old'")
     write(empty.root, "words/inner.py", "WORD = 'new'")
     assert "input:words/inner.py changed" in cell("", "str(lab.plan(blueprint))")
     assert cell("", runs)["fine"] == "new1.0"

@@ -262,8 +262,9 @@ def test_an_edit_to_a_module_that_the_notebook_imports_is_noticed(empty):
     scenario(empty.root, "uses", "%matplotlib inline\nimport bootstrap\nfrom tools.clean import (\n  deep)")
     empty.run(empty.save(Blueprint(factory_id="uses"), "uses"))
     write(empty.root, "tools/unused.py", "# edited")
-    write(empty.root, "bootstrap.py", GRADER.format(RIGHT))
     assert empty.plan("uses").outlook.done == 1
+    write(empty.root, "bootstrap.py", GRADER.format(RIGHT))
+    assert "input:bootstrap.py changed" in str(empty.plan("uses"))
     write(empty.root, "tools/deep.py", "SIZE = 2")
     assert "input:tools/deep.py changed" in str(empty.plan("uses"))
 

@@ -49,7 +49,7 @@ def test_an_adgtk_project_runs_once_its_imports_change(ported):
     labeller = {"factory_id": "keyword-labeller", "init_config": {"negation": False}}
     assert config["init_config"] == {"threshold": 0.5, "labeller": labeller}
     config = yaml.safe_load((folder / "run.exp.config.yaml").read_text())
-    assert (config["init_config"]["threshold"], config["seed"], config["retries"]) == (0.8, 0, 0)
+    assert (config["init_config"]["threshold"], config["seed"], config["retries"]) == (0.8, 0, 4)
 
 
 def test_a_factor_reaches_into_a_nested_component(ported):

@@ -39,6 +39,7 @@ class Experiment:
     factory: Factory
     _pin_cache: dict[Any, list[Pin]] = field(default_factory=dict)
     _example_cache: dict[str, Examples] = field(default_factory=dict)
+    _pickles: dict[frozenset[str], bytes] = field(default_factory=dict)
 
     @property
     def descriptors(self) -> dict[str, dict[str, Any]]:
@@ -52,13 +53,35 @@ class Experiment:
     def variants(self) -> list[Variant]:
         return [self.builder.variant(row) for row in self.rows]
 
+    def components(self, variant: Variant | None) -> list[Component]:
+        """All that a run of this variant builds, or with None a regrade."""
+        outermost = (variant.components if variant else []) + self.evaluators
+        return [part for component in outermost for part in (component, *component.parts(self.nested))]
+
     def shares_kernel(self, variant: Variant | None) -> bool:
-        """Whether this variant's runs, or with None the regrades, share a kernel."""
-        if (process := self.blueprint.isolation.process) != "auto":
-            return process == "shared"
+        """Whether a kernel makes many of this variant's runs, or with None many regrades."""
+        isolation = self.blueprint.isolation
+        if isolation.process != "auto":
+            return isolation.process == "shared"
         components = self.evaluators + (variant.components if variant else [])
         isolated = (component.needs_own_process for component in components)
-        return not (any(isolated) or self.tasks[0].folder or self.blueprint.isolation.keep_workspace)
+        return not (any(isolated) or self.tasks[0].folder or isolation.keep_workspace)
+
+    def overlaps_runs(self, variant: Variant | None) -> bool:
+        """Whether such a kernel makes them at once."""
+        if self.blueprint.isolation.process == "shared":
+            return True
+        return all(component.can_overlap for component in self.components(variant))
+
+    def cell_objects(self, variant: Variant | None) -> bytes:
+        """One pickle of them all by id, so that they share their data as they do in the cell."""
+        objects = {"".join(part.id): part.target for part in self.components(variant) if part.snapshot}
+        key = frozenset(objects)
+        if objects and key not in self._pickles:
+            from ...components.snapshots import pickled
+
+            self._pickles[key] = pickled(objects)
+        return self._pickles.get(key, b"")
 
     def example_pool(self, variant: Variant) -> Examples:
         """All that the variant's `shots_from` offers. It is read once, like the tasks."""
@@ -89,7 +112,7 @@ class Experiment:
                 Pin(f"examples:{self.example_pool(variant).dataset}:{len(examples)}", content, content)
             )
         if server and server.lifecycle == "managed":  # a plugin's dimension names its variable
-            dimensions = [it.dimension for it in self.builder.factors if it.target[0] == "plugin"]
+            dimensions = [factor.dimension for factor in self.builder.factors if factor.target[0] == "plugin"]
             found += self._once("plugins", lambda: map(pins.descriptor_pin, dimensions))
         return found
 
@@ -100,7 +123,7 @@ class Experiment:
         """
         pins = [pin for pin in self.setup_pins(variant) if pin.in_setup_hash]
         setups = [{pin.name: pin.behaviour(ends) for pin in pins} for ends in LINE_ENDS]
-        return max(setups, key=lambda it: last_used.get(digest(it), -1))
+        return max(setups, key=lambda setup: last_used.get(digest(setup), -1))
 
     def conditions(self, variant: Variant) -> dict[str, str]:
         """What shapes answers though no hash covers it. It is compared only for runs that recorded it."""
@@ -125,7 +148,8 @@ class Experiment:
         found = self._once(
             (component.group, component.id), lambda: pins.component_pins(component, self.factory)
         )
-        return found + self._once(words, lambda: pins.command_pins(words, self.root))
+        named = self._once(words, lambda: pins.command_pins(words, self.root))
+        return found + named + self._once((words, "imports"), lambda: pins.script_pins(named, self.root))
 
     @cached_property
     def grading_pins(self) -> list[Pin]:
@@ -152,7 +176,8 @@ class Experiment:
         for entry, evaluator in zip(evaluators, self.evaluators, strict=True):
             if evaluator.hook("version"):  # a built-in's, so that a resume regrades what an older one graded
                 entry.append({"version": evaluator.hook("version")})
-        pinned = [{pin.name: pin.behaviour(ends) for pin in self.grading_pins} for ends in LINE_ENDS]
+        hashed = [pin for pin in self.grading_pins if pin.in_grading_hash]
+        pinned = [{pin.name: pin.behaviour(ends) for pin in hashed} for ends in LINE_ENDS]
         return list(dict.fromkeys(f"{canonical_json(evaluators)}, {canonical_json(each)}" for each in pinned))
 
     def all_pins(self, variants: list[Variant]) -> Iterator[Pin]:
@@ -211,8 +236,7 @@ class Experiment:
             "variant": variant.values,
             "environment": variant.variables | variant.plugin_variables,
         }
-        for component in variant.components + self.evaluators:
-            for part in [component, *component.parts(self.nested)]:
-                if part.snapshot and part.snapshot.definitions:  # no file holds the source of a cell's object
-                    configuration.setdefault("source", {})[f"{part.group}:{part.id}"] = part.snapshot.source
+        for part in self.components(variant):
+            if part.snapshot and part.snapshot.definitions:  # no file holds the source of a cell's object
+                configuration.setdefault("source", {})[f"{part.group}:{part.id}"] = part.snapshot.source
         return configuration

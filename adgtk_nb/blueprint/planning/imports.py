@@ -28,40 +28,19 @@ def imported_files(component: Component, root: Path, skip: Collection[Path]) -> 
     return _reached(queue, root, skip)
 
 
-def changed_constants(files: Collection[Path]) -> Iterator[tuple[str, Path]]:
-    """Each `module.NAME` that has another value in this process than the only one that its file gives it."""
-    names = set(map(os.path.normpath, files))
-    for module in list(sys.modules.values()):
-        variables = getattr(module, "__dict__", {})
-        if os.path.normpath(str(variables.get("__file__"))) in names:
-            file = Path(variables["__file__"])
-            for name, value in _constants(file.read_bytes()).items():
-                if type(now := variables.get(name, value)) is not type(value) or now != value:
-                    yield f"{module.__name__}.{name}", file
+def script_imports(script: Path, root: Path) -> list[Path]:
+    """Those of a program, which finds modules beside itself too."""
+    found = [_reached([(script.read_bytes(), script.parent)], top, skip=()) for top in (script.parent, root)]
+    return list(dict.fromkeys(file for files in found for file in files))
 
 
-def _parse(source: str | bytes) -> ast.Module | None:
+def parse(source: str | bytes) -> ast.Module | None:
     """None if it is not Python, which the run then reports."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
-
-
-def _constants(source: bytes) -> dict[str, object]:
-    if not (tree := _parse(source)):
-        return {}
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    assignments = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
-    found: dict[str, object] = {}
-    for node in tree.body:
-        match node:
-            case ast.Assign([ast.Name(name)], ast.Constant(value)) | ast.AnnAssign(
-                ast.Name(name), _, ast.Constant(value)
-            ) if assignments[name] == 1:
-                found[name] = value
-    return found
 
 
 def _reached(queue: list[tuple[str | bytes, Path]], root: Path, skip: Collection[Path]) -> list[Path]:
@@ -85,11 +64,42 @@ def _files(folder: Path, name: str) -> Iterator[Path]:
 @lru_cache(512)
 def _imports(source: str | bytes) -> list[tuple[int, str]]:
     """Each import's leading dots and dotted name. Of a cell with magics, the lines that parse alone."""
-    if not (tree := _parse(source)):
+    tree = parse(source)
+    if not tree:
         lines = source.splitlines() if isinstance(source, str) else []
         alone = (re.sub(r"\(.*", "*", line.strip()) for line in lines if "import " in line)
-        return [it for line in alone for it in _imports(line)] if len(lines) > 1 else []
-    nodes = list(ast.walk(tree))
-    absolute = [(0, it.name) for node in nodes if isinstance(node, ast.Import) for it in node.names]
-    froms = [node for node in nodes if isinstance(node, ast.ImportFrom)]
-    return absolute + [(node.level, f"{node.module or ''}.{it.name}") for node in froms for it in node.names]
+        return [found for line in alone for found in _imports(line)] if len(lines) > 1 else []
+    found = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            found += [(0, alias.name) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            found += [(node.level, f"{node.module or ''}.{alias.name}") for alias in node.names]
+    return found
+
+
+def changed_constants(files: Collection[Path]) -> Iterator[tuple[str, Path]]:
+    """Each `module.NAME` that has another value in this process than the only one that its file gives it."""
+    names = set(map(os.path.normpath, files))
+    for module in list(sys.modules.values()):
+        variables = getattr(module, "__dict__", {})
+        if os.path.normpath(str(variables.get("__file__"))) in names:
+            file = Path(variables["__file__"])
+            for name, value in _constants(file.read_bytes()).items():
+                if type(now := variables.get(name, value)) is not type(value) or now != value:
+                    yield f"{module.__name__}.{name}", file
+
+
+def _constants(source: bytes) -> dict[str, object]:
+    if not (tree := parse(source)):
+        return {}
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    assignments = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+    found: dict[str, object] = {}
+    for node in tree.body:
+        match node:
+            case ast.Assign([ast.Name(name)], ast.Constant(value)) | ast.AnnAssign(
+                ast.Name(name), _, ast.Constant(value)
+            ) if assignments[name] == 1:
+                found[name] = value
+    return found

@@ -19,7 +19,7 @@ from ..checks.resolving import ResolvedRuntime
 from ..files.project_files import is_inside
 from ..schema.digests import LINE_ENDS, digest, digest_path, digest_text, source_digests
 from ..schema.task import Task
-from .imports import imported_files
+from .imports import imported_files, script_imports
 
 _GRADING_FILES = ("hidden_tests", "task.yaml")
 
@@ -32,6 +32,7 @@ class Pin:
     path: Path | None = None  # a file or folder that runs read as they go
     by_line_ends: tuple[str, ...] = ()  # for source code: `behaviour_digest` for each of `LINE_ENDS`
     in_setup_hash: bool = True  # else runs record it beside that hash, whose definition cannot change
+    in_grading_hash: bool = True
 
     def behaviour(self, line_ends: int) -> str:
         return self.by_line_ends[line_ends] if self.by_line_ends else self.behaviour_digest
@@ -53,10 +54,16 @@ def component_pins(component: Component, factory: Factory) -> Iterator[Pin]:
     if not descriptor or descriptor.id != adapter.id:  # else the descriptor's pin has its name, and covers it
         yield code
     if not adapter.builtin:
-        # Another component's file is left to its own pin, so that fixing an evaluator repeats no run.
+        # Other components' files are in no hash. They do not count for bootstrap.py, which imports them all.
         others = {other.file for other in factory.components.values() if other.file}
-        for file in imported_files(adapter, root, skip=others):
-            yield input_pin(os.path.relpath(file, root), root)
+        hashed = imported_files(adapter, root, skip=others)
+        imported = hashed if adapter.file == root / "bootstrap.py" else imported_files(adapter, root, skip=())
+        for file in imported:
+            yield _module_pin(file, root, hashed=file in hashed)
+
+
+def _module_pin(file: Path, root: Path, hashed: bool) -> Pin:
+    return replace(input_pin(os.path.relpath(file, root), root), in_setup_hash=hashed, in_grading_hash=hashed)
 
 
 def adapter_pin(component: Component) -> Pin:
@@ -101,6 +108,13 @@ def command_pins(command: Iterable[Any], root: Path) -> Iterator[Pin]:
         name = option[1] if option else word.removeprefix("{project}/")
         if is_inside(name) and os.path.isfile(root / name):  # noqa: PTH113  (Path.is_file raises for a long word)
             yield replace(input_pin(name, root), in_setup_hash=not option)
+
+
+def script_pins(command_pins: Iterable[Pin], root: Path) -> Iterator[Pin]:
+    """The project's modules that a command's scripts import."""
+    for pin in command_pins:
+        if pin.path and pin.path.suffix == ".py":
+            yield from (_module_pin(file, root, hashed=False) for file in script_imports(pin.path, root))
 
 
 def input_pin(name: str, root: Path) -> Pin:

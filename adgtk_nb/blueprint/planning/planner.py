@@ -9,6 +9,7 @@ from ...errors import AdgtkError
 from ..checks import key_checks, variant_checks
 from ..checks.arguments import configure
 from ..checks.component_checks import check_shared_kernel
+from ..checks.module_data import check_module_data
 from ..checks.resolving import ResolvedRuntime, Resolver
 from ..files.yaml_files import Document
 from ..matrix.factor_values import resolve_factors
@@ -109,7 +110,7 @@ def _plan(name: str, resolver: Resolver) -> Plan:
         except OSError as error:
             message = f"{factory.relative(error.filename or '')} cannot be read: {error.strerror}"
             resolver.refuse("blueprint_invalid", message, ("inputs",))
-    findings += key_checks.check_module_constants(blueprint, factory, pins.values())
+    findings += check_module_data(pins.values(), factory)
     return Plan(name, blueprint, findings, counts, experiment=experiment, _space=space, _pins=pins)
 
 

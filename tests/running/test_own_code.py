@@ -1,0 +1,193 @@
+"""A user's own code gives the same answers on any number of workers, whatever it leaves behind."""
+
+import asyncio
+import importlib
+import os
+import random
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import write
+
+from adgtk_nb import Blueprint
+
+
+def tasks(count):
+    return pd.DataFrame({"input": [f"q{number}" for number in range(count)]})
+
+
+@pytest.fixture
+def module(empty, monkeypatch):
+    """Writes the project's module `own_module`, and imports it as a cell would."""
+
+    def imported(code):
+        write(empty.root, "own_module.py", code)
+        monkeypatch.syspath_prepend(empty.root)
+        return importlib.import_module("own_module")
+
+    yield imported
+    sys.modules.pop("own_module", None)
+
+
+def test_workers_change_no_answer_and_written_files_are_kept(empty):
+    def answer(task):
+        import numpy
+
+        Path("scratch.txt").write_text(task.input)
+        time.sleep(0.05)
+        assert task.input != "q0"
+        return f"{Path('scratch.txt').read_text()} {random.random()} {numpy.random.random()}"
+
+    blueprint = Blueprint(agent=answer, dataset=tasks(6))
+    alone, together = (empty.run(blueprint, name=f"w{count}", workers=count) for count in (1, 3))
+    assert set(alone.output.dropna()) == set(together.output.dropna()) and alone.output.nunique() == 5
+    kept = [path.read_text() for path in empty.root.glob("results/*.w3/runs/*/changes/scratch.txt")]
+    assert sorted(kept) == tasks(6).input.tolist()
+
+
+def test_workers_kernels_are_spread_over_the_variants(empty):
+    def answer(task, size: int = 0):
+        time.sleep(0.1)
+        return str(os.getpid())
+
+    factors = {"dimensions": {"agent.size": [1, 2]}}
+    runs = empty.run(Blueprint(agent=answer, dataset=tasks(8), factors=factors), workers=4)
+    assert runs.groupby("variant_id").output.nunique().tolist() == [2, 2]
+
+
+def test_async_code_runs_at_once_in_one_kernel(empty):
+    class Waits:
+        def __init__(self):
+            self.everybody = asyncio.Barrier(3)
+
+        async def solve(self, task):
+            await self.everybody.wait()
+            return "met"
+
+    keys = {"dataset": tasks(3), "evaluators": [lambda task, answer: answer == "met"], "timeout_seconds": 60}
+    assert empty.run(Blueprint(agent=Waits, **keys), workers=3).passed.sum() == 3
+
+
+def test_a_synchronous_evaluator_beside_a_built_in_agent_has_its_own_folder(empty):
+    def grade(task, answer):
+        Path("scratch.txt").write_text(task.input)
+        time.sleep(0.1)
+        return Path("scratch.txt").read_text() == task.input
+
+    assert empty.run(Blueprint(agent="noop", dataset=tasks(6), evaluators=[grade]), workers=3).passed.all()
+
+
+def test_a_cart_starts_empty_is_shared_within_a_run_and_is_filled_again_for_a_regrade(empty):
+    cart = []
+
+    def shop(task):
+        cart.append(task.input)
+
+    def holds_one(task, answer):
+        return cart == [task.input]
+
+    def holds_only_that(task, answer):
+        return len(cart) == 1
+
+    for grader in (holds_one, holds_only_that):
+        blueprint = Blueprint(agent=shop, dataset=tasks(2), evaluators=[grader])
+        assert empty.run(blueprint).passed.tolist() == [1, 1]
+    empty.regrade(empty.plan(blueprint))
+    assert empty.runs().passed.tolist() == [1, 1]
+
+
+def test_async_runs_that_share_a_modules_list_are_made_again_apart(empty):
+    write(empty.root, "shop.py", "CART = {'items': []}")
+
+    async def shop(task):
+        from shop import CART
+
+        CART["items"].append(task.input)
+        await asyncio.sleep(0.1)
+        return " ".join(CART["items"])
+
+    runs = empty.run(Blueprint(agent=shop, dataset=tasks(3)), workers=2)
+    assert runs.output.tolist() == runs.input.tolist()
+
+
+def test_an_agents_attributes_do_not_carry_over(empty):
+    class Remembers:
+        def __init__(self):
+            self.last = None
+
+        def solve(self, task):
+            last, self.last = self.last, task.input
+            return str(last)
+
+    assert empty.run(Blueprint(agent=Remembers, dataset=tasks(3))).output.tolist() == ["None"] * 3
+
+
+def test_a_model_is_loaded_once_for_each_kernel(empty, module):
+    heavy = module("""
+        import functools, os, threading
+        AT_IMPORT, _model, _by_name = {"weights": [1]}, None, {}
+
+        @functools.cache
+        def cached():
+            return [1]
+
+        def model():
+            global _model
+            if _model is None:
+                _model = _by_name["small"] = threading.Event()
+            return cached() and os.getpid()
+    """)
+
+    class Agent:
+        def __init__(self):
+            Path("index.txt").write_text("built")
+
+        def solve(self, task):
+            return f"{Path('index.txt').read_text()} {heavy.model()}"
+
+    [output] = set(empty.run(Blueprint(agent=Agent, dataset=tasks(4))).output)
+    assert output.startswith("built") and not list(empty.root.glob("results/*/runs"))
+
+
+SETTINGS = """
+import dataclasses
+
+@dataclasses.dataclass
+class Options:
+    size: int = 1
+
+CONFIG = dict(word="no")
+LIMIT = 1
+OPTIONS = Options()
+TOOLS = {"first": 1}
+_model = None
+
+def register(function):
+    TOOLS[function.__name__] = function
+
+@register
+def second(): ...
+
+def load():
+    global _model
+    _model = object()
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [("CONFIG", "CONFIG['word'] = 'yes'"), ("LIMIT", "LIMIT = 2"), ("OPTIONS", "OPTIONS.size = 2")],
+)
+def test_a_modules_data_that_was_changed_in_a_cell_is_refused_by_name(empty, module, name, change):
+    settings = module(SETTINGS)
+    blueprint = Blueprint(agent=lambda task: settings.LIMIT)
+    settings.load()
+    assert empty.plan(blueprint).valid
+    write(empty.root, "own_module.py", SETTINGS.replace("LIMIT = 1", "LIMIT = 3"))
+    assert empty.plan(blueprint).valid
+    exec(change, vars(settings))
+    plan = empty.plan(blueprint)
+    assert not plan.valid and f"`own_module.{name}`" in str(plan)

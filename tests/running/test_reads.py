@@ -1,0 +1,244 @@
+"""A run is out of date when something that the user's code read has changed, and only then."""
+
+import hashlib
+import json
+import os
+import shutil
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+from importlib import metadata
+
+import pandas as pd
+import pytest
+from support import scenario, write
+
+from adgtk_nb import Blueprint, Project, current_run
+
+TASKS = pd.DataFrame({"input": ["a", "b", "c"], "expected": "yes"})
+
+
+def left(lab, blueprint):
+    outlook = lab.plan(blueprint).outlook
+    return outlook.to_run, outlook.to_regrade
+
+
+def why(lab, blueprint):
+    return " ".join(lab.plan(blueprint).outlook.reasons)
+
+
+def stored_text(lab):
+    return "".join(path.read_text() for path in (lab.root / "results").rglob("*") if path.is_file())
+
+
+def reads_prompt():
+    loaded = None
+
+    def answer(task):
+        nonlocal loaded
+        loaded = loaded or (current_run().project_root / "prompt.txt").read_text()
+        return loaded.strip()
+
+    return Blueprint(agent=answer, dataset=TASKS, evaluators=["exact_match"])
+
+
+def test_an_edited_file_is_a_new_version_and_undoing_the_edit_repeats_nothing(empty):
+    blueprint, prompt = reads_prompt(), write(empty.root, "prompt.txt", "no\n")
+    empty.run(blueprint)
+    prompt.write_bytes(b"no\r\n")
+    assert left(empty, blueprint) == (0, 0)
+
+    prompt.write_text("yes")
+    assert "3 earlier runs are out of date and will run again: file:prompt.txt changed" in why(
+        empty, blueprint
+    )
+    empty.run(blueprint, sample=1)
+    assert empty.runs().output.tolist() == ["yes"]
+    assert empty.run(blueprint).passed.tolist() == [1] * 3
+    history = empty.history("draft")
+    assert history["mean"].tolist() == [0, 1] and history.changed[1] == "file prompt.txt"
+
+    prompt.write_text("no\n")
+    assert left(empty, blueprint) == (0, 0)
+    empty.run(blueprint)
+    assert empty.runs().output.tolist() == ["no"] * 3
+
+
+def test_a_copied_or_merged_project_is_no_change(empty, tmp_path):
+    blueprint = reads_prompt()
+    write(empty.root, "prompt.txt", "yes")
+    other = Project(shutil.copytree(empty.root, tmp_path / "other"))
+    empty.run(blueprint)
+    other.merge(empty.root)
+    for lab in (other, Project(shutil.copytree(empty.root, tmp_path / "copy"))):
+        assert left(lab, blueprint) == (0, 0)
+        write(lab.root, "prompt.txt", "no")
+        assert left(lab, blueprint) == (3, 0)
+
+
+def test_what_an_evaluator_read_means_a_regrade(empty):
+    def grade(task, answer):
+        return answer == (current_run().project_root / "right.txt").read_text()
+
+    blueprint = Blueprint(agent=lambda task: "yes", dataset=TASKS, evaluators=[grade])
+    write(empty.root, "right.txt", "no")
+    first = empty.run(blueprint)
+    for right, passed in (("yes", 3), ("maybe", 0), ("no", 0)):
+        write(empty.root, "right.txt", right)
+        assert left(empty, blueprint) == (0, 3)
+        runs = empty.run(blueprint)
+        assert runs.passed.sum() == passed and set(runs.run_id) == set(first.run_id)
+        assert left(empty, blueprint) == (0, 0)
+
+
+def test_what_a_registered_module_reads_at_import_counts_for_its_own_component(empty):
+    write(empty.root, "bootstrap.py", "import agents, graders, unused")
+    shapes = {
+        "agents": ("agent", "task"),
+        "graders": ("evaluator", "task, answer"),
+        "unused": ("agent", "task"),
+    }
+    for name, (group, arguments) in shapes.items():
+        code = f"""
+        from pathlib import Path
+        from adgtk_nb import register_to_factory
+        TEXT = Path(__file__).with_suffix(".txt").read_text()
+        @register_to_factory(group={group!r})
+        def {name}({arguments}): return {"TEXT" if group == "agent" else True}
+        """
+        write(empty.root, f"{name}.py", code)
+        write(empty.root, f"{name}.txt", "old")
+    blueprint = Blueprint(agent="agents", evaluators=["graders"])
+    empty.run(blueprint)
+    for name, expected in (("unused", (0, 0)), ("graders", (0, 1)), ("agents", (1, 0))):
+        write(empty.root, f"{name}.txt", "new")
+        assert left(empty, blueprint) == expected
+
+
+def test_a_notebook_that_never_imports_the_library_is_watched_too(empty):
+    listing = f"import glob; glob.glob({str(empty.root / 'docs/*')!r})"
+    scenario(empty.root, "plain", listing, "__import__('he' + 'lp')")
+    write(empty.root, "docs/a.txt", "")
+    write(empty.root, "help.py", "")
+    blueprint = Blueprint(factory_id="plain")
+    assert empty.run(blueprint).outcome.tolist() == ["completed"] and left(empty, blueprint) == (0, 0)
+    write(empty.root, "help.py", "LIMIT = 2")
+    assert "file:help.py changed" in why(empty, blueprint)
+    write(empty.root, "help.py", "")
+    write(empty.root, "docs/b.txt", "")
+    assert "folder:docs changed" in why(empty, blueprint)
+
+
+def test_variables_count_when_asked_for_and_keys_do_not(empty, monkeypatch):
+    def answer(task):
+        everything = dict(os.environ), os.environ.copy(), [os.environ[name] for name in os.environ]
+        list(metadata.distributions()), shutil.get_terminal_size()  # which list the project, and read COLUMNS
+        keys = os.environ["OWN_API_KEY"], (current_run().project_root / ".env").read_text()
+        return everything and keys and os.getenv("OWN_STYLE", "unset")
+
+    def set_key(key):
+        monkeypatch.setenv("OWN_API_KEY", key)
+        write(empty.root, ".env", f"OTHER_TOKEN={key}\nLIMIT=1\n")
+
+    blueprint, key = Blueprint(agent=answer), "made-up-0123456789-first"
+    set_key(key)
+    monkeypatch.setenv("UNRELATED", "1")
+    assert empty.run(blueprint).output.tolist() == ["unset"]
+    assert key not in stored_text(empty) and hashlib.sha256(key.encode()).hexdigest()[:12] not in stored_text(
+        empty
+    )
+
+    set_key("made-up-0123456789-second")
+    monkeypatch.setenv("UNRELATED", "2")
+    monkeypatch.setenv("COLUMNS", "77")
+    write(empty.root, "unrelated.txt", "")
+    assert left(empty, blueprint) == (0, 0)
+    monkeypatch.setenv("OWN_STYLE", "terse")
+    assert "variable:OWN_STYLE changed" in why(empty, blueprint)
+
+
+def test_what_runs_write_is_no_change(empty):
+    def answer(task):
+        root = current_run().project_root
+        with (root / "log.txt").open("a+") as log:
+            log.write(task.input)
+        cache = root / "cache.json"
+        known = json.loads(cache.read_text()) if cache.exists() else []
+        cache.write_text(json.dumps([*known, task.input]))
+        with closing(sqlite3.connect(root / "cache.db")) as database, database:
+            database.execute(f"create table {task.input} (x)")
+        subprocess.run(["sh", "-c", f"sleep 0.02; echo {task.input} > {root}/out.txt"], check=True)
+        return (root / "out.txt").read_text() + (root / "log.txt").read_text()
+
+    write(empty.root, "cache.json", "[]")
+    blueprint = Blueprint(agent=answer, dataset=TASKS)
+    empty.run(blueprint, sample=1)
+    assert set(empty.run(blueprint).outcome) == {"completed"}
+    assert left(empty, blueprint) == (0, 0)
+
+
+def test_an_edited_database_counts(empty):
+    def execute(path, statement):
+        with closing(sqlite3.connect(path)) as database, database:
+            return str(database.execute(statement).fetchall())
+
+    path = empty.root / "shop.db"
+    execute(path, "create table prices (price)")
+    blueprint = Blueprint(agent=lambda task: execute(path, "select * from prices"))
+    empty.run(blueprint)
+    assert left(empty, blueprint) == (0, 0)
+    execute(path, "insert into prices values (1)")
+    assert empty.run(blueprint).output.tolist() == ["[(1,)]"]
+
+
+def test_installed_packages_count_by_their_version_and_not_by_their_files(empty, tmp_path, monkeypatch):
+    def install(version):
+        shutil.rmtree(target, ignore_errors=True)
+        write(target, "ownlib/__init__.py", "from . import part")
+        write(target, "ownlib/part.py", f"WORD = {version!r}")
+        write(target, f"own_lib-{version}.dist-info/METADATA", f"Name: own-lib\nVersion: {version}\n")
+        write(target, f"own_lib-{version}.dist-info/RECORD", "ownlib/__init__.py,,\nownlib/part.py,,\n")
+
+    def answer(task):
+        import ownlib
+
+        return ownlib.part.WORD
+
+    target, blueprint = tmp_path / "packages", Blueprint(agent=answer)
+    install("1.0")
+    monkeypatch.syspath_prepend(target)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("adgtk_nb.components.importing._installed_in", lambda *_: ())
+        assert "input:../packages/ownlib/part.py" in empty.plan(blueprint).pins
+        empty.run(blueprint, name="earlier")
+    (empty.root / "results/1.earlier/reads.jsonl").unlink()
+    assert empty.plan(blueprint, name="earlier").outlook.done == 1
+    assert not [name for name in empty.plan(blueprint).pins if name.startswith("input:")]
+    assert empty.run(blueprint).output.tolist() == ["1.0"] and left(empty, blueprint) == (0, 0)
+    install("2.0")
+    assert "package:ownlib changed" in why(empty, blueprint)
+
+
+@pytest.mark.parametrize(("role", "expected"), [("agent", (1, 0)), ("evaluators", (0, 1))])
+def test_a_commands_script_counts_with_the_modules_that_it_imports(empty, role, expected):
+    write(empty.root, "tools/program.py", "import wording\nprint(wording.ANSWER)\n")
+    write(empty.root, "tools/wording.py", "ANSWER = 'yes'")
+    command = {"id": "command", "config": {"command": ["{python}", "{project}/tools/program.py"]}}
+    keys = {"agent": "noop", "dataset": TASKS[:1], "isolation": {"sandbox": "none"}}
+    blueprint = Blueprint(**keys | {role: command if role == "agent" else [command]})
+    empty.run(blueprint)
+    assert left(empty, blueprint) == (0, 0)
+    write(empty.root, "tools/wording.py", "ANSWER = 'never'")
+    assert left(empty, blueprint) == expected
+
+
+def test_a_longer_timeout_makes_the_timeouts_again(empty):
+    def answer(task):
+        time.sleep(60 * (task.input == "a"))
+
+    def limited(seconds):
+        return Blueprint(agent=answer, dataset=TASKS[:2], timeout_seconds=seconds)
+
+    assert sorted(empty.run(limited(2), workers=2).outcome) == ["completed", "timeout"]
+    assert [left(empty, limited(seconds))[0] for seconds in (1, 2, 3, None)] == [0, 0, 1, 1]
