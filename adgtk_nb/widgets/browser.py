@@ -43,7 +43,7 @@ class RunBrowser(View):
         self._body = Box("stack", labelled(filters), self._rows, pager, self._panes)
         top = labelled({"Experiment": self._experiment, "Find": self._search})
         top.children += self._tabs, button("Refresh", guard(self._load), "quiet")
-        self._lay_out(top, self._notice, self._damage, self._body, self._history)
+        self.children += top, self._notice, self._damage, self._body, self._history
         self._load(experiment)
 
     @property

@@ -64,7 +64,7 @@ class Composer(View):
         self._mode = tabs(["Form", "All fields", "YAML"], guard(self._redraw))
         toolbar = Box("line toolbar", *self._saver.controls, self._undo, self._mode)
         panes = Box("panes", Box("stack form", self._form, self._yaml), self._panel)
-        self._lay_out(toolbar, self._saver.question, self._notice, panes)
+        self.children += toolbar, self._saver.question, self._notice, panes
         self._replan()
         self._origin = repr([lab.root, self._name, path or self._draft.data])
         saver, draft = _last_edited.get(self._origin, (self._saver, self._draft))

@@ -31,7 +31,7 @@ class Box(w.Box):
 
 
 def styled(widget: Any, roles: str) -> Any:
-    widget._dom_classes = (*widget._dom_classes, *css_classes(roles))
+    widget._dom_classes = css_classes(roles)
     return widget
 
 
@@ -94,9 +94,7 @@ class View(w.Box):
     def __init__(self) -> None:
         super().__init__(_dom_classes=("adg", *VERBATIM.split()))
         self._notice = html("notice")
-
-    def _lay_out(self, *children: w.Widget) -> None:
-        self.children = (html("hidden", _STYLE), *children)
+        self.children: tuple[w.Widget, ...] = (html("hidden", _STYLE),)
 
     def _guard(self, action: Callable[..., None], *, clears: bool = True) -> Callable[..., None]:
         """`action` as a callback whose errors show in the widget. Jupyter would only log them."""

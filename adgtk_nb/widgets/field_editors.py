@@ -22,7 +22,7 @@ from .html_elements import caption
 
 # Takes a function that gives the new value, or raises AdgtkError if what was typed has none.
 Emit = Callable[[Callable[[], Any]], None]
-_TEXT = Parameter("", str)
+TEXT = Parameter("", str)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Field:
 
     at: KeyPath
     label: str
-    parameter: Parameter = _TEXT
+    parameter: Parameter = TEXT
     options: tuple[Any, ...] = ()
     example: str = ""  # shown while it has no value and no default
     id_key: str = ""  # if each of its values is a mapping, the key under which it holds the option

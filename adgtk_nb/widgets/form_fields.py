@@ -17,12 +17,12 @@ from ..datasets.loading import dataset_names, first_rows
 from ..errors import AdgtkError
 from .draft import DIMENSIONS, Draft
 from .factor_edits import AGENT_ID, SERVER_KEYS, add_value, fix, values_of, vary, vary_server
-from .field_editors import Field
+from .field_editors import TEXT, Field
 from .html_elements import caption, table
 
 _USUAL_PARAMETERS = 4  # of a component's; the rest are rare
 _COLUMNS = {"input": "question", "expected": "right answer", "choices": "choices"}
-_TEXT, _TEXTS = Parameter("", str), Parameter("", list[str])
+_TEXTS = Parameter("", list[str])
 _KEY = Parameter("", str, help="The name of the environment variable that holds its key, if it needs one.")
 
 
@@ -31,7 +31,7 @@ class Form:
 
     def __init__(self, draft: Draft, factory: Factory) -> None:
         self._draft, self._factory, self._factors = draft, factory, draft.mapping(DIMENSIONS)
-        agents = values_of(_TEXT, self._factors.get("agent", [draft.get(AGENT_ID)]))
+        agents = values_of(TEXT, self._factors.get("agent", [draft.get(AGENT_ID)]))
         self._agents = self._components("agent", *(agents.values() if isinstance(agents, dict) else agents))
         self._asks_model = any("server" in agent.needs for agent in self._agents)
         self._has_runtime = bool(draft.get(("runtime", "id"), None) or "runtime" in self._factors)
@@ -85,7 +85,7 @@ class Form:
             yield field
             return
         actions: dict[str, Any] = {"Add a value": partial(add_value, self._draft, at), **field.actions}
-        yield replace(field, locked="each value below", actions=actions)
+        yield replace(field, locked="see below", actions=actions)
         for name in values:
             remove = {"Remove": partial(self._draft.set, (*at, name), MISSING)} if len(values) > 1 else {}
             yield Field((*at, name), "name", kind="name", actions=remove)
@@ -174,7 +174,7 @@ class Form:
             parameter = Parameter("", bool if field.parameter.kind == "bool" else Any)
             yield Field(at, f"Baseline {at[-1]}", parameter, tuple(options), "automatic")
         yield Field(("repetitions",), "Repetitions", Parameter("", int, 1))
-        yield Field(("stop_early", "goal"), "Stop early", _TEXT, ("best", "difference"), "never", rare=rare)
+        yield Field(("stop_early", "goal"), "Stop early", TEXT, ("best", "difference"), "never", rare=rare)
         yield Field(("timeout_seconds",), "Timeout (s)", Parameter("", float))
 
 

@@ -67,8 +67,9 @@ def title(text: str, *badges: str) -> str:
     return div("title", tag("b", caption(text, 200)), *badges)
 
 
-def tiles(figures: Mapping[str, str]) -> str:
-    return div("tiles", *(div("tile", tag("b", figure), " ", name) for name, figure in figures.items()))
+def tiles(figures: Mapping[str, str | int | None]) -> str:
+    shown = {name: f"{n:,}" if isinstance(n, int) else n or "–" for name, n in figures.items()}
+    return div("tiles", *(div("tile", tag("b", text), " ", name) for name, text in shown.items()))
 
 
 def bar(share: float) -> str:

@@ -38,10 +38,9 @@ class Labeller(View):
         actions = {word: self._guard(partial(self._label, word)) for word in ("pass", "fail", "skip")}
         self._buttons = {word: button(word.title(), action) for word, action in actions.items()}
         self._back = button("Back", self._guard(lambda: self._show(self._place - 1)), "quiet")
-        self._skipped = button("Next skipped", self._guard(partial(self._show_next, "skip")), "quiet")
         # The buttons are above the texts, so that they stay under the pointer.
-        toolbar = Box("line toolbar", *self._buttons.values(), self._back, self._skipped)
-        self._lay_out(self._progress, toolbar, self._notice, self._texts)
+        toolbar = Box("line toolbar", *self._buttons.values(), self._back)
+        self.children += self._progress, toolbar, self._notice, self._texts
         self._show_next()
 
     def _label(self, word: str) -> None:
@@ -51,9 +50,9 @@ class Labeller(View):
             self._show_next()
         self._last_press = time.monotonic()
 
-    def _show_next(self, wanted: str = "") -> None:
-        """The next answer with this label, by default none; else an earlier one; else the end."""
-        waiting = [place for place, word in enumerate(self._labels) if word == wanted]
+    def _show_next(self) -> None:
+        """The next answer with no label; else an earlier one; else the end."""
+        waiting = [place for place, word in enumerate(self._labels) if not word]
         later = [place for place in waiting if place > self._place]
         self._show(min(later or waiting, default=len(self._labels)))
 
@@ -63,7 +62,6 @@ class Labeller(View):
         status = f"{done - skipped:,} of {total:,} answers labelled, {skipped:,} skipped"
         self._progress.value = fragment(title(self._name), div("help", status), bar(done / total))
         self._back.disabled, is_end = not self._place, self._place == total
-        set_role(self._skipped, "hidden", not skipped)
         for word, control in self._buttons.items():
             control.disabled = is_end
             set_role(control, "primary", not is_end and self._labels[self._place] == word)

@@ -1,10 +1,11 @@
 """An execution as it goes."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 
 from ..errors import AdgtkError
-from ..formatting import count, duration, join, money
+from ..formatting import count, duration, money
 from ..markup import render
 from ..running.execution import Execution, executions_under_way
 from ..running.progress import Progress
@@ -12,7 +13,7 @@ from .controls import Box, Guard, View, button, html, in_background, set_role
 from .html_elements import badge, bar, caption, div, fragment, table, tag, tiles, title
 
 _REDRAW_SECONDS = 0.25  # a thousand quick runs then cost the browser no more than a few slow ones
-_MAX_CAUSES = 4
+_MAX_VARIANTS = 50
 _STOPPING = "No further run starts. Those under way may finish, so that no request is wasted."
 _HOW_TO_CANCEL = "While a cell runs, Jupyter holds back clicks: interrupt the kernel (■), then press Cancel."
 # A kernel that is gone cannot say so. A few seconds after the last redraw, style.css swaps these two.
@@ -37,7 +38,7 @@ class RunMonitor(View):
             raise AdgtkError(f"a RunMonitor shows an execution, not a {kind}; give it lab.start(NAME)")
         super().__init__()
         self.execution = execution
-        self._lay_out(self._notice, ProgressPanel(execution, self._guard))
+        self.children += self._notice, ProgressPanel(execution, self._guard)
 
 
 class ProgressPanel(Box):
@@ -85,25 +86,26 @@ class ProgressPanel(Box):
 
 def _rates(progress: Progress) -> str:
     rows = []
-    for variant, (passed, judged) in sorted(progress.passes.items()):
+    for variant, (passed, judged) in list(progress.passes.items())[:_MAX_VARIANTS]:
         why = div("help", f"dropped {progress.dropped[variant]}") if variant in progress.dropped else ""
         name, rate = fragment(caption(variant, 120), why), f"{passed / judged:.0%}" if judged else "–"
         rows.append([name, bar(passed / max(judged, 1)), tag("b", rate), f"{passed:,} of {judged:,}"])
-    return table(["Variant", "Passed", "", ""], rows, "rates")
+    heading = "Variant" if len(rows) == len(progress.passes) else f"The first {_MAX_VARIANTS} variants"
+    return table([heading, "Passed", "", ""], rows, "rates")
 
 
 def _figures(name: str, progress: Progress) -> str:
     state = badge("stopping" if progress.stopping and not progress.ended else progress.state)
     if progress.state == "done" and progress.failures:
         state = badge("ended with errors", "warn")
-    figures = {f"of {count(progress.total, 'run')}": f"{progress.finished:,}"}
+    figures: dict[str, str | int] = {f"of {count(progress.total, 'run')}": progress.finished}
     if not progress.ended:
         figures["left"] = "–" if progress.seconds_left is None else duration(progress.seconds_left)
     if progress.cost is not None:
         figures["spent"] = money(progress.cost)
-    figures["error" if len(progress.failures) == 1 else "errors"] = f"{len(progress.failures):,}"
+    figures["error" if len(progress.failures) == 1 else "errors"] = len(progress.failures)
     if_any = {"done before": progress.standing, "saved by stopping early": progress.saved}
-    figures |= {noun: f"{number:,}" for noun, number in if_any.items() if number}
+    figures |= {noun: number for noun, number in if_any.items() if number}
     share = progress.finished / progress.total if progress.total else float(progress.state == "done")
     tone = {"failed": "message bad", "stopped": "message warn"}.get(progress.state, "fact")
     messages = div(tone, progress.message), div("message warn", progress.trouble)
@@ -111,12 +113,6 @@ def _figures(name: str, progress: Progress) -> str:
 
 
 def _failures(progress: Progress) -> str:
-    """Runs with one cause share a line."""
-    causes: dict[tuple[str, str], list[str]] = {}
-    for failure in progress.failures:
-        causes.setdefault((failure.outcome, failure.message), []).append(failure.run_id)
-    lines = []
-    for (outcome, message), ids in list(causes.items())[:_MAX_CAUSES]:
-        head = tag("div", tag("code", outcome), " runs " if len(ids) > 1 else " run ", join(ids, "", 8))
-        lines.append(div("message bad", head, caption(message, 600)))
-    return fragment(*lines)
+    """The commonest causes. RunBrowser has every run."""
+    causes = Counter(f"{failure.outcome}: {failure.message}" for failure in progress.failures).most_common(4)
+    return fragment(*(div("message bad", f"{count(n, 'run')}, {caption(why, 600)}") for why, n in causes))

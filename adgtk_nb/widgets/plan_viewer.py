@@ -38,14 +38,10 @@ class PlanViewer(View):
         super().__init__()
         shown = plan if isinstance(plan, Plan) else lab.plan(plan)
         source = plan.blueprint if isinstance(plan, Plan) else plan
-
-        def replan() -> None:
-            fresh = lab.plan(source, name=shown.name) if source else shown
-            self._panel.update(fresh, fresh.findings)
-
-        self._panel = PlanPanel(lab, replan, self._guard)
-        self._panel.update(shown, shown.findings)
-        self._lay_out(self._notice, self._panel)
+        replan = partial(lab.plan, source, name=shown.name) if source else lambda: shown
+        self._panel = PlanPanel(lab, lambda: self._panel.update(replan()), self._guard)
+        self._panel.update(shown)
+        self.children += self._notice, self._panel
 
     @property
     def plan(self) -> Plan:
@@ -79,19 +75,19 @@ class PlanPanel(Box):
         parts = self._summary, self._outlook, self._messages, actions, self._progress, self._details
         super().__init__("stack plan", *parts)
 
-    def update(self, plan: Plan, findings: list[Finding]) -> None:
-        """An error among the `findings` disables Run, even if the plan is valid."""
+    def update(self, plan: Plan, findings: list[Finding] | None = None) -> None:
+        """`findings` replace the plan's own, and an error among them disables Run."""
         with self._drawing:
-            self.plan, self._findings = plan, findings
+            self.plan, self._findings = plan, findings or plan.findings
             going = [other for other in executions_under_way(self._lab.root) if other.plan.name == plan.name]
             if going and going[0] is not self.execution:
                 self._follow(going[0])
-            is_ready = all(finding.severity == "warning" for finding in findings)
+            is_ready = all(finding.severity == "warning" for finding in self._findings)
             self._may_run = is_ready and not going
             state = badge("valid" if is_ready else "not ready" if plan.valid else "refused")
-            counts = {noun: "–" if n is None else caption(f"{n:,}", 12) for noun, n in plan.counts.items()}
+            counts = {noun.removesuffix("s" if n == 1 else ""): n for noun, n in plan.counts.items()}
             self._summary.value = fragment(title(plan.name, state), tiles(counts))
-            self._messages.value = fragment(*map(finding_message, findings[:_MOST_SHOWN]))
+            self._messages.value = fragment(*map(finding_message, self._findings[:_MOST_SHOWN]))
             details = {"First request": _first_request(plan), "Variants": _variants(plan)}
             self._details.value = sections(details)
             self._run.description = "Run"
@@ -144,7 +140,8 @@ def finding_message(finding: Finding) -> str:
 def _first_request(plan: Plan) -> str:
     """The messages as text, and the body's other fields as JSON."""
     body = dict(plan.first_request or {})
-    turns = [message("", turn["role"], as_text(turn.get("content"))) for turn in body.pop("messages", [])]
+    sent = body.pop("input" if isinstance(body.get("input"), list) else "messages", [])
+    turns = [message("", turn["role"], as_text(turn.get("content"))) for turn in sent]
     return fragment(*turns, message("", "settings", as_text(body)) if body else "")
 
 

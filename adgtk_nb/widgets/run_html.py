@@ -44,8 +44,7 @@ def body(run: Manifest) -> str:
 
 
 def message(role: str, heading: str, text: str) -> str:
-    roles = f"turn {role}" if role in ("user", "assistant", "tool") else "turn"
-    return div(roles, div("help", heading), text_block(text))
+    return div(f"turn from-{role}", div("help", heading), text_block(text))
 
 
 def cell(value: Any) -> str:

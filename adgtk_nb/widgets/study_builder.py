@@ -57,7 +57,7 @@ class StudyBuilder(View):
         refresh = button("Refresh", guard(self._refresh), "quiet")
         experiments = Box("line", html("help", "Experiments"), self._ticks, refresh)
         choices = labelled({"Metric": self._metric, "Compare by": self._by, "Baseline": self._baseline})
-        self._lay_out(toolbar, self._saver.question, experiments, choices, self._notice, self._result)
+        self.children += toolbar, self._saver.question, experiments, choices, self._notice, self._result
         guard(self._refresh)()
 
     @property

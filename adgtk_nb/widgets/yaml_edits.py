@@ -19,11 +19,8 @@ def edit_yaml(text: str, data: dict[str, Any]) -> str:
     yaml.preserve_quotes, yaml.width = True, 10**6
     if re.search(r"^( *)[\w.]+:.*\n\1 +- ", text, re.MULTILINE):  # its lists are indented
         yaml.indent(sequence=4, offset=2)
-    with suppress(AdgtkError, YAMLError, KeyError):
-        old = parse_document(text).data
-        if repr(old) == repr(data):
-            return text
-        edited = io.StringIO()
+    with suppress(AdgtkError, YAMLError, KeyError, ValueError):
+        old, edited = parse_document(text).data, io.StringIO()
         yaml.dump(_edited(yaml, yaml.load(text), old, data), edited)
         if parse_document(edited.getvalue()).data == data:
             return edited.getvalue()

@@ -185,6 +185,12 @@ def test_the_request_that_is_shown_is_sent_and_the_full_run_reuses_a_smoke_test(
     assert chat.plan.first_request in [call["body"] for call in server.calls]
 
 
+@pytest.mark.parametrize("api", ["responses", "messages"])
+def test_the_first_request_shows_in_each_api(chat, api):
+    enter(chat, "API", api)
+    assert "First request user Capital of" in words(chat)
+
+
 def test_a_pasted_key_is_neither_saved_nor_run(empty, chat):
     enter(chat, "Key variable", "sk-proj-abcdefghijklmnopqrstuvwxyz0123")
     press(chat, "Save")

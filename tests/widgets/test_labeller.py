@@ -37,10 +37,10 @@ def test_each_click_is_saved_and_a_new_widget_carries_on(empty):
     press(labeller, "Pass")
     press(labeller, "Fail")
     assert "Done" in words(labeller) and buttons(labeller)["Pass"].disabled
-    press(labeller, "Next skipped")
+    for _ in range(3):
+        press(labeller, "Back")
     press(labeller, "Fail")
     assert labels(empty) == dict(zip(answers, [1, 0, 1, 0], strict=True))
-    assert "Next skipped" not in buttons(labeller)
 
 
 def test_labels_from_a_spreadsheet_are_not_asked_for(empty):

@@ -68,6 +68,36 @@ def test_a_cell_that_is_run_again_shows_and_cancels_the_running_execution(lab, s
     assert len(server.calls) == 2
 
 
+def test_it_names_a_silent_server(lab, server, monkeypatch):
+    monkeypatch.setattr("adgtk_nb.gateway.proxy.SILENT_SECONDS", 0.1)
+    server.reply = lambda body: server.stall()
+    monitor = RunMonitor(lab.start(chat(server)))
+    until(lambda: f"{server.url} has not answered" in words(monitor))
+    monitor.execution.cancel()
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_it_names_an_error_that_is_being_retried(lab, server, status):
+    server.reply = lambda body: (status, {"error": {"message": "come back later"}}, {"Retry-After": "40"})
+    monitor = RunMonitor(lab.start(chat(server)))
+    until(lambda: (trouble := monitor.execution.progress.trouble) and trouble in words(monitor))
+    assert "draft running" in words(monitor) and "come back later" in words(monitor)
+    monitor.execution.cancel()
+
+
+def test_it_says_why_stopping_early_found_no_winner(empty):
+    def answer(task, word: str = ""):
+        return "right"
+
+    tasks = pd.DataFrame({"input": range(26), "expected": "right"})
+    factors = {"dimensions": {"agent.word": ["one", "other"]}}
+    keys = {"dataset": tasks, "factors": factors, "evaluators": ["exact_match"], "stop_early": "best"}
+    monitor = RunMonitor(empty.start(keys | {"agent": answer, "isolation": {"process": "shared"}}))
+    until(lambda: not buttons(monitor))
+    why = monitor.execution.progress.message
+    assert "one" in why and "other" in why and why in words(monitor)
+
+
 def test_the_first_error_shows_at_once_and_the_end_is_not_green(lab, server):
     event = threading.Event()
     server.reply = lambda body: (
@@ -111,7 +141,7 @@ def test_failures_with_one_cause_share_a_line_of_text(lab):
     execution = lab.start({"factory_id": "broken", "repetitions": 2})
     execution.wait()
     monitor = RunMonitor(execution)
-    assert "2 errors scenario_error runs 1, 2" in words(monitor)
+    assert "2 errors 2 runs, scenario_error" in words(monitor)
     assert words(monitor).count("<img src=x>") == 1
     assert "<img" not in markup(monitor)
 

@@ -5,7 +5,7 @@ import ipywidgets as w
 import pytest
 from recorded import Results
 from support import CASES, until, write
-from widget_user import buttons, control, enter, links, options, parts, press, words
+from widget_user import buttons, control, enter, links, markup, options, parts, press, words
 
 from adgtk_nb import Project, StudyBuilder
 
@@ -87,6 +87,17 @@ def test_the_link_is_only_to_the_report_of_what_is_shown(project, no_plot, monke
     assert until(lambda: links(builder)) == [str(page)]
     enter(builder, "Name", "other")
     assert not links(builder)
+
+
+def test_several_benchmarks_show_as_a_leaderboard(empty):
+    results = Results(empty.root)
+    for benchmark in ("sums", "words"):
+        for task in range(6):
+            for model in ("<b>small", "large"):
+                keys = {"factors": {"model": model}, "passed": model == "large" or task < 2}
+                results.add(benchmark, task=f"{benchmark}{task}", **keys)
+    builder = StudyBuilder(empty, {"experiments": ["sums", "words"]})
+    assert words(builder).count("sums words average") == 1 and "<b>small" not in markup(builder)
 
 
 def test_it_compares_adgtks_results(tmp_path):
