@@ -31,7 +31,7 @@ class Box(w.Box):
 
 
 def styled(widget: Any, roles: str) -> Any:
-    widget._dom_classes = css_classes(roles)
+    widget._dom_classes += css_classes(roles)
     return widget
 
 

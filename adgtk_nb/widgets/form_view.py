@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -66,7 +65,7 @@ class _Line(Box):
             set_children(self, [self._heading, self._label, box, self._buttons, self._note])
         self._shape, self._shown = shape, repr(value)
         self._heading.value, self._label.value = heading, fragment(caption(field.label))
-        messages = fragment(*(finding_message(replace(finding, code="")) for finding in findings[:3]))
+        messages = fragment(*(finding_message(finding, with_code=False) for finding in findings[:3]))
         note = div("message bad", self.error) or messages or div("help", caption(field.parameter.help, 400))
         self._note.value = fragment(note, field.note)
         set_role(self, "wrong", self.error or any(finding.severity == "error" for finding in findings))

@@ -131,10 +131,10 @@ class PlanPanel(Box):
             self._replan()  # if a file has changed, the next click is on the plan as it is now
 
 
-def finding_message(finding: Finding) -> str:
+def finding_message(finding: Finding, with_code: bool = True) -> str:
     source = tag("div", tag("code", finding.code), " ", place(finding.file, finding.line))
     tone = "bad" if finding.severity == "error" else "warn"
-    return div(f"message {tone}", source if finding.code else "", finding.message)
+    return div(f"message {tone}", source if with_code and finding.code else "", finding.message)
 
 
 def _first_request(plan: Plan) -> str:

@@ -100,30 +100,31 @@ class StudyBuilder(View):
         self._forget_report()
         set_children(self._result, [])
         study = self.study
-        self._offer_choices(study.runs)  # first, so that a choice which these runs lack can be taken back
+        self._offer_choices(study)  # first, so that a choice which these runs lack can be taken back
         self._result.children = (html("study", study._repr_html_()),)
         n_variants = len(study.runs[["experiment_name", "variant_id"]].drop_duplicates())
-        if study.leaderboard is not None:
-            self._result.children += (html("study", study.leaderboard.to_html()),)
-        elif study.metrics and n_variants <= _MAX_PLOTTED:
+        if study.leaderboard is None and study.metrics and n_variants <= _MAX_PLOTTED:
             figure, png = Figure(figsize=(7, 1 + 0.35 * n_variants)), io.BytesIO()
             study.plot(ax=figure.subplots())
             figure.savefig(png, format="png", dpi=160, bbox_inches="tight")
             self._result.children += (w.Image(value=png.getvalue()),)
 
-    def _offer_choices(self, runs: pd.DataFrame) -> None:
+    def _offer_choices(self, study: Study) -> None:
         """What is chosen is always on offer, so that the controls never say other than the study."""
-        experiments, by = self._keys["experiments"], self._keys.get("by", [])
+        runs, experiments, by = study.runs, study.spec.experiments, study.spec.by
         metric, baseline = self._keys.get("metrics", [])[:1], self._keys.get("baseline")
         numbers = runs.filter(regex="^(metric_|passed_|duration_seconds)").select_dtypes("number")
-        usual = self._lab.study({"experiments": experiments}).metrics
-        metrics = [name.removeprefix("metric_") for name in [*usual, *numbers]] + metric
+        usual = self._lab.study({"experiments": experiments})
+        metrics = [name.removeprefix("metric_") for name in [*usual.metrics, *numbers]] + metric
         self._metric.offer({name: name for name in metrics}, *metric)
         names = ["experiment"] if len(experiments) > 1 else []
         names += [name.removeprefix("factor_") for name in runs.filter(regex="^(factor_|tag_)")]
         groupings = [[], *([name] for name in names), by]
         self._by.offer({", ".join(grouping) or "(automatic)": grouping for grouping in groupings}, by)
-        levels = [*_levels(runs, by), *([] if baseline is None else [baseline])]
+        levels = [
+            *_levels(runs, by, usual.leaderboard is not None),
+            *([] if baseline is None else [baseline]),
+        ]
         named = {variant_name(each) if isinstance(each, dict) else value_name(each): each for each in levels}
         self._baseline.offer({"(automatic)": None, **named}, baseline)
 
@@ -143,9 +144,9 @@ class StudyBuilder(View):
             in_background(self._guard(job))
 
 
-def _levels(runs: pd.DataFrame, by: list[str]) -> list[Any]:
+def _levels(runs: pd.DataFrame, by: list[str], are_benchmarks: bool) -> list[Any]:
     """Each baseline that a study can name: an experiment, or values of `by`, by default of all factors."""
-    if by == ["experiment"] or (not by and runs["experiment_name"].nunique() > 1):
+    if by == ["experiment"] or (not by and runs["experiment_name"].nunique() > 1 and not are_benchmarks):
         return list(runs["experiment_name"].unique())
     columns = [name for name in runs if str(name).removeprefix("factor_") in by]
     levels = (runs[columns] if by else runs.filter(regex="^factor_")).dropna().drop_duplicates()
