@@ -115,7 +115,7 @@ class StoredRuns:
         if "{" not in str(config.get("prompt")):
             return self._dataset_fields(run)
         sent = {role: text for role, _, text in conversation(run)}  # worked examples come before the task
-        parts = {}
+        parts: dict[str, str] = {}
         for key, role in (("system", "system"), ("prompt", "user")):
             parts |= _filled_in(str(config.get(key)), sent.get(role, ""), run.task_input or "")
         return {name: text for name, text in parts.items() if name not in config}

@@ -12,7 +12,6 @@ from .controls import Box, Choice, View, button, html, labelled, link, on_change
 from .html_elements import badge, caption, div, table, tag
 
 _ROWS = 8
-_HEADER = ["Run", "Task", "Variant", "Result", "Answer or note"]
 
 
 class RunBrowser(View):
@@ -86,7 +85,7 @@ class RunBrowser(View):
     def _open(self, place: int) -> None:
         self._first = place - place % _ROWS
         page, total = self._runs.index[self._first : self._first + _ROWS], len(self._runs)
-        rows = [html("head", _cells(_HEADER))]
+        rows = [html("head", _cells(["Run", "Task", "Variant", "Result", "Answer or note"]))]
         for position, index in enumerate(page, self._first):
             cover = button("Open", self._guard(partial(self._open, position)), "cover")
             roles = "row chosen" if position == place else "row"

@@ -11,12 +11,11 @@ from .html_elements import badge, caption, div, folded, fragment, sections, tabl
 
 _ANSI_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ITEM = ["task_id", "passed", "input", "output", "expected"]
-_UNREMARKABLE = (None, "completed")
 _VERDICTS = {True: "pass", False: "fail", None: "unknown"}
 
 
 def heading(run: Manifest, variant: str, is_outdated: bool) -> str:
-    states = [state for state in (run.verdict, run.outcome, run.verification) if state not in _UNREMARKABLE]
+    states = filter(None, [run.verdict, run.outcome != "completed" and run.outcome, run.verification])
     outdated = badge("out of date", "warn") if is_outdated else ""
     facts = f"task {run.task_id}, repetition {run.repetition}" if run.task_id else ""
     top = title(f"Run {run.run_id}", *map(badge, states), outdated)
