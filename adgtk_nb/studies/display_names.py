@@ -142,9 +142,10 @@ def short_labels(values: Iterable[Any]) -> dict[str, str]:
 
 
 def _around(words: list[str], forks: set[int]) -> str:
-    """As many words as fit in a label, those nearest to the forks first."""
+    """All the words if they fit in a label, else those at the forks and a few beside them."""
+    width = _LABEL_WIDTH if len("".join(words)) <= _LABEL_WIDTH else _LABEL_WIDTH * 0.6
     nearest = sorted(range(len(words)), key=lambda place: min(abs(place - fork) for fork in forks))
-    fitting = sum(length <= _LABEL_WIDTH for length in accumulate(len(words[place]) for place in nearest))
+    fitting = sum(length <= width for length in accumulate(len(words[place]) for place in nearest))
     kept = set(nearest[: max(fitting, len(forks))])
     text = "".join(word if place in kept else "…" for place, word in enumerate(words))
     return shorten(re.sub("[-_/ ]?…+", "…", text), _LABEL_WIDTH + 4, middle=True)

@@ -36,7 +36,9 @@ def replayed(analysis: Analysis, latest: Manifest) -> Stopping | None:
     if len(names) < 2 or runs.empty or was_completed:
         return None
 
-    known = runs.reindex(columns=["task_id", "task_cluster"]).fillna("").drop_duplicates("task_id")
+    known = (
+        runs.reindex(columns=["task_id", "task_cluster"]).astype(object).fillna("").drop_duplicates("task_id")
+    )
     tasks = [Task(id=id, input="", cluster=cluster or None) for id, cluster in known.to_numpy()]
     tasks, clusters = in_stopping_order(tasks, latest.blueprint.get("seed", 0))
     ranks = {task.id: rank for rank, task in enumerate(tasks)}
