@@ -17,7 +17,7 @@ from common import print_header, print_row
 from scipy import special
 
 from adgtk_nb.blueprint.planning.interim_looks import looks, significance_level
-from adgtk_nb.stats.stopping_rule import Rule, Standing, look, replay
+from adgtk_nb.stats.stopping_rule import Rule, Standing, difference, look, replay
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]  # scores for so many variants
 
@@ -37,7 +37,7 @@ def on_table(table: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
     race, pair = Rule("best", tasks), Rule("difference", tasks)
     _, raced, race_buys = decide(scores, race)
     _, compared, pair_buys = decide(scores[:2], pair)
-    fixed = look(scores[:2], pair, Standing((0, 1)), is_only_look=True)
+    fixed = difference(scores[[1, 0]], bool(np.isin(scores[:2], (0, 1)).all()), 0.05)
     right = "better" if truth[1] > truth[0] else "worse"
     # Shuffling each task's scores among the models leaves no true difference.
     return {
@@ -46,7 +46,7 @@ def on_table(table: np.ndarray, rng: np.random.Generator) -> dict[str, float]:
         "`best`: false claims": bool(decide(rng.permuted(scores, axis=0), race)[1].dropped),
         "`difference`: buys": pair_buys,
         "finds": 1 in compared.dropped and compared.dropped[1].reason == right,
-        "fixed size finds": 1 in fixed.dropped and fixed.dropped[1].reason == right,
+        "fixed size finds": fixed.low > 0 if right == "better" else fixed.high < 0,
         "`difference`: false claims": bool(decide(rng.permuted(scores[:2], axis=0), pair)[1].dropped),
     }
 

@@ -1,16 +1,16 @@
 """What a reader must know before trusting a mean or a difference, as sentences."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..formatting import count, join
-from .columns import factor_columns
+from ..formatting import count, join, shorten
+from .columns import factor_columns, short_name
 from .levels import group_numbers
 from .measurements import Measurements
-from .pairing import Comparison, compared_levels, level_mean, within_slices
+from .pairing import Comparisons, against_baseline, compared_levels, level_mean
 
 _PROBLEMS = {
     "cut_off": "cut off at the token limit",
@@ -41,7 +41,7 @@ def caveats_of_means(data: Measurements) -> list[str]:
 
 
 def caveats_of_differences(
-    data: Measurements, slices: np.ndarray, baseline: Any, comparisons: Mapping[tuple[int, int], Comparison]
+    data: Measurements, baseline: Any, comparisons: Comparisons, slices: np.ndarray | None = None
 ) -> list[str]:
     """What could account for one of the comparisons' differences or hide one, and the runs that none uses."""
     base, _ = compared_levels(data, baseline)
@@ -50,7 +50,7 @@ def caveats_of_differences(
         if data.statistic:  # which has no best or worst value to try
             shaken = {"could account for a difference or hide one": data.level[doubtful].tolist()}
         else:
-            shaken = _shaken(data, doubtful, slices, base, baseline, comparisons)
+            shaken = _shaken(data, doubtful, baseline, comparisons, slices)
         found += [
             f"{_what_happened(data, doubtful, [*levels, base])}, which {consequence}."
             for consequence, levels in shaken.items()
@@ -77,17 +77,16 @@ def _doubtful(data: Measurements) -> list[np.ndarray]:
 def _shaken(
     data: Measurements,
     doubtful: np.ndarray,
-    slices: np.ndarray,
-    base: int,
     baseline: Any,
-    comparisons: Mapping[tuple[int, int], Comparison],
+    comparisons: Comparisons,
+    slices: np.ndarray | None,
 ) -> dict[str, list[int]]:
-    """The levels whose finding changes if the doubtful runs had the best value on one side, and the worst on
-    the other."""
+    """The levels whose finding changes if the doubtful runs were best on one side and worst on the other."""
+    base, _ = compared_levels(data, baseline)
     shaken: dict[str, list[int]] = {}
     for ours, theirs in (data.extremes, data.extremes[::-1]):
         assumed = data.assuming(doubtful, np.where(data.level == base, theirs, ours))
-        for (part, level), other in within_slices(assumed, slices, baseline).items():
+        for (part, level), other in against_baseline(assumed, baseline, slices).items():
             shown = comparisons[part, level].estimate.direction
             if other.estimate.direction != shown and doubtful[np.isin(data.level, (level, base))].any():
                 consequence = "could account for the difference" if shown else "could hide a difference"
@@ -107,7 +106,10 @@ def _shares(data: Measurements, runs: np.ndarray) -> str:
     """'3 of 30 runs of model=small and 1 of 30 runs of model=large'."""
     parts = []
     for level, number in pd.Series(data.level[runs]).value_counts().items():
-        name = ", ".join(f"{key}={values.iloc[level]}" for key, values in data.levels.items())
+        name = ", ".join(
+            f"{short_name(data.runs, column)}={shorten(str(data.levels[key].iloc[level]), 60, middle=True)}"
+            for key, column in data.by.items()
+        )
         total = count(int((data.level == level).sum()), "run")
         parts.append(f"{number:,} of {total}" + (f" of {name}" if name else ""))
     return join(parts, most=4)

@@ -15,14 +15,8 @@ _PREFIXES = ("factor_", "metric_", "tag_", "observed_")
 _ALIASES = {"experiment": "experiment_name", "variant": "variant_id"}
 
 
-class MixedTypesError(AdgtkError):
-    """A metric is a number in some runs and something else in others."""
-
-
 def find_column(runs: pd.DataFrame, name: str) -> str:
     """The column that a name means: itself, else its factor_, metric_, tag_ or observed_ column."""
-    if not isinstance(runs, pd.DataFrame):
-        raise AdgtkError(f"expected a DataFrame of runs, such as lab.runs(NAME), not {brief(runs)}")
     if not isinstance(name, str):
         raise AdgtkError(f"expected the name of a column, not {brief(name)}")
     for candidate in (name, *(prefix + name for prefix in _PREFIXES), _ALIASES.get(name, name)):
@@ -73,7 +67,7 @@ def numbers(runs: pd.DataFrame, metric: str) -> np.ndarray:
             f"{name!r} is not numeric: it is {example(others[0])}; map its values to numbers, "
             f"or group by it with by={metric!r}"
         )
-    raise MixedTypesError(
+    raise AdgtkError(
         f"{name!r} mixes numbers with other values: it is {example(np.flatnonzero(~np.isnan(floats))[0])} "
         f"and {example(others[0])}; map those values to numbers, or leave their runs out"
     )

@@ -10,24 +10,17 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from .intervals import unseen_shift
 from .measurements import Measurements
-from .pairing import Comparison, within_slices
+from .pairing import Comparison, Comparisons, against_baseline
 
 Conclusion = Literal["better", "no worse", "worse", "undecided"]
 
 
-def conclusions(data: Measurements, baseline: Any, margin: float) -> dict[int, Conclusion]:
-    """For each level but the baseline."""
-    slices = np.zeros_like(data.level)
-    found = conclusions_within(data, slices, baseline, margin, within_slices(data, slices, baseline))
-    return {level: one for (_, level), one in found.items()}
-
-
-def conclusions_within(
+def conclusions(
     data: Measurements,
-    slices: np.ndarray,
     baseline: Any,
+    comparisons: Comparisons,
     margin: float,
-    comparisons: dict[tuple[int, int], Comparison],
+    slices: np.ndarray | None = None,
 ) -> dict[tuple[int, int], Conclusion]:
     """By slice and level, what holds both without the lost runs and with them as fails."""
     if isinstance(margin, bool) or not isinstance(margin, numbers.Real) or not 0 <= margin < math.inf:
@@ -38,7 +31,8 @@ def conclusions_within(
         raise AdgtkError(f"{data.metric!r} lies between 0 and 1, and so does its margin; {advice}")
     found = {key: _conclusion(data, one, margin) for key, one in comparisons.items()}
     if data.is_lost.any() and not data.statistic:
-        for key, one in within_slices(data.with_lost_as_fails(), slices, baseline).items():
+        as_fails = data.assuming(data.is_lost, data.extremes[data.lower_is_better])
+        for key, one in against_baseline(as_fails, baseline, slices).items():
             both = {found[key], _conclusion(data, one, margin)}
             if len(both) > 1:
                 found[key] = "no worse" if both == {"better", "no worse"} else "undecided"

@@ -16,13 +16,12 @@ from ..formatting import brief, count, join
 from .bootstrap import Statistic
 from .caveats import caveats_of_differences, caveats_of_means
 from .columns import By, factor_columns, find_column, names_in, short_name
-from .conclusions import conclusions_within
+from .conclusions import conclusions
 from .factorial import effect_name, factor_effects
 from .intervals import Estimate, holm
 from .levels import first_rows, group_numbers
 from .measurements import Measurements, measurements
-from .pairing import baseline_level, compared_levels, other_factors, within_slices
-from .pairing import level_mean as level_mean
+from .pairing import against_baseline, baseline_level, compared_levels, level_mean, other_factors
 from .power import sample_sizes
 from .tasks import with_tasks
 
@@ -63,13 +62,6 @@ def summarize(
     >>> summarize(runs, "total_tokens", by=["model", "knowledge"])
     """
     data = measurements(with_tasks(runs, task, cluster), metric, by, include_unverified, labels)
-    result = summary_table(data)
-    result.attrs["caveats"] = caveats_of_means(data)
-    return result
-
-
-def summary_table(data: Measurements) -> pd.DataFrame:
-    """The result of `summarize`."""
     uneven = join((short_name(data.runs, name) for name in _uneven_factors(data)), "")
     most_tasks = pd.Series(data.task).groupby(data.variant).nunique().max()
     rows = []
@@ -97,7 +89,9 @@ def summary_table(data: Measurements) -> pd.DataFrame:
     result = pd.DataFrame(rows)
     if data.unit(data.usable) == "cluster":
         result.insert(5, "n_clusters", [data.n_clusters(data.rows(level)) for level in data.levels.index])
-    return _with_levels(data, data.levels.index, result)
+    result = _with_levels(data, data.levels.index, result)
+    result.attrs["caveats"] = caveats_of_means(data)
+    return result
 
 
 def compare(
@@ -146,11 +140,11 @@ def compare(
         raise AdgtkError(f"{within!r} is both `within` and in `by`; give by=NAME for what to compare")
     slices = group_numbers(data.runs, [column] if column else [])
     base, _ = compared_levels(data, baseline)
-    comparisons = within_slices(data, slices, baseline)
+    comparisons = against_baseline(data, baseline, slices)
     estimates = [comparison.estimate for comparison in comparisons.values()]
     result = pd.DataFrame(_estimate_columns("difference", estimates))
     if margin is not None:
-        found = conclusions_within(data, slices, baseline, margin, comparisons)
+        found = conclusions(data, baseline, comparisons, margin, slices)
         result["conclusion"] = pd.Series(list(found.values()), dtype=str)
     result["n_pairs"] = np.array([one.n_pairs for one in comparisons.values()], dtype=int)
     result["n_unpaired"] = np.array([one.n_unpaired for one in comparisons.values()], dtype=int)
@@ -165,7 +159,7 @@ def compare(
         name = f"within_{within}" if within in result else within
         result.insert(0, name, data.runs[column].iloc[rows].array)
     result.attrs["baseline"] = data.levels.iloc[[base]].to_dict("records")[0]
-    result.attrs["caveats"] = caveats_of_differences(data, slices, baseline, comparisons)
+    result.attrs["caveats"] = caveats_of_differences(data, baseline, comparisons, slices)
     for caveat in result.attrs["caveats"]:
         warnings.warn(caveat, stacklevel=2)
     return result

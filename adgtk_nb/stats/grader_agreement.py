@@ -51,14 +51,14 @@ def agreement(
     for level in graded.levels.index:
         rows = np.setdiff1d(np.intersect1d(graded.rows(level), labelled.rows(level)), crashed)
         cells: dict[str, float] = {}
-        for name, one in agreement_estimates(graded, labelled.value, rows).items():
+        for name, one in _figures(graded, labelled.value, rows).items():
             cells |= {name: one.value, f"{name}_ci_low": one.low, f"{name}_ci_high": one.high}
         table.append(cells | {"n": len(rows)})
     taken = {name: f"{name}_level" for name in table[0]}  # a factor may be called `n`
     return pd.concat([graded.levels.rename(columns=taken), pd.DataFrame(table)], axis=1)
 
 
-def agreement_estimates(graded: Measurements, labels: np.ndarray, rows: np.ndarray) -> dict[str, Estimate]:
+def _figures(graded: Measurements, labels: np.ndarray, rows: np.ndarray) -> dict[str, Estimate]:
     """The four figures of `agreement`, on the runs at these positions."""
     same = graded.value == labels
     agreed = _share(graded, same, rows)

@@ -18,7 +18,7 @@ from .estimates import by_or_default
 from .intervals import Estimate
 from .levels import group_numbers
 from .measurements import Measurements, measurements
-from .pairing import level_mean, within_slices
+from .pairing import against_baseline, level_mean
 from .tasks import task_numbers, with_tasks
 
 _LATEX = str.maketrans(
@@ -117,7 +117,7 @@ def _cells(benchmarks: list[Measurements], overlap: bool) -> pd.DataFrame:
         return cells
     # The best was picked after the fact, so a gap must stand out among all the pairs.
     strict = [replace(one, alphas=one.alphas / math.comb(size, 2)) for one in benchmarks]
-    against_best = [_against(one, _best(one, cells)) for one in strict]
+    against_best = [against_baseline(one, _best(one, cells)) for one in strict]
     for key in set.intersection(*map(set, against_best)):
         gap = _average([found[key].estimate for found in against_best], overlap)
         if gap.low > 0 if strict[0].lower_is_better else gap.high < 0:
@@ -130,15 +130,11 @@ def _best(data: Measurements, cells: pd.DataFrame) -> tuple[Any, ...]:
     return tuple(values[level] for _, values in data.levels.items())
 
 
-def _against(data: Measurements, best: tuple[Any, ...]) -> Any:
-    return within_slices(data, np.zeros_like(data.level), best)
-
-
 def _caveats(data: Measurements, cells: pd.DataFrame) -> list[str]:
     if cells["mean"].count() < 2:
         return caveats_of_means(data)
     best = _best(data, cells)
-    return caveats_of_differences(data, np.zeros_like(data.level), best, _against(data, best))
+    return caveats_of_differences(data, best, against_baseline(data, best))
 
 
 def _average(estimates: Sequence[Estimate], overlap: bool) -> Estimate:

@@ -10,13 +10,9 @@ import pandas as pd
 from ..blueprint.checks.key_checks import BUILTIN_METRICS
 from ..blueprint.planning.interim_looks import significance_level
 from ..errors import AdgtkError
-from ..store.manifest import BROKEN, ERRORS, NO_VERDICT, UNANSWERED
+from ..store.manifest import BROKEN, ERRORS, NO_VERDICT
 from .bootstrap import Statistic
-from .columns import By as By
-from .columns import MixedTypesError as MixedTypesError
-from .columns import factor_columns as factor_columns
-from .columns import find_column as find_column
-from .columns import names_in, numbers, run_name
+from .columns import By, factor_columns, find_column, names_in, numbers, run_name
 from .intervals import ALPHA
 from .levels import first_rows, group_numbers
 from .tasks import cluster_numbers, require_no_other_task_id, task_numbers, with_tasks
@@ -29,11 +25,6 @@ def usable(runs: pd.DataFrame, metric: str | Statistic, include_unverified: bool
     if not callable(metric):
         counts &= np.isfinite(numbers(runs, metric))
     return pd.Series(counts, index=runs.index)
-
-
-def unanswered(runs: pd.DataFrame) -> np.ndarray:
-    """True for each run that says nothing about its setup, as when the address was mistyped."""
-    return _among(runs, "outcome", UNANSWERED)
 
 
 @dataclass(frozen=True)
@@ -102,10 +93,6 @@ class Measurements:
         if label is not None:  # on the labelled tasks, the label goes with the verdict
             label = np.where(runs & np.isin(self.task, self.task[~np.isnan(label)]), value, label)
         return replace(self, value=np.where(runs, value, self.value), label=label, usable=self.usable | runs)
-
-    def with_lost_as_fails(self) -> "Measurements":
-        """The same, where each lost run counts, as a fail or with the worst value that any run has."""
-        return self.assuming(self.is_lost, self.extremes[self.lower_is_better])
 
 
 def measurements(

@@ -25,7 +25,6 @@ class Comparison:
     estimate: Estimate
     n_unpaired: int
     task_differences: np.ndarray  # one for each paired task
-    also_differs_in: list[str]  # columns besides `by`
     rows: np.ndarray  # the positions of the runs of like variants
     clusters: np.ndarray  # of the paired tasks
     why_not_compared: str = ""
@@ -35,7 +34,10 @@ class Comparison:
         return len(self.task_differences)
 
 
-def equal_weights(*nesting: np.ndarray) -> np.ndarray:
+Comparisons = dict[tuple[int, int], Comparison]  # by slice and level
+
+
+def _equal_weights(*nesting: np.ndarray) -> np.ndarray:
     """Each run's weight when groups count equally, as do the groups within each, and so on inward."""
     weights = np.ones(len(nesting[0]))
     outer = np.zeros(len(weights), dtype=np.int64)
@@ -49,7 +51,7 @@ def equal_weights(*nesting: np.ndarray) -> np.ndarray:
 def task_arm(data: Measurements, rows: np.ndarray, *settings: np.ndarray) -> Arm:
     """Task means, in which a variant with more repetitions weighs no more than another."""
     task = np.unique(data.task[rows], return_inverse=True)[1]
-    weights = equal_weights(task, *(setting[rows] for setting in settings), data.variant[rows])
+    weights = _equal_weights(task, *(setting[rows] for setting in settings), data.variant[rows])
     means = np.bincount(task, weights * data.value[rows]) / np.bincount(task, weights)
     return Arm.of_tasks(means, 1 / (weights**2).sum(), _clusters(data, rows))
 
@@ -82,7 +84,7 @@ def level_mean(data: Measurements, level: int) -> Estimate:
 def _resampled(data: Measurements, sides: list[np.ndarray], has_tasks: list[bool], alpha: float) -> Estimate:
     assert data.statistic
     tables = [data.runs.iloc[rows] for rows in sides]
-    if "outcome" in data.runs and "output" in data.runs:  # a run that crashed gave a wrong answer
+    if isinstance(data.runs.dtypes.get("output"), pd.StringDtype):  # a run that crashed gave a wrong answer
         tables = [table.fillna({"output": ""}) for table in tables]
     units = [data.cluster[rows] if tasks else -1 - rows for rows, tasks in zip(sides, has_tasks, strict=True)]
     return bootstrap(data.statistic, tables, units, alpha)
@@ -132,14 +134,9 @@ def _has_the_factor(data: Measurements) -> np.ndarray:
     return np.isin(experiment, experiment[named])
 
 
-def against_baseline(data: Measurements, baseline: Any) -> tuple[int, dict[int, Comparison]]:
-    """The baseline's level, and every other level's comparison with it, corrected for their number."""
-    comparisons = within_slices(data, np.zeros(len(data.runs), dtype=int), baseline)
-    return compared_levels(data, baseline)[0], {level: one for (_, level), one in comparisons.items()}
-
-
-def within_slices(data: Measurements, slices: np.ndarray, baseline: Any) -> dict[tuple[int, int], Comparison]:
-    """The comparisons by slice and level, with one correction for all. `slices` numbers each run's."""
+def against_baseline(data: Measurements, baseline: Any, slices: np.ndarray | None = None) -> Comparisons:
+    """Each other level's comparison, inside each of the `slices` of the runs, with one correction for all."""
+    slices = np.zeros_like(data.level) if slices is None else slices
     base, levels = compared_levels(data, baseline)
     others, usable = other_factors(data), data.usable & _has_the_factor(data)
     found = {}
@@ -166,7 +163,7 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
 
     def not_compared(reason: str) -> Comparison:
         nothing, estimate = np.empty(0, dtype=int), Estimate(math.nan, f"not compared: {reason}")
-        return Comparison(estimate, n_units, nothing, [], nothing, nothing, reason)
+        return Comparison(estimate, n_units, nothing, nothing, nothing, reason)
 
     def names(columns: list[str]) -> str:
         return join((short_name(data.runs, name) for name in columns), "")
@@ -184,9 +181,8 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
     notes = [f"matched on {names(matched)}"] if matched else []
     if left_out := sum(map(len, sides)) - sum(map(len, kept)):
         notes.append(f"{count(left_out, 'run')} with no like variant left out")
-    also_differs_in = [] if "variant_id" in data.by.values() else apart
-    if also_differs_in:
-        notes.append(f"also differs in {names(also_differs_in)}")
+    if apart and "variant_id" not in data.by.values():
+        notes.append(f"also differs in {names(apart)}")
 
     cell = data.task * (setting.max() + 1) + setting
     shared = np.intersect1d(*(cell[rows] for rows in kept))
@@ -216,9 +212,7 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
         estimate = estimate.clipped(-1, 1)
     estimate = estimate.allowing_for_looks(alpha)
     estimate = replace(estimate, method="; ".join([design, estimate.method, *notes]))
-    return Comparison(
-        estimate, n_units - len(differences), differences, also_differs_in, np.concatenate(kept), clusters
-    )
+    return Comparison(estimate, n_units - len(differences), differences, np.concatenate(kept), clusters)
 
 
 def _is_shared_control(data: Measurements, sides: list[np.ndarray]) -> bool:
@@ -261,7 +255,7 @@ def _unpaired(
             return unpaired_rates(arm, base, alpha)
         return welch([arm.units, base.units], [1, -1], alpha=alpha)
     if data.is_rate:
-        arm, base = (Arm.of_runs(data.value[rows], equal_weights(setting[rows])) for rows in sides)
+        arm, base = (Arm.of_runs(data.value[rows], _equal_weights(setting[rows])) for rows in sides)
         return unpaired_rates(arm, base, alpha)
     alike = np.unique(setting[sides[0]])
     groups = [data.value[rows[setting[rows] == one]] for rows in sides for one in alike]

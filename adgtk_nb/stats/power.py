@@ -16,7 +16,7 @@ _POWER = 0.8
 
 def sample_sizes(data: Measurements, size: float, baseline: Any = None) -> tuple[int, int]:
     """The tasks that detect `size`: at the pilot's variance, and at its upper 80% confidence limit."""
-    _, comparisons = against_baseline(data, baseline)
+    comparisons = against_baseline(data, baseline)
     pilots = [one for one in comparisons.values() if len(np.unique(one.clusters)) > 1]
     if not pilots:
         raise AdgtkError(

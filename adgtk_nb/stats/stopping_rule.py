@@ -13,7 +13,7 @@ from ..blueprint.planning.interim_looks import looks, significance_level
 from ..blueprint.schema.digests import digest_text
 from ..blueprint.schema.task import Task
 from ..datasets.selection import seeded_order
-from .intervals import ALPHA, Arm, Estimate, paired, unseen_shift
+from .intervals import Arm, Estimate, paired, unseen_shift
 
 Reason = Literal["worse", "better", "within the margin"]
 
@@ -94,18 +94,16 @@ def replay(scores: np.ndarray, reached: np.ndarray, rule: Rule, since: Standing 
     return standing
 
 
-def look(
-    scores: np.ndarray, rule: Rule, standing: Standing, *, is_only_look: bool = False, is_rate: bool = False
-) -> Standing:
+def look(scores: np.ndarray, rule: Rule, standing: Standing) -> Standing:
     """Drop what these tasks decide. Each drop leaves fewer comparisons to allow for, as in Holm's method."""
     tasks, running, dropped = scores.shape[1], standing.running, dict(standing.dropped)
     own = scores[list(running)]
-    is_rate = is_rate or bool(((own == 0) | (own == 1) | np.isnan(own)).all())
+    is_rate = bool(((own == 0) | (own == 1) | np.isnan(own)).all())
     signed = scores
     if rule.lower_is_better:
         signed = 1 - scores if is_rate else -scores
     while len(running) > 1:
-        alpha = _level(rule, tasks, len(running), is_only_look)
+        alpha = _level(rule, tasks, len(running))
         found = dict(_drops(signed, rule, running, is_rate, alpha))
         if not found:
             break
@@ -114,14 +112,12 @@ def look(
     return Standing(running, dropped, tasks)
 
 
-def _level(rule: Rule, tasks: int, running: int, is_only_look: bool) -> float:
+def _level(rule: Rule, tasks: int, running: int) -> float:
     """The significance level of each comparison."""
     rivals = running - 1
     if rule.goal == "difference":
-        return (ALPHA if is_only_look else significance_level(tasks, rule.tasks)) / rivals
+        return significance_level(tasks, rule.tasks) / rivals
     pairs = running * rivals / 2
-    if is_only_look:
-        return ALPHA / pairs
     if running > 2:  # their early looks have used up the 5%, so the end is one more of those
         tasks = min(tasks, rule.tasks - 1)
     # Dividing by the rivals protects the best variant. From five variants on, the pairs matter more.

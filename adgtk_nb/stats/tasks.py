@@ -24,7 +24,7 @@ def with_tasks(runs: pd.DataFrame, task: By = None, cluster: str | None = None) 
     for name in ("task_id", *names_in(task), cluster):
         if name and name in runs.index.names and name not in runs:
             runs = runs.reset_index(name)
-    if task is not None:
+    if names_in(task):
         first, *others = (runs[find_column(runs, name)] for name in names_in(task))
         if first.isna().any():
             raise AdgtkError(f"{first.name!r} names the task, but some rows have none; drop or fill them")

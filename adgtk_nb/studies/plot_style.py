@@ -20,17 +20,16 @@ _MARKERS = "os^DvPX*"
 _OWN_FIGURE = "adgtk-nb"
 NARROW = 4.4  # inches: a phone shrinks such a figure so little that its labels stay legible
 _LETTERS_PER_INCH = 14
-MOST_LEVELS = 120  # a report draws no plot of more
 
 
-def new_figure(width: float = 8.0) -> Figure:
+def new_figure(width: float) -> Figure:
     """A figure outside pyplot, whose height the plot will choose."""
     figure = Figure(figsize=(width, 4.2), layout=ConstrainedLayoutEngine(h_pad=0.12))
     figure.set_gid(_OWN_FIGURE)
     return figure
 
 
-def styled_axes(ax: Axes | None, height: float = 4.2) -> Axes:
+def _styled_axes(ax: Axes | None, height: float = 4.2) -> Axes:
     """The axes to draw on. The size of a caller's figure is the caller's choice."""
     if ax is None:
         from matplotlib import pyplot
@@ -68,11 +67,11 @@ def _title(by: Sequence[str]) -> str:
 
 def row_axes(ax: Axes | None, levels: pd.DataFrame, margin: float = 1.1) -> Axes:
     """Axes with one labelled row for each level, the first on top."""
-    ax = styled_axes(ax)
+    ax = _styled_axes(ax)
     names = _wrapped(ax, short_names(levels), 0.4)
     lines = max(name.count("\n") + 1 for name in names)
     step = (0.2 if len(names) > 12 else 0.32) + 0.13 * (lines - 1)
-    ax = styled_axes(ax, min(0.15 + margin + step * len(names), 60))
+    ax = _styled_axes(ax, min(0.15 + margin + step * len(names), 60))
     room = ax.bbox.height / ax.figure.dpi * 72 / len(names) / lines
     ax.set_yticks(range(len(names)), names, fontsize=9 if len(names) < 8 else min(9, max(room, 4)))
     ax.set_ylim(len(names) - 0.5, -0.5)
@@ -99,13 +98,9 @@ def style(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)], "ms": 5}
 
 
-def legend_height(entries: int) -> float:
-    return 3.6 + 0.17 * (entries + 1) / (1 if entries < 8 else 2)
-
-
 def legend_axes(ax: Axes | None, levels: pd.DataFrame) -> Axes:
     """Axes with room for a legend of the levels."""
-    return styled_axes(ax, 3.6 + 0.17 * (len(levels) + 1) / (1 if len(levels) < 8 else 2))
+    return _styled_axes(ax, 3.6 + 0.17 * (len(levels) + 1) / (1 if len(levels) < 8 else 2))
 
 
 def legend(ax: Axes, handles: Sequence[Any], levels: pd.DataFrame) -> None:

@@ -20,7 +20,7 @@ from ..stats.estimates import by_or_default
 from ..stats.intervals import Estimate
 from ..stats.levels import first_rows, group_numbers
 from ..stats.measurements import Measurements, measurements
-from ..stats.pairing import against_baseline, level_mean
+from ..stats.pairing import against_baseline, compared_levels, level_mean
 from ..stats.tasks import with_tasks
 from .analysis import variant_columns
 from .display_names import Scale, task_name
@@ -90,11 +90,12 @@ def differences(
         _measured(runs, metric, by_or_default(runs, _columns(runs, by)), labels),
         Scale.of(runs, metric),
     )
-    base, found = against_baseline(data, baseline)
-    clear = [level for level, word in conclusions(data, baseline, 0).items() if word in ("better", "worse")]
+    (base, _), found = compared_levels(data, baseline), against_baseline(data, baseline)
+    words = conclusions(data, baseline, found, margin=0)
+    clear = [level for (_, level), word in words.items() if word in ("better", "worse")]
     ax = row_axes(ax, data.levels)  # the baseline keeps its row, to line up with `estimates`
     ax.axvline(0, color="#374151", linewidth=0.8)
-    _draw_intervals(ax, {level: one.estimate for level, one in found.items()}, clear)
+    _draw_intervals(ax, {level: one.estimate for (_, level), one in found.items()}, clear)
     ax.text(0, base, "baseline", ha="center", va="center", fontsize=8, color=GREY, backgroundcolor="white")
     low, high = ax.get_xlim()
     ax.set_xlim(min(low, -0.15 * high), max(high, -0.15 * low))
