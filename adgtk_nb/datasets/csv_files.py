@@ -49,8 +49,10 @@ def _has_stray_quotes(text: str) -> bool:
     if "\t" not in text or not _UNCLOSED.search(text):
         return False
     rows = dropwhile(lambda line: "\t" not in line, filter(str.strip, _lines(text)))
-    tabs = next(rows, "").count("\t")
-    return all(row.count("\t") == tabs and not row.startswith("\t") for row in rows)
+    first = next(rows, "")
+    if first.startswith('"') and not _UNCLOSED.match(first):
+        return False
+    return all(row.count("\t") == first.count("\t") and not row.startswith("\t") for row in rows)
 
 
 def _delimiters(given: str | None, path: Path) -> list[str]:

@@ -128,18 +128,29 @@ numeric:
     - "It is 36, as of 2024."
     - "Sie verdient in 4 Tagen 36 Euro."
     - "Ella gana 36 dólares en 4 días."
+    - "She pays $36 for the 16 glasses."
+    - "The increase is 36%, from 100 to 136."
+    - "Ответ: 36 рублей за 3 дня"
+    - "Final answer:\n\n```\n36\n```\nDone in 2 steps."
+    - "There are 36 left: 6 red and 30 blue."
+    - "Tom has 36 marbles, 2 more than Sam."
+    - "She earns $36. Here's the breakdown:\n- 9 a day\n- 4 days"
+    - "Sure! She earns 36 dollars.\n\nReasoning: 9 dollars on each of 4 days."
+    - "She has 6 red, 30 blue, so 36."
     - "ANSWER: 36\n\nSources: [1], [2]"
   "70000": ["Il gagne donc 70 000 $.", "The profit is 70 000 dollars.", "Der Gewinn beträgt 70.000 €.", "CHF 70'000", "About $70k", "70 thousand", "\\boxed{70\\,000}"]
   "1234.5": ["Das macht 1.234,50 Euro.", "Cela fait 1 234,5 litres.", "**$1,234.50**"]
   "123456": ["₹1,23,456"]
   "3.5": ["Il reste 3,5 litres.", "\\boxed{3{,}5}", "3½ hours", "It takes 3.5 hours (210 minutes).", "It takes 3.5 hours, or 210 minutes."]
   "0.125": ["p = 0,125", "The chance is 1/8, or 12.5%.", "1/8 or 0.125", "The answer is $\\frac{1}{8} = 0.125$."]
-  "2000000": ["About 2 million", "It is $2 million in 2024.", "2.000.000", "two million"]
+  "2000000": ["About 2 million", "It is $2 million in 2024.", "2.000.000", "two million", "It is $2M.", "2 Millionen"]
   "-5": ["minus 5", "It is negative 5 degrees.", "The answer is **-5**.", "It falls from 3 to -5."]
   "7": ["There are seven apples.", "Seven.", "12 minus 5 is 7", "She is left with 7.", "There are 7 of them."]
   none:
     - "I would rather not guess."
     - "No one knows."
+    - "Answer: 36 if she works 4 days, or 45 if she works 5."
+    - "I cannot solve problem 3."
     - "The answer is either 36 or 40."
     - "The answer is 36 (or maybe 40)."
     - "It is **36** or **40**, depending on the week."
@@ -229,6 +240,8 @@ choice:  # among Quito, Lima, La Paz and Bogotá
     - "**Option B**\n\nOption A is in Ecuador."
     - "(B)\n\nQuito is in Ecuador, so A does not fit."
     - "B. Lima\n\nA. Quito is in Ecuador, so it is out."
+    - "Quito and La Paz lie high. That corresponds to option B."
+    - "Quito lies north. It is Lima."
     - "Let's look at the answer choices:\nA. Quito\nB. Lima\n\nTherefore, B."
     - "Answer choices:\nA. Quito\nB. Lima\n\nAnswer: B. Lima"
   none:

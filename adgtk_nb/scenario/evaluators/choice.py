@@ -18,7 +18,7 @@ _MARKUP = re.compile(
 # Before most words, A is the article and I the pronoun. In the middle of a sentence, A is a letter.
 _LETTER = re.compile(
     r"""(?<![A-Za-z\d'’°〔-]) (?<![A-Z]\.)
-    (?! (?:I|(?<![a-z,]\ )A) \ (?!(?:is|or|and|because|since|as|seems|looks|fits)\b)[a-z] )
+    (?! (?:I|(?<![a-z,]\ )A) \ (?!(?:is|or|and|because|since|as|due|which|seems|fits)\b)[a-z] )
     ([A-Z]) (?![A-Za-z\d'’]|[-.]\w)""",
     re.VERBOSE,
 )

@@ -58,6 +58,7 @@ class _Finder(Generic[V]):
         """The text with tokens for the values that it does not deny, and ⟪⟫ around what is bold."""
         if len(_LIST_NUMBER.findall(text)) > 1 or text.startswith("#"):
             text = _LIST_NUMBER.sub(r"\1- ", text)
+        text = re.sub(r"(?m)^```\w*$", "", text)
         text = self._parse(_BOLD.sub(r"⟪\2⟫", text.strip()), self._token)
         text = phrases.DENIAL.sub("~", re.sub(r"[ \t]+", " ", text))
         if not self._calculated:
@@ -118,7 +119,7 @@ class _Finder(Generic[V]):
         # `Answer:` at the very start, or before a list or a colon, may open the working.
         is_first = not (label["verb"] or re.search(r"\w", label.string[: label.start()]))
         opens_working = is_first or sentence.startswith("- ") or sentence.rstrip("⟫").endswith(":")
-        if opens_working and not phrases.BARE.match(sentence):
+        if opens_working and not self._is_bare(sentence):
             return self._unmarked(section) or self._claim(sentence)
         if not self._calculated and re.match(rf"\W*?{TOKEN}", sentence):
             return _values(sentence)[0]
@@ -135,13 +136,12 @@ class _Finder(Generic[V]):
         arrives = self._calculated or phrases.ENDING.search(closing)
         if phrases.CONCLUSION.search(closing) and arrives and not is_breakdown:
             return self._claim(closing)
-        if text.startswith(opening) and (
-            self._is_answer_first(sentences) or phrases.EXPLANATION.match(text, len(opening))
-        ):
+        is_explained = phrases.EXPLANATION.match(text, text.find(opening) + len(opening))
+        if is_explained or (text.startswith(opening) and self._is_answer_first(sentences)):
             return self._claim(opening)
         if self._calculated:
             return self._claim((bold or sentences)[-1])
-        if bold or phrases.BARE.match(closing):
+        if bold or self._is_bare(closing):
             return _only("".join(map(self._claim, bold or [closing])))
         stated = _only("".join(phrases.STATED.findall(" ".join(sentences))))
         if stated and stated in opening + closing:
@@ -153,21 +153,27 @@ class _Finder(Generic[V]):
         opening, *rest = sentences
         if _bold(opening):
             has_rival = any(_bold(each) for each in rest if not each.startswith("- "))
-            return bool(phrases.BARE.match(opening)) or not has_rival
+            return self._is_bare(opening) or not has_rival
         results = [self._claim(each) for each in rest if phrases.CONCLUSION.search(each)]
         is_overtaken = self._calculated and results[-1:] not in ([], [self._claim(opening)])
-        return bool(phrases.BARE.match(opening)) and not is_overtaken
+        return self._is_bare(opening) and not is_overtaken
+
+    def _is_bare(self, sentence: str) -> bool:
+        """Whether it opens with a value that stands alone. Only a calculated one may have a unit."""
+        bare = phrases.BARE.match(sentence)
+        return bool(bare and (self._calculated or not bare["unit"]))
 
     def _claim(self, sentence: str) -> str:
         """The value that one sentence asserts, among those that it mentions."""
-        # Each of these narrows the sentence, unless that would leave no value.
-        for narrow in (_without_asides, _inferred_part, _without_circumstances, _bold_part):
-            sentence = narrow(sentence)
+        for narrow in _NARROWINGS:
+            part = narrow(sentence)
+            if _values(part):
+                sentence = part
         if len(set(_values(sentence))) < 2:
             return _only(sentence)
         if self._calculated and phrases.ENUMERATION.search(sentence) and "=" not in sentence:
             return _UNCLEAR
-        if phrases.BARE.match(sentence) and not phrases.CONCLUSION.search(sentence):
+        if self._is_bare(sentence) and not phrases.CONCLUSION.search(sentence):
             return _values(sentence)[0]
         ending = phrases.ENDING.findall(sentence) if self._calculated else []
         results = ending or phrases.STATED.findall(sentence)
@@ -188,23 +194,30 @@ def _bold(text: str) -> list[str]:
     return [part for part in re.findall("⟪([^⟫]*)", text) if _values(part) and not part.endswith(":")]
 
 
-def _bold_part(sentence: str) -> str:
-    return " ".join(_bold(sentence)) or sentence
-
-
-def _inferred_part(sentence: str) -> str:
-    last = phrases.INFERENCE.split(sentence)[-1]
-    return last if _values(phrases.CIRCUMSTANCE.sub("", last)) and not _bold(sentence) else sentence
-
-
 def _without_asides(sentence: str) -> str:
     main = phrases.ASIDE.sub(" ", sentence)
     return main if _values(main) else sentence
 
 
-def _without_circumstances(sentence: str) -> str:
-    main = phrases.CIRCUMSTANCE.sub(lambda phrase: re.sub("[^⟪⟫]", "", phrase[0]), sentence)
-    return main if _values(main) else sentence
+def _without(phrase: re.Pattern[str], sentence: str) -> str:
+    """It keeps the marks of bold text, which may reach beyond the phrase."""
+    return phrase.sub(lambda found: re.sub("[^⟪⟫]", "", found[0]), sentence)
+
+
+def _inferred(sentence: str) -> str:
+    """What follows its last `so`, unless that is a circumstance or something is bold."""
+    return "" if _bold(sentence) else _without(phrases.CIRCUMSTANCE, phrases.INFERENCE.split(sentence)[-1])
+
+
+# From a sentence to the part that asserts something. A step that would leave no value is skipped.
+_NARROWINGS: tuple[Callable[[str], str], ...] = (
+    _without_asides,
+    _inferred,
+    lambda sentence: phrases.BREAKDOWN.sub(r"\1", sentence),
+    lambda sentence: _without(phrases.CIRCUMSTANCE, sentence),
+    lambda sentence: _without(phrases.ACTIVITY, sentence),
+    lambda sentence: " ".join(_bold(sentence)),
+)
 
 
 def _sentences(text: str) -> list[str]:

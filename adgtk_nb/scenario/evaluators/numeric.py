@@ -28,8 +28,9 @@ _IN_WORDS = re.compile(
 )
 # In this order, these turn LaTeX, typography and other countries' formats into plain numbers.
 _REWRITES = (
-    (r"<<[^<>]*>>|(?i:\b(?:step|case|part|method) \d\b)|(?<=[a-z.])\[\d+\]", ""),
+    (r"<<[^<>]*>>|(?i:\b(?:step|case|part|method|problem) \d\b)|(?<=[a-z.])\[\d+\]", ""),
     (r"[−–‑‐]", "-"),
+    (r"([$€£][\d.]+)M\b|(?i:\bmill(?:ionen|ions|ones)\b)", r"\1 million"),
     (r"\{,\}|,\\!", ","),
     (r"\\(?:text|math|mbox)[a-z]*\{([^{}]*)\}", r" \1"),
     (r"(?:\\[,;:! ]|[ ~\u00a0\u202f\u2009]|\\q?quad)+", " "),

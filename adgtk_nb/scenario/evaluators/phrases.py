@@ -57,7 +57,7 @@ REJECTION = _phrase(
     r"@ _(?:is|are|does|do|can|would) (?:_?not|n['’]t|_wrong|_incorrect|_false)"
 )  # of a choice
 HEDGE = _phrase(
-    r"""(?P<between>\bbetween_)? (?P<first>@) _? (?P<unit>%|[a-z]*+) ⟫? [ ,(.]*
+    r"""(?P<between>\bbetween_)? (?P<first>@) _? (?P<unit>%|[a-z]*+) ⟫? (?:_if_[^,.\n]*+)? [ ,(.]*
     (?(between) and | (?: \b(?:or|ou|oder|maybe|possibly|perhaps|alternatively)\b | /
         | (?:but_|(?:al)?though_)? (?:it_)? (?:could|might|may)_(?:also_)?be ) )
     (?:[ ,]+(?:maybe|possibly|perhaps|it|is|could|might|also|be))* [ ,]*
@@ -68,7 +68,7 @@ RANGE = _phrase(r"(?<!from_) @_to_@")
 CHECK = _phrase(
     r"^[ ⟪\#:]* (?:double.)?(?:check|verif)\w* [ :⟫]* \n+ (?:.+\n?)*"
 )  # a heading and its paragraph
-EXPLANATION = _phrase(r"\W* (?:explanation|reasoning|breakdown|why|here['’]s_(?:why|how)|steps|solution)\b")
+EXPLANATION = _phrase(r"\W* (?:explanation|reasoning|breakdown|why|steps|solution|here(?:['’]s|_is))\b")
 
 # A whole sentence, a part of one, and a phrase that give no answer.
 REMARK = _phrase(
@@ -83,20 +83,21 @@ ASIDE = _phrase(
       (?: (?!\b(?:so|therefore|thus|is_@\W*\Z)|,_(?:he|she|it|they|we|there)\b) . )*"""
 )
 CIRCUMSTANCE = _phrase(
-    r"""\b(?: in|over|for|per|on|during|from|across|within|among|by|at|after|with|under|than
-        | (?<!total_)of | to_(?!be)[a-z]+ | (?!mak|leav|total|giv|bring|be)[a-z]{2,}ing
-        | the|all|each|every|these|those|his|her|their | en|pour|por|für|bei|nach ) _(?:=_)?@ (?:_and_@)?
-    | @-[a-z]"""
+    r"""\b(?: in|over|for|per|on|during|from|across|within|among|by|at|after|with|under|than | (?<!total_)of
+        | the|all|each|every|these|those|his|their|for_her | en|pour|por|für|bei|nach|за
+    ) _(?:=_)?@ (?:_(?:and|to)_@)? | @-[a-z]"""
 )
+ACTIVITY = _phrase(r"\b(?: to_(?!be)[a-z]+ | (?!mak|leav|total|giv|bring|be)[a-z]{2,}ing ) _@")
+BREAKDOWN = _phrase(r"(@ %? (?:_[a-z]+){1,3}) (?:[,:]|_[–—-]) _@ (?!.*(?:=|\b(?:is|total|mak))) .*")
 
 STATED = _phrase(
     r"""(?: [=≈→是] | ['’]s | \b(?:is|are|was|be|equals?|makes?|gives?|totals?|total_of|leaves|comes_to|meant
-        | making|giving|totaling|leaving) )
+        | matches|corresponds_to        | making|giving|totaling|leaving) )
     [ :]* (?:(?:about|approximately|exactly|only|us|actually|therefore|then)_)? (@)"""
 )
 CONCLUSION = _phrase(r"= | \b(?:so|therefore|thus|hence|total|altogether|overall|finally|leaves|donc)\b")
 INFERENCE = _phrase(r"\b(?:so|therefore|thus|hence)\b")
 # The value with at most its unit: as all of a clause that opens the text, and as the text's end.
-BARE = _phrase(r"\A[ ⟪(\[\#>:,]* @ [ %°]* (?:\w++[ /]?){0,2} ⟫? (?:[,，;:.!。(–—]|-_(?!@)|\Z)")
+BARE = _phrase(r"\A[ ⟪(\[\#>:,]* @ [ %°]* (?P<unit>(?:\w++[ /]?){0,2}) ⟫? (?:[,，;:.!。(–—]|-_(?!@)|\Z)")
 ENDING = _phrase(r"(@) [ %°]* (?:\w++_?){0,2} [ .!。⟫)|]*\Z")
 ENUMERATION = _phrase(r"@ (?:,|,?_and)_ @ [ .!]*\Z")
