@@ -137,6 +137,8 @@ numeric:
     - "She earns $36. Here's the breakdown:\n- 9 a day\n- 4 days"
     - "Sure! She earns 36 dollars.\n\nReasoning: 9 dollars on each of 4 days."
     - "She has 6 red, 30 blue, so 36."
+    - "She earns $9 a day. Here's how to go on:\n\n9 × 4 = 36\n\nShe ends up with 36 dollars."
+    - "She earns $9 a day.\n\nReasoning: four days bring her **$36**."
     - "ANSWER: 36\n\nSources: [1], [2]"
   "70000": ["Il gagne donc 70 000 $.", "The profit is 70 000 dollars.", "Der Gewinn beträgt 70.000 €.", "CHF 70'000", "About $70k", "70 thousand", "\\boxed{70\\,000}"]
   "1234.5": ["Das macht 1.234,50 Euro.", "Cela fait 1 234,5 litres.", "**$1,234.50**"]

@@ -136,8 +136,7 @@ class _Finder(Generic[V]):
         arrives = self._calculated or phrases.ENDING.search(closing)
         if phrases.CONCLUSION.search(closing) and arrives and not is_breakdown:
             return self._claim(closing)
-        is_explained = phrases.EXPLANATION.match(text, text.find(opening) + len(opening))
-        if is_explained or (text.startswith(opening) and self._is_answer_first(sentences)):
+        if self._is_answer_first(text, sentences):
             return self._claim(opening)
         if self._calculated:
             return self._claim((bold or sentences)[-1])
@@ -148,15 +147,18 @@ class _Finder(Generic[V]):
             return stated
         return _only("".join(map(_without_asides, sentences)))
 
-    def _is_answer_first(self, sentences: list[str]) -> bool:
+    def _is_answer_first(self, text: str, sentences: list[str]) -> bool:
         """Whether the opening sentence gives an answer, which the rest only explains."""
         opening, *rest = sentences
-        if _bold(opening):
-            has_rival = any(_bold(each) for each in rest if not each.startswith("- "))
+        before, _, after = text.partition(opening)
+        has_rival = any(_bold(each) for each in rest if not each.startswith("- "))
+        if _bold(opening) and not before:
             return self._is_bare(opening) or not has_rival
-        results = [self._claim(each) for each in rest if phrases.CONCLUSION.search(each)]
-        is_overtaken = self._calculated and results[-1:] not in ([], [self._claim(opening)])
-        return self._is_bare(opening) and not is_overtaken
+        results = [self._claim(each) for each in rest if phrases.CONCLUSION.search(each) or _bold(each)]
+        if self._calculated and results[-1:] not in ([], [self._claim(opening)]):
+            return False
+        is_explained = phrases.EXPLANATION.match(after) and not has_rival
+        return bool(is_explained) or (self._is_bare(opening) and not before)
 
     def _is_bare(self, sentence: str) -> bool:
         """Whether it opens with a value that stands alone. Only a calculated one may have a unit."""

@@ -68,7 +68,7 @@ RANGE = _phrase(r"(?<!from_) @_to_@")
 CHECK = _phrase(
     r"^[ ⟪\#:]* (?:double.)?(?:check|verif)\w* [ :⟫]* \n+ (?:.+\n?)*"
 )  # a heading and its paragraph
-EXPLANATION = _phrase(r"\W* (?:explanation|reasoning|breakdown|why|steps|solution|here(?:['’]s|_is))\b")
+EXPLANATION = _phrase(r"\W* (?:explanation|reasoning|breakdown|why|here(?:['’]s|_is))\b")
 
 # A whole sentence, a part of one, and a phrase that give no answer.
 REMARK = _phrase(
