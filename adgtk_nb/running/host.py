@@ -216,7 +216,10 @@ class Host:
                 preload=job.preload,
                 prelude=_WATCH if job.has_own_code else "",
             )
-            return self._kernels.execute(notebook, started=started, should_stop=stop)
+            outcome = self._kernels.execute(notebook, started=started, should_stop=stop)
+            if job.batch and spec.overlaps:  # its runs have one working directory, so they share its files
+                workspace.store_changes(replace(spec, folder=folder))
+            return outcome
 
         reads = ReadLog(self._root, spec.secrets, {*job.variables, *_client_variables(spec)}, self._remote)
         for name in job.grading_files:

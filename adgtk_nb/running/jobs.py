@@ -20,8 +20,11 @@ from ..scenario.builtins import NOTEBOOKS
 from ..scenario.spec import RunSpec
 
 _SDKS = {  # with the parts that they import on first use
-    "openai": ("openai", "openai.resources.chat", "openai.resources.responses"),
-    "anthropic": ("anthropic", "anthropic.resources.messages"),
+    "openai": (
+        *("openai", "httpcore2", "openai.resources.chat.chat"),
+        *("openai.resources.chat.completions.completions", "openai.resources.responses.responses"),
+    ),
+    "anthropic": ("anthropic", "httpcore2", "anthropic.resources.messages.messages"),
 }
 
 

@@ -65,10 +65,12 @@ def test_async_code_runs_at_once_in_one_kernel(empty):
 
         async def solve(self, task):
             await self.everybody.wait()
+            Path(f"{task.input}.txt").touch()
             return "met"
 
     keys = {"dataset": tasks(3), "evaluators": [lambda task, answer: answer == "met"], "timeout_seconds": 60}
     assert empty.run(Blueprint(agent=Waits, **keys), workers=3).passed.sum() == 3
+    assert len(list(empty.root.glob("results/*/changes/q?.txt"))) == 3
 
 
 def test_a_synchronous_evaluator_beside_a_built_in_agent_has_its_own_folder(empty):
