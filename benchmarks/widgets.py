@@ -36,7 +36,7 @@ def composer_times(lab: Project, variants: int) -> tuple[float, float]:
     dimensions = {"a": list(range(10)), "b": list(range(variants // 100)), "c": list(range(10))}
     keys = {"factory_id": "bench", "factors": {"dimensions": dimensions}, "timeout_seconds": 60}
     composer = Composer(lab, keys)
-    field = next(it for it in inputs(composer) if it.value.startswith("0, 1"))
+    field = next(box for box in inputs(composer) if box.value.startswith("0, 1"))
     start, numbers = field.value.removesuffix("9"), count(100)
     ours = seconds(lambda: setattr(field, "value", f"{start}{next(numbers)}"), 21)
     assert composer.plan.counts["variants"] == variants
@@ -48,13 +48,10 @@ def browser_times(lab: Project, runs: int) -> tuple[float, float]:
     """The manifests are copies of a real one."""
     name = f"runs-{runs}"
     lab.start(lab.plan({"factory_id": "bench"}, name=name)).wait()
-    real = json.loads((lab.root / f"results/1.{name}/conclusion/run.manifest.json").read_bytes())
-    for run in range(2, runs + 1):
-        own = {"run_id": str(run), "task_id": f"task-{run // 4}", "factors": {"a": run % 4}}
-        own |= dict.fromkeys(("variant_id", "config_hash"), f"v-{run % 4}")
-        folder = lab.root / f"results/{run}.{name}/conclusion"
-        folder.mkdir(parents=True)
-        (folder / "run.manifest.json").write_text(json.dumps(real | own, indent=1))
+    file = lab.root / f"results/1.{name}/runs.jsonl"
+    real = json.loads(file.read_text("utf-8").splitlines()[-1])
+    copies = [real | {"run_id": str(run), "task_id": f"task-{run}"} for run in range(1, runs + 1)]
+    file.write_text("".join(f"{json.dumps(copy)}\n" for copy in copies), "utf-8")
     assert len(RunBrowser(lab, name).runs) == runs
     return seconds(lambda: lab.runs(name), 3), seconds(lambda: RunBrowser(lab, name), 3)
 
