@@ -159,7 +159,7 @@ def _styled(
     board.cells = pd.concat([cells.assign(benchmark=name) for name, cells in columns.items()])
     for name, cells in columns.items():
         for row, text in enumerate(_texts(cells, in_percent)):
-            board.format(_always(text), subset=(index[row : row + 1], [name]))
+            board.format(_always(text), subset=(np.arange(len(index)) == row, [name]))
     bold = np.column_stack([cells["is_bold"] for cells in columns.values()])
     board.apply(lambda _: np.where(bold, "font-weight: bold", ""), axis=None)
     board.set_properties(**{"white-space": "nowrap"})

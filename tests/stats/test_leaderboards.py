@@ -50,6 +50,11 @@ def test_a_level_that_lacks_a_benchmark_has_no_average():
     assert board.data["average"].fillna(-1).to_dict() == approx({"b": 0.5, "c": 0.1, "a": -1})
 
 
+def test_levels_may_be_on_and_off():
+    latex = leaderboard(benchmarks({False: (0.2, 0.4), True: (0.5, 0.9)})).to_latex()
+    assert "False & 20.0 (" in latex and r"True & \bfseries 50.0 (" in latex
+
+
 def test_any_table_can_be_ranked_by_several_columns():
     runs = benchmarks({"a": (0.2, 0.4), "b": (0.5, 0.9)}).set_axis(["set", "model", "doc_id", "acc"], axis=1)
     runs = pd.concat([runs.assign(shots=0), runs.assign(shots=5, acc=True)])
