@@ -143,7 +143,7 @@ def test_mistakes_are_named(pair, server, tmp_path):
         assert mine.merge(theirs.root) == 1
     release = threading.Event()
     server.reply = lambda body: release.wait() and "late"
-    execution = mine.start("exp")
+    execution = mine.start("exp", resume=False)
     until(lambda: len(server.calls) > 4)
     with pytest.raises(AdgtkError, match="exp is running"):
         mine.remove(mine.runs())
