@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from recorded import Results, failure
 
-from adgtk_nb import Project, compare
+from adgtk_nb import Blueprint, Project, compare
 
 
 def test_each_edit_is_a_version_with_its_gain_and_the_money_really_paid(empty, server):
@@ -41,6 +41,20 @@ def test_a_file_that_was_edited_makes_a_version_and_one_that_only_some_runs_read
         ["", 0, 2],
         ["file prompt.txt", 1, 2],
     ]
+
+
+def test_an_edit_to_a_file_that_the_code_reads_is_named(empty):
+    path = empty.root / "prompt.txt"
+
+    def answer(task):
+        return path.read_text()
+
+    tasks = pd.DataFrame({"input": ["a", "b"], "expected": "yes"})
+    for text in ("no", "yes"):
+        path.write_text(text)
+        empty.run(Blueprint(agent=answer, dataset=tasks, evaluators=["exact_match"]), name="e")
+
+    assert empty.history("e")[["changed", "mean"]].to_numpy().tolist() == [["", 0], ["file prompt.txt", 1]]
 
 
 def test_a_version_with_no_answer_is_passed_over_and_variants_have_histories_of_their_own(tmp_path):
