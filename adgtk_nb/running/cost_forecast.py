@@ -92,7 +92,11 @@ def _without_replies(resume: ResumePlan, missing: list[Work]) -> Iterator[Work]:
 def _server_digests(resume: ResumePlan, variant: Variant) -> dict[str, str]:
     today = resume.setups[variant.id] | resume.today.variants[variant.id]["conditions"]
     pins = resume.experiment.server_pins(variant.server) if variant.server else []
-    return {name: today[name] for name in ("OPENAI_BASE_URL", *(pin.name for pin in pins)) if name in today}
+    return {
+        name: today[name]
+        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", *(pin.name for pin in pins))
+        if name in today
+    }
 
 
 def _experiments_with_the_same_requests(experiment: Experiment) -> tuple[str, ...]:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import AdgtkError
+from ..gateway.destinations import NoDestination, destination
 from ..kernels import choose_kernel
-from ..redaction import DEFAULT_KEY
 from ..scenario import sandbox
 from .jobs import Job
 
@@ -40,12 +40,11 @@ def _missing(job: Job) -> Iterator[str]:
     for name in job.spec.secrets:
         if not os.environ.get(name):
             yield f"the variable {name} is not set; set it before the execution starts"
-    if not (os.environ.get("OPENAI_BASE_URL") or os.environ.get(DEFAULT_KEY)):
-        for name in job.needs_endpoint:
-            yield (
-                f"{name!r} has no server to call; add `runtime: {{base_url: …}}` to the blueprint, "
-                f"or set OPENAI_BASE_URL or {DEFAULT_KEY}"
-            )
+    for name, api in job.needs_endpoint.items():
+        try:
+            destination(api, None, os.environ | job.variables)
+        except NoDestination as error:
+            yield f"{name!r}: {error}"
     if job.runtime and not job.launch and "{port}" in str(job.runtime.base_url):
         yield f"nothing fills {{port}} in the external runtime {job.runtime.id!r}; give `runtime.base_url`"
     modules = job.launch.runtime.requires if job.launch else ()

@@ -42,12 +42,11 @@ from .read_log import ReadLog
 from .runtimes import RuntimeDown, Runtimes
 from .work import Record, Work
 
-_COLD_START = str(Path(workspace.__file__).with_name("cold_start.py"))
 # Another environment's kernel may lack this package.
-_WATCH = """
+_PRELUDE = """
 import contextlib
 with contextlib.suppress(ImportError):
-    from adgtk_nb.scenario import watching
+    from adgtk_nb.scenario import interception, watching
     watching.start()
 """
 _FOR_OPENAI = ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
@@ -204,17 +203,13 @@ class Host:
                 import_root=self._root,
                 parameters=job.parameters,
                 environment=job.variables,
-                run_environment={
-                    SPEC_VARIABLE: address,
-                    "PYTHONSTARTUP": _COLD_START,
-                    **_client_variables(spec),
-                },
+                run_environment={SPEC_VARIABLE: address, **_client_variables(spec)},
                 seed=spec.seed,
                 secrets=secret_values(spec.secrets),
                 kernel=job.kernel,
                 heading=_heading(first),
                 preload=job.preload,
-                prelude=_WATCH if job.has_own_code else "",
+                prelude=_PRELUDE if job.has_own_code else "",
             )
             outcome = self._kernels.execute(notebook, started=started, should_stop=stop)
             if job.batch and spec.overlaps:  # its runs have one working directory, so they share its files

@@ -52,7 +52,7 @@ class Job:
     variables: dict[str, str]
     runtime: Runtime | None
     launch: RuntimeLaunch | None
-    needs_endpoint: tuple[str, ...]  # built-ins that depend on the openai client's variables
+    needs_endpoint: dict[str, str]  # the built-ins that depend on an SDK's variables, each with its API
     preload: tuple[str, ...]
     timeout: float | None
     retries: int  # of a request
@@ -170,11 +170,17 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         | dict.fromkeys(own_files, "run"),
         examples=experiment.examples(variant) if variant else (),
     )
-    without_address = tuple(
-        caller.name for caller in callers if not any(map(caller.arguments.get, ("base_url", "api_key_env")))
-    )
-    preload = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins", "adgtk_nb.scenario.interception"]
-    if connection and not (agent and agent.builtin):  # the user's code is likely to make a client
+    without_address = {
+        caller.name: caller.arguments.get("api") or "chat"
+        for caller in callers
+        if not (connection or caller.arguments.get("base_url") or caller.arguments.get("api_key_env"))
+    }
+    preload = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins"]
+    if has_own_code:
+        preload.append("adgtk_nb.scenario.interception")
+    if (
+        has_own_code and connection and not (agent and agent.builtin)
+    ):  # the user's code is likely to make a client
         preload += _SDKS["openai"]
     preload += _sdk_modules(components, [experiment.root / name for name in spec.pinned])
     batch = variant.id if variant else "regrade"
@@ -185,7 +191,7 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         variables=variables,
         runtime=runtime,
         launch=launch,
-        needs_endpoint=() if connection or "OPENAI_BASE_URL" in variables else without_address,
+        needs_endpoint=without_address,
         preload=tuple(dict.fromkeys(preload)),
         timeout=blueprint.timeout_seconds,
         signals={id: described[id].signal for id in plugins if id in described and described[id].signal},

@@ -14,7 +14,7 @@ _OUT_OF_BUDGET = failure("cancelled", "Cancelled", "the budget was spent before 
 # What sockets, urllib, requests, httpx and the SDKs raise if a server is down. The gateway sees only models.
 _SERVER_IS_DOWN = re.compile(
     r"(APIConnectionError|APITimeoutError|RateLimitError|InternalServerError|RemoteDisconnected)\b"
-    r"|(ConnectionRefusedError|ConnectError|ConnectTimeout|ReadTimeout)\b|TimeoutError: timed out$"
+    r"|(ConnectionRefusedError|ConnectError|ConnectTimeout|ReadTimeout)\b|TimeoutError: timed out\b"
     r"|(URLError|ConnectionError): .*(refused|timed out)"
     r"|HTTP(Status)?Error: \D*(429|5\d\d)\b"
 )

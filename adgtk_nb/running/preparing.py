@@ -8,9 +8,9 @@ from typing import Any
 
 from ..blueprint.schema.task import Task
 from ..blueprint.schema.values import to_json
+from ..datasets.choice_keys import in_order
 from ..formatting import shorten
 from ..redaction import redact
-from ..scenario.evaluators.choice import in_order
 from ..scenario.spec import StoredAnswer
 from ..store.archives import pack_folder
 from ..store.layout import CHANGES, run_folders
@@ -49,6 +49,12 @@ class Preparer:
         run = record.manifest
         if run.turns:
             self._asked[run.task_id, run.repetition].append(run)
+
+    def may_be_free(self, work: Work) -> bool:
+        """Whether it is a regrade, or its task has stored replies."""
+        return work.is_regrade or any(
+            run.turns for run in self._asked.get((work.task.id, work.repetition), ())
+        )
 
     def prepared(self, work: Work) -> Work:
         task = work.task
@@ -102,7 +108,7 @@ class Preparer:
                 **plan.variants[id],
                 "plugins": redact(variant.plugins, self._secrets),
                 "config_hash": variant.config_hash,
-                "setup": self._resume.setups[id],
+                "setup": redact(self._resume.setups[id], self._secrets),
                 "pins": plan.pins,
                 "graders": self._graders,
                 "declared_metrics": plan.declared_metrics,

@@ -51,7 +51,6 @@ class Progress:
     saved: int = 0
     stopping: bool = False
     trouble: str = ""
-    seconds_held: float = 0
     began: float = field(default_factory=time.monotonic, repr=False)
 
     @property
@@ -103,7 +102,8 @@ class ProgressBar:
         notes = [
             waiting,
             f"{len(now.failures):,} failed" if now.failures else "",
-            f"{count(len(now.dropped), 'variant')} dropped, {now.saved:,} runs saved" if now.saved else "",
+            f"{count(len(now.dropped), 'variant')} dropped" if now.dropped else "",
+            f"{now.saved:,} runs saved" if now.saved else "",
             f"cost {money(now.cost)}" if now.cost else "",
         ]
         postfix = ", ".join(filter(None, notes))

@@ -191,7 +191,8 @@ class ResumePlan:
 
     def _why_out_of_date(self, run: Manifest, task: Task, seed: int) -> str | None:
         if not self.today.has_setup_of(run):
-            names = {name for name, _ in self.setups[str(run.variant_id)].items() ^ run.setup.items()}
+            now, then = redact([self.setups[str(run.variant_id)], run.setup], {})
+            names = {name for name, _ in now.items() ^ then.items()}
             return f"{', '.join(sorted(names))} changed"
         changed = self.today.changed_since(run)
         if changed:

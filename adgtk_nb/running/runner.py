@@ -18,6 +18,7 @@ from ..blueprint.schema.digests import digest
 from ..formatting import count
 from ..gateway.limits import Limits, backoff
 from ..gateway.server import Gateway
+from ..redaction import redact
 from ..store.derived_files import write_conclusion
 from ..store.metrics import spent
 from ..store.plans import StoredPlan, append_plans, says_the_same
@@ -122,7 +123,7 @@ class Runner:
         return resume.to_regrade, resume.missing
 
     def _store_plan(self, resume: ResumePlan, has_work: bool) -> StoredPlan:
-        plan = replace(resume.today, execution_id=self._id, pins=self._pins)
+        plan = replace(resume.today, execution_id=self._id, pins=redact(self._pins, {}))
         if has_work or not (resume.plans and says_the_same(plan, resume.plans[-1])):
             append_plans(self._experiment.root / "results", self._experiment.name, [plan])
         return plan
@@ -187,7 +188,7 @@ class Runner:
             thread.join()
 
     def _work(self, waiting: deque[Batch], preparer: Preparer, executor: Executor) -> None:
-        while batch := self._next_batch(waiting):
+        while batch := self._next_batch(waiting, preparer):
             job = self._regrade_job() if batch[0].is_regrade else self._run_job(batch[0].variant)
             while batch:
                 batch = self._attempt(job, batch, preparer, executor)
@@ -216,13 +217,15 @@ class Runner:
                 wait = backoff(retries_used)
         return [] if again and self._tally.cancelled.wait(wait) else again
 
-    def _next_batch(self, waiting: deque[Batch]) -> Batch | None:
+    def _next_batch(self, waiting: deque[Batch], preparer: Preparer) -> Batch | None:
         """None if there is no more, or the execution may not go on."""
         budget, tally = self._tally.budget, self._tally
         with tally.lock:
             if not waiting:
                 return None
-            if budget is not None and (tally.progress.cost or 0) >= budget and not waiting[0][0].is_regrade:
+            # With the budget spent beforehand, stored replies still serve; the gateway refuses the rest.
+            cost = tally.progress.cost or 0
+            if budget is not None and cost >= budget and (cost or not preparer.may_be_free(waiting[0][0])):
                 tally.halt(*BUDGET_SPENT)
             elif edited := self._pinned.edited():
                 name = self._experiment.factory.relative(edited)

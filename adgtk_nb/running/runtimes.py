@@ -149,7 +149,9 @@ class Runtimes:
         self._alive = {key: managed for key, managed in self._alive.items() if not managed.fault()}
         if launch.key not in self._alive:
             if len(self._alive) >= self._most:
-                if (idle := next((key for key, it in self._alive.items() if not it.users), None)) is None:
+                if (
+                    idle := next((key for key, other in self._alive.items() if not other.users), None)
+                ) is None:
                     return None
                 self._alive.pop(idle).stop()
             name = re.sub(r"[^\w.-]", "_", launch.runtime.id)[:100]

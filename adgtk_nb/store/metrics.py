@@ -19,7 +19,9 @@ def run_metrics(run: Manifest) -> dict[str, float]:
         "execution_time": None if replayed else run.active_seconds,
     }
     found = {name: value for name, value in on_request.items() if name in run.declared_metrics} | {
-        "hidden_test_pass_rate": next((it["value"] for it in run.scores if it["adapter"] == "pytest"), None),
+        "hidden_test_pass_rate": next(
+            (score["value"] for score in run.scores if score["adapter"] == "pytest"), None
+        ),
         "input_tokens": tokens_in,
         "output_tokens": tokens_out,
         "total_tokens": _total([tokens_in, tokens_out]),
@@ -62,7 +64,9 @@ def remeasure(run: Manifest) -> None:
 def score_metrics(grading: Grading) -> dict[str, Any]:
     """Each evaluator's value, under its name. That of `pytest` is a built-in metric."""
     scores = [score for score in grading["scores"] if score["adapter"] != "pytest"]
-    metrics: dict[str, Any] = {it["evaluator"]: it["value"] for it in scores if it["value"] is not None}
+    metrics: dict[str, Any] = {
+        score["evaluator"]: score["value"] for score in scores if score["value"] is not None
+    }
     for score in scores:
         metrics |= score.get("metrics", {})
     return metrics

@@ -223,5 +223,5 @@ def test_a_frameworks_calls_are_limited_priced_recorded_and_reused(empty, server
     assert all(one["end"] <= next["start"] for one, next in zip(server.calls, server.calls[1:], strict=False))
 
     keys["agent"] = {"id": "framework", "config": {"streamed": True}}
-    runs = empty.run(keys, name="x", workers=3, resume=True)
+    runs = empty.run(keys, name="x", workers=3)
     assert (runs[columns].values.tolist(), len(server.calls)) == ([["It is Lima.", 2, 2, 1]] * 3, 6)

@@ -33,7 +33,7 @@ def test_kills_at_many_points_lose_no_run_repeat_none_and_leave_no_process(empty
         until(lambda: not processes_in(empty.root), 30)
         finished |= {it["run_id"]: it for it in manifests(empty.root) if it["outcome"] == "completed"}
 
-    runs = empty.run("long", resume=True, workers=3)
+    runs = empty.run("long", workers=3)
     assert 0 < len(finished) < 300
     assert runs.equals(empty.runs())
     assert Counter(runs.outcome) == {"completed": 300}
@@ -63,7 +63,7 @@ def slow(task, answer):
     until((empty.root / "grading").exists)
     process.kill()
     process.wait()
-    assert empty.run("one", resume=True).verdict.tolist() == ["pass"]
+    assert empty.run("one").verdict.tolist() == ["pass"]
     assert len(server.calls) == 1
 
 
@@ -76,7 +76,7 @@ def test_a_secret_in_a_killed_runs_own_file_is_removed_when_the_run_is_recorded(
     process.kill()
     process.communicate()
     scenario(empty.root, "dumps", "pass")
-    empty.run("one", resume=True)
+    empty.run("one")
     assert dump.read_text() == "[secret TEST_KEY]"
 
 
@@ -95,7 +95,7 @@ def test_a_manifest_that_cannot_be_written_is_written_at_the_resume(empty, serve
         with pytest.raises(AdgtkError, match="results cannot be written: No space left on device"):
             empty.run("three")
     assert list(empty.root.rglob("run.manifest.json")) == []
-    assert len(empty.run("three", resume=True)) == len(server.calls) == 3
+    assert len(empty.run("three")) == len(server.calls) == 3
     totals = json.loads((empty.root / "results/1.three/conclusion/run.manifest.json").read_text())
     assert totals["result_metrics"]["runs"] == 3
 
@@ -121,5 +121,5 @@ def test_a_really_full_disk_gives_a_clear_error_and_no_half_manifest(empty, serv
         "infrastructure_error",
         "cancelled",
     }
-    assert Counter(empty.run("eight", resume=True).outcome) == {"completed": 8}
+    assert Counter(empty.run("eight").outcome) == {"completed": 8}
     assert len(server.calls) <= 8 + 2  # what the two workers had in hand

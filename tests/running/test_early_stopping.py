@@ -66,9 +66,9 @@ def test_best_drops_variants_as_they_fall_behind_and_the_rest_can_be_made_later(
     ]
 
     assert lab.plan(race(0.1, 0.7, 0.95), name="race").outlook.to_run == 0
-    assert len(lab.run(race(0.1, 0.7, 0.95), name="race", resume=True)) == len(lab.runs()) == len(runs)
+    assert len(lab.run(race(0.1, 0.7, 0.95), name="race")) == len(lab.runs()) == len(runs)
 
-    whole = lab.run(race(0.1, 0.7, 0.95, stop_early=None), name="race", resume=True, workers=4)
+    whole = lab.run(race(0.1, 0.7, 0.95, stop_early=None), name="race", workers=4)
     assert len(whole) == len(lab.runs()) == 3 * TASKS
     pd.testing.assert_frame_equal(compare(whole), compare(whole.drop(columns="planned_tasks")))
 
@@ -88,7 +88,7 @@ def test_the_decisions_are_the_same_after_a_kill(lab):
     process.wait()
     until(lambda: not processes_in(lab.root), 30)
 
-    resumed = lab.run("killed", resume=True, workers=2)
+    resumed = lab.run("killed", workers=2)
 
     assert made(resumed) == made(lab.run(blueprint, name="one"))
 
@@ -118,11 +118,11 @@ def test_best_with_no_winner_says_who_is_still_tied(lab):
 def test_an_added_variant_or_a_regrade_resumes_what_is_now_needed(lab):
     assert tasks_of(lab.run(race(0.1, 0.95), name="race", workers=4)) == {0.1: 24, 0.95: 24}
 
-    runs = lab.run(race(0.1, 0.95, 0.96), name="race", resume=True, workers=4)
+    runs = lab.run(race(0.1, 0.95, 0.96), name="race", workers=4)
     assert tasks_of(runs) == {0.1: 24, 0.95: TASKS, 0.96: TASKS}
 
     anything = [{"id": "regex", "config": {"pattern": "."}}]
-    runs = lab.run(race(0.1, 0.95, 0.96, evaluators=anything), name="race", resume=True, workers=4)
+    runs = lab.run(race(0.1, 0.95, 0.96, evaluators=anything), name="race", workers=4)
     assert len(runs) == len(lab.runs()) == 3 * TASKS
 
 

@@ -34,7 +34,7 @@ def assert_stopped_cleanly(lab):
     assert runs.outcome.tolist() == ["completed", "completed", "cancelled"]
     assert (runs.status[2], runs.verdict[2], runs.passed.count()) == ("incomplete", "unknown", 2)
     (lab.root / "go").touch()
-    assert lab.run("five", resume=True).outcome.tolist() == ["completed"] * 5
+    assert lab.run("five").outcome.tolist() == ["completed"] * 5
     assert (len(lab.runs()), len(manifests(lab.root))) == (5, 6)
 
 
@@ -57,7 +57,7 @@ def test_the_manifest_records_the_git_commit_and_whether_it_was_dirty(empty):
         subprocess.run([*git, *words], check=True, capture_output=True)
     empty.run(Blueprint(factory_id="nothing"))
     write(empty.root, "notes.txt", "x")
-    empty.run(Blueprint(factory_id="nothing"))
+    empty.run(Blueprint(factory_id="nothing"), resume=False)
     head = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
     states = [manifest["environment"]["git"] for manifest in manifests(empty.root)]
     assert states == [{"commit": head, "dirty": False}, {"commit": head, "dirty": True}]
@@ -102,7 +102,7 @@ def test_a_notebook_interrupt_stops_cleanly_and_leaves_the_kernel_alive(stuck):
 def test_two_executions_of_one_experiment_take_turns(stuck):
     first = stuck.start("five")
     until((stuck.root / "blocked").exists)
-    second = stuck.start("five", resume=True)
+    second = stuck.start("five")
     until(lambda: "waiting for another execution of five" in second.progress.message)
     assert (second.progress.state, len(manifests(stuck.root))) == ("waiting", 2)
     (stuck.root / "go").touch()
@@ -187,7 +187,7 @@ def test_a_further_repetition_is_announced_and_not_owed_if_none_of_it_ended(empt
     empty.run("one")
     release = threading.Event()
     server.reply = lambda body: release.wait(60) and "late"
-    again = command(empty.root, "run", "one")
+    again = command(empty.root, "run", "one", "--no-resume")
     until(lambda: len(server.calls) == 2)
     again.send_signal(signal.SIGINT)
     said = again.communicate()[0]

@@ -53,21 +53,21 @@ def test_three_days_pay_for_each_answer_once(empty, server, asked):
     write(empty.root, "bootstrap.py", GRADER.format(WRONG))
     plan = day(PROMPTS)
     assert "cannot be estimated" in str(plan)
-    runs = empty.run(plan, workers=3, resume=True)
+    runs = empty.run(plan, workers=3)
     assert (len(runs), len(server.answered), runs.passed.sum()) == (18, 18, 0)
     assert runs.metric_cost.sum() == pytest.approx(9 * 0.02 + 9 * 0.2)
 
     plan = day(PROMPTS | {"curt": "curt: {input}"})
     assert "18 done, 6 to run" in str(plan)
     assert plan.outlook.cost == pytest.approx(3 * 0.02 + 3 * 0.2)
-    runs = empty.run(plan, workers=3, resume=True)
+    runs = empty.run(plan, workers=3)
     assert (len(runs), len(server.answered)) == (24, 24)
 
     write(empty.root, "bootstrap.py", GRADER.format(RIGHT))
     assert "24 done, 0 to run, 24 to regrade" in str(empty.plan("ask"))
     changed = empty.regrade("ask", workers=3)
     assert Counter(zip(changed.verdict_before, changed.verdict, strict=True)) == {("fail", "pass"): 24}
-    runs = empty.run("ask", resume=True)
+    runs = empty.run("ask")
     assert (len(runs), runs.passed.sum(), len(manifests(empty.root))) == (24, 24, 24)
     assert len(server.answered) == len({json.dumps(call["body"]) for call in server.answered}) == 24
     assert len(server.calls) == 29
@@ -94,28 +94,28 @@ def test_a_regrade_keeps_earlier_gradings_and_updates_derived_files(empty, serve
 
 def test_a_resume_after_a_broken_grader_or_answer_key_regrades_and_asks_nothing(empty, server, asked):
     write(empty.root, "bootstrap.py", GRADER.format("1 / 0"))
-    runs = empty.run(asked(evaluators=["grader"]), resume=True)
+    runs = empty.run(asked(evaluators=["grader"]))
     assert (set(runs.outcome), set(runs.verdict), runs.passed.count()) == (
         {"evaluation_error"},
         {"unknown"},
         0,
     )
     write(empty.root, "bootstrap.py", GRADER.format(RIGHT))
-    assert empty.run("ask", resume=True).passed.tolist() == [1, 1, 1]
+    assert empty.run("ask").passed.tolist() == [1, 1, 1]
     write(empty.root, "datasets/q.csv", "id,input,expected\na,1?,1\nb,2?,9\nc,3?,3\n")
-    assert empty.run("ask", resume=True).set_index("task_id").passed.to_dict() == {"a": 1, "b": 0, "c": 1}
+    assert empty.run("ask").set_index("task_id").passed.to_dict() == {"a": 1, "b": 0, "c": 1}
     assert len(server.calls) == 3
 
 
 def test_answers_that_had_no_evaluator_can_be_graded_later(empty, server, asked):
     assert set(empty.run(asked(evaluators=[])).verdict) == {"inconclusive"}
-    assert set(empty.run(asked(), resume=True).verdict) == {"pass"}
+    assert set(empty.run(asked()).verdict) == {"pass"}
     assert len(server.calls) == 3
 
 
 def test_an_interrupted_regrade_can_be_repeated(empty, server, asked):
     empty.run(asked(evaluators=["exact_match"], repetitions=3), workers=2)
-    execution = empty.start(asked(repetitions=3), resume=True)
+    execution = empty.start(asked(repetitions=3))
     execution.watch(lambda progress: progress.finished == 2 and execution.cancel())
     assert 2 <= execution.wait().passed.sum() < 9
     empty.regrade("ask", workers=2)
@@ -153,16 +153,16 @@ def test_a_workspace_is_regraded_from_its_stored_changes(empty):
 
 
 def test_more_tasks_and_repetitions_cost_only_themselves(empty, server, asked):
-    empty.run(asked(dataset={"id": "q", "sample": 2}), resume=True)
-    assert len(empty.run(asked(description="Reworded"), resume=True)) == len(server.calls) == 3
-    assert len(empty.run(asked(repetitions=2, timeout_seconds=99), resume=True)) == len(server.calls) == 6
+    empty.run(asked(dataset={"id": "q", "sample": 2}))
+    assert len(empty.run(asked(description="Reworded"))) == len(server.calls) == 3
+    assert len(empty.run(asked(repetitions=2, timeout_seconds=99))) == len(server.calls) == 6
 
 
 def test_without_resume_an_execution_adds_repetitions_with_new_seeds(empty, server, asked):
-    first, second = empty.run(asked()), empty.run("ask")
+    first, second = empty.run(asked()), empty.run("ask", resume=False)
     assert (set(first.repetition), set(second.repetition)) == ({1}, {2})
     assert len({call["body"]["seed"] for call in server.calls}) == 6
-    assert set(empty.run("ask", resume=True).repetition) == {2}
+    assert set(empty.run("ask").repetition) == {2}
     assert (len(empty.runs()), len(server.calls)) == (6, 6)
 
 
@@ -178,13 +178,13 @@ def test_the_plan_says_why_earlier_runs_no_longer_stand(empty, server, asked):
     assert "2 done, 1 to run\n  1 earlier run is out of date and will run again: the task changed" in str(
         asked()
     )
-    empty.run("ask", resume=True)
+    empty.run("ask")
     assert (sorted(empty.runs().output), len(manifests(empty.root))) == (["1?", "3?", "two 2?"], 4)
 
 
 def test_a_fixed_value_that_becomes_a_factor_keeps_its_runs(empty, server, asked):
     empty.run(asked(agent={"id": "chat", "config": {"model": "small"}}))
-    empty.run(asked(factors={"dimensions": {"agent.model": ["small", "large"]}}), resume=True)
+    empty.run(asked(factors={"dimensions": {"agent.model": ["small", "large"]}}))
     assert Counter(empty.runs()["factor_agent.model"]) == {"small": 3, "large": 3}
     assert len(server.calls) == 6
 
@@ -193,20 +193,21 @@ def test_a_run_lost_to_infrastructure_is_superseded_and_a_failed_one_stands(empt
     echo = server.reply
     faults = {"1?": (503, {}, {}), "2?": (400, {"error": {"message": "prompt is too long"}}, {})}
     server.reply = lambda body: faults.get(echo(body)) or echo(body)
-    outcomes = empty.run(asked()).set_index("task_id").outcome.to_dict()
+    outcomes = empty.run(asked(retries=0)).set_index("task_id").outcome.to_dict()
     assert outcomes == {"a": "infrastructure_error", "b": "scenario_error", "c": "completed"}
     server.reply = echo
-    empty.run("ask", resume=True)
+    empty.run("ask")
     assert empty.runs().set_index("task_id").outcome.to_dict() == outcomes | {"a": "completed"}
     assert (len(server.calls), len(manifests(empty.root))) == (4, 4)
 
 
 def test_a_budget_stops_further_runs_and_can_be_resumed(empty, server, asked, capsys):
     keys = {"agent": {"id": "chat", "config": {"model": "m"}}, "prices": {"m": {"input": 1e5, "output": 0}}}
-    runs = empty.run(asked(**keys, repetitions=2, limits={"max_cost": 3.5}), resume=True)
+    runs = empty.run(asked(**keys, repetitions=2, limits={"max_cost": 3.5}))
     assert (runs.metric_cost.tolist(), len(server.calls)) == ([1, 1, 1, 1], 4)
     assert "the budget is spent: 4.00 of `max_cost` 3.50" in capsys.readouterr().err
-    assert len(empty.run("ask", resume=True)) == len(server.calls) == 6
+    assert len(empty.run("ask")) == len(server.calls) == 4
+    assert len(empty.run(asked(**keys, repetitions=2, limits={"max_cost": 9}))) == len(server.calls) == 6
 
 
 def test_a_budget_stops_when_a_cost_cannot_be_known(empty, server, asked, capsys):
@@ -229,7 +230,7 @@ def test_prices_that_are_added_or_corrected_later_apply_to_standing_runs(empty, 
     agent = {"id": "chat", "config": {"model": "m"}}
     empty.run(asked(agent=agent))
     for price in (1e5, 2e5):
-        runs = empty.run(asked(agent=agent, prices={"m": {"input": price, "output": 0}}), resume=True)
+        runs = empty.run(asked(agent=agent, prices={"m": {"input": price, "output": 0}}))
         assert runs.metric_cost.tolist() == [price / 1e5] * 3
     assert len(server.calls) == 3
 
@@ -246,7 +247,7 @@ def test_an_edit_that_is_undone_or_made_again_costs_nothing_and_the_study_follow
         server.reply = lambda body, answer=answer: answer
         file.write_text(texts[turn % 2])
         paid = len(server.calls)
-        runs = empty.run("ask", resume=True)
+        runs = empty.run("ask")
         is_same_request = edited == "notes.txt"  # the run is made again, with its stored reply
         assert runs.set_index("task_id").output["a"] == ("old" if is_same_request else answer)
         assert empty.study({"experiments": ["ask"]}).runs.run_id.tolist() == runs.run_id.tolist()
@@ -275,7 +276,7 @@ def test_answers_whose_grader_hung_are_graded_once_it_is_fixed(empty, server, as
     assert set(empty.run(asked(evaluators=["grader"], timeout_seconds=6), workers=3).outcome) == {"timeout"}
     assert empty.plan("ask").outlook.to_regrade == 0
     write(empty.root, "bootstrap.py", GRADER.format(RIGHT))
-    assert (empty.run("ask", resume=True).passed.tolist(), len(server.calls)) == ([1, 1, 1], 3)
+    assert (empty.run("ask").passed.tolist(), len(server.calls)) == ([1, 1, 1], 3)
 
 
 def test_old_and_new_items_are_always_graded_by_one_rule(empty):
@@ -286,7 +287,7 @@ def test_old_and_new_items_are_always_graded_by_one_rule(empty):
 
     def resumed(levels, **keys):
         empty.save(Blueprint(factory_id="loop", factors={"dimensions": {"n": levels}}, **keys), "loop")
-        empty.run("loop", resume=True)
+        empty.run("loop")
         return empty.items().passed.tolist()
 
     assert resumed([1]) == [0]
@@ -302,7 +303,7 @@ def test_a_judge_is_paid_once_and_apart_from_the_agent(empty, server, asked):
     def resumed(rubric, *others):
         judge = {"id": "judge", "config": {"model": "j", "rubric": rubric}}
         agent = {"id": "chat", "config": {"model": "m"}}
-        runs = empty.run(asked(agent=agent, evaluators=[judge, *others], prices=prices), resume=True)
+        runs = empty.run(asked(agent=agent, evaluators=[judge, *others], prices=prices))
         return len(server.calls), set(runs.metric_cost), set(runs.metric_grading_cost)
 
     assert resumed("Right?") == resumed("Right?", "includes") == (6, {1}, {1})
@@ -317,7 +318,7 @@ def test_a_judge_repeats_only_the_items_that_it_failed_on(empty, server):
     judge = {"id": "judge", "config": {"rubric": "Right?", "base_url": server.url}}
     empty.run(empty.save(Blueprint(factory_id="loop", evaluators=[judge]), "loop"))
     assert empty.items().passed.count() == 3
-    empty.run("loop", resume=True)
+    empty.run("loop")
     assert (empty.items().passed.count(), len(server.calls)) == (4, 5)
 
 
@@ -332,7 +333,7 @@ def test_a_damaged_line_is_named_a_torn_last_one_is_not_and_both_runs_are_made_a
     lines = empty.root / "results/1.ask/runs.jsonl"
     lines.write_bytes(lines.read_bytes()[1:-20])
     with pytest.warns(UserWarning) as caught:
-        assert len(empty.run("ask", resume=True)) == 3
+        assert len(empty.run("ask")) == 3
     assert {str(warning.message) for warning in caught} == {f"line 1 of {lines} is not JSON; it is skipped"}
     assert len(server.calls) == 5
 
@@ -354,12 +355,12 @@ def test_results_are_only_appended(empty, server, asked):
     )
     assert runs.metric_cost.gt(0).all() and runs.equals(empty.runs())
     assert [path.name for path, data in stored().items() if data != first[path]] == ["ask.plans.jsonl"]
-    assert empty.run(asked(), resume=True).passed.all()
+    assert empty.run(asked()).passed.all()
     assert all(data.startswith(first[path]) for path, data in stored().items())
 
 
 def test_the_baseline_is_the_latest_plans(empty, server, asked):
     for models in (["a", "b"], ["c", "b"], ["b", "a"]):
-        empty.run(asked(factors={"dimensions": {"agent.model": models}}), resume=True)
+        empty.run(asked(factors={"dimensions": {"agent.model": models}}))
         assert set(empty.runs().query("baseline")["factor_agent.model"]) == {models[0]}
     assert len(server.calls) == 9

@@ -49,13 +49,13 @@ def test_a_comment_in_an_agent_costs_nothing_and_an_edit_only_what_it_changes(em
 
     write(empty.root, "bootstrap.py", TWO_TURNS.format(comment="asks twice", check="Check"))
     assert (empty.plan(keys).outlook.to_run, empty.plan(keys).outlook.to_replay) == (2, 2)
-    runs = empty.run(keys, workers=2, resume=True)
+    runs = empty.run(keys, workers=2)
     assert (len(server.calls), runs.passed.tolist()) == (4, [1, 1])
     assert runs[["metric_cost", "metric_total_tokens"]].values.tolist() == [[2, 30]] * 2
     assert runs.reindex(columns=["metric_execution_time"]).count().item() == 0
 
     write(empty.root, "bootstrap.py", TWO_TURNS.format(comment="asks twice", check="Verify"))
-    execution = empty.start(keys, workers=2, resume=True)
+    execution = empty.start(keys, workers=2)
     assert (execution.wait().metric_cost.sum(), execution.progress.cost) == (4, 2)
     assert [call["body"]["messages"][0]["content"][:6] for call in server.calls[4:]] == ["Verify"] * 2
 
@@ -65,7 +65,7 @@ def test_reused_replies_count_against_no_budget_or_rate_limit(empty, server, key
     empty.run(keys | {"agent": "twice"}, workers=2)
     write(empty.root, "bootstrap.py", TWO_TURNS.format(comment="edited", check="Check"))
     tight = {"runtime": {"base_url": server.url, "requests_per_minute": 0.1}, "limits": {"max_cost": 0.5}}
-    execution = empty.start(keys | tight | {"agent": "twice"}, resume=True)
+    execution = empty.start(keys | tight | {"agent": "twice"})
     try:
         assert execution.wait(60).passed.tolist() == [1, 1]
     finally:
@@ -79,10 +79,10 @@ def test_a_column_that_no_prompt_uses_and_a_trailing_slash_cost_nothing(empty, s
     plan = empty.plan(keys)
     assert (plan.outlook.to_run, plan.outlook.to_replay) == (3, 1)
     assert "1 can probably use stored replies" in str(plan)
-    assert (empty.run(keys, resume=True).passed.sum(), len(server.calls)) == (3, 4)
+    assert (empty.run(keys).passed.sum(), len(server.calls)) == (3, 4)
 
     keys["runtime"]["base_url"] += "/"
-    assert (len(empty.run(keys, resume=True)), len(server.calls)) == (3, 4)
+    assert (len(empty.run(keys)), len(server.calls)) == (3, 4)
     assert len(empty.runs().query("task_id == 'c'")) == 1
 
 
@@ -90,15 +90,14 @@ def test_a_503_at_item_91_costs_only_the_rest(empty, server, loop):
     echo = server.reply
     server.reply = lambda body: refusing(503) if len(server.calls) == 91 else echo(body)
     assert empty.run(loop).outcome.tolist() == ["infrastructure_error"]
-    runs = empty.run(loop, resume=True)
+    runs = empty.run(loop)
     assert (len(server.answered), runs.metric_cost.tolist()) == (100, [100])
     assert [item["passed"] for item in manifests(empty.root)[-1]["items"]] == [True] * 100
 
 
 def test_the_budget_holds_inside_a_notebooks_loop(empty, server, loop):
-    loop |= {"limits": {"max_cost": 5}}
     for bought in (5, 10):
-        execution = empty.start(loop, resume=True)
+        execution = empty.start(loop | {"limits": {"max_cost": bought}})
         assert execution.wait().outcome.tolist() == ["cancelled"]
         assert (len(server.calls), execution.progress.state, execution.progress.cost) == (
             bought,
@@ -110,7 +109,7 @@ def test_the_budget_holds_inside_a_notebooks_loop(empty, server, loop):
 def test_another_experiments_replies_are_taken_only_on_request(empty, server, keys):
     empty.run(keys, name="x")
     assert empty.plan(keys, name="y").outlook.reusable_from == ("x",)
-    empty.run(keys, name="y", resume=True)
+    empty.run(keys, name="y")
     assert len(server.calls) == 4
     plan = empty.plan(keys | {"reuse": ["x"], "repetitions": 2}, name="z")
     assert plan.outlook.to_replay == 2
@@ -123,7 +122,7 @@ def test_a_runtime_with_another_plugin_value_or_file_is_asked_again(empty, toy):
     keys = {"agent": "chat", "runtime": "toy", "factors": factors, "inputs": ["facts.txt"]}
     for facts in ("old", "new"):
         write(empty.root, "facts.txt", facts)
-        assert sorted(empty.run(keys, resume=True).output.str.strip()) == ["a", "b"]
+        assert sorted(empty.run(keys).output.str.strip()) == ["a", "b"]
     assert len(starts.read_text().splitlines()) == 4
     assert [turn for run in manifests(empty.root) for turn in run["observations"] if turn.get("reused")] == []
 
@@ -133,6 +132,6 @@ def test_repetitions_and_a_repeated_request_are_samples_of_their_own(empty, serv
     code = LOOP.replace("100", "2").replace('ask(f"item {n}"', 'ask("the same"')
     for comment in ("", "# edited"):
         scenario(empty.root, "loop", code + comment)
-        empty.run(loop | {"repetitions": 2}, resume=True)
+        empty.run(loop | {"repetitions": 2})
     outputs = [item["output"] for run in manifests(empty.root) for item in run["items"]]
     assert outputs == ["sample 1", "sample 2", "sample 3", "sample 4"] * 2

@@ -12,7 +12,7 @@ def test_a_task_that_left_the_dataset_leaves_the_tables_and_a_filter_hides_none(
             empty.root, "datasets/q.csv", "id,input,expected\n" + "".join(f"{it},{it},{it}\n" for it in ids)
         )
         keys = {"runtime": {"base_url": server.url}, "dataset": {"id": "q", **dataset}}
-        empty.run(Blueprint(agent="chat", evaluators=["includes"], **keys), resume=True)
+        empty.run(Blueprint(agent="chat", evaluators=["includes"], **keys))
         return sorted(empty.runs().task_id)
 
     assert resume("abcd") == resume("abcd", sample=1) == list("abcd")
@@ -34,8 +34,8 @@ def test_retry_failed_makes_only_timeouts_and_scenario_errors_again(empty):
     empty.run(blueprint)
     write(empty.root, "fixed", "")
     assert empty.plan(blueprint).outlook.to_retry == 1
-    assert empty.run(blueprint, resume=True).passed.sum() == 0
-    runs = empty.run(blueprint, resume=True, retry_failed=True)
+    assert empty.run(blueprint).passed.sum() == 0
+    runs = empty.run(blueprint, retry_failed=True)
     assert dict(zip(runs.task_id, runs.passed, strict=True)) == {"wrong": 0, "broken": 1}
     assert [it["retried"] for it in manifests(empty.root)] == [False, False, True]
 

@@ -80,8 +80,8 @@ def test_only_a_known_fault_of_the_prompt_is_a_fail(empty, server, blueprint):
 
     server.calls.clear()
     server.reply = lambda body: "Lima"
-    assert empty.run(keys, resume=True).passed.sum() == len(server.calls) == len(NO_VERDICT)
-    assert empty.run(keys, resume=True, retry_failed=True).passed.sum() == len(NO_VERDICT) + 9
+    assert empty.run(keys).passed.sum() == len(server.calls) == len(NO_VERDICT)
+    assert empty.run(keys, retry_failed=True).passed.sum() == len(NO_VERDICT) + 9
 
 
 def test_faults_of_one_variants_server_make_no_finding_and_a_resume_evens_the_rates(empty, server, blueprint):
@@ -103,7 +103,7 @@ def test_faults_of_one_variants_server_make_no_finding_and_a_resume_evens_the_ra
     assert empty.study({"experiments": ["draft"], "by": "agent.model"}).finding.startswith("No difference")
 
     faults.clear()
-    runs = empty.run(keys, resume=True)
+    runs = empty.run(keys)
     right = list(answers.values()).count("Lima")
     assert (
         runs.groupby("factor_agent.model").passed.agg(["sum", "count"]).values.tolist() == [[right, 40]] * 2
@@ -117,7 +117,7 @@ def test_spent_credit_stops_the_execution_and_a_resume_completes_it(empty, serve
         empty.run(blueprint(12))
     assert empty.runs().passed.dropna().tolist() == [1] * 5
     server.reply = lambda body: "Lima"
-    assert (empty.run(blueprint(12), resume=True).passed.sum(), len(server.answered)) == (12, 12)
+    assert (empty.run(blueprint(12)).passed.sum(), len(server.answered)) == (12, 12)
 
 
 def test_a_server_that_is_down_from_the_start_stops_the_execution(empty, blueprint):
@@ -143,7 +143,7 @@ def test_a_judge_that_stalls_fails_no_answer_and_a_resume_grades_it(empty, serve
     runs = empty.run(keys)
     assert (runs.outcome.tolist(), runs.passed.count()) == (["evaluation_error"], 0)
     server.reply = lambda body: "PASS"
-    assert empty.run(keys, resume=True).passed.tolist() == [1]
+    assert empty.run(keys).passed.tolist() == [1]
     assert [call["body"]["model"] for call in server.answered] == ["m", "judge"]
 
 
@@ -230,7 +230,7 @@ def test_a_key_that_is_a_word_of_our_own_files_harms_none(empty, server, bluepri
     server.reply = lambda body: f"a {key}"
     for note in ("first", "edited"):
         write(empty.root, "datasets/q.csv", f"id,input,expected,note\nq,What?,{key},{note}\n")
-        runs = empty.run(keys, resume=True)
+        runs = empty.run(keys)
         assert (runs[["passed", "metric_input_tokens"]].values.tolist(), len(server.calls)) == ([[1, 10]], 1)
 
 
@@ -255,4 +255,4 @@ def test_runs_are_made_again_when_the_variable_names_another_server(empty, serve
     for address, calls in ((server.url, 1), (f"{server.url}/", 1), (f"{server.url}/other", 2)):
         monkeypatch.setenv("OPENAI_BASE_URL", address)
         assert ("OPENAI_BASE_URL changed" in str(empty.plan(keys))) == (calls == 2)
-        assert (len(empty.run(keys, resume=True)), len(server.calls)) == (1, calls)
+        assert (len(empty.run(keys)), len(server.calls)) == (1, calls)

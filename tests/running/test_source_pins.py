@@ -53,7 +53,7 @@ def test_line_ends_make_no_run_out_of_date(empty, monkeypatch, stored_as):
         assert left(empty.plan("x")) == (1, 0, 0)
 
     write(empty.root, "datasets/q.csv", "id,input\na,1\nb,2\n")
-    empty.run("x", resume=True)
+    empty.run("x")
     assert sorted(empty.runs("x").output) == ["1!", "2!"]
     write(empty.root, "words.py", "SUFFIX = '?'\n")
     assert left(empty.plan("x")) == (0, 2, 0)
@@ -69,13 +69,13 @@ def test_line_ends_make_no_run_out_of_date(empty, monkeypatch, stored_as):
 def test_a_file_in_a_commands_option_is_pinned(empty, config):
     blueprint = Blueprint(agent={"id": "command", "config": config})
     write(empty.root, "c.txt", "one")
-    first = empty.run(blueprint, resume=True)
+    first = empty.run(blueprint)
     assert left(empty.plan(blueprint)) == (1, 0, 0)
     write(empty.root, "c.txt", "two")
     assert "1 earlier run is out of date and will run again: input:c.txt changed" in str(
         empty.plan(blueprint)
     )
-    second = empty.run(blueprint, resume=True)
+    second = empty.run(blueprint)
     assert [*first.output, *second.output, *empty.runs().output] == ["one", "two", "two"]
     assert first.setup_hash[0] == second.setup_hash[0]
 
@@ -93,4 +93,4 @@ def test_replies_are_not_reused_once_a_runtimes_option_file_has_changed(empty, t
     for level in ("low", "high"):
         write(empty.root, "c.txt", level)
         assert empty.plan(blueprint).outlook.to_replay == 0
-        assert empty.run(blueprint, resume=True).output.tolist() == [f"{level} hi"]
+        assert empty.run(blueprint).output.tolist() == [f"{level} hi"]

@@ -45,7 +45,7 @@ def answers(lab):
 
 def test_format_1_resumes_with_nothing_to_run_and_is_graded_again_once(stored):
     before = answers(stored)
-    assert [len(stored.run(name, resume=True)) for name in ("sums", "loop")] == [4, 1]
+    assert [len(stored.run(name)) for name in ("sums", "loop")] == [4, 1]
     assert answers(stored) == before
     regraded = manifests(stored.root)
     stored.run("sums")
@@ -71,7 +71,7 @@ def test_stored_labels_and_tool_calls_open(extended):
 
 def test_stored_runs_of_a_function_and_of_a_tool_are_not_made_again(extended, monkeypatch):
     before = answers(extended)
-    extended.run("tools", resume=True)
+    extended.run("tools")
     monkeypatch.chdir(extended.root)
     runpy.run_path(str(extended.root / "halves.py"), run_name="__main__")
     assert answers(extended) == before
@@ -81,7 +81,7 @@ def test_stored_replies_answer_an_edited_tool_without_a_server(extended):
     before = extended.runs("tools")
     tool = extended.root / "bootstrap.py"
     tool.write_text(tool.read_text().replace("[code]", "[code.upper()]"))
-    runs = extended.run("tools", resume=True)
+    runs = extended.run("tools")
     assert len(set(runs.run_id) - set(before.run_id)) == 2
     assert sorted(runs.output) == sorted(before.output)
 

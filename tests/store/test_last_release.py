@@ -73,14 +73,14 @@ def test_its_report_has_the_runs_with_their_labels_and_costs(stored):
 
 def test_a_resume_leaves_complete_experiments_as_they_are(stored):
     for name in COMPLETE:
-        stored.run(name, resume=True)
+        stored.run(name)
         assert_as_released(stored, name)
     assert requests(stored) == []
 
 
 @pytest.mark.parametrize(("name", "runs"), [("lost", 3), ("removed", 2), ("killed", 1)])
 def test_a_resume_sends_only_the_request_that_has_no_reply(stored, name, runs):
-    assert stored.run(name, resume=True)["passed"].tolist() == [1] * runs
+    assert stored.run(name)["passed"].tolist() == [1] * runs
     (request,) = requests(stored)
     assert request["messages"][-1]["content"].startswith(UNANSWERED[name])
     assert len(stored.runs(name)) == runs
@@ -90,7 +90,7 @@ def test_stored_replies_answer_edited_functions(stored):
     edit(stored.root / "agents.py", "def asks_twice", "# A harmless edit.\ndef asks_twice")
     for name in ("undone-setup", "client"):
         before = TABLES[name]["runs"]
-        runs = stored.run(name, resume=True)
+        runs = stored.run(name)
         assert set(runs["setup_hash"]).isdisjoint(before["setup_hash"])
         assert sorted(runs["output"]) == sorted(before["output"])
         assert runs["metric_total_tokens"].tolist() == before["metric_total_tokens"]
@@ -103,7 +103,7 @@ def test_runs_that_were_set_aside_count_again_once_their_edit_is_back(stored):
     edit(stored.root / "datasets/changing.csv", "007,", "NA,Capital of Namibia?,Windhoek\n007,")
     for name in ("undone-setup", "undone-task"):
         assert stored.plan(name).outlook.to_run == 0
-        stored.run(name, resume=True)
+        stored.run(name)
     assert sorted(stored.study({"experiments": ["undone-setup"]}).runs["run_id"]) == ["3", "4"]
     questions = ["Capital of Colombia?", "Capital of Namibia?", "Poland's capital?"]
     assert sorted(stored.study({"experiments": ["undone-task"]}).runs["input"]) == questions
@@ -146,7 +146,7 @@ def test_it_merges_into_an_empty_project(stored, empty):
 
 def test_the_removed_run_comes_back(stored):
     assert stored.merge(stored.root / ".tracking/removed") == 1
-    runs = stored.run("removed", resume=True)
+    runs = stored.run("removed")
     assert dict(zip(runs["task_id"], runs["output"], strict=True)) == {
         "pl": "It is Warsaw.",
         "NA": "It is Windhoek.",
@@ -157,12 +157,12 @@ def test_the_removed_run_comes_back(stored):
 def test_no_stored_file_is_rewritten(stored):
     blueprint = stored.root / "blueprints/judged.yaml"
     edit(blueprint, "small: {input: 100, output: 200}", "small: {input: 200, output: 400}")
-    assert sorted(set(stored.run("judged", resume=True)["metric_cost"])) == pytest.approx([0.004, 0.02])
+    assert sorted(set(stored.run("judged")["metric_cost"])) == pytest.approx([0.004, 0.02])
     edit(blueprint, "[includes,", "[exact_match,")
     assert len(stored.regrade("judged")) == 4
     edit(stored.root / "agents.py", "Check this:", "Think again:")
     for name in ("undone-setup", "killed"):
-        stored.run(name, resume=True)
+        stored.run(name)
 
     files = [path.relative_to(FROZEN) for path in (FROZEN / "results").rglob("*") if path.is_file()]
     rewritten = [

@@ -60,7 +60,7 @@ def test_merged_runs_get_new_numbers_are_added_once_and_are_not_bought_again(pai
     assert runs["factor_agent.model"].tolist() == ["a", "a", "b", "b"]
     assert runs.label.tolist()[2:] == [1, 1]
     assert (mine.root / "results/3.exp/conclusion/report.md").read_text().startswith("# Run 3 ")
-    assert len(person(mine.root, server, "[a, b]").run("exp", resume=True)) == len(server.calls) == 4
+    assert len(person(mine.root, server, "[a, b]").run("exp")) == len(server.calls) == 4
     assert (theirs.merge(mine.root), mine.merge(theirs.root)) == (2, 0)
 
 
@@ -71,7 +71,7 @@ def test_time_decides_what_is_latest_and_a_lost_run_displaces_no_answer(tmp_path
         lab.run("exp")
     assert middle.merge(early.root) == middle.merge(late.root) == 2
     assert middle.runs("exp").output.tolist() == ["new", "new"]
-    assert middle.run("exp", resume=True).output.tolist() == ["new", "new"]
+    assert middle.run("exp").output.tolist() == ["new", "new"]
     assert len(server.calls) == 6
 
 
@@ -108,7 +108,7 @@ def test_removed_runs_leave_with_their_replies_and_merge_brings_them_back(tmp_pa
     assert lab.remove(first[first.task_id == "x"]) == 1
     assert lab.runs().task_id.tolist() == ["y"]
     assert lab.remove(first) == 1
-    lab.run("exp", resume=True)
+    lab.run("exp")
     assert len(server.calls) == 4
     assert lab.remove(first) == 0  # the numbers now belong to other runs
     assert lab.remove(lab.runs()) == 2
