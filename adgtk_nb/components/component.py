@@ -39,7 +39,7 @@ class Component:
     description: str = ""
     tags: tuple[str, ...] = ()
     builtin: bool = False
-    needs: frozenset[str] = frozenset()  # of a built-in: a `server`, a `workspace`, the `network`
+    needs: frozenset[str] = frozenset()  # of a built-in: a `server` or a `workspace`
 
     # How a run finds it: by its module and qualified name, or as the snapshot of an object from a cell.
     location: tuple[str, str] | None = None

@@ -23,14 +23,15 @@ def argument_code(fault: str, at: KeyPath) -> str:
 
 
 def configure(resolver: Resolver, component: Component, given: Arguments, at: KeyPath) -> Component:
-    """The component with these arguments, coerced. Each invalid one gets a finding."""
+    """The component with these further arguments, coerced. Each invalid one gets a finding."""
 
     def check(name: str) -> Any:
         parameter = find_parameter(component, name, (*at, name))
         return check_value(resolver, parameter, given[name], (*at, name))
 
     _check_descriptor(resolver, component)
-    return component.with_arguments({name: resolver.attempt(check, name) for name in given})
+    checked = {name: resolver.attempt(check, name) for name in given}
+    return component.with_arguments(component.arguments | checked)
 
 
 def _check_descriptor(resolver: Resolver, component: Component) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from ...components.component import Component
 from ...components.factory import Factory
@@ -10,12 +10,9 @@ from ...formatting import brief, count, nearest, suggest
 from ..files.project_files import is_inside
 from ..matrix.factors import AGENT_ID, Factor, target_of
 from ..matrix.strategies import MAX_VARIANTS, REQUIRED_KEYS
-from ..planning.imports import changed_constants
 from ..planning.interim_looks import looks
-from ..planning.pins import Pin
 from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
 from ..schema.codes import Finding
-from ..schema.object_ids import object_ids
 
 BUILTIN_METRICS: dict[str, tuple[str, str]] = {  # unit and direction
     "task_success_rate": ("", "higher_is_better"),
@@ -181,17 +178,6 @@ def check_stop_direction(blueprint: Blueprint, factory: Factory) -> Iterator[Fin
         remedy = "if lower is, describe the metric's `direction` in registry/ and list it in `metrics`"
         message = f"`stop_early` takes higher {brief(id)} to be better; {remedy}"
         yield Finding("stop_early_unusable", message, ("stop_early",), warning=True)
-
-
-def check_module_constants(blueprint: Blueprint, factory: Factory, pins: Iterable[Pin]) -> Iterator[Finding]:
-    """A function from a cell takes the cell's variables along, but not what the cell has set in a module."""
-    modules = [pin.path for pin in pins if pin.path and pin.by_line_ends]
-    if not (modules and object_ids(blueprint.to_dict())):
-        return
-    for name, file in changed_constants(modules):
-        cause = f"`{name}` has another value here than in {factory.relative(file)}"
-        message = f"{cause}, and runs use the file's; to set it from here, make it a parameter"
-        yield Finding("component_not_importable", message, warning=True)
 
 
 def check_timeout(blueprint: Blueprint) -> Iterator[Finding]:

@@ -1,12 +1,12 @@
 """Resolving the ids in a blueprint to components, runtimes and tasks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ...components.component import Arguments, Component
+from ...components.component import Component
 from ...components.factory import Factory
 from ...datasets.loading import all_tasks
 from ...datasets.selection import check_clusters, check_filters, check_header, select_tasks
@@ -36,17 +36,6 @@ class ResolvedRuntime:
     runtime: Runtime
     mode: str
     lifecycle: str
-
-
-class _Preset(Component):
-    """A component whose `arguments` hold unless the blueprint gives others."""
-
-    def with_arguments(self, arguments: Arguments) -> Component:
-        return Component(**_field_values(self)).with_arguments(self.arguments | arguments)
-
-
-def _field_values(component: Component) -> dict[str, Any]:
-    return {each.name: getattr(component, each.name) for each in fields(component) if each.init}
 
 
 @dataclass
@@ -112,7 +101,7 @@ class Resolver:
             and name in component.parameters
             and component.parameters[name].default_in_code
         }
-        return _Preset(**_field_values(replace(component, arguments=arguments))) if arguments else component
+        return component.with_arguments(arguments)
 
     def loadable(self, component: Component, at: KeyPath) -> Component:
         """The component, once it is certain that a run can get it."""

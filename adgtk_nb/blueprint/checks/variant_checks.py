@@ -10,7 +10,6 @@ from ...errors import AdgtkError
 from ...formatting import brief, count
 from ..matrix.strategies import MatrixRow
 from ..matrix.variants import Variant, VariantBuilder
-from ..planning.costs import check_prices as check_prices  # the planner finds it here
 from ..planning.experiment import Experiment
 from ..planning.previews import request, spread
 from ..schema.codes import Finding, KeyPath
@@ -53,7 +52,6 @@ def check_variants(experiment: Experiment, variants: list[Variant]) -> Iterator[
     kinds = {(t.folder, not t.expected, *t.fields, *map(_shape, t.fields.values())): t for t in tasks}
     for variant in variants:
         scenario, agent = variant.scenario, variant.agent
-        uses_runtime = variant.server and variant.server.mode != "direct"
         problems = [*shape_problems(scenario), *argument_problems(scenario, nested, [])]
         yield from _findings(scenario, problems, ("init_config",))
         if agent:
@@ -66,7 +64,7 @@ def check_variants(experiment: Experiment, variants: list[Variant]) -> Iterator[
         elif calls_agent or blueprint.agent:
             message = "no agent is named; add `agent: chat`, or a scenario of your own as `factory_id`"
             yield Finding("agent_unknown", message, ("agent",))
-        if agent and agent.builtin and variant.agent_arguments.get("base_url") and uses_runtime:
+        if agent and agent.builtin and variant.agent_arguments.get("base_url") and variant.runtime_address:
             message = f"{agent} has its own `base_url`, so it would bypass the runtime; remove one of the two"
             yield Finding("agent_parameter_value", message, ("agent", "config", "base_url"))
         yield from check_capabilities(blueprint, agent, variant.server)

@@ -187,8 +187,7 @@ def _agent(resolver: Resolver, value: Any, at: KeyPath) -> Component:
     request = AgentRequest.parse(value)
     agent = resolver.component("agent", request.id or "", at)
     shared = configure(resolver, agent, _shared_config(resolver), ("agent", "config"))
-    own = configure(resolver, agent, request.config, (*at, "config"))
-    return agent.with_arguments(shared.arguments | own.arguments)
+    return configure(resolver, shared, request.config, (*at, "config"))
 
 
 def _shared_config(resolver: Resolver) -> dict[str, Any]:

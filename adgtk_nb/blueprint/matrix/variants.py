@@ -60,6 +60,11 @@ class Variant:
         return [self.scenario, self.agent] if self.agent else [self.scenario]
 
     @property
+    def runtime_address(self) -> str | None:
+        """Where its runtime takes requests; None in direct mode."""
+        return self.server.runtime.base_url if self.server and self.server.mode != "direct" else None
+
+    @property
     def asks_model(self) -> bool:
         """Whether its agent is a built-in that sends requests to a model."""
         return bool(self.agent and "server" in self.agent.needs)

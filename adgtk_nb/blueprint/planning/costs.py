@@ -13,7 +13,7 @@ from ..schema.blueprint import Blueprint, Price
 from ..schema.codes import Finding
 from ..schema.task import Task
 from .experiment import Experiment
-from .previews import address_of, request, runtime_address, spread
+from .previews import address_of, request, spread
 
 _JUDGE_REPLY_TOKENS = 300  # where it has no `max_tokens`
 _JUDGE_INSTRUCTION_TOKENS = 60
@@ -42,7 +42,7 @@ class ModelUse(NamedTuple):
 def _use(component: Component, variant: Variant) -> ModelUse | None:
     """None if the component names no model, or its own client chooses the server."""
     parameter, arguments = component.adapter.parameters.get("model"), component.all_arguments
-    address = address_of(arguments, variant) if "server" in component.needs else runtime_address(variant)
+    address = address_of(arguments, variant) if "server" in component.needs else variant.runtime_address
     if not (parameter and address):
         return None
     model = arguments.get("model", parameter.default)

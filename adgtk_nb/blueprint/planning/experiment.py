@@ -129,9 +129,11 @@ class Experiment:
         """What shapes answers though no hash covers it. It is compared only for runs that recorded it."""
         pins = self.setup_pins(variant)
         conditions = {pin.name: pin.behaviour_digest for pin in pins if not pin.in_setup_hash}
-        if variant.asks_model and not (variant.server or variant.agent_arguments.get("base_url")):
-            address = variant.variables.get("OPENAI_BASE_URL", os.environ.get("OPENAI_BASE_URL", ""))
-            conditions["OPENAI_BASE_URL"] = digest(address.rstrip("/"))
+        arguments = variant.agent_arguments
+        if variant.asks_model and not (variant.runtime_address or arguments.get("base_url")):
+            name = "ANTHROPIC_BASE_URL" if arguments.get("api") == "messages" else "OPENAI_BASE_URL"
+            address = variant.variables.get(name, os.environ.get(name, ""))
+            conditions[name] = digest(address.rstrip("/"))
         return conditions
 
     def server_pins(self, server: ResolvedRuntime) -> list[Pin]:

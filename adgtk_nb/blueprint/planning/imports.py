@@ -1,11 +1,8 @@
 """The project's own Python modules that a component imports, found without running it."""
 
 import ast
-import os
 import re
-import sys
 import warnings
-from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -75,31 +72,4 @@ def _imports(source: str | bytes) -> list[tuple[int, str]]:
             found += [(0, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             found += [(node.level, f"{node.module or ''}.{alias.name}") for alias in node.names]
-    return found
-
-
-def changed_constants(files: Collection[Path]) -> Iterator[tuple[str, Path]]:
-    """Each `module.NAME` that has another value in this process than the only one that its file gives it."""
-    names = set(map(os.path.normpath, files))
-    for module in list(sys.modules.values()):
-        variables = getattr(module, "__dict__", {})
-        if os.path.normpath(str(variables.get("__file__"))) in names:
-            file = Path(variables["__file__"])
-            for name, value in _constants(file.read_bytes()).items():
-                if type(now := variables.get(name, value)) is not type(value) or now != value:
-                    yield f"{module.__name__}.{name}", file
-
-
-def _constants(source: bytes) -> dict[str, object]:
-    if not (tree := parse(source)):
-        return {}
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    assignments = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
-    found: dict[str, object] = {}
-    for node in tree.body:
-        match node:
-            case ast.Assign([ast.Name(name)], ast.Constant(value)) | ast.AnnAssign(
-                ast.Name(name), _, ast.Constant(value)
-            ) if assignments[name] == 1:
-                found[name] = value
     return found

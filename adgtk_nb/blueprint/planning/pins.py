@@ -83,8 +83,10 @@ def adapter_pin(component: Component) -> Pin:
 def runtime_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
     runtime = server.runtime
     command = runtime.command if server.lifecycle == "managed" else []
-    behaviour = digest([runtime.version, runtime.base_url, command, server.mode])
-    yield Pin(f"runtime:{runtime.id}", digest(runtime.model_dump(exclude_defaults=True)), behaviour)
+    behaviour = [runtime.version, runtime.base_url, command, server.mode]
+    if runtime.api not in (None, "chat"):  # the default is left out, so that stored runs keep their hash
+        behaviour.append(runtime.api)
+    yield Pin(f"runtime:{runtime.id}", digest(runtime.model_dump(exclude_defaults=True)), digest(behaviour))
     yield from command_pins(command, root)
 
 

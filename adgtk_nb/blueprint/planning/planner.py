@@ -19,6 +19,7 @@ from ..matrix.variants import Variant, VariantBuilder
 from ..schema.blueprint import Blueprint
 from ..schema.codes import Finding, KeyPath
 from ..schema.validation import ModelError
+from .costs import check_prices
 from .experiment import Experiment
 from .plan import Plan
 
@@ -99,7 +100,7 @@ def _plan(name: str, resolver: Resolver) -> Plan:
     findings += variant_checks.check_evaluators(experiment)
     findings += variant_checks.check_variants(experiment, variants)
     findings += variant_checks.check_distinct(builder, rows)
-    findings += variant_checks.check_prices(blueprint, variants, evaluators)
+    findings += check_prices(blueprint, variants, evaluators)
     findings += variant_checks.check_judges(variants, evaluators)
 
     # Its pins.

@@ -27,21 +27,16 @@ def request(experiment: Experiment, variant: Variant, task: Task) -> dict[str, A
     return variant.builtin_agent.first_request(task, seed, experiment.examples(variant))
 
 
-def runtime_address(variant: Variant) -> str | None:
-    server = variant.server
-    return server.runtime.base_url if server and server.mode != "direct" else None
-
-
 def api_of(arguments: Arguments, variant: Variant) -> str:
     """The API that a built-in with these arguments speaks."""
-    uses_runtime = runtime_address(variant) and not arguments.get("base_url")
+    uses_runtime = variant.runtime_address and not arguments.get("base_url")
     of_runtime = variant.server.runtime.api if variant.server and uses_runtime else None
     return arguments.get("api") or of_runtime or "chat"
 
 
 def address_of(arguments: Arguments, variant: Variant) -> str:
     """The server that a built-in with these arguments calls."""
-    named = arguments.get("base_url") or runtime_address(variant)
+    named = arguments.get("base_url") or variant.runtime_address
     keys = {"OPENAI_API_KEY": NO_KEY, "ANTHROPIC_API_KEY": NO_KEY}  # a plan needs no key
     variables = {**os.environ, **variant.variables, **keys}
     return named or destination(api_of(arguments, variant), None, variables).base_url

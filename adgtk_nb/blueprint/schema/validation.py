@@ -198,10 +198,12 @@ def check_variable(name: str) -> str:
 
 
 def check_url(url: str) -> str:
-    """`url`, unless it is not an HTTP address or holds a password."""
+    """`url`, unless it is not one HTTP address or holds a password."""
     parts = urlsplit(url)
     if parts.password:
         raise ValueError("keep passwords out of the address; name the key's variable in api_key_env")
+    if re.search(r"\s|[,;]https?://", url):  # after a slash, a proxy's path may hold an address
+        raise ValueError("give one address, with no spaces, such as http://127.0.0.1:8000/v1")
     has_bad_port = re.search(r":(?!(\d*|\{\w+\})$)[^\]]*$", parts.netloc)  # `{port}` is filled in later
     if parts.scheme not in ("http", "https") or not parts.hostname or has_bad_port:
         raise ValueError(f"{brief(url)} is not an address such as http://127.0.0.1:8000/v1")

@@ -70,6 +70,8 @@ BLUEPRINT_MISTAKES = [
     ("blueprint_invalid", SCORE + "isolation: {network: off, sandbox: none}", "`sandbox: none`"),
     ("blueprint_invalid", SCORE + "inputs: [" + "x" * 300 + "]", "does not exist"),
     ("blueprint_invalid", SCORE + "evaluators:\n- {id: short, config: {mst: 1}}", "did you mean 'most'?"),
+    ("blueprint_invalid", CHAT + "runtime:\n  base_url: http://a/v1,http://b/v1", "give one address"),
+    ("blueprint_invalid", CHAT + "runtime:\n  base_url: http://a/v1 (staging)", "with no spaces"),
     ("blueprint_invalid", "description: nothing to run", "add `factory_id`"),
     ("dataset_invalid", SCORE + "dataset: capitls", "did you mean 'capitals'?"),
     ("dataset_invalid", SCORE + "dataset:\n  id: capitals\n  categories: [europe, afrika]", "'africa'?"),

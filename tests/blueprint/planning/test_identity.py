@@ -78,6 +78,8 @@ def identity(plan):
         ("registry/agents.yaml", 'version: "1"', 'version: "2"', "setup agent:terse"),
         ("registry/agents.yaml", "default: small", "default: large", "config agent:terse"),
         ("registry/runtimes.yaml", "health: /", "max_concurrency: 2", "runtime:gateway"),
+        ("registry/runtimes.yaml", "health: /", "api: chat", "runtime:gateway"),
+        ("registry/runtimes.yaml", "health: /", "api: responses", "setup runtime:gateway"),
         ("registry/runtimes.yaml", "http.server", "other.server", "setup runtime:gateway"),
         ("registry/runtimes.yaml", "memory.enabled", "memory.on", "plugin:memory"),
         ("registry/dimensions.yaml", "MEMORY_ENABLED", "MEMORY_ON", "setup dimension:memory"),
@@ -105,6 +107,20 @@ def test_a_variant_stays_the_same_when_a_default_becomes_a_factors_value(plan, k
     [before] = plan(keys).variants["variant_id"]
     same, other = plan(f"{keys}\nfactors: {{dimensions: {{{factor}}}}}").variants["variant_id"]
     assert before == same != other
+
+
+def test_an_agent_that_speaks_messages_depends_on_anthropics_variable(empty, server, monkeypatch):
+    reply = {"role": "assistant", "content": [{"type": "text", "text": "Hi"}], "stop_reason": "end_turn"}
+    server.reply = lambda body: (200, reply, {})
+    write(empty.root, "datasets/q.csv", "input\nHello")
+    keys = {"agent": {"id": "chat", "config": {"model": "m", "api": "messages"}}, "dataset": "q"}
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url.removesuffix("/v1"))
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    assert empty.run(keys).output.tolist() == ["Hi"]
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/other")
+    assert empty.plan(keys).outlook.done == 1
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", f"{server.url}/other")
+    assert "ANTHROPIC_BASE_URL changed" in str(empty.plan(keys))
 
 
 def test_variant_ids_are_distinct_and_outlast_a_move_and_a_new_name(rich, before, tmp_path):
