@@ -51,7 +51,7 @@ def test_the_prompt_factor_swaps_what_the_class_scenario_sends(project, server):
     keys |= {"runtime": {"base_url": server.url}, "dataset": {"id": "airports", "sample": 1}}
     project.run(keys)
     sent = project.observations().set_index("factor_prompt")["prompt"]
-    assert sent["bare"].startswith("[user] Which city")
+    assert sent["bare"].startswith("Which city")
     assert sent["instruction"].startswith("[system] Answer with") and sent["instruction"].endswith(
         sent["bare"]
     )

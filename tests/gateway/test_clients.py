@@ -112,6 +112,7 @@ def test_a_stalled_server_behind_an_own_client_gives_no_verdict(empty, server):
     assert empty.run(keys(server, any_client, timeout_seconds=8)).outcome.tolist() == ["infrastructure_error"]
 
 
+@pytest.mark.slow
 def test_a_clients_timeout_holds_for_each_try(empty, server):
     def impatient(task):
         import openai
@@ -193,6 +194,7 @@ def test_the_budget_is_for_the_experiment_and_leaves_regrading_free(empty, serve
     assert len(server.calls) == 2
 
 
+@pytest.mark.slow
 def test_async_requests_are_all_under_way_at_once(empty, server):
     async def many(task):
         import asyncio
@@ -206,6 +208,7 @@ def test_async_requests_are_all_under_way_at_once(empty, server):
     assert empty.run(keys(server, many))[["output", "metric_total_tokens"]].values.tolist() == [["40", 600]]
 
 
+@pytest.mark.slow
 def test_a_frameworks_calls_are_limited_priced_recorded_and_reused(empty, server):
     server.reply = lambda body: time.sleep(0.05) or calling_the_tool(body)
     write(empty.root, "datasets/q.csv", "id,input,expected\na,LIM?,Lima\nb,LIM!,Lima\nc,LIM.,Lima\n")

@@ -131,7 +131,7 @@ def test_a_metric_can_be_continuous_and_better_when_lower(lab):
     keys = {"evaluators": ["length"], "metrics": ["loss"], "stop_early": {"goal": "best", "metric": "loss"}}
     execution = lab.start(race(0.1, 0.9, repetitions=2, **keys), name="race", workers=4)
 
-    assert len(execution.wait()) == 2 * 2 * 24
+    assert len(execution.wait()) == 2 * 2 * 38
     assert list(execution.progress.dropped) == ["agent.skill=0.1"]
 
 

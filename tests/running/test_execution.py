@@ -147,7 +147,7 @@ def test_an_input_that_is_edited_midway_stops_the_execution(empty, server):
 
 
 def test_what_the_machine_lacks_is_said_before_the_first_run(empty):
-    with pytest.raises(AdgtkError, match=r"(?s)NO_SUCH_KEY is not set.*'chat' has no server"):
+    with pytest.raises(AdgtkError, match=r"(?s)NO_SUCH_KEY is not set.*'chat': there is no server"):
         empty.run(Blueprint(agent="chat", secrets=["NO_SUCH_KEY"]))
     assert not (empty.root / "results").exists()
 
