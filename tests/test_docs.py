@@ -24,10 +24,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(?:<!-- ([^\n]*) -->\n+)?```(\w*)\n(.*?)^```$", re.M | re.S)
 SERVERS = re.compile(r"https://api\.openai\.com/v1|http://(localhost|127\.0\.0\.1):\d+/v1")
-# These run whole experiments, or start a cluster.
-SLOW_PAGES = {"README", "cli", "examples", "labels", "pay-once", "running", "stopping", "studies", "widgets"}
-# A cluster, widgets, figures or the scratch run of `current_run()` would outlive the test in this process.
-IN_A_SUBPROCESS = SLOW_PAGES | {"scenarios"}
+# The other pages run whole experiments, and what they start would outlive the test in this process.
+QUICK_PAGES = {"blueprints", "evaluators", "statistics"}
 BEGIN = "import pathlib, subprocess, sys\n"
 
 
@@ -50,20 +48,20 @@ def cases():
     for page in PAGES:
         plain, with_model = (list(steps(page, model)) for model in (False, True))
         if plain:
-            marks = pytest.mark.slow if page.stem in SLOW_PAGES else ()
+            marks = () if page.stem in QUICK_PAGES else pytest.mark.slow
             yield pytest.param(page.stem, plain, id=page.stem, marks=marks)
         if with_model != plain:
             yield pytest.param(page.stem, with_model, id=f"{page.stem}-model", marks=pytest.mark.model)
 
 
 def give_the_readers_files(project):
-    """The notebook and the spreadsheet that the README takes its reader to have."""
-    ending = re.search(
-        r"<!-- not run: it is the last cell.*\n```python\n([^`]*)", PAGES[0].read_text("utf-8")
-    )[1]
+    """The notebook, the program and the spreadsheet that the manual takes its reader to have."""
+    ending = "from adgtk_nb import RunResult, current_run\n"
+    ending += re.search(r"`(current_run\(\)\.finish.*?)`", (ROOT / "docs/scenarios.md").read_text("utf-8"))[1]
     code = "accuracy = len(open('data.csv').read()) * rate * depth + scale"
     scenario(project, "train", code, ending, parameters="rate = 0.1\ndepth = 2\nscale = False")
     write(project, "data.csv", "x\n1")
+    write(project, "my_agent.py", "print('Lima')")
     questions = pd.DataFrame({"Question": ["1 + 1?", "Capital of Peru?"], "Answer": [2, "Lima"]})
     questions.to_excel(project / "datasets/questions.xlsx", index=False)
 
@@ -84,10 +82,10 @@ def test_a_pages_code_runs(page, code, readers_project, tmp_path, server, monkey
     monkeypatch.setenv("MPLBACKEND", "agg")
     script = tmp_path / "page.py"
     script.write_text(SERVERS.sub(server.url, "\n".join([BEGIN, *code])), "utf-8")
-    if page in IN_A_SUBPROCESS:
-        subprocess.run([sys.executable, script], check=True)
-    else:  # here the libraries are loaded, and executions share a fork server
+    if page in QUICK_PAGES:  # here the libraries are loaded, and executions share a fork server
         runpy.run_path(str(script), run_name="__main__")
+    else:
+        subprocess.run([sys.executable, script], check=True)
     assert set(Project().runs().outcome) <= {"completed"}
 
 

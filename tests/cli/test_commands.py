@@ -118,7 +118,7 @@ def test_the_json_of_a_plan_is_its_dict_and_is_documented(command, ran):
     assert status == 1 and json.loads(out)["findings"][0]["code"] == "blueprint_invalid"
     data = json.loads(command("plan", "graded", "--json")[1])
     assert data["outlook"]["done"] == 1
-    documented = set(re.findall(r"`(\w+)`", (REPOSITORY / "docs/cli.md").read_text("utf-8")))
+    documented = set(re.findall(r"`(\w+)`", (REPOSITORY / "docs/interfaces.md").read_text("utf-8")))
     assert {*data, *data["outlook"], *data["variants"][0], *data["findings"][0]} <= documented
 
 
@@ -222,5 +222,5 @@ def test_help_loads_no_heavy_library_and_the_page_has_every_command(lab):
         for prefix, app in (("", cli.app), ("study ", cli.studies))
         for it in app.registered_commands
     }
-    page = (REPOSITORY / "docs/cli.md").read_text("utf-8").partition("| Exit status")[0]
+    page = (REPOSITORY / "docs/interfaces.md").read_text("utf-8").partition("| Exit status")[0]
     assert set(re.findall(r"^\| `((?:study )?[a-z]+)", page, re.MULTILINE)) == names

@@ -27,7 +27,7 @@ def test_mini_swe_agent_fixes_a_bug_as_the_manual_says(project, server, monkeypa
     home = tmp_path / "mini"
     subprocess.run([ROOT / ".ci/install-mini-swe-agent", home], check=True)
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{home / 'bin'}")
-    manual = (ROOT / "docs/examples.md").read_text("utf-8")
+    manual = (ROOT / "docs/your-code.md").read_text("utf-8")
     blueprint = re.search(r"# blueprints/mini.yaml\n([^`]*)", manual)[1]
     write(project.root, "blueprints/mini.yaml", blueprint.replace("http://localhost:8000/v1", server.url))
     script = ["""sed -i 's/split(" ")/split()/' wordcount.py""", "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]

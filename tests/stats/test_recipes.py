@@ -20,7 +20,7 @@ INSPECT = ROOT / "tests/cases/inspect-samples.json"
 
 
 def follow(tool):
-    page = (ROOT / "docs/statistics.md").read_text("utf-8")
+    page = (ROOT / "docs/comparing.md").read_text("utf-8")
     names = {"pd": pd, "leaderboard": leaderboard}
     exec(re.search(rf"it needs {tool}.*?```python\n(.*?)```", page, re.S)[1], names)
     return names["board"]
