@@ -57,7 +57,7 @@ def test_an_editor_marks_a_mistake(name, data):
     assert not jsonschema.Draft202012Validator(schema(name)).is_valid(data)
 
 
-@pytest.mark.parametrize(("name", "page"), [("blueprint", "blueprints.md"), ("descriptor", "blueprints.md")])
+@pytest.mark.parametrize(("name", "page"), [("blueprint", "blueprints.md"), ("descriptor", "providers.md")])
 def test_the_reference_has_every_key_and_no_other(name, page):
     models = [schema(name), *schema(name)["$defs"].values()]
     keys = {key: it for model in models for key, it in model.get("properties", {}).items()}
