@@ -17,7 +17,7 @@ Folder = Literal["blueprints", "studies"]
 NOUNS: dict[Folder, str] = {"blueprints": "blueprint", "studies": "study"}
 
 
-def names(root: Path, folder: Folder) -> list[str]:
+def definition_names(root: Path, folder: Folder) -> list[str]:
     return sorted({path.stem for path in visible(root / folder) if _is_yaml(path)})
 
 
@@ -26,28 +26,29 @@ def without_suffix(name: str) -> str:
     return name.rpartition(".")[0] if _is_yaml(Path(name)) else name
 
 
-def existing(root: Path, folder: Folder, name: str) -> Path | None:
+def existing_definition(root: Path, folder: Folder, name: str) -> Path | None:
     return find_file(root / folder, name, YAML_SUFFIXES)
 
 
-def find(root: Path, folder: Folder, name: str | PathLike[str]) -> Path:
+def find_definition(root: Path, folder: Folder, name: str | PathLike[str]) -> Path:
     """A name's file in `folder`, or the file at a path. If there is none, the error suggests one."""
     path = Path(name)
-    if path.name == name and (found := existing(root, folder, path.name)):
+    found = existing_definition(root, folder, path.name) if path.name == name else None
+    if found:
         return found
     if _is_yaml(path):
         for candidate in (path.resolve(), root / path):
             if candidate.is_file():
                 return candidate
     if_empty = f"{root / folder} holds none; `adgtk-nb init DIR` makes a project with examples"
-    advice = suggest(path.stem if _is_yaml(path) else name, names(root, folder), if_empty)
+    advice = suggest(path.stem if _is_yaml(path) else name, definition_names(root, folder), if_empty)
     raise FileError(f"there is no {NOUNS[folder]} {brief(str(name), 200)}; {advice}")
 
 
-def write(root: Path, folder: Folder, name: str, data: dict[str, Any] | str) -> Path:
+def write_definition(root: Path, folder: Folder, name: str, data: dict[str, Any] | str) -> Path:
     """Text is written as it is."""
     check_no_objects(data)
-    path = existing(root, folder, check_name(name)) or root / folder / f"{name}.yaml"
+    path = existing_definition(root, folder, check_name(name)) or root / folder / f"{name}.yaml"
     try:
         write_text(path, data if isinstance(data, str) else dump_yaml(data))
     except OSError as error:
@@ -56,7 +57,8 @@ def write(root: Path, folder: Folder, name: str, data: dict[str, Any] | str) -> 
 
 
 def check_no_objects(data: Any) -> None:
-    if held := object_ids(data):
+    held = object_ids(data)
+    if held:
         raise AdgtkError(f"a file cannot hold Python objects; {'; '.join(map(_how_to_save, held))}")
 
 

@@ -50,7 +50,8 @@ def nearest(wrong: object, options: Iterable[object]) -> object | None:
 def suggest(wrong: object, options: Iterable[object], otherwise: str = "there are none") -> str:
     """The end of a message about an unknown name: the nearest match, else what there is."""
     known = list({str(option).lower(): option for option in options}.values())
-    if (near := nearest(wrong, known)) is not None:
+    near = nearest(wrong, known)
+    if near is not None:
         return f"did you mean {brief(near)}?"
     return f"use {one_of(known)}" if known else otherwise
 

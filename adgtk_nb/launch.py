@@ -17,8 +17,8 @@ def sampled(blueprint: Any, size: int) -> Any:
     if not isinstance(blueprint, dict) or blueprint.get("dataset") is None:
         return blueprint
     dataset = blueprint["dataset"] if isinstance(blueprint["dataset"], dict) else {"id": blueprint["dataset"]}
-    if isinstance(own := dataset.get("sample"), int):
-        size = min(size, own)
+    if isinstance(dataset.get("sample"), int):
+        size = min(size, dataset["sample"])
     keys = {key: value for key, value in blueprint.items() if key != "stop_early"}
     return keys | {"dataset": dataset | {"sample": size}}
 
@@ -36,8 +36,8 @@ def _map_addresses(data: Any, change: Callable[[str], str]) -> Any:
     if not isinstance(data, dict):
         return data
     changed = {key: _map_addresses(value, change) for key, value in data.items()}
-    if isinstance(url := data.get("base_url"), str):
-        changed["base_url"] = change(url)
+    if isinstance(data.get("base_url"), str):
+        changed["base_url"] = change(data["base_url"])
     return changed
 
 

@@ -1,8 +1,11 @@
 """Users' and models' text as HTML or Markdown that shows it as typed."""
 
 import functools
+import os
 import re
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from .formatting import encodable
 
@@ -49,6 +52,19 @@ def _compile(source: str) -> Any:
 
     rules: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
     return jinja2.Template(_MACROS + source, undefined=jinja2.StrictUndefined, **rules)
+
+
+def link(label: str, path: Path) -> str:
+    """As HTML. It is relative to the notebook, since those are the links that JupyterLab opens by itself."""
+    from IPython import get_ipython
+
+    folder = getattr(get_ipython(), "starting_dir", None) or Path.cwd()
+    address = quote(os.fsencode(Path(os.path.relpath(path, Path(folder).resolve())).as_posix()))
+    # JupyterLab would only bring forward its open, old copy of a page. It leaves a download to the browser.
+    new_tab = """ target="_blank" download onclick="this.removeAttribute('download')\""""
+    attributes = 'class="{{ verbatim }}" href="{{ address }}" title="{{ path }}"'
+    template = "<a " + attributes + (new_tab if path.suffix == ".html" else "") + ">{{ label }}</a>"
+    return render(template, address=address, path=str(path), label=label)
 
 
 def markdown_text(value: object) -> str:

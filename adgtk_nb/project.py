@@ -10,7 +10,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import definition_files, launch
 from .blueprint.files.project_files import check_name, relative
 from .blueprint.files.yaml_files import Document, read_document
 from .blueprint.planning.experiment import Experiment
@@ -22,8 +21,16 @@ from .blueprint.schema.study_spec import StudySpec, read_study
 from .blueprint.schema.validation import as_list
 from .components.factory import Factory
 from .components.importing import find_root
+from .definition_files import (
+    definition_names,
+    existing_definition,
+    find_definition,
+    without_suffix,
+    write_definition,
+)
 from .errors import AdgtkError
 from .formatting import brief, suggest
+from .launch import require_unchanged, require_valid, sampled, with_known_addresses
 from .store.layout import run_folders
 from .store.plans import latest_blueprint
 from .store.reading import Requests, read_runs
@@ -86,12 +93,12 @@ class Project:
     @property
     def blueprints(self) -> list[str]:
         """The names of the files in `blueprints/`."""
-        return definition_files.names(self.root, "blueprints")
+        return definition_names(self.root, "blueprints")
 
     @property
     def studies(self) -> list[str]:
         """The names of the files in `studies/`."""
-        return definition_files.names(self.root, "studies")
+        return definition_names(self.root, "studies")
 
     @property
     def experiments(self) -> list[str]:
@@ -116,14 +123,14 @@ class Project:
             document = Document(blueprint.to_dict() if isinstance(blueprint, Blueprint) else dict(blueprint))
         else:
             try:
-                path = definition_files.find(self.root, "blueprints", blueprint)
+                path = find_definition(self.root, "blueprints", blueprint)
                 name, file = check_name(name or path.stem), relative(self.root, path)
                 document = read_document(path)
             except FileError as error:
                 stem = Path(blueprint).stem
                 return Plan(name or stem, findings=[self._unreadable(stem, error)])
-        data = launch.with_known_addresses(self.root, check_name(name), document.data)
-        document = replace(document, data=data if sample is None else launch.sampled(data, sample))
+        data = with_known_addresses(self.root, check_name(name), document.data)
+        document = replace(document, data=data if sample is None else sampled(data, sample))
         return replace(make_plan(name, document, file, self.factory), _look_ahead=_look_ahead)
 
     def _unreadable(self, stem: str, error: FileError) -> Finding:
@@ -146,20 +153,21 @@ class Project:
             from .datasets.loading import write_dataset
 
             return write_dataset(thing, self.root, name)
-        name = definition_files.without_suffix(name)
+        name = without_suffix(name)
         if isinstance(thing, Blueprint):
-            return definition_files.write(self.root, "blueprints", name, thing.to_dict())
-        if isinstance(spec := getattr(thing, "spec", None), StudySpec):
+            return write_definition(self.root, "blueprints", name, thing.to_dict())
+        spec = getattr(thing, "spec", None)
+        if isinstance(spec, StudySpec):
             data = spec.model_dump(exclude_defaults=True) | {"name": name}
-            return definition_files.write(self.root, "studies", name, data)
+            return write_definition(self.root, "studies", name, data)
         raise AdgtkError(f"a Blueprint, a Study or a DataFrame can be saved, not a {type(thing).__name__}")
 
     def _runnable(self, plan: Plan | Source, name: str | None = None, sample: int | None = None) -> Plan:
         if not isinstance(plan, Plan):
-            return launch.require_valid(self.plan(plan, name=name, sample=sample))
-        launch.require_valid(plan)
+            return require_valid(self.plan(plan, name=name, sample=sample))
+        require_valid(plan)
         assert plan.blueprint
-        unchanged = launch.require_unchanged(plan, self.plan(plan.blueprint, name=plan.name))
+        unchanged = require_unchanged(plan, self.plan(plan.blueprint, name=plan.name))
         if name is None and sample is None:
             return unchanged
         return self._runnable(plan.blueprint, name or plan.name, sample)
@@ -411,12 +419,10 @@ class Project:
             saved = f"study-results/{keys.get('name', 'draft')}/study_table.parquet"  # by its report
             return Study(self.root, StudySpec.parse({"name": "draft", **keys, "table": saved}), study.copy())
         if not isinstance(study, Mapping):
-            spec = read_study(definition_files.find(self.root, "studies", study))
+            spec = read_study(find_definition(self.root, "studies", study))
             study = spec.model_dump(exclude_defaults=True)
-        if (
-            "metrics" in keys
-            and as_list(keys["metrics"])[:1] != as_list(study.get("metrics") or "passed")[:1]
-        ):
+        leading = as_list(study.get("metrics") or "passed")[:1]
+        if "metrics" in keys and as_list(keys["metrics"])[:1] != leading:
             keys = {"margin": None} | keys  # it was in the unit of another metric
         return Study(self.root, StudySpec.parse({"name": "draft", **study, **keys}))
 
@@ -430,14 +436,14 @@ class Project:
 
     def study_of(self, name: str) -> "Study":
         """The study of all runs of one experiment, whose report `report` writes."""
-        if definition_files.without_suffix(name) != name:
+        if without_suffix(name) != name:
             name = Path(name).stem
         self._experiment_names(name)
         # The report must not replace that of a study with the same name.
         study_name = f"{name}-rollup" if name in self.studies else name
         keys: dict[str, Any] = {"name": study_name, "experiments": [name]}
         with suppress(AdgtkError):  # results need no blueprint, and it may be deleted or half edited
-            path = definition_files.existing(self.root, "blueprints", name)
+            path = existing_definition(self.root, "blueprints", name)
             data = read_document(path).data if path else latest_blueprint(self.root, name)
             blueprint = Blueprint.parse(data)
             keys |= {"description": blueprint.description, "metrics": blueprint.metrics}

@@ -55,17 +55,13 @@ def secret_values(names: Iterable[str]) -> dict[str, str]:
     return {value: marks[value] for value in sorted(marks, key=len, reverse=True) if len(value) >= SHORTEST}
 
 
-def redact(data: Any, secrets: Mapping[str, str]) -> Any:
+def redact(data: Any, secrets: Mapping[str, str], by_looks: bool = True) -> Any:
     """JSON-like data without the `secrets`, and, outside tasks and answers, without what looks like a key."""
-    return _redact(data, secrets, by_looks=True)
-
-
-def _redact(data: Any, secrets: Mapping[str, str], by_looks: bool) -> Any:
     if isinstance(data, str):
         text = _without_values(data, secrets) if secrets else data
         return _without_typed_keys(text) if by_looks and len(text) >= LONG else text
     if isinstance(data, list | tuple):
-        return [_redact(item, secrets, by_looks) for item in data]
+        return [redact(item, secrets, by_looks) for item in data]
     if not isinstance(data, dict):
         return data
     # A secret that may be a word, such as "token", spares keys and a format's own words.
@@ -73,10 +69,10 @@ def _redact(data: Any, secrets: Mapping[str, str], by_looks: bool) -> Any:
     clean = {}
     for key, value in data.items():
         may_be_typed = by_looks and key not in _DATA
-        value = _redact(value, long if key in _OUR_WORDS else secrets, may_be_typed)
+        value = redact(value, long if key in _OUR_WORDS else secrets, may_be_typed)
         if may_be_typed and isinstance(value, str) and _is_key(str(key), value):
             value = _TYPED_MARK
-        clean[_redact(key, long, by_looks) if len(str(key)) >= LONG else key] = value
+        clean[redact(key, long, by_looks) if len(str(key)) >= LONG else key] = value
     return clean
 
 

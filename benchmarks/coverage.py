@@ -290,7 +290,7 @@ def first_labelled(true: np.ndarray, labelled: int) -> np.ndarray:
 
 
 def score_corrected(ours: list[Estimate], public: pd.DataFrame, truth: float, alone: list[Estimate]) -> Row:
-    return score(ours, public, truth) | {"alone_width": np.mean([estimate.width for estimate in alone])}
+    return score(ours, public, truth) | {"alone_width": np.mean([one.high - one.low for one in alone])}
 
 
 def corrected_rates(rng: np.random.Generator, trials: int) -> Iterator[Row]:

@@ -104,15 +104,16 @@ def build(name: Annotated[str | None, typer.Argument(help="The new blueprint's n
 def validate(files: Annotated[list[str] | None, typer.Argument()] = None, as_json: Json = False) -> None:
     """Check every blueprint, or those named."""
     lab = _lab()
-    if not (names := files or lab.blueprints):
+    names = files or lab.blueprints
+    if not names:
         raise AdgtkError(f"{lab.root / 'blueprints'} holds no blueprint; `adgtk-nb init DIR` makes a project")
     with _output_to_stderr():
         plans = [lab.plan(name) for name in names]
     if as_json:
-        rows = [
-            {"experiment": p.name, "valid": p.valid, "findings": [f.to_dict() for f in p.findings]}
-            for p in plans
-        ]
+        rows = []
+        for plan in plans:
+            findings = [finding.to_dict() for finding in plan.findings]
+            rows.append({"experiment": plan.name, "valid": plan.valid, "findings": findings})
         print(json.dumps(rows, indent=2))
     else:
         lines = [f"{plan.name}: {'valid' if plan.valid else 'refused'}" for plan in plans]
@@ -196,7 +197,6 @@ def _follow(execution: "Execution") -> None:
 @app.command()
 def report(name: Name) -> None:
     """Write the report on all runs of one blueprint."""
-
     _write_report(_lab().study_of(name))
 
 

@@ -85,7 +85,8 @@ def _ask_components(
     factory: Factory, parameter: Parameter, prefix: str | None, factors: dict[str, Any]
 ) -> list[Any]:
     """The values that the user gives to a parameter that takes a component."""
-    found = {id: it for id in factory.ids(parameter.group) if (it := factory.find(id, parameter.group))}
+    known = {id: factory.find(id, parameter.group) for id in factory.ids(parameter.group)}
+    found = {id: component for id, component in known.items() if component}
     if not found:
         if not parameter.required:
             return [MISSING]
@@ -161,15 +162,15 @@ def build_blueprint(lab: Project, name: str | None) -> Plan:
         factory, factory.component("scenario", keys["factory_id"]), "", factors
     )
     default = "chat" if keys["factory_id"] == DEFAULT_SCENARIO else ""
-    if agent := _pick_one("Agent", factory.ids("agent"), default=default):
+    agent = _pick_one("Agent", factory.ids("agent"), default=default)
+    if agent:
         config = _ask_arguments(factory, factory.component("agent", agent), "agent.", factors)
         keys["agent"] = {"id": agent, "config": config} if config else agent
         keys["runtime"] = _pick_one("Runtime", factory.ids("runtime"))
-    settable = [
-        id for id, it in factory.descriptors["dimension"].items() if it.settable and id not in factors
-    ]
+    dimensions = factory.descriptors["dimension"]
+    settable = [id for id, dimension in dimensions.items() if dimension.settable and id not in factors]
     for id in _pick("More factors", settable, optional=True):
-        parameter = factory.descriptors["dimension"][id].parameter(id)
+        parameter = dimensions[id].parameter(id)
         default = " | ".join(map(as_text, parameter.declared_values))
         factors[id] = _ask(f"Values of {id}", partial(_read_values, parameter), default)
     keys["dataset"] = _pick_one("Dataset", dataset_names(lab.root))
@@ -188,7 +189,8 @@ def build_blueprint(lab: Project, name: str | None) -> Plan:
 
 
 def build_study(lab: Project, name: str | None) -> None:
-    if not (known := sorted({*lab.experiments, *lab.blueprints})):
+    known = sorted({*lab.experiments, *lab.blueprints})
+    if not known:
         raise AdgtkError("there is no experiment to compare; make one with `adgtk-nb build`")
     name = _new_name(name, lab.studies)
     keys = {"name": name, "description": _ask("The question that it answers")}
@@ -196,7 +198,8 @@ def build_study(lab: Project, name: str | None) -> None:
     columns = list(lab.runs(keys["experiments"]).select_dtypes("number").columns)
     metrics = [column.removeprefix("metric_") for column in columns if column.startswith("metric_")]
     keys["metrics"] = _pick("Metrics, if not all", ["passed", *metrics], optional=True)
-    if len(keys["experiments"]) > 1 and (baseline := _pick_one("Baseline", keys["experiments"])):
+    baseline = _pick_one("Baseline", keys["experiments"]) if len(keys["experiments"]) > 1 else None
+    if baseline:
         keys |= {"by": "experiment", "baseline": baseline}
     path = lab.save(lab.study(keys), name)
     typer.echo(f"Wrote {path.relative_to(lab.root)}; `adgtk-nb study run {name}` makes its report")

@@ -8,12 +8,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from .. import definition_files
 from ..blueprint.files.yaml_files import read_document
 from ..blueprint.planning.plan import Plan
 from ..blueprint.schema.codes import FileError
 from ..blueprint.schema.values import as_text
 from ..components.factory import Factory
+from ..definition_files import NOUNS, Folder, definition_names, find_definition
 from ..errors import AdgtkError
 from ..formatting import brief, count, suggest
 from ..project import Project
@@ -33,26 +33,25 @@ def _print_table(header: list[str], rows: Iterable[Iterable[object]]) -> None:
     print(*(line.rstrip() for line in captured.get().splitlines()), sep="\n")
 
 
-def print_definitions(lab: Project, folder: definition_files.Folder) -> None:
+def print_definitions(lab: Project, folder: Folder) -> None:
     def description(name: str) -> str:
         try:
-            data = read_document(definition_files.find(lab.root, folder, name)).data
+            data = read_document(find_definition(lab.root, folder, name)).data
         except FileError as error:
             return f"(unreadable: {error.message})"
         return str(data.get("description") or "") if isinstance(data, dict) else ""
 
-    noun = definition_files.NOUNS[folder]
-    if names := definition_files.names(lab.root, folder):
+    noun, names = NOUNS[folder], definition_names(lab.root, folder)
+    if names:
         _print_table([noun, "description"], ([name, description(name)] for name in names))
     else:
         print(f"{lab.root / folder} holds no {noun}.")
 
 
 def print_components(factory: Factory, group: str | None) -> None:
-    rows = [[it.group, it.id, it.summary] for it in factory.components.values()]
-    rows += [
-        [kind, id, it.description] for kind, each in factory.descriptors.items() for id, it in each.items()
-    ]
+    rows = [[component.group, component.id, component.summary] for component in factory.components.values()]
+    for kind, descriptors in factory.descriptors.items():
+        rows += [[kind, id, descriptor.description] for id, descriptor in descriptors.items()]
     groups = {row[0] for row in rows} | factory.descriptors.keys()
     if group and group not in groups:
         raise AdgtkError(f"there is no group {brief(group)}; {suggest(group, sorted(groups))}")
@@ -60,8 +59,11 @@ def print_components(factory: Factory, group: str | None) -> None:
 
 
 def print_variants(plan: Plan) -> None:
-    if variants := plan.shown_variants():
-        rows = ([it.id, *it.values.values(), "baseline" if it.baseline else ""] for it in variants)
+    variants = plan.shown_variants()
+    if variants:
+        rows = (
+            [shown.id, *shown.values.values(), "baseline" if shown.baseline else ""] for shown in variants
+        )
         _print_table(["variant", *variants[0].values, ""], rows)
 
 

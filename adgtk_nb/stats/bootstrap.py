@@ -56,7 +56,8 @@ def resamples(units: Sequence[np.ndarray]) -> Iterator[list[np.ndarray]]:
 
 def from_resamples(value: float, results: np.ndarray, units: float, alpha: float = ALPHA) -> Estimate:
     """The t and Hall interval, from the results' spread and skew. Percentiles cover less with few units."""
-    if undefined := int((~np.isfinite(results)).sum()):
+    undefined = int((~np.isfinite(results)).sum())
+    if undefined:
         return Estimate(value, f"no interval: the function gave no number for {count(undefined, 'resample')}")
     error = math.sqrt(results.var() * units / (units - 1))
     third = third_moment(results, units)

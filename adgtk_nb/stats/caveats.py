@@ -1,7 +1,6 @@
 """What a reader must know before trusting a mean or a difference, as sentences."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from ..formatting import count, join, shorten
 from .columns import factor_columns, short_name
 from .levels import group_numbers
 from .measurements import Measurements
-from .pairing import Comparisons, against_baseline, compared_levels, level_mean
+from .pairing import Comparisons, against_baseline, level_mean
 
 _PROBLEMS = {
     "cut_off": "cut off at the token limit",
@@ -40,17 +39,14 @@ def caveats_of_means(data: Measurements) -> list[str]:
     return [*found, *_mixed_models(data)]
 
 
-def caveats_of_differences(
-    data: Measurements, baseline: Any, comparisons: Comparisons, slices: np.ndarray | None = None
-) -> list[str]:
+def caveats_of_differences(data: Measurements, base: int, comparisons: Comparisons) -> list[str]:
     """What could account for one of the comparisons' differences or hide one, and the runs that none uses."""
-    base, _ = compared_levels(data, baseline)
     found = []
     for doubtful in _doubtful(data):
         if data.statistic:  # which has no best or worst value to try
             shaken = {"could account for a difference or hide one": data.level[doubtful].tolist()}
         else:
-            shaken = _shaken(data, doubtful, baseline, comparisons, slices)
+            shaken = _shaken(data, doubtful, base, comparisons)
         found += [
             f"{_what_happened(data, doubtful, [*levels, base])}, which {consequence}."
             for consequence, levels in shaken.items()
@@ -75,18 +71,13 @@ def _doubtful(data: Measurements) -> list[np.ndarray]:
 
 
 def _shaken(
-    data: Measurements,
-    doubtful: np.ndarray,
-    baseline: Any,
-    comparisons: Comparisons,
-    slices: np.ndarray | None,
+    data: Measurements, doubtful: np.ndarray, base: int, comparisons: Comparisons
 ) -> dict[str, list[int]]:
     """The levels whose finding changes if the doubtful runs were best on one side and worst on the other."""
-    base, _ = compared_levels(data, baseline)
     shaken: dict[str, list[int]] = {}
     for ours, theirs in (data.extremes, data.extremes[::-1]):
         assumed = data.assuming(doubtful, np.where(data.level == base, theirs, ours))
-        for (part, level), other in against_baseline(assumed, baseline, slices).items():
+        for (part, level), other in against_baseline(assumed, base).items():
             shown = comparisons[part, level].estimate.direction
             if other.estimate.direction != shown and doubtful[np.isin(data.level, (level, base))].any():
                 consequence = "could account for the difference" if shown else "could hide a difference"

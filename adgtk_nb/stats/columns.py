@@ -24,8 +24,6 @@ def find_column(runs: pd.DataFrame, name: str) -> str:
             if isinstance(runs[candidate], pd.DataFrame):
                 raise AdgtkError(f"the table has several columns named {candidate!r}; rename or drop one")
             return candidate
-    if runs.empty:
-        raise AdgtkError(f"the table has no runs, and so no {brief(name)}; run the experiment first")
     known = [short_name(runs, full) for full in runs.columns if isinstance(full, str)]
     raise AdgtkError(f"the table has no column {brief(name)}; {suggest(name, known)}")
 
@@ -56,21 +54,12 @@ def numbers(runs: pd.DataFrame, metric: str) -> np.ndarray:
         return values.to_numpy(dtype=float, na_value=np.nan)
     floats = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     others = np.flatnonzero(np.isnan(floats) & values.notna().to_numpy())
-    if not len(others):
-        return floats
-
-    def example(row: int) -> str:
-        return f"{brief(values.iloc[row])} in {run_name(runs, row)}"
-
-    if np.isnan(floats).all():
+    if len(others):
         raise AdgtkError(
-            f"{name!r} is not numeric: it is {example(others[0])}; map its values to numbers, "
-            f"or group by it with by={metric!r}"
+            f"{name!r} is not numeric: it is {brief(values.iloc[others[0]])} in {run_name(runs, others[0])}; "
+            f"map such values to numbers, leave their runs out, or group by it with by={metric!r}"
         )
-    raise AdgtkError(
-        f"{name!r} mixes numbers with other values: it is {example(np.flatnonzero(~np.isnan(floats))[0])} "
-        f"and {example(others[0])}; map those values to numbers, or leave their runs out"
-    )
+    return floats
 
 
 def run_name(runs: pd.DataFrame, row: int) -> str:

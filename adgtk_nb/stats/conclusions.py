@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -16,11 +16,7 @@ Conclusion = Literal["better", "no worse", "worse", "undecided"]
 
 
 def conclusions(
-    data: Measurements,
-    baseline: Any,
-    comparisons: Comparisons,
-    margin: float,
-    slices: np.ndarray | None = None,
+    data: Measurements, base: int, comparisons: Comparisons, margin: float
 ) -> dict[tuple[int, int], Conclusion]:
     """By slice and level, what holds both without the lost runs and with them as fails."""
     if isinstance(margin, bool) or not isinstance(margin, numbers.Real) or not 0 <= margin < math.inf:
@@ -32,7 +28,7 @@ def conclusions(
     found = {key: _conclusion(data, one, margin) for key, one in comparisons.items()}
     if data.is_lost.any() and not data.statistic:
         as_fails = data.assuming(data.is_lost, data.extremes[data.lower_is_better])
-        for key, one in against_baseline(as_fails, baseline, slices).items():
+        for key, one in against_baseline(as_fails, base).items():
             both = {found[key], _conclusion(data, one, margin)}
             if len(both) > 1:
                 found[key] = "no worse" if both == {"better", "no worse"} else "undecided"

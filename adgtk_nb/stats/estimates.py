@@ -21,7 +21,7 @@ from .factorial import effect_name, factor_effects
 from .intervals import Estimate, holm
 from .levels import first_rows, group_numbers
 from .measurements import Measurements, measurements
-from .pairing import against_baseline, baseline_level, compared_levels, level_mean, other_factors
+from .pairing import against_baseline, baseline_level, compared_baseline, level_mean, other_factors
 from .power import sample_sizes
 from .tasks import with_tasks
 
@@ -69,7 +69,8 @@ def summarize(
         used, here = data.rows(level), data.level == level
         estimate = level_mean(data, level)
         method = estimate.method
-        if (n_variants := len(np.unique(data.variant[used]))) > 1:
+        n_variants = len(np.unique(data.variant[used]))
+        if n_variants > 1:
             method += f"; pools {n_variants} variants" + (f", unevenly in {uneven}" if uneven else "")
         if data.has_looks and data.n_tasks(here & (data.usable | data.is_error)) < most_tasks:
             method += "; stopped early, so it is on fewer tasks than others"
@@ -135,31 +136,33 @@ def compare(
     runs = with_tasks(runs, task, cluster)
     column = None if within is None else find_column(runs, within)
     by = by_or_default(runs, by, column)
-    data = measurements(runs, metric, by, include_unverified, labels, lower_is_better=lower_is_better)
+    data = measurements(
+        runs, metric, by, include_unverified, labels, within=column, lower_is_better=lower_is_better
+    )
     if column in data.by.values():
         raise AdgtkError(f"{within!r} is both `within` and in `by`; give by=NAME for what to compare")
-    slices = group_numbers(data.runs, [column] if column else [])
-    base, _ = compared_levels(data, baseline)
-    comparisons = against_baseline(data, baseline, slices)
+    base = compared_baseline(data, baseline)
+    comparisons = against_baseline(data, base)
     estimates = [comparison.estimate for comparison in comparisons.values()]
     result = pd.DataFrame(_estimate_columns("difference", estimates))
     if margin is not None:
-        found = conclusions(data, baseline, comparisons, margin, slices)
+        found = conclusions(data, base, comparisons, margin)
         result["conclusion"] = pd.Series(list(found.values()), dtype=str)
     result["n_pairs"] = np.array([one.n_pairs for one in comparisons.values()], dtype=int)
     result["n_unpaired"] = np.array([one.n_unpaired for one in comparisons.values()], dtype=int)
     errors = [
-        data.is_error & (slices == part) & np.isin(data.level, (level, base)) for part, level in comparisons
+        data.is_error & (data.slice == part) & np.isin(data.level, (level, base))
+        for part, level in comparisons
     ]
     result["n_errors"] = np.array([lost.sum() for lost in errors], dtype=int)
     result["method"] = pd.Series([estimate.method for estimate in estimates], dtype=str)
     result = _with_levels(data, [level for _, level in comparisons], result)
     if column:
-        rows = first_rows(slices)[[number for number, _ in comparisons]]
+        rows = first_rows(data.slice)[[number for number, _ in comparisons]]
         name = f"within_{within}" if within in result else within
         result.insert(0, name, data.runs[column].iloc[rows].array)
     result.attrs["baseline"] = data.levels.iloc[[base]].to_dict("records")[0]
-    result.attrs["caveats"] = caveats_of_differences(data, baseline, comparisons, slices)
+    result.attrs["caveats"] = caveats_of_differences(data, base, comparisons)
     for caveat in result.attrs["caveats"]:
         warnings.warn(caveat, stacklevel=2)
     return result
@@ -201,7 +204,8 @@ def effects(
     columns = list(dict.fromkeys([*named, *factor_columns(runs)]))
     found, experiments = [], []
     for _, part in runs.groupby(group_numbers(runs, ["experiment_name"])):
-        if varying := [short_name(runs, name) for name in columns if group_numbers(part, [name]).any()]:
+        varying = [short_name(runs, name) for name in columns if group_numbers(part, [name]).any()]
+        if varying:
             data = measurements(part, metric, varying, include_unverified)
             for effect in factor_effects(data, baseline_level(data, None, np.arange(len(data.levels)))):
                 found.append(effect)
@@ -256,7 +260,7 @@ def pass_at_k(
 
     >>> pass_at_k(runs, 5, by="model")
     """
-    if isinstance(k, bool) or not isinstance(k, numbers.Integral) or k < 1:
+    if not isinstance(k, numbers.Integral) or k < 1:
         raise AdgtkError(f"k is a number of attempts, 1 or more, not {brief(k)}")
     data = measurements(with_tasks(runs, task, cluster), metric, by, include_unverified)
     data.require_rate("pass_at_k")
@@ -266,14 +270,11 @@ def pass_at_k(
     tries, passes = (cells.transform(name).to_numpy(dtype=int) for name in ("count", "sum"))
     if tries.max() < k:
         most = count(tries.max(), "usable run")
-        raise AdgtkError(
-            f"k is {k}, but no task has more than {most} of a variant; lower k or add repetitions"
-        )
-    if short := int((cells.count() < k).sum()):
-        message = (
-            f"pass_at_k left out {short} of {len(cells)} task and variant pairs with under {k} usable runs"
-        )
-        warnings.warn(message, stacklevel=2)
+        raise AdgtkError(f"no task has more than {most} of a variant; lower k or add repetitions")
+    short = (cells.count() < k).sum()
+    if short:
+        pairs = f"{short} of {len(cells)} task and variant pairs"
+        warnings.warn(f"pass_at_k left out {pairs} with under {k} usable runs", stacklevel=2)
     chances = {
         "pass_at_k": 1 - stats.hypergeom.pmf(0, tries, passes, k),
         "pass_all_k": stats.hypergeom.pmf(k, tries, passes, k),
@@ -282,12 +283,9 @@ def pass_at_k(
     counted = data.usable & (pd.Series(data.usable).groupby(cells.ngroup()).cumsum().to_numpy() <= tries // k)
     result = pd.DataFrame()
     for name, chance in chances.items():
-        means = [
-            level_mean(replace(data, value=chance, usable=counted), level) for level in data.levels.index
-        ]
-        result[[name, f"{name}_ci_low", f"{name}_ci_high"]] = [
-            (one.value, one.low, one.high) for one in means
-        ]
+        chances_of_tasks = replace(data, value=chance, usable=counted)
+        figures = [level_mean(chances_of_tasks, level).figures for level in data.levels.index]
+        result[[name, f"{name}_ci_low", f"{name}_ci_high"]] = figures
     return _with_levels(data, data.levels.index, result)
 
 
@@ -315,13 +313,11 @@ def tasks_needed(
     >>> tasks_needed(pilot, "passed", 0.05, by="knowledge")
     """
     if not isinstance(difference, numbers.Real) or not 0 < abs(difference) < math.inf:
-        raise AdgtkError(
-            f"difference must be a number other than zero, such as 0.05, not {brief(difference)}"
-        )
+        raise AdgtkError(f"difference must be a number other than zero, not {brief(difference)}")
     runs = with_tasks(runs, task, cluster)
     find_column(runs, metric)
     data = measurements(runs, metric, by_or_default(runs, by), include_unverified)
-    needed, safer = sample_sizes(data, abs(float(difference)), baseline)
+    needed, safer = sample_sizes(data, abs(float(difference)), compared_baseline(data, baseline))
     if safer > _WARN_ABOVE * needed:
         message = f"the pilot is too small to be sure that {needed:,} tasks are enough; plan for {safer:,}"
         warnings.warn(message, stacklevel=2)
@@ -329,7 +325,7 @@ def tasks_needed(
 
 
 def _estimate_columns(value: str, estimates: list[Estimate]) -> dict[str, np.ndarray]:
-    rows = [(one.value, one.low, one.high, one.p_value, one.p_adjusted) for one in estimates]
+    rows = [(*one.figures, one.p_value, one.p_adjusted) for one in estimates]
     names = [value, "ci_low", "ci_high", "p_value", "p_adjusted"]
     return dict(zip(names, np.array(rows, dtype=float).reshape(-1, len(names)).T, strict=True))
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from ..formatting import count
 from .intervals import Arm, Estimate, paired, paired_over_variants, student, unpaired_rates, welch
 from .levels import first_rows, group_numbers
 from .measurements import Measurements
+from .pairing import paired_design
 
 _ZERO = 1e-8
 
@@ -139,20 +139,17 @@ def _over_tasks(
     interval = paired_over_variants if np.count_nonzero(weights, axis=1).max() > 2 else paired
     alpha = data.alpha(np.flatnonzero(np.count_nonzero(weights, axis=0)[data.level]))
     estimate = interval(arms[0], arms[1], data.is_rate, alpha).times(scale).allowing_for_looks(alpha)
-    design = "paired on task" + (
-        f", in {count(len(arms[0].units), 'cluster')}" if arms[0].has_clusters else ""
-    )
-    return replace(estimate, method=f"{design}; {estimate.method}"), len(means)
+    return replace(estimate, method=f"{paired_design(arms[0])}; {estimate.method}"), len(means)
 
 
 def _over_runs(data: Measurements, model: np.ndarray, weights: np.ndarray, sizes: np.ndarray) -> Estimate:
     values, variant = data.value[data.usable], data.level[data.usable]
     each = weights[variant] / sizes[variant]
-    needed = np.flatnonzero(weights)
+    needed, freedom = np.flatnonzero(weights), len(values) - np.linalg.matrix_rank(model[sizes > 0])
     if data.is_rate:
         one, other = (Arm.of_runs(values[side > 0], side[side > 0]) for side in (each, -each))
         estimate = unpaired_rates(one, other).times(each[each > 0].sum())
-    elif sizes[needed].min() < 2 and (freedom := len(values) - np.linalg.matrix_rank(model[sizes > 0])):
+    elif sizes[needed].min() < 2 and freedom:
         # With no repetitions, what the model leaves unexplained is the only measure of noise.
         residuals = values - model[variant] @ np.linalg.lstsq(model[variant], values, rcond=1e-10)[0]
         error = math.sqrt(residuals @ residuals / freedom * (each @ each))

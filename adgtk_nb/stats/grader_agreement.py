@@ -83,6 +83,5 @@ def _kappa(agreed: Estimate, first: np.ndarray, second: np.ndarray) -> Estimate:
     if len(np.union1d(first, second)) < 2:
         return Estimate(math.nan, "no variation")
     by_chance = first.mean() * second.mean() + (1 - first.mean()) * (1 - second.mean())
-    shares = np.array([agreed.value, agreed.low, agreed.high])
-    value, low, high = np.maximum((shares - by_chance) / (1 - by_chance), -1).tolist()
+    value, low, high = np.maximum((np.array(agreed.figures) - by_chance) / (1 - by_chance), -1).tolist()
     return Estimate(value, "Cohen", low, high)

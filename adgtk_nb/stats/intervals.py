@@ -30,8 +30,8 @@ class Estimate:
         return not math.isnan(self.low)
 
     @property
-    def width(self) -> float:
-        return self.high - self.low
+    def figures(self) -> tuple[float, float, float]:
+        return self.value, self.low, self.high
 
     @property
     def is_significant(self) -> bool:
@@ -109,16 +109,12 @@ class Arm:
         size = len(values) if weights is None else weights.sum() ** 2 / (weights**2).sum()
         return cls(float(np.average(values, weights=weights)), values, values, float(size))
 
-    def wilson(self, z: float = Z) -> tuple[float, float]:
+    def wilson(self, z: float) -> tuple[float, float]:
         """Wilson's (1927) score interval. Written out because inverting a test needs it at any z."""
         rate, shrinkage = min(max(self.mean, 0.0), 1.0), z * z / self.size
         centre = (rate + shrinkage / 2) / (1 + shrinkage)
         half = math.sqrt(shrinkage * rate * (1 - rate) + shrinkage * shrinkage / 4) / (1 + shrinkage)
         return (centre - half if rate > 0 else 0.0), (centre + half if rate < 1 else 1.0)
-
-
-def _critical(alpha: float) -> float:
-    return float(special.ndtri(1 - alpha / 2))
 
 
 def one_mean(arm: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
@@ -307,7 +303,7 @@ def _newcombe(arm: Arm, base: Arm, correlation: float, method: str, mid_p: float
         low, high = limits(z)
         return max(low, -high)
 
-    critical = _critical(alpha)
+    critical = float(special.ndtri(1 - alpha / 2))
     low, high = limits(critical)
     start, end = (critical, _LARGEST_Z) if distance_from_zero(critical) > 0 else (0.0, critical)
     if distance_from_zero(start) <= 0:

@@ -108,12 +108,11 @@ def _cells(benchmarks: list[Measurements], overlap: bool) -> pd.DataFrame:
     """One column: each level's average over these benchmarks."""
     levels = benchmarks[0].levels.index
     means = [_average([level_mean(one, level) for one in benchmarks], overlap) for level in levels]
-    cells = pd.DataFrame(
-        [(one.value, one.low, one.high) for one in means], columns=["mean", "ci_low", "ci_high"]
-    )
+    cells = pd.DataFrame([one.figures for one in means], columns=["mean", "ci_low", "ci_high"])
     cells["n_tasks"] = [sum(one.n_tasks(one.rows(level)) for one in benchmarks) for level in levels]
     cells["is_bold"] = cells["mean"].notna()
-    if (size := cells["mean"].count()) < 2:
+    size = cells["mean"].count()
+    if size < 2:
         return cells
     # The best was picked after the fact, so a gap must stand out among all the pairs.
     strict = [replace(one, alphas=one.alphas / math.comb(size, 2)) for one in benchmarks]
@@ -125,9 +124,8 @@ def _cells(benchmarks: list[Measurements], overlap: bool) -> pd.DataFrame:
     return cells
 
 
-def _best(data: Measurements, cells: pd.DataFrame) -> tuple[Any, ...]:
-    level = cells["mean"].idxmin() if data.lower_is_better else cells["mean"].idxmax()
-    return tuple(values[level] for _, values in data.levels.items())
+def _best(data: Measurements, cells: pd.DataFrame) -> int:
+    return int(cells["mean"].idxmin() if data.lower_is_better else cells["mean"].idxmax())
 
 
 def _caveats(data: Measurements, cells: pd.DataFrame) -> list[str]:

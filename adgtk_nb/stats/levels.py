@@ -51,7 +51,8 @@ def _number(value: Any) -> float | None:
 
 def _natural_order(value: Any) -> tuple[Any, ...]:
     """Numbers by size, then text with 'gpt-2' before 'gpt-10'."""
-    if (number := _number(value)) is not None:
+    number = _number(value)
+    if number is not None:
         return (0, number, str(value))
     parts = re.split(r"(\d{1,18})", str(value).casefold())
     return (1, [int(part) if place % 2 else part for place, part in enumerate(parts)], str(value))
@@ -61,8 +62,8 @@ def _normalized(value: Any) -> object:
     """One form for the ways to type a value: 'off' equals False, and '2' equals 2."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return "null"
-    text = str(value).strip().casefold()
-    return number if (number := _number(value)) is not None else _BOOLEANS.get(text, text)
+    number, text = _number(value), str(value).strip().casefold()
+    return _BOOLEANS.get(text, text) if number is None else number
 
 
 def matching_levels(levels: pd.DataFrame, wanted: Mapping[str, Any]) -> np.ndarray:

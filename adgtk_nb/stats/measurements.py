@@ -15,7 +15,7 @@ from .bootstrap import Statistic
 from .columns import By, factor_columns, find_column, names_in, numbers, run_name
 from .intervals import ALPHA
 from .levels import first_rows, group_numbers
-from .tasks import cluster_numbers, require_no_other_task_id, task_numbers, with_tasks
+from .tasks import cluster_numbers, require_no_other_task_id, task_numbers
 
 
 def usable(runs: pd.DataFrame, metric: str | Statistic, include_unverified: bool = False) -> pd.Series:
@@ -36,6 +36,7 @@ class Measurements:
     by: dict[str, str]  # the caller's name, and its column
     levels: pd.DataFrame  # the values of `by`, one row for each level, in natural order
     level: np.ndarray
+    slice: np.ndarray  # the group of `within`, inside which levels are compared
     task: np.ndarray
     cluster: np.ndarray  # the same as `task` where tasks are independent
     variant: np.ndarray
@@ -102,10 +103,10 @@ def measurements(
     include_unverified: bool = False,
     labels: str | None = None,
     *,
+    within: str | None = None,
     lower_is_better: bool | None = None,
 ) -> Measurements:
-    """Resolve the names, apply the exclusions, and refuse to pool setups."""
-    runs = with_tasks(runs)
+    """Resolve the names, apply the exclusions, and refuse to pool setups. `runs` is from `with_tasks`."""
     value = np.zeros(len(runs)) if callable(metric) else numbers(runs, metric)
     columns = {str(name): find_column(runs, name) for name in names_in(by)}
     require_no_other_task_id(runs, columns.values())
@@ -125,6 +126,7 @@ def measurements(
         by=columns,
         levels=pd.DataFrame(levels, index=range(len(first))),
         level=level,
+        slice=group_numbers(runs, [within] if within else []),
         task=task,
         cluster=cluster_numbers(runs, task),
         variant=variant,

@@ -118,13 +118,12 @@ def baseline_level(data: Measurements, baseline: Any, among: np.ndarray) -> int:
     return int(candidates[0])
 
 
-def compared_levels(data: Measurements, baseline: Any) -> tuple[int, list[int]]:
-    """The baseline's level, and the others."""
+def compared_baseline(data: Measurements, baseline: Any) -> int:
+    """The level that `baseline` names, among those that can be compared."""
     levels = np.unique(data.level[_has_the_factor(data)])
     if not len(levels):
         raise AdgtkError(f"no run has a value for {' or '.join(map(repr, data.by))}; give another `by`")
-    base = baseline_level(data, baseline, levels)
-    return base, [level for level in levels.tolist() if level != base]
+    return baseline_level(data, baseline, levels)
 
 
 def _has_the_factor(data: Measurements) -> np.ndarray:
@@ -134,15 +133,14 @@ def _has_the_factor(data: Measurements) -> np.ndarray:
     return np.isin(experiment, experiment[named])
 
 
-def against_baseline(data: Measurements, baseline: Any, slices: np.ndarray | None = None) -> Comparisons:
-    """Each other level's comparison, inside each of the `slices` of the runs, with one correction for all."""
-    slices = np.zeros_like(data.level) if slices is None else slices
-    base, levels = compared_levels(data, baseline)
-    others, usable = other_factors(data), data.usable & _has_the_factor(data)
+def against_baseline(data: Measurements, base: int) -> Comparisons:
+    """Each other level minus the level `base`, inside each slice, with one correction for all."""
+    others, has_factor = other_factors(data), _has_the_factor(data)
+    levels = np.setdiff1d(data.level[has_factor], base)
     found = {}
-    for number in np.unique(slices).tolist():
-        inside = replace(data, usable=usable & (slices == number))
-        for level in np.intersect1d(levels, data.level[slices == number]).tolist():
+    for number in np.unique(data.slice).tolist():
+        inside = replace(data, usable=data.usable & has_factor & (data.slice == number))
+        for level in np.intersect1d(levels, data.level[data.slice == number]).tolist():
             found[number, level] = _compare(inside, others, level, base)
     estimates = holm([comparison.estimate for comparison in found.values()])
     return {key: replace(found[key], estimate=one) for key, one in zip(found, estimates, strict=True)}
@@ -179,7 +177,8 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
     if _is_shared_control(data, kept):
         return not_compared("the experiments share this variant, so it would be compared with itself")
     notes = [f"matched on {names(matched)}"] if matched else []
-    if left_out := sum(map(len, sides)) - sum(map(len, kept)):
+    left_out = sum(map(len, sides)) - sum(map(len, kept))
+    if left_out:
         notes.append(f"{count(left_out, 'run')} with no like variant left out")
     if apart and "variant_id" not in data.by.values():
         notes.append(f"also differs in {names(apart)}")
@@ -192,7 +191,7 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
     if any(has_tasks) and len(shared):
         arm, other = (task_arm(data, rows, setting) for rows in partnered)
         differences = arm.values - other.values
-        design = "paired on task" + (f", in {count(len(arm.units), 'cluster')}" if arm.has_clusters else "")
+        design = paired_design(arm)
         if data.statistic:
             estimate = _resampled(data, partnered, [True, True], alpha)
         elif data.label is not None:
@@ -213,6 +212,10 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
     estimate = estimate.allowing_for_looks(alpha)
     estimate = replace(estimate, method="; ".join([design, estimate.method, *notes]))
     return Comparison(estimate, n_units - len(differences), differences, np.concatenate(kept), clusters)
+
+
+def paired_design(arm: Arm) -> str:
+    return "paired on task" + (f", in {count(len(arm.units), 'cluster')}" if arm.has_clusters else "")
 
 
 def _is_shared_control(data: Measurements, sides: list[np.ndarray]) -> bool:

@@ -1,7 +1,6 @@
 """How many tasks would detect a difference, judging by a pilot."""
 
 import math
-from typing import Any
 
 import numpy as np
 from scipy import special, stats
@@ -14,9 +13,9 @@ from .pairing import Comparison, against_baseline
 _POWER = 0.8
 
 
-def sample_sizes(data: Measurements, size: float, baseline: Any = None) -> tuple[int, int]:
+def sample_sizes(data: Measurements, size: float, base: int) -> tuple[int, int]:
     """The tasks that detect `size`: at the pilot's variance, and at its upper 80% confidence limit."""
-    comparisons = against_baseline(data, baseline)
+    comparisons = against_baseline(data, base)
     pilots = [one for one in comparisons.values() if len(np.unique(one.clusters)) > 1]
     if not pilots:
         raise AdgtkError(

@@ -130,9 +130,9 @@ def _drops(
     tasks = scores.shape[1]
     clusters = np.arange(tasks) if rule.clusters is None else rule.clusters[:tasks]
     if rule.goal == "difference":
-        for variant in running:
-            pair = scores[[variant, rule.baseline]]
-            if variant != rule.baseline and (reason := _decided(pair, clusters, is_rate, alpha, rule.margin)):
+        for variant in (other for other in running if other != rule.baseline):
+            reason = _decided(scores[[variant, rule.baseline]], clusters, is_rate, alpha, rule.margin)
+            if reason:
                 yield variant, Drop(tasks, reason, rule.baseline)
         return
     with np.errstate(invalid="ignore"):  # NaN where every run was lost

@@ -36,6 +36,13 @@ def variant_columns(runs: pd.DataFrame) -> list[str]:
     return varying
 
 
+def by_disagreement(means: pd.DataFrame) -> pd.Index:
+    """The tasks (columns) by falling spread between the levels (rows), and then by how unusual they are."""
+    unusual = means.sub(means.mean(axis=1), axis=0).std().round(12)
+    keys = pd.DataFrame({"spread": (means.max() - means.min()).round(12), "unusual": unusual})
+    return keys.sort_values(["spread", "unusual"], ascending=False).index
+
+
 def are_benchmarks(runs: pd.DataFrame) -> bool:
     """Whether there are several experiments, each with tasks of its own."""
     if n_groups(runs, [EXPERIMENT]) < 2 or "task_id" not in runs or runs["task_id"].isna().any():
@@ -186,7 +193,8 @@ class Analysis:
             return None
         written = {name: self.runs[name].astype(object).map(level_name) for name in self.by}
         benchmark = self.runs[EXPERIMENT] if self.has_benchmarks else "all tasks"
-        return leaderboard(self.runs.assign(**written, _across=benchmark), self.metric, self.by, "_across")
+        runs = self.runs.assign(**written, _across=benchmark)
+        return leaderboard(runs, self.metric, self.by, "_across", lower_is_better=self.scale.sign < 0)
 
     @cached_property
     def board_cells(self) -> pd.DataFrame:

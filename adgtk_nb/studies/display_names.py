@@ -104,12 +104,24 @@ def group_name(column: str) -> str:
     return _GROUPS.get(column, re.sub("^(factor|tag)_|^task_(?=category)", "", column))
 
 
-def level_name(value: Any) -> str:
+def value_name(value: Any) -> str:
+    """A factor's value, as in a blueprint."""
     if pd.api.types.is_bool(value):
         return "on" if value else "off"
-    if pd.api.types.is_scalar(value) and pd.isna(value):
-        return _UNSET
-    return f"{value:.12g}" if isinstance(value, float) else str(value) or '""'
+    if value is None:
+        return "null"
+    return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+
+def level_name(value: Any) -> str:
+    """A factor's value in a table, where a missing one means that the run has no such factor."""
+    is_missing = pd.api.types.is_scalar(value) and pd.isna(value)
+    return _UNSET if is_missing else value_name(value) or '""'
+
+
+def variant_name(factors: Level) -> str:
+    pairs = [f"{name}={shorten(value_name(value), 40, middle=True)}" for name, value in factors.items()]
+    return ", ".join(pairs) or "no factors"
 
 
 def short_level(value: Any, width: int = 80) -> str:

@@ -88,9 +88,8 @@ def history(root: Path, name: str, metric: str) -> pd.DataFrame:
     rows = [row for versions in _versions(root, name) for row in _rows(versions, metric)]
     columns = ["version", "changed", "mean", "ci_low", "ci_high", "difference", "p_value", "n_runs", "spent"]
     table = pd.DataFrame(rows, columns=None if rows else columns)
-    return table.iloc[group_numbers(table, factor_columns(table)).argsort(kind="stable")].reset_index(
-        drop=True
-    )
+    order = group_numbers(table, factor_columns(table)).argsort(kind="stable")
+    return table.iloc[order].reset_index(drop=True)
 
 
 def _rows(versions: list[_Version], metric: str) -> list[dict[str, Any]]:

@@ -42,7 +42,7 @@ def to_label(root: Path, name: str, tasks: int) -> pd.DataFrame:
 
     They come task by task, so that labelling which stops early still covers a random sample.
     """
-    if isinstance(tasks, bool) or not isinstance(tasks, numbers.Integral) or tasks < 1:
+    if not isinstance(tasks, numbers.Integral) or tasks < 1:
         raise AdgtkError(f"`tasks` is a number of tasks, 1 or more, not {brief(tasks)}")
     evidence, orders, requests = gather(root, [name]), choice_orders(root, name), Requests()
     runs = evidence.runs.dropna(subset="task_id")
@@ -73,15 +73,15 @@ def label(root: Path, name: str, table: pd.DataFrame | str | PathLike[str]) -> i
     """Store a table's labels, all or none, and return how many rows had a pass or a fail."""
     # Every attempt, since a run may have been made again while its answer was being labelled.
     runs = runs_frame(counted.run for counted in read_runs(root, [name]))
-    runs = runs.assign(answer_id=answer_ids(runs, choice_orders(root, name)))[has_answer(runs)].set_index(
-        "run_id"
-    )
+    runs = runs.assign(answer_id=answer_ids(runs, choice_orders(root, name)))
+    runs = runs[has_answer(runs)].set_index("run_id")
     found: dict[str, Row] = {}
     n_labelled = 0
     first_place: dict[str, str] = {}
     for place, row in _rows(root, table).items():
         try:
-            if not (word := parse_label(row["label"])):
+            word = parse_label(row["label"])
+            if not word:
                 continue
             run = _run_of(row, runs, name)
         except AdgtkError as error:
@@ -109,9 +109,7 @@ def _rows(root: Path, table: pd.DataFrame | str | PathLike[str]) -> dict[str, Ro
         path = Path(table).expanduser()
         rows = read_sheet(path if path.exists() else root / path, "run_id")
     else:
-        raise AdgtkError(
-            f"labels come from a DataFrame or the path of a CSV or xlsx file, not {brief(table)}"
-        )
+        raise AdgtkError(f"labels come from a DataFrame or the path of a spreadsheet, not {brief(table)}")
     if any("run_id" not in row or "label" not in row for row in rows.values()):
         raise AdgtkError("the table needs the columns run_id and label, as lab.to_label gives them")
     return rows
@@ -124,9 +122,7 @@ def _run_of(row: Row, runs: pd.DataFrame, name: str) -> "pd.Series[Any]":
     run = runs.loc[[run_id]].iloc[0]
     for column in ("input", "output"):
         if _differ(run[column], row.get(column), may_go_on=column == "input"):
-            raise AdgtkError(
-                f"run {run_id} of {name!r} has another {column}; is this that experiment's table?"
-            )
+            raise AdgtkError(f"run {run_id} has another {column} in {name!r}; is this its table?")
     return run
 
 

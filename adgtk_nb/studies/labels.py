@@ -84,7 +84,8 @@ def read_labels(root: Path, name: str) -> dict[str, Row]:
     for place, row in (read_sheet(path, "answer_id") if path.exists() else {}).items():
         try:
             label, sampled = parse_label(row.get("label")), parse_label(row.get("sampled"))
-            if not (key := (cell_text(row["answer_id"]) or "").strip()):
+            key = (cell_text(row["answer_id"]) or "").strip()
+            if not key:
                 raise AdgtkError("this row has no answer_id; add labels with lab.label or Labeller")
         except AdgtkError as error:
             raise AdgtkError(f"{place}: {error}") from None
@@ -168,11 +169,11 @@ def with_labels(root: Path, runs: pd.DataFrame, *, sample: bool = False) -> pd.D
 
     With `sample` it also gets `sample_label`, which holds only the labels of the random sample.
     """
-    found = [
-        _labels_of(part, stored, choice_orders(root, str(name)))
-        for name, part in runs.groupby("experiment_name", observed=True)
-        if (stored := read_labels(root, str(name)))
-    ]
+    found = []
+    for name, part in runs.groupby("experiment_name", observed=True):
+        stored = read_labels(root, str(name))
+        if stored:
+            found.append(_labels_of(part, stored, choice_orders(root, str(name))))
     if not any(part["label"].notna().any() for part in found):
         return runs
     return runs.assign(**pd.concat(found)[["label", "sample_label"] if sample else ["label"]])

@@ -20,9 +20,9 @@ from ..stats.estimates import by_or_default
 from ..stats.intervals import Estimate
 from ..stats.levels import first_rows, group_numbers
 from ..stats.measurements import Measurements, measurements
-from ..stats.pairing import against_baseline, compared_levels, level_mean
+from ..stats.pairing import against_baseline, compared_baseline, level_mean
 from ..stats.tasks import with_tasks
-from .analysis import variant_columns
+from .analysis import by_disagreement, variant_columns
 from .display_names import Scale, task_name
 from .plot_style import (
     BLUE,
@@ -35,7 +35,6 @@ from .plot_style import (
     short_names,
     style,
 )
-from .task_means import by_disagreement
 
 __all__ = ["differences", "estimates", "heatmap", "interactions", "series", "tradeoff"]
 
@@ -86,12 +85,10 @@ def differences(
     >>> plots.differences(runs, "passed", by="knowledge", baseline="off")
     """
     runs = with_tasks(runs, task, cluster)
-    data, scale = (
-        _measured(runs, metric, by_or_default(runs, _columns(runs, by)), labels),
-        Scale.of(runs, metric),
-    )
-    (base, _), found = compared_levels(data, baseline), against_baseline(data, baseline)
-    words = conclusions(data, baseline, found, margin=0)
+    data = _measured(runs, metric, by_or_default(runs, _columns(runs, by)), labels)
+    scale, base = Scale.of(runs, metric), compared_baseline(data, baseline)
+    found = against_baseline(data, base)
+    words = conclusions(data, base, found, margin=0)
     clear = [level for (_, level), word in words.items() if word in ("better", "worse")]
     ax = row_axes(ax, data.levels)  # the baseline keeps its row, to line up with `estimates`
     ax.axvline(0, color="#374151", linewidth=0.8)
@@ -131,10 +128,8 @@ def interactions(
         raise AdgtkError("an interaction needs two factors that vary; name them with by=[ROWS, LINES]")
     data = measurements(runs, metric, columns)
     row, line = (group_numbers(data.levels, [name]) for name in columns)
-    rows, lines = (
-        data.levels.loc[first_rows(row), columns[:1]],
-        data.levels.loc[first_rows(line), columns[1:]],
-    )
+    rows = data.levels.loc[first_rows(row), columns[:1]]
+    lines = data.levels.loc[first_rows(line), columns[1:]]
     ax, handles = row_axes(ax, rows, margin=1.6 + 0.05 * len(row) + 0.1 * len(lines)), []
     for index, shift in enumerate(np.linspace(-0.3, 0.3, len(lines) + 2)[1:-1]):
         means, lows, highs = _figures([level_mean(data, level) for level in data.levels.index[line == index]])
@@ -171,13 +166,9 @@ def heatmap(
     shown = shown.sort_values(list(shown.index), axis=1, ascending=False)  # similar columns are adjacent
     shown = shown[shown.mean().sort_values(ascending=False, kind="stable").index]
     tasks = data.runs.iloc[first_rows(data.task)[shown.columns]].to_dict("records")
-    names = short_names(
-        pd.DataFrame({"task": [task_name(one["task_id"], one.get("input")) for one in tasks]})
-    )
-    ax, scale = (
-        row_axes(ax, data.levels, margin=1.0 + 0.06 * max(map(len, names))),
-        Scale.of(data.runs, metric),
-    )
+    task_names = [task_name(one["task_id"], one.get("input")) for one in tasks]
+    names, scale = short_names(pd.DataFrame({"task": task_names})), Scale.of(data.runs, metric)
+    ax = row_axes(ax, data.levels, margin=1.0 + 0.06 * max(map(len, names)))
     ax.patch.set(hatch="////", edgecolor="#D1D5DB")
     low, high = (0, 1) if scale.is_rate else (None, None)
     places = np.arange(len(names) + 1) - 0.5, np.arange(len(shown) + 1) - 0.5
@@ -289,7 +280,7 @@ def _size_range(sizes: list[int], noun: str) -> str:
 
 def _figures(estimates: Iterable[Estimate]) -> np.ndarray:
     """The values, the lower limits and the upper limits."""
-    return np.reshape([(one.value, one.low, one.high) for one in estimates], (-1, 3)).T
+    return np.reshape([one.figures for one in estimates], (-1, 3)).T
 
 
 def _draw_intervals(ax: Axes, drawn: dict[int, Estimate], in_blue: Container[int]) -> None:
@@ -297,7 +288,6 @@ def _draw_intervals(ax: Axes, drawn: dict[int, Estimate], in_blue: Container[int
     levels, colours = np.array(list(drawn)), [BLUE if level in in_blue else GREY for level in drawn]
     ax.hlines(levels, lows, highs, colors=colours, linewidth=1.8)
     ax.scatter(values, levels, c=colours or None, s=30, zorder=3)
+    at_left = ax.get_yaxis_transform()
     for level in levels[np.isnan(values)]:
-        ax.text(
-            0.02, level, "no data", transform=ax.get_yaxis_transform(), va="center", fontsize=8, color=GREY
-        )
+        ax.text(0.02, level, "no data", transform=at_left, va="center", fontsize=8, color=GREY)

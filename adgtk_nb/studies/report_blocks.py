@@ -2,21 +2,19 @@
 
 import functools
 import io
-import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import jinja2
+from IPython.display import Image, display
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from ..formatting import count, duration, encodable, join
-from ..markup import VERBATIM, markdown_block, markdown_text, render
+from ..markup import VERBATIM, markdown_block, markdown_text
 from .display_names import date_range
 
 OPEN_ROWS = 12  # a longer table is folded away
@@ -24,17 +22,10 @@ _DPI = 200
 _PICTURE = "\f"  # marks a picture's place; escaped text never holds it
 
 
-@dataclass(frozen=True)
-class Picture:
-    png: bytes
-    caption: str
-    width: int
-
-
 class Section:
     """A part of a report, which shows itself in a notebook."""
 
-    def __init__(self, markdown: str, pictures: Sequence[Picture] = ()) -> None:
+    def __init__(self, markdown: str, pictures: Sequence[Image] = ()) -> None:
         self._texts, self._pictures = encodable(markdown).split(_PICTURE), pictures
 
     def __repr__(self) -> str:
@@ -58,13 +49,11 @@ class Section:
 
     def _ipython_display_(self) -> None:
         """Pictures are outputs of their own: they then show in an untrusted notebook, and export as files."""
-        from IPython.display import Image, display
-
         for text, picture in zip(self._texts, [*self._pictures, None], strict=True):
             if text.strip():
                 display({"text/html": Section(text)._repr_html_(), "text/markdown": text}, raw=True)
             if picture:
-                display(Image(picture.png, format="png", width=picture.width, alt=picture.caption))
+                display(picture)
 
 
 def sentences(template: str, **values: Any) -> list[str]:
@@ -84,12 +73,11 @@ def section(template: str, **values: Any) -> Section:
         with warnings.catch_warnings(action="ignore"):  # such as a letter that the font lacks
             plot(*arguments, **options, ax=figure.subplots())
             figure.savefig(png, format="png", dpi=_DPI, facecolor="white", bbox_inches="tight")
-        pictures.append(Picture(png.getvalue(), caption, round(NARROW * 100)))
+        pictures.append(Image(png.getvalue(), format="png", width=round(NARROW * 100), alt=caption))
         return Markup(_PICTURE)
 
-    return Section(
-        _templates(as_markdown=True).get_template(template).render(values, picture=picture), pictures
-    )
+    markdown = _templates(as_markdown=True).get_template(template).render(values, picture=picture)
+    return Section(markdown, pictures)
 
 
 def _escaped(value: Any) -> Markup:
@@ -125,16 +113,3 @@ def _templates(as_markdown: bool) -> jinja2.Environment:
     environment.globals |= {"table": _table, "code": lambda *text: Markup(markdown_block(*text))}
     environment.filters |= {"counted": count, "listed": join, "duration": duration, "date_range": date_range}
     return environment
-
-
-def link(label: str, path: Path) -> str:
-    """As HTML. It is relative to the notebook, since those are the links that JupyterLab opens by itself."""
-    from IPython import get_ipython
-
-    folder = getattr(get_ipython(), "starting_dir", None) or Path.cwd()
-    address = quote(os.fsencode(Path(os.path.relpath(path, Path(folder).resolve())).as_posix()))
-    # JupyterLab would only bring forward its open, old copy of a page. It leaves a download to the browser.
-    new_tab = """ target="_blank" download onclick="this.removeAttribute('download')\""""
-    attributes = 'class="{{ verbatim }}" href="{{ address }}" title="{{ path }}"'
-    template = "<a " + attributes + (new_tab if path.suffix == ".html" else "") + ">{{ label }}</a>"
-    return render(template, address=address, path=str(path), label=label)

@@ -14,12 +14,11 @@ from ..stats.estimates import summarize
 from ..stats.grader_agreement import agreement
 from ..stats.tasks import task_numbers
 from ..store.manifest import Manifest
-from .analysis import Analysis, n_groups
+from .analysis import Analysis, by_disagreement, n_groups
 from .display_names import MISSING, Scale, excerpt, group_name, short_level, task_name
 from .evidence import without_keys
 from .labels import has_answer
 from .stopping import Stopping
-from .task_means import by_disagreement
 
 Row = dict[str, Any]
 Record = Mapping[Any, Any]
@@ -202,10 +201,7 @@ def software(manifests: list[Manifest]) -> str:
     for run in manifests:
         packages, git = run.environment.get("packages") or {}, run.environment.get("git") or {}
         commit = git.get("commit") and git["commit"][:10] + (" with edits" if git.get("dirty") else "")
-        parts = {
-            "Python": run.environment.get("python"),
-            "adgtk-nb": packages.get("adgtk-nb"),
-            "commit": commit,
-        }
+        python, ours = run.environment.get("python"), packages.get("adgtk-nb")
+        parts = {"Python": python, "adgtk-nb": ours, "commit": commit}
         versions += [f"{name} {version}" for name, version in parts.items() if version]
     return join(dict.fromkeys(versions))

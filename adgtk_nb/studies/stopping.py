@@ -8,7 +8,7 @@ import pandas as pd
 from ..blueprint.schema.blueprint import StopEarly
 from ..blueprint.schema.task import Task
 from ..stats.columns import numbers
-from ..stats.measurements import usable
+from ..stats.measurements import declaration, usable
 from ..stats.stopping_rule import Rule, in_stopping_order, look, replay
 from ..store.manifest import Manifest
 from .analysis import Analysis
@@ -19,7 +19,7 @@ from .display_names import Scale
 class Stopping:
     request: StopEarly
     scale: Scale  # of the metric that decides
-    variants: pd.DataFrame  # `name`, `cells`, `tasks` that ran, `saved` runs, and the `decision`, if any
+    variants: pd.DataFrame  # `name`, `tasks` that ran, `saved` runs, and the `decision`, if any
     n_planned: int  # runs
     is_unfinished: bool  # the rule needs runs that are not made yet
 
@@ -36,17 +36,13 @@ def replayed(analysis: Analysis, latest: Manifest) -> Stopping | None:
     if len(names) < 2 or runs.empty or was_completed:
         return None
 
-    known = (
-        runs.reindex(columns=["task_id", "task_cluster"]).astype(object).fillna("").drop_duplicates("task_id")
-    )
+    known = runs.reindex(columns=["task_id", "task_cluster"]).astype(object).fillna("")
+    known = known.drop_duplicates("task_id")
     tasks = [Task(id=id, input="", cluster=cluster or None) for id, cluster in known.to_numpy()]
     tasks, clusters = in_stopping_order(tasks, latest.blueprint.get("seed", 0))
     ranks = {task.id: rank for rank, task in enumerate(tasks)}
-    cells = (
-        runs["name"].map(names.index),
-        runs["task_id"].map(ranks),
-        (runs["repetition"] - first).astype(int),
-    )
+    repetition = (runs["repetition"] - first).astype(int)
+    cells = runs["name"].map(names.index), runs["task_id"].map(ranks), repetition
     shape = len(names), len(tasks), repetitions
     scores, made = np.full(shape, np.nan), np.zeros(shape, dtype=bool)
     scores[cells] = np.where(usable(runs, analysis.metric), numbers(runs, analysis.metric), np.nan)
@@ -54,13 +50,14 @@ def replayed(analysis: Analysis, latest: Manifest) -> Stopping | None:
     reached = made[:, :planned].all(axis=2).cumprod(axis=1).sum(axis=1)
 
     baseline = names.index(analysis.differences["against"][0])
-    rule = Rule(request.goal, planned, request.margin, analysis.scale.sign < 0, baseline, clusters)
+    lower_is_better = declaration(runs, analysis.metric)["direction"] == "lower_is_better"
+    rule = Rule(request.goal, planned, request.margin, lower_is_better, baseline, clusters)
     early = final = replay(scores, reached, rule)
     if not early.is_decided and reached[list(early.running)].min() == planned:
         final = look(scores[:, :planned], rule, early)
     needed = np.array([early.needs(variant, planned) for variant in range(len(names))])
     decisions = {variant: drop.phrase(names[drop.rival]) for variant, drop in final.dropped.items()}
-    variants = analysis.summary[["name", "cells"]].assign(
+    variants = analysis.summary[["name"]].assign(
         tasks=reached,
         saved=(planned - np.maximum(reached, needed)) * repetitions,
         decision=[decisions.get(variant, "") for variant in range(len(names))],

@@ -15,13 +15,13 @@ from ..blueprint.schema.dataset_request import DatasetRequest
 from ..blueprint.schema.values import as_text
 from ..datasets.loading import all_tasks
 from ..errors import AdgtkError
-from ..formatting import shorten
 from ..store.counting import Status
 from ..store.layout import NOTEBOOK
 from ..store.manifest import Manifest, is_judges
 from ..store.reading import Requests, read_runs
 from ..store.tables import runs_frame
 from ..store.transcripts import transcript
+from .display_names import value_name, variant_name
 from .labels import with_labels
 
 _PAIRING = ["task_id", "repetition"]
@@ -144,24 +144,13 @@ def _filled_in(template: str, text: str, question: str) -> dict[str, str]:
     return {name: value for name, value in found if name != "input" and value not in ("", f"{{{name}}}")}
 
 
-def value_name(value: Any) -> str:
-    """A factor's value as the plots and reports write it."""
-    if isinstance(value, bool):
-        return "on" if value else "off"
-    return f"{value:.12g}" if isinstance(value, float) else as_text(value)
-
-
-def variant_name(factors: dict[str, Any]) -> str:
-    pairs = [f"{name}={shorten(value_name(value), 40, middle=True)}" for name, value in factors.items()]
-    return ", ".join(pairs) or "no factors"
-
-
 def _variant_names(factors: dict[tuple[bool, str], dict[str, Any]]) -> dict[tuple[bool, str], str]:
     """Each key is whether the setup is old, and its id. Any that would have one name are numbered."""
 
     def order(setup: tuple[bool, str]) -> tuple[bool, list[tuple[float, str]]]:
         values = factors[setup].values()
-        return setup[0], [(v, "") if isinstance(v, int | float) else (0, value_name(v)) for v in values]
+        keys = [(value, "") if isinstance(value, int | float) else (0, value_name(value)) for value in values]
+        return setup[0], keys
 
     names, uses = {}, Counter[str]()
     for setup in sorted(factors, key=order):

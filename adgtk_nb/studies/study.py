@@ -10,13 +10,14 @@ import pandas as pd
 from ..blueprint.schema.blueprint import StopEarly
 from ..blueprint.schema.study_spec import StudySpec
 from ..errors import AdgtkError
+from ..markup import link
 from ..stats.columns import find_column
 from ..stats.tasks import task_numbers, with_tasks
 from . import report_tables
 from .analysis import Analysis, grouping, variant_columns
 from .evidence import Evidence, gather
 from .notes import notes
-from .report_blocks import Section, link, section, sentences
+from .report_blocks import Section, section, sentences
 from .stopping import Stopping, replayed
 
 if TYPE_CHECKING:

@@ -8,11 +8,11 @@ from typing import Any
 
 import ipywidgets as w
 
-from .. import definition_files
 from ..blueprint.files.yaml_files import read_document
 from ..blueprint.planning.plan import Plan
 from ..blueprint.schema.blueprint import Blueprint
 from ..blueprint.schema.codes import Finding
+from ..definition_files import check_no_objects, find_definition
 from ..errors import AdgtkError
 from ..project import Project, Source
 from ..running.execution import Execution
@@ -49,7 +49,7 @@ class Composer(View):
             keys: Any = blueprint.to_dict() if isinstance(blueprint, Blueprint) else blueprint
             self._draft = Draft(_NEW if keys is None else dict(keys))
         else:
-            path = definition_files.find(lab.root, "blueprints", blueprint)
+            path = find_definition(lab.root, "blueprints", blueprint)
             self._draft = Draft(read_document(path).data, read_text(path))
         self._lab, self._name = lab, name or (path.stem if path else "draft")
         self._history: deque[Draft] = deque(maxlen=100)
@@ -96,7 +96,7 @@ class Composer(View):
         return [f"YAML, {self._draft.error}"] if self._draft.error else errors
 
     def _text_to_save(self) -> str:
-        definition_files.check_no_objects(self.blueprint.to_dict())
+        check_no_objects(self.blueprint.to_dict())
         return self._draft.text
 
     def _replan(self) -> None:

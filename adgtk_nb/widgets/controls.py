@@ -1,25 +1,20 @@
 """The small controls that the widgets share, and the frame that shows their errors."""
 
-import os
 import threading
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import ipywidgets as w
-from IPython import get_ipython
 
 from ..errors import AdgtkError
-from ..markup import VERBATIM, render
+from ..markup import VERBATIM, link
 from .html_elements import caption, css_classes, div, folded, text_block
 
 # `View._guard`, which the parts of a view put around their callbacks.
 Guard = Callable[..., Callable[..., None]]
 
-# JupyterLab would only bring forward its open, old copy of a page. It leaves a download to the browser.
-_IN_NEW_TAB = """target="_blank" download onclick="this.removeAttribute('download')" """
 _STYLE = f"<style>{Path(__file__).with_name('style.css').read_text(encoding='utf-8')}</style>"
 
 
@@ -58,14 +53,11 @@ def labelled(controls: Mapping[str, w.Widget], roles: str = "filters") -> Box:
     return Box(roles, *(Box("labelled", html("label", name), each) for name, each in controls.items()))
 
 
-def link(path: Path | None, label: str) -> list[w.Output]:
-    """None without a path. JupyterLab opens a link by itself if it is relative, and is in an output."""
+def link_output(path: Path | None, label: str) -> list[w.Output]:
+    """None without a path. JupyterLab opens a link by itself only if it is in an output."""
     if path is None:
         return []
-    folder = Path(getattr(get_ipython(), "starting_dir", ".")).resolve()
-    address = quote(os.fsencode(Path(os.path.relpath(path, folder)).as_posix()))
-    anchor = "<a " + (_IN_NEW_TAB if path.suffix == ".html" else "") + 'href="{{ address }}">{{ label }}</a>'
-    data = {"text/html": render(anchor, address=address, label=label), "text/plain": str(path)}
+    data = {"text/html": link(label, path), "text/plain": str(path)}
     return [w.Output(outputs=[{"output_type": "display_data", "data": data, "metadata": {}}])]
 
 

@@ -8,7 +8,7 @@ from ..blueprint.schema.codes import KeyPath
 from ..blueprint.schema.parameter import MISSING, Parameter
 from ..blueprint.schema.values import is_component
 from ..errors import AdgtkError
-from ..studies.stored_runs import value_name
+from ..studies.display_names import value_name
 from .draft import DIMENSIONS, Draft
 
 SERVER_KEYS = ["base_url", "api_key_env", "api"]

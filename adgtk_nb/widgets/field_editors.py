@@ -14,7 +14,7 @@ from ..blueprint.files.yaml_scalars import dump_yaml, scalar
 from ..blueprint.schema.codes import KeyPath
 from ..blueprint.schema.parameter import MISSING, Parameter
 from ..errors import AdgtkError
-from ..studies.stored_runs import value_name
+from ..studies.display_names import value_name
 from .controls import Box, on_change, styled
 from .draft import DIMENSIONS
 from .factor_edits import values_of

@@ -30,8 +30,6 @@ class Labeller(View):
         super().__init__()
         sample = lab.to_label(name, tasks)
         self._lab, self._name, self._stored = lab, name, StoredRuns(lab.root, name)
-        answers = self._stored.table.set_index("run_id").loc[sample["run_id"], ["task_id", "output"]]
-        sample = sample[~answers.duplicated().to_numpy()]
         self._run_ids, self._labels = list(sample["run_id"]), list(sample["label"].fillna(""))
         self._place, self._last_press = -1, float("-inf")
         self._progress, self._texts = html(), html()

@@ -11,9 +11,11 @@ import ipywidgets as w
 from ..blueprint.planning.plan import Plan
 from ..blueprint.schema.codes import Finding, place
 from ..blueprint.schema.values import as_text
+from ..gateway.apis import APIS
 from ..project import Project, Source
 from ..running.execution import Execution, executions_under_way
-from ..studies.stored_runs import value_name
+from ..store.transcripts import Transcript
+from ..studies.display_names import value_name
 from .controls import Box, Guard, View, button, html, in_background, labelled, set_children, set_role
 from .html_elements import badge, caption, div, fragment, sections, table, tag, tiles, title
 from .monitor import ProgressPanel
@@ -139,10 +141,11 @@ def finding_message(finding: Finding, with_code: bool = True) -> str:
 
 def _first_request(plan: Plan) -> str:
     """The messages as text, and the body's other fields as JSON."""
-    body = dict(plan.first_request or {})
-    sent = body.pop("input" if isinstance(body.get("input"), list) else "messages", [])
-    turns = [message("", turn["role"], as_text(turn.get("content"))) for turn in sent]
-    return fragment(*turns, message("", "settings", as_text(body)) if body else "")
+    body = plan.first_request or {}
+    api = max(APIS.values(), key=lambda api: len(body.keys() & api.CONVERSATION))  # the one that it is in
+    turns = [message(*part) for part in Transcript(api.messages(body)).parts()]
+    settings = {key: value for key, value in body.items() if key not in api.CONVERSATION}
+    return fragment(*turns, message("", "settings", as_text(settings)) if settings else "")
 
 
 def _variants(plan: Plan) -> str:

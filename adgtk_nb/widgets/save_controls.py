@@ -7,7 +7,7 @@ import ipywidgets as w
 import yaml
 
 from ..blueprint.files.project_files import check_name
-from ..definition_files import Folder, existing, without_suffix, write
+from ..definition_files import Folder, existing_definition, without_suffix, write_definition
 from ..formatting import brief, join
 from .controls import Box, Guard, button, html, labelled, on_change, set_children
 from .html_elements import fragment
@@ -48,7 +48,7 @@ class SaveControls:
         set_children(self.question, [html("grow", fragment(text)), yes, no])
 
     def _save(self) -> None:
-        text, path = self._text(), existing(self._root, self._folder, self.name)
+        text, path = self._text(), existing_definition(self._root, self._folder, self.name)
         doubt = ""
         if path and (path, path.read_bytes()) != self.file:
             doubt = "has changed on disk" if self.file and self.file[0] == path else "exists"
@@ -63,5 +63,5 @@ class SaveControls:
     def _write(self) -> None:
         had_crlf = self.file and b"\r\n" in self.file[1]
         text = self._text().replace("\n", "\r\n" if had_crlf else "\n")
-        path = write(self._root, self._folder, self.name, text)
+        path = write_definition(self._root, self._folder, self.name, text)
         self.matches(path, f"Saved as {self._folder}/{path.name}")

@@ -10,12 +10,23 @@ import ipywidgets as w
 import pandas as pd
 from matplotlib.figure import Figure
 
-from .. import definition_files
+from ..definition_files import find_definition
 from ..errors import AdgtkError
 from ..project import Project
-from ..studies.stored_runs import value_name, variant_name
+from ..studies.display_names import value_name, variant_name
 from ..studies.study import Study
-from .controls import Box, Choice, View, button, html, in_background, labelled, link, on_change, set_children
+from .controls import (
+    Box,
+    Choice,
+    View,
+    button,
+    html,
+    in_background,
+    labelled,
+    link_output,
+    on_change,
+    set_children,
+)
 from .html_elements import caption
 from .save_controls import SaveControls, read_text
 from .yaml_edits import edit_yaml
@@ -41,10 +52,10 @@ class StudyBuilder(View):
         self._keys: dict[str, Any] = {"name": "draft", "experiments": lab.experiments[:1]}
         if study is not None:
             self._keys = lab.study(study).spec.model_dump(exclude_defaults=True)
-        self._listed_metrics = self._keys.get("metrics", [])
+        self._opened = dict(self._keys)
         self._saver = SaveControls(lab.root, "studies", self._keys["name"], guard, self._text)
         if isinstance(study, str | PathLike):
-            path = definition_files.find(lab.root, "studies", study)
+            path = find_definition(lab.root, "studies", study)
             self._source = read_text(path)
             self._saver.matches(path)
         on_change(self._saver.name_box, self._forget_report)
@@ -84,7 +95,10 @@ class StudyBuilder(View):
         self._change(experiments=others if name in ticked else [*others, name])
 
     def _choose_metric(self) -> None:
-        self._change(metrics=list(dict.fromkeys([self._metric.value, *self._listed_metrics])))
+        """A margin holds only for the metric that it was given with."""
+        metrics = list(dict.fromkeys([self._metric.value, *self._opened.get("metrics", [])]))
+        chosen = self._lab.study(self._opened, experiments=self._keys["experiments"], metrics=metrics)
+        self._change(metrics=metrics, margin=chosen.spec.margin)
 
     def _change(self, **keys: Any) -> None:
         self._keys = {key: value for key, value in (self._keys | keys).items() if value is not None}
@@ -121,10 +135,7 @@ class StudyBuilder(View):
         names += [name.removeprefix("factor_") for name in runs.filter(regex="^(factor_|tag_)")]
         groupings = [[], *([name] for name in names), by]
         self._by.offer({", ".join(grouping) or "(automatic)": grouping for grouping in groupings}, by)
-        levels = [
-            *_levels(runs, by, usual.leaderboard is not None),
-            *([] if baseline is None else [baseline]),
-        ]
+        levels = _levels(runs, by, usual.leaderboard is not None) + ([] if baseline is None else [baseline])
         named = {variant_name(each) if isinstance(each, dict) else value_name(each): each for each in levels}
         self._baseline.offer({"(automatic)": None, **named}, baseline)
 
@@ -133,7 +144,7 @@ class StudyBuilder(View):
             try:
                 page = study.report()
                 if revision == self._revision:
-                    set_children(self._link, link(page, "Open the report"))
+                    set_children(self._link, link_output(page, "Open the report"))
             finally:
                 self._report.description, self._report.disabled = "Write the report", False
 

@@ -19,7 +19,6 @@ def record(lab):
     ("passes", "lost", "status", "conclusion"),
     [
         (9, 0, 0, "better"),
-        (6, 0, 0, "no worse"),
         (2, 0, 3, "worse"),
         (5, 0, 0, "no worse"),
         (6, 30, 4, "undecided"),

@@ -9,8 +9,10 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+import nbformat
 import pandas
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 from support import CASES, manifests, scenario, write
 
 from adgtk_nb import Project, cli
@@ -89,7 +91,7 @@ def test_validate_checks_every_blueprint_or_those_named(command, lab):
     assert command("validate") == (1, f"bad: refused\ndepth: valid\n{finding}\n", "")
     assert command("validate", "depth", "blueprints/depth.yaml")[0] == 0
     status, out, _ = command("validate", "--json")
-    assert status == 1 and [(it["valid"], len(it["findings"])) for it in json.loads(out)] == [
+    assert status == 1 and [(row["valid"], len(row["findings"])) for row in json.loads(out)] == [
         (False, 1),
         (True, 0),
     ]
@@ -157,6 +159,9 @@ def test_export_refuses_a_suffix_that_it_cannot_write(command, ran):
 @pytest.mark.parametrize("words", [("report", "graded"), ("study", "run", "s")])
 def test_a_report_is_written_and_its_path_is_printed(command, ran, words):
     write(ran.root, "studies/s.yaml", "{description: Graded, experiments: [graded]}")
+    if "study" in words:  # the whole report need be made only once
+        template = new_notebook(cells=[new_code_cell("print(spec['description'])")])
+        write(ran.root, "notebooks/report_template.ipynb", nbformat.writes(template))
     status, out, _ = command(*words)
     assert status == 0 and "Graded" in (ran.root / out.split("Report: ")[1].strip()).read_text("utf-8")
 
@@ -218,9 +223,9 @@ def test_help_loads_no_heavy_library_and_the_page_has_every_command(lab):
     status, _, err = process(lab.root, "--help", start=("-X", "importtime", "-m", "adgtk_nb"))
     assert status == 0 and not re.search(r"\| +(pandas|numpy|pydantic|IPython)$", err, re.MULTILINE)
     names = {
-        prefix + (it.name or it.callback.__name__)
+        prefix + (entry.name or entry.callback.__name__)
         for prefix, app in (("", cli.app), ("study ", cli.studies))
-        for it in app.registered_commands
+        for entry in app.registered_commands
     }
     page = (REPOSITORY / "docs/interfaces.md").read_text("utf-8").partition("| Exit status")[0]
     assert set(re.findall(r"^\| `((?:study )?[a-z]+)", page, re.MULTILINE)) == names

@@ -76,7 +76,7 @@ def test_within_compares_inside_each_slice_with_one_correction():
     assert list(found.columns[:2]) == ["task_category", "prompt"]
     assert found.task_category.tolist() == list(slices)
     pd.testing.assert_frame_equal(
-        *(it[["difference", "ci_low", "p_value", "n_pairs"]] for it in (found, alone))
+        *(table[["difference", "ci_low", "p_value", "n_pairs"]] for table in (found, alone))
     )
     assert found.p_adjusted.tolist() == pytest.approx((alone.p_value * [2, 3, 1]).tolist())
     assert found.conclusion.tolist() == ["better", "worse", "undecided"]

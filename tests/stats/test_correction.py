@@ -73,7 +73,7 @@ def test_with_every_task_labelled_the_grader_plays_no_part():
 def test_repeating_the_runs_of_a_task_adds_no_certainty():
     runs = runs_of(tasks=200, labelled=40)
     for function in (summarize, compare):
-        once, thrice = (function(pd.concat([runs] * it), by="model", labels="label") for it in (1, 3))
+        once, thrice = (function(pd.concat([runs] * times), by="model", labels="label") for times in (1, 3))
         np.testing.assert_allclose(once[["ci_low", "ci_high"]], thrice[["ci_low", "ci_high"]])
 
 
@@ -123,7 +123,9 @@ def test_agreement_compares_two_judges_and_takes_the_task_as_the_unit():
         .query("model == 'b'")
         .rename(columns={"passed": "passed_kind", "true": "passed_strict"})
     )
-    once, often = (agreement(pd.concat([runs] * it), "passed_kind", "passed_strict").iloc[0] for it in (1, 5))
+    once, often = (
+        agreement(pd.concat([runs] * times), "passed_kind", "passed_strict").iloc[0] for times in (1, 5)
+    )
     assert once["agreement"] == (runs["passed_kind"] == runs["passed_strict"]).mean()
     assert often["n"] == 5 * once["n"] == 500
     assert often["agreement_ci_low"] == pytest.approx(once["agreement_ci_low"])

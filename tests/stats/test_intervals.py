@@ -11,6 +11,7 @@ from statsmodels.stats.proportion import proportion_confint
 from adgtk_nb.stats.intervals import (
     Arm,
     Estimate,
+    Z,
     holm,
     one_mean,
     paired,
@@ -32,7 +33,7 @@ def assert_agrees(estimate):
 def test_wilson_matches_statsmodels_and_is_widened_only_next_to_the_ends():
     for passes in range(31):
         arm = counted(passes, 30)
-        assert arm.wilson() == pytest.approx(proportion_confint(passes, 30, method="wilson"))
+        assert arm.wilson(Z) == pytest.approx(proportion_confint(passes, 30, method="wilson"))
         assert ("widened" in one_mean(arm, is_rate=True).method) == (passes in (1, 2, 28, 29))
 
 
@@ -98,7 +99,7 @@ def test_the_test_and_the_interval_agree_over_variants(n):
 @pytest.mark.parametrize("p", [[0.3], [0.04, np.nan, 0.01, 0.04, 0.011, 0.6, 0.9, 0], [np.nan, 0.02, 0.03]])
 def test_holm_matches_statsmodels_and_leaves_out_tests_that_could_not_be_made(p, monkeypatch):
     monkeypatch.setattr("gc.collect", lambda: 0)  # statsmodels calls it, which is slow in a large process
-    adjusted = np.array([one.p_adjusted for one in holm([Estimate(0, "", p_value=it) for it in p])])
+    adjusted = np.array([one.p_adjusted for one in holm([Estimate(0, "", p_value=value) for value in p])])
     made = ~np.isnan(p)
     assert np.isnan(adjusted[~made]).all()
     assert adjusted[made] == pytest.approx(multipletests(np.array(p)[made], method="holm")[1])

@@ -50,7 +50,7 @@ def test_bad_input_is_named(runs, name, message):
 @pytest.mark.parametrize("number", [1.0, "1.0"])
 def test_a_metric_of_mixed_types_names_the_conflict(number):
     runs = pd.DataFrame({"experiment_name": "e", "run_id": ["1", "2"], "metric_grade": [number, "I"]})
-    with pytest.raises(AdgtkError, match=r"'metric_grade' mixes.*1\.0'? in run 1 of 'e' and 'I' in run 2"):
+    with pytest.raises(AdgtkError, match="'metric_grade' is not numeric: it is 'I' in run 2 of 'e'"):
         summarize(runs, "grade")
 
 

@@ -26,7 +26,9 @@ def table(scores, standing=None):
     runs = runs.assign(passed=scores.ravel(), planned_tasks=scores.shape[1])
     if standing is None:
         return runs
-    return runs[task < np.array([standing.needs(it, scores.shape[1]) for it in range(len(scores))])[variant]]
+    return runs[
+        task < np.array([standing.needs(one, scores.shape[1]) for one in range(len(scores))])[variant]
+    ]
 
 
 def test_best_drops_the_worst_first_and_keeps_those_that_it_cannot_tell_apart():
@@ -114,7 +116,7 @@ def test_every_interval_allows_for_the_looks(function, tasks):
 
 def test_the_p_value_of_a_stopped_experiment_agrees_with_its_interval():
     rows = pd.concat(
-        compare(table(verdicts(0.4, 0.7, seed=seed))[lambda it: it.task_id < 60]) for seed in range(20)
+        compare(table(verdicts(0.4, 0.7, seed=seed))[lambda runs: runs.task_id < 60]) for seed in range(20)
     )
     assert 0 < (rows.p_value < 0.05).sum() < 20
     assert (rows.p_value < 0.05).equals(rows.ci_low > 0)

@@ -102,9 +102,9 @@ def test_experiments_share_their_sample_and_each_needs_labels(empty):
     assert CORRECTED in study(empty, "brief", "wordy").finding
 
 
-def test_the_report_has_the_section_and_an_answer_stays_text(empty):
+def test_an_answer_stays_text_in_the_section(empty):
     add_run(record(empty, tasks=12), 2, "wordy", output="<script>wrong</script>")
     label(empty, 12)
-    page = empty.report("styles").read_text(encoding="utf-8")
-    assert CORRECTED in page and "The grader against your labels" in page
+    page = study(empty).agreement()._repr_html_()
+    assert "The grader against your labels" in page
     assert "&lt;script&gt;wrong" in page and "<script>" not in page

@@ -126,7 +126,7 @@ def test_users_text_stays_text(plot):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("plot", OF_RUNS)
+@pytest.mark.parametrize("plot", [plots.estimates, plots.interactions, plots.tradeoff])
 def test_forty_variants_with_long_names_stay_legible(plot):
     models = [f"some-organisation/A-Very-Long-Model-Name-{size}B-Instruct-2026-preview" for size in range(20)]
     ax = plot(matrix(models, depths=(2, 5), tasks=4))

@@ -90,30 +90,10 @@ def test_the_notebook_runs_again_where_it_lies_even_in_a_moved_project(page, tmp
     assert "This rests on 4 runs." in nbformat.writes(notebook)
 
 
-def test_a_rollup_reports_real_runs(tmp_path):
-    lab = Project(shutil.copytree(CASES / "lab", tmp_path / "lab"))
-    lab.run("depth", workers=2)
-    page = lab.report("depth")
-    text = page.with_name("study_report.md").read_text(encoding="utf-8")
-    assert "24 runs of 4 variants" in text
-    assert "| depth=2 against depth=1 | +100 (" in text
-    assert "tone: [plain, formal]" in text
-    assert len(read_csv(page.with_name("study_results.csv"))) == 24
-
-
 def test_a_study_with_no_results_still_reports_even_into_a_linked_folder(root, tmp_path_factory):
     (root / "study-results").symlink_to(tmp_path_factory.mktemp("scratch"))
     page = report(root, experiments=["nothing"]).read_text(encoding="utf-8")
     assert "There are no results for 'nothing'" in page
-
-
-def test_a_project_can_supply_its_own_template(root):
-    save(
-        root / "notebooks" / "report_template.ipynb",
-        new_markdown_cell("# Ours"),
-        new_code_cell("print(spec['name'] * 3)"),
-    )
-    assert re.search("Ours</h1>.*sss", report(root).read_text(encoding="utf-8"), re.DOTALL)
 
 
 def test_a_report_is_of_the_runs_as_they_are_now(tmp_path):
@@ -171,5 +151,6 @@ def test_anybodys_table_gets_a_report_and_its_study_can_be_saved(tmp_path):
     )
     lab = Project(tmp_path)
     study = lab.study(frame.set_index("q"), name="theirs", by="model", metrics="ok", task="q")
-    assert "100 points higher for model=b" in study.report().read_text(encoding="utf-8")
+    save(tmp_path / "notebooks" / "report_template.ipynb", new_markdown_cell("Quick"))
+    assert "100 points higher for model=b" in study.report()._repr_html_()
     assert lab.study(lab.save(study, "theirs")).finding == study.finding

@@ -66,6 +66,13 @@ def test_of_many_variants_those_clearly_worse_than_the_best_are_named_first(lab)
     assert re.fullmatch(r".*model=c has the best .* Clearly worse: model=b\b.*", lab.study().sentences[0])
 
 
+def test_the_variant_with_the_fewest_turns_is_the_best(lab):
+    for model, turns in {"a": 5, "b": 1, "c": 9}.items():
+        for task in range(10):
+            lab.add(task=f"t{task}", factors={"model": model}, run_metrics={"turns": turns + task % turns})
+    assert "model=b has the best average turns" in lab.study(metrics="turns").finding
+
+
 def test_a_full_matrix_is_reported_by_factor_with_its_interaction(lab):
     for (model, tools), passes in {("a", 0): 5, ("a", 1): 5, ("b", 0): 5, ("b", 1): 35}.items():
         lab.arm(passes, tasks=40, factors={"model": model, "tools": tools})

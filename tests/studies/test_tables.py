@@ -58,7 +58,8 @@ def test_columns_come_in_families_with_real_dtypes():
             )
         ]
     )
-    assert list(runs.columns[25:32]) == [
+    first = runs.columns.get_loc("factor_tone")
+    assert list(runs.columns[first : first + 7]) == [
         "factor_tone",
         "factor_depth",
         "factor_fast",

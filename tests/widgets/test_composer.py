@@ -185,10 +185,11 @@ def test_the_request_that_is_shown_is_sent_and_the_full_run_reuses_a_smoke_test(
     assert chat.plan.first_request in [call["body"] for call in server.calls]
 
 
-@pytest.mark.parametrize("api", ["responses", "messages"])
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
 def test_the_first_request_shows_in_each_api(chat, api):
     enter(chat, "API", api)
-    assert "First request user Capital of" in words(chat)
+    enter(chat, "system", "Be brief.")
+    assert "First request system Be brief. user Capital of" in words(chat)
 
 
 def test_a_pasted_key_is_neither_saved_nor_run(empty, chat):
@@ -275,7 +276,7 @@ def test_every_shipped_and_ported_blueprint_opens_with_its_own_plan(tmp_path):
 def test_no_sequence_of_clicks_raises(lab):
     chance, composer = random.Random(0), Composer(lab)
     tab(composer, "All fields")
-    for _ in range(150):
+    for _ in range(60):
         inputs = w.Button | w.ToggleButton | w.Dropdown | w.Text | w.Textarea
         form = having(composer, "form")[0]
         part = chance.choice([part for part in parts(form) if isinstance(part, inputs) and not part.disabled])

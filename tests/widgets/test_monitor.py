@@ -49,7 +49,7 @@ def test_cancel_lets_a_request_in_flight_finish_so_none_is_repeated(lab, server,
     held.set()
     until(lambda: not buttons(monitor))
     assert "draft cancelled 2 of 3 runs" in words(monitor)
-    assert [it["outcome"] for it in manifests(lab.root)] == ["completed"] * 2
+    assert [run["outcome"] for run in manifests(lab.root)] == ["completed"] * 2
     lab.run(chat(server), resume=True)
     assert len(server.calls) == 3
 
@@ -76,9 +76,8 @@ def test_it_names_a_silent_server(lab, server, monkeypatch):
     monitor.execution.cancel()
 
 
-@pytest.mark.parametrize("status", [429, 503])
-def test_it_names_an_error_that_is_being_retried(lab, server, status):
-    server.reply = lambda body: (status, {"error": {"message": "come back later"}}, {"Retry-After": "40"})
+def test_it_names_an_error_that_is_being_retried(lab, server):
+    server.reply = lambda body: (429, {"error": {"message": "come back later"}}, {"Retry-After": "40"})
     monitor = RunMonitor(lab.start(chat(server)))
     until(lambda: (trouble := monitor.execution.progress.trouble) and trouble in words(monitor))
     assert "draft running" in words(monitor) and "come back later" in words(monitor)

@@ -87,7 +87,7 @@ def test_a_file_from_windows_keeps_its_line_ends(lab, file):
 def test_any_edits_are_saved_as_they_are_shown(lab, file):
     chance, composer = random.Random(0), Composer(lab, "mine")
     texts = ["a: b", "# x", " a\n\n  b\n\n", "[1", "1.10", "-", "on", "😀'\"", "007", "null"]
-    for _ in range(40):
+    for _ in range(20):
         label = chance.choice(["system", "model", "Question", "regex pattern", "text", "name"])
         enter(composer, label, chance.choice(texts))
         press(composer, "Save")

@@ -58,13 +58,15 @@ def test_every_grouping_and_baseline_on_offer_can_be_used_and_saved(project, no_
         press(builder, "plain")
 
 
-def test_an_opened_study_keeps_its_other_keys_and_comments(project, no_plot):
+def test_an_opened_study_keeps_its_comments_and_has_its_margin_only_for_its_metric(project, no_plot):
     text = "name: mine\nexperiments: [hints]  # not plain\nmargin: 0.1\n"
     file = write(project.root, "studies/mine.yaml", text)
     builder = StudyBuilder(project, "mine")
     enter(builder, "Metric", "length")
     press(builder, "Save")
-    assert file.read_text() == text + "metrics: [length]\n"
+    assert file.read_text() == text.replace("margin: 0.1", "metrics: [length]")
+    enter(builder, "Metric", "passed")
+    assert builder.study.spec.margin == 0.1
 
 
 def test_a_baseline_that_the_runs_lack_is_an_error_that_can_be_taken_back(project, no_plot):

@@ -16,7 +16,7 @@ def test_the_first_tutorial_runs_in_a_new_project_and_costs_nothing_twice(tmp_pa
     notebook.cells = code + [nbformat.v4.new_code_cell(cell.source) for cell in code]
     NotebookClient(notebook, timeout=900, resources={"metadata": {"path": path.parent}}).execute()
 
-    assert [it["outcome"] for it in manifests(tmp_path)] == ["completed"] * 96
+    assert [run["outcome"] for run in manifests(tmp_path)] == ["completed"] * 96
     shown = nbformat.writes(notebook)
     assert "image/png" in shown
     assert "adg-message adg-bad" not in shown
