@@ -2,7 +2,9 @@
 
 import datetime
 import gzip
+import hashlib
 import io
+import json
 import math
 import zlib
 from collections import Counter
@@ -125,6 +127,12 @@ def check_distinct(names: Iterable[str], path: Path | None = None, line: int | N
     for name, times in Counter(names).items():
         if times > 1:
             raise FileError(f"two columns are named {brief(name)}; rename one", path, line)
+
+
+def short_digest(value: Any, length: int = 12) -> str:
+    """For the ids of tasks and clusters, which stored runs depend on."""
+    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
 def is_blank(cell: Any) -> bool:

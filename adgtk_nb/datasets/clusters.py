@@ -1,10 +1,10 @@
 """Tasks that share a passage or the like, and so are not independent."""
 
-import hashlib
 from collections import Counter
 from dataclasses import replace
 
 from ..blueprint.schema.task import Task
+from .cells import short_digest
 
 LONG_TEXT = 100  # characters
 FEWEST_CLUSTERS = 5
@@ -14,7 +14,7 @@ def cluster_name(text: str | None) -> str | None:
     """A short label as it is, and a digest in place of a long text."""
     if text is None or len(text) < LONG_TEXT:
         return text
-    return "c-" + hashlib.sha256(text.encode()).hexdigest()[:12]
+    return "c-" + short_digest(text)
 
 
 def shared_text_column(tasks: list[Task]) -> str | None:

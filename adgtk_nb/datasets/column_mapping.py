@@ -58,7 +58,8 @@ def match_columns(keys: tuple[Any, ...], mapped: Mapped) -> Layout:
     sources = []
     for ours in _MAPPABLE:
         for theirs in wanted.get(ours, []):
-            if source := _find_source(keys, ours, theirs, typed=ours in mapped):
+            source = _find_source(keys, ours, theirs, typed=ours in mapped)
+            if source:
                 sources.append(source)
     # A cell that is read in part stays a field, unless it holds the answer, which agents must not see.
     moved = [source for source in sources if source.ours != "cluster"]

@@ -18,7 +18,8 @@ def read_frame(frame: Any, path: Path) -> Iterator[RawTask]:
     if frame.empty:
         raise AdgtkError("the table is empty")
     check_size(path, tasks=len(frame), cells=frame.size)
-    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if levels:
         frame = frame.reset_index(level=levels)
     names = [column_name(str(name)) for name in frame.columns]
     check_distinct(names, path)

@@ -27,7 +27,8 @@ def read_json(path: Path, input_column: str, encoding: str | None) -> Iterator[R
         parse_float=lambda typed: TypedNumber(float(typed), typed),
     )
     for line, value in _json_values(text, decoder, path):
-        if isinstance(value, dict) and isinstance(column := value.get(input_column), dict) and "0" in column:
+        column = value.get(input_column) if isinstance(value, dict) else None
+        if isinstance(column, dict) and "0" in column:
             raise FileError(f"this table is stored column by column; {_SHAPE}", path, line)
         key = _tasks_key(value, input_column)
         for item in [value] if key is None else value[key]:
@@ -82,7 +83,8 @@ def read_yaml(path: Path, input_column: str) -> Iterator[RawTask]:
     """The tasks of a list, or of one document after another."""
     for document in read_documents(path):
         data, place = document.data, document.place
-        if (key := _tasks_key(data, input_column)) is not None:
+        key = _tasks_key(data, input_column)
+        if key is not None:
             data, place = data[key], place.inside[key]
         for item, at in zip(data, place.inside, strict=True) if isinstance(data, list) else [(data, place)]:
             if item is not None:

@@ -63,9 +63,11 @@ def _dataset_name(path: Path) -> str | None:
 def find_dataset(root: Path, name: str) -> Path:
     """The file or folder under `datasets/` that `name` means."""
     folder = root / "datasets"
-    if found := single_match(_datasets_named(folder, name), name):
+    found = single_match(_datasets_named(folder, name), name)
+    if found:
         return found
-    if others := files_named(folder, name, [path.suffix.lower() for path in visible(folder)]):
+    others = files_named(folder, name, [path.suffix.lower() for path in visible(folder)])
+    if others:
         raise FileError(f"a dataset cannot be this kind of file; save it as {one_of(SUFFIXES)}", others[0])
     advice = suggest(name, dataset_names(root), f"add one, such as datasets/{name}.csv")
     raise FileError(f"there is no dataset {brief(name)} in datasets/; {advice}")

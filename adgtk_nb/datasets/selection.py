@@ -67,11 +67,13 @@ def check_filters(tasks: list[Task], request: DatasetRequest) -> Iterator[Findin
     """The first filter that leaves no task; otherwise, each that names a value which no task has."""
     remaining, findings = tasks, []
     for key, attribute in _FILTERS.items():
-        if not (wanted := getattr(request, key)):
+        wanted = getattr(request, key)
+        if not wanted:
             continue
         present = dict.fromkeys(filter(None, (getattr(task, attribute) for task in tasks)))
         hint = "the filters must all hold, so loosen one"
-        if unknown := [value for value in wanted if value not in present]:
+        unknown = [value for value in wanted if value not in present]
+        if unknown:
             hint = suggest(unknown[0], list(present)[:1000], f"no task has a {attribute}")
             message = f"no task of {request.id!r} has the {attribute} {brief(unknown[0])}; {hint}"
             findings.append(Finding("dataset_invalid", message, ("dataset", key)))

@@ -1,7 +1,5 @@
 """From cells to tasks, each with an id."""
 
-import hashlib
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,7 +11,7 @@ from ..blueprint.schema.codes import FileError
 from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
 from ..formatting import brief
-from .cells import RawTask, cell_text, field_value, within_limits
+from .cells import RawTask, cell_text, field_value, short_digest, within_limits
 from .clusters import cluster_name
 from .column_mapping import RESHAPE, Layout, Mapped, dotted, match_columns, no_column_message, value_at
 from .list_cells import unpack_lists
@@ -57,7 +55,8 @@ def _check_columns(layouts: Iterable[Layout], mapped: Mapped, first: RawTask, pa
     """Some row must have the input, and each column that `dataset.columns` names."""
     found = {(source.ours, source.theirs) for layout in layouts for source in layout.sources}
     for ours, names in ({"input": ["input"]} | mapped).items():
-        if missing := [theirs for theirs in names if (ours, theirs) not in found]:
+        missing = [theirs for theirs in names if (ours, theirs) not in found]
+        if missing:
             message = no_column_message(ours, missing[0], dotted(first.cells))
             if any(isinstance(cell, dict | list) for cell in first.cells.values()):
                 message += f"; {RESHAPE}"
@@ -161,10 +160,10 @@ def _matches(pattern: str, expected: Any) -> str | list[str]:
 
 def _with_content_ids(tasks: list[Task]) -> list[Task]:
     """Ids from the content, since resuming and pairing need them to outlast inserting and reordering rows."""
-    ids = ["t-" + _digest(task.input, 12) for task in tasks]
+    ids = ["t-" + short_digest(task.input) for task in tasks]
     for group in _duplicate_groups(ids):
         # `expected` is left out: correcting it must not make another task.
-        rest = [_digest([tasks[i].category, tasks[i].difficulty, tasks[i].fields], 6) for i in group]
+        rest = [short_digest([tasks[i].category, tasks[i].difficulty, tasks[i].fields], 6) for i in group]
         if len(set(rest)) > 1:
             for index, digest in zip(group, rest, strict=True):
                 ids[index] += "-" + digest
@@ -179,8 +178,3 @@ def _duplicate_groups(ids: list[str]) -> list[list[int]]:
     for index, id_ in enumerate(ids):
         groups[id_].append(index)
     return [group for group in groups.values() if len(group) > 1]
-
-
-def _digest(value: Any, length: int) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:length]

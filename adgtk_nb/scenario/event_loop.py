@@ -61,14 +61,17 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
     # The shared loop's own thread would wait for itself for ever.
     shared = run_context().spec.shared and threading.current_thread().name != _SHARED_THREAD
     with ExitStack() as stack:
-        if outer := asyncio._get_running_loop():
-            if task := asyncio.current_task():
+        outer = asyncio._get_running_loop()
+        if outer:
+            task = asyncio.current_task()
+            if task:
                 asyncio._leave_task(outer, task)
                 stack.callback(asyncio._enter_task, outer, task)
             asyncio._set_running_loop(None)
             stack.callback(asyncio._set_running_loop, outer)
             stack.callback(asyncio.set_event_loop, outer)
-        if (loop := _loop(threading.get_ident())).is_running():
+        loop = _loop(threading.get_ident())
+        if loop.is_running():
             loop = stack.enter_context(closing(asyncio.new_event_loop()))
         asyncio.set_event_loop(loop)
         result = function(*arguments)

@@ -2,6 +2,7 @@
 
 import math
 import traceback
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from numbers import Real
@@ -98,30 +99,22 @@ def _read_result(evaluator: Component, result: Any) -> StoredScore:
         metrics = {key: _number(value) for key, value in values.items() if value is not None}
         return _stored(evaluator, passed, None, "; ".join(notes)) | {"metrics": metrics}
     plain = _from_numpy(result)
-    return (
-        _stored(evaluator, plain, None)
-        if isinstance(plain, bool)
-        else _stored(evaluator, None, _number(plain))
-    )
+    if isinstance(plain, bool):
+        return _stored(evaluator, plain, None)
+    return _stored(evaluator, None, _number(plain))
 
 
 def _separate_metrics(scores: list[StoredScore]) -> None:
     """Put the evaluator's name before each key of its mapping that another metric has too."""
-    for score, others in [(score, _other_metrics(score, scores)) for score in scores if "metrics" in score]:
-        score["metrics"] = {
-            f"{score['evaluator']}_{key}" if key in others else key: value
-            for key, value in score["metrics"].items()
-        }
+    uses = Counter(name for score in scores for name in score.get("metrics", [score["evaluator"]]))
+    for score in scores:
+        if "metrics" in score:
+            from ..blueprint.checks.key_checks import BUILTIN_METRICS  # most kernels never need the planner
 
-
-def _other_metrics(own: StoredScore, scores: list[StoredScore]) -> set[str]:
-    from ..blueprint.checks.key_checks import BUILTIN_METRICS  # most kernels never need the planner
-
-    others = [score for score in scores if score is not own]
-    return {
-        *BUILTIN_METRICS,
-        *(name for score in others for name in score.get("metrics", [score["evaluator"]])),
-    }
+            score["metrics"] = {
+                f"{score['evaluator']}_{key}" if uses[key] > 1 or key in BUILTIN_METRICS else key: value
+                for key, value in score["metrics"].items()
+            }
 
 
 def _number(value: Any) -> float | None:

@@ -45,20 +45,16 @@ def _rerouted(request: Any) -> Any:
     """The gateway keeps the client's timeout for each try, so that waits and retries do not use it up."""
     its_run = request.headers.pop(RUN_HEADER, None)
     timeouts, content = request.extensions.get("timeout", {}), getattr(request, "_content", None)
-    redirect = request.method == "POST" and _redirect(
-        str(request.url), content, its_run, timeouts.get("read")
-    )
+    if request.method != "POST":
+        return request
+    redirect = _redirect(str(request.url), content, its_run, timeouts.get("read"))
     if not redirect:
         return request
+    url, route = redirect
     headers = {name: value for name, value in request.headers.items() if name != "host"}
+    headers[ROUTE_HEADER] = route
     extensions = {"timeout": dict.fromkeys(("connect", "read", "write", "pool"))}
-    return type(request)(
-        "POST",
-        redirect[0],
-        headers=headers | {ROUTE_HEADER: redirect[1]},
-        content=content,
-        extensions=extensions,
-    )
+    return type(request)("POST", url, headers=headers, content=content, extensions=extensions)
 
 
 def _intercept_httpx(httpx: Any) -> None:
@@ -90,10 +86,8 @@ def _intercept_requests(requests: Any) -> None:
     requests.Session.send = through_gateway
 
 
-for _name, _intercept in {
-    "httpx": _intercept_httpx,
-    "httpx2": _intercept_httpx,
-    "requests": _intercept_requests,
-}.items():
+with suppress(ImportError):
+    _intercept_requests(import_module("requests"))
+for _name in ("httpx", "httpx2"):
     with suppress(ImportError):
-        _intercept(import_module(_name))
+        _intercept_httpx(import_module(_name))

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..blueprint.schema.task import Task
 from ..blueprint.schema.values import as_text
+from ..components.component import Problem
 from ..formatting import suggest
 from .context import run_context
 
@@ -71,12 +72,20 @@ def task_values(task: Task) -> dict[str, Any]:
     }
 
 
+def grading_values(task: Task) -> dict[str, Any]:
+    return task_values(task) | {"expected": task.expected}
+
+
 def task_names(tasks: list[Task]) -> set[str]:
     return set(task_values(Task())).union(*(task.fields for task in tasks))
 
 
-def problems(template: str | None, tasks: list[Task], others: Collection[str]) -> Iterator[str]:
-    """A message for each placeholder that neither the tasks' columns nor `others` can fill."""
+def problems(
+    argument: str, template: str | None, tasks: list[Task], others: Collection[str]
+) -> Iterator[Problem]:
+    """One for each placeholder of this argument that neither the tasks' columns nor `others` can fill."""
+    if not tasks:
+        return
     known = task_names(tasks).union(others)
     for match in _placeholders(template):
         name, path, keep = match["name"], match["path"], f"({{{match[0]}}} keeps the braces)"
@@ -85,9 +94,9 @@ def problems(template: str | None, tasks: list[Task], others: Collection[str]) -
         if name in known or match["whole"] in known:
             lacking = next((task for task in tasks if not _fills(task, match)), None)
             if lacking:
-                yield f"task {lacking.id!r} cannot fill {match[0]} {keep}"
+                yield Problem(f"task {lacking.id!r} cannot fill {match[0]} {keep}", argument)
         elif not path.startswith(".") or known.intersection(path.split(".")):  # else code, as in ${user.name}
-            yield f"nothing fills {match[0]} {keep}; {suggest(name, sorted(known))}"
+            yield Problem(f"nothing fills {match[0]} {keep}; {suggest(name, sorted(known))}", argument)
 
 
 def _fills(task: Task, match: re.Match[str]) -> bool:
@@ -110,16 +119,18 @@ def project_files(words: Iterable[str]) -> list[Path]:
 
 def command_problems(
     command: list[str], tasks: list[Task], texts: Collection[str] = (), settings: Collection[str] = ()
-) -> Iterator[str]:
+) -> Iterator[Problem]:
     """Besides the tasks' columns, `texts` and `settings` are filled in. Only the user writes the last."""
     if not command:
-        yield "`command` is empty; give the program and its arguments as a list"
-    if risky := task_names(tasks).union(texts).intersection(names_in("\n".join(_shell_code(command)))):
-        yield f"a shell would run the text of {{{min(risky)}}} as code; pass it as a word of its own"
-    for word in command if tasks else ():
+        yield Problem("`command` is empty; give the program and its arguments as a list", "command")
+    risky = task_names(tasks).union(texts).intersection(names_in("\n".join(_shell_code(command))))
+    if risky:
+        message = f"a shell would run the text of {{{min(risky)}}} as code; pass it as a word of its own"
+        yield Problem(message, "command")
+    for word in command:
         # Braces inside a longer word may be a script's own.
         if re.fullmatch(r"(-[\w-]+=)?\{\w+(\[\d+\])*\}", word):
-            yield from problems(word, tasks, {*texts, *settings, *_PLACES})
+            yield from problems("command", word, tasks, {*texts, *settings, *_PLACES})
 
 
 def _shell_code(words: list[str]) -> Iterator[str]:

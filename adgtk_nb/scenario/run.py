@@ -54,10 +54,6 @@ class Run:
         self._context.require_run()
         return self._context.spec.task
 
-    @task.setter
-    def task(self, task: Task) -> None:
-        self._context.spec = replace(self._context.spec, task=task)
-
     @property
     def seed(self) -> int:
         """The same for every variant. Unless runs overlap in one kernel, `random` and numpy start from it."""
@@ -229,7 +225,7 @@ def current_run(example: Task | None = None) -> Run:
     if context.run is None:
         context.run = Run(context)
     if example and context.spec.is_scratch:
-        context.run.task = example
+        context.spec = replace(context.spec, task=example)
     return context.run
 
 
@@ -269,7 +265,8 @@ def run_class_scenario() -> None:
     def run_one() -> None:
         request, run = run_context().spec.scenario, current_run()
         assert request
-        if (result := call(lambda: build(request).run_scenario(run.folders))) is not None:
+        result = call(lambda: build(request).run_scenario(run.folders))
+        if result is not None:
             run.finish(result)
 
     for_each_run(run_one)

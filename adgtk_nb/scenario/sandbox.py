@@ -13,8 +13,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from ..blueprint.planning.imports import imported_files
-from ..components.component import Component
+from ..blueprint.planning.imports import script_imports
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/run/systemd/resolve")
 
@@ -62,8 +61,7 @@ def needed_by(files: Iterable[Path], root: Path) -> Iterator[Path]:
     for file in [Path(sys.executable), *files]:
         yield from _installation(file)
         if file.suffix == ".py" and file.is_relative_to(root) and file.is_file():
-            for folder in {root, file.parent}:
-                yield from imported_files(Component("script", "agent", file, file), folder, skip=())
+            yield from script_imports(file, root)
 
 
 def _installation(program: Path) -> Iterator[Path]:

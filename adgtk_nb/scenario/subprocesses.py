@@ -140,6 +140,5 @@ def _environment(spec: RunSpec, trusted: bool) -> dict[str, str]:
 def _other_programs(argv: list[str], path: str) -> Iterator[Path]:
     """Those that it may start: node, which npm's programs ask for, and the `agent` of `timeout 9 agent`."""
     first_words = (re.match(r"[\w.-]{1,40}(?=\s|$)", word) for word in argv[1:])
-    for name in {"node", *(match[0] for match in first_words if match)}:
-        if program := shutil.which(name, path=path):
-            yield Path(program)
+    names = {"node", *(match[0] for match in first_words if match)}
+    return map(Path, filter(None, (shutil.which(name, path=path) for name in names)))

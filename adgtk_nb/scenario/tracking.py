@@ -153,11 +153,13 @@ class MetricTracker:
 
     def get_average(self, label: str) -> float:
         """NaN while the series is empty."""
-        return self.get_sum(label) / len(values) if (values := self._values(label)) else float("nan")
+        values = self._values(label)
+        return sum(values) / len(values) if values else float("nan")
 
     def get_latest_value(self, label: str) -> float:
         """NaN while the series is empty."""
-        return values[-1] if (values := self._values(label)) else float("nan")
+        values = self._values(label)
+        return values[-1] if values else float("nan")
 
     def measurement_count(self, label: str) -> int:
         """How many values the series has."""

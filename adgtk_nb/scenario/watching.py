@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -145,11 +146,7 @@ class _Watcher:
         file = code.co_filename if isinstance(code, CodeType) else "<string>"
         if file == "<string>" or origin(file) is not Origin.USER:
             return
-        files = [file]
-        caller: FrameType | None = frame
-        while caller:
-            files.append(caller.f_code.co_filename)
-            caller = caller.f_back
+        files = [file, *(caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))]
         note_packages(imported_names(code), files)
         if file not in self._pinned and Path(file).is_file():
             self._note("file", Path(file), files, through_library=False)

@@ -166,7 +166,7 @@ def _diff(name: str, old: bytes | None, new: bytes | None) -> Iterator[str]:
 def restore_changes(workspace: Path, stored: StoredAnswer) -> None:
     for name in stored.deleted:
         cleared_path(workspace, name)
-    changes = workspace.with_name("changes")
     if stored.changes:
+        changes = workspace.with_name("changes")
         unpack(stored.changes, changes)
         copy_files(changes, workspace)

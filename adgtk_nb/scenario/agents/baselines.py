@@ -21,7 +21,8 @@ class Reference:
     capabilities = _NO_TOKENS | {"workspace": "verified"}
 
     def solve(self, task: Task) -> str:
-        if solution := workspace.task_files(task, "solution"):
+        solution = workspace.task_files(task, "solution")
+        if solution:
             workspace.overlay(solution, run_context().workspace)
         if any(evaluator.id == "choice" for evaluator in run_context().spec.evaluators):
             with suppress(AdgtkError):  # the evaluator reports a key that cannot be read
@@ -30,12 +31,13 @@ class Reference:
         return as_text(known[0] if isinstance(known, list) else known)
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
-        solved = (
-            t.expected or t.fields.get("solution") or (t.folder and (t.folder / "solution").is_dir())
-            for t in tasks
-        )
-        if tasks and not any(solved):
+        if tasks and not any(map(_has_solution, tasks)):
             yield Problem("no task has an `expected` answer or a `solution`; add them")
+
+
+def _has_solution(task: Task) -> bool:
+    has_files = task.folder and (task.folder / "solution").is_dir()
+    return bool(task.expected or task.fields.get("solution") or has_files)
 
 
 class Noop:

@@ -154,22 +154,23 @@ class Chat(BaseModel, extra="allow"):
             yield Problem("`shots` needs `shots_from`, the dataset that the examples come from", "shots")
         if not tasks:
             return
-        templates = {"system": self.system, "prompt": self.prompt}
-        for name, template in templates.items():
-            for message in placeholders.problems(template, tasks, self._others):
-                yield Problem(message, name)
-                return
+        unfilled = [
+            *placeholders.problems("system", self.system, tasks, self._others),
+            *placeholders.problems("prompt", self.prompt, tasks, self._others),
+        ]
+        if unfilled:
+            yield unfilled[0]
+            return
         if placeholders.task_names(tasks).isdisjoint(self._filled):
             yield Problem("every task would get the same prompt; put {input} in it", "prompt")
         if "choices" not in self._filled:
             yield from self._choices_not_shown(tasks[0])
 
     def _choices_not_shown(self, task: Task) -> Iterator[Problem]:
-        if any(as_text(choice) not in task.text for choice in _listed(task.fields.get("choices"))):
+        if any(choice not in task.text for choice in _choices(task)):
             remedy = "use the agent `multiple-choice`, or put {choices} in the prompt"
-            yield Problem(
-                f"the tasks have choices that the model would not see; {remedy}", "prompt", warning=True
-            )
+            message = f"the tasks have choices that the model would not see; {remedy}"
+            yield Problem(message, "prompt", warning=True)
 
 
 def _is_system(message: Message) -> bool:
@@ -178,9 +179,9 @@ def _is_system(message: Message) -> bool:
 
 def _same_question(one: Task, other: Task) -> bool:
     """Ids do not tell, since those of two datasets may both be row numbers."""
-    choices = [sorted(map(as_text, _listed(task.fields.get("choices")))) for task in (one, other)]
-    return one.text.split() == other.text.split() and choices[0] == choices[1]
+    return one.text.split() == other.text.split() and sorted(_choices(one)) == sorted(_choices(other))
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
+def _choices(task: Task) -> list[str]:
+    choices = task.fields.get("choices")
+    return list(map(as_text, choices)) if isinstance(choices, list) else []

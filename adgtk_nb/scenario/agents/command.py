@@ -58,10 +58,7 @@ class Command:
         return Answer(done.stdout.strip())
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
-        for message in placeholders.command_problems(
-            self.command, tasks, settings={"seed", "base_url", *self.values}
-        ):
-            yield Problem(message, "command")
+        return placeholders.command_problems(self.command, tasks, settings={"seed", "base_url", *self.values})
 
 
 def _variables_for(gateway: GatewayAddress) -> dict[str, str]:

@@ -17,7 +17,8 @@ def acceptable_answers(task: Task) -> list[str]:
 
 
 def expected_answers(task: Task) -> list[str]:
-    if known := acceptable_answers(task):
+    known = acceptable_answers(task)
+    if known:
         return known
     if task.expected and isinstance(task.expected, dict):
         raise AdgtkError(

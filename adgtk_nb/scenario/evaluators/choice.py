@@ -5,7 +5,6 @@ from functools import partial
 
 from ...blueprint.schema.task import Task
 from ...datasets.choice_keys import LETTERS, Positions, choices_of, letters_of, positions_of, right_choices
-from ...datasets.choice_keys import in_order as in_order
 from ...formatting import brief
 from ..results import Score
 from .answer_keys import NeedsExpected, unreadable

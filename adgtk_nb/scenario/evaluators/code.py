@@ -120,20 +120,14 @@ class Pytest:
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
         if self.program:
-            for message in (
-                placeholders.problems(self.program, tasks, {"answer", "expected"}) if tasks else ()
-            ):
-                yield Problem(message, "program")
+            yield from placeholders.problems("program", self.program, tasks, {"answer", "expected"})
         elif tasks and not any(map(_has_tests, tasks)):
             yield Problem(f"no task has {HIDDEN}/; use task folders, or give the tests' column in `program`")
 
 
 def _filled(program: str, task: Task, answer: str) -> bytes:
     """A column that is a list, such as one of assertions, gives a line for each entry."""
-    values = placeholders.task_values(task) | {
-        "expected": task.expected,
-        "answer": code_in(answer, "answer.py"),
-    }
+    values = placeholders.grading_values(task) | {"answer": code_in(answer, "answer.py")}
     for name, value in values.items():
         entries = list_items(value, numbers=False) if isinstance(value, str) and name != "answer" else value
         if isinstance(entries, list):
@@ -157,10 +151,11 @@ class CommandCheck:
     timeout_seconds: Timeout = None
 
     def __call__(self, task: Task, answer: str) -> Score:
-        values = placeholders.task_values(task) | {"expected": task.expected, "answer": str(answer)}
+        values = placeholders.grading_values(task) | {"answer": str(answer)}
         files = placeholders.project_files(self.command)
-        if absent := [file for file in files if not file.exists()]:
-            raise AdgtkError(f"the project has no file {absent[0].name}; add it and regrade")
+        for file in files:
+            if not file.exists():
+                raise AdgtkError(f"the project has no file {file.name}; add it and regrade")
         with _copy(task, answer, self.answer_file) as copy:
             argv = [placeholders.fill(word, values | placeholders.places(copy)) for word in self.command]
             try:
@@ -177,5 +172,4 @@ class CommandCheck:
         return Score(done.status == 0, note=done.output_tail)
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
-        for message in placeholders.command_problems(self.command, tasks, {"answer", "expected"}):
-            yield Problem(message, "command")
+        return placeholders.command_problems(self.command, tasks, {"answer", "expected"})

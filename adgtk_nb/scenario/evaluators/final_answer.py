@@ -67,10 +67,12 @@ class _Finder(Generic[V]):
 
     def find(self, reply: str) -> str:
         for question in list(phrases.NEXT_QUESTION.finditer(reply))[:_MOST_TRIED]:
-            if answered := self._marked(reply[: question.start()]):
+            answered = self._marked(reply[: question.start()])
+            if answered:
                 return answered
         for correction in reversed(list(phrases.CORRECTION.finditer(reply))[-_MOST_TRIED:]):
-            if corrected := self._corrected(reply[correction.end() :]):
+            corrected = self._corrected(reply[correction.end() :])
+            if corrected:
                 return corrected
         return self._marked(reply) or self._unmarked(self._read(reply))
 

@@ -62,7 +62,8 @@ def _verdict(reply: Answer) -> str | None:
     stated = list(_STATED.finditer(text))
     rest = _CRITERION.sub("", text[stated[-1].end() :]) if stated else text
     criteria = {word.lower() for word in _CRITERION.findall(rest)}
-    if (ending := _ENDING.search(rest)) and (len(criteria) < 2 or _ENDING.search(_CRITERION.sub("~", rest))):
+    ending = _ENDING.search(rest)
+    if ending and (len(criteria) < 2 or _ENDING.search(_CRITERION.sub("~", rest))):
         return (ending[1] or ending[2]).lower()
     if not stated:
         return None
@@ -101,7 +102,7 @@ class Judge:
     def __call__(self, task: Task, answer: str) -> Score:
         # The answer cannot close its own tag and go on as if it were the prompt.
         quoted = re.sub("(?i)</answer>", "</ answer>", answer)
-        values = placeholders.task_values(task) | {"expected": task.expected}
+        values = placeholders.grading_values(task)
         reference = f"<reference>\n{as_text(task.expected)}\n</reference>\n" if task.expected else ""
         parts = {"rubric": placeholders.fill(self.rubric, values), "reference": reference, "answer": quoted}
         is_default = self.temperature == 0  # our choice and not the user's, so a server may refuse it
@@ -129,5 +130,4 @@ class Judge:
         return Score(verdict == "pass", note=note) if verdict else None
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
-        for message in placeholders.problems(self.rubric, tasks, {"expected"}) if tasks else ():
-            yield Problem(message, "rubric")
+        return placeholders.problems("rubric", self.rubric, tasks, {"expected"})

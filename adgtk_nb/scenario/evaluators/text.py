@@ -119,13 +119,11 @@ class Regex(NeedsExpected):
             yield from super().check(tasks)
         if self.group is not None and not self.pattern:
             yield Problem("`group` needs a `pattern`")
-        for text in (
-            [self.pattern] if self.pattern else [key for task in tasks for key in acceptable_answers(task)]
-        ):
+        keys = [key for task in tasks for key in acceptable_answers(task)]
+        for text in [self.pattern] if self.pattern else keys:
             try:
                 if not 0 <= (self.group or 0) <= re.compile(text).groups:
-                    yield Problem(
-                        f"the pattern has no group {self.group}; put the part to compare in parentheses"
-                    )
+                    remedy = "put the part to compare in parentheses"
+                    yield Problem(f"the pattern has no group {self.group}; {remedy}")
             except re.error as error:
                 yield Problem(f"the pattern {brief(text)} is not a regular expression: {error}")
