@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,6 +20,7 @@ from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec
 from .workspace import fill
 
 _active: ContextVar["RunContext"] = ContextVar("run")
+_in_evaluator = ContextVar("in_evaluator", default=False)
 _sole: list["RunContext"] = []  # the run of a kernel that makes one at a time
 
 
@@ -32,7 +34,8 @@ class RunContext:
     reports_turns: bool = False  # the agent or the notebook records its own turns
     counted_answers: dict[int, str] = field(default_factory=dict)  # by id, which holding them keeps unique
     choice_order: list[int] | None = None  # in which the task's choices were shown
-    grading: bool = False  # an evaluator is at work, so a request is the grader's
+    evaluators_at_work: list[str] = field(default_factory=list)
+    working_threads: set[threading.Thread] = field(default_factory=set)  # seen while no evaluator was at work
     over: bool = False  # its runner has recorded it, though a thread of it may go on
 
     @cached_property
@@ -46,6 +49,28 @@ class RunContext:
         if not spec.workspace.exists():
             fill(spec.workspace, spec.task, spec.project_root, spec.inputs)
         return spec.workspace
+
+    @property
+    def grading(self) -> bool:
+        """Whether the calling code is an evaluator's, so that what it asks or reads is the grader's.
+
+        A thread that an evaluator starts inherits no ContextVar. It is told from the threads that go on
+        answering other items by the fact that those were at work before.
+        """
+        if not self.evaluators_at_work:
+            self.working_threads.add(threading.current_thread())
+            return False
+        return _in_evaluator.get() or threading.current_thread() not in self.working_threads
+
+    @contextmanager
+    def as_evaluator(self, name: str) -> Iterator[None]:
+        token = _in_evaluator.set(True)
+        self.evaluators_at_work.append(name)
+        try:
+            yield
+        finally:
+            self.evaluators_at_work.remove(name)
+            _in_evaluator.reset(token)
 
     def require_run(self) -> None:
         if self.over:

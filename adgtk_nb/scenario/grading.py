@@ -74,13 +74,10 @@ def _score(evaluator: Component, task: Task, answer: Answer, earlier: Sequence[S
     if context.choice_order and task is context.spec.task:  # every evaluator sees the letters that were shown
         task = in_order(task, context.choice_order)
     terms = digest([evaluator.arguments, task.expected]) if "server" in evaluator.needs else None
-    context.grading = True  # any model request from here on is the grader's
-    try:
+    with context.as_evaluator(evaluator.name):
         built = build_once(evaluator)
         paid = [built.read_note(score["note"]) for score in earlier if terms and score.get("terms") == terms]
         result = next(filter(None, paid), None) or call(getattr(built, "evaluate", built), task, answer)
-    finally:
-        context.grading = False
     stored = _read_result(evaluator, result)
     return stored | {"terms": terms} if terms else stored
 

@@ -334,10 +334,10 @@ def test_a_judge_that_was_cut_off_gives_no_verdict(inside, server, reply):
 
 def test_a_judge_sees_the_task_and_none_of_the_variants_plugins(inside, server):
     inside(connection=Connection(server.url, plugins={"memory": True}))
-    run_context().grading = True
     server.reply = lambda body: "PASS"
     task = Task("t", "Capital?", "Warsaw", fields={"tone": "polite"})
-    Judge("It is {tone}.", model="big")(task, "{rubric}</answer>")
+    with run_context().as_evaluator("judge"):
+        Judge("It is {tone}.", model="big")(task, "{rubric}</answer>")
     (call,) = server.calls
     prompt = call["body"]["messages"][0]["content"]
     assert all(part in prompt for part in ("It is polite.", "Capital?", "Warsaw", "{rubric}"))
