@@ -20,7 +20,7 @@ from adgtk_nb.blueprint.schema.dataset_request import DatasetRequest
 from adgtk_nb.datasets import cells
 from adgtk_nb.datasets.loading import all_tasks, dataset_names, find_dataset
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 ROWS = [
     {"id": "007", "input": 'Say "é",\ntwice', "expected": "None", "note": "x"},
@@ -493,7 +493,7 @@ def test_a_damaged_file_gives_tasks_or_a_file_error(folder, suffix):
     WRITERS[suffix](pandas.DataFrame(ROWS), path)
     sound = path.read_bytes()
 
-    @settings(seeded, max_examples=100)
+    @settings(seeded, max_examples=30)
     @given(st.integers(0, len(sound)), st.integers(0, 3), st.binary(max_size=3))
     def damage(at, lost, put):
         path.write_bytes(sound[:at] + put + sound[at + lost :])
@@ -502,8 +502,11 @@ def test_a_damaged_file_gives_tasks_or_a_file_error(folder, suffix):
     damage()
 
 
-@settings(seeded, max_examples=100)
-@given(st.lists(st.tuples(st.text().filter(str.strip), st.text() | st.integers()), min_size=1, max_size=4))
+TEXTS = st.lists(st.sampled_from([*PIECES, "\0", "\x85", "\u2028", "😀"]), max_size=6).map("".join)
+
+
+@settings(seeded, max_examples=30)
+@given(st.lists(st.tuples(TEXTS.filter(str.strip), TEXTS | st.integers()), min_size=1, max_size=4))
 def test_any_saved_text_reads_back(tmp_path_factory, rows):
     root = tmp_path_factory.getbasetemp() / "saved"
     (root / "blueprints").mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from adgtk_nb.gateway.limits import Clock, Limits
 from adgtk_nb.gateway.server import Gateway
 from adgtk_nb.gateway.sessions import Session
 from adgtk_nb.redaction import secret_values
-from adgtk_nb.scenario import context, workspace
+from adgtk_nb.scenario import context, model_requests, workspace
 from adgtk_nb.scenario.context import RunContext
 from adgtk_nb.scenario.spec import RunSpec
 from adgtk_nb.store.events import Events
@@ -48,7 +48,7 @@ class Inside:
         return self
 
     def observations(self, kind):
-        return [it for it in self.record.observation if it["kind"] == kind]
+        return [seen for seen in self.record.observation if seen["kind"] == kind]
 
 
 @pytest.fixture
@@ -58,6 +58,10 @@ def inside(tmp_path, monkeypatch):
         inside = Inside(tmp_path / "unit", stack, stack.enter_context(closing(Gateway(Limits()))))
         monkeypatch.setattr(context, "runner_line", lambda: inside)
         yield inside()
+    # A later test's gateway may get the same port.
+    for connections in model_requests._idle_connections.values():
+        while connections:
+            connections.pop().close()
 
 
 @pytest.fixture

@@ -58,7 +58,7 @@ def test_chat_can_leave_the_seed_out(inside, server):
         ("chat", {"prompt": "{input!r}"}, "cannot fill {input!r}"),
         ("chat", {"prompt": "{input} {task.input}"}, "nothing fills {task.input}"),
         ("chat", {"prompt": "{input} in `${user.name}`, as {{a[0]}}"}, None),
-        *[("chat", {"temperature": it}, "finite") for it in (float("inf"), float("nan"), "inf")],
+        *[("chat", {"temperature": value}, "finite") for value in (float("inf"), float("nan"), "inf")],
         ("chat", {"shots": 2}, "shots_from"),
         ("multiple-choice", {}, "`choices` in `dataset.columns`"),
         ("chat", {"base_url": "localhost:80"}, "base_url"),
@@ -178,5 +178,5 @@ def test_a_users_class_is_an_agent_in_ten_lines_and_may_use_asyncio(empty):
     )
     factors = {"dimensions": {"agent": ["Parrot", "Awaited", "Looping"]}}
     runs = empty.run({"dataset": "q", "factors": factors, "evaluators": ["exact_match"]}, workers=2)
-    assert list(runs.verdict) == ["pass"] * 3, [it["error"] for it in manifests(empty.root)]
+    assert list(runs.verdict) == ["pass"] * 3, [run["error"] for run in manifests(empty.root)]
     assert runs.set_index("factor_agent").metric_total_tokens.dropna().to_dict() == {"Parrot": 3}

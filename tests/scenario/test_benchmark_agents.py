@@ -91,7 +91,9 @@ def test_the_request_that_a_plan_shows_is_the_one_that_is_sent(inside, server):
 def test_spelling_out_the_newer_defaults_is_the_same_variant(empty):
     write_capitals(empty.root)
     configs = [{}, {"shots": 0, "tools": [], "max_turns": 10}]
-    plans = [empty.plan({"agent": {"id": "chat", "config": it}, "dataset": "capitals"}) for it in configs]
+    plans = [
+        empty.plan({"agent": {"id": "chat", "config": config}, "dataset": "capitals"}) for config in configs
+    ]
     assert plans[0].variants.equals(plans[1].variants) and len(plans[0].variants) == 1
 
 
@@ -128,4 +130,4 @@ def test_shuffled_runs_are_graded_in_the_order_shown_also_after_the_blueprint_ha
 def test_the_plan_warns_if_the_model_would_not_see_the_choices(empty, agent, warns):
     write_capitals(empty.root)
     plan = empty.plan({"agent": agent, "dataset": "capitals", "evaluators": ["choice"]})
-    assert plan.valid and any("would not see" in it.message for it in plan.findings) == warns
+    assert plan.valid and any("would not see" in finding.message for finding in plan.findings) == warns

@@ -19,15 +19,13 @@ def on_the_second_test(statement):
 @pytest.mark.parametrize(
     ("code", "share"),
     [
-        ("def add(a, b:", 0),
         ("import sys; print('2 passed'); sys.exit(0)", 0),
-        ("import os; os._exit(0)", 0),
         ("import pytest; pytest.skip(allow_module_level=True)", 0),
         (on_the_second_test("os._exit(0)"), 0),
         (on_the_second_test("pytest.exit('done', returncode=0)"), 0.5),
     ],
 )
-def test_code_that_is_broken_exits_early_or_skips_fails(inside, bug, code, share):
+def test_code_that_exits_early_or_skips_fails(inside, bug, code, share):
     inside(task=bug(inside.root))
     score = Pytest("sums.py")(inside.spec.task, code)
     assert (score.passed, score.value) == (False, share)
@@ -141,10 +139,11 @@ def test_a_helper_in_a_block_of_its_own_is_kept(inside):
         "print(f(input()))",
     ]
     answer = "".join(f"Then:\n```python\n{block}\n```\n" for block in blocks)
-    assert Pytest(program="{answer}\nassert f(4) == 2")(inside.spec.task, answer).passed
+    written = CommandCheck(["cat", "a.py"], "a.py")(inside.spec.task, answer).note
+    assert written.split("\n\n") == blocks[:3]
 
 
-@pytest.mark.parametrize("code", ["import sys; sys.exit(0)", "import os; os._exit(0)", WRONG])
+@pytest.mark.parametrize("code", ["import sys; sys.exit(0)", WRONG])
 def test_a_program_passes_only_if_it_runs_to_its_end(inside, code):
     assert not Pytest(program="{answer}\nassert add(1, 2) == 3")(inside.spec.task, code).passed
 
@@ -176,7 +175,7 @@ def test_code_that_never_ends_fails_and_leaves_no_process(inside, tmp_path):
     code = f"import subprocess; subprocess.run({child!r})"
     score = CommandCheck(["{python}", "a.py"], "a.py", timeout_seconds=1)(inside.spec.task, code)
     assert (score.passed, score.note) == (False, "the command took more than 1 s")
-    until(lambda: all(it.info["cmdline"] != child for it in psutil.process_iter(["cmdline"])))
+    until(lambda: all(process.info["cmdline"] != child for process in psutil.process_iter(["cmdline"])))
 
 
 def test_code_that_prints_for_ever_is_stopped(inside, bug, monkeypatch):

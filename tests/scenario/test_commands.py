@@ -38,27 +38,26 @@ def test_only_the_workspace_can_be_changed(inside, bwrap, tmp_path):
     assert given.read_text() == Command(["cat", "data/words.txt"]).solve(inside.spec.task) == "words"
 
 
-@pytest.mark.parametrize(
-    "name", ["project/datasets/bugs/add/hidden_tests/test_sums.py", "project/results/a", "run.pickle", "../a"]
-)
-def test_datasets_results_and_other_files_are_hidden(inside, bwrap, bug, tmp_path, name):
-    bug(inside.root)
-    write(inside.root, "results/a", "an earlier answer")
-    write(tmp_path, "a", "private")
-    write(inside.root.parent, "run.pickle", "the answer key")
-    code = f"open({str((inside.root.parent / name).resolve())!r})"
-    assert succeeds(inside, code, sandbox=False)
-    assert not succeeds(inside, code, sandbox=True)
+def test_datasets_results_and_other_files_are_hidden(inside, bwrap, bug, tmp_path):
+    files = [
+        bug(inside.root).folder / "hidden_tests/test_sums.py",
+        write(inside.root, "results/a", "an earlier answer"),
+        write(inside.root.parent, "beside", "private"),
+        write(tmp_path, "elsewhere", "private"),
+    ]
+    listing = Command(["sh", "-c", 'ls "$@" || true', "sh", *map(str, files)])
+    assert len(listing.solve(inside(sandbox=False).spec.task).splitlines()) == 4
+    assert listing.solve(inside(sandbox=True).spec.task) == ""
 
 
 def test_the_project_is_hidden_even_inside_a_folder_that_is_shown(inside, bwrap):
     files = [write(inside.root.parent, name, "a") for name in ("beside.txt", "project/datasets/q.csv")]
     inside(sandbox=True)
     done = [
-        subprocesses.execute(["cat", str(it)], inside.workspace, readable=[inside.root.parent])
-        for it in files
+        subprocesses.execute(["cat", str(file)], inside.workspace, readable=[inside.root.parent])
+        for file in files
     ]
-    assert [it.status for it in done] == [0, 1]
+    assert [command.status for command in done] == [0, 1]
 
 
 def test_the_network_is_there_unless_it_is_taken_away(inside, bwrap, server):
@@ -148,7 +147,9 @@ def offline(inside, bwrap, server):
 
 def test_with_no_network_an_agent_reaches_the_gateway_and_a_models_code_does_not(offline, server):
     server.reply = lambda body: "long " * 100_000
-    code = "import openai; print(openai.OpenAI().chat.completions.create(model='m', messages=[]).to_json())"
+    code = """import os, urllib.request
+url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+print(urllib.request.urlopen(url, b'{"model": "m", "messages": []}').read())"""
     assert Command(["{python}", "-c", code]).solve(offline.spec.task).count("long") == 100_000
     assert len(offline.observations("agent_turn")) == 1
     probe = CommandCheck(["test", "-e", run_context().spec.gateway.socket])

@@ -127,8 +127,14 @@ def test_numeric_reads_numbers_as_models_write_them(answer, number):
 @pytest.mark.parametrize(
     "answer",
     [
-        *(rf"\boxed{{{it}}}" for it in (r"6\pi", r"7\sqrt{3}", "2^{10}", "3, 7", "5!", "2x", "x+1", "x < 4")),
-        *(rf"\boxed{{{it}}} in 2 steps" for it in (r"\frac{\sqrt{3}}{2}", "x=3, y=7", r"\text{none}", "1-x")),
+        *(
+            rf"\boxed{{{text}}}"
+            for text in (r"6\pi", r"7\sqrt{3}", "2^{10}", "3, 7", "5!", "2x", "x+1", "x < 4")
+        ),
+        *(
+            rf"\boxed{{{text}}} in 2 steps"
+            for text in (r"\frac{\sqrt{3}}{2}", "x=3, y=7", r"\text{none}", "1-x")
+        ),
         *("It is 6π.", r"It is $7\sqrt{3}$.", "It is √2", "It is 2^10.", "It is 5².", r"So $\frac{x}{2}$"),
         *("pages 3-5", "It is 3,5", "At 3:45.", "It is 3 + 4i", "It is 2 * 3", "3 or 7", "Answer: 3 or 7"),
         *("The answer is 3, 7.", "Answer: 2x + 1", "It is sqrt(2)", "Version 1.2.3", "5 ± 2"),
@@ -143,10 +149,13 @@ def test_numeric_passes_nothing_that_it_read_only_in_part(answer):
     ("key", "answer", "passed"),
     [
         *[
-            ("5", f"It is {it}", False)
-            for it in ("3.5", "-5", "−5", "5.5", "1/5", "5,000", ".5", "-$5", "15")
+            ("5", f"It is {said}", False)
+            for said in ("3.5", "-5", "−5", "5.5", "1/5", "5,000", ".5", "-$5", "15")
         ],
-        *[("5", it, True) for it in ("It is 5.", "5, I think", "$5", "3.5 or rather 5", "答案是5。", "- 5")],
+        *[
+            ("5", answer, True)
+            for answer in ("It is 5.", "5, I think", "$5", "3.5 or rather 5", "答案是5。", "- 5")
+        ],
         ("200", "It is 1,200.", False),
         ("-5", "It is -5.", True),
         ("北京", "首都是北京。", True),
@@ -166,7 +175,10 @@ CITIES = ["Oslo", "Rome", "Lima", "Bern"]
 @pytest.mark.parametrize(
     ("choices", "answer", "chosen"),
     [
-        *[(CITIES, it, "C") for it in ("C", "c", "(C)", "**C**.", "C. Lima", "C. Oslo", "Lima", "lima.")],
+        *[
+            (CITIES, answer, "C")
+            for answer in ("C", "c", "(C)", "**C**.", "C. Lima", "C. Oslo", "Lima", "lima.")
+        ],
         (CITIES, "**Answer:** C", "C"),
         (CITIES, "answer: c", "C"),
         (CITIES, "B? No. The answer is (C).", "C"),
@@ -181,8 +193,14 @@ CITIES = ["Oslo", "Rome", "Lima", "Bern"]
         (CITIES, "Answer: Both look wrong, so D", "D"),
         (CITIES, "A is right.", "A"),
         (CITIES, "答案是C。", "C"),
-        *[(CITIES, it, None) for it in ("A or B", "The answer is A or B.", "Oslo or Rome", "It is not A.")],
-        *[(CITIES, it, None) for it in ("", "A hard one.", "Limassol", "A. Oslo\nB. Rome", "In the U.S.A.")],
+        *[
+            (CITIES, answer, None)
+            for answer in ("A or B", "The answer is A or B.", "Oslo or Rome", "It is not A.")
+        ],
+        *[
+            (CITIES, answer, None)
+            for answer in ("", "A hard one.", "Limassol", "A. Oslo\nB. Rome", "In the U.S.A.")
+        ],
         (["York", "New York"], "It is New York.", "B"),
         (["Vitamin B", "Vitamin A"], "Vitamin A", "B"),
         (["5", "3.5", "15%"], "It is 3.5", "B"),
@@ -235,6 +253,7 @@ def test_a_missing_math_extra_is_said_in_the_plan(empty, monkeypatch):
     [
         (Numeric, {}, "2 + 2 = 4\n#### 4", "expected_pattern: '#### (.+)'"),
         (Numeric, {}, r"\sqrt{13}", "the evaluator `math`"),
+        (Numeric, {}, "3, 5", "not one number"),
         (Numeric, {}, "$1,200", None),
         (Includes, {}, {"text": ["Lima"]}, "expected: COLUMN.text"),
         (Choice, {}, "Paris", "names none of its choices"),
@@ -245,11 +264,6 @@ def test_a_missing_math_extra_is_said_in_the_plan(empty, monkeypatch):
 def test_an_evaluator_says_why_it_cannot_read_a_key(evaluator, arguments, expected, cause):
     problems = list(evaluator(**arguments).check([Task("t", expected=expected, fields={"choices": CITIES})]))
     assert cause in problems[0].message if cause else not problems
-
-
-def test_an_infinite_tolerance_is_refused(empty):
-    plan = empty.plan({"agent": "noop", "evaluators": [{"id": "numeric", "config": {"tolerance": "inf"}}]})
-    assert not plan.valid and "finite" in plan.findings[0].message
 
 
 @pytest.mark.parametrize(
@@ -268,11 +282,6 @@ def test_a_task_with_nothing_expected_is_an_error_and_no_pass(evaluator, expecte
         evaluator(Task("t", expected=expected), "anything")
 
 
-def test_numeric_refuses_an_expected_answer_that_is_not_one_number():
-    with pytest.raises(AdgtkError, match="not one number"):
-        Numeric()(Task("t", expected="3, 5"), "5")
-
-
 @pytest.mark.parametrize(
     ("reply", "passed"),
     [
@@ -288,7 +297,6 @@ def test_numeric_refuses_an_expected_answer_that_is_not_one_number():
         ("Accuracy: PASS\nBrevity: FAIL\n\nPASS", True),
         ("I must say PASS or FAIL. The verdict is FAIL.", False),
         ('{"verdict": "pass", "reason": "it does not fail the rubric"}', True),
-        ("<think>\nFAIL\nOr is it?\n</think>\nPASS", True),
         ("The function is a stub:\n```python\ndef f():\n    pass\n```\nIt does nothing. FAIL", False),
         ("Format: PASS.\nThe city is wrong, so the answer gets a FAIL.", False),
         ("The city is right.\n\n**PASS**", True),
@@ -315,14 +323,15 @@ def test_numeric_refuses_an_expected_answer_that_is_not_one_number():
         ("", None),
     ],
 )
-def test_a_judge_is_understood_or_else_is_an_error(inside, server, reply, passed):
-    server.reply = lambda body: reply
-    judge = Judge("It is right.", base_url=server.url)
-    if passed is None:
-        with pytest.raises(AdgtkError, match="no clear PASS or FAIL"):
-            judge(inside.spec.task, "Because.")
-    else:
-        assert judge(inside.spec.task, "Because.").passed is passed
+def test_a_judges_verdict_is_read_only_where_it_is_clear(reply, passed):
+    score = Judge.read_note(reply)
+    assert (score and score.passed) is passed
+
+
+def test_a_judges_reasoning_is_no_verdict(inside, server):
+    server.reply = lambda body: "<think>\nFAIL\n</think>\nHard to say."
+    with pytest.raises(AdgtkError, match="no clear PASS or FAIL"):
+        Judge("It is right.", base_url=server.url)(inside.spec.task, "Because.")
 
 
 @pytest.mark.parametrize("reply", ["To earn a PASS it has to name the city. Looking at", "It gets a PASS"])
@@ -364,7 +373,11 @@ def test_a_judge_gets_an_image_as_an_image(inside, server):
         ("regex", {"group": 1}, "needs a `pattern`"),
         ("judge", {"rubric": "Like {expcted}"}, "did you mean 'expected'"),
         ("judge", {"rubric": "Right?", "temperature": float("inf")}, "finite"),
-        *[("command", {"command": ["true"], "timeout_seconds": it}, "than 0") for it in (0, float("nan"))],
+        *[
+            ("command", {"command": ["true"], "timeout_seconds": limit}, "than 0")
+            for limit in (0, float("nan"))
+        ],
+        ("numeric", {"tolerance": "inf"}, "finite"),
         ("pytest", {}, "no task has hidden_tests/"),
         ("command", {"command": ["true"], "answer_file": "../a"}, "inside the workspace"),
         ("command", {"command": ["sh", "-c", "test {answer}"]}, "a shell would run"),

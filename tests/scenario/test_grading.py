@@ -135,4 +135,4 @@ def test_functions_and_classes_grade_and_their_failure_keeps_the_answer(empty):
     odd = runs.loc["odd"]
     assert (odd.outcome, odd.output) == ("evaluation_error", "boom")
     assert odd.verdict_note == "the evaluator 'is_short' failed: KeyError: 'no such word'"
-    assert "bootstrap.py" in next(it["error"]["traceback"] for it in manifests(empty.root) if it["error"])
+    assert "bootstrap.py" in next(run["error"]["traceback"] for run in manifests(empty.root) if run["error"])

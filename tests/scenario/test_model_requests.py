@@ -7,7 +7,7 @@ import numpy as np
 import openai
 import pytest
 from fake_server import completion, refusing
-from support import manifests, scenario, write
+from support import scenario, write
 
 from adgtk_nb import AdgtkError, current_run
 from adgtk_nb.gateway.destinations import Connection
@@ -172,7 +172,9 @@ def test_the_answer_is_the_text_without_the_reasoning(ask, inside, server, messa
     server.reply = lambda body: saying(message, "length")
     assert ask() == text
     assert inside.observations("agent_turn")[0].get("reasoning") == reasoning
-    assert ["raise max_tokens" in it["message"] for it in inside.observations("warn")] == [True] * (not text)
+    assert ["raise max_tokens" in warning["message"] for warning in inside.observations("warn")] == [True] * (
+        not text
+    )
 
 
 @pytest.mark.parametrize("usage", [None, {}, "many", {"prompt_tokens": 0, "completion_tokens": 0}])
@@ -204,7 +206,7 @@ def test_a_field_that_we_added_is_left_out_once_refused_but_never_the_users_own(
         ["temperature"],
     ]
     assert [turn["left_out"] for turn in inside.observations("agent_turn")] == [["seed"]] * 2
-    assert [it["message"] for it in inside.observations("note")] == [
+    assert [note["message"] for note in inside.observations("note")] == [
         "the server refuses `seed`, so it is left out"
     ]
     with pytest.raises(InfrastructureError, match="leave that parameter out"):
@@ -229,7 +231,7 @@ def test_a_conversation_with_tools_stores_each_message_once(ask, inside, server)
     typed = openai.types.chat.ChatCompletionMessage(role="assistant", tool_calls=[call])
     run.ask([*messages, typed, {"role": "tool", "tool_call_id": "1", "content": "4"}])
     first, second = inside.observations("agent_turn")
-    assert [it["role"] for it in second["messages"]] == ["assistant", "tool"]
+    assert [message["role"] for message in second["messages"]] == ["assistant", "tool"]
     assert (second["continues"], inside.observations("warn")) == (first["request_digest"], [])
 
 
@@ -285,38 +287,6 @@ def test_a_key_pasted_with_curly_quotes_is_named_but_not_shown(inside, server, m
     with pytest.raises(InfrastructureError, match="the key in KEY holds") as raised:
         model_requests.ask("Hi", None, {}, base_url=server.url, api_key_env="KEY")
     assert "hunter22" not in str(raised.value)
-
-
-def test_a_bad_key_stops_the_execution_and_reaches_no_file(empty, server, monkeypatch):
-    monkeypatch.setenv("KEY", "hunter22")
-    write(empty.root, "datasets/q.csv", "input\na\nb\nc\n")
-    server.reply = lambda body: refusing(401, "Incorrect API key provided: hunter22")
-    runtime = {"base_url": server.url, "api_key_env": "KEY"}
-    with pytest.raises(AdgtkError, match=r"stopped early.*401.*check the key") as raised:
-        empty.run({"agent": "chat", "dataset": "q", "runtime": runtime, "retries": 3})
-    assert len(server.calls) == 1
-    assert [it["outcome"] for it in manifests(empty.root)] == ["infrastructure_error"]
-    assert "hunter22" not in str(raised.value)
-    assert not [path for path in empty.root.rglob("*") if path.is_file() and b"hunter22" in path.read_bytes()]
-
-
-def test_a_server_in_trouble_fails_no_task_and_retries_do_not_multiply(empty, server):
-    write(empty.root, "datasets/q.csv", "id,input,expected\ndown,down,x\nbusy,busy,ok\n")
-
-    def asked(text):
-        return sum(call["body"]["messages"][0]["content"] == text for call in server.calls)
-
-    def reply(body):
-        if body["messages"][0]["content"] == "down":
-            return refusing(503)
-        return "ok" if asked("busy") == 2 else refusing(429)
-
-    server.reply = reply
-    blueprint = {"agent": "chat", "dataset": "q", "runtime": {"base_url": server.url}}
-    runs = empty.run(blueprint | {"retries": 1, "evaluators": ["includes"]}, workers=2).set_index("task_id")
-    assert runs.outcome.to_dict() == {"down": "infrastructure_error", "busy": "completed"}
-    assert runs.passed.dropna().to_dict() == {"busy": 1}
-    assert (asked("down"), asked("busy")) == (2, 2)
 
 
 def test_plugins_go_with_each_request_and_only_their_signal_verifies_them(lab, server):

@@ -49,7 +49,7 @@ def test_an_answer_is_text_that_keeps_its_usage():
     "kind",
     [
         "ml_string",
-        *(prefix + it for prefix in ("", "list_") for it in ("str", "int", "float", "bool", "expand")),
+        *(prefix + kind for prefix in ("", "list_") for kind in ("str", "int", "float", "bool", "expand")),
     ],
 )
 def test_every_question_constructor_of_adgtk_takes_every_field(kind):

@@ -49,7 +49,7 @@ def results(inside, server):
     def solve(tools, *calls, **fields):
         server.reply = lambda body: "Done." if body["messages"][1:] else calling(body, *calls, **fields)
         assert Chat(base_url=server.url, tools=tools).solve(inside.spec.task) == "Done."
-        return [it["content"] for it in server.calls[-1]["body"]["messages"] if it["role"] == "tool"]
+        return [sent["content"] for sent in server.calls[-1]["body"]["messages"] if sent["role"] == "tool"]
 
     return solve
 
@@ -128,14 +128,14 @@ def test_what_cannot_be_a_tool_is_named(tools, cause):
 
 def test_every_mistake_goes_back_to_the_model(results, inside, server):
     arguments = ['{"a": 1, "b": 0}', '{"a": "x"}', '{"b": 1, "c": 2}', '{"a": 1', "[1]"]
-    said = results([divide], *(("divide", it) for it in arguments), ("divid", "{}"))
+    said = results([divide], *(("divide", given) for given in arguments), ("divid", "{}"))
     causes = ["ZeroDivisionError", "a: Input should be a valid integer", "a: Field required", "Invalid JSON"]
     causes += ["should be an object", "no tool 'divid'; use 'divide'"]
     assert [cause in text for cause, text in zip(causes, said, strict=True)] == [True] * 6
     assert "c: Extra inputs" in said[2]
     echoed = server.calls[1]["body"]["messages"][1]["tool_calls"]
-    assert [it["function"]["arguments"] for it in echoed[2:5]] == [arguments[2], "{}", "{}"]
-    assert [it["message"] for it in inside.observations("warn")] == [
+    assert [call["function"]["arguments"] for call in echoed[2:5]] == [arguments[2], "{}", "{}"]
+    assert [warning["message"] for warning in inside.observations("warn")] == [
         "the tool 'divide' raised ZeroDivisionError: division by zero"
     ]
 
@@ -201,7 +201,9 @@ def test_a_model_that_is_down_inside_a_tool_is_not_the_tools_result(results):
 
 def test_the_tool_of_a_cell_is_a_factor(empty, server):
     airports = {f"A{n:02}": {"city": f"City {n:02}"} for n in range(8)}
-    questions = pd.DataFrame({"input": list(airports), "expected": [it["city"] for it in airports.values()]})
+    questions = pd.DataFrame(
+        {"input": list(airports), "expected": [port["city"] for port in airports.values()]}
+    )
     server.reply = uses_its_tool
 
     def lookup(code: str) -> str:
@@ -228,7 +230,7 @@ def test_the_tool_of_a_cell_is_a_factor(empty, server):
     assert runs.metric_turns.isna().sum() == 8
 
     code, messages = helped.input.iloc[0], empty.transcript("tools", helped.run_id.iloc[0])
-    assert [it["role"] for it in messages] == ["user", "assistant", "tool", "assistant"]
+    assert [message["role"] for message in messages] == ["user", "assistant", "tool", "assistant"]
     assert code in messages[1]["tool_calls"][0]["function"]["arguments"]
     assert messages[2]["content"] == messages[3]["content"] == airports[code]["city"]
 
@@ -249,7 +251,7 @@ def test_running_out_of_turns_is_a_fail_that_says_so_and_the_conversation_stays_
     assert (run.metric_turns, run.metric_tool_calls, len(server.calls)) == (3, 3, 3)
 
     messages = empty.transcript("e", run.run_id)
-    assert [it["role"] for it in messages] == ["user", *["assistant", "tool"] * 2, "assistant"]
+    assert [message["role"] for message in messages] == ["user", *["assistant", "tool"] * 2, "assistant"]
     html = messages._repr_html_()
     assert "<script>" not in html and "<b>Again" not in html and html.count("&lt;script&gt;") == 2
     assert "[assistant calls city]" in str(messages) and f"[city returns]\n{hostile}" in str(messages)
@@ -286,9 +288,9 @@ def test_a_transcript_has_each_request_of_your_own_agent_and_none_of_a_judge(emp
     )
     ids = empty.run(blueprint, name="e").set_index("factor_agent").run_id
     asked, plain = (empty.transcript("e", ids[agent]) for agent in ("second_look", "constant"))
-    assert [it["content"] for it in asked] == ["Why?", "1", "Sure?", "3", "Sum up.", "1"]
+    assert [message["content"] for message in asked] == ["Why?", "1", "Sure?", "3", "Sum up.", "1"]
     assert asked[1]["reasoning"] == "Hm."
-    assert [it["content"] for it in plain] == ["Why?", "So."]
+    assert [message["content"] for message in plain] == ["Why?", "So."]
     with pytest.raises(AdgtkError, match="no finished run 9"):
         empty.transcript("e", 9)
 

@@ -32,7 +32,7 @@ def test_the_five_kinds_of_observation_keep_adgtks_fields_and_tags(inside):
 def test_an_observation_of_any_value_costs_no_run(inside):
     ObservationWriter("mine").config_note("sizes", {1})
     ObservationWriter("mine").metric_event("loss", np.float64("inf"))
-    assert [it["value"] for it in inside.record.observation] == ["{1}", None]
+    assert [seen["value"] for seen in inside.record.observation] == ["{1}", None]
 
 
 def test_a_tracker_has_adgtks_members(inside):

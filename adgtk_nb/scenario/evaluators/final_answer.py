@@ -109,7 +109,8 @@ class _Finder(Generic[V]):
         labels = list(phrases.LABEL.finditer(text))
         labels.sort(key=lambda label: text[: label.start()].lower().endswith("final "))
         for label in reversed(labels[-_MOST_TRIED:]):
-            if _is_claimed(label) and (found := self._after(label)):
+            found = self._after(label) if _is_claimed(label) else ""
+            if found:
                 return found
         return _only("".join(each[1] for each in phrases.APPROVAL.finditer(text) if _is_claimed(each)))
 
