@@ -1,4 +1,4 @@
-"""A grader's mean, corrected by labels on some of its tasks. docs/labels.md explains the method."""
+"""A grader's mean, corrected by labels on some of its tasks. docs/statistics.md explains it."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Which variants `stop_early` drops, as a pure function of their scores. docs/stopping.md explains it.
+"""Which variants `stop_early` drops, as a pure function of their scores. docs/statistics.md explains it.
 
 `scores` has the axes variant, task (in the order of running) and repetition, and NaN for a lost run.
 """

@@ -1,4 +1,4 @@
-"""The user's labels in `labels/NAME.csv`, and which runs they belong to. docs/labels.md has the format."""
+"""The user's labels in `labels/NAME.csv`, and which runs they belong to. docs/formats.md has the format."""
 
 import re
 from collections.abc import Mapping

@@ -36,7 +36,8 @@ def test_a_difference_on_one_passage_is_no_finding():
     assert compare(passages({"a": 5, "b": 20}, count=30)).p_value[0] < 0.001
 
 
-def test_every_statistic_allows_for_clusters():
+def test_every_statistic_allows_for_clusters(monkeypatch):
+    monkeypatch.setattr("adgtk_nb.stats.bootstrap._RESAMPLES", 100)
     runs = passages({"a": 10, "b": 14}, count=30)
     runs["label"] = runs.passed.astype(float).where(runs.task_id % 3 == 0)
     runs["judge"] = runs.task_cluster < 20

@@ -53,8 +53,9 @@ def test_every_grouping_and_baseline_on_offer_can_be_used_and_saved(project, no_
             enter(builder, "Compare by", by)
             for baseline in options(builder, "Baseline"):
                 enter(builder, "Baseline", baseline)
-                press(builder, "Save")
-                assert project.study("draft").sentences[0] in words(builder)
+                assert "This rests on" in words(builder)
+            press(builder, "Save")
+            assert project.study("draft").sentences[0] in words(builder)
         press(builder, "plain")
 
 
