@@ -82,7 +82,8 @@ class Component:
             return self.notebook.parameters or {}, not self.notebook.is_python
         if not self.described:
             return signature_parameters(self.target, self.group)
-        if declared := getattr(self.descriptor, "parameters", None):
+        declared = getattr(self.descriptor, "parameters", None)
+        if declared:
             return {name: value.parameter(name) for name, value in declared.items()}, False
         parameters = dict(self.adapter.parameters)
         overridable = self.group == "evaluator"
@@ -156,11 +157,6 @@ class Component:
     @property
     def capabilities(self) -> dict[str, str]:
         return getattr(self.target, "capabilities", {}) | getattr(self.descriptor, "capabilities", {})
-
-    @property
-    def metric(self) -> str | None:
-        """The built-in metric that a built-in evaluator's value goes into, if it has one."""
-        return self.hook("metric")
 
     def hook(self, name: str) -> Any:
         """An attribute through which a built-in answers planning's questions, or None."""

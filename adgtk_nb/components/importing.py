@@ -1,8 +1,10 @@
 """Importing a project's Python modules as they are on disk now, isolated from other projects'."""
 
+import ast
 import dis
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
@@ -68,6 +70,15 @@ def is_owned(file: str | Path | None, root: Path) -> bool:
     if not file or not Path(file).is_relative_to(root):
         return False
     return not (Path(file).is_relative_to(OUR_FOLDER) or is_installed(file))
+
+
+def parse(source: str | bytes) -> ast.Module | None:
+    """None if it is not Python, which the run then reports."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
 
 
 def instructions(code: CodeType) -> Iterator[dis.Instruction]:
@@ -180,7 +191,8 @@ def run_bootstrap(root: Path) -> None:
     if (root / "bootstrap.py").is_file():
         module = import_module("bootstrap")
         for hook in ("foundation", "builtin", "user_code"):
-            if callable(function := getattr(module, hook, None)):
+            function = getattr(module, hook, None)
+            if callable(function):
                 function()
 
 

@@ -135,7 +135,8 @@ def register_to_factory(
         tags=tuple(tags or getattr(item, "tags", ())),
         location=(item.__module__, item.__qualname__) if file else None,
     )
-    if loading := _loading.get():
+    loading = _loading.get()
+    if loading:
         root, registered = loading
         registered.append(component)
         if not root or is_owned(file, root) or not _is_being_imported(item.__module__):

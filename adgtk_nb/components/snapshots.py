@@ -4,7 +4,6 @@ import ast
 import io
 import linecache
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from typing import Any
 from ..blueprint.schema.digests import digest
 from ..errors import AdgtkError
 from .fingerprints import Fingerprint, Pickler
-from .importing import instructions, is_installed
+from .importing import instructions, is_installed, parse
 
 Definitions = dict[tuple[str, int], str]  # source text, by its file's name and its first line
 
@@ -92,7 +91,8 @@ def _homes(modules: Iterable[str]) -> Iterator[Path]:
     """The folders that hold these modules. That of an editable install need not be on `sys.path`."""
     for name in sorted({module.partition(".")[0] for module in modules} - {"", __name__.partition(".")[0]}):
         with suppress(ValueError):  # a module that was made by hand has no spec
-            if (spec := find_spec(name)) and spec.origin and spec.has_location:
+            spec = find_spec(name)
+            if spec and spec.origin and spec.has_location:
                 yield Path(spec.origin).parents[1 if spec.submodule_search_locations else 0]
 
 
@@ -102,18 +102,17 @@ def _definitions(functions: Iterable[CodeType]) -> Definitions:
     for code in functions:
         if not is_installed(code.co_filename):
             texts = _index("".join(linecache.getlines(code.co_filename)))
-            if known := texts.get((code.co_name, code.co_firstlineno)):
-                found[code.co_filename, known[0]] = known[1]
+            if (code.co_name, code.co_firstlineno) in texts:
+                first_line, text = texts[code.co_name, code.co_firstlineno]
+                found[code.co_filename, first_line] = text
     return found
 
 
 @lru_cache(64)
 def _index(source: str) -> dict[tuple[str, int], tuple[int, str]]:
     """By a function's name and first line: the first line and the text of its definition."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
-    except SyntaxError:  # a script that has been edited since it started
+    tree = parse(source)
+    if not tree:  # a script that has been edited since it started
         return {}
     found: dict[tuple[str, int], tuple[int, str]] = {}
     lines = source.split("\n")

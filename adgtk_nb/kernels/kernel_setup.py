@@ -54,7 +54,8 @@ def set_up(workspace: str, import_root: str, environment: dict, seed: "int | Non
             raise ImportError(f"the fork server imported another {name} than the project's")
     os.environ.update(environment)
     os.chdir(workspace)
-    if shell := get_ipython():
+    shell = get_ipython()
+    if shell:
         shell.user_ns["_dh"][:] = [type(shell.user_ns["_dh"][0])(workspace)]  # for %cd
     _add_to_path(import_root)
 

@@ -49,7 +49,8 @@ def _named_kernel(source: str) -> KernelChoice:
         import jupyter_client  # the package first: another thread may be importing it
 
         specs = jupyter_client.kernelspec.KernelSpecManager()
-        if requested.lower() in (installed := specs.find_kernel_specs()):
+        installed = specs.find_kernel_specs()
+        if requested.lower() in installed:
             spec = specs.get_kernel_spec(requested)
             return KernelChoice(requested, requested, spec.language.lower(), spec)
         if language.lower() != "python":

@@ -46,7 +46,8 @@ class KernelConnection:
         self.client.kernel_info()
         info, subscribed = None, False
         while not (info and subscribed):
-            if not (message := self._receive()):
+            message = self._receive()
+            if not message:
                 if info:
                     self.client.kernel_info()
             elif message["msg_type"] == "kernel_info_reply":
@@ -60,13 +61,15 @@ class KernelConnection:
 
     def evaluate(self, expression: str) -> str:
         """Send a request that leaves no cell, history or execution count, and return its id."""
-        return self.client.execute("", silent=True, store_history=False, user_expressions={"it": expression})
+        asked = {"result": expression}
+        return self.client.execute("", silent=True, store_history=False, user_expressions=asked)
 
     def reply_to(self, request: str, on_output: Callable[[Message], None] = lambda _: None) -> Message:
         """The reply to a request, once its outputs are handled."""
         reply, idle, last_message = None, False, time.monotonic()
         while not (reply and (idle or time.monotonic() - last_message > IDLE_SECONDS)):
-            if not (message := self._receive()) or message["parent_header"].get("msg_id") != request:
+            message = self._receive()
+            if not message or message["parent_header"].get("msg_id") != request:
                 continue
             if message["msg_type"] == "execute_reply":
                 reply = message["content"]
@@ -82,7 +85,8 @@ class KernelConnection:
         if not ready or time.monotonic() >= self._next_poll:
             self._next_poll = time.monotonic() + POLL_SECONDS
             self._on_poll()
-        if not ready and (status := self._kernel.wait(0)) is not None:
+        status = None if ready else self._kernel.wait(0)
+        if status is not None:
             raise KernelDied(_describe_exit(status))
         for channel in (self.client.shell_channel, self.client.iopub_channel):
             if channel.socket in ready:

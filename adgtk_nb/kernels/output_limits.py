@@ -49,7 +49,8 @@ def for_storing(notebook: Mapping[str, Any], secrets: Mapping[str, str]) -> dict
             if output["output_type"] == "error" or (size <= room and len(kept) < CELL_OUTPUTS):
                 kept.append(output)
                 room -= size
-        if lost := len(cell["outputs"]) - len(kept):
+        lost = len(cell["outputs"]) - len(kept)
+        if lost:
             note = f"\n[Output is capped: {lost:,} outputs of this cell are not stored.]\n"
             kept.append({"output_type": "stream", "name": "stdout", "text": note})
         cell["outputs"] = kept

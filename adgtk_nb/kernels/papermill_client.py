@@ -106,7 +106,8 @@ class Client(PapermillNotebookClient):
                 f"{_SETUP_CODE}\nset_up(*{(*folders, dict(job.run_environment), job.seed)!r})\n{job.prelude}"
             )
             reply = self.connection.reply_to(self.connection.evaluate(f"exec({code!r}, {{}})"))
-            if (result := reply.get("user_expressions", {}).get("it", reply))["status"] != "ok":
+            result = reply.get("user_expressions", {}).get("result", reply)
+            if result["status"] != "ok":
                 raise KernelDied(f"{result.get('ename')}: {result.get('evalue')}")
         self._start_deadline = None
 

@@ -132,7 +132,8 @@ def _guard(request: dict[str, Any], adopts_orphans: bool = sys.platform == "linu
             known = _descendants(known)
 
     if request["grace"]:
-        _send(known := _descendants(known), "terminate")
+        known = _descendants(known)
+        _send(known, "terminate")
         deadline = time.monotonic() + request["grace"]
         while (known := _descendants(known)) and time.monotonic() < deadline:
             time.sleep(0.02)

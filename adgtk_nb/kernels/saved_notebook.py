@@ -99,15 +99,16 @@ class SavedNotebook(NotebookExecutionManager):
     autosave_cell = save
 
     def save_if_due(self) -> None:
-        if self._changed and (began := time.monotonic()) >= self._due:
+        began = time.monotonic()
+        if self._changed and began >= self._due:
             self.write()
             self._due = began + max(AUTOSAVE_SECONDS, 20 * (time.monotonic() - began))
 
     def write(self) -> None:
         self._changed = False
-        if path := self._job.output:
+        if self._job.output:
             text = json.dumps(for_storing(self.nb, self._job.secrets), ensure_ascii=False, indent=1)
-            write_text(path, text + "\n")
+            write_text(self._job.output, text + "\n")
 
     def mark_failure(self, message: str, index: int | None) -> None:
         """Put the failure on top, linked to its cell, in cells that papermill knows as its markers."""

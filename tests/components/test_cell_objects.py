@@ -139,7 +139,8 @@ def test_every_kind_of_object_reaches_a_run(empty):
         answer = agent().solve(task) if inspect.isclass(agent) else agent(task)
         return await answer if inspect.isawaitable(answer) else answer
 
-    runs = empty.run(Blueprint(agent=ask, dataset=pd.DataFrame({"input": list(CELLS)})))
+    tasks = pd.DataFrame({"input": list(CELLS)})
+    runs = empty.run(Blueprint(agent=ask, dataset=tasks, isolation={"process": "shared"}))
     assert runs.set_index("input").output.to_dict() == dict.fromkeys(CELLS, "old")
 
 
@@ -182,7 +183,7 @@ def test_a_project_module_an_error_and_a_secret_in_a_kernel(empty, kernel):
     assert cell("", runs) == {"fine": "old1.0"}
     files = [path for path in empty.root.rglob("*") if path.is_file()]
     assert not [path for path in files if secret.encode() in path.read_bytes()]
-    fine, zero = sorted(manifests(empty.root), key=lambda it: it["task_id"])
+    fine, zero = sorted(manifests(empty.root), key=lambda run: run["task_id"])
     assert fine["config_snapshot"]["source"]["agent:ask"].startswith("def ask(task, password=PASSWORD):")
     assert "# the user's own line" in zero["error"]["traceback"]
 
@@ -246,8 +247,7 @@ def test_a_function_at_the_top_of_a_test_module_is_pinned_by_its_file(empty):
         assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("process", ["shared", "run"])
-def test_a_functions_other_parameters_are_factors(empty, process):
+def test_a_functions_other_parameters_are_factors(empty):
     async def same(task, answer):
         return answer == task.expected
 
@@ -263,7 +263,6 @@ def test_a_functions_other_parameters_are_factors(empty, process):
         dataset=TASKS,
         factors={"dimensions": {"agent.loud": None}},
         evaluators=[same, {"id": Length, "config": {"scale": 2}}],
-        isolation={"process": process},
     )
     runs = empty.run(blueprint, workers=2)
     assert compare(runs, "passed", by="agent.loud").difference.tolist() == [1]
@@ -335,7 +334,9 @@ def test_editing_a_tools_data_repeats_only_the_variant_that_has_the_tool(empty, 
 
 def test_an_edited_evaluator_or_key_grades_again_and_an_edited_input_runs_again(empty):
     def left(limit, tasks=TASKS):
-        blueprint = Blueprint(agent=shout, dataset=tasks, evaluators=[lambda task, it: len(it) < limit])
+        blueprint = Blueprint(
+            agent=shout, dataset=tasks, evaluators=[lambda task, answer: len(answer) < limit]
+        )
         outlook = empty.plan(blueprint).outlook
         return (outlook.to_run, outlook.to_regrade), blueprint
 

@@ -38,8 +38,11 @@ class Everything:
 
 def test_a_signature_and_its_questions_give_one_list_of_parameters():
     parameters, takes_others = signature_parameters(Everything)
-    assert not takes_others and [name for name, it in parameters.items() if it.required] == ["tool", "size"]
-    kinds = {name: it.kind for name, it in parameters.items()}
+    assert not takes_others and [name for name, each in parameters.items() if each.required] == [
+        "tool",
+        "size",
+    ]
+    kinds = {name: each.kind for name, each in parameters.items()}
     assert kinds.items() >= {"tool": "component", "size": "int", "sizes": "list", "later": "any"}.items()
     assert (parameters["tool"].group, parameters["mode"].choices, parameters["colour"].choices) == (
         "tool",
@@ -48,11 +51,8 @@ def test_a_signature_and_its_questions_give_one_list_of_parameters():
     )
     assert (parameters["file"].help, parameters["share"].help) == ("Where.", "How much?")
     given = {"colour": "red", "file": "a/b", "sizes": ["1"]}
-    assert [parameters[name].convert(value) for name, value in given.items()] == [
-        Colour.RED,
-        Path("a/b"),
-        (1,),
-    ]
+    converted = [parameters[name].convert(value) for name, value in given.items()]
+    assert converted == [Colour.RED, Path("a/b"), (1,)]
     with pytest.raises(ValueError, match="above the maximum"):
         parameters["share"].coerce(2)
 
@@ -72,8 +72,8 @@ def test_a_parameters_cell_is_read_as_python():
         "needed": MISSING,
         "k": "x",
     }
-    assert {name: it.default for name, it in parameters.items()} == defaults
-    assert [name for name, it in parameters.items() if it.required] == ["needed"]
+    assert {name: each.default for name, each in parameters.items()} == defaults
+    assert [name for name, each in parameters.items() if each.required] == ["needed"]
     assert (parameters["s"].help, parameters["u"].kind, parameters["k"].choices) == (
         "the text",
         "str",

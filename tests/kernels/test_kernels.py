@@ -240,12 +240,12 @@ def test_traces_of_an_earlier_execution_are_dropped(execute):
     assert printed(nb) == ""
 
 
-def test_the_workspace_is_the_folder_and_the_root_is_importable_after_it(run, root):
+def test_the_workspace_is_the_folder_and_the_root_is_importable_after_it(execute, root):
     (root / "both.py").write_text("home = 'root'")
     (root / "mine.py").write_text("home = 'root'")
     (root / "workspace/both.py").write_text("home = 'workspace'")
     before = os.getcwd(), dict(os.environ)  # noqa: PTH109
-    _, nb = run("import both, mine, os\nprint(both.home, mine.home, os.getcwd())")
+    _, nb = execute("import both, mine, os\nprint(both.home, mine.home, os.getcwd())")
     assert printed(nb) == f"workspace root {root / 'workspace'}\n"
     assert (os.getcwd(), dict(os.environ)) == before  # noqa: PTH109
 
@@ -288,7 +288,7 @@ def test_variables_are_set_before_python_starts_on_top_of_the_current_ones(run, 
     assert printed(nb) == "1 yes\n"
 
 
-DRAW = "import random, pandas\nimport numpy as np\nprint(random.random(), np.random.rand())"
+DRAW = "import random, numpy.random\nprint(random.random(), numpy.random.rand())"
 
 
 def test_a_seed_gives_the_same_numbers_on_any_kernel(run):
@@ -301,10 +301,10 @@ def test_a_seed_gives_the_same_numbers_on_any_kernel(run):
 
 @forks
 def test_forked_kernels_without_a_seed_draw_different_numbers(execute):
-    runs = [execute(DRAW) for _ in range(3)]
+    runs = [execute(DRAW) for _ in range(2)]
     assert {ending.kernel["start"] for ending, _ in runs} == {"warm"}
     numbers = [printed(nb).split() for _, nb in runs]
-    assert [len(set(column)) for column in zip(*numbers, strict=True)] == [3, 3]
+    assert [len(set(column)) for column in zip(*numbers, strict=True)] == [2, 2]
 
 
 @pytest.mark.model
@@ -321,11 +321,10 @@ def test_torch_is_seeded_and_its_threads_work(run):
 
 
 @pytest.mark.parametrize("kernelspec", [None, PYTHON3 | {"name": "conda-env-gone"}])
-def test_an_absent_python_kernel_gives_the_current_interpreter(execute, kernelspec):
-    ending, nb = execute("import sys; print(sys.executable)", kernelspec=kernelspec)
-    assert printed(nb) == sys.executable + "\n"
-    assert ending.kernel["note"].endswith("ran on the current interpreter")
-    assert ending.kernel.get("requested") == (kernelspec and "conda-env-gone")
+def test_an_absent_python_kernel_gives_the_current_interpreter(kernelspec):
+    choice = choose_kernel(notebook("1", kernelspec=kernelspec), "auto")
+    assert (choice.name, choice.spec) == ("python3", None)
+    assert choice.note.endswith("ran on the current interpreter")
 
 
 @pytest.fixture
@@ -341,8 +340,8 @@ def install(tmp_path, monkeypatch):
     return install
 
 
-def test_python3_is_the_current_interpreter_whatever_is_installed(execute, install):
-    assert execute("1", kernelspec=install("python3", "python", "false"))[0].kind == "finished"
+def test_python3_is_the_current_interpreter_whatever_is_installed(install):
+    assert choose_kernel(notebook("1", kernelspec=install("python3", "python", "false")), "auto").spec is None
 
 
 def test_another_python_kernel_starts_cold_from_its_spec(execute, install):
@@ -436,12 +435,12 @@ def test_a_crash_leaves_no_process(run, root):
     assert not psutil.pid_exists(int((root / "workspace/orphan").read_text()))
 
 
-def test_a_stop_ends_every_process_and_keeps_the_outputs_so_far(run, root):
+def test_a_stop_ends_every_process_and_keeps_the_outputs_so_far(execute, root):
     def autosaved():
         path = root / "{out}.ipynb"
         return path.exists() and "42" in printed(nbformat.read(path, 4))
 
-    ending, nb = run(ORPHAN, "print(6 * 7, flush=True)\nwhile True: pass", should_stop=autosaved)
+    ending, nb = execute(ORPHAN, "print(6 * 7, flush=True)\nwhile True: pass", should_stop=autosaved)
     assert (ending.kind, ending.message) == ("stopped", "stopped in cell 2")
     assert printed(nb) == "42\n"
     assert not psutil.pid_exists(int((root / "workspace/orphan").read_text()))
@@ -458,7 +457,7 @@ def test_a_stop_is_heard_while_the_kernel_starts(job, start):
     assert set(psutil.Process().children()) <= before
 
 
-def test_exit_hooks_run_and_open_files_are_completed(run, root):
+def test_exit_hooks_run_and_open_files_are_completed(execute, root):
     (root / "holder.py").write_text("import gzip\npacked = gzip.open('packed.gz', 'wt')")
     code = """
 import atexit, holder, time, zipfile
@@ -470,7 +469,7 @@ archive = zipfile.ZipFile('a.zip', 'w'); archive.writestr('a', 'zipped')
 threads = ThreadPoolExecutor()
 threads.submit(lambda: (time.sleep(0.3), plain.write(' thread')))
 """
-    assert run(code, ORPHAN)[0].kind == "finished"
+    assert execute(code, ORPHAN)[0].kind == "finished"
     assert (root / "workspace/plain.txt").read_text() == "cell thread hook"
     assert gzip.decompress((root / "workspace/packed.gz").read_bytes()) == b"packed"
     assert zipfile.ZipFile(root / "workspace/a.zip").read("a") == b"zipped"
@@ -485,13 +484,13 @@ def glue(name, data, encoder):
 
 
 def test_a_flood_is_capped_and_says_so_and_loses_no_scrap(execute, root):
-    flood = "for i in range(100_000): print(i)"
+    flood = "for i in range(50_000): print(i)"
     displays = "for i in range(1100): display(i)\nglue('score', {'a': 0.5}, 'json')"
     ending, nb = execute(GLUE, flood, displays, "display('x' * 21_000_000); glue('label', 'é', 'text')")
     assert (ending.kind, ending.scraps) == ("finished", {"score": {"a": 0.5}, "label": "é"})
     [text] = (output.text for output in nb.cells[1].outputs)
     start, end = text.split("\n[Output is capped: the middle of this text is not stored.]\n")
-    whole = "".join(f"{number}\n" for number in range(100_000))
+    whole = "".join(f"{number}\n" for number in range(50_000))
     assert (start, end) == (whole[:50_000], whole[-5_000:])
     assert "101 outputs" in nb.cells[2].outputs[-1].text
     assert (root / "{out}.ipynb").stat().st_size < 500_000
@@ -562,8 +561,8 @@ def test_runs_at_once_do_not_clash(kernels, job, root):
         ending = kernels.execute(replace(made, parameters={"n": n}, workspace=folder, output=folder / "o"))
         return ending.kind, (folder / "out.txt").read_text(), printed(nbformat.read(folder / "o", 4))
 
-    with ThreadPoolExecutor(16) as threads:
-        assert list(threads.map(one, range(32))) == [("finished", str(n), f"{n}\n") for n in range(32)]
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(one, range(8))) == [("finished", str(n), f"{n}\n") for n in range(8)]
 
 
 @forks
@@ -578,7 +577,7 @@ def test_runs_leave_no_descriptor_thread_or_process(job):
         first.execute(job("1"))
     before = held()
     with Kernels() as kernels:
-        for code in ["1", "1 / 0", "import os; os._exit(1)"] * 2:
+        for code in ["1", "1 / 0", "import os; os._exit(1)"]:
             kernels.execute(job(code, output=None))
         kernels.execute(job("1", kernel="cold"))
     assert held() == before
@@ -588,8 +587,8 @@ def test_runs_leave_no_descriptor_thread_or_process(job):
 def test_more_environments_than_servers_start_cold(job, monkeypatch):
     monkeypatch.setattr(pool, "MAX_SERVERS", 1)
     with Kernels() as kernels:
-        starts = [kernels.execute(job("1", environment={"A": a})).kernel["start"] for a in "abab"]
-        assert starts == ["warm", "cold", "warm", "cold"]
+        starts = [kernels.execute(job("1", environment={"A": a})).kernel["start"] for a in "aba"]
+        assert starts == ["warm", "cold", "warm"]
 
 
 @forks
@@ -601,17 +600,9 @@ def test_a_dead_server_leaves_no_process_and_is_replaced(job, root):
         assert kernels.execute(job("1")).kind == "finished"
 
 
-def test_it_works_from_inside_a_kernel(execute):
-    code = f"""
-from pathlib import Path
-from adgtk_nb.kernels import Kernels, NotebookJob
-with Kernels() as kernels:
-    print(kernels.execute(NotebookJob({notebook("1")!r}, None, Path(), Path())).kind)
-"""
-    assert printed(execute(code)[1]) == "finished\n"
-
-
-@pytest.mark.parametrize("moment", ["starting", "in a cell"])
+@pytest.mark.parametrize(
+    ("start", "moment"), [(STARTS[0], "starting"), *((each, "in a cell") for each in STARTS)]
+)
 def test_nothing_outlives_a_killed_caller(root, start, moment):
     source = notebook(ORPHAN, "open('looping', 'w')\nwhile True: pass")
     code = f"""

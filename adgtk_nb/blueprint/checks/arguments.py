@@ -96,7 +96,8 @@ def check_value(resolver: Resolver, parameter: Parameter, value: Any, at: KeyPat
         if isinstance(value, list) and isinstance(coerced, list):
             changes += [((*at, index), *pair) for index, pair in enumerate(zip(value, coerced, strict=False))]
         for change in changes:
-            if lost := unquoted_number_message(resolver.document, *change):
+            lost = unquoted_number_message(resolver.document, *change)
+            if lost:
                 raise ValueError(lost)
     except ValueError as error:
         raise Refusal(argument_code("value", at), f"{parameter.name}: {error}", at) from None

@@ -1,20 +1,16 @@
 """Checks that a scenario, agent, evaluator or runtime can do what the blueprint asks of it."""
 
 import inspect
-import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from ...components.component import Component, Problem
-from ...components.factory import Factory
 from ...errors import AdgtkError
-from ...formatting import brief, nearest
+from ...formatting import brief
 from ..matrix.factors import Factor, factor_key
 from ..matrix.variants import Nested, build_builtin
-from ..planning.imports import imported_files
 from ..schema.blueprint import Blueprint
 from ..schema.codes import Finding
 from ..schema.descriptors import USABLE
@@ -22,7 +18,6 @@ from ..schema.parameter import components_in, reason
 from ..schema.task import Task
 from .resolving import ResolvedRuntime
 
-_SOLVES_TASKS = re.compile(r"^[^#\n]*\bsolve_tasks(\s*\(| as )", re.MULTILINE)
 # For each group: the code of its refusal, the methods of which it needs one, and their first arguments.
 _CALLS = {
     "scenario": ("scenario_unknown", ["run_scenario"], ["result_folders"]),
@@ -75,19 +70,6 @@ def _invalid_argument(error: Any, owner: Component, component: Component) -> Pro
     return Problem(message, name if owner is component else None)
 
 
-def check_shared_kernel(blueprint: Blueprint, scenario: Component, root: Path) -> Iterator[Finding]:
-    if blueprint.isolation.process != "shared" or scenario.builtin:
-        return
-    files = [*imported_files(scenario, root, skip=()), *filter(None, [scenario.target and scenario.file])]
-    sources = [file.read_text("utf-8", "replace") for file in files]
-    if scenario.notebook:
-        sources += [cell.source for cell in scenario.notebook.cells if cell.type == "code"]
-    if not any(_SOLVES_TASKS.search(source) for source in sources):
-        remedy = "end it with `solve_tasks(lambda task: …)`, or remove `process: shared`"
-        message = f"{scenario} never calls `solve_tasks`, so its runs cannot share a kernel; {remedy}"
-        yield Finding("blueprint_invalid", message, ("isolation", "process"))
-
-
 def check_capabilities(
     blueprint: Blueprint, agent: Component | None, server: ResolvedRuntime | None
 ) -> Iterator[Finding]:
@@ -100,16 +82,14 @@ def check_capabilities(
         states = [offered[name] for offered in providers.values() if name in offered]
         if any(state in USABLE for state in states):
             continue
-        hint = "choose one that has it, or drop the requirement"
-        if not states and (near := nearest(name, [it for offered in providers.values() for it in offered])):
-            hint = f"did you mean {brief(near)}?"
         state = "only unverified" if "unverified" in states else "not offered"
         where = " or ".join(providers) or "any agent or runtime"
-        message = f"the capability {brief(name)} is {state} on {where}; {hint}"
+        remedy = "choose one that has it, or drop the requirement"
+        message = f"the capability {brief(name)} is {state} on {where}; {remedy}"
         yield Finding("capability_unavailable", message, ("required_capabilities", index))
 
 
-def check_plugin(factor: Factor, server: ResolvedRuntime | None, factory: Factory) -> Iterator[Finding]:
+def check_plugin(factor: Factor, server: ResolvedRuntime | None) -> Iterator[Finding]:
     id, at = factor.target[1], factor_key(factor.name)
     if server is None or server.mode == "direct":
         message = f"direct mode cannot switch the plugin {id!r}; add a `runtime` that has it"
@@ -125,7 +105,5 @@ def check_plugin(factor: Factor, server: ResolvedRuntime | None, factory: Factor
         message = f"the dimension {factor.name!r} has no `env` to start a managed runtime with; add it"
         yield Finding("factor_unusable", message, at)
     else:
-        proof = "it has no `signal`, so runs stay unverified"
-        if signal := getattr(factory.descriptors["plugin"].get(id), "signal", None):
-            proof = f"only the signal {signal} verifies it"
-        yield Finding("plugin_applied_at_start", f"{id!r} is set when the runtime starts; {proof}", at)
+        message = f"{id!r} is set when the runtime starts, and only the plugin's `signal` can verify it"
+        yield Finding("plugin_applied_at_start", message, at)

@@ -95,26 +95,12 @@ def check_metrics_declared(
             yield Finding("metric_undeclared", f"{message} ({remedy})", ("metrics", index))
 
 
-def check_metrics_available(
-    blueprint: Blueprint,
-    factory: Factory,
-    evaluators: list[Component],
-    agents: list[Component],
-) -> Iterator[Finding]:
-    reasons = {}
-    reported = {evaluator.adapter.metric for evaluator in evaluators}
-    for component in factory.components.values():
-        if component.metric and component.metric not in reported:
-            reasons[component.metric] = f"the blueprint has no `{component.id}` evaluator"
-    for agent in agents:
-        if agent.capabilities.get("token_usage") == "unsupported":
-            for id in ("input_tokens", "output_tokens", "total_tokens"):
-                reasons[id] = f"{agent} reports no tokens"
-    for id, metric in factory.descriptors["metric"].items():
-        reasons[id] = "" if metric.available else metric.reason or "its descriptor says so"
+def check_metrics_available(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
     for index, id in enumerate(blueprint.metrics):
-        if reasons.get(id):
-            yield Finding("metric_unavailable", f"{id!r} will be missing: {reasons[id]}", ("metrics", index))
+        metric = factory.descriptors["metric"].get(id)
+        if metric and not metric.available:
+            message = f"{id!r} will be missing: {metric.reason or 'its descriptor says so'}"
+            yield Finding("metric_unavailable", message, ("metrics", index))
 
 
 def check_inputs(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
@@ -147,7 +133,8 @@ def check_limits(blueprint: Blueprint, counts: dict[str, int | None]) -> Iterato
 
 
 def check_stop_early(blueprint: Blueprint, counts: dict[str, int | None]) -> Iterator[Finding]:
-    if not (rule := blueprint.stop_early):
+    rule, tasks = blueprint.stop_early, counts["tasks"]
+    if not rule:
         return
     problems = []
     if not blueprint.dataset:
@@ -163,7 +150,7 @@ def check_stop_early(blueprint: Blueprint, counts: dict[str, int | None]) -> Ite
         problems.append("takes the `margin` of a pass rate as a fraction; for 2 points give 0.02")
     for problem in problems:
         yield Finding("stop_early_unusable", f"`stop_early` {problem}", ("stop_early",))
-    if not problems and (tasks := counts["tasks"]) and not looks(tasks):
+    if not problems and tasks and not looks(tasks):
         message = f"with only {count(tasks, 'task')} there is no early look, so every run will be made"
         yield Finding("stop_early_unusable", message, ("stop_early",), warning=True)
 

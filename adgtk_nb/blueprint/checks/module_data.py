@@ -13,7 +13,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from ...components.factory import Factory
-from ..planning.imports import parse
+from ...components.importing import parse
 from ..planning.pins import Pin
 from ..schema.codes import Finding
 

@@ -65,18 +65,22 @@ class Resolver:
 
     def unknown_id(self, code: str, kind: str, id: str, at: KeyPath, remedy: str) -> Refusal:
         options = self.factory.ids(None if kind == "component" else kind)
-        if near := nearest(id, options):
+        near = nearest(id, options)
+        if near:
             remedy = f"did you mean {brief(near)}?"
         elif options:
             remedy = f"use {one_of(options)}, or {remedy}"
-        if other := next((c.group for c in self.factory.components.values() if c.id == id), None):
-            remedy = f"that id is in the group {other!r}; {remedy}"
+        other = self.factory.find(id)
+        if other:
+            remedy = f"that id is in the group {other.group!r}; {remedy}"
         return Refusal(code, f"there is no {kind} {brief(id)}; {remedy}", at)
 
     def component(self, group: str, id: str, at: KeyPath) -> Component:
-        if component := self.factory.component(group, id):
+        component = self.factory.component(group, id)
+        if component:
             return self._suited_to_dataset(self.loadable(component, at))
-        if descriptor := self.factory.descriptors.get(group, {}).get(id):
+        descriptor = self.factory.descriptors.get(group, {}).get(id)
+        if descriptor:
             code = "evaluator_not_implemented" if group == "evaluator" else f"{group}_unknown"
             adapters = [c.id for c in self.factory.components.values() if c.group == group]
             cause = f"{group} {id!r} names the adapter {descriptor.adapter!r}, which is not in the factory"
@@ -140,7 +144,8 @@ class Resolver:
             raise Refusal("runtime_unknown", "the runtime has no `id` and no `base_url`; add one", at)
 
         def choose(key: str, offered: list[Any]) -> str:
-            if (chosen := getattr(request, key) or offered[0]) in offered:
+            chosen = getattr(request, key) or offered[0]
+            if chosen in offered:
                 return chosen
             message = f"runtime {runtime.id!r} has no {key} {chosen!r}; use {one_of(offered)}"
             raise Refusal(f"runtime_{key}_unsupported", message, ("runtime", key))
@@ -168,7 +173,8 @@ class Resolver:
         if request is None:
             return [Task()]
         tasks = self._all_tasks
-        if findings := list(check_filters(tasks, request)):
+        findings = list(check_filters(tasks, request))
+        if findings:
             self.findings += findings
             return []
         self.findings += check_header(self.factory.root, tasks, request)

@@ -13,6 +13,7 @@ from ..matrix.variants import Variant, VariantBuilder
 from ..planning.experiment import Experiment
 from ..planning.previews import request, spread
 from ..schema.codes import Finding, KeyPath
+from ..schema.task import Task
 from ..schema.values import is_component
 from .arguments import argument_code
 from .component_checks import argument_problems, check_capabilities, check_plugin, shape_problems
@@ -49,7 +50,7 @@ def check_variants(experiment: Experiment, variants: list[Variant]) -> Iterator[
     if not (blueprint.dataset or calls_agent):
         tasks = []  # a scenario of the user's own may hand the agent tasks that no dataset holds
     # An agent objects only to what a task has or lacks, so one task of each kind is enough.
-    kinds = {(t.folder, not t.expected, *t.fields, *map(_shape, t.fields.values())): t for t in tasks}
+    kinds = {_kind_of(task): task for task in tasks}
     for variant in variants:
         scenario, agent = variant.scenario, variant.agent
         problems = [*shape_problems(scenario), *argument_problems(scenario, nested, [])]
@@ -70,7 +71,11 @@ def check_variants(experiment: Experiment, variants: list[Variant]) -> Iterator[
         yield from check_capabilities(blueprint, agent, variant.server)
         for factor in factors:
             if factor.target[0] == "plugin":
-                yield from check_plugin(factor, variant.server, experiment.factory)
+                yield from check_plugin(factor, variant.server)
+
+
+def _kind_of(task: Task) -> tuple[Any, ...]:
+    return task.folder, not task.expected, *task.fields, *map(_shape, task.fields.values())
 
 
 def _shape(value: Any) -> Any:

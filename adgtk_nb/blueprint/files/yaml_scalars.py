@@ -11,7 +11,6 @@ from ..schema.object_ids import ObjectId
 from ..schema.values import to_data
 
 MAX_DIGITS = 1000
-TOO_LONG = 10**MAX_DIGITS
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 _WORDS: dict[str, Any] = {
@@ -38,14 +37,14 @@ def scalar(text: str) -> Any:
         return integer(text)
     if match.lastgroup == "special":
         return float(text.replace(".", ""))
-    return text if math.isinf(number := float(text)) else number  # 695e0514 is a commit, not infinity
+    return text if math.isinf(float(text)) else float(text)  # 695e0514 is a commit, not infinity
 
 
 def integer(text: str) -> int:
     """The integer that a text spells, within the limit on digits."""
-    if len(text.lstrip("+-")) > MAX_DIGITS or abs(number := int(text, 0)) >= TOO_LONG:
+    if len(text.lstrip("+-")) > MAX_DIGITS:
         raise AdgtkError(f"a number has over {MAX_DIGITS:,} digits, the limit; quote it if it is text")
-    return number
+    return int(text, 0)
 
 
 def dump_yaml(data: Any) -> str:

@@ -97,7 +97,8 @@ def _target_parameters(resolver: Resolver, name: str, target: Target, known: Own
         return [Parameter(name, default=request.id if request and request.id else MISSING)]
     if kind not in ("scenario", "agent"):
         return []
-    if not (owners := _owners_at(resolver, target[:-1], known)):
+    owners = _owners_at(resolver, target[:-1], known)
+    if not owners:
         cause = "there is no `agent`; add one"
         if path[:-1]:
             cause = f"{'.'.join(path[:-1])!r} is not set to a component; set it or vary it"

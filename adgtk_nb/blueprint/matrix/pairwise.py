@@ -192,7 +192,8 @@ def _greedy(model: _Model, first: int) -> list[int]:
         while missing[value]:
             pair = [value, next(_members(missing[value]))]
             mark_covered(_bits(pair))
-            if (row := model.complete(first, pair)) is not None:
+            row = model.complete(first, pair)
+            if row is not None:
                 rows.append(fill(row, _bits(pair)))
                 mark_covered(rows[-1])
     return rows
@@ -309,7 +310,8 @@ def _repair(coverage: _Coverage, movable: list[int], random: Random, moves: int)
             # Cells that cover nothing alone wander, and so come to free other cells.
             number, value = pick(movable), pick(range(len(model.factor)))
             row, old = rows[number], coverage.cells[number][model.factor[value]]
-            if not once[old] & row and model.allows(changed := (row ^ (1 << old)) | (1 << value), value):
+            changed = (row ^ (1 << old)) | (1 << value)
+            if not once[old] & row and model.allows(changed, value):
                 coverage.replace(number, changed)
                 continue
         gap = pick(coverage.gaps)
@@ -323,7 +325,8 @@ def _repair(coverage: _Coverage, movable: list[int], random: Random, moves: int)
                 gain = (missing & row).bit_count() - (once[old] & row).bit_count()
                 if gain < most or number < movable[0] or tabu_until.get((number, factor), 0) > move:
                     continue
-                if model.allows(changed := (row ^ (1 << old)) | (1 << wanted), wanted):
+                changed = (row ^ (1 << old)) | (1 << wanted)
+                if model.allows(changed, wanted):
                     if gain > most:
                         best, most = [], gain
                     best.append((number, factor, changed))

@@ -77,42 +77,47 @@ def _pairwise(sizes: tuple[int, ...], reference: MatrixRow, exclude: tuple[Any, 
     return covering_rows(sizes, reference, list(map(dict, exclude)))
 
 
-def resolve_space(resolver: Resolver, factors: dict[str, Factor | None]) -> FactorSpace | None:
-    """None if a factor has an error, or the blueprint names a factor or a value that is not declared."""
-    spec, names, before = resolver.blueprint.factors, list(factors), len(resolver.findings)
+def resolve_space(resolver: Resolver, factors: list[Factor]) -> FactorSpace:
+    """A factor or a value that the blueprint names but does not declare gets a finding, and is left out."""
+    spec, names = resolver.blueprint.factors, [factor.name for factor in factors]
 
     def check_declared(name: str, code: str, at: KeyPath) -> bool:
-        if name not in factors:
+        if name not in names:
             hint = suggest(name, names, "declare it under `dimensions`")
             resolver.refuse(code, f"{at[1]} names {brief(name)}, which is not a factor; {hint}", at)
-        return name in factors
+        return name in names
 
     def partial_row(entry: dict[str, Any], at: KeyPath, code: str = "strategy_failed") -> PartialRow:
         row = {}
         for name, value in entry.items():
-            if check_declared(name, code, (*at, name)) and (factor := factors[name]):
-                if (index := factor.index(value)) is None:
-                    cause = f"{at[1]} gives {name!r} the value {shown(value)}, which it does not have"
-                    resolver.refuse(code, f"{cause}; {suggest(value, factor.labels)}", (*at, name))
-                else:
-                    row[names.index(name)] = index
+            if not check_declared(name, code, (*at, name)):
+                continue
+            position = names.index(name)
+            index = factors[position].index(value)
+            if index is None:
+                cause = f"{at[1]} gives {name!r} the value {shown(value)}, which it does not have"
+                resolver.refuse(code, f"{cause}; {suggest(value, factors[position].labels)}", (*at, name))
+            else:
+                row[position] = index
         return row
 
-    baseline = partial_row(spec.baseline, ("factors", "baseline"), "baseline_value_invalid")
-    for name in spec.selected:
-        check_declared(name, "strategy_failed", ("factors", "selected"))
-    combinations = [partial_row(it, ("factors", "combinations", i)) for i, it in enumerate(spec.combinations)]
-    exclude = [partial_row(it, ("factors", "exclude", i)) for i, it in enumerate(spec.exclude)]
-    if (key := REQUIRED_KEYS.get(spec.strategy)) and not getattr(spec, key):
-        message = f"{spec.strategy} needs `factors.{key}`; add it"
+    def partial_rows(key: str) -> tuple[PartialRow, ...]:
+        entries = enumerate(getattr(spec, key))
+        return tuple(partial_row(entry, ("factors", key, index)) for index, entry in entries)
+
+    required = REQUIRED_KEYS.get(spec.strategy)
+    if required and not getattr(spec, required):
+        message = f"{spec.strategy} needs `factors.{required}`; add it"
         resolver.refuse("strategy_failed", message, ("factors", "strategy"))
-    resolved = list(filter(None, factors.values()))
-    if len(resolved) < len(factors) or len(resolver.findings) > before:
-        return None
+    baseline = partial_row(spec.baseline, ("factors", "baseline"), "baseline_value_invalid")
+    defaults = [factor.index(factor.parameter.default) or 0 for factor in factors]
+    selected = [
+        name for name in spec.selected if check_declared(name, "strategy_failed", ("factors", "selected"))
+    ]
     return FactorSpace(
-        sizes=tuple(len(factor.values) for factor in resolved),
-        reference=tuple(baseline.get(i, f.index(f.parameter.default) or 0) for i, f in enumerate(resolved)),
-        selected=tuple(map(names.index, spec.selected)),
-        combinations=tuple(combinations),
-        exclude=tuple(exclude),
+        sizes=tuple(len(factor.values) for factor in factors),
+        reference=tuple(baseline.get(position, default) for position, default in enumerate(defaults)),
+        selected=tuple(map(names.index, selected)),
+        combinations=partial_rows("combinations"),
+        exclude=partial_rows("exclude"),
     )

@@ -101,7 +101,8 @@ class Variant:
 def build_builtin(component: Component, nested: Nested) -> Any:
     """An instance for the plan to question. It gets its tools unbuilt, since a plan runs no user's code."""
     arguments = component.validated_arguments()
-    if tools := arguments.get("tools"):
+    tools = arguments.get("tools")
+    if tools:
         arguments["tools"] = [
             nested[tool["factory_id"]].target if is_component(tool) else tool for tool in tools
         ]

@@ -32,7 +32,7 @@ def read_examples(root: Path, blueprint: Blueprint, source: Any) -> Examples:
         source = inherited | {"id": source}
     request = DatasetRequest.parse(source)
     tasks = all_tasks(root, request)
-    if finding := next(check_filters(tasks, request), None):
+    for finding in check_filters(tasks, request):
         raise AdgtkError(finding.message)
     distinct: dict[str, Task] = {}
     for task in seeded_order(select_tasks(tasks, request, blueprint.seed), blueprint.seed):

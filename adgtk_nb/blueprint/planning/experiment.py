@@ -106,7 +106,8 @@ class Experiment:
         for component in variant.components:
             for part in [component, *component.parts(self.nested)]:
                 found += self._component_pins(part)
-        if examples := self.examples(variant):
+        examples = self.examples(variant)
+        if examples:
             content = pins.tasks_digest(list(examples))
             found.append(
                 Pin(f"examples:{self.example_pool(variant).dataset}:{len(examples)}", content, content)
@@ -195,9 +196,9 @@ class Experiment:
             if factor.target[0] == "plugin":
                 used.append(self.descriptors["plugin"].get(factor.target[1]))
         yield from map(pins.descriptor_pin, filter(None, used))
-        if dataset := self.blueprint.dataset:
+        if self.blueprint.dataset:
             selected = pins.tasks_digest(self.tasks)
-            yield Pin(f"dataset:{dataset.id}", selected, selected)
+            yield Pin(f"dataset:{self.blueprint.dataset.id}", selected, selected)
 
     @property
     def observed_dimensions(self) -> list[Any]:
@@ -209,7 +210,8 @@ class Experiment:
         for id in self.blueprint.metrics:
             unit, direction = BUILTIN_METRICS.get(id, ("", None))
             declared[id] = {"unit": unit, "direction": direction}
-            if metric := self.descriptors["metric"].get(id):
+            metric = self.descriptors["metric"].get(id)
+            if metric:
                 declared[id] = {"unit": metric.unit, "direction": metric.direction}
                 if metric.bounded:  # left out otherwise, so that stored runs still have the same labels
                     declared[id]["bounded"] = True
@@ -225,9 +227,10 @@ class Experiment:
             return adapter | with_defaults(component, self.nested, every=True)
 
         agent = runtime = None
+        server = variant.server
         if variant.agent:
             agent = {"id": variant.agent.id, "config": complete(variant.agent)}
-        if server := variant.server:
+        if server:
             runtime = server.runtime.model_dump(include={"id", "base_url", "api_key_env"})
             runtime |= {"mode": server.mode, "lifecycle": server.lifecycle}
         configuration: dict[str, Any] = self.blueprint.model_dump(exclude={"factors"}) | {

@@ -2,23 +2,23 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 
 from ...components.component import Component
-from ...components.importing import is_owned
+from ...components.importing import is_owned, parse
 
 
 def imported_files(component: Component, root: Path, skip: Collection[Path]) -> list[Path]:
     """Directly or through one another. The files in `skip` are left out, with their imports."""
     queue: list[tuple[str | bytes, Path]] = []
-    if notebook := component.notebook:
+    notebook, snapshot = component.notebook, component.snapshot
+    if notebook:
         queue = [(cell.source, root) for cell in notebook.cells if cell.type == "code"]
     elif component.file and is_owned(component.file, root):
         queue = [(component.file.read_bytes(), component.file.parent)]
-    elif snapshot := component.snapshot:
+    elif snapshot:
         source = "".join(f"import {name}\n" for name in snapshot.modules)
         folders = [root / folder for folder in snapshot.folders]
         return [file for folder in folders for file in _reached([(source, folder)], folder, skip=())]
@@ -29,15 +29,6 @@ def script_imports(script: Path, root: Path) -> list[Path]:
     """Those of a program, which finds modules beside itself too."""
     found = [_reached([(script.read_bytes(), script.parent)], top, skip=()) for top in (script.parent, root)]
     return list(dict.fromkeys(file for files in found for file in files))
-
-
-def parse(source: str | bytes) -> ast.Module | None:
-    """None if it is not Python, which the run then reports."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
 
 
 def _reached(queue: list[tuple[str | bytes, Path]], root: Path, skip: Collection[Path]) -> list[Path]:

@@ -24,7 +24,8 @@ def looks(tasks: int) -> list[int]:
 
 def significance_level(reached: int, tasks: int) -> float:
     """The level at which a difference is tested after `reached` of the plan's `tasks`."""
-    if not (early := looks(tasks)):
+    early = looks(tasks)
+    if not early:
         return 0.05
     if reached >= tasks:
         return _FINAL_ALPHA

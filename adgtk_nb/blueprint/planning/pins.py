@@ -68,14 +68,14 @@ def _module_pin(file: Path, root: Path, hashed: bool) -> Pin:
 
 def adapter_pin(component: Component) -> Pin:
     name = f"{component.group}:{component.id}"
-    if snapshot := component.snapshot:
-        return Pin(name, snapshot.digest, snapshot.digest)
+    if component.snapshot:
+        return Pin(name, component.snapshot.digest, component.snapshot.digest)
     if component.builtin:  # by name only, so that upgrading the library repeats no run
         named = digest([component.group, component.id])
         return Pin(name, named, named)
-    if not (notebook := component.notebook):
+    if not component.notebook:
         return _source_pin(name, component.source_digests, component.file)
-    cells = [(cell.type, cell.source, cell.tags) for cell in notebook.cells]
+    cells = [(cell.type, cell.source, cell.tags) for cell in component.notebook.cells]
     code = [(kind, source, tags) for kind, source, tags in cells if kind == "code" and source.strip()]
     return Pin(name, digest(cells), digest(code))
 

@@ -22,10 +22,12 @@ def as_lines(plan: "Plan", outlook: bool = True) -> str:
             for noun, number in plan.counts.items()
         )
         summary.append(f"{tasks} × {variants} × {repetitions} = {runs} ({plan.blueprint.factors.strategy})")
-        if seconds := plan.cost_bound["seconds"]:
+        seconds = plan.cost_bound["seconds"]
+        if seconds:
             summary.append(f"Cost bound: at most {duration(seconds)} of run time")
         summary += notes(plan)
-        if outlook and (left := plan.outlook):
+        left = plan.outlook if outlook else None
+        if left:
             summary += outlook_lines(left)
     verdict = f"{plan.name}: {'valid' if plan.valid else 'refused'}"
     return "\n".join([verdict, *(f"  {line}" for line in summary), *map(str, plan.findings)])

@@ -8,7 +8,6 @@ from ...components.factory import Factory
 from ...errors import AdgtkError
 from ..checks import key_checks, variant_checks
 from ..checks.arguments import configure
-from ..checks.component_checks import check_shared_kernel
 from ..checks.module_data import check_module_data
 from ..checks.resolving import ResolvedRuntime, Resolver
 from ..files.yaml_files import Document
@@ -43,8 +42,11 @@ def make_plan(name: str, document: Document, file: str | None, factory: Factory)
         if file and not finding.file:
             finding = replace(finding, file=file, line=document.line(finding.at))
         distinct.setdefault((finding.code, finding.message, finding.file), finding)
-    ordered = sorted(distinct.values(), key=lambda f: (f.severity, f.file != file, f.file or "", f.line or 0))
-    return replace(plan, findings=ordered[:_MAX_FINDINGS])
+
+    def order(finding: Finding) -> tuple[Any, ...]:
+        return finding.severity, finding.file != file, finding.file or "", finding.line or 0
+
+    return replace(plan, findings=sorted(distinct.values(), key=order)[:_MAX_FINDINGS])
 
 
 def _plan(name: str, resolver: Resolver) -> Plan:
@@ -80,8 +82,8 @@ def _plan(name: str, resolver: Resolver) -> Plan:
     if resolver.failed:
         return unfinished
     server = resolver.attempt(_fixed_runtime, resolver, factors)
-    space = resolve_space(resolver, {factor.name: factor for factor in factors})
-    if resolver.failed or not space:
+    space = resolve_space(resolver, factors)
+    if resolver.failed:
         return unfinished
 
     # Its variants.
@@ -90,13 +92,11 @@ def _plan(name: str, resolver: Resolver) -> Plan:
     builder = VariantBuilder(scenario, agent, server, factors, space.reference, resolver.nested)
     experiment = Experiment(name, factory.root, blueprint, builder, rows, tasks, evaluators, factory)
     variants = _representative_variants(builder, space)
-    agents = [variant.agent for variant in variants if variant.agent]
     findings += key_checks.check_comparison(blueprint, factors)
-    findings += key_checks.check_metrics_available(blueprint, factory, evaluators, agents)
+    findings += key_checks.check_metrics_available(blueprint, factory)
     findings += key_checks.check_limits(blueprint, counts)
     findings += key_checks.check_stop_early(blueprint, counts)
     findings += key_checks.check_stop_direction(blueprint, factory)
-    findings += check_shared_kernel(blueprint, scenario, factory.root)
     findings += variant_checks.check_evaluators(experiment)
     findings += variant_checks.check_variants(experiment, variants)
     findings += variant_checks.check_distinct(builder, rows)
@@ -126,7 +126,8 @@ def _evaluators(resolver: Resolver) -> list[Component]:
     found = []
     names = key_checks.evaluator_names(resolver.blueprint)
     for index, request in enumerate(resolver.blueprint.evaluators):
-        if evaluator := _component(resolver, "evaluator", request.id, request.config, ("evaluators", index)):
+        evaluator = _component(resolver, "evaluator", request.id, request.config, ("evaluators", index))
+        if evaluator:
             evaluator.name, evaluator.required = names[index], request.required
             found.append(evaluator)
     return found

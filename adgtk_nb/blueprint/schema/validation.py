@@ -74,7 +74,8 @@ class Model(BaseModel):
         """Like `parse`, and refuses values that coercion would change: 1.10 is not the text "1.1"."""
         data = document.data
         model = cls.parse(defaults | data if isinstance(data, dict) else data)
-        if errors := list(_lossy_coercions(document, data, model.model_dump(), ())):
+        errors = list(_lossy_coercions(document, data, model.model_dump(), ()))
+        if errors:
             raise ModelError(errors)
         return model
 
@@ -157,7 +158,8 @@ def _message(detail: Any, model: type[Model]) -> str:
     key = _dotted(at)
     if kind == "extra_forbidden":
         owner = _model_at(model, at[:-1])
-        if meant := owner._nearest_key(at[-1]):
+        meant = owner._nearest_key(at[-1])
+        if meant:
             return f"unknown key {brief(key)}; did you mean {meant!r}?"
         if owner._user_keys_under:
             return f"unknown key {brief(key)}; put it under `{owner._user_keys_under}`"
@@ -177,7 +179,8 @@ def _message(detail: Any, model: type[Model]) -> str:
 def _model_at(model: type[Model], at: KeyPath) -> type[Model]:
     """The innermost model on a key path."""
     for step in at:
-        if field := model.model_fields.get(step):
+        field = model.model_fields.get(step)
+        if field:
             types = typing.get_args(field.annotation) or [field.annotation]
             model = next((each for each in types if isinstance(each, type(Model))), model)
     return model

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import CASES, scenario, write
+from support import CASES, manifests, scenario, write
 
 from adgtk_nb import AdgtkError, Project
 
@@ -49,7 +49,6 @@ BLUEPRINT_MISTAKES = [
     ("stop_early_unusable", DEPTHS + "stop_early: best", "add a `dataset`"),
     ("stop_early_unusable", CHAT + "evaluators: includes\nstop_early: best", "only one"),
     ("stop_early_unusable", CHAT + VARY + "agent.model: [a, b]\nstop_early: best", "required evaluator"),
-    ("blueprint_invalid", SCORE + "isolation:\n  process: shared", "never calls `solve_tasks`"),
     ("blueprint_invalid", CHAT + "evaluators:\n- includes\n- {id: regex, name: includes}", "also named"),
     ("blueprint_invalid", CHAT + "evaluators:\n- {id: regex, name: a}\n- {id: includes, name: a}", "also"),
     ("blueprint_invalid", CHAT + "evaluators:\n- {id: regex, name: cost}", "built-in metric"),
@@ -115,7 +114,7 @@ BLUEPRINT_MISTAKES = [
         "dataset: capitals\nagent: {id: chat, config: {prompt: '{input} {idd}'}}",
         "'id'?",
     ),
-    ("capability_unavailable", CHAT + "required_capabilities:\n- token_usage\n- token_use", "'token_usage'?"),
+    ("capability_unavailable", CHAT + "required_capabilities:\n- token_usage\n- token_use", "not offered"),
     ("runtime_unknown", CHAT + "runtime: gatway", "did you mean 'gateway'?"),
     ("runtime_unknown", CHAT + VARY + "runtime: [hosted, null]\nruntime: gatway", "'gateway'?"),
     ("runtime_mode_unsupported", CHAT + "runtime:\n  id: gateway\n  mode: runtime", "use 'router'"),
@@ -160,13 +159,12 @@ BLUEPRINT_MISTAKES = [
     ("strategy_failed", DEPTHS + "  exclude: [{depth: 1}, {depth: 2}]", "leaves no variant"),
     ("strategy_failed", DEPTHS + "  exclude:\n  - {depth: 1}\n  - {dept: 1}", "did you mean 'depth'?"),
     ("metric_unavailable", SCORE + "metrics: [energy]", "no power meter"),
-    ("metric_unavailable", SCORE + "metrics: [hidden_test_pass_rate]", "no `pytest` evaluator"),
     (
         "metric_unavailable",
         CHAT + VARY + "size: [small]\nprices: {smal: {input: 1, output: 1}}\nmetrics: [cost]",
         "'small' has no price",
     ),
-    ("plugin_applied_at_start", CHAT + "runtime: gateway\n" + VARY + "memory:", "plugins.memory.enabled"),
+    ("plugin_applied_at_start", CHAT + "runtime: gateway\n" + VARY + "memory:", "`signal`"),
     ("timeout_undeclared", "factory_id: score", "add `timeout_seconds`"),
 ]
 # A code, a file of the project, its text, the line at fault, and words of the message.
@@ -210,7 +208,7 @@ OTHER_FILE_MISTAKES = [
 @pytest.mark.parametrize(("code", "text", "words"), BLUEPRINT_MISTAKES)
 def test_one_mistake_gives_one_finding_with_its_line_and_a_remedy(plan, code, text, words):
     planned = plan(text)
-    [finding] = [it for it in planned.findings if it.severity == "error" or it.code == code]
+    [finding] = [each for each in planned.findings if each.severity == "error" or each.code == code]
     assert (finding.code, finding.file, finding.line) == (code, "blueprints/b.yaml", text.count("\n") + 1)
     assert words in finding.message
     assert planned.valid == (code in WARNINGS)
@@ -311,3 +309,10 @@ def test_a_name_cannot_lead_outside_the_project(rich, name):
     for keys in ({"name": name}, {"experiments": [name]}, {"template": name}):
         with pytest.raises(AdgtkError, match=r"cannot be a name|not inside the project"):
             rich.study({"experiments": ["depth"]} | keys)
+
+
+def test_a_shared_notebook_that_never_solves_tasks_is_told_so(empty):
+    scenario(empty.root, "idle", "x = 1")
+    empty.run({"factory_id": "idle", "isolation": {"process": "shared"}})
+    [manifest] = manifests(empty.root)
+    assert "never called solve_tasks" in manifest["error"]["message"]

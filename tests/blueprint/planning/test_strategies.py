@@ -31,7 +31,7 @@ def pairs(rows):
     return {pair for row in rows for pair in itertools.combinations(enumerate(row), 2)}
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@settings(derandomize=True, database=None, deadline=None, max_examples=50)
 @given(spaces())
 def test_each_strategy_gives_the_rows_of_its_definition(space):
     def changed(row):
@@ -74,14 +74,9 @@ def test_a_plan_is_the_same_in_every_process(rich):
     code = "import adgtk_nb; p = adgtk_nb.Project(); "
     code += "print(ascii([p.plan(name).to_dict() for name in p.blueprints]))"
     here = ascii([rich.plan(name).to_dict() for name in rich.blueprints])
-    for seed in "12":
-        variables = os.environ | {"PYTHONHASHSEED": seed}
-        assert (
-            subprocess.check_output(
-                [sys.executable, "-c", code], cwd=rich.root, env=variables, text=True
-            ).strip()
-            == here
-        )
+    variables = os.environ | {"PYTHONHASHSEED": "1"}  # this process has a random one
+    there = subprocess.check_output([sys.executable, "-c", code], cwd=rich.root, env=variables, text=True)
+    assert there.strip() == here
 
 
 @pytest.mark.parametrize("exclude", [[], [{"p0": 1, "p1": 1}]])

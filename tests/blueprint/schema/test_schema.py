@@ -50,7 +50,7 @@ def test_an_editor_accepts_the_files_that_we_accept(name):
         ("blueprint", {"agent": "chat", "repetitons": 2}),
         ("blueprint", {"agent": "chat", "factors": {"strategy": "random"}}),
         ("descriptor", {"kind": "metric", "id": "a", "adapter": "b"}),
-        ("study", {"description": "no experiments"}),
+        ("study", {"experiments": ["a"], "metric": "passed"}),
     ],
 )
 def test_an_editor_marks_a_mistake(name, data):
@@ -60,8 +60,8 @@ def test_an_editor_marks_a_mistake(name, data):
 @pytest.mark.parametrize(("name", "page"), [("blueprint", "blueprints.md"), ("descriptor", "providers.md")])
 def test_the_reference_has_every_key_and_no_other(name, page):
     models = [schema(name), *schema(name)["$defs"].values()]
-    keys = {key: it for model in models for key, it in model.get("properties", {}).items()}
-    keys = {key: it for key, it in keys.items() if key not in ("attribute", "factory_init")}
+    keys = {key: entry for model in models for key, entry in model.get("properties", {}).items()}
+    keys = {key: entry for key, entry in keys.items() if key not in ("attribute", "factory_init")}
     tables = re.findall(
         r"^\| Key \|.*?\n\n", (REPOSITORY / "docs" / page).read_text("utf-8") + "\n", re.M | re.S
     )
@@ -69,7 +69,7 @@ def test_the_reference_has_every_key_and_no_other(name, page):
     assert {
         step for path in re.findall(r"`(.*?)`", first_cells) for step in path.split(".") if step.islower()
     } == set(keys)
-    assert all(it.get("description") for it in keys.values())
+    assert all(entry.get("description") for entry in keys.values())
 
 
 def test_a_blueprints_help_shows_every_key_and_no_validator():

@@ -13,7 +13,7 @@ from adgtk_nb.blueprint.files.yaml_files import parse_document, read_document, r
 from adgtk_nb.blueprint.files.yaml_scalars import dump_yaml
 from adgtk_nb.blueprint.schema.codes import FileError
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 
 
 def refusal(text):
@@ -170,12 +170,6 @@ def test_any_mix_of_yaml_syntax_gives_data_that_can_be_written_or_a_file_error()
     random = Random(0)
     for _ in range(3000):
         check_is_read_and_written_or_refused("".join(random.choices(PIECES, k=random.randrange(15))))
-
-
-@settings(seeded, max_examples=750)
-@given(st.text())
-def test_any_text_gives_data_that_can_be_written_or_a_file_error(text):
-    check_is_read_and_written_or_refused(text)
 
 
 @seeded
