@@ -8,19 +8,7 @@ import pandas as pd
 from ..project import Project
 from ..studies.stored_runs import StoredRuns
 from . import run_html
-from .controls import (
-    Box,
-    Choice,
-    View,
-    button,
-    html,
-    labelled,
-    link_output,
-    on_change,
-    set_children,
-    set_role,
-    tabs,
-)
+from .controls import Box, Choice, View, button, html, labelled, link, on_change, set_children, set_role, tabs
 from .html_elements import badge, caption, div, table, tag
 
 _ROWS = 8
@@ -120,7 +108,7 @@ class RunBrowser(View):
     def _pane(self, index: int) -> Box:
         run = self._stored.manifest(self._stored.table["run_id"][index])
         heading = run_html.heading(run, self._stored.variant[index], self._stored.outdated[index])
-        notebook = link_output(self._stored.notebook(run.run_id), "Open the executed notebook")
+        notebook = link(self._stored.notebook(run.run_id), "Open the executed notebook")
         return Box("stack run", html(value=heading), *notebook, html(value=run_html.body(run)))
 
 

@@ -9,7 +9,8 @@ from typing import Any
 import ipywidgets as w
 
 from ..errors import AdgtkError
-from ..markup import VERBATIM, link
+from ..markup import VERBATIM
+from ..markup import link as anchor
 from .html_elements import caption, css_classes, div, folded, text_block
 
 # `View._guard`, which the parts of a view put around their callbacks.
@@ -53,11 +54,11 @@ def labelled(controls: Mapping[str, w.Widget], roles: str = "filters") -> Box:
     return Box(roles, *(Box("labelled", html("label", name), each) for name, each in controls.items()))
 
 
-def link_output(path: Path | None, label: str) -> list[w.Output]:
+def link(path: Path | None, label: str) -> list[w.Output]:
     """None without a path. JupyterLab opens a link by itself only if it is in an output."""
     if path is None:
         return []
-    data = {"text/html": link(label, path), "text/plain": str(path)}
+    data = {"text/html": anchor(label, path), "text/plain": str(path)}
     return [w.Output(outputs=[{"output_type": "display_data", "data": data, "metadata": {}}])]
 
 

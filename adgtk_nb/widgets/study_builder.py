@@ -15,18 +15,7 @@ from ..errors import AdgtkError
 from ..project import Project
 from ..studies.display_names import value_name, variant_name
 from ..studies.study import Study
-from .controls import (
-    Box,
-    Choice,
-    View,
-    button,
-    html,
-    in_background,
-    labelled,
-    link_output,
-    on_change,
-    set_children,
-)
+from .controls import Box, Choice, View, button, html, in_background, labelled, link, on_change, set_children
 from .html_elements import caption
 from .save_controls import SaveControls, read_text
 from .yaml_edits import edit_yaml
@@ -144,7 +133,7 @@ class StudyBuilder(View):
             try:
                 page = study.report()
                 if revision == self._revision:
-                    set_children(self._link, link_output(page, "Open the report"))
+                    set_children(self._link, link(page, "Open the report"))
             finally:
                 self._report.description, self._report.disabled = "Write the report", False
 
