@@ -34,7 +34,7 @@ from .launch import require_unchanged, require_valid, sampled, with_known_addres
 from .store.layout import run_folders
 from .store.plans import latest_blueprint
 from .store.reading import Requests, read_runs
-from .store.transcripts import Transcript, transcript
+from .store.views.transcripts import Transcript, transcript
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +48,7 @@ Names = str | Iterable[str]
 
 def _look_ahead(experiment: Experiment) -> Outlook:
     """What a resume would do. Planning lies below the runner, so it is handed this function."""
-    from .running.cost_forecast import outlook
+    from .running.resuming.cost_forecast import outlook
 
     return outlook(experiment)
 
@@ -264,7 +264,7 @@ class Project:
         Example:
             lab.runs("knowledge-on-off", "full-matrix")
         """
-        from .store.tables import runs_table
+        from .store.views.tables import runs_table
         from .studies.labels import with_labels
 
         names = self._experiment_names(*experiments)
@@ -293,19 +293,19 @@ class Project:
 
     def items(self, *experiments: Names) -> "pd.DataFrame":
         """One row for each item that a notebook wrote with `run.record`, in these experiments or in all."""
-        from .store.tables import items_table
+        from .store.views.tables import items_table
 
         return items_table(self.root, self._experiment_names(*experiments))
 
     def observations(self, *experiments: Names) -> "pd.DataFrame":
         """One row for each observation, such as a prompt with its response, in these experiments or all."""
-        from .store.tables import observations_table
+        from .store.views.tables import observations_table
 
         return observations_table(self.root, self._experiment_names(*experiments))
 
     def series(self, *experiments: Names) -> "pd.DataFrame":
         """One row for each value that a `MetricTracker` gathered, in these experiments or in all."""
-        from .store.tables import series_table
+        from .store.views.tables import series_table
 
         return series_table(self.root, self._experiment_names(*experiments))
 

@@ -21,10 +21,18 @@ from scipy import stats
 from stopping import decide
 
 from adgtk_nb import agreement, compare, summarize
-from adgtk_nb.stats.bootstrap import from_resamples, resamples
-from adgtk_nb.stats.correction import corrected_difference, corrected_mean
-from adgtk_nb.stats.intervals import Arm, Estimate, Z, one_mean, paired, paired_over_variants, unpaired_rates
-from adgtk_nb.stats.stopping_rule import Rule
+from adgtk_nb.stats.methods.bootstrap import from_resamples, resamples
+from adgtk_nb.stats.methods.correction import corrected_difference, corrected_mean
+from adgtk_nb.stats.methods.intervals import (
+    Arm,
+    Estimate,
+    Z,
+    one_mean,
+    paired,
+    paired_over_variants,
+    unpaired_rates,
+)
+from adgtk_nb.stats.methods.stopping_rule import Rule
 
 TASKS = (10, 20, 30, 100, 300)
 RATES = (0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95)

@@ -5,7 +5,7 @@ from collections import Counter
 
 from adgtk_nb.store.older_formats import from_json
 from adgtk_nb.store.plans import join_plans
-from adgtk_nb.store.tables import runs_frame
+from adgtk_nb.store.views.tables import runs_frame
 
 
 def manifest(experiment="exp", run=1, *, factors=None, passed=True, task="t1", **keys):

@@ -13,8 +13,8 @@ from pathlib import Path
 import nbformat
 import psutil
 
-from adgtk_nb.store.derived_files import as_json
 from adgtk_nb.store.reading import Requests, read_runs
+from adgtk_nb.store.views.derived_files import as_json
 
 CASES = Path(__file__).parent / "cases"
 

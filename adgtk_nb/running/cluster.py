@@ -32,9 +32,9 @@ from ..gateway.server import Gateway
 from ..store.archives import pack, pack_folder, unpack
 from ..store.events import failure
 from ..store.sharing import receive_folders
-from . import environment
-from .active_run import ActiveRun
-from .host import Host, record_unstarted
+from .hosting import environment
+from .hosting.active_run import ActiveRun
+from .hosting.host import Host, record_unstarted
 from .jobs import Job
 from .work import Record, Work
 

@@ -12,10 +12,10 @@ from ..errors import AdgtkError
 from ..formatting import count, join
 from ..stats.columns import find_column, numbers
 from ..stats.measurements import declaration, usable
-from ..stats.stopping_rule import Rule, Standing, in_stopping_order, look, replay
+from ..stats.methods.stopping_rule import Rule, Standing, in_stopping_order, look, replay
 from ..store.manifest import Manifest
-from ..store.tables import runs_frame
-from .resume import ResumePlan
+from ..store.views.tables import runs_frame
+from .resuming.resume import ResumePlan
 from .work import Work
 
 

@@ -15,7 +15,7 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from ..kernels import missing_kernel_warning
 from ..redaction import secret_values
-from .environment import missing_requirements
+from .hosting.environment import missing_requirements
 from .jobs import Job, regrade_job, run_job
 from .pinned_files import PinnedFiles
 from .progress import Progress, ProgressBar
@@ -95,7 +95,7 @@ class Execution:
     @property
     def runs(self) -> "pd.DataFrame":
         """This execution's rows so far. With `resume`, the earlier runs that it reuses are among them."""
-        from ..store.tables import runs_frame
+        from ..store.views.tables import runs_frame
 
         return runs_frame(self._tally.runs)
 

@@ -81,7 +81,9 @@ class _Built:
     value: Any
 
     def __repr__(self) -> str:
-        return f'__import__("adgtk_nb.scenario.building", fromlist=["_"]).build_nested({self.value!r})'
+        return (
+            f'__import__("adgtk_nb.scenario.process.building", fromlist=["_"]).build_nested({self.value!r})'
+        )
 
 
 def run_job(experiment: Experiment, variant: Variant) -> Job:
@@ -177,7 +179,7 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
     }
     preload = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins"]
     if has_own_code:
-        preload.append("adgtk_nb.scenario.interception")
+        preload.append("adgtk_nb.scenario.process.interception")
     if (
         has_own_code and connection and not (agent and agent.builtin)
     ):  # the user's code is likely to make a client

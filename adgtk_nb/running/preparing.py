@@ -17,8 +17,8 @@ from ..store.layout import CHANGES, run_folders
 from ..store.manifest import FORMAT_VERSION, Graders, Manifest, now
 from ..store.plans import StoredPlan
 from ..store.reading import Requests, read_folders
-from .environment import git_state
-from .resume import ResumePlan
+from .hosting.environment import git_state
+from .resuming.resume import ResumePlan
 from .work import Record, Work
 
 _STORED_INPUT = 20_000  # the characters of a question that its manifest keeps

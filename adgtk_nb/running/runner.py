@@ -19,16 +19,16 @@ from ..formatting import count
 from ..gateway.limits import Limits, backoff
 from ..gateway.server import Gateway
 from ..redaction import redact
-from ..store.derived_files import write_conclusion
 from ..store.metrics import spent
 from ..store.plans import StoredPlan, append_plans, says_the_same
 from ..store.tracking_folder import experiment_lock, update_index
+from ..store.views.derived_files import write_conclusion
 from ..store.writing import record_killed_runs
-from .host import Host
+from .hosting.host import Host
 from .jobs import Job, regrade_job, run_job
 from .pinned_files import PinnedFiles
 from .preparing import Preparer
-from .resume import ResumePlan
+from .resuming.resume import ResumePlan
 from .scheduler import Batch, Scheduler
 from .tally import BUDGET_SPENT, Tally
 from .work import Executor, Work

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from .hosting.kernel_pool import MOST_IDLE
 from .jobs import Job
-from .kernel_pool import MOST_IDLE
 from .work import Work
 
 _LONG_STRETCH = 32  # the tasks that a variant gets at a time, when not all variants can keep a kernel

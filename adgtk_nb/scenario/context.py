@@ -15,7 +15,7 @@ from ..blueprint.schema.task import Task
 from ..components.importing import find_root
 from ..errors import AdgtkError
 from ..redaction import redact, secret_values
-from .runner_line import runner_line
+from .process.runner_line import runner_line
 from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec
 from .workspace import fill
 

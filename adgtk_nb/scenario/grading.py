@@ -17,9 +17,9 @@ from ..formatting import brief
 from ..store.manifest import Grading, Item, StoredScore, is_gradable, now
 from ..store.metrics import score_metrics
 from . import workspace
-from .building import build_once
 from .context import run_context
-from .event_loop import call
+from .process.building import build_once
+from .process.event_loop import call
 from .results import Answer, Score, measured
 from .tracking import warn
 

@@ -13,12 +13,13 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from ..store.manifest import Item
 from ..store.metrics import score_metrics
-from . import grading, model_requests, scratch, tracking, workspace
+from . import grading, model_requests, tracking, workspace
 from .agents.baselines import Noop
-from .batch import for_each_run
-from .building import build, build_once
 from .context import RunContext, run_context
-from .event_loop import call
+from .process import scratch
+from .process.batch import for_each_run
+from .process.building import build, build_once
+from .process.event_loop import call
 from .results import Answer, ResultFolders, RunResult, Verdict, measured, measured_metrics
 from .spec import EvaluationError
 

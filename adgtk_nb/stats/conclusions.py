@@ -8,8 +8,8 @@ import numpy as np
 
 from ..errors import AdgtkError
 from ..formatting import brief
-from .intervals import unseen_shift
 from .measurements import Measurements
+from .methods.intervals import unseen_shift
 from .pairing import Comparison, Comparisons, against_baseline
 
 Conclusion = Literal["better", "no worse", "worse", "undecided"]

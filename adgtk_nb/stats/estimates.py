@@ -13,16 +13,16 @@ from scipy import stats
 
 from ..errors import AdgtkError
 from ..formatting import brief, count, join
-from .bootstrap import Statistic
 from .caveats import caveats_of_differences, caveats_of_means
 from .columns import By, factor_columns, find_column, names_in, short_name
 from .conclusions import conclusions
 from .factorial import effect_name, factor_effects
-from .intervals import Estimate, holm
 from .levels import first_rows, group_numbers
 from .measurements import Measurements, measurements
+from .methods.bootstrap import Statistic
+from .methods.intervals import Estimate, holm
+from .methods.power import sample_sizes
 from .pairing import against_baseline, baseline_level, compared_baseline, level_mean, other_factors
-from .power import sample_sizes
 from .tasks import with_tasks
 
 _WARN_ABOVE = 1.25  # how much larger the safer number of tasks may be without a warning

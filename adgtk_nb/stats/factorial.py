@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from .intervals import Arm, Estimate, paired, paired_over_variants, student, unpaired_rates, welch
 from .levels import first_rows, group_numbers
 from .measurements import Measurements
+from .methods.intervals import Arm, Estimate, paired, paired_over_variants, student, unpaired_rates, welch
 from .pairing import paired_design
 
 _ZERO = 1e-8

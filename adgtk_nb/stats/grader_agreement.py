@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..store.manifest import BROKEN
 from .columns import By
-from .intervals import Estimate, one_mean
 from .measurements import Measurements, measurements
+from .methods.intervals import Estimate, one_mean
 from .pairing import task_arm
 from .tasks import with_tasks
 

@@ -15,9 +15,9 @@ from ..errors import AdgtkError
 from .caveats import caveats_of_differences, caveats_of_means
 from .columns import By, find_column
 from .estimates import by_or_default
-from .intervals import Estimate
 from .levels import group_numbers
 from .measurements import Measurements, measurements
+from .methods.intervals import Estimate
 from .pairing import against_baseline, level_mean
 from .tasks import task_numbers, with_tasks
 

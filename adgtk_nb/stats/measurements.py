@@ -11,10 +11,10 @@ from ..blueprint.checks.key_checks import BUILTIN_METRICS
 from ..blueprint.planning.interim_looks import significance_level
 from ..errors import AdgtkError
 from ..store.manifest import BROKEN, ERRORS, NO_VERDICT
-from .bootstrap import Statistic
 from .columns import By, factor_columns, find_column, names_in, numbers, run_name
-from .intervals import ALPHA
 from .levels import first_rows, group_numbers
+from .methods.bootstrap import Statistic
+from .methods.intervals import ALPHA
 from .tasks import cluster_numbers, require_no_other_task_id, task_numbers
 
 

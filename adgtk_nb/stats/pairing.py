@@ -10,12 +10,21 @@ import pandas as pd
 
 from ..errors import AdgtkError
 from ..formatting import brief, count, join, suggest
-from .bootstrap import bootstrap
 from .columns import factor_columns, find_column, short_name
-from .correction import corrected_difference, corrected_mean
-from .intervals import Arm, Estimate, holm, one_mean, paired, paired_over_variants, unpaired_rates, welch
 from .levels import first_rows, group_numbers, matching_levels
 from .measurements import Measurements
+from .methods.bootstrap import bootstrap
+from .methods.correction import corrected_difference, corrected_mean
+from .methods.intervals import (
+    Arm,
+    Estimate,
+    holm,
+    one_mean,
+    paired,
+    paired_over_variants,
+    unpaired_rates,
+    welch,
+)
 
 
 @dataclass(frozen=True)

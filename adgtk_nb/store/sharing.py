@@ -16,7 +16,6 @@ from ..atomic_files import write_text
 from ..errors import AdgtkError
 from ..formatting import brief, count, suggest
 from .archives import unpack
-from .derived_files import write_conclusion
 from .layout import REQUESTS, RUNS, folders_in, run_folders
 from .lines import append_lines, read_lines
 from .manifest import FORMAT_VERSION, Manifest
@@ -24,6 +23,7 @@ from .older_formats import manifest_file
 from .plans import append_plans, read_plans
 from .reading import read_folder, read_folders, warn_of_damage
 from .tracking_folder import experiment_lock, update_index
+from .views.derived_files import write_conclusion
 from .writing import own_line
 
 RunName = tuple[str, str, str]  # the experiment, the run's id, and its execution's id or ""

@@ -12,12 +12,12 @@ from ..atomic_files import write_text
 from ..blueprint.files.yaml_scalars import dump_yaml
 from ..redaction import redact_bytes
 from . import older_formats
-from .derived_files import write_conclusion
 from .events import Events, ended
 from .layout import CONFIG, MANIFEST, NOTEBOOK, READS, REQUESTS, RUNS, run_folders
 from .lines import Line, append_lines, read_lines
 from .manifest import FORMAT_VERSION, OWN_KEYS, SHARED_KEYS, Manifest, Observation
 from .reading import from_line, read_folder, shared_manifest
+from .views.derived_files import write_conclusion
 
 _TEXTS = ("prompt", "messages", "continues", "parameters", "response", "reasoning", "reply")  # of a turn
 _IDENTITY = ("run_id", "task_id", "task_hash", "repetition", "seed")  # enough to record a killed run

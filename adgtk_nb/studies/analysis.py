@@ -13,10 +13,10 @@ import pandas as pd
 from ..blueprint.schema.study_spec import StudySpec
 from ..stats.columns import factor_columns, find_column
 from ..stats.estimates import compare, effects, summarize
-from ..stats.intervals import ALPHA
 from ..stats.leaderboards import Leaderboard, leaderboard
 from ..stats.levels import group_numbers
 from ..stats.measurements import usable
+from ..stats.methods.intervals import ALPHA
 from ..stats.tasks import task_numbers
 from .display_names import Scale, describe, level_name, short_labels
 

@@ -15,7 +15,7 @@ from ..stats.columns import numbers
 from ..store.counting import Status, variant_of
 from ..store.manifest import Manifest
 from ..store.reading import read_runs, warn_of_damage
-from ..store.tables import in_order, items_frame, runs_frame
+from ..store.views.tables import in_order, items_frame, runs_frame
 from .display_names import USAGE_METRICS
 from .labels import with_labels
 

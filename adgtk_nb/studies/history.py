@@ -17,7 +17,7 @@ from ..store.counting import Status, variant_of
 from ..store.manifest import UNANSWERED, Manifest
 from ..store.metrics import turn_cost
 from ..store.reading import read_runs
-from ..store.tables import in_order, runs_frame
+from ..store.views.tables import in_order, runs_frame
 
 
 @dataclass

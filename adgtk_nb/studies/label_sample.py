@@ -14,8 +14,8 @@ from ..errors import AdgtkError
 from ..formatting import brief
 from ..store.manifest import Manifest
 from ..store.reading import Requests, read_runs
-from ..store.tables import runs_frame
-from ..store.transcripts import transcript
+from ..store.views.tables import runs_frame
+from ..store.views.transcripts import transcript
 from .evidence import gather
 from .labels import (
     VALUES,

@@ -17,9 +17,9 @@ from ..formatting import brief, count, suggest
 from ..stats.columns import By, factor_columns, find_column, names_in
 from ..stats.conclusions import conclusions
 from ..stats.estimates import by_or_default
-from ..stats.intervals import Estimate
 from ..stats.levels import first_rows, group_numbers
 from ..stats.measurements import Measurements, measurements
+from ..stats.methods.intervals import Estimate
 from ..stats.pairing import against_baseline, compared_baseline, level_mean
 from ..stats.tasks import with_tasks
 from .analysis import by_disagreement, variant_columns

@@ -9,7 +9,7 @@ from ..blueprint.schema.blueprint import StopEarly
 from ..blueprint.schema.task import Task
 from ..stats.columns import numbers
 from ..stats.measurements import declaration, usable
-from ..stats.stopping_rule import Rule, in_stopping_order, look, replay
+from ..stats.methods.stopping_rule import Rule, in_stopping_order, look, replay
 from ..store.manifest import Manifest
 from .analysis import Analysis
 from .display_names import Scale

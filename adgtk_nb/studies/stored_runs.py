@@ -19,8 +19,8 @@ from ..store.counting import Status
 from ..store.layout import NOTEBOOK
 from ..store.manifest import Manifest, is_judges
 from ..store.reading import Requests, read_runs
-from ..store.tables import runs_frame
-from ..store.transcripts import transcript
+from ..store.views.tables import runs_frame
+from ..store.views.transcripts import transcript
 from .display_names import value_name, variant_name
 from .labels import with_labels
 

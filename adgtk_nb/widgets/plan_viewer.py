@@ -14,7 +14,7 @@ from ..blueprint.schema.values import as_text
 from ..gateway.apis import APIS
 from ..project import Project, Source
 from ..running.execution import Execution, executions_under_way
-from ..store.transcripts import Transcript
+from ..store.views.transcripts import Transcript
 from ..studies.display_names import value_name
 from .controls import Box, Guard, View, button, html, in_background, labelled, set_children, set_role
 from .html_elements import badge, caption, div, fragment, sections, table, tag, tiles, title

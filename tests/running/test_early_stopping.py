@@ -143,7 +143,7 @@ def test_a_metric_that_no_run_has_ends_the_execution_at_the_first_look(lab):
 
 
 def test_the_runner_loads_no_statistics_until_a_blueprint_stops_early():
-    code = "import adgtk_nb.running.execution, adgtk_nb.running.cost_forecast, sys; print(*sys.modules)"
+    code = "import adgtk_nb.running.execution, sys; print(*sys.modules)"
     assert {"pandas", "scipy"}.isdisjoint(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )

@@ -112,7 +112,7 @@ def test_async_runs_share_one_loop_and_keep_their_own_context(empty):
 
 
 def test_many_variants_keep_few_kernels_alive(empty, monkeypatch):
-    monkeypatch.setattr("adgtk_nb.running.kernel_pool.MOST_IDLE", 1)
+    monkeypatch.setattr("adgtk_nb.running.hosting.kernel_pool.MOST_IDLE", 1)
     monkeypatch.setattr("adgtk_nb.running.scheduler.MOST_IDLE", 1)
     questions(empty, "a", "b")
     code = """

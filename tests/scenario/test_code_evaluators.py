@@ -5,7 +5,7 @@ import pytest
 from support import until, write
 
 from adgtk_nb import AdgtkError
-from adgtk_nb.scenario import subprocesses
+from adgtk_nb.scenario.commands import subprocesses
 from adgtk_nb.scenario.evaluators.code import CommandCheck, Pytest
 
 RIGHT = "def add(a, b):\n    return a + b\n"

@@ -17,8 +17,8 @@ from adgtk_nb.gateway.destinations import Connection
 from adgtk_nb.gateway.limits import Clock, Limits
 from adgtk_nb.gateway.server import Gateway
 from adgtk_nb.gateway.sessions import Session
-from adgtk_nb.scenario import subprocesses
 from adgtk_nb.scenario.agents.command import Command
+from adgtk_nb.scenario.commands import subprocesses
 from adgtk_nb.scenario.context import RunContext, run_context
 from adgtk_nb.scenario.evaluators.code import CommandCheck
 from adgtk_nb.scenario.spec import InfrastructureError

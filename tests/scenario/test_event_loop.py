@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from adgtk_nb import Blueprint, current_run
-from adgtk_nb.scenario.event_loop import call
+from adgtk_nb.scenario.process.event_loop import call
 
 
 def test_calls_nest_inside_a_running_loop_which_then_goes_on():

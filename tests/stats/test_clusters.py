@@ -10,8 +10,8 @@ from scipy import stats
 
 from adgtk_nb import AdgtkError, Task, agreement, compare, effects, pass_at_k, plots, summarize, tasks_needed
 from adgtk_nb.datasets.selection import seeded_order
-from adgtk_nb.stats.intervals import by_cluster
-from adgtk_nb.stats.stopping_rule import Rule, in_stopping_order, replay
+from adgtk_nb.stats.methods.intervals import by_cluster
+from adgtk_nb.stats.methods.stopping_rule import Rule, in_stopping_order, replay
 
 
 def passages(known, size=8, count=6):
@@ -37,7 +37,7 @@ def test_a_difference_on_one_passage_is_no_finding():
 
 
 def test_every_statistic_allows_for_clusters(monkeypatch):
-    monkeypatch.setattr("adgtk_nb.stats.bootstrap._RESAMPLES", 100)
+    monkeypatch.setattr("adgtk_nb.stats.methods.bootstrap._RESAMPLES", 100)
     runs = passages({"a": 10, "b": 14}, count=30)
     runs["label"] = runs.passed.astype(float).where(runs.task_id % 3 == 0)
     runs["judge"] = runs.task_cluster < 20

@@ -8,7 +8,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from adgtk_nb.stats.intervals import (
+from adgtk_nb.stats.methods.intervals import (
     Arm,
     Estimate,
     Z,

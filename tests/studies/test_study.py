@@ -12,7 +12,7 @@ from support import write
 
 from adgtk_nb import AdgtkError, Project, compare
 from adgtk_nb.blueprint.schema.task import Task
-from adgtk_nb.stats.stopping_rule import in_stopping_order
+from adgtk_nb.stats.methods.stopping_rule import in_stopping_order
 from adgtk_nb.studies.display_names import Scale, short_labels
 
 

@@ -20,8 +20,8 @@ from ..context import run_context
 from ..evaluators.answer_keys import acceptable_answers
 from ..model_requests import Message
 from ..results import Answer
-from ..tool_schemas import Tool, tools_by_name
-from ..tools import ask_with_tools
+from .tool_schemas import Tool, tools_by_name
+from .tools import ask_with_tools
 
 
 class Chat(BaseModel, extra="allow"):

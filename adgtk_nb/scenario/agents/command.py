@@ -8,7 +8,8 @@ from ...blueprint.schema.task import Task
 from ...components.component import Problem
 from ...errors import AdgtkError
 from ...gateway.destinations import GatewayAddress
-from .. import placeholders, subprocesses, workspace
+from .. import placeholders, workspace
+from ..commands import subprocesses
 from ..context import run_context
 from ..results import Answer
 

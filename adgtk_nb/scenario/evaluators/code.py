@@ -17,7 +17,8 @@ from ...blueprint.schema.values import as_text
 from ...components.component import Problem
 from ...datasets.list_cells import list_items
 from ...errors import AdgtkError
-from .. import placeholders, subprocesses, workspace
+from .. import placeholders, workspace
+from ..commands import subprocesses
 from ..context import run_context
 from ..results import Score
 from .code_blocks import code_in
@@ -75,7 +76,6 @@ class Pytest:
     factory_id = "pytest"
     version = 2
     needs = ("workspace",)
-    metric = "hidden_test_pass_rate"
     answer_file: AnswerFile = None
     timeout_seconds: Timeout = None
     program: Annotated[str | None, "Python to run as a test; {answer} and the columns are filled in."] = None

@@ -1,0 +1,99 @@
+"""A run under way, as the runner holds it. Its kernel only sends events, which are stored from here."""
+
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ...gateway.limits import Clock, Limits
+from ...kernels import NotebookOutcome
+from ...store.events import Events, regraded
+from ...store.manifest import BROKEN, Manifest, turns_in
+from ...store.metrics import turn_cost
+from ...store.writing import append_events, append_grading, append_request, append_run
+from ..work import Record
+
+_SAVE_AFTER_SECONDS = 0.5  # a run that ends sooner takes a single line
+_WORTH_SAVING = ("observation", "series", "item", "answer", "grading", "result")
+
+
+class ActiveRun:
+    """Any thread may add to it.
+
+    Attributes:
+        manifest: as it was before this attempt.
+        woken: set when the run has ended, or its kernel has.
+        ending: as a shared kernel has reported it.
+    """
+
+    def __init__(self, manifest: Manifest, clock: Clock, secrets: Mapping[str, str], limits: Limits) -> None:
+        self.manifest, self.clock, self.secrets, self._limits = manifest, clock, secrets, limits
+        self.events, self.woken = Events(), threading.Event()
+        self.ending: NotebookOutcome | None = None
+        self._unsaved: list[tuple[str, Any]] = []
+        has_own_folder = not (manifest.status or manifest.shares_folder)
+        self._save_at = time.monotonic() + _SAVE_AFTER_SECONDS if has_own_folder else float("inf")
+        self._write_error: OSError | None = None
+        self._lock, self._recorded = threading.Lock(), False
+
+    def add(self, event: str, data: Any) -> None:
+        with self._lock:
+            if self._recorded:
+                return
+            if event == "observation" and "request_digest" in data:  # it is paid for, so it cannot wait
+                try:
+                    data = append_request(self.manifest, data)
+                except OSError as error:
+                    self._write_error = error
+            elif not self.manifest.status:
+                self._unsaved.append((event, data))
+                if event in _WORTH_SAVING:
+                    self._save_at = min(self._save_at, time.monotonic() + _SAVE_AFTER_SECONDS)
+            self.events.add(event, data)
+        if event == "observation" and turns_in([data]) and not data.get("reused"):
+            self._limits.spend(
+                turn_cost(data, self.manifest)
+            )  # at once, so that the budget holds in a long run
+
+    def save_if_due(self) -> None:
+        with self._lock:
+            if self._write_error:
+                raise self._write_error
+            if time.monotonic() > self._save_at:
+                append_events(self.manifest, self._unsaved)
+                self._unsaved, self._save_at = [], float("inf")
+
+    def record(self, regraded_as: Mapping[str, Any]) -> Record:
+        """Store the run, now that it has its `ending` event. `regraded_as` has a regrade's new keys."""
+        with self._lock:
+            self._recorded = True
+        if self._write_error:
+            raise self._write_error
+        before, events = self.manifest, self.events
+        if not before.status:
+            return Record(append_run(before, events, self.secrets), events)
+        outcome = events.ending and events.ending["outcome"]
+        if outcome == "completed":
+            after = regraded(before.replace(**regraded_as), events)
+        elif outcome == before.outcome and outcome in BROKEN:
+            after = before.replace(**regraded_as)  # the answer hangs or crashes its graders: try no more
+        else:
+            return Record(before, events)
+        if _graded_state(after) == _graded_state(before):
+            return Record(before, events)
+        append_grading(before, after)
+        return Record(after, events)
+
+
+def _graded_state(run: Manifest) -> list[Any]:
+    evaluators = run.last_graders.get("evaluators")
+    return [
+        run.grading_hash,
+        run.regrade_id,
+        run.outcome,
+        run.verdict,
+        run.result_metrics,
+        run.run_metrics,
+        run.items,
+        evaluators,
+    ]

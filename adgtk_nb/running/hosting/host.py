@@ -1,0 +1,259 @@
+"""Making runs on this machine: a work item goes in, and its record comes out."""
+
+import itertools
+import os
+import shutil
+import threading
+import time
+from collections import ChainMap
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies
+
+from ...blueprint.schema.task import Task
+from ...formatting import shorten
+from ...gateway.destinations import NO_KEY
+from ...gateway.limits import Clock
+from ...gateway.server import Gateway
+from ...gateway.sessions import Session
+from ...kernels import Kernels, NotebookJob, NotebookOutcome
+from ...markup import markdown_text
+from ...redaction import DEFAULT_KEY, secret_values
+from ...scenario import workspace
+from ...scenario.results import measured
+from ...scenario.spec import SPEC_VARIABLE, RunSpec
+from ...store.events import RunEnd, failure
+from ...store.layout import NOTEBOOK, WORKSPACE
+from ...store.manifest import Manifest, now
+from ...store.views.derived_files import write_conclusion
+from ...store.writing import begin_folder
+from ..jobs import Job
+from ..work import Record, Work
+from .active_run import ActiveRun
+from .environment import software
+from .kernel_line import KernelLine
+from .kernel_pool import KernelPool
+from .outcomes import CANCELLED, classify_outcome, runtime_fault
+from .read_log import ReadLog
+from .runtimes import RuntimeDown, Runtimes
+
+# Another environment's kernel may lack this package.
+_PRELUDE = """
+import contextlib
+with contextlib.suppress(ImportError):
+    from adgtk_nb.scenario.process import interception, watching
+    watching.start()
+"""
+_FOR_OPENAI = ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
+
+
+class Host:
+    """Kernels, managed runtimes and the gateway for one execution. Any number of threads may use it."""
+
+    batch_size = 1  # a shared kernel takes its runs one by one, as workers come free
+
+    def __init__(
+        self,
+        root: Path,
+        logs: Path,
+        scratch: Path,
+        most_runtimes: int,
+        gateway: Gateway,
+        cancelled: threading.Event,
+        remote: bool = False,
+    ) -> None:
+        self._remote = remote
+        self._changing_data: set[str | None] = set()  # the batches whose runs need a fresh process each
+        self._root, self._scratch = root, scratch.resolve()
+        self._gateway, self._cancelled, self._software = gateway, cancelled, software()
+        self._numbers = itertools.count(1)
+        self._kernels, self._pool = Kernels(), KernelPool()
+        self._runtimes = Runtimes(root, logs, most_runtimes, cancelled)
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for part in (self._runtimes, self._gateway, self._kernels, self._pool):
+                stack.callback(part.close)
+
+    def execute(self, job: Job, batch: list[Work]) -> list[Record]:
+        results = self._root / "results"
+        return [self._make(job, work, self._pool, results) for work in batch if not self._cancelled.is_set()]
+
+    def execute_apart(self, job: Job, batch: list[Work], results: Path) -> list[Record]:
+        """In kernels of their own, so that the folders are complete when this returns."""
+        with closing(KernelPool()) as pool:
+            return [self._make(job, work, pool, results) for work in batch if not self._cancelled.is_set()]
+
+    def _make(self, job: Job, work: Work, pool: KernelPool, results: Path) -> Record:
+        assert work.manifest
+        if not work.is_regrade:
+            work.manifest.shares_folder = bool(job.batch)
+            work.manifest.environment = work.manifest.environment | self._software
+        secrets = secret_values(job.spec.secrets)
+        run = ActiveRun(work.manifest, Clock(job.timeout, job.run_retries), secrets, self._gateway.limits)
+        with ExitStack() as stack:
+            managed, connection = None, job.spec.connection
+            try:
+                if job.launch:
+                    managed = stack.enter_context(
+                        self._runtimes.use(job.launch, run.secrets, job.run_retries)
+                    )
+                    connection = connection and replace(connection, base_url=managed.base_url)
+            except RuntimeDown as error:
+                down = failure("infrastructure_error", "RuntimeDown", str(error)) | {"again": "later"}
+                return record_unstarted(run, work, results, CANCELLED if self._cancelled.is_set() else down)
+            home = self._scratch / str(next(self._numbers))
+            stack.callback(shutil.rmtree, home, ignore_errors=True)
+            session = Session(
+                run.add,
+                run.clock,
+                task_id=work.task.id,
+                repetition=work.repetition,
+                retries=job.retries,
+                connection=connection,
+                runtime=job.runtime,
+                replies=work.replies,
+                secrets=secrets,
+                variables=ChainMap(job.variables, os.environ),
+                signals=job.signals,
+                observed=job.observed,
+            )
+            own: dict[str, Any] = dict(
+                work.spec, run_id=run.manifest.run_id, task=self._placed(work.task), seed=work.seed
+            )
+            own |= {"repetition": work.repetition, "workspace": home / WORKSPACE}
+            own["gateway"] = self._gateway.open(session)
+            stack.callback(self._gateway.end, own["gateway"])
+            spec = replace(job.spec, project_root=self._root, connection=connection, **own)
+
+            shares = job.batch and not work.alone and job.batch not in self._changing_data
+            key = (job.batch, connection and connection.base_url) if shares else None
+            kernel = stack.enter_context(
+                pool.use(key, spec.overlaps, partial(self._start, job, spec, run.manifest, results))
+            )
+            if kernel.folder:
+                run.manifest.folder = str(kernel.folder)
+                own["folder"] = run.manifest.files
+            ending = self._solve(job, run, kernel, own)
+            self._wait_for_replies(session)
+            kernel.reads.save(Path(run.manifest.folder), work.is_regrade)
+            unkept = not (work.is_regrade or run.events.answer)  # an answer is stored with the changes
+            if job.keep_workspace or unkept:
+                stored = replace(spec, folder=run.manifest.files, shared=bool(job.batch))
+                workspace.keep(stored, run.add, whole=job.keep_workspace, changes=unkept)
+            if run.events.changed_data:
+                self._changing_data.add(job.batch)
+                if run.events.changed_data["is_spoilt"]:
+                    message = f"another run had changed `{run.events.changed_data['variable']}`"
+                    ending |= failure("infrastructure_error", "SharedData", message) | {"again": "alone"}
+            if managed:
+                ending |= runtime_fault(managed, ending, run.events) or ending
+            run.add("ending", ending)
+            regrade_id = kernel.reads.regrade_id if kernel.reads or run.manifest.grading_reads else None
+            return run.record({**work.regraded_as, "regrade_id": regrade_id})
+
+    def _solve(self, job: Job, run: ActiveRun, kernel: KernelLine, own: dict[str, object]) -> RunEnd:
+        started, began = now(), time.monotonic()
+        outcome = kernel.solve(run, own)
+        if outcome is None:
+            return failure("infrastructure_error", "KernelLost", "its shared kernel failed") | {
+                "again": "alone"
+            }
+        passed_deadline = run.clock.expired or kernel.setup_clock.expired
+        ending = classify_outcome(outcome, job.timeout if passed_deadline else None, run.events, self._root)
+        ending["timestamp_start"], ending["timestamp_end"] = started, now()
+        ending["active_seconds"], ending["scraps"] = round(run.clock.elapsed, 3), measured(outcome.scraps)
+        if job.batch:  # the kernel's start is no part of one run's duration
+            began = max(began, kernel.ready_at)
+        else:
+            ending["environment"] = {"kernel": outcome.kernel}
+        ending["duration_seconds"] = round(time.monotonic() - began, 3)
+        return ending
+
+    def _wait_for_replies(self, session: Session) -> None:
+        """A request that the run has left open is being paid for, so its reply is still stored."""
+        session.is_over = True
+        while session.open_requests and not (session.clock.expired or self._cancelled.is_set()):
+            time.sleep(0.002)
+
+    def _placed(self, task: Task) -> Task:
+        return replace(task, folder=self._root / task.folder) if task.folder else task
+
+    def _start(self, job: Job, spec: RunSpec, first: Manifest, results: Path) -> KernelLine:
+        folder = None
+        if not first.status:
+            first.folder = begin_folder(results, first)
+            folder, spec = Path(first.folder), replace(spec, folder=first.files)
+        if job.batch:
+            home = self._scratch / f"kernel-{next(self._numbers)}" / WORKSPACE
+            spec = replace(spec, shared=True, run_id=None, gateway=None, folder=None, workspace=home)
+            spec = replace(spec, task=Task(), seed=0)  # what it loads is the same, whichever run comes first
+
+        def execute(address: str, started: Callable[[], None], stop: Callable[[], bool]) -> NotebookOutcome:
+            workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
+            notebook = NotebookJob(
+                source=job.source,
+                output=folder and folder / NOTEBOOK,
+                workspace=spec.workspace,
+                import_root=self._root,
+                parameters=job.parameters,
+                environment=job.variables,
+                run_environment={SPEC_VARIABLE: address, **_client_variables(spec)},
+                seed=spec.seed,
+                secrets=secret_values(spec.secrets),
+                kernel=job.kernel,
+                heading=_heading(first),
+                preload=job.preload,
+                prelude=_PRELUDE if job.has_own_code else "",
+            )
+            outcome = self._kernels.execute(notebook, started=started, should_stop=stop)
+            if job.batch and spec.overlaps:  # its runs have one working directory, so they share its files
+                workspace.store_changes(replace(spec, folder=folder))
+            return outcome
+
+        reads = ReadLog(self._root, spec.secrets, {*job.variables, *_client_variables(spec)}, self._remote)
+        for name in job.grading_files:
+            reads.add("grading", f"file:{name}")
+        return KernelLine(spec, execute, folder, reads, Clock(job.timeout, 0), self._cancelled)
+
+
+def record_unstarted(run: ActiveRun, work: Work, results: Path, ending: RunEnd) -> Record:
+    """Of a run that got no kernel."""
+    if not work.is_regrade:
+        run.manifest.folder = begin_folder(results, run.manifest)
+    run.add("ending", ending)
+    record = run.record(work.regraded_as)
+    write_conclusion(Path(run.manifest.folder))
+    return record
+
+
+def _heading(first: Manifest) -> str:
+    name, variant = markdown_text(first.experiment_name), markdown_text(shorten(first.variant_label, 300))
+    if first.shares_folder:
+        return f"## Runs of {name}\n\nVariant {variant}. Each run is a line of [runs.jsonl](runs.jsonl)."
+    task = f" · task {markdown_text(first.task_id)}" if first.task_id else ""
+    return f"## Run {first.run_id} of {name}\n\nVariant {variant}{task} · [report](conclusion/report.md)"
+
+
+def _client_variables(spec: RunSpec) -> dict[str, str]:
+    """So that a plain client in the run reaches the runtime, and sends it nothing meant for another."""
+    variables = (
+        {"no_proxy": ",".join(filter(None, [getproxies().get("no"), "127.0.0.1"]))} if getproxies() else {}
+    )
+    if not spec.connection:
+        return variables
+    base_url, key = spec.connection.base_url, os.environ.get(spec.connection.api_key_env or "", NO_KEY)
+    variables["OPENAI_BASE_URL"] = base_url
+    keys = [DEFAULT_KEY]
+    if spec.connection.api == "messages" or "ANTHROPIC_API_KEY" not in os.environ:
+        variables["ANTHROPIC_BASE_URL"] = base_url.rstrip("/").removesuffix("/v1")
+        keys.append("ANTHROPIC_API_KEY")
+    variables |= {name: key for name in keys if name not in spec.secrets}
+    if urlsplit(base_url).hostname != "api.openai.com":
+        variables |= {name: "" for name in _FOR_OPENAI if name in os.environ and name not in spec.declared}
+    return variables

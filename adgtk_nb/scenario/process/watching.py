@@ -1,0 +1,191 @@
+"""Telling the runner which files, variables and packages the user's code reads.
+
+The kernel sends only names, as `read` events. `running/hosting/read_log.py` takes their digests.
+"""
+
+import os
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from ...components.importing import OUR_FOLDER, Origin, import_from_source, imported_names, origin
+from ..context import run_context
+from ..spec import RunSpec
+from . import leftovers
+from .runner_line import runner_line
+
+_SYSTEM = ("/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr", "/System")
+_STORED = ("results", "study-results", ".tracking")
+_WRITES = os.O_WRONLY | os.O_RDWR
+# These read for themselves: modules, packages' metadata, and source for tracebacks.
+_MACHINERY = (
+    *("importlib._bootstrap", "importlib.metadata", "importlib_metadata", "pkgutil", "pkg_resources"),
+    *("linecache", "tokenize", "IPython.", "ipykernel."),
+)
+_ASK_FOR_CALLER = {"os", "collections.abc", "posixpath", "ntpath"}  # as `os.getenv` and `expandvars` do
+
+_loading = ContextVar("loading", default=False)
+_watcher: "_Watcher | None" = None
+
+
+def start() -> None:
+    """Watch this process from now on. A kernel calls it before the first cell."""
+    global _watcher
+    _watcher = _Watcher(run_context().spec)
+    import_from_source(leftovers.watch)
+    sys.addaudithook(_watcher.hear)
+    os.environ.__class__ = _Variables
+
+
+def begin_run() -> None:
+    if _watcher:
+        _watcher.began = time.time()
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Many components' modules are imported at once, so each read goes by the file that makes it."""
+    token = _loading.set(True)
+    try:
+        yield
+    finally:
+        _loading.reset(token)
+
+
+def note_packages(modules: Iterable[str], files: Iterable[str] = ()) -> None:
+    if _watcher:
+        names = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - {"", "adgtk_nb"}
+        for name in names:
+            _watcher.tell(f"package:{name}", list(files))
+
+
+class _Variables(type(os.environ)):  # type: ignore[misc]
+    """`os.environ`, which notes what is asked for by name."""
+
+    # Code that walks it asks for each name by the very string that it was given.
+    _walked: dict[str, str] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return (self._walked.setdefault(name, name) for name in super().__iter__())
+
+    def __getitem__(self, name: str) -> Any:
+        if _watcher and isinstance(name, str) and self._walked.get(name) is not name:
+            callers = _callers(sys._getframe(1))
+            # A library reads variables for itself, but the server that its client calls shapes the answers.
+            if callers and callers.files and (callers.asks_directly or name.endswith("_BASE_URL")):
+                _watcher.tell(f"variable:{name}", callers.files)
+        return super().__getitem__(name)
+
+
+class _Callers(NamedTuple):
+    files: list[str]  # the user's, innermost first; none in the thread of a pool
+    through_library: bool  # one that is installed
+    asks_directly: bool
+
+
+def _callers(frame: FrameType | None) -> _Callers | None:
+    """None if it is our own code that acts, or Python's or Jupyter's."""
+    files: list[str] = []
+    through_library, asks_directly = False, True
+    while frame:
+        kind = origin(frame.f_code.co_filename)
+        if kind is Origin.USER:
+            files.append(frame.f_code.co_filename)
+        elif not files:
+            module = str(frame.f_globals.get("__name__"))
+            if kind is Origin.OURS or module.startswith(_MACHINERY):
+                return None
+            through_library |= kind is Origin.LIBRARY
+            asks_directly &= module in _ASK_FOR_CALLER
+        frame = frame.f_back
+    return _Callers(files, through_library, asks_directly)
+
+
+class _Watcher:
+    def __init__(self, spec: RunSpec) -> None:
+        self.began = time.time()
+        root = self._root = spec.project_root
+        self._pinned = {os.path.normpath(root / name): reader for name, reader in spec.pinned.items()}
+        self._told: dict[tuple[str, str], Any] = {}
+        # The workspaces of an execution lie side by side. A task's files are in its hash.
+        self._ours = [spec.workspace.parents[1], OUR_FOLDER, *(root / name for name in _STORED)]
+        self._ours += filter(None, [spec.task.folder])
+        self._name = cache(self._name_of)
+
+    def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """The audit hook. An error in it would be raised in the user's code."""
+        if event not in ("open", "exec", "os.listdir", "os.scandir", "os.rename", "sqlite3.connect"):
+            return
+        with suppress(OSError, ValueError, TypeError):  # a file's number, say, in place of its path
+            frame = sys._getframe(1)
+            if event == "exec":
+                self._executed(arguments[0], frame)
+            elif event == "os.rename":
+                self._accessed("written", arguments[1], frame)
+            elif event == "open":
+                path, _, flags = arguments
+                is_temporary = flags & os.O_EXCL and frame.f_code.co_filename == tempfile.__file__
+                if not is_temporary:
+                    self._accessed("written" if flags & _WRITES else "file", path, frame)
+            elif event == "sqlite3.connect":
+                path = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
+                self._accessed("database", path, frame)
+            else:
+                self._accessed("folder", arguments[0] or ".", frame)
+
+    def _executed(self, code: Any, frame: FrameType) -> None:
+        """A module of the user's, or a cell."""
+        file = code.co_filename if isinstance(code, CodeType) else "<string>"
+        if file == "<string>" or origin(file) is not Origin.USER:
+            return
+        files = [file, *(caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))]
+        note_packages(imported_names(code), files)
+        if file not in self._pinned and Path(file).is_file():
+            self._note("file", Path(file), files, through_library=False)
+
+    def _accessed(self, kind: str, path: Any, frame: FrameType) -> None:
+        callers = _callers(frame)
+        if callers:
+            absolute = Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100  (a link keeps its own name)
+            self._note(kind, absolute, callers.files, callers.through_library)
+
+    def _note(self, kind: str, path: Path, files: list[str], through_library: bool) -> None:
+        name = self._name(path, through_library)
+        if name is None:
+            return
+        modified = path.stat().st_mtime if kind in ("file", "folder") and path.exists() else 0
+        if not self.began < modified <= time.time():  # else the run's subprocess or compiled code wrote it
+            self.tell(f"{kind}:{name}", files, modified)
+
+    def _name_of(self, path: Path, through_library: bool) -> str | None:
+        """Relative to the project, if it lies there. None for a path that does not count."""
+        if any(map(path.is_relative_to, self._ours)) or origin(str(path)) is not Origin.USER:
+            return None
+        if path.is_relative_to(self._root):
+            return path.relative_to(self._root).as_posix()
+        if any(map(path.is_relative_to, (*_SYSTEM, sys.prefix, sys.base_prefix))):
+            return None
+        is_hidden = any(part.startswith(".") for part in path.parts)  # a library's cache or settings
+        return None if through_library and is_hidden else str(path)
+
+    def tell(self, name: str, files: list[str], modified: float = 0) -> None:
+        """Once for each reader, and again when the file has been modified."""
+        reader = "grading" if name.startswith("written:") else self._reader(files)
+        if reader and self._told.get((reader, name)) != modified:
+            self._told[reader, name] = modified
+            runner_line().send(None, "read", [reader, name])
+
+    def _reader(self, files: list[str]) -> str | None:
+        """`run` or `grading`; None for the module of a component that this run does not use."""
+        if not _loading.get():
+            return "grading" if run_context().grading else "run"
+        importers = [file for file in files[1:] if file != str(self._root / "bootstrap.py")]
+        return next((self._pinned[file] for file in files[:1] + importers if file in self._pinned), None)

@@ -1,0 +1,1 @@
+"""What is derived from manifests: tables, transcripts and the files of `conclusion/`."""

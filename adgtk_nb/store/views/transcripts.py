@@ -1,0 +1,93 @@
+"""A run's conversation with its model, as chat messages."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ...blueprint.schema.values import as_text
+from ...gateway.apis import APIS
+from ...markup import render
+from ..manifest import Manifest, Observation, is_judges
+
+Message = dict[str, Any]
+
+_HTML = """
+<div class="{{ verbatim }}">
+{% for role, heading, text in parts %}
+<div style="margin:6px 0;padding:1px 10px;border-left:3px solid {{ colours.get(role, '#999') }}">
+<b>{{ heading }}</b>{{ pre(text) }}</div>
+{% else %}
+<p>This run recorded no messages.</p>
+{% endfor %}
+</div>
+"""
+_COLOURS = {"user": "#0072b2", "assistant": "#009e73", "tool": "#e69f00"}
+
+
+class Transcript(list[Message]):
+    """A list of chat messages, each with a `role` and `content`, that displays as a conversation."""
+
+    def __str__(self) -> str:
+        return "\n\n".join(f"[{heading}]\n{text}" for _, heading, text in self.parts())
+
+    def _repr_html_(self) -> str:
+        return render(_HTML, parts=self.parts(), colours=_COLOURS)
+
+    def parts(self) -> Iterator[tuple[str, str, str]]:
+        """The role, a heading and the text of each message, tool call and result."""
+        names: dict[Any, Any] = {}
+        for message in self:
+            role, calls = str(message.get("role")), message.get("tool_calls") or []
+            if message.get("reasoning"):
+                yield role, f"{role} (reasoning)", as_text(message["reasoning"])
+            if role == "tool":
+                yield role, f"{names.get(message.get('tool_call_id'), 'a tool')} returns", _text(message)
+            elif message.get("content") or not calls:
+                yield role, role, _text(message)
+            for call in calls:
+                function = call.get("function") or {}
+                names[call.get("id")] = function.get("name")
+                yield role, f"{role} calls {function.get('name')}", as_text(function.get("arguments") or {})
+
+
+def _text(message: Message) -> str:
+    content = message.get("content") or ""
+    if not isinstance(content, list):
+        return as_text(content)
+    parts = [part if isinstance(part, dict) else {"text": part} for part in content]
+    return "\n".join(as_text(part.get("text", f"[{part.get('type')}]")) for part in parts)
+
+
+def transcript(run: Manifest) -> Transcript:
+    """Each message once, without a judge's. A run that recorded no turn has its input and its answer."""
+    turns = [turn for turn in run.turns if not is_judges(turn)]
+    if not turns and run.output is not None:
+        turns = [{"prompt": run.task_input or "", "response": run.output}]
+    messages = Transcript()
+    requests: dict[str | None, list[Message]] = {}
+    previous: list[Message] = []
+    for turn in turns:
+        sent = turn.get("messages") or [{"role": "user", "content": turn.get("prompt")}]
+        request = requests.get(turn.get("continues", ""), []) + sent
+        history, added = request[: len(previous)], request[len(previous) :]
+        if previous and history == previous and added and added[0].get("role") == "assistant":
+            _take_call_ids(messages[-1], added[0])
+            messages += added[1:]
+        else:
+            messages += request
+        messages.append(_reply(turn))
+        requests[turn.get("request_digest")] = previous = request
+    return messages
+
+
+def _reply(turn: Observation) -> Message:
+    reply = APIS[turn.get("api", "chat")].read(turn.get("reply"))
+    if_any = {"reasoning": turn.get("reasoning"), "tool_calls": reply and reply.tool_calls}
+    given = {name: value for name, value in if_any.items() if value}
+    return {"role": "assistant", "content": turn.get("response")} | given
+
+
+def _take_call_ids(reply: Message, echo: Message) -> None:
+    """A call that came with no id was given one, which its result names."""
+    pairs = zip(reply.get("tool_calls", []), echo.get("tool_calls") or [], strict=False)
+    if calls := [call | {"id": echoed.get("id")} for call, echoed in pairs]:
+        reply["tool_calls"] = calls
