@@ -157,6 +157,8 @@ def declaration(runs: pd.DataFrame, metric: str) -> dict[str, Any]:
     """What is known of a metric: its `direction`, and whether it is `bounded`."""
     name = find_column(runs, metric).removeprefix("metric_")
     _, direction = BUILTIN_METRICS.get("execution_time" if name == "duration_seconds" else name, ("", None))
+    if name in ("turns", "tool_calls", "tool_errors"):
+        direction = "lower_is_better"
     built_in = {"direction": direction, "bounded": name == "hidden_test_pass_rate"}
     return built_in | runs.attrs.get("declared_metrics", {}).get(name, {})
 

@@ -1,6 +1,6 @@
 """The plans that an experiment was executed under: `results/NAME.plans.jsonl`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -30,6 +30,7 @@ class StoredPlan:
     dataset: str | None
     edited_tasks: dict[str, str]  # the hash of each task that some earlier run has in another wording
     removed_tasks: list[str]  # those that earlier runs have, and the dataset has no more
+    clusters: dict[str, str | None] = field(default_factory=dict)  # where earlier runs have another
 
     def has_setup_of(self, run: Manifest) -> bool:
         variant = self.variants.get(run.variant_id or "")
@@ -84,7 +85,7 @@ def _join_reads(runs: list[Manifest], plans: list[StoredPlan]) -> None:
 
 
 def join_plans(runs: list[Manifest], plans: list[StoredPlan]) -> None:
-    """Give one experiment's runs the latest names of their factor values, baseline, metrics and prices."""
+    """Give one experiment's runs the latest factor names, baseline, clusters, metrics and prices."""
     names = {(run.execution_id or "", run.variant_id): (run.factors, run.baseline) for run in runs}
     has_runs = {variant for _, variant in names if variant}
     declared = {}
@@ -98,11 +99,12 @@ def join_plans(runs: list[Manifest], plans: list[StoredPlan]) -> None:
         if is_baseline:
             baseline = key[1]
     _join_reads(runs, plans)
-    prices = plans[-1].prices if plans else {}
+    prices, clusters = (plans[-1].prices, plans[-1].clusters) if plans else ({}, {})
     for run in runs:
         if not run.variant_id:  # ADGTK's
             continue
         run.factors = factors[run.variant_id]
+        run.task_cluster = clusters.get(run.task_id or "", run.task_cluster)
         run.baseline = baseline is not None and run.factors == factors[baseline]
         metrics = declared.get(run.variant_id, run.declared_metrics)
         if metrics != run.declared_metrics or not prices.items() <= run.prices.items():

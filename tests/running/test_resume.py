@@ -48,3 +48,12 @@ def test_a_blueprint_from_a_cell_is_regraded_through_its_plan(empty):
     with pytest.raises(AdgtkError, match=r"lab\.plan\(blueprint, name=NAME\)"):
         empty.regrade(graded)
     assert empty.regrade(empty.plan(graded, name="mine")).verdict.tolist() == ["pass"]
+
+
+def test_a_cluster_that_is_named_later_applies_to_the_stored_runs(empty):
+    write(empty.root, "datasets/q.csv", "id,input,expected,topic\na,1?,1,sums\nb,2?,2,sums\nc,3?,3,words\n")
+    first = empty.run({"agent": "reference", "dataset": "q"})
+    runs = empty.run({"agent": "reference", "dataset": {"id": "q", "columns": {"cluster": "topic"}}})
+    assert runs.run_id.equals(first.run_id) and runs.equals(empty.runs())
+    assert dict(zip(runs.task_id, runs.task_cluster, strict=True)) == {"a": "sums", "b": "sums", "c": "words"}
+    assert "task_cluster" not in empty.run({"agent": "reference", "dataset": "q"})

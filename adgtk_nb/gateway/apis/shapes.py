@@ -4,6 +4,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from ...blueprint.schema.values import as_text
+
 Json = dict[str, Any]
 
 # The key under which an assistant message keeps its API's own content, so that signed reasoning goes back.
@@ -126,7 +128,3 @@ def count_at(data: Any, *paths: str) -> int | None:
 def objects(value: Any) -> list[Json]:
     """The objects in what should be a list of them."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

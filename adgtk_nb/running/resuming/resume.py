@@ -121,13 +121,15 @@ class ResumePlan:
         for run in self._under_todays_setups:
             variants[run.variant_id or ""]["conditions"].update(self._changes(run.reads))
         dataset = str(blueprint.dataset.id) if blueprint.dataset else None
-        edited, removed = {}, set()
+        edited, removed, clusters = {}, set(), {}
         for run in self.earlier:
             task = self.tasks.get(run.task_id)
             if task and run.task_id and self.hashes(task)[0] != run.task_hash:
                 edited[run.task_id] = self.hashes(task)[0]
             elif not task and run.task_id and dataset_of(run) == dataset:
                 removed.add(run.task_id)
+            if task and run.task_id and task.cluster != run.task_cluster:
+                clusters[run.task_id] = task.cluster
         return StoredPlan(
             execution_id=_NEXT,
             blueprint=redact(to_json(blueprint.to_dict()), secrets),
@@ -138,6 +140,7 @@ class ResumePlan:
             dataset=dataset,
             edited_tasks=edited,
             removed_tasks=sorted(removed),
+            clusters=clusters,
         )
 
     @cached_property
