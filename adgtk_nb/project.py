@@ -419,6 +419,8 @@ class Project:
             saved = f"study-results/{keys.get('name', 'draft')}/study_table.parquet"  # by its report
             return Study(self.root, StudySpec.parse({"name": "draft", **keys, "table": saved}), study.copy())
         if not isinstance(study, Mapping):
+            if Path(study).suffix in (".csv", ".xlsx", ".parquet"):
+                raise AdgtkError(f"to study {study}, read it with pandas and pass the DataFrame")
             spec = read_study(find_definition(self.root, "studies", study))
             study = spec.model_dump(exclude_defaults=True)
         leading = as_list(study.get("metrics") or "passed")[:1]

@@ -13,7 +13,7 @@ from ..errors import AdgtkError
 from ..formatting import brief, suggest
 from ..stats.columns import numbers
 from ..store.counting import Status, variant_of
-from ..store.manifest import Manifest
+from ..store.manifest import UNANSWERED, Manifest
 from ..store.reading import read_runs, warn_of_damage
 from ..store.views.tables import in_order, items_frame, runs_frame
 from .display_names import USAGE_METRICS
@@ -30,7 +30,7 @@ class Evidence:
     runs: pd.DataFrame
     items: pd.DataFrame = field(default_factory=pd.DataFrame)
     manifests: list[Manifest] = field(default_factory=list)  # one for each row of `runs`
-    statuses: Counter[tuple[str, Status]] = field(default_factory=Counter)  # of all runs, by experiment
+    statuses: Counter[tuple[str, Status]] = field(default_factory=Counter)  # of the answered runs
     damaged: list[str] = field(default_factory=list)
 
     def table(self, metric: str) -> pd.DataFrame:
@@ -114,7 +114,9 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
         runs=in_study_order(with_labels(root, runs_frame(current), sample=True)),
         items=in_study_order(items_frame(current)),
         manifests=sorted(current, key=lambda run: experiments.index(run.experiment_name)),
-        statuses=Counter((run.experiment_name, status) for run, status, _ in counted),
+        statuses=Counter(
+            (run.experiment_name, status) for run, status, _ in counted if run.outcome not in UNANSWERED
+        ),
         damaged=[message.replace(f"{root}{os.sep}", "") for message in damaged],
     )
 

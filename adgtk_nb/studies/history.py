@@ -4,6 +4,7 @@ import json
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from ..formatting import join
 from ..stats.columns import factor_columns
 from ..stats.estimates import compare, summarize
 from ..stats.levels import group_numbers
-from ..store.counting import Status, variant_of
+from ..store.counting import Status, count_runs, variant_of
 from ..store.manifest import UNANSWERED, Manifest
 from ..store.metrics import turn_cost
+from ..store.plans import read_plans
 from ..store.reading import read_runs
 from ..store.views.tables import in_order, runs_frame
 
@@ -29,7 +31,8 @@ class _Version:
     settings: dict[str, str]
     conditions: dict[str, str] = field(default_factory=dict)
     runs: dict[Any, Manifest] = field(default_factory=dict)  # the attempt that counts at each run
-    costs: list[float] = field(default_factory=list)
+    costs: list[float | None] = field(default_factory=list)  # None for a request with no price
+    replaced: list["_Version"] = field(default_factory=list)  # those before it; the one that was edited last
 
     def fits(self, run: Manifest) -> bool:
         """Runs need not all read the same files, so only a contradiction makes another version."""
@@ -38,12 +41,16 @@ class _Version:
 
     def add(self, run: Manifest, status: Status) -> None:
         self.conditions |= run.conditions
-        paid = [turn_cost(turn, run) for turn in run.turns if not turn.get("reused")]
-        self.costs += [cost for cost in paid if cost is not None]
+        self.costs += [turn_cost(turn, run) for turn in run.turns if not turn.get("reused")]
         key = (run.task_id, run.repetition) if run.setup_hash else run.run_id  # ADGTK has no repetitions
         is_failed_retry = key in self.runs and run.outcome in UNANSWERED
         if status != Status.REMOVED_TASK and not is_failed_retry:
             self.runs[key] = run
+
+    @property
+    def spent(self) -> float:
+        known = [cost for cost in self.costs if cost is not None]
+        return math.fsum(known) if known or not self.costs else math.nan
 
     def changed_since(self, earlier: "_Version") -> str:
         then, now = earlier.settings | earlier.conditions, self.settings | self.conditions
@@ -61,6 +68,14 @@ def settings(config: dict[str, Any]) -> dict[str, str]:
 def _versions(root: Path, name: str) -> list[list[_Version]]:
     """For each combination of factor values, from the oldest. An edit that is undone makes no new one."""
     statuses = {counted.run: counted.status for counted in read_runs(root, [name])}
+    plans = read_plans(root / "results", name)
+
+    @cache
+    def current_before(execution: str) -> set[Manifest]:
+        earlier = [run for run in statuses if (run.execution_id or "") < execution]
+        counted = count_runs(earlier, [plan for plan in plans if plan.execution_id < execution])
+        return {run for run, status, _ in counted if status == Status.CURRENT}
+
     by_factors: dict[str, list[_Version]] = defaultdict(list)
     for run in in_order(statuses):
         versions = by_factors[run.variant_label]
@@ -68,6 +83,9 @@ def _versions(root: Path, name: str) -> list[list[_Version]]:
         if version is None:
             setup = variant_of(run), run.setup_hash
             version = _Version(len(versions) + 1, setup, settings(run.config_snapshot) | run.setup)
+            if versions:  # after an undo, the one that was edited is not the latest
+                current = current_before(run.execution_id or "")
+                version.replaced = sorted(versions, key=lambda old: not current.isdisjoint(old.runs.values()))
             versions.append(version)
         version.add(run, statuses[run])
     return list(by_factors.values())
@@ -86,7 +104,8 @@ def runs_with_history(root: Path, names: list[str]) -> pd.DataFrame:
 def history(root: Path, name: str, metric: str) -> pd.DataFrame:
     """The table of `Project.history`."""
     rows = [row for versions in _versions(root, name) for row in _rows(versions, metric)]
-    columns = ["version", "changed", "mean", "ci_low", "ci_high", "difference", "p_value", "n_runs", "spent"]
+    columns = ["version", "changed", "mean", "ci_low", "ci_high", "difference", "p_value", "n_runs"]
+    columns += ["spent", "against"]
     table = pd.DataFrame(rows, columns=None if rows else columns)
     order = group_numbers(table, factor_columns(table)).argsort(kind="stable")
     return table.iloc[order].reset_index(drop=True)
@@ -99,8 +118,9 @@ def _rows(versions: list[_Version], metric: str) -> list[dict[str, Any]]:
     factors = runs[factor_columns(runs)].iloc[0].to_dict()
     summary = summarize(runs, metric, by="version").set_index("version")
     summary = summary.reindex([version.number for version in versions])
-    rows, previous = [], None
+    rows, has_runs = [], summary["n_runs"] > 0  # a mistyped address is no version to compare the next with
     for version, figures in zip(versions, summary.to_dict("records"), strict=True):
+        previous = next((old for old in reversed(version.replaced) if has_runs[old.number]), None)
         difference = p_value = math.nan
         if previous and figures["n_runs"] > 0:
             pair = runs[runs["version"].isin([previous.number, version.number])]
@@ -111,8 +131,6 @@ def _rows(versions: list[_Version], metric: str) -> list[dict[str, Any]]:
             | {"version": version.number, "changed": version.changed_since(previous or versions[0])}
             | {key: figures[key] for key in ("mean", "ci_low", "ci_high")}
             | {"difference": difference, "p_value": p_value, "n_runs": figures["n_runs"]}
-            | {"spent": math.fsum(version.costs)}
+            | {"spent": version.spent, "against": previous.number if previous else math.nan}
         )
-        if figures["n_runs"] > 0:  # a mistyped address is no version to compare the next with
-            previous = version
     return rows

@@ -14,6 +14,9 @@ from .history import settings
 
 _LEFT_OUT = {
     Status.OLD_SETUP: "from before an edit of its code or settings",
+    Status.OLD_CONDITIONS: "made with another version of a file, variable or package that they read",
+    Status.UNDONE: "from an edit that has been undone",
+    Status.SUPERSEDED: "from other versions of what they read, or that were made again; see `history`",
     Status.OLD_TASK: "on tasks that have since been edited",
     Status.REMOVED_TASK: "on tasks that have left the dataset",
 }

@@ -28,6 +28,21 @@ def test_each_edit_is_a_version_with_its_gain_and_the_money_really_paid(empty, s
     assert history["spent"].sum() == pytest.approx(runs["metric_cost"].sum()) != 0
 
 
+def test_an_edit_after_an_undo_is_compared_with_the_version_that_was_edited(empty):
+    prompt = empty.root / "prompt.txt"
+    blueprint = Blueprint(
+        agent=lambda task: prompt.read_text(),
+        dataset=pd.DataFrame({"input": ["q0", "q1"], "expected": "yes"}),
+        evaluators=["exact_match"],
+    )
+    for text in ("yes", "no", "yes", "never"):
+        prompt.write_text(text)
+        empty.run(blueprint, name="e")
+
+    assert empty.history("e")[["against", "difference"]].to_numpy().tolist()[1:] == [[1, -1], [1, -1]]
+    assert "4 runs of e from other versions of what they read" in " ".join(empty.study_of("e").notes)
+
+
 def test_a_file_that_was_edited_makes_a_version_and_one_that_only_some_runs_read_does_not(tmp_path):
     results = Results(tmp_path)
     for execution, text in enumerate(("old", "new")):

@@ -54,8 +54,10 @@ class Command:
             raise AdgtkError(f"the command {done.stopped}")
         if done.status:
             workspace.store_changes(spec)
-            where = " in the sandbox" if spec.sandbox else ""  # which may be why it missed a file
-            raise AdgtkError(f"the command exited{where} with status {done.status}: {done.output_tail}")
+            cause = f"the command exited with status {done.status}: {done.output_tail}"
+            if spec.sandbox:
+                cause += " (in the sandbox, it sees a data file of the project only if `inputs` names it)"
+            raise AdgtkError(cause)
         return Answer(done.stdout.strip())
 
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
