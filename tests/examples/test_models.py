@@ -28,7 +28,8 @@ def test_the_demo_ends_with_both_pass_rates_and_a_study_sets_it_against_the_look
     assert runs["verification"].tolist() == ["verified"] * 20
     off, on = runs.groupby("factor_knowledge")["passed"].mean()
     finding, report = command(project, "study", "run", "knowledge").stdout.splitlines()[-2:]
-    assert "raised the pass rate" in finding and f"(from {off:.0%} to {on:.0%})" in finding
+    assert "points higher for knowledge=on" in finding
+    assert f"{off:.0%} for knowledge=off and {on:.0%} for knowledge=on" in finding
     assert (project.root / report.removeprefix("Report: ")).is_file()
     assert "than for 'lookup-baseline'" in project.study("model-or-lookup").finding
 

@@ -20,7 +20,7 @@ def test_the_shipped_program_gives_a_verified_finding_with_its_tokens(project):
     assert runs["verification"].tolist() == ["verified"] * 14
     off, on = runs.groupby("factor_knowledge")["metric_input_tokens"].mean()
     assert 0 < off < on
-    assert "raised the pass rate" in project.study_of("program-knowledge").finding
+    assert "points higher for knowledge=on" in project.study_of("program-knowledge").finding
 
 
 def test_mini_swe_agent_fixes_a_bug_as_the_manual_says(project, server, monkeypatch, tmp_path):

@@ -45,6 +45,7 @@ def test_the_finding_is_the_difference_that_compare_gives(lab):
     interval = f"(95% interval {row.ci_low * 100:.0f} to {row.ci_high * 100:.0f})"
     assert study.sentences == [
         f"The pass rate was 60 points higher for knowledge=on than for knowledge=off {interval}.",
+        "It was 10% for knowledge=off and 70% for knowledge=on.",
         "This rests on 40 runs on 20 tasks.",
     ]
     assert study.notes == [] and "| on | 70% (" in study._repr_markdown_()
