@@ -116,7 +116,7 @@ def test_commands_at_once_do_not_clash(lab):
     scenario(lab.root, "nothing", "pass")
     for name in ("one", "two"):
         lab.save(Blueprint(factory_id="nothing", repetitions=4), name)
-    commands = [["one"], ["one"], ["two", "--resume"], ["two", "--resume"]]
+    commands = [["one", "--no-resume"], ["one", "--no-resume"], ["two"], ["two"]]
     processes = [command(lab.root, "run", *words, "--workers", 2) for words in commands]
     said = [process.communicate()[0] for process in processes]
     assert [process.returncode for process in processes] == [0] * 4, said

@@ -86,6 +86,16 @@ def test_stored_replies_answer_an_edited_tool_without_a_server(extended):
     assert sorted(runs.output) == sorted(before.output)
 
 
+def test_format_2_opens_whole_and_resumes_with_no_request(tmp_path):
+    lab = Project(shutil.copytree(CASES / "format-2", tmp_path / "stored"))
+    runs = lab.runs()
+    assert runs.groupby("experiment_name").passed.sum().to_dict() == {"client": 2, "judged": 0, "loop": 2}
+    assert runs.metric_cost.sum() == pytest.approx(0.072)
+    assert [len(table) for table in (lab.items(), lab.series(), lab.observations())] == [4, 4, 20]
+    assert [len(lab.run(name)) for name in ("client", "judged", "loop")] == [2, 6, 2]
+    assert not (lab.root / "requests.log").exists()
+
+
 def test_a_newer_format_is_skipped_with_the_remedy(stored):
     path = stored.root / "results/1.sums/conclusion/run.manifest.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))

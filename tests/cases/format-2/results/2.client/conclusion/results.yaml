@@ -1,0 +1,5 @@
+metrics: {}
+summary: ''
+tags: {}
+verdict: pass
+verdict_note: ''
