@@ -1,16 +1,17 @@
 """What all dataset formats share: the limits, the text of a file, and the value of a cell."""
 
+import ast
 import datetime
 import gzip
-import hashlib
 import io
 import json
 import math
+import re
+import warnings
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -19,6 +20,7 @@ from ..blueprint.files.project_files import MB, check_file, normalize_accents
 from ..blueprint.files.yaml_files import MAX_DEPTH, TOO_DEEP
 from ..blueprint.files.yaml_scalars import SURROGATE
 from ..blueprint.schema.codes import FileError
+from ..blueprint.schema.digests import digest_text
 from ..errors import AdgtkError
 from ..formatting import brief
 
@@ -26,13 +28,16 @@ MAX_BYTES = 250 * MB
 MAX_TASKS = 1_000_000
 MAX_CELLS = 10_000_000
 
+_ITEM = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?\d[\d.e+-]*+"""
+_LIST = re.compile(rf"\[\s*+(?:(?:{_ITEM})\s*+,?\s*+)*+\]")  # a numpy array has no commas between its items
+
 
 class RawTask(NamedTuple):
     """One task as its file has it. `line` is a line or a row, where the format tells."""
 
     cells: dict[Any, Any]
-    file: Path
     line: int | None = None
+    file: Path | None = None  # of a folder task
     folder: Path | None = None
 
 
@@ -47,26 +52,13 @@ class ErrorCell(str):
     """A spreadsheet's error value, such as #REF!. A field may hold it, but it is no question or answer."""
 
 
-def check_size(path: Path, *, tasks: int = 0, cells: int = 0, size: int = 0) -> None:
-    """Refuse a dataset that is past a limit. `size` is in bytes, once unpacked."""
-    if tasks > MAX_TASKS:
-        raise FileError(f"there are over {MAX_TASKS:,} tasks, the limit; save a sample", path)
-    if cells > MAX_CELLS:
-        raise FileError(f"there are over {MAX_CELLS:,} cells, the limit; save fewer rows or columns", path)
+def check_size(size: int) -> None:
+    """Refuse a dataset that has too many bytes, once unpacked."""
     if size > MAX_BYTES:
-        raise FileError(f"the data unpack to over {MAX_BYTES // MB} MB, the limit; save a sample", path)
+        raise FileError(f"the data unpack to over {MAX_BYTES // MB} MB, the limit; save a sample")
 
 
-def check_count(path: Path, most: int, rows: Iterable[Any], spare: int = 0) -> None:
-    """Refuse too many tasks before any is built, which takes ten times as long as counting them.
-
-    `rows` are counted only if there could be too many, by `most`. Up to `spare` of them are no tasks.
-    """
-    if most > MAX_TASKS:
-        check_size(path, tasks=sum(1 for _ in islice(rows, MAX_TASKS + spare + 1)) - spare)
-
-
-def within_limits(raw_tasks: Iterable[RawTask], path: Path) -> Iterator[RawTask]:
+def within_limits(raw_tasks: Iterable[RawTask]) -> Iterator[RawTask]:
     """The rows that are not empty, counted as they are read, so that reading stops at a limit."""
     tasks = cells = size = 0
     for raw in raw_tasks:
@@ -78,8 +70,12 @@ def within_limits(raw_tasks: Iterable[RawTask], path: Path) -> Iterator[RawTask]
                 size += len(value)
             elif isinstance(value, dict | list):
                 values.extend(value.values() if isinstance(value, dict) else value)
-        tasks, cells = tasks + 1, cells + len(values)
-        check_size(path, tasks=tasks, cells=cells, size=size)
+        tasks += 1
+        cells += len(values)
+        if tasks > MAX_TASKS or cells > MAX_CELLS:
+            excess = f"{MAX_TASKS:,} tasks" if tasks > MAX_TASKS else f"{MAX_CELLS:,} cells"
+            raise FileError(f"there are over {excess}, the limit; save a sample")
+        check_size(size)
         yield raw
 
 
@@ -88,24 +84,17 @@ def format_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _unpacked(path: Path) -> bytes:
-    if path.suffix.lower() != ".gz":
-        return path.read_bytes()
-    try:
-        with gzip.open(path) as file:
-            content = file.read(MAX_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise FileError(f"this is not a whole gzip file ({error}); download or pack it again", path) from None
-    check_size(path, size=len(content))
-    return content
-
-
 def read_text(path: Path, encoding: str | None) -> str:
     """A file's text, with no byte-order mark and one kind of line end."""
     check_file(path, MAX_BYTES)
-    content = io.BytesIO(_unpacked(path))
     try:
-        return io.TextIOWrapper(content, encoding or "utf-8").read().removeprefix("\ufeff")
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise FileError(f"this is not a whole gzip file ({error}); download or pack it again", path) from None
+    check_size(len(content))
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), encoding or "utf-8").read().removeprefix("\ufeff")
     except (LookupError, ValueError):
         advice = "save it as UTF-8, or set dataset.encoding: likely cp1252 (Excel's CSV) or utf-16"
         raise FileError(f"this is not {encoding or 'UTF-8'} text; {advice}", path) from None
@@ -122,17 +111,17 @@ def column_key(name: Any) -> str:
     return " ".join(column_name(name).casefold().replace("_", " ").split())
 
 
-def check_distinct(names: Iterable[str], path: Path | None = None, line: int | None = None) -> None:
+def check_distinct(names: Iterable[str], line: int | None = None) -> None:
     """Refuse columns that share a name."""
     for name, times in Counter(names).items():
         if times > 1:
-            raise FileError(f"two columns are named {brief(name)}; rename one", path, line)
+            raise FileError(f"two columns are named {brief(name)}; rename one", line=line)
 
 
 def short_digest(value: Any, length: int = 12) -> str:
     """For the ids of tasks and clusters, which stored runs depend on."""
     text = value if isinstance(value, str) else json.dumps(value, sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:length]
+    return digest_text(text).removeprefix("sha256:")[:length]
 
 
 def is_blank(cell: Any) -> bool:
@@ -156,6 +145,21 @@ def cell_text(cell: Any) -> str | None:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         return str(int(value))  # one empty cell turns a column of integers into floats
     return str(value).lower()
+
+
+def list_items(cell: str, *, numbers: bool) -> list[str] | None:
+    """The items of a list that pandas or numpy wrote into a cell, or None if it is no list.
+
+    Without `numbers` only lists of texts count, since an answer such as `[0, 1]` may be an interval.
+    """
+    items = re.findall(_ITEM, cell) if _LIST.fullmatch(cell) else None
+    if items is None or not (numbers or all(item[0] in "'\"" for item in items)):
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of an escape that Python does not know
+            return [ast.literal_eval(item) if item[0] in "'\"" else item for item in items]
+    except (SyntaxError, ValueError):
+        return None
 
 
 def field_value(cell: Any, depth: int = 1) -> Any:

@@ -29,16 +29,11 @@ def shared_text_column(tasks: list[Task]) -> str | None:
     return min(sizes, key=sizes.__getitem__, default=None)
 
 
-def with_default_clusters(tasks: list[Task]) -> list[Task]:
-    """The tasks, clustered by their `shared_text_column` if they have one."""
-    column = shared_text_column(tasks)
-    if column is None:
-        return tasks
-    return [replace(task, cluster=cluster_name(_text(task, column))) for task in tasks]
-
-
-def with_lone_clusters(tasks: list[Task]) -> list[Task]:
-    """Where tasks have clusters, one whose cell is empty is a cluster by itself."""
+def with_clusters(tasks: list[Task], *, guess: bool) -> list[Task]:
+    """With `guess`, by their `shared_text_column`. A task whose cell is empty is a cluster by itself."""
+    column = shared_text_column(tasks) if guess else None
+    if column is not None:
+        tasks = [replace(task, cluster=cluster_name(_text(task, column))) for task in tasks]
     if not any(task.cluster for task in tasks):
         return tasks
     return [task if task.cluster else replace(task, cluster=f"task {task.id}") for task in tasks]

@@ -9,9 +9,7 @@ from .cells import check_distinct, column_key, column_name
 
 COLUMNS = ("id", "input", "expected", "category", "difficulty")  # recognised by their name alone
 _MAPPABLE = (*COLUMNS, "choices", "cluster")
-RESHAPE = (
-    "for another shape, reshape it in pandas to one row for each task, and pass the DataFrame as `dataset`"
-)
+RESHAPE = "for another shape, make one row for each task in pandas, and pass the DataFrame as `dataset`"
 
 Mapped = dict[str, list[str]]  # our name to the file's; only `choices` may have several
 
@@ -22,14 +20,7 @@ class Source(NamedTuple):
     ours: str
     theirs: str  # as `dataset.columns` names it
     key: Any
-    path: tuple[str, ...]
-
-
-class Layout(NamedTuple):
-    """What the keys of a row mean. `fields` has the name of each key that goes into `task.fields`."""
-
-    sources: list[Source]
-    fields: dict[Any, str]
+    path: list[str]
 
 
 def column_mapping(columns: Mapping[str, str | list[str] | None]) -> Mapped:
@@ -43,36 +34,29 @@ def column_mapping(columns: Mapping[str, str | list[str] | None]) -> Mapped:
         names = list(map(column_name, theirs if isinstance(theirs, list) else [theirs]))
         if column_key(ours) not in _MAPPABLE:
             raise AdgtkError(f"dataset.columns cannot map {brief(ours)}; {suggest(ours, _MAPPABLE)}")
-        if not (names and all(names)) or (len(names) > 1 and column_key(ours) != "choices"):
+        if not names or column_key(ours) in mapped or (len(names) > 1 and column_key(ours) != "choices"):
             raise AdgtkError(f"dataset.columns takes one column for {ours}; only choices may have several")
-        if column_key(ours) in mapped:
-            raise AdgtkError("dataset.columns gives two columns the same meaning; keep one")
         mapped[column_key(ours)] = names
     return mapped
 
 
-def match_columns(keys: tuple[Any, ...], mapped: Mapped) -> Layout:
-    """Our columns among the keys of a row, as far as it has them."""
+def match_columns(keys: tuple[Any, ...], mapped: Mapped) -> tuple[list[Source], dict[Any, str]]:
+    """The sources of our columns among a row's keys, and the name of each key that goes into `fields`."""
     taken = {column_key(name) for ours, names in mapped.items() if ours != "cluster" for name in names}
     wanted = {ours: [ours] for ours in COLUMNS if ours not in taken} | mapped
-    sources = []
-    for ours in _MAPPABLE:
-        for theirs in wanted.get(ours, []):
-            source = _find_source(keys, ours, theirs, typed=ours in mapped)
-            if source:
-                sources.append(source)
+    found = [_find_source(keys, ours, name, typed=ours in mapped) for ours in wanted for name in wanted[ours]]
+    sources = list(filter(None, found))
     # A cell that is read in part stays a field, unless it holds the answer, which agents must not see.
     moved = [source for source in sources if source.ours != "cluster"]
     used = {source.key for source in moved if not source.path or source.ours == "expected"}
     fields = {key: column_name(key) for key in keys if key not in used}
     check_distinct(fields.values())
-    return Layout(sources, fields)
+    return sources, fields
 
 
-def _find_source(keys: tuple[Any, ...], ours: str, theirs: str, *, typed: bool) -> Source | None:
+def _find_source(keys: Iterable[Any], ours: str, theirs: str, *, typed: bool) -> Source | None:
     """The column of that very name; otherwise the name is a dotted path. A `typed` name settles case."""
-    first, *rest = theirs.split(".")
-    for column, path in ((theirs, ()), (first, tuple(rest))):
+    for column, *path in ([theirs], theirs.split(".")):
         matches = [key for key in keys if column_key(key) == column_key(column)]
         if len(matches) > 1 and typed:
             matches = [key for key in matches if column_name(key) == column] or matches
@@ -83,7 +67,7 @@ def _find_source(keys: tuple[Any, ...], ours: str, theirs: str, *, typed: bool) 
     return None
 
 
-def value_at(cell: Any, path: tuple[str, ...]) -> Any:
+def value_at(cell: Any, path: list[str]) -> Any:
     """What a dotted path leads to. Over a list it gives a list."""
     if not path or cell is None:
         return cell
@@ -108,7 +92,5 @@ def dotted(cells: Mapping[Any, Any]) -> dict[str, Any]:
 
 def no_column_message(ours: str, theirs: str, names: Iterable[str]) -> str:
     """The message for a column that is missing; `theirs` is its name in the file."""
-    return (
-        f"there is no column {brief(theirs)}; say which of {one_of(names) or 'its columns'} "
-        f"is the {ours} with dataset.columns, as in {{{ours}: NAME}}"
-    )
+    advice = f"say which of {one_of(names)} is the {ours} with dataset.columns, as in {{{ours}: NAME}}"
+    return f"there is no column {brief(theirs)}; {advice}"

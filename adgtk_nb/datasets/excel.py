@@ -12,7 +12,10 @@ from ..blueprint.schema.codes import FileError
 from ..errors import AdgtkError
 from ..formatting import brief, one_of, suggest
 from .cells import MAX_BYTES, ErrorCell, RawTask, TypedNumber, check_size, column_key
-from .grids import HEADER_SEARCH, GridRow, count_filled, ends_in_header, find_header, rows_below, top_rows
+from .grids import GridRow, count_filled, find_header, first_naming, rows_below, top_rows
+
+# A cell with a formula and no value. A formula that gave an empty text has the type "str".
+_UNCALCULATED = rb' r="([A-Z]+(\d+))"(?![^>]*"str")[^>]*><f\b[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
 
 
 def read_workbook(path: Path, input_column: str, header_row: int | None, sheet: str | None) -> list[RawTask]:
@@ -24,35 +27,25 @@ def read_workbook(path: Path, input_column: str, header_row: int | None, sheet: 
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which do not matter here
             archive = zipfile.ZipFile(file)
-            check_size(path, size=sum(entry.file_size for entry in archive.infolist()))
+            check_size(sum(entry.file_size for entry in archive.infolist()))
             book = load_workbook(file, read_only=True, keep_links=False, data_only=True)
-            page, top = _choose_sheet(book.worksheets, input_column, header_row, sheet, path)
-            header = find_header(top, input_column, header_row, path)
+            page = _choose_sheet(book.worksheets, input_column, header_row, sheet)
+            rows = dict(_rows(page))
             # In read-only mode openpyxl tells neither merged cells nor, publicly, a sheet's file.
-            xml = archive.read(page._worksheet_path)
-            check_size(path, tasks=xml.count(b"</row>") - HEADER_SEARCH)  # parsing them would take minutes
-            if re.search(rb"[<:]f[ >]", xml):  # one reading gives either formulas or their results
-                formulas = load_workbook(file, read_only=True, keep_links=False)[page.title]
-                _check_results(page, formulas, header[0], path)
-            rows = {line: cells for line, cells in _rows(page) if line > header[0]}
-            _fill_merged(rows, xml)
-            return list(rows_below(rows.items(), header, path))
+            xml = re.sub(rb"(</?)\w+:", rb"\1", archive.read(page._worksheet_path))  # without namespaces
     except (AdgtkError, PermissionError):
         raise
     except Exception as error:  # a damaged workbook raises whatever zipfile, the XML parser or openpyxl meet
         advice = "save it again as one, with no password"
-        raise FileError(f"this is not a readable .xlsx workbook ({brief(error)}); {advice}", path) from None
-
-
-def _check_results(page: Any, formulas: Any, header_line: int, path: Path) -> None:
-    """Refuse a formula that was never calculated, as in a workbook that a program wrote."""
-    formulas.reset_dimensions()
-    rows = zip(page.iter_rows(header_line + 1), formulas.iter_rows(header_line + 1), strict=True)
-    for results, typed in rows:
-        for result, cell in zip(results, typed, strict=True):
-            if cell.data_type == "f" and result.value is None and result.data_type == "n":
-                message = f"cell {cell.coordinate} is a formula with no stored result"
-                raise FileError(f"{message}; open the workbook in a spreadsheet and save it", path, cell.row)
+        raise FileError(f"this is not a readable .xlsx workbook ({brief(error)}); {advice}") from None
+    header = find_header(top_rows(rows.items(), header_row), input_column, header_row)
+    for cell, line in re.findall(_UNCALCULATED, xml):  # as in a workbook that a program wrote
+        if int(line) > header[0]:
+            message = f"cell {cell.decode()} is a formula with no stored result"
+            raise FileError(f"{message}; open the workbook in a spreadsheet and save it", line=int(line))
+    below = {line: cells for line, cells in rows.items() if line > header[0]}
+    _fill_merged(below, xml)
+    return list(rows_below(below.items(), header))
 
 
 def _fill_merged(rows: dict[int, list[Any]], xml: bytes) -> None:
@@ -67,24 +60,21 @@ def _fill_merged(rows: dict[int, list[Any]], xml: bytes) -> None:
                 cells[column - 1] = rows[top][column - 1]
 
 
-def _choose_sheet(
-    worksheets: list[Any], input_column: str, header_row: int | None, sheet: str | None, path: Path
-) -> tuple[Any, list[GridRow]]:
-    """The sheet named, else the only visible one that has the input column; and its `top_rows`."""
-    if sheet is None:
-        pages = [page for page in worksheets if page.sheet_state == "visible"] or worksheets
-    else:
-        pages = [page for page in worksheets if column_key(page.title) == column_key(sheet)][:1]
-        if not pages:
-            hint = suggest(sheet, [page.title for page in worksheets])
-            raise FileError(f"dataset.sheet: there is no sheet {brief(sheet)}; {hint}", path)
-    tops = {page: top_rows(_rows(page), input_column, header_row) for page in pages}
-    fitting = [page for page in pages if ends_in_header(tops[page], input_column)]
-    candidates = fitting or [page for page in pages if tops[page]] or pages[:1]
+def _choose_sheet(pages: list[Any], input_column: str, header_row: int | None, sheet: str | None) -> Any:
+    """The sheet named, else the only visible one that has the input column."""
+    if sheet is not None:
+        named = [page for page in pages if column_key(page.title) == column_key(sheet)]
+        if not named:
+            hint = suggest(sheet, [page.title for page in pages])
+            raise FileError(f"dataset.sheet: there is no sheet {brief(sheet)}; {hint}")
+        return named[0]
+    tops = {page: top_rows(_rows(page), header_row) for page in pages if page.sheet_state == "visible"}
+    fitting = [page for page, top in tops.items() if first_naming(top, input_column)]
+    candidates = fitting or [page for page, top in tops.items() if top] or pages[:1]
     if len(candidates) > 1:
         cause = f"{'several sheets have' if fitting else 'no sheet has'} a column {input_column!r}"
-        raise FileError(f"{cause}; set dataset.sheet to {one_of(page.title for page in candidates)}", path)
-    return candidates[0], tops[candidates[0]]
+        raise FileError(f"{cause}; set dataset.sheet to {one_of(page.title for page in candidates)}")
+    return candidates[0]
 
 
 def _rows(page: Any) -> Iterator[GridRow]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from ..blueprint.schema.codes import FileError
@@ -18,11 +17,9 @@ HEADER_SEARCH = 50  # rows that are not empty
 class NoHeader(FileError):
     """No row names the input column. `names` are the cells of the row that is most like a header."""
 
-    def __init__(self, input_column: str, names: list[str], path: Path, line: int) -> None:
-        message = no_column_message("input", input_column, names)
-        if line:
-            message += "; if this is not the header, set dataset.header_row, to 0 if the file has none"
-        super().__init__(message, path, line or None)
+    def __init__(self, input_column: str, names: list[str], line: int) -> None:
+        hint = "if this is not the header, set dataset.header_row, to 0 if the file has none"
+        super().__init__(f"{no_column_message('input', input_column, names)}; {hint}", line=line or None)
         self.names = names
 
 
@@ -31,44 +28,43 @@ def count_filled(cells: list[Any]) -> int:
     return sum(not is_blank(cell) for cell in cells)
 
 
-def top_rows(rows: Iterable[GridRow], input_column: str, header_row: int | None) -> list[GridRow]:
-    """The rows down to the header, or all that could be it. With no header, a row 0 numbers the columns."""
+def top_rows(rows: Iterable[GridRow], header_row: int | None) -> list[GridRow]:
+    """The rows that could be the header. With no header, a row 0 numbers the columns."""
     rows = (row for row in rows if row[0] >= (header_row or 1))
     top = list(islice(rows, 1 if header_row else HEADER_SEARCH))
     if header_row == 0 and top:
         return [(0, [str(number + 1) for number in range(max(len(cells) for _, cells in top))])]
-    ends = (end for end in range(1, len(top)) if ends_in_header(top[:end], input_column))
-    return top[: next(ends, None)]
+    return top
 
 
-def ends_in_header(top: list[GridRow], input_column: str) -> bool:
-    """Whether the last of the rows names the input column."""
-    return bool(top) and column_key(input_column) in map(column_key, top[-1][1])
+def first_naming(top: list[GridRow], input_column: str) -> GridRow | None:
+    """The first row that names the input column."""
+    return next((row for row in top if column_key(input_column) in map(column_key, row[1])), None)
 
 
-def find_header(top: list[GridRow], input_column: str, header_row: int | None, path: Path) -> GridRow:
+def find_header(top: list[GridRow], input_column: str, header_row: int | None) -> GridRow:
     """The header among the `top_rows`. It may be below a title."""
     if header_row and not (top and top[0][0] == header_row):
-        raise FileError(f"dataset.header_row is {header_row}, but that row is empty", path, header_row)
+        raise FileError(f"dataset.header_row is {header_row}, but that row is empty", line=header_row)
     if not top:
-        raise FileError("there are no tasks: the file is empty", path)
-    if not ends_in_header(top, input_column):
+        raise FileError("there are no tasks: the file is empty")
+    header = first_naming(top, input_column)
+    if header is None:
         line, cells = max(top, key=lambda row: count_filled(row[1]))
-        raise NoHeader(input_column, [column_name(cell) for cell in cells if not is_blank(cell)], path, line)
+        raise NoHeader(input_column, [column_name(cell) for cell in cells if not is_blank(cell)], line)
     # A title is narrower than the table. Otherwise the match may be a mere cell that says "input".
-    *titles, header = top
-    for line, cells in titles:
-        if count_filled(cells) >= count_filled(header[1]):
+    for line, cells in top:
+        if line < header[0] and count_filled(cells) >= count_filled(header[1]):
             message = f"the header may be this row or row {header[0]}, which has {input_column!r}"
-            raise FileError(f"{message}; set dataset.header_row", path, line)
+            raise FileError(f"{message}; set dataset.header_row", line=line)
     return header
 
 
-def rows_below(rows: Iterable[GridRow], header: GridRow, path: Path) -> Iterator[RawTask]:
+def rows_below(rows: Iterable[GridRow], header: GridRow) -> Iterator[RawTask]:
     """The rows below the header, by column name."""
     header_line, header_cells = header
     names = {index: name for index, name in enumerate(map(column_name, header_cells)) if name}
-    check_distinct(names.values(), path, header_line)
+    check_distinct(names.values(), header_line)
     first = min(names)  # unnamed columns on the left are a margin, or the row numbers that pandas and R write
     for line, cells in rows:
         # A header is repeated where files were joined.
@@ -78,5 +74,5 @@ def rows_below(rows: Iterable[GridRow], header: GridRow, path: Path) -> Iterator
         for index in range(first, len(cells)):
             if index not in names and not is_blank(cells[index]):
                 message = f"column {index + 1} holds {brief(cells[index])} but has no name in the header"
-                raise FileError(f"{message}; name it or clear it", path, line)
-        yield RawTask({name: None if cells[i] == "" else cells[i] for i, name in names.items()}, path, line)
+                raise FileError(f"{message}; name it or clear it", line=line)
+        yield RawTask({name: None if cells[i] == "" else cells[i] for i, name in names.items()}, line)

@@ -1,4 +1,4 @@
-"""Datasets in JSON, JSON Lines and YAML files."""
+"""Datasets in JSON, JSON Lines and YAML files, and folder tasks with their task.yaml."""
 
 import json
 import re
@@ -6,59 +6,48 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..blueprint.files.yaml_files import TOO_DEEP, Place, read_documents
+from ..blueprint.files.project_files import find_file, normalize_accents, visible
+from ..blueprint.files.yaml_files import TOO_DEEP, YAML_SUFFIXES, Place, read_documents
 from ..blueprint.files.yaml_scalars import integer
 from ..blueprint.schema.codes import FileError
 from ..errors import AdgtkError
 from ..formatting import brief
-from .cells import RawTask, TypedNumber, check_count, check_distinct, column_key, field_value, read_text
+from .cells import RawTask, TypedNumber, column_key, field_value, is_blank, read_text
 
+_DECODER = json.JSONDecoder(parse_int=integer, parse_float=lambda typed: TypedNumber(float(typed), typed))
 _VALUE_START = re.compile(r"[^\s,\ufeff]")
 _SHAPE = 'a dataset is a list of tasks such as {"input": "…"}; from pandas, write it with orient="records"'
 
 
 def read_json(path: Path, input_column: str, encoding: str | None) -> Iterator[RawTask]:
     """The tasks of one list, or of one value after another: people use either suffix for both."""
-    text = read_text(path, encoding).rstrip()
-    check_count(path, text.count("{"), _json_values(text, json.JSONDecoder(), path))
-    decoder = json.JSONDecoder(
-        object_pairs_hook=_without_duplicates,
-        parse_int=integer,
-        parse_float=lambda typed: TypedNumber(float(typed), typed),
-    )
-    for line, value in _json_values(text, decoder, path):
+    for line, value in _json_values(read_text(path, encoding)):
         column = value.get(input_column) if isinstance(value, dict) else None
         if isinstance(column, dict) and "0" in column:
-            raise FileError(f"this table is stored column by column; {_SHAPE}", path, line)
+            raise FileError(f"this table is stored column by column; {_SHAPE}", line=line)
         key = _tasks_key(value, input_column)
-        for item in [value] if key is None else value[key]:
-            yield _raw_task(item, path, line if key is None else None)
+        if key is not None:
+            value = value[key]
+        if isinstance(value, list):
+            yield from map(_raw_task, value)
+        else:
+            yield _raw_task(value, line)
 
 
-def _json_values(text: str, decoder: json.JSONDecoder, path: Path) -> Iterator[tuple[int, Any]]:
-    """Each top-level value with its line; a top-level list gives its items, so that they have lines too."""
-    at, end, line, counted = 0, len(text), 1, 0
+def _json_values(text: str) -> Iterator[tuple[int, Any]]:
+    """Each top-level value, with its line."""
+    start = end = 0
+    line = 1
     try:
-        if text.lstrip().startswith("["):
-            at, end = text.index("[") + 1, end - 1
-            if not text.endswith("]"):
-                raise json.JSONDecodeError("the file must end with the list's ']'", text, len(text))
-        while found := _VALUE_START.search(text, at, end):
-            line, counted = line + text.count("\n", counted, found.start()), found.start()
-            value, at = decoder.raw_decode(text, found.start())
+        while found := _VALUE_START.search(text, end):
+            line += text.count("\n", start, found.start())
+            start = found.start()
+            value, end = _DECODER.raw_decode(text, start)
             yield line, value
     except json.JSONDecodeError as error:
-        raise FileError(f"this is not valid JSON: {error}", path, error.lineno) from None
-    except RecursionError:
-        raise FileError(TOO_DEEP, path, line) from None
-    except (AdgtkError, ValueError) as error:
-        raise FileError(str(error), path, line) from None
-
-
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(dict(pairs)) < len(pairs):
-        check_distinct(key for key, _ in pairs)
-    return dict(pairs)
+        raise FileError(f"this is not valid JSON: {error}", line=error.lineno) from None
+    except (RecursionError, AdgtkError) as error:
+        raise FileError(TOO_DEEP if isinstance(error, RecursionError) else str(error), line=line) from None
 
 
 def _tasks_key(value: Any, input_column: str) -> Any:
@@ -73,10 +62,10 @@ def _tasks_key(value: Any, input_column: str) -> Any:
     return keys[0] if len(keys) == 1 else None
 
 
-def _raw_task(value: Any, path: Path, line: int | None) -> RawTask:
+def _raw_task(value: Any, line: int | None = None) -> RawTask:
     if not isinstance(value, dict):
-        raise FileError(f"{brief(field_value(value))} is not a task; {_SHAPE}", path, line)
-    return RawTask(value, path, line)
+        raise FileError(f"{brief(field_value(value))} is not a task; {_SHAPE}", line=line)
+    return RawTask(value, line)
 
 
 def read_yaml(path: Path, input_column: str) -> Iterator[RawTask]:
@@ -88,13 +77,34 @@ def read_yaml(path: Path, input_column: str) -> Iterator[RawTask]:
             data, place = data[key], place.inside[key]
         for item, at in zip(data, place.inside, strict=True) if isinstance(data, list) else [(data, place)]:
             if item is not None:
-                yield _raw_task(keep_typed_numbers(item, at), path, at.line)
+                yield _raw_task(_with_typed_numbers(item, at), at.line)
 
 
-def keep_typed_numbers(data: Any, place: Place) -> Any:
+def _with_typed_numbers(data: Any, place: Place) -> Any:
     """YAML data in which each number also has its text as typed."""
     if isinstance(data, dict):
-        return {key: keep_typed_numbers(item, place.inside[key]) for key, item in data.items()}
+        return {key: _with_typed_numbers(item, place.inside[key]) for key, item in data.items()}
     if isinstance(data, list):
-        return [keep_typed_numbers(item, at) for item, at in zip(data, place.inside, strict=True)]
+        return [_with_typed_numbers(item, at) for item, at in zip(data, place.inside, strict=True)]
     return TypedNumber(data, place.inside) if isinstance(data, int | float) else data
+
+
+def read_folder(path: Path, id_column: str, input_column: str, encoding: str | None) -> Iterator[RawTask]:
+    """One task for each folder inside."""
+    for folder in filter(Path.is_dir, visible(path)):
+        file = find_file(folder, "task", YAML_SUFFIXES)
+        description = find_file(folder, "description", [".md"])
+        documents = read_documents(file) if file else []
+        cells = _with_typed_numbers(documents[0].data, documents[0].place) if documents else {}
+        if len(documents) > 1 or not isinstance(cells, dict):
+            raise FileError("this must be one mapping, such as 'expected: 42'", file)
+        keys = {column_key(str(key)): key for key in cells}
+        id_key, input_key = (keys.get(column_key(name), name) for name in (id_column, input_column))
+        if is_blank(cells.get(id_key)):
+            cells[id_key] = normalize_accents(folder.name)
+        if is_blank(cells.get(input_key)) != bool(description):
+            message = f"a task needs one input: either description.md, or {input_key!r} in task.yaml"
+            raise FileError(message, file or folder)
+        if description:
+            cells[input_key] = read_text(description, encoding)
+        yield RawTask(cells, None, file or description, folder.absolute())

@@ -1,6 +1,7 @@
 """Finding, reading and writing datasets."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -9,76 +10,57 @@ from pathlib import Path
 from typing import Any
 
 from ..atomic_files import write_text
-from ..blueprint.files.project_files import (
-    check_file,
-    check_name,
-    files_named,
-    normalize_accents,
-    single_match,
-    unreadable,
-    visible,
-)
+from ..blueprint.files.project_files import check_file, check_name, normalize_accents, single_match, visible
 from ..blueprint.schema.codes import FileError
 from ..blueprint.schema.dataset_request import DatasetRequest
 from ..blueprint.schema.digests import digest_path
 from ..blueprint.schema.object_ids import ObjectId
 from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
-from ..formatting import brief, one_of, suggest
-from .cells import MAX_BYTES, RawTask, check_size, column_key, field_value, format_of
+from ..formatting import brief, suggest
+from .cells import MAX_BYTES, RawTask, check_size, column_key, field_value, format_of, within_limits
 from .choice_keys import with_readings
-from .clusters import with_default_clusters, with_lone_clusters
+from .clusters import with_clusters
 from .column_mapping import Mapped, column_mapping, dotted
 from .csv_files import read_csv
 from .excel import read_workbook
-from .frames import read_frame
+from .frames import read_frame, read_parquet
 from .grids import NoHeader
-from .json_yaml import read_json, read_yaml
-from .parquet import read_parquet
+from .json_yaml import read_folder, read_json, read_yaml
 from .task_building import build_tasks
-from .task_folders import read_folder
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".yaml", ".yml", ".xlsx", ".parquet")
 GRID_SUFFIXES = (".csv", ".tsv", ".xlsx")
-_PACKED = (".csv.gz", ".tsv.gz", ".jsonl.gz", ".json.gz")
+_SUFFIX = re.compile(r"(?i)\.(?:(?:csv|tsv|jsonl?)(?:\.gz)?|ya?ml|xlsx|parquet)\Z")
 _SELECTING_KEYS = {"categories", "difficulties", "task_ids", "sample"}
 Reader = Callable[[Path, DatasetRequest], list[Any]]
 
 
+def _datasets(root: Path) -> dict[Path, str]:
+    """The files and folders that are datasets, with their names."""
+    paths = [path for path in visible(root / "datasets") if path.is_dir() or _SUFFIX.search(path.name)]
+    return {path: normalize_accents(_SUFFIX.sub("", path.name)) for path in paths}
+
+
 def dataset_names(root: Path) -> list[str]:
     """The names of a project's datasets, in order."""
-    return sorted(set(filter(None, map(_dataset_name, visible(root / "datasets")))))
+    return sorted(set(_datasets(root).values()))
 
 
-def _dataset_name(path: Path) -> str | None:
-    """None for a file that is no dataset."""
-    name = normalize_accents(path.name)
-    if path.is_dir():
-        return name
-    return next(
-        (name[: -len(suffix)] for suffix in SUFFIXES + _PACKED if name.lower().endswith(suffix)), None
-    )
+def _dataset_named(root: Path, name: str) -> Path | None:
+    """With or without its suffix. A `.gz` file counts only if it has not been unpacked beside it."""
+    name = normalize_accents(check_name(name))
+    named = [path for path, stem in _datasets(root).items() if name in (stem, normalize_accents(path.name))]
+    return single_match([path for path in named if path.suffix.lower() != ".gz"] or named, name)
 
 
 def find_dataset(root: Path, name: str) -> Path:
     """The file or folder under `datasets/` that `name` means."""
-    folder = root / "datasets"
-    found = single_match(_datasets_named(folder, name), name)
-    if found:
-        return found
-    others = files_named(folder, name, [path.suffix.lower() for path in visible(folder)])
-    if others:
-        raise FileError(f"a dataset cannot be this kind of file; save it as {one_of(SUFFIXES)}", others[0])
-    advice = suggest(name, dataset_names(root), f"add one, such as datasets/{name}.csv")
-    raise FileError(f"there is no dataset {brief(name)} in datasets/; {advice}")
-
-
-def _datasets_named(folder: Path, name: str) -> list[Path]:
-    """With or without its suffix. A `.gz` file counts only if it has not been unpacked beside it."""
-    name = normalize_accents(check_name(name))
-    datasets = [path for path in visible(folder) if _dataset_name(path)]
-    named = [path for path in datasets if name in (_dataset_name(path), normalize_accents(path.name))]
-    return [path for path in named if path.suffix.lower() != ".gz"] or named
+    found = _dataset_named(root, name)
+    if found is None:
+        advice = suggest(name, dataset_names(root), f"add one, such as datasets/{name}.csv")
+        raise FileError(f"there is no dataset {brief(name)} in datasets/ ({' '.join(SUFFIXES)}); {advice}")
+    return found
 
 
 def all_tasks(root: Path, request: DatasetRequest) -> list[Task]:
@@ -109,14 +91,12 @@ def _read_file(reader: Reader, path: Path, keys: str, content_digest: str) -> li
 
 def _tasks(path: Path, request: DatasetRequest) -> list[Task]:
     mapped = column_mapping(request.columns)
-    rows, is_grid = _read_rows(path, mapped, request), format_of(path) in GRID_SUFFIXES
-    tasks = build_tasks(rows, mapped, path, request.expected_pattern, text_cells=is_grid)
+    rows = _read_rows(path, mapped, request)
+    tasks = build_tasks(rows, mapped, request.expected_pattern, text_cells=format_of(path) in GRID_SUFFIXES)
     key_column = column_key(mapped.get("expected", ["expected"])[0])
     is_text = key_column in map(column_key, mapped.get("choices", []))
     tasks = with_readings(tasks, request.expected_as, is_text=is_text)
-    if "cluster" not in mapped and "cluster" not in request.columns:
-        tasks = with_default_clusters(tasks)
-    return with_lone_clusters(tasks)
+    return with_clusters(tasks, guess="cluster" not in mapped | request.columns)
 
 
 def _first_rows(path: Path, request: DatasetRequest) -> list[dict[str, Any]]:
@@ -129,7 +109,7 @@ def _first_rows(path: Path, request: DatasetRequest) -> list[dict[str, Any]]:
 
 def _read_rows(path: Path, mapped: Mapped, request: DatasetRequest) -> Iterable[RawTask]:
     if isinstance(request.id, ObjectId):
-        return read_frame(request.id.value, path)
+        return read_frame(request.id.value)
     id_column, input_column = (mapped.get(ours, [ours])[0] for ours in ("id", "input"))
     if path.is_dir():
         return read_folder(path, id_column, input_column, request.encoding)
@@ -150,12 +130,10 @@ def _errors_in(path: Path) -> Iterator[None]:
     """Adds the file to errors that were raised without one."""
     try:
         yield
-    except FileError:
-        raise
-    except AdgtkError as error:
+    except FileError as error:
+        raise FileError(error.message, error.file or path, error.line) from None
+    except (AdgtkError, OSError) as error:
         raise FileError(str(error), path) from None
-    except OSError as error:
-        raise unreadable(path, error) from None
 
 
 def write_dataset(frame: Any, root: Path, name: str) -> Path:
@@ -163,25 +141,18 @@ def write_dataset(frame: Any, root: Path, name: str) -> Path:
 
     A dataset of that name in another format is refused, not replaced: it is somebody's original.
     """
-    folder = root / "datasets"
     stem = check_name(name).removesuffix(".jsonl")
-    if Path(stem).suffix.lower() in SUFFIXES:
-        raise FileError(f"a table is saved as JSON Lines; name it {Path(stem).stem!r}, with no suffix")
-    existing = _datasets_named(folder, stem)
-    for other in existing:
-        if other.suffix.lower() != ".jsonl" or other.is_dir():
-            raise FileError(f"there is already a dataset {stem!r}; remove it, or choose another name", other)
-    path = existing[0] if existing else folder / f"{stem}.jsonl"
+    if _SUFFIX.search(stem):
+        raise FileError(f"a table is saved as JSON Lines; name it {_SUFFIX.sub('', stem)!r}, with no suffix")
+    path = _dataset_named(root, stem) or root / "datasets" / f"{stem}.jsonl"
     with _errors_in(path):
-        raw_tasks = list(read_frame(frame, path))
-        first = raw_tasks[0].cells
+        if path.suffix.lower() != ".jsonl":
+            raise AdgtkError(f"there is already a dataset {stem!r}; remove it, or choose another name")
         # What could not be read back must not replace a good file. Other columns wait for `dataset.columns`.
-        if any(column_key(name) == "input" and not isinstance(cell, dict) for name, cell in first.items()):
-            build_tasks(raw_tasks, {}, path)
-        content = "".join(json.dumps(raw.cells, ensure_ascii=False) + "\n" for raw in raw_tasks)
-        check_size(path, size=len(content.encode()))
-    try:
+        rows = list(within_limits(read_frame(frame)))
+        if not rows or any(column_key(key) == "input" for key in dotted(rows[0].cells)):
+            build_tasks(rows, {})
+        content = "".join(json.dumps(raw.cells, ensure_ascii=False) + "\n" for raw in rows)
+        check_size(len(content.encode()))
         write_text(path, content)
-    except OSError as error:
-        raise FileError(f"cannot be written: {error.strerror or error}", path) from None
     return path

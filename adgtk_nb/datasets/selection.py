@@ -19,8 +19,7 @@ _FILTERS = {"categories": "category", "difficulties": "difficulty", "task_ids": 
 
 def select_tasks(tasks: list[Task], request: DatasetRequest, seed: int) -> list[Task]:
     """The tasks that pass every filter, or a sample of them, in the dataset's order."""
-    for key in _FILTERS:
-        tasks = _filter(tasks, request, key)
+    tasks = _filtered(tasks, request)
     if request.sample is None or request.sample >= len(tasks):
         return tasks
     sampled = {task.id for task in seeded_order(tasks, seed)[: request.sample]}
@@ -32,9 +31,11 @@ def seeded_order(tasks: list[Task], seed: int) -> list[Task]:
     return sorted(tasks, key=lambda task: digest_text(f"{seed}:{task.id}"))
 
 
-def _filter(tasks: list[Task], request: DatasetRequest, key: str) -> list[Task]:
-    wanted = set(getattr(request, key))
-    return [task for task in tasks if getattr(task, _FILTERS[key]) in wanted] if wanted else tasks
+def _filtered(tasks: list[Task], request: DatasetRequest) -> list[Task]:
+    for key, attribute in _FILTERS.items():
+        wanted = set(getattr(request, key))
+        tasks = [task for task in tasks if not wanted or getattr(task, attribute) in wanted]
+    return tasks
 
 
 def check_header(root: Path, tasks: list[Task], request: DatasetRequest) -> Iterator[Finding]:
@@ -63,23 +64,15 @@ def check_clusters(tasks: list[Task], request: DatasetRequest) -> Iterator[Findi
         yield Finding("cluster_assumed", message, ("dataset",))
 
 
-def check_filters(tasks: list[Task], request: DatasetRequest) -> Iterator[Finding]:
-    """The first filter that leaves no task; otherwise, each that names a value which no task has."""
-    remaining, findings = tasks, []
+def check_filters(tasks: list[Task], request: DatasetRequest) -> list[Finding]:
+    """The first value that no task has; otherwise, filters that together leave no task."""
+    code = "dataset_invalid" if _filtered(tasks, request) else "dataset_selection_empty"
     for key, attribute in _FILTERS.items():
-        wanted = getattr(request, key)
-        if not wanted:
-            continue
         present = dict.fromkeys(filter(None, (getattr(task, attribute) for task in tasks)))
-        hint = "the filters must all hold, so loosen one"
-        unknown = [value for value in wanted if value not in present]
+        unknown = [value for value in getattr(request, key) if value not in present]
         if unknown:
             hint = suggest(unknown[0], list(present)[:1000], f"no task has a {attribute}")
             message = f"no task of {request.id!r} has the {attribute} {brief(unknown[0])}; {hint}"
-            findings.append(Finding("dataset_invalid", message, ("dataset", key)))
-        remaining = _filter(remaining, request, key)
-        if not remaining:
-            message = f"no task of {request.id!r} is left after `{key}: {brief(list(wanted))}`; {hint}"
-            yield Finding("dataset_selection_empty", message, ("dataset", key))
-            return
-    yield from findings
+            return [Finding(code, message, ("dataset", key))]
+    message = f"no task of {request.id!r} passes all of the filters; loosen one"
+    return [Finding(code, message, ("dataset",))] if code == "dataset_selection_empty" else []

@@ -4,86 +4,71 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ..blueprint.schema.codes import FileError
 from ..blueprint.schema.task import Task
 from ..errors import AdgtkError
 from ..formatting import brief
-from .cells import RawTask, cell_text, field_value, short_digest, within_limits
+from .cells import RawTask, cell_text, field_value, list_items, short_digest, within_limits
 from .clusters import cluster_name
-from .column_mapping import RESHAPE, Layout, Mapped, dotted, match_columns, no_column_message, value_at
-from .list_cells import unpack_lists
+from .column_mapping import RESHAPE, Mapped, Source, dotted, match_columns, no_column_message, value_at
 
 
 def build_tasks(
-    raw_tasks: Iterable[RawTask],
-    mapped: Mapped,
-    path: Path,
-    pattern: str | None = None,
-    *,
-    text_cells: bool = False,
+    raw_tasks: Iterable[RawTask], mapped: Mapped, pattern: str | None = None, *, text_cells: bool = False
 ) -> list[Task]:
     """`pattern` is `dataset.expected_pattern`. With `text_cells`, the format can hold a list only as text."""
-    kept = list(within_limits(raw_tasks, path))
-    if not kept:
-        hint = "; each task is a folder that holds description.md or task.yaml" if path.is_dir() else ""
-        raise FileError(f"there are no tasks in it{hint}", path)
+    rows = list(within_limits(raw_tasks))
+    if not rows:
+        raise AdgtkError("there are no tasks in it: no rows, and no folders that hold a description.md")
     # Rows of one file nearly always have the same keys, so each set of keys is worked out once.
-    layouts = {keys: match_columns(keys, mapped) for keys in dict.fromkeys(tuple(raw.cells) for raw in kept)}
-    _check_columns(layouts.values(), mapped, kept[0], path)
-    if text_cells:
-        _unpack_lists(kept, next(iter(layouts.values())), pattern)
+    layouts = {keys: match_columns(keys, mapped) for keys in dict.fromkeys(tuple(raw.cells) for raw in rows)}
+    sources = [source for layout in layouts.values() for source in layout[0]]
+    for ours, names in ({"input": ["input"]} | mapped).items():
+        missing = set(names) - {source.theirs for source in sources if source.ours == ours}
+        if missing:
+            raise AdgtkError(f"{no_column_message(ours, min(missing), dotted(rows[0].cells))}; {RESHAPE}")
+    if text_cells and len(mapped.get("choices", [])) < 2:
+        for ours, _, key, _ in sources:
+            if ours == "choices" or (ours == "expected" and not pattern):
+                _unpack_lists(rows, key, numbers=ours == "choices")
 
     tasks: list[Task] = []
     numbers: dict[str | None, int] = {}  # of the first task with each id
-    for number, raw in enumerate(kept, 1):
+    for number, raw in enumerate(rows, 1):
         try:
-            tasks.append(_task(raw, layouts[tuple(raw.cells)], pattern))
-            task_id = tasks[-1].id
-            if numbers.setdefault(task_id, number) != number and task_id:
-                raise AdgtkError(f"duplicate id {brief(task_id)}: task {numbers[task_id]} has it; change one")
+            task = _task(raw, *layouts[tuple(raw.cells)], pattern)
+            if numbers.setdefault(task.id, number) != number and task.id:
+                raise AdgtkError(f"duplicate id {brief(task.id)}: task {numbers[task.id]} has it; change one")
             if None in numbers and len(numbers) > 1:
                 raise AdgtkError(f"task {numbers[None]} has no id, though others do; give all one, or none")
         except AdgtkError as error:
             raise FileError(f"task {number}: {error}", raw.file, raw.line) from None
+        tasks.append(task)
     return _with_content_ids(tasks) if None in numbers else tasks
 
 
-def _check_columns(layouts: Iterable[Layout], mapped: Mapped, first: RawTask, path: Path) -> None:
-    """Some row must have the input, and each column that `dataset.columns` names."""
-    found = {(source.ours, source.theirs) for layout in layouts for source in layout.sources}
-    for ours, names in ({"input": ["input"]} | mapped).items():
-        missing = [theirs for theirs in names if (ours, theirs) not in found]
-        if missing:
-            message = no_column_message(ours, missing[0], dotted(first.cells))
-            if any(isinstance(cell, dict | list) for cell in first.cells.values()):
-                message += f"; {RESHAPE}"
-            raise FileError(message, path)
+def _unpack_lists(rows: list[RawTask], key: Any, *, numbers: bool) -> None:
+    """Turn the column's cells into lists, if most of them are lists."""
+    texts = [raw.cells for raw in rows if isinstance(raw.cells[key], str)]
+    lists = [list_items(cells[key].strip(), numbers=numbers) for cells in texts]
+    if 2 * lists.count(None) < len(lists):
+        for cells, items in zip(texts, lists, strict=True):
+            cells[key] = cells[key] if items is None else items
 
 
-def _unpack_lists(rows: list[RawTask], layout: Layout, pattern: str | None) -> None:
-    """In the one column of choices, and in the keys unless a pattern reads them."""
-    choices = [source.key for source in layout.sources if source.ours == "choices"]
-    if len(choices) == 1:
-        unpack_lists(rows, choices[0], numbers=True)
-    for source in layout.sources:
-        if source.ours == "expected" and not pattern and len(choices) < 2:
-            unpack_lists(rows, source.key, numbers=False)
-
-
-def _task(raw: RawTask, layout: Layout, pattern: str | None) -> Task:
+def _task(raw: RawTask, sources: list[Source], names: dict[Any, str], pattern: str | None) -> Task:
     values: dict[str, Any] = {}
     fields = {}
     try:
-        for ours, _, key, path in layout.sources:
+        for ours, _, key, path in sources:
             cell = value_at(raw.cells[key], path)
             if ours == "choices":
                 values.setdefault(ours, []).extend(map(_label, cell if isinstance(cell, list) else [cell]))
             else:
                 values[ours] = _READERS[ours](cell)
-        for key, name in layout.fields.items():
+        for key, name in names.items():
             fields[name] = field_value(raw.cells[key])
     except AdgtkError as error:
         raise AdgtkError(f"column {brief(key)}: {error}") from None
@@ -138,12 +123,10 @@ _READERS = {
 def _checked_choices(choices: list[str | None]) -> list[str | None]:
     while choices and choices[-1] is None:  # this question has fewer choices than others
         choices.pop()
-    if None in choices:
-        raise AdgtkError(f"choice {choices.index(None) + 1} is empty, but a later one is not; fill it in")
-    if len(choices) < 2:
+    if None in choices or len(choices) < 2:
         raise AdgtkError(
-            f"a task needs two choices or more, not {brief(choices)}; dataset.columns.choices names "
-            "a column of lists, or one column for each choice, as in {choices: [A, B, C, D]}"
+            f"a task needs two choices or more, with no gap, not {brief(choices)}; dataset.columns.choices "
+            "names a column of lists, or one column for each choice, as in {choices: [A, B, C, D]}"
         )
     return choices
 

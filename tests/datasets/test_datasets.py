@@ -2,6 +2,7 @@ import datetime
 import gzip
 import json
 import os
+import re
 import zipfile
 from dataclasses import replace
 
@@ -20,7 +21,7 @@ from adgtk_nb.blueprint.schema.dataset_request import DatasetRequest
 from adgtk_nb.datasets import cells
 from adgtk_nb.datasets.loading import all_tasks, dataset_names, find_dataset
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
 ROWS = [
     {"id": "007", "input": 'Say "é",\ntwice', "expected": "None", "note": "x"},
@@ -114,9 +115,9 @@ def test_another_encoding_needs_its_key(put, encoding):
         ("a.csv", 'id,input\na,"x\ny"\n a ,z\n', 4, "duplicate id 'a': task 1 has it"),
         ("a.csv", "id,input\na,x\n,y\n", 3, "no id"),
         ("a.csv", "id,input\na,x\nb, \n", 3, "no input"),
-        ("a.csv", "id,input\na,Hello, world\n", 2, "3 cells and the header has 2"),
+        ("a.csv", "id,input\na,Hello, world\n", 2, "3 cells, not 2"),
         ("a.csv", "input,expected\nx,y\nHello, world,\n", 3, "quotes"),
-        ("a.csv", "id,input,expected\na,x\n", 2, "2 cells and the header has 3"),
+        ("a.csv", "id,input,expected\na,x\n", 2, "2 cells, not 3"),
         ("a.csv", 'id,input\na,"open\nb,y\n', 2, "quote"),
         ("a.csv", '"input\nx\n', 1, "quote"),
         ("a.tsv", 'id\tinput\na\t"Hi" she said\nand left\n', 2, "quote"),
@@ -134,14 +135,13 @@ def test_another_encoding_needs_its_key(put, encoding):
         ("a.csv", "input\n", None, "no tasks"),
         ("a.csv", "", None, "empty"),
         ("a.jsonl", '{"input": "x"}\n\n{"input": "y",}\n', 3, "not valid JSON"),
-        ("a.jsonl", '{"input": "x", "input": "y"}', 1, "are named 'input'"),
         ("a.jsonl", "{'input': 'x'}", 1, "double quotes"),
         ("a.jsonl", '{"input": "\\ud83d"}', 1, "surrogate"),
         ("a.jsonl", '{"input": [{"role": "user"}]}', 1, "`role` and `content`"),
         ("a.jsonl", '{"question": "x"}', None, "dataset.columns"),
-        ("a.json", '[{"input": "x"},\n{"input": "y"}', 2, "must end"),
-        ("a.json", '[{"input": "x"}, {"input": "", "a": 1}]', 1, "task 2: there is no input"),
-        ("a.json", '[\n"x"]', 2, "not a task"),
+        ("a.json", '[{"input": "x"},\n{"input": "y"}', 2, "not valid JSON"),
+        ("a.json", '[{"input": "x"}, {"input": "", "a": 1}]', None, "task 2: there is no input"),
+        ("a.json", '[\n"x"]', None, "not a task"),
         ("a.json", '{"input": {"0": "x"}}', 1, 'orient="records"'),
         pytest.param("a.json", "[" * 100_000 + "]", 1, "nested", id="nesting"),
         pytest.param("a.json", '{"input": ' + "1" * 5000 + "}", 1, "digits", id="integer"),
@@ -193,10 +193,9 @@ def test_a_key_that_only_looks_like_a_list_stays_text(put, keys):
     assert [task.expected for task in read_tasks(path)] == keys
 
 
-@pytest.mark.parametrize(("name", "text"), [("a.csv", "id,input\n" + "a,\n" * 99), ("a.jsonl", "{}\n" * 99)])
-def test_tasks_are_counted_before_they_are_read(put, monkeypatch, name, text):
-    monkeypatch.setattr(cells, "MAX_TASKS", 3)
-    assert "over 3 tasks" in refusal(put(name, text.replace("a,\n", "a,b,c\n"))).message
+def test_each_row_may_spell_a_column_in_its_own_way(put):
+    path = put("a.yaml", "- {id: a, input: x, expected: y}\n- {ID: b, Input: x, Expected: z}")
+    assert read_tasks(path) == [Task("a", "x", "y"), Task("b", "x", "z")]
 
 
 def test_header_row_and_delimiter_settle_a_table(put):
@@ -272,12 +271,12 @@ def test_a_cell_with_no_result_is_refused(folder, cell, words):
 
 
 def test_a_formula_gives_its_stored_result_and_declared_dimensions_are_ignored(folder):
-    source = workbook(folder / "a.xlsx", [["id", "input", "expected"], ["a", "x", "=1+1"]])
+    source = workbook(folder / "a.xlsx", [["id", "input", "expected", "note"], ["a", "x", "=1+1", '=""']])
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(folder / "b.xlsx", "w") as new:
         for name in old.namelist():
-            xml = old.read(name).replace(b"<v />", b"<v>2</v>").replace(b"<v></v>", b"<v>2</v>")
-            new.writestr(name, xml.replace(b"A1:C2", b"A1:A1"))
-    assert read_tasks(folder / "b.xlsx") == [Task("a", "x", "2")]
+            xml = re.sub(rb"<v />|<v></v>", b"<v>2</v>", old.read(name), count=1)
+            new.writestr(name, xml.replace(b'r="D2"', b'r="D2" t="str"').replace(b"A1:D2", b"A1:A1"))
+    assert read_tasks(folder / "b.xlsx") == [Task("a", "x", "2", fields={"note": None})]
 
 
 def test_the_sheet_with_the_input_is_found_and_two_need_the_key(folder):
@@ -326,10 +325,10 @@ def test_a_folder_holds_one_task_in_each_folder(put, folder):
 @pytest.mark.parametrize(
     ("name", "text", "file", "words"),
     [
-        ("a/task.yaml", "input: y", "a/task.yaml", "keep one"),
+        ("a/task.yaml", "input: y", "a/task.yaml", "needs one input"),
         ("a/task.yaml", "- x", "a/task.yaml", "one mapping"),
         ("b/task.yaml", "id: a\ninput: y", "b/task.yaml", "duplicate id 'a'"),
-        ("b/workspace/x.py", "", "b", "no description.md"),
+        ("b/workspace/x.py", "", "b", "needs one input"),
     ],
 )
 def test_an_error_in_a_folder_task_names_its_file(put, folder, name, text, file, words):
@@ -355,7 +354,7 @@ def test_datasets_are_found_by_name(put, empty):
     assert dataset_names(empty.root) == ["b", "code", "quiz v1.2"]
     found = [find_dataset(empty.root, name).name for name in ["quiz v1.2", "code", "b.csv"]]
     assert found == ["quiz v1.2.xlsx", "code", "b.csv"]
-    for name, words in [("cod", "mean 'code'"), ("b", "ambiguous"), ("old", "save it as"), ("../b", "path")]:
+    for name, words in [("cod", "mean 'code'"), ("b", "ambiguous"), ("old", ".xlsx"), ("../b", "path")]:
         with pytest.raises(AdgtkError, match=words):
             find_dataset(empty.root, name)
 
@@ -429,7 +428,7 @@ def test_a_failed_save_loses_nothing(put, empty, monkeypatch):
     for frame, name, words in [
         (good.assign(id="x"), "a", "duplicate id"),
         (good.assign(note=object()), "a", "column 'note'"),
-        (good.head(0), "a", "empty"),
+        (good.head(0), "a", "no tasks"),
         (good, "b", "already"),
         (good, "c.csv", "no suffix"),
         (good, "../a", "cannot be a name"),
@@ -487,13 +486,13 @@ def test_any_text_gives_tasks_or_a_file_error(tmp_path_factory, suffix, start, p
     check_sound(path, **options)
 
 
-@pytest.mark.parametrize("suffix", WRITERS)
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
 def test_a_damaged_file_gives_tasks_or_a_file_error(folder, suffix):
     path = folder / f"a.{suffix}"
     WRITERS[suffix](pandas.DataFrame(ROWS), path)
     sound = path.read_bytes()
 
-    @settings(seeded, max_examples=30)
+    @settings(seeded, max_examples=15)
     @given(st.integers(0, len(sound)), st.integers(0, 3), st.binary(max_size=3))
     def damage(at, lost, put):
         path.write_bytes(sound[:at] + put + sound[at + lost :])

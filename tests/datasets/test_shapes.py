@@ -99,7 +99,7 @@ def test_a_column_named_choices_is_an_ordinary_one_unless_it_is_mapped(read):
         ("csv", "Why?,a,b,c,A", {}, "header_row, to 0"),
         ("csv", "Why?,a,b,c,A", {"columns": NUMBERED["columns"]}, "header_row, to 0"),
         ("csv", "Why?,a,b,c,A", {"header_row": 0}, "which of '1', '2'"),
-        ("csv", "Why?,a,,c,A", NUMBERED, "d.csv:1: task 1: choice 2 is empty"),
+        ("csv", "Why?,a,,c,A", NUMBERED, "d.csv:1: task 1: .* with no gap"),
         ("csv", "input,A\nq,x", {"columns": {"choices": ["A", "B"]}}, "no column 'B'"),
         ("csv", "input,A\nq,1 or 2", {"columns": {"choices": "A"}}, "one column for each choice"),
         ("csv", "a,b\nq,x", {"columns": {"input": ["a", "b"]}}, "only choices"),

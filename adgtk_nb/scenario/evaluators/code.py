@@ -15,7 +15,7 @@ from pydantic import AfterValidator, PositiveFloat
 from ...blueprint.schema.task import Task
 from ...blueprint.schema.values import as_text
 from ...components.component import Problem
-from ...datasets.list_cells import list_items
+from ...datasets.cells import list_items
 from ...errors import AdgtkError
 from .. import placeholders, workspace
 from ..commands import subprocesses
