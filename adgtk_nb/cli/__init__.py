@@ -159,7 +159,7 @@ def run(
     ] = None,
 ) -> None:
     """Plan, then run."""
-    from ..blueprint.planning.plan_display import as_lines
+    from ..blueprint.planning.plan import as_lines
 
     lab = _lab()
     planned = lab.plan(name, name=experiment, sample=sample)

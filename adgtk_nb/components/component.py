@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..blueprint.schema.codes import FileError
-from ..blueprint.schema.parameter import ArgumentsModel, Parameter, components_in, model_of
+from ..blueprint.schema.parameter import ENTRY_TYPES, MISSING, Parameter, components_in, declared
 from .scenario_notebooks import Notebook, read_notebook
-from .signatures import signature_parameters
 
 if TYPE_CHECKING:
+    from .registration import BlueprintQuestion
     from .snapshots import Snapshot
 
 Arguments = dict[str, Any]
@@ -47,6 +47,7 @@ class Component:
     source_digests: tuple[str, ...] = ()  # of its whole files as they were imported, by `LINE_ENDS`
 
     descriptor: Any = None
+    fixed: Arguments = field(default_factory=dict)  # the arguments that its descriptor sets
     described: "Component | None" = None  # what it is a set-up of, by a descriptor or by arguments
 
     # What a blueprint gives it.
@@ -61,11 +62,6 @@ class Component:
     def adapter(self) -> "Component":
         """The component without its descriptor and its arguments."""
         return self.described or self
-
-    @property
-    def fixed(self) -> Arguments:
-        """The arguments that its descriptor sets."""
-        return self.descriptor.config if self.descriptor else {}
 
     @property
     def all_arguments(self) -> Arguments:
@@ -103,15 +99,14 @@ class Component:
         """Whether it accepts arguments besides its parameters."""
         return self._signature[1]
 
-    @cached_property
-    def model(self) -> type[ArgumentsModel]:
-        """The pydantic model of its parameters."""
-        return model_of([(parameter, parameter.checked_type) for parameter in self.parameters.values()])
+    @property
+    def lacks_parameters_cell(self) -> bool:
+        return bool(self.notebook and self.notebook.parameters is None and not self.builtin)
 
     def validated_arguments(self) -> Arguments:
-        """All its arguments, as the types that its code declares. Raises pydantic's ValidationError."""
-        model = self.adapter.model.model_validate(self.all_arguments, extra="ignore")
-        return self.all_arguments | model.given()
+        """All its arguments, as the types that its code declares."""
+        known, given = self.adapter.parameters, self.all_arguments
+        return given | {name: known[name].convert(given[name]) for name in given if name in known}
 
     def with_arguments(self, arguments: Arguments) -> "Component":
         """A copy, which shares what has been read of its parameters."""
@@ -134,17 +129,15 @@ class Component:
             target=None,
             file=None,
             descriptor=None,
+            fixed={},
             described=None,
         )
 
     @property
-    def is_function_agent(self) -> bool:
-        return self.group == "agent" and callable(self.target) and not inspect.isclass(self.target)
-
-    @property
     def needs_own_process(self) -> bool:
         """What a project registers, and whatever works on files, counts on a fresh process for each run."""
-        return "workspace" in self.needs or not (self.builtin or self.snapshot or self.is_function_agent)
+        is_function_agent = self.group == "agent" and inspect.isfunction(self.target)
+        return "workspace" in self.needs or not (self.builtin or self.snapshot or is_function_agent)
 
     @property
     def can_overlap(self) -> bool:
@@ -169,3 +162,55 @@ class Component:
             return self.notebook.summary if self.notebook else self.description
         except FileError as error:
             return f"(unreadable: {error.message})"
+
+
+def signature_parameters(target: Any, group: str = "") -> tuple[dict[str, Parameter], bool]:
+    """The parameters that a blueprint may set, and whether it takes others too.
+
+    A function's come after the task, for an agent, and else after the task and the answer. A tool's
+    are all for its caller to fill.
+    """
+    if group in ("tool", "object") and not inspect.isclass(target):
+        return {}, False
+    try:
+        arguments = list(inspect.signature(target).parameters.values())
+    except (ValueError, TypeError):  # a subclass of a built-in type, or a DataFrame
+        arguments = []
+    function = target.__init__ if inspect.isclass(target) else target
+    names = getattr(inspect.unwrap(function), "__globals__", {})
+    found = {}
+    filled_by_run = 1 if group == "agent" else 2
+    for argument in arguments if inspect.isclass(target) else arguments[filled_by_run:]:
+        if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+            annotation = _evaluate_annotation(argument.annotation, names)
+            found[argument.name] = declared(argument.name, annotation, argument.default)
+    takes_others = any(argument.kind is argument.VAR_KEYWORD for argument in arguments)
+    for question in getattr(target, "interview_blueprint", ()):
+        if question.attribute in found or takes_others:
+            found[question.attribute] = _with_question(found.get(question.attribute), question)
+    return found, takes_others
+
+
+def _evaluate_annotation(annotation: Any, names: dict[str, Any]) -> Any:
+    try:
+        return eval(annotation, names) if isinstance(annotation, str) else annotation  # as `typing` does
+    except Exception:  # a name that is imported for type checkers only
+        return MISSING
+
+
+def _with_question(parameter: Parameter | None, question: "BlueprintQuestion") -> Parameter:
+    parameter = parameter or Parameter(question.attribute)
+    if parameter.annotation is Any:
+        other = list if question.entry_type.startswith("list") else Any
+        parameter = replace(parameter, annotation=ENTRY_TYPES.get(question.entry_type, other))
+    if parameter.default is MISSING and question.default_value is not None:
+        parameter = replace(parameter, default=question.default_value, required=False)
+    return replace(
+        parameter,
+        choices=tuple(question.choices or parameter.choices),
+        minimum=question.min_value,
+        maximum=question.max_value,
+        help=" ".join(filter(None, [question.question, question.helper])),
+        multiline=question.entry_type == "ml-string",
+        group=(question.group or "") if "expand" in question.entry_type else parameter.group,
+    )

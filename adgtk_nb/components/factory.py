@@ -5,11 +5,12 @@ import traceback
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from ..blueprint.files.project_files import relative
 from ..blueprint.files.yaml_files import Document, read_documents
-from ..blueprint.schema.codes import FileError, Finding, KeyPath
+from ..blueprint.schema.codes import FileError, Finding
 from ..blueprint.schema.descriptors import KINDS, read_descriptor
 from ..blueprint.schema.digests import LINE_ENDS, digest, digest_path, source_digests
 from ..blueprint.schema.object_ids import ObjectId
@@ -27,8 +28,8 @@ class Factory:
         self.components = {(component.group, component.id): component for component in builtins}
         self.descriptors: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.findings: list[Finding] = []
-        self.modules: list[Path] = []
-        self._places: dict[tuple[str, str], tuple[Path, Document]] = {}
+        self._modules: list[ModuleType] = []
+        self._described_in: dict[tuple[str, str], Path] = {}
         self._load_python()
         for path in self._files("notebooks/scenarios", ".ipynb"):
             self._add(Component(path.stem, "scenario", file=path))
@@ -59,18 +60,13 @@ class Factory:
         descriptor = self.descriptors.get(group, {}).get(id)
         if descriptor is None or isinstance(id, ObjectId):
             return self.find(id, group)
-        adapter = self.find(descriptor.adapter, group)
-        return adapter and replace(adapter, id=id, descriptor=descriptor, described=adapter)
+        code = self.find(descriptor.adapter, group)
+        return code and replace(code, id=id, descriptor=descriptor, fixed=descriptor.config, described=code)
 
     def ids(self, group: str | None = None) -> list[str]:
         """The components of a group, with the descriptors of that kind."""
         found = {c.id for c in self.components.values() if (c.group == group if group else c.target)}
         return sorted(found | self.descriptors.get(group or "", {}).keys())
-
-    def descriptor_finding(self, message: str, descriptor: Any, at: KeyPath) -> Finding:
-        """A finding at a descriptor's own line."""
-        path, document = self._places[descriptor.kind, descriptor.id]
-        return Finding("descriptor_invalid", message, file=self.relative(path), line=document.line(at))
 
     def relative(self, path: Any) -> str:
         return relative(self.root, path)
@@ -82,16 +78,14 @@ class Factory:
     def _file_digests(self) -> list[Any]:
         declared = [*self._files("notebooks/scenarios", ".ipynb"), *self._files("registry", ".yaml", ".yml")]
         defining = [c.file for c in self.components.values() if c.file and not c.builtin]
-        files = dict.fromkeys([self.root / "bootstrap.py", *self.modules, *declared, *defining])
+        imported = [Path(str(module.__file__)) for module in self._modules]
+        files = dict.fromkeys([self.root / "bootstrap.py", *imported, *declared, *defining])
         return [*((path, digest_path(path)) for path in files), *global_registrations.values()]
 
     def _add(self, component: Component) -> None:
         other = self.components.get((component.group, component.id))
-        if (
-            other
-            and not other.builtin
-            and (other.file, other.location) != (component.file, component.location)
-        ):
+        is_same = other and (other.file, other.location) == (component.file, component.location)
+        if other and not (other.builtin or is_same):
             where = " and ".join(self.relative(c.file or "a cell") for c in (other, component))
             self._report(f"the {component} is defined twice, in {where}; rename one", component.file)
         self.components[component.group, component.id] = component
@@ -122,7 +116,7 @@ class Factory:
     def _import_project(self, packages: set[str]) -> tuple[list[Component], BaseException | None]:
         """What it registers, and the error that cut it short."""
         error = None
-        with isolated_imports(self.root, packages) as self.modules, collecting(self.root) as registered:
+        with isolated_imports(self.root, packages) as self._modules, collecting(self.root) as registered:
             try:
                 run_bootstrap(self.root)
             except (Exception, SystemExit) as raised:
@@ -154,13 +148,11 @@ class Factory:
             for at, message in error.problems:
                 self._report(message, path, document.line(at))
             return
-        first, known = self._places.setdefault((descriptor.kind, descriptor.id), (path, document))
-        if known is not document:
-            message = (
-                f"the {descriptor.kind} {descriptor.id!r} is already described in {self.relative(first)}"
-            )
-            self._report(f"{message}; rename one", path, document.line(("id",)))
-        self.descriptors[descriptor.kind].setdefault(descriptor.id, descriptor)
+        kind, id = descriptor.kind, descriptor.id
+        first = self.relative(self._described_in.setdefault((kind, id), path))
+        if self.descriptors[kind].setdefault(id, descriptor) is not descriptor:
+            message = f"the {kind} {id!r} is already described in {first}; rename one"
+            self._report(message, path, document.line(("id",)))
 
     def _report(self, message: str, file: Path | None, line: int | None = None) -> None:
         self.findings.append(Finding("descriptor_invalid", message, file=self.relative(file), line=line or 1))

@@ -7,6 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cache, lru_cache, reduce
 from importlib import import_module, invalidate_caches
@@ -38,10 +39,10 @@ def find_root(start: Path) -> Path | None:
 
 def is_installed(file: str | Path) -> bool:
     """Whether a file belongs to the standard library or an installed package, wherever pip has put that."""
-    text, path = str(file), Path(file)
+    text = str(file)
     if "site-packages" in text or "dist-packages" in text or text.startswith(_STANDARD_LIBRARY):
         return True
-    for entry in [path, *path.parents][:-1]:
+    for entry in [Path(file), *Path(file).parents][:-1]:
         with suppress(OSError):
             if entry.name in _installed_in(entry.parent, entry.parent.stat().st_mtime_ns):
                 return True
@@ -101,63 +102,50 @@ def imported_names(code: CodeType) -> set[str]:
     return found
 
 
-class _UncachedLoader(SourceFileLoader):
-    # Cached bytecode misses an edit made within the same second, and planning writes no file.
-    def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
+@dataclass(eq=False)
+class _SourceFinder:
+    """Imports the wanted files from their source, and reports each module once it has run."""
 
-
-class _ProjectFinder:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.files: list[Path] = []
+    is_wanted: Callable[[str], bool]
+    report: Callable[[ModuleType], None]
+    running: list[ModuleType] = field(default_factory=list)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path)
-        if not (spec and spec.origin and spec.origin.endswith(".py") and is_owned(spec.origin, self.root)):
+        if not (spec and spec.origin and spec.origin.endswith(".py") and self.is_wanted(spec.origin)):
             return None
-        spec.loader = _UncachedLoader(name, spec.origin)
-        self.files.append(Path(spec.origin))
+        spec.loader = loader = _SourceLoader(name, spec.origin)
+        loader.finder = self
         return spec
 
 
-class _ReportingLoader(_UncachedLoader):
-    report: Callable[[ModuleType], None]
-    _unreported: list[ModuleType] = []
+class _SourceLoader(SourceFileLoader):
+    finder: _SourceFinder
+
+    def get_code(self, fullname: str) -> CodeType:
+        """Cached bytecode misses an edit made within the same second, and planning writes no file."""
+        return self.source_to_code(self.get_data(self.path), self.path)
 
     def exec_module(self, module: ModuleType) -> None:
         """A module may fill the data of one that it imports, so only the outermost reports them all."""
-        is_outermost = not self._unreported
-        self._unreported.append(module)
+        is_outermost = not self.finder.running
+        self.finder.running.append(module)
         try:
             super().exec_module(module)
         finally:
-            while is_outermost and self._unreported:
-                self.report(self._unreported.pop())
+            while is_outermost and self.finder.running:
+                self.finder.report(self.finder.running.pop())
 
 
 def import_from_source(report: Callable[[ModuleType], None]) -> None:
     """From now on, import all of the user's modules from their source, and report each once it has run."""
-
-    class Finder(PathFinder):
-        @classmethod
-        def find_spec(cls, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-            spec = super().find_spec(name, path, target)
-            if spec and spec.origin and spec.origin.endswith(".py") and origin(spec.origin) is Origin.USER:
-                spec.loader = loader = _ReportingLoader(name, spec.origin)
-                loader.report = report
-            return spec
-
-        @staticmethod
-        def find_distributions(*_: Any) -> Any:
-            return ()  # or each would be listed twice
-
-    sys.meta_path.insert(sys.meta_path.index(PathFinder), Finder)
+    finder = _SourceFinder(lambda file: origin(file) is Origin.USER, report)
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), finder)
 
 
 @contextmanager
-def isolated_imports(root: Path, packages: Iterable[str]) -> Iterator[list[Path]]:
-    """Run the project's modules and `packages` anew, leaving the interpreter as it was. Yields the files."""
+def isolated_imports(root: Path, packages: Iterable[str]) -> Iterator[list[ModuleType]]:
+    """Run `packages` and the project's modules, which it yields, anew. The interpreter is left as it was."""
     names = {entry.name.removesuffix(".py") for entry in root.iterdir()}.union(packages)
 
     def pop_project_modules() -> dict[str, ModuleType]:
@@ -174,11 +162,12 @@ def isolated_imports(root: Path, packages: Iterable[str]) -> Iterator[list[Path]
         hidden, path, writes = pop_project_modules(), sys.path[:], sys.dont_write_bytecode
         sys.path.insert(0, str(root))
         sys.dont_write_bytecode = True
-        finder = _ProjectFinder(root)
+        modules: list[ModuleType] = []
+        finder = _SourceFinder(lambda file: is_owned(file, root), modules.append)
         sys.meta_path.insert(0, finder)
         invalidate_caches()
         try:
-            yield finder.files
+            yield modules
         finally:
             sys.meta_path.remove(finder)
             pop_project_modules()

@@ -162,12 +162,5 @@ def source_file(item: Any) -> Path | None:
 
 
 def _infer_group(item: Any) -> str:
-    if inspect.isfunction(item):
-        return "evaluator"
-    by_method = {
-        "run_scenario": "scenario",
-        "solve": "agent",
-        "evaluate": "evaluator",
-        "__call__": "evaluator",
-    }
-    return next((group for method, group in by_method.items() if method in dir(item)), "component")
+    groups = {"run_scenario": "scenario", "solve": "agent", "evaluate": "evaluator", "__call__": "evaluator"}
+    return next((group for method, group in groups.items() if method in dir(item)), "component")

@@ -11,12 +11,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ..blueprint.files.project_files import MB, check_file
 from ..blueprint.schema.codes import FileError
-from ..blueprint.schema.parameter import MISSING, TYPES, Parameter
-from .signatures import declared
+from ..blueprint.schema.parameter import MISSING, TYPES, Parameter, declared
 
 MAX_BYTES = 100 * MB
 
@@ -25,8 +24,7 @@ _MAGIC = re.compile(r"^(\s*)[%!].*$", re.MULTILINE)
 _PAPERMILL_TAGS = {"injected-parameters", "papermill-error-cell-tag"}
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(NamedTuple):
     type: str
     source: str
     tags: tuple[str, ...]
@@ -132,7 +130,7 @@ def _type(node: ast.expr) -> Any:
         case ast.Constant(value=None):
             return type(None)
         case ast.BinOp(op=ast.BitOr()):
-            return _union([_type(node.left), _type(node.right)])
+            return _generic("Union", [node.left, node.right])
         case ast.Name(id=name) | ast.Attribute(attr=name):
             return TYPES.get(name) or _CONTAINERS.get(name.lower(), Any)
         case ast.Subscript(value=ast.Name(id=name) | ast.Attribute(attr=name)):
@@ -146,12 +144,9 @@ def _generic(name: str, arguments: list[ast.expr]) -> Any:
         return Literal[values] if values and all(isinstance(v, str | int | None) for v in values) else Any
     types = [_type(argument) for argument in arguments] or [Any]
     if name in ("Optional", "Union"):
-        return _union([*types, type(None)] if name == "Optional" else types)
+        members = [*types, type(None)] if name == "Optional" else types
+        return Any if Any in members else reduce(operator.or_, members)
     container = _CONTAINERS.get(name.lower(), Any)
     if (container, len(types)) in ((list, 1), (dict, 2)):
         return container[tuple(types)]
     return types[0] if name == "Annotated" else container
-
-
-def _union(types: list[Any]) -> Any:
-    return Any if Any in types else reduce(operator.or_, types)

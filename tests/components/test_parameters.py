@@ -10,8 +10,8 @@ from support import scenario
 from adgtk_nb import Blueprint, BlueprintQuestion
 from adgtk_nb.blueprint.schema.codes import FileError
 from adgtk_nb.blueprint.schema.parameter import MISSING
+from adgtk_nb.components.component import signature_parameters
 from adgtk_nb.components.scenario_notebooks import cell_parameters, read_notebook
-from adgtk_nb.components.signatures import signature_parameters
 
 
 class Colour(enum.Enum):

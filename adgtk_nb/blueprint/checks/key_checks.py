@@ -26,7 +26,25 @@ BUILTIN_METRICS: dict[str, tuple[str, str]] = {  # unit and direction
 }
 
 
-def check_uncontrollable(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
+def check_keys(blueprint: Blueprint, factory: Factory, evaluators: list[Component]) -> Iterator[Finding]:
+    """Those that need no variant."""
+    yield from _check_uncontrollable(blueprint, factory)
+    yield from _check_metrics(blueprint, factory, evaluators)
+    if blueprint.timeout_seconds is None:
+        message = "a run may take for ever, so there is no cost bound; add `timeout_seconds`"
+        yield Finding("timeout_undeclared", message, ("timeout_seconds",))
+    for index, name in enumerate(blueprint.inputs):
+        if not (is_inside(name) and os.path.exists(factory.root / name)):  # noqa: PTH110  (a long name raises)
+            message = f"the input {brief(name)} does not exist in the project; give its path from the root"
+            yield Finding("blueprint_invalid", message, ("inputs", index))
+    for strategy, key in REQUIRED_KEYS.items():
+        is_given = bool(getattr(blueprint.factors, key))
+        if is_given != (blueprint.factors.strategy == strategy):
+            message = f"`strategy: {strategy}` and `factors.{key}` go together; give both or neither"
+            yield Finding("strategy_failed", message, ("factors", key if is_given else "strategy"))
+
+
+def _check_uncontrollable(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
     """What a dimension declares uncontrollable cannot be set to one value either."""
     for dimension in factory.descriptors["dimension"].values():
         if dimension.settable:
@@ -50,14 +68,6 @@ def check_comparison(blueprint: Blueprint, factors: list[Factor]) -> Iterator[Fi
         yield Finding("comparison_without_factor", message, ("type",))
 
 
-def check_ignored_keys(blueprint: Blueprint) -> Iterator[Finding]:
-    spec = blueprint.factors
-    for strategy, key in REQUIRED_KEYS.items():
-        if getattr(spec, key) and spec.strategy != strategy:
-            message = f"{spec.strategy} would ignore `{key}`; remove it, or set `strategy: {strategy}`"
-            yield Finding("strategy_failed", message, ("factors", key))
-
-
 def evaluator_names(blueprint: Blueprint) -> list[str]:
     """Each one's `name`, else its id; a second `judge` is `judge_2`."""
     names, seen = [], Counter[str]()
@@ -70,104 +80,64 @@ def evaluator_names(blueprint: Blueprint) -> list[str]:
     return names
 
 
-def check_evaluator_names(blueprint: Blueprint) -> Iterator[Finding]:
+def _check_metrics(blueprint: Blueprint, factory: Factory, evaluators: list[Component]) -> Iterator[Finding]:
     names = evaluator_names(blueprint)
     for index, request in reversed(list(enumerate(blueprint.evaluators))):
-        if request.name and (names.count(request.name) > 1 or request.name in BUILTIN_METRICS):
-            other = "a built-in metric" if request.name in BUILTIN_METRICS else "another evaluator"
-            message = (
-                f"{other} is also named {brief(request.name)}, so they would share a column; rename this"
-            )
+        if request.name and [*names, *BUILTIN_METRICS].count(request.name) > 1:
+            message = f"another evaluator or a built-in metric is also named {brief(request.name)}; rename it"
             yield Finding("blueprint_invalid", message, ("evaluators", index, "name"))
-
-
-def check_metrics_declared(
-    blueprint: Blueprint, factory: Factory, evaluators: list[Component]
-) -> Iterator[Finding]:
     described = [*BUILTIN_METRICS, *factory.descriptors["metric"]]
-    known = described + evaluator_names(blueprint)
     # The keys of a mapping that the project's own evaluator returns are known only once it has run.
-    may_return_keys = any(not evaluator.adapter.builtin for evaluator in evaluators)
-    for index, id in enumerate(blueprint.metrics):
-        if id not in known and (not may_return_keys or nearest(id, described)):
-            message = f"there is no metric {brief(id)}; {suggest(id, known)}"
-            remedy = "one of your own is described in registry/, with `kind: metric`"
-            yield Finding("metric_undeclared", f"{message} ({remedy})", ("metrics", index))
-
-
-def check_metrics_available(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
+    may_return_keys = any(not evaluator.builtin for evaluator in evaluators)
     for index, id in enumerate(blueprint.metrics):
         metric = factory.descriptors["metric"].get(id)
         if metric and not metric.available:
             message = f"{id!r} will be missing: {metric.reason or 'its descriptor says so'}"
             yield Finding("metric_unavailable", message, ("metrics", index))
-
-
-def check_inputs(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
-    for index, name in enumerate(blueprint.inputs):
-        if not is_inside(name):
-            message = f"the input {brief(name)} is not inside the project; give a path below its root"
-            yield Finding("blueprint_invalid", message, ("inputs", index))
-        elif not os.path.exists(factory.root / name):  # noqa: PTH110  (Path.exists raises for too long a name)
-            message = f"the input {brief(name)} does not exist; give its path from the project's root"
-            yield Finding("blueprint_invalid", message, ("inputs", index))
+        elif id not in described + names and (not may_return_keys or nearest(id, described)):
+            message = f"no metric {brief(id)} is built in or in registry/; {suggest(id, described + names)}"
+            yield Finding("metric_undeclared", message, ("metrics", index))
 
 
 def check_limits(blueprint: Blueprint, counts: dict[str, int | None]) -> Iterator[Finding]:
-    remedies = {
-        "limit_tasks": "set `dataset.sample`",
-        "limit_variants": "try `strategy: pairwise`",
-        "limit_runs": "sample the tasks or try `strategy: pairwise`",
-    }
+    remedy = "set `dataset.sample` or `strategy: pairwise`"
     exceeded = False
-    for code, remedy in remedies.items():
-        noun = code.removeprefix("limit_")
-        limit, number = getattr(blueprint.limits, f"max_{noun}"), counts[noun]
+    for noun in ("tasks", "variants", "runs"):
+        key = f"max_{noun}"
+        limit, number = getattr(blueprint.limits, key), counts[noun]
         if limit and number and number > limit:
             exceeded = True
-            cause = f"{number:,} {noun} are more than the limit of {limit:,}"
-            yield Finding(code, f"{cause}; {remedy}, or raise `limits.max_{noun}`", ("limits", f"max_{noun}"))
+            message = f"{number:,} {noun} are more than the limit of {limit:,}; {remedy}, or raise `{key}`"
+            yield Finding(f"limit_{noun}", message, ("limits", key))
     if not exceeded and (counts["variants"] or 0) > MAX_VARIANTS:
-        message = f"no plan can have more than {MAX_VARIANTS:,} variants; {remedies['limit_variants']}"
+        message = f"no plan can have more than {MAX_VARIANTS:,} variants; try `strategy: pairwise`"
         yield Finding("limit_variants", message, ("factors",))
 
 
-def check_stop_early(blueprint: Blueprint, counts: dict[str, int | None]) -> Iterator[Finding]:
-    rule, tasks = blueprint.stop_early, counts["tasks"]
+def check_stop_early(blueprint: Blueprint, factory: Factory, tasks: int, variants: int) -> Iterator[Finding]:
+    rule = blueprint.stop_early
     if not rule:
         return
-    problems = []
-    if not blueprint.dataset:
-        problems.append("decides as the tasks come in, and there are none; add a `dataset`")
-    if counts["variants"] == 1:
-        problems.append("compares variants, and there is only one; add a factor")
+
+    def unusable(problem: str, warning: bool = False) -> Finding:
+        return Finding("stop_early_unusable", f"`stop_early` {problem}", ("stop_early",), warning=warning)
+
     has_verdict = any(evaluator.required for evaluator in blueprint.evaluators)
-    if rule.metric == "passed" and blueprint.factory_id == DEFAULT_SCENARIO and not has_verdict:
-        problems.append("decides by `passed`, which needs a required evaluator; add one, or name a `metric`")
-    if rule.margin and rule.goal == "best":
-        problems.append("has no use for a `margin` with the goal `best`; remove it, or use `difference`")
+    if not blueprint.dataset:
+        yield unusable("decides as the tasks come in, and there are none; add a `dataset`")
+    elif variants == 1:
+        yield unusable("compares variants, and there is only one; add a factor")
+    elif rule.metric == "passed" and blueprint.factory_id == DEFAULT_SCENARIO and not has_verdict:
+        yield unusable("decides by `passed`, which needs a required evaluator; add one, or name a `metric`")
+    elif rule.margin and rule.goal == "best":
+        yield unusable("has no use for a `margin` with the goal `best`; remove it, or use `difference`")
     elif rule.margin and rule.margin >= 1 and rule.metric == "passed":
-        problems.append("takes the `margin` of a pass rate as a fraction; for 2 points give 0.02")
-    for problem in problems:
-        yield Finding("stop_early_unusable", f"`stop_early` {problem}", ("stop_early",))
-    if not problems and tasks and not looks(tasks):
-        message = f"with only {count(tasks, 'task')} there is no early look, so every run will be made"
-        yield Finding("stop_early_unusable", message, ("stop_early",), warning=True)
-
-
-def check_stop_direction(blueprint: Blueprint, factory: Factory) -> Iterator[Finding]:
-    rule = blueprint.stop_early
-    if not rule or rule.goal != "best" or rule.metric.startswith(("passed", "duration_seconds")):
-        return
+        yield unusable("takes the `margin` of a pass rate as a fraction; for 2 points give 0.02")
+    elif not looks(tasks):
+        yield unusable(f"has no early look with only {count(tasks, 'task')}; all will run", warning=True)
     id = rule.metric.removeprefix("metric_")
     described = factory.descriptors["metric"].get(id) if id in blueprint.metrics else None
-    if id not in BUILTIN_METRICS and not (described and described.direction):
+    is_builtin = id in BUILTIN_METRICS or id.startswith(("passed", "duration_seconds"))
+    if rule.goal == "best" and not (is_builtin or (described and described.direction)):
         remedy = "if lower is, describe the metric's `direction` in registry/ and list it in `metrics`"
-        message = f"`stop_early` takes higher {brief(id)} to be better; {remedy}"
-        yield Finding("stop_early_unusable", message, ("stop_early",), warning=True)
-
-
-def check_timeout(blueprint: Blueprint) -> Iterator[Finding]:
-    if blueprint.timeout_seconds is None:
-        message = "a run may take for ever, so there is no cost bound; add `timeout_seconds`"
-        yield Finding("timeout_undeclared", message, ("timeout_seconds",))
+        yield unusable(f"takes higher {brief(id)} to be better; {remedy}", warning=True)

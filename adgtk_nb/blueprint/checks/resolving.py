@@ -1,4 +1,4 @@
-"""Resolving the ids in a blueprint to components, runtimes and tasks."""
+"""Resolving what a blueprint names: components with their checked arguments, runtimes and tasks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ...components.component import Component
+from ...components.component import Arguments, Component
 from ...components.factory import Factory
+from ...components.snapshots import take_snapshot
 from ...datasets.loading import all_tasks
 from ...datasets.selection import check_clusters, check_filters, check_header, select_tasks
 from ...errors import AdgtkError
@@ -17,16 +18,21 @@ from ..schema.blueprint import Blueprint, Endpoint, RuntimeRequest
 from ..schema.codes import FileError, Finding, KeyPath
 from ..schema.descriptors import Runtime
 from ..schema.object_ids import ObjectId
+from ..schema.parameter import MISSING, Parameter, components_in
 from ..schema.task import Task
+from ..schema.validation import lossy_coercions
+from ..schema.values import is_component
 
 T = TypeVar("T")
+
+_HOW_TO_ADD = {
+    "scenario": "put your notebook in notebooks/scenarios/",
+    "runtime": "describe a server in place, as in `runtime: {base_url: http://127.0.0.1:8000/v1}`",
+}
 
 
 class Refusal(Exception):
     """An error that leaves nothing to go on with. It takes the arguments of a `Finding`."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.finding = Finding(*arguments)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,93 +51,128 @@ class Resolver:
     blueprint: Blueprint
     factory: Factory
     document: Document
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[Finding]
     nested: dict[str, Component] = field(default_factory=dict)  # the components inside arguments, by id
-
-    @property
-    def failed(self) -> bool:
-        return any(finding.severity == "error" for finding in self.findings)
-
-    def refuse(self, code: str, message: str, at: KeyPath) -> None:
-        self.findings.append(Finding(code, message, at))
 
     def attempt(self, step: Callable[..., T], *arguments: Any) -> T | None:
         """The step's result; or None, with its refusal among the findings."""
         try:
             return step(*arguments)
         except Refusal as refusal:
-            self.findings.append(refusal.finding)
+            self.findings.append(Finding(*refusal.args))
             return None
 
-    def unknown_id(self, code: str, kind: str, id: str, at: KeyPath, remedy: str) -> Refusal:
-        options = self.factory.ids(None if kind == "component" else kind)
-        near = nearest(id, options)
-        if near:
-            remedy = f"did you mean {brief(near)}?"
-        elif options:
-            remedy = f"use {one_of(options)}, or {remedy}"
-        other = self.factory.find(id)
-        if other:
-            remedy = f"that id is in the group {other.group!r}; {remedy}"
-        return Refusal(code, f"there is no {kind} {brief(id)}; {remedy}", at)
+    def _unknown(self, code: str, group: str | None, id: str, at: KeyPath) -> Refusal:
+        options = self.factory.ids(group)
+        hint = suggest(id, options)
+        if not nearest(id, options):
+            hint += ", or " + _HOW_TO_ADD.get(group or "", "register yours in bootstrap.py, with its `group`")
+        return Refusal(code, f"there is no {group or 'component'} {brief(id)}; {hint}", at)
 
-    def component(self, group: str, id: str, at: KeyPath) -> Component:
+    def component(self, group: str, id: str, given: Arguments, at: KeyPath) -> Component:
+        """The scenario, agent or evaluator of this id, with these arguments."""
         component = self.factory.component(group, id)
-        if component:
-            return self._suited_to_dataset(self.loadable(component, at))
-        descriptor = self.factory.descriptors.get(group, {}).get(id)
-        if descriptor:
-            code = "evaluator_not_implemented" if group == "evaluator" else f"{group}_unknown"
-            adapters = [c.id for c in self.factory.components.values() if c.group == group]
-            cause = f"{group} {id!r} names the adapter {descriptor.adapter!r}, which is not in the factory"
-            raise Refusal(code, f"{cause}; {suggest(descriptor.adapter, adapters)}", at)
-        code = "evaluator_undeclared" if group == "evaluator" else f"{group}_unknown"
-        remedy = "register yours in bootstrap.py"
-        if group == "scenario":
-            remedy = "put its notebook in notebooks/scenarios/"
-        raise self.unknown_id(code, group, id, at, remedy)
+        if component is None:
+            descriptor = self.factory.descriptors.get(group, {}).get(id)
+            code = "evaluator_not_implemented" if descriptor else "evaluator_undeclared"
+            code = code if group == "evaluator" else f"{group}_unknown"
+            if descriptor:
+                cause = f"{id!r} names the adapter {descriptor.adapter!r}, which is not in the factory"
+                raise Refusal(code, f"{cause}; register it", at)
+            raise self._unknown(code, group, id, at)
+        component = self._loadable(component, at)
+        for name, value in component.fixed.items():
+            parameter = component.adapter.parameters.get(name) or Parameter(name)
+            if parameter.takes_components(value):
+                component.fixed = component.fixed | {name: self.value(parameter, value, at)}
+        component = component.with_arguments(self._dataset_arguments(component))
+        return self.configure(component, given, ("init_config",) if group == "scenario" else (*at, "config"))
 
-    def _suited_to_dataset(self, component: Component) -> Component:
-        """With the arguments that a built-in chooses for these tasks. They count as if they were given."""
+    def _dataset_arguments(self, component: Component) -> Arguments:
+        """Those that a built-in chooses for these tasks. They count as if they were given."""
         choose = component.hook("dataset_arguments")
-        if not (choose and self.blueprint.dataset):
-            return component
-        given = component.fixed | (self.blueprint.agent.config if self.blueprint.agent else {})
-        chosen = choose(self.attempt(lambda: self._all_tasks) or [])
-        arguments = {
-            name: value
-            for name, value in chosen.items()
-            if name not in given
-            and name in component.parameters
-            and component.parameters[name].default_in_code
-        }
-        return component.with_arguments(arguments)
+        chosen = choose(self._all_tasks) if choose and self.blueprint.dataset else {}
+        described = self.factory.descriptors["dimension"]
+        for factor in self.blueprint.factors.dimensions:  # a factor's values take their place
+            source = described[factor].source if factor in described else factor
+            chosen.pop(source.removeprefix("agent.").removeprefix("config."), None)
+        open_names = {name for name, parameter in component.parameters.items() if parameter.default_in_code}
+        return {name: chosen[name] for name in chosen if name in open_names and name not in component.fixed}
 
-    def loadable(self, component: Component, at: KeyPath) -> Component:
+    def _loadable(self, component: Component, at: KeyPath) -> Component:
         """The component, once it is certain that a run can get it."""
         try:
             if isinstance(component.id, ObjectId):
-                from ...components.snapshots import take_snapshot
-
                 return replace(component, snapshot=take_snapshot(component.target, self.factory.root))
             if component.location or component.notebook:
                 return component
+            where = self.factory.relative(component.file or "a cell or a script")
+            remedy = "give the Blueprint the object in place of its id, or import its file in bootstrap.py"
+            raise AdgtkError(f"it is registered in {where}, which a run does not import; {remedy}")
         except FileError as error:
-            file = self.factory.relative(error.file)
-            raise Refusal("descriptor_invalid", error.message, at, file, error.line or 1) from None
+            raise Refusal("descriptor_invalid", error.message, at, error.file, error.line) from None
         except AdgtkError as error:
             raise Refusal("component_not_importable", f"{component.id!r}: {error}", at) from None
-        where = self.factory.relative(component.file) if component.file else "a cell or a script"
-        message = (
-            f"{component.adapter.id!r} is registered in {where}, which a run does not import; give the "
-            "Blueprint the object in place of its id, or import its .py file in bootstrap.py"
-        )
-        raise Refusal("component_not_importable", message, at)
+
+    def configure(self, component: Component, given: Arguments, at: KeyPath) -> Component:
+        """The component with these further arguments, coerced."""
+        arguments = dict(component.arguments)
+        for name, value in given.items():
+            arguments[name] = self.value(find_parameter(component, name, (*at, name)), value, (*at, name))
+        return component.with_arguments(arguments)
+
+    def value(self, parameter: Parameter, value: Any, at: KeyPath) -> Any:
+        """The value as data of the declared type, with each component in it in its full form."""
+        if isinstance(value, str) and self._is_component_id(parameter, value):
+            value = {"factory_id": value}
+        if parameter.takes_components(value) and value is not None:
+            part = Parameter(parameter.name, group=parameter.group)
+            if is_component(value):
+                return self._nested_component(parameter.group, value, at)
+            if isinstance(value, list):
+                return [self.value(part, item, (*at, index)) for index, item in enumerate(value)]
+            if isinstance(value, dict) and any(components_in(value)):
+                return {key: self.value(part, item, (*at, key)) for key, item in value.items()}
+            if parameter.annotation is Any:
+                message = f"{parameter.name}: {brief(value)} is not a component; give a `factory_id`"
+                raise Refusal(argument_code("value", at), message, at)
+        try:
+            coerced = parameter.coerce(value)
+        except ValueError as error:
+            raise Refusal(argument_code("value", at), f"{parameter.name}: {error}", at) from None
+        for _, message in lossy_coercions(self.document, value, coerced, at):
+            raise Refusal(argument_code("value", at), message, at)
+        return coerced
+
+    def _is_component_id(self, parameter: Parameter, text: str) -> bool:
+        if parameter.group is not None:
+            return True
+        component = self.factory.find(text)
+        untyped = parameter.annotation is Any and parameter.default in (MISSING, None)
+        return untyped and component is not None and not component.builtin
+
+    def _nested_component(self, group: str | None, value: Any, at: KeyPath) -> Any:
+        id, given = str(value["factory_id"]), value.get("init_config", {})
+        if value.keys() - {"factory_id", "init_config", "factory_init"} or not isinstance(given, dict):
+            message = f"put the arguments of {id!r} under `init_config`, as lines of `key: value`"
+            raise Refusal(argument_code("unknown", at), message, at)
+        component = self.factory.find(id, group)
+        if component is None or component.target is None:
+            code = "scenario_unknown" if at[0] in ("init_config", "factors") else argument_code("value", at)
+            raise self._unknown(code, group, id, at)
+        component = self.nested[id] = self._loadable(component, at)
+        build = self.value(Parameter("factory_init", bool, None), value.get("factory_init"), at)
+        if build is not False and getattr(component.target, "factory_can_init", True):
+            arguments = self.configure(component, given, (*at, "init_config")).arguments
+            return {"factory_id": id, "init_config": arguments}
+        if given:
+            message = f"{id!r} is passed as a class, so it takes no `init_config`"
+            raise Refusal(argument_code("value", at), message, at)
+        return {"factory_id": id, "factory_init": False}
 
     def described_runtime(self, id: str, at: KeyPath) -> Runtime:
         if id not in self.factory.descriptors["runtime"]:
-            remedy = "describe a server in place, as in `runtime: {base_url: http://127.0.0.1:8000/v1}`"
-            raise self.unknown_id("runtime_unknown", "runtime", id, at, remedy)
+            raise self._unknown("runtime_unknown", "runtime", id, at)
         return self.factory.descriptors["runtime"][id]
 
     def runtime(self, request: RuntimeRequest, at: KeyPath) -> ResolvedRuntime:
@@ -145,14 +186,13 @@ class Resolver:
 
         def choose(key: str, offered: list[Any]) -> str:
             chosen = getattr(request, key) or offered[0]
-            if chosen in offered:
-                return chosen
-            message = f"runtime {runtime.id!r} has no {key} {chosen!r}; use {one_of(offered)}"
-            raise Refusal(f"runtime_{key}_unsupported", message, ("runtime", key))
+            if chosen not in offered:
+                message = f"runtime {runtime.id!r} has no {key} {chosen!r}; use {one_of(offered)}"
+                raise Refusal(f"runtime_{key}_unsupported", message, ("runtime", key))
+            return chosen
 
-        return ResolvedRuntime(
-            runtime, choose("mode", runtime.modes), choose("lifecycle", runtime.usable_lifecycles)
-        )
+        mode = choose("mode", runtime.modes)
+        return ResolvedRuntime(runtime, mode, choose("lifecycle", runtime.usable_lifecycles))
 
     @cached_property
     def _all_tasks(self) -> list[Task]:
@@ -160,10 +200,8 @@ class Resolver:
         try:
             return all_tasks(self.factory.root, self.blueprint.dataset)
         except FileError as error:
-            place: tuple[Any, ...] = ()
-            if error.file and Path(str(error.file)).is_file():
-                place = self.factory.relative(error.file), error.line or 1
-            raise Refusal("dataset_invalid", error.message, ("dataset",), *place) from None
+            file = error.file if error.file and Path(str(error.file)).is_file() else None
+            raise Refusal("dataset_invalid", error.message, ("dataset",), file, error.line) from None
         except OSError as error:
             raise Refusal("dataset_invalid", str(error), ("dataset",)) from None
 
@@ -173,10 +211,37 @@ class Resolver:
         if request is None:
             return [Task()]
         tasks = self._all_tasks
-        findings = list(check_filters(tasks, request))
-        if findings:
-            self.findings += findings
-            return []
+        for finding in check_filters(tasks, request):
+            raise Refusal(finding.code, finding.message, finding.at)
         self.findings += check_header(self.factory.root, tasks, request)
         self.findings += check_clusters(tasks, request)
         return select_tasks(tasks, request, self.blueprint.seed)
+
+
+def argument_code(fault: str, at: KeyPath) -> str:
+    """The code for an `unknown` or `uncontrollable` parameter, or a bad `value`, at this key."""
+    if at[0] == "init_config":
+        return "scenario_parameter_unknown" if fault == "unknown" else "scenario_parameter_value"
+    if at[0] == "agent" or "config" in at[4:5]:  # the latter in a value of the factor that picks the agent
+        return f"agent_parameter_{fault}"
+    return "factor_unusable" if at[0] == "factors" else "blueprint_invalid"
+
+
+def find_parameter(component: Component, name: Any, at: KeyPath) -> Parameter:
+    if component.lacks_parameters_cell:
+        message = (
+            f"{component} has no cell tagged `parameters`, so no value would reach it; in JupyterLab select "
+            "the cell that sets them, open the Property Inspector and add the tag"
+        )
+        raise Refusal("scenario_parameters_cell_missing", message, at)
+    parameter = component.parameters.get(name)
+    # A built-in takes others only from a descriptor, so that a typo in a blueprint is caught.
+    if parameter is None and component.takes_others and not component.builtin and isinstance(name, str):
+        return Parameter(name)
+    if parameter is None:
+        hint = suggest(name, component.parameters, "it takes none")
+        raise Refusal(argument_code("unknown", at), f"{component} has no parameter {brief(name)}; {hint}", at)
+    if not parameter.controllable:
+        message = f"{component} does not let {name!r} be set; remove it"
+        raise Refusal(argument_code("uncontrollable", at), message, at)
+    return parameter

@@ -1,10 +1,9 @@
 """YAML files as data, with the line of each value."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,9 +24,9 @@ TOO_DEEP = f"lists and mappings are nested over {MAX_DEPTH} deep, the limit"
 
 _COUNT_ALL_AT = 50_000  # values; a file past the limit is then refused in seconds, not built first
 _TAG = "tag:yaml.org,2002:"
-_TAGS = {None, "!", *(_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
+_TAGS = {None, *(_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 _QUOTE = "put 'single quotes' around text that starts with a symbol or holds punctuation"
-_SPACES = "a line here is indented with a tab or has no-break spaces; type ordinary spaces"
+_SPACES = "check the indentation and the space after each colon, which are no tabs or no-break spaces"
 
 
 class Place(NamedTuple):
@@ -45,26 +44,16 @@ class Document:
     place: Place = field(default=Place(1), repr=False, compare=False)
 
     def line(self, at: KeyPath = ()) -> int:
-        """The line of the deepest key or list index of the path `at` that exists."""
-        return self._nearest(at).line
+        return self.place_of(at).line
 
-    def typed(self, at: KeyPath) -> str | None:
-        """The scalar at a path as it was typed; None if the data came from no text."""
-        inside = self._nearest(at).inside
-        return inside if isinstance(inside, str) else None
-
-    def _nearest(self, at: KeyPath) -> Place:
+    def place_of(self, at: KeyPath) -> Place:
+        """That of the deepest key or list index of the path that exists."""
         place = self.place
         for step in at:
-            children = place.inside
-            if isinstance(children, list) and str(step).isdecimal() and int(step) < len(children):
-                place = children[int(step)]
-                continue
-            # Keys are compared as text, since the schema makes text of numbers.
-            keys = [key for key in children if str(key) == str(step)] if isinstance(children, dict) else []
-            if not keys:
+            children = dict(enumerate(place.inside)) if isinstance(place.inside, list) else place.inside
+            if not (isinstance(children, dict) and step in children):
                 break
-            place = children[keys[0]]
+            place = children[step]
         return place
 
 
@@ -101,16 +90,14 @@ class _Reader:
     """Builds data from PyYAML's events. Its own composer has no limits, and keeps a node for each value."""
 
     def __init__(self, text: str, path: Path | None) -> None:
-        self.text, self.path = text.removeprefix("\ufeff"), path
+        self.text = text
+        self.lines = text.removeprefix("\ufeff").splitlines()
+        self.path = path
         self.events: Iterator[Any] = yaml.parse(text, yaml.CSafeLoader)
         self.anchors: dict[str, tuple[Any, Place]] = {}
         self.line = 1
         self.values = 0
         self.aliased = 0
-
-    @cached_property
-    def lines(self) -> list[str]:
-        return self.text.splitlines()
 
     def documents(self) -> list[Document]:
         try:
@@ -122,18 +109,12 @@ class _Reader:
             line = self.text.encode().count(b"\n", 0, error.position) + 1
             raise FileError("there is a control character here; remove it", self.path, line) from None
         except yaml.MarkedYAMLError as error:
-            raise self.syntax_error(error) from None
+            # An open quote or bracket, or a missing colon, is noticed only further down.
+            mark: Any = error.problem_mark if "block" in (error.context or "block") else error.context_mark
+            problem = " ".join(filter(None, [error.problem, error.context]))
+            message = f"not valid YAML ({problem}); {_SPACES}, and {_QUOTE}"
+            raise FileError(message, self.path, mark.line + 1) from None
         return [document for document in documents if document.data is not None]
-
-    def syntax_error(self, error: Any) -> FileError:
-        # An open quote or bracket, or a missing colon, is noticed only further down.
-        mark = error.problem_mark if "block" in (error.context or "block") else error.context_mark
-        problem = " ".join(filter(None, [error.problem, error.context]))
-        nearby = "\n".join(self.lines[max(mark.line - 1, 0) : mark.line + 2])
-        advice = f"check the indentation and the space after each colon, and {_QUOTE}"
-        if re.search(r"^ *[\t\xa0]|:\xa0", nearby, re.MULTILINE):
-            advice = _SPACES
-        return FileError(f"not valid YAML ({problem}); {advice}", self.path, mark.line + 1)
 
     def value(self, event: Any, depth: int) -> tuple[Any, Place]:
         self.line = line = event.start_mark.line + 1
@@ -147,18 +128,20 @@ class _Reader:
             return self.copy(data, depth), Place(line, place.inside)
         if event.tag not in _TAGS:
             raise AdgtkError(f"the tag {brief(event.tag)} is not allowed; {_QUOTE}")
+        inside: Any
         if isinstance(event, yaml.ScalarEvent):
-            data, inside = _scalar(event), event.value
+            is_text = event.tag == _TAG + "str" or (event.style and not event.tag)
+            data, inside = event.value if is_text else scalar(event.value), event.value
         elif depth > MAX_DEPTH:
             raise AdgtkError(TOO_DEEP)
         elif isinstance(event, yaml.SequenceStartEvent):
-            data, inside = self.sequence(depth + 1)
+            items = [self.value(start, depth + 1) for start in self.children()]
+            data, inside = [item for item, _ in items], [place for _, place in items]
         else:
             data, inside = self.mapping(event.flow_style, depth + 1)
-        place = Place(line, inside)
         if event.anchor:
-            self.anchors[event.anchor] = data, place
-        return data, place
+            self.anchors[event.anchor] = data, Place(line, inside)
+        return data, Place(line, inside)
 
     def copy(self, data: Any, depth: int) -> Any:
         """What an alias stands for. It shares no list or mapping, so that changing one changes no other."""
@@ -173,29 +156,24 @@ class _Reader:
             return {key: self.copy(item, depth + 1) for key, item in data.items()}
         return [self.copy(item, depth + 1) for item in data]
 
-    def sequence(self, depth: int) -> tuple[Any, Any]:
-        items = []
-        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
-            items.append(self.value(event, depth))
-        return [data for data, _ in items], [place for _, place in items]
+    def children(self) -> Iterator[Any]:
+        """The first event of each item or key, until the list or mapping ends."""
+        return takewhile(lambda event: not isinstance(event, yaml.CollectionEndEvent), self.events)
 
     def mapping(self, in_braces: bool, depth: int) -> tuple[Any, Any]:
         data: dict[Any, Any] = {}
         places: dict[Any, Place] = {}
         key_lines: dict[Any, int] = {}
-        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+        for event in self.children():
             key, (line, _) = self.value(event, depth)
             following = next(self.events)
-            if isinstance(key, dict | list) or (in_braces and self.lacks_colon(event, following)):
+            if not isinstance(event, yaml.ScalarEvent) or (in_braces and self.lacks_colon(event, following)):
                 raise AdgtkError(f"{brief(key)} has no value; write 'key: value', or {_QUOTE}")
             if key in key_lines:
                 raise AdgtkError(f"duplicate key {brief(key)}: it is also on line {key_lines[key]}; keep one")
-            is_unquoted = not getattr(event, "style", None)
-            if is_unquoted and str(key).startswith("\xa0"):
-                raise AdgtkError(_SPACES)
             key_lines[key] = line
             item, place = self.value(following, depth)
-            if not (key == "<<" and is_unquoted):
+            if key != "<<" or event.style:
                 data[key], places[key] = item, Place(line, place.inside)
                 continue
             sources = zip(item, place.inside, strict=True) if isinstance(item, list) else [(item, place)]
@@ -208,14 +186,6 @@ class _Reader:
         return data, places
 
     def lacks_colon(self, key: Any, value: Any) -> bool:
-        """To YAML, `{input}` is the mapping {input: null}. Its writer meant text."""
-        if value.start_mark.index < value.end_mark.index:
-            return False
-        return not self.lines[key.end_mark.line][key.end_mark.column :].lstrip().startswith(":")
-
-
-def _scalar(event: Any) -> Any:
-    if event.tag in ("!", _TAG + "str") or (event.style and not event.tag):
-        return event.value
-    value = scalar(event.value)
-    return scalar(f"{value}.0") if event.tag == _TAG + "float" and type(value) is int else value
+        """To YAML, `{terse: Be brief, please}` has an empty key `please`. Its writer meant text."""
+        is_empty = value.start_mark.index == value.end_mark.index
+        return is_empty and not self.lines[key.end_mark.line][key.end_mark.column :].lstrip().startswith(":")

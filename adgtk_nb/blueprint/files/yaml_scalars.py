@@ -65,7 +65,7 @@ class _Representer(yaml.representer.SafeRepresenter):
             node.style = '"'
         elif "\n" in data:
             node.style = "|"
-        elif _NUMBER.fullmatch(data) or data.startswith("\xa0"):
+        elif _NUMBER.fullmatch(data):
             node.style = "'"
         return node
 

@@ -71,21 +71,16 @@ def covering_rows(
 
 def _check_size(sizes: Sequence[int]) -> None:
     values, rows = sum(sizes), prod(sorted(sizes)[-2:])
+    largest = "combinations of the two largest factors"
     for number, limit, what in [
         (values, MAX_VALUES, "values in all"),
-        (rows, MAX_ROWS, "combinations of the two largest factors"),
-        (
-            rows * sum(sorted(sizes)[:-2]),
-            MAX_CHOICES,
-            "combinations of the two largest factors with one more value",
-        ),
+        (rows, MAX_ROWS, largest),
+        (rows * sum(sorted(sizes)[:-2]), MAX_CHOICES, f"{largest} with one more value"),
         ((values**2 - sum(size**2 for size in sizes)) // 2, MAX_PAIRS, "pairs of values"),
     ]:
         if number > limit:
-            raise AdgtkError(
-                f"pairwise takes at most {limit:,} {what}, and there are {number:,}; "
-                "use fewer factors or values, or another strategy"
-            )
+            cause = f"pairwise takes at most {limit:,} {what}, and there are {number:,}"
+            raise AdgtkError(f"{cause}; use fewer factors or values, or another strategy")
 
 
 def _bits(members: Iterable[int]) -> int:

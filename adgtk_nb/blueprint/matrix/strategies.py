@@ -5,11 +5,10 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any
 
 from ...formatting import brief, suggest
-from ..checks.resolving import Resolver
+from ..checks.resolving import Refusal, Resolver
 from ..schema.codes import KeyPath
 from ..schema.values import shown
 from .factors import Factor
@@ -19,7 +18,6 @@ MatrixRow = tuple[int, ...]  # for each factor, the position of its value
 PartialRow = dict[int, int]  # the same for some factors, by their positions
 
 MAX_VARIANTS = 1_000_000  # past this many, variants are only counted, and before `exclude`
-MAX_VARIANTS_OVER_LIMIT = 10_000  # a plan that is past its `limits` lists no more
 REQUIRED_KEYS = {"selected_factors": "selected", "custom_matrix": "combinations"}
 
 
@@ -45,11 +43,7 @@ class FactorSpace:
     def allowed(self, rows: Iterable[MatrixRow]) -> list[MatrixRow]:
         """The rows that match no rule of `exclude`."""
         for rule in self.exclude:
-            if not rule:
-                return []
-            cells = itemgetter(*rule)
-            excluded = cells(rule)
-            rows = [row for row in rows if cells(row) != excluded]
+            rows = [row for row in rows if any(row[factor] != value for factor, value in rule.items())]
         return list(rows)
 
 
@@ -78,46 +72,36 @@ def _pairwise(sizes: tuple[int, ...], reference: MatrixRow, exclude: tuple[Any, 
 
 
 def resolve_space(resolver: Resolver, factors: list[Factor]) -> FactorSpace:
-    """A factor or a value that the blueprint names but does not declare gets a finding, and is left out."""
+    """An entry that names an undeclared factor or value gets a finding."""
     spec, names = resolver.blueprint.factors, [factor.name for factor in factors]
 
-    def check_declared(name: str, code: str, at: KeyPath) -> bool:
+    def position(name: str, code: str, at: KeyPath) -> int:
         if name not in names:
             hint = suggest(name, names, "declare it under `dimensions`")
-            resolver.refuse(code, f"{at[1]} names {brief(name)}, which is not a factor; {hint}", at)
-        return name in names
+            raise Refusal(code, f"{at[1]} names {brief(name)}, which is not a factor; {hint}", at)
+        return names.index(name)
 
-    def partial_row(entry: dict[str, Any], at: KeyPath, code: str = "strategy_failed") -> PartialRow:
+    def partial_row(entry: dict[str, Any], code: str, at: KeyPath) -> PartialRow:
         row = {}
         for name, value in entry.items():
-            if not check_declared(name, code, (*at, name)):
-                continue
-            position = names.index(name)
-            index = factors[position].index(value)
+            factor = position(name, code, (*at, name))
+            index = factors[factor].index(value)
             if index is None:
                 cause = f"{at[1]} gives {name!r} the value {shown(value)}, which it does not have"
-                resolver.refuse(code, f"{cause}; {suggest(value, factors[position].labels)}", (*at, name))
-            else:
-                row[position] = index
+                raise Refusal(code, f"{cause}; {suggest(value, factors[factor].labels)}", (*at, name))
+            row[factor] = index
         return row
 
-    def partial_rows(key: str) -> tuple[PartialRow, ...]:
-        entries = enumerate(getattr(spec, key))
-        return tuple(partial_row(entry, ("factors", key, index)) for index, entry in entries)
+    def partial_rows(key: str) -> Iterator[PartialRow]:
+        for index, entry in enumerate(getattr(spec, key)):
+            yield resolver.attempt(partial_row, entry, "strategy_failed", ("factors", key, index)) or {}
 
-    required = REQUIRED_KEYS.get(spec.strategy)
-    if required and not getattr(spec, required):
-        message = f"{spec.strategy} needs `factors.{required}`; add it"
-        resolver.refuse("strategy_failed", message, ("factors", "strategy"))
-    baseline = partial_row(spec.baseline, ("factors", "baseline"), "baseline_value_invalid")
-    defaults = [factor.index(factor.parameter.default) or 0 for factor in factors]
-    selected = [
-        name for name in spec.selected if check_declared(name, "strategy_failed", ("factors", "selected"))
-    ]
+    reference = {number: factor.index(factor.parameter.default) or 0 for number, factor in enumerate(factors)}
+    baseline = resolver.attempt(partial_row, spec.baseline, "baseline_value_invalid", ("factors", "baseline"))
     return FactorSpace(
         sizes=tuple(len(factor.values) for factor in factors),
-        reference=tuple(baseline.get(position, default) for position, default in enumerate(defaults)),
-        selected=tuple(map(names.index, selected)),
-        combinations=partial_rows("combinations"),
-        exclude=partial_rows("exclude"),
+        reference=tuple((reference | (baseline or {})).values()),
+        selected=tuple(position(name, "strategy_failed", ("factors", "selected")) for name in spec.selected),
+        combinations=tuple(partial_rows("combinations")),
+        exclude=tuple(partial_rows("exclude")),
     )

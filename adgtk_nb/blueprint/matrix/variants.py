@@ -1,18 +1,20 @@
 """A variant: one row of the matrix, with everything that it requests."""
 
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 from ...components.component import Arguments, Component
+from ...gateway.destinations import NO_KEY, destination
 from ..checks.resolving import ResolvedRuntime
 from ..schema.digests import digest
 from ..schema.parameter import MISSING
 from ..schema.task import Task
 from ..schema.values import as_text, is_component, to_data
 from .factors import AGENT_ID, RUNTIME, Factor
-from .strategies import MatrixRow
+from .strategies import FactorSpace, MatrixRow
 
 Nested = dict[str, Component]  # the components inside arguments, by id
 
@@ -63,6 +65,18 @@ class Variant:
     def runtime_address(self) -> str | None:
         """Where its runtime takes requests; None in direct mode."""
         return self.server.runtime.base_url if self.server and self.server.mode != "direct" else None
+
+    def api_of(self, component: Component) -> str:
+        """The API that a built-in speaks in this variant."""
+        arguments = component.all_arguments
+        uses_runtime = self.runtime_address and not arguments.get("base_url")
+        return arguments.get("api") or (self.server and uses_runtime and self.server.runtime.api) or "chat"
+
+    def address_of(self, component: Component) -> str:
+        """The server that a built-in calls in this variant."""
+        named = component.all_arguments.get("base_url") or self.runtime_address
+        keys = {"OPENAI_API_KEY": NO_KEY, "ANTHROPIC_API_KEY": NO_KEY}  # a plan needs no key
+        return named or destination(self.api_of(component), None, os.environ | self.variables | keys).base_url
 
     @property
     def asks_model(self) -> bool:
@@ -117,8 +131,22 @@ class VariantBuilder:
     agent: Component | None
     server: ResolvedRuntime | None
     factors: list[Factor]
-    reference: MatrixRow
+    space: FactorSpace
     nested: Nested
+
+    @property
+    def reference(self) -> MatrixRow:
+        return self.space.reference
+
+    @cached_property
+    def representatives(self) -> list[Variant]:
+        """A few variants in which every value occurs with every agent: enough to check, price and pin."""
+        starts = [self.reference]
+        for position, factor in enumerate(self.factors):
+            if factor.target == AGENT_ID:
+                starts = [self.space.reference_with({position: value}) for value in range(len(factor.values))]
+        rows = (row for start in starts for row in replace(self.space, reference=start).single_changes())
+        return [self.variant(row) for row in dict.fromkeys(rows)]
 
     def variant(self, row: MatrixRow) -> Variant:
         scenario, agent, server = self.scenario, self.agent, self.server
@@ -144,8 +172,8 @@ class VariantBuilder:
         return Variant(
             values={factor.name: factor.labels[index] for factor, index in chosen},
             baseline=row == self.reference,
-            scenario=_complete(scenario, arguments["scenario"], self.nested),
-            agent=agent and _complete(agent, arguments["agent"], self.nested),
+            scenario=self._complete(scenario, arguments["scenario"]),
+            agent=agent and self._complete(agent, arguments["agent"]),
             server=server,
             variables=variables,
             plugins=plugins,
@@ -153,9 +181,8 @@ class VariantBuilder:
             nested=self.nested,
         )
 
-
-def _complete(component: Component, arguments: Arguments, nested: Nested) -> Component:
-    return component.with_arguments(with_defaults(component.with_arguments(arguments), nested))
+    def _complete(self, component: Component, arguments: Arguments) -> Component:
+        return component.with_arguments(with_defaults(component.with_arguments(arguments), self.nested))
 
 
 def _set_argument(arguments: Arguments, path: list[str], value: Any) -> Arguments:

@@ -1,25 +1,41 @@
 """Everything that an execution needs from a valid plan."""
 
 import hashlib
+import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ...components.component import Component
 from ...components.factory import Factory
+from ...components.snapshots import pickled
+from ...datasets.loading import all_tasks
+from ...datasets.selection import check_filters, seeded_order, select_tasks
+from ...errors import AdgtkError
 from ..checks.key_checks import BUILTIN_METRICS
 from ..checks.resolving import ResolvedRuntime
 from ..matrix.strategies import MatrixRow
 from ..matrix.variants import Nested, Variant, VariantBuilder, with_defaults
 from ..schema.blueprint import Blueprint
+from ..schema.dataset_request import DatasetRequest
 from ..schema.digests import LINE_ENDS, canonical_json, digest, digest_text
 from ..schema.task import Task
+from ..schema.values import is_component
 from . import pins
-from .examples import Examples, read_examples
 from .pins import Pin
+
+T = TypeVar("T")
+
+# Not `expected_pattern`: an example is to show the working that the pattern cuts from an answer.
+_KEYS_OF_EXAMPLES = {"columns", "expected_as", "header_row", "encoding", "delimiter", "sheet"}
+
+
+def spread(items: Sequence[T], most: int) -> Sequence[T]:
+    """At most that many, evenly spaced."""
+    return items[:: math.ceil(len(items) / most) or 1]
 
 
 def run_seed(seed: int, task_id: str | None, repetition: int) -> int:
@@ -30,16 +46,23 @@ def run_seed(seed: int, task_id: str | None, repetition: int) -> int:
 @dataclass(frozen=True, eq=False)
 class Experiment:
     name: str
-    root: Path
     blueprint: Blueprint
     builder: VariantBuilder
     rows: list[MatrixRow]
     tasks: list[Task]
     evaluators: list[Component]
     factory: Factory
-    _pin_cache: dict[Any, list[Pin]] = field(default_factory=dict)
-    _example_cache: dict[str, Examples] = field(default_factory=dict)
-    _pickles: dict[frozenset[str], bytes] = field(default_factory=dict)
+    _taken: dict[Any, Any] = field(default_factory=dict)
+
+    def _once(self, key: Any, take: Callable[[], T]) -> T:
+        """What is read or pickled is taken once, so that a later edit cannot change what the plan says."""
+        if key not in self._taken:
+            self._taken[key] = take()
+        return self._taken[key]
+
+    @property
+    def root(self) -> Path:
+        return self.factory.root
 
     @property
     def descriptors(self) -> dict[str, dict[str, Any]]:
@@ -76,31 +99,51 @@ class Experiment:
     def cell_objects(self, variant: Variant | None) -> bytes:
         """One pickle of them all by id, so that they share their data as they do in the cell."""
         objects = {"".join(part.id): part.target for part in self.components(variant) if part.snapshot}
-        key = frozenset(objects)
-        if objects and key not in self._pickles:
-            from ...components.snapshots import pickled
+        return self._once(frozenset(objects), lambda: pickled(objects)) if objects else b""
 
-            self._pickles[key] = pickled(objects)
-        return self._pickles.get(key, b"")
-
-    def example_pool(self, variant: Variant) -> Examples:
-        """All that the variant's `shots_from` offers. It is read once, like the tasks."""
+    def example_pool(self, variant: Variant) -> tuple[str, list[Task]]:
+        """The dataset's id and all that the variant's `shots_from` offers, in a seeded order."""
         source = variant.agent_arguments["shots_from"]
-        if repr(source) not in self._example_cache:
-            self._example_cache[repr(source)] = read_examples(self.root, self.blueprint, source)
-        return self._example_cache[repr(source)]
+        return self._once(("examples", repr(source)), lambda: self._read_examples(source))
+
+    def _read_examples(self, source: Any) -> tuple[str, list[Task]]:
+        """A name or a DataFrame is read like the blueprint's dataset; a mapping has the keys of `dataset`."""
+        dataset, seed = self.blueprint.dataset, self.blueprint.seed
+        keys = _KEYS_OF_EXAMPLES
+        if is_component(source):  # a DataFrame
+            source, keys = source["factory_id"], {"columns", "expected_as"}
+        if not isinstance(source, dict):
+            source = (dataset.model_dump(include=keys) if dataset else {}) | {"id": source}
+        request = DatasetRequest.parse(source)
+        tasks = all_tasks(self.root, request)
+        for finding in check_filters(tasks, request):
+            raise AdgtkError(finding.message)
+        distinct: dict[str, Task] = {}
+        for task in seeded_order(select_tasks(tasks, request, seed), seed):
+            if task.expected:
+                question = repr((task.input, task.fields.get("choices")))
+                distinct.setdefault(question, replace(task, folder=None))
+        return request.id, list(distinct.values())
 
     def examples(self, variant: Variant) -> tuple[Task, ...]:
         """The worked examples of a built-in agent, with one to spare in case one is the task itself."""
         shots = variant.asks_model and variant.agent_arguments.get("shots")
         if not (shots and variant.agent_arguments.get("shots_from")):
             return ()
-        return tuple(self.example_pool(variant).tasks[: int(shots) + 1])
+        _, pool = self.example_pool(variant)
+        return tuple(pool[: int(shots) + 1])
+
+    def first_request(self, variant: Variant, task: Task) -> dict[str, Any] | None:
+        """Of a run, in the form of chat completions; None where the project's code decides it."""
+        if not (variant.asks_model and variant.scenario.builtin):
+            return None
+        seed = run_seed(self.blueprint.seed, task.id, 1)
+        return variant.builtin_agent.first_request(task, seed, self.examples(variant))
 
     def setup_pins(self, variant: Variant) -> list[Pin]:
         """The pins of what can change a variant's answers."""
         server, inputs = variant.server, self.blueprint.inputs
-        found = self._once("inputs", lambda: (pins.input_pin(name, self.root) for name in inputs))
+        found = list(self._once("inputs", lambda: [pins.input_pin(name, self.root) for name in inputs]))
         if server:
             found += self.server_pins(server)
         for component in variant.components:
@@ -108,13 +151,11 @@ class Experiment:
                 found += self._component_pins(part)
         examples = self.examples(variant)
         if examples:
-            content = pins.tasks_digest(list(examples))
-            found.append(
-                Pin(f"examples:{self.example_pool(variant).dataset}:{len(examples)}", content, content)
-            )
+            dataset, _ = self.example_pool(variant)
+            found.append(pins.whole_pin(f"examples:{dataset}:{len(examples)}", pins.tasks_digest(examples)))
         if server and server.lifecycle == "managed":  # a plugin's dimension names its variable
             dimensions = [factor.dimension for factor in self.builder.factors if factor.target[0] == "plugin"]
-            found += self._once("plugins", lambda: map(pins.descriptor_pin, dimensions))
+            found += map(pins.descriptor_pin, dimensions)
         return found
 
     def setup(self, variant: Variant, last_used: Mapping[str | None, int]) -> dict[str, str]:
@@ -138,21 +179,11 @@ class Experiment:
         return conditions
 
     def server_pins(self, server: ResolvedRuntime) -> list[Pin]:
-        return self._once(server, lambda: pins.runtime_pins(server, self.root))
-
-    def _once(self, key: Any, take: Callable[[], Iterable[Pin]]) -> list[Pin]:
-        """A pin is taken once, so that a file that is edited later cannot change what the plan says."""
-        if key not in self._pin_cache:
-            self._pin_cache[key] = list(take())
-        return list(self._pin_cache[key])
+        return self._once(server, lambda: list(pins.runtime_pins(server, self.root)))
 
     def _component_pins(self, component: Component) -> list[Pin]:
-        words = pins.command_words(component)
-        found = self._once(
-            (component.group, component.id), lambda: pins.component_pins(component, self.factory)
-        )
-        named = self._once(words, lambda: pins.command_pins(words, self.root))
-        return found + named + self._once((words, "imports"), lambda: pins.script_pins(named, self.root))
+        key = component.group, component.id, pins.command_words(component)
+        return self._once(key, lambda: list(pins.component_pins(component, self.factory)))
 
     @cached_property
     def grading_pins(self) -> list[Pin]:
@@ -172,33 +203,30 @@ class Experiment:
     @cached_property
     def _graders(self) -> list[str]:
         """The part of a grading hash's JSON that all tasks share, for each kind of line end that matters."""
-        evaluators: list[Any] = [[evaluator.id, evaluator.arguments] for evaluator in self.evaluators]
-        for entry, request in zip(evaluators, self.blueprint.evaluators, strict=True):
+        evaluators = []
+        for evaluator, request in zip(self.evaluators, self.blueprint.evaluators, strict=True):
+            entry: list[Any] = [evaluator.id, evaluator.arguments]
             if request.name or not request.required:
                 entry += [request.name, request.required]
-        for entry, evaluator in zip(evaluators, self.evaluators, strict=True):
             if evaluator.hook("version"):  # a built-in's, so that a resume regrades what an older one graded
                 entry.append({"version": evaluator.hook("version")})
+            evaluators.append(entry)
         hashed = [pin for pin in self.grading_pins if pin.in_grading_hash]
         pinned = [{pin.name: pin.behaviour(ends) for pin in hashed} for ends in LINE_ENDS]
         return list(dict.fromkeys(f"{canonical_json(evaluators)}, {canonical_json(each)}" for each in pinned))
 
-    def all_pins(self, variants: list[Variant]) -> Iterator[Pin]:
-        """Given variants among which every value of every factor occurs."""
-        for variant in variants:
+    def all_pins(self) -> Iterator[Pin]:
+        for variant in self.builder.representatives:
             yield from self.setup_pins(variant)
         yield from self.grading_pins
-        used = self.observed_dimensions + [
-            self.descriptors["metric"].get(id) for id in self.blueprint.metrics
-        ]
+        used = [*self.observed_dimensions, *map(self.descriptors["metric"].get, self.blueprint.metrics)]
         for factor in self.builder.factors:
             used.append(factor.dimension)
             if factor.target[0] == "plugin":
                 used.append(self.descriptors["plugin"].get(factor.target[1]))
         yield from map(pins.descriptor_pin, filter(None, used))
         if self.blueprint.dataset:
-            selected = pins.tasks_digest(self.tasks)
-            yield Pin(f"dataset:{self.blueprint.dataset.id}", selected, selected)
+            yield pins.whole_pin(f"dataset:{self.blueprint.dataset.id}", pins.tasks_digest(self.tasks))
 
     @property
     def observed_dimensions(self) -> list[Any]:
@@ -221,10 +249,8 @@ class Experiment:
         """The blueprint as it applies to one variant, with every default."""
 
         def complete(component: Component) -> dict[str, Any]:
-            adapter = with_defaults(
-                component.adapter.with_arguments(component.fixed), self.nested, every=True
-            )
-            return adapter | with_defaults(component, self.nested, every=True)
+            fixed = with_defaults(component.adapter.with_arguments(component.fixed), self.nested, every=True)
+            return fixed | with_defaults(component, self.nested, every=True)
 
         agent = runtime = None
         server = variant.server

@@ -1,4 +1,4 @@
-"""When `stop_early` looks at the results, and how strictly. docs/stopping.md explains the figures."""
+"""When `stop_early` looks at the results, and how strictly. docs/comparing.md explains the rule."""
 
 import math
 

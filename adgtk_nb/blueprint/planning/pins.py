@@ -7,7 +7,7 @@ that paid runs are still reused after a description is reworded or a rate limit 
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
@@ -38,12 +38,16 @@ class Pin:
         return self.by_line_ends[line_ends] if self.by_line_ends else self.behaviour_digest
 
 
+def whole_pin(name: str, digest: str, path: Path | None = None) -> Pin:
+    return Pin(name, digest, digest, path)
+
+
 def _source_pin(name: str, digests: tuple[str, ...], path: Path | None) -> Pin:
     return Pin(name, digests[0], digests[0], path, digests)
 
 
 def component_pins(component: Component, factory: Factory) -> Iterator[Pin]:
-    """Its descriptor, its adapter and the project's files that they use."""
+    """Its descriptor, its adapter and the project's files that they or its command use."""
     adapter, descriptor, root = component.adapter, component.descriptor, factory.root
     code = adapter_pin(adapter)
     if descriptor:
@@ -60,6 +64,10 @@ def component_pins(component: Component, factory: Factory) -> Iterator[Pin]:
         imported = hashed if adapter.file == root / "bootstrap.py" else imported_files(adapter, root, skip=())
         for file in imported:
             yield _module_pin(file, root, hashed=file in hashed)
+    named = list(command_pins(command_words(component), root))
+    yield from named
+    for script in (pin.path for pin in named if pin.path and pin.path.suffix == ".py"):
+        yield from (_module_pin(file, root, hashed=False) for file in script_imports(script, root))
 
 
 def _module_pin(file: Path, root: Path, hashed: bool) -> Pin:
@@ -69,15 +77,13 @@ def _module_pin(file: Path, root: Path, hashed: bool) -> Pin:
 def adapter_pin(component: Component) -> Pin:
     name = f"{component.group}:{component.id}"
     if component.snapshot:
-        return Pin(name, component.snapshot.digest, component.snapshot.digest)
+        return whole_pin(name, component.snapshot.digest)
     if component.builtin:  # by name only, so that upgrading the library repeats no run
-        named = digest([component.group, component.id])
-        return Pin(name, named, named)
+        return whole_pin(name, digest([component.group, component.id]))
     if not component.notebook:
         return _source_pin(name, component.source_digests, component.file)
-    cells = [(cell.type, cell.source, cell.tags) for cell in component.notebook.cells]
-    code = [(kind, source, tags) for kind, source, tags in cells if kind == "code" and source.strip()]
-    return Pin(name, digest(cells), digest(code))
+    code = [cell for cell in component.notebook.cells if cell.type == "code" and cell.source.strip()]
+    return Pin(name, digest(component.notebook.cells), digest(code))
 
 
 def runtime_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
@@ -96,10 +102,8 @@ def command_words(component: Component) -> tuple[str, ...]:
     for arguments in (component.fixed, component.arguments):
         if component.builtin and arguments.get("command"):
             variables = (component.fixed | arguments).get("env") or {}
-            words += [
-                *map(str, arguments["command"]),
-                *(f"{name}={value}" for name, value in variables.items()),
-            ]
+            words += map(str, arguments["command"])
+            words += (f"{name}={value}" for name, value in variables.items())
     return tuple(words)
 
 
@@ -112,19 +116,11 @@ def command_pins(command: Iterable[Any], root: Path) -> Iterator[Pin]:
             yield replace(input_pin(name, root), in_setup_hash=not option)
 
 
-def script_pins(command_pins: Iterable[Pin], root: Path) -> Iterator[Pin]:
-    """The project's modules that a command's scripts import."""
-    for pin in command_pins:
-        if pin.path and pin.path.suffix == ".py":
-            yield from (_module_pin(file, root, hashed=False) for file in script_imports(pin.path, root))
-
-
 def input_pin(name: str, root: Path) -> Pin:
     label, path = f"input:{Path(name).as_posix()}", root / name
     if path.suffix == ".py":
         return _source_pin(label, source_digests(path), path)
-    content = digest_path(path)
-    return Pin(label, content, content, path)
+    return whole_pin(label, digest_path(path), path)
 
 
 def descriptor_pin(descriptor: Any) -> Pin:
@@ -143,7 +139,7 @@ def task_hash(task: Task) -> str:
     return digest([task.id, task.input, task.category, task.difficulty, task.fields, files])
 
 
-def tasks_digest(tasks: list[Task]) -> str:
+def tasks_digest(tasks: Sequence[Task]) -> str:
     """Column by column, which is several times faster for a large dataset."""
     names = ("id", "input", "expected", "category", "difficulty", "fields")
     columns = [list(map(attrgetter(name), tasks)) for name in names]

@@ -1,28 +1,32 @@
 """A plan: what would run, what it may cost, and why it is refused."""
 
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...errors import AdgtkError
-from ...formatting import shorten
+from ...formatting import count, duration, join, money, shorten
 from ...gateway.apis import APIS
 from ...markup import render
-from ..matrix.strategies import MAX_VARIANTS_OVER_LIMIT, REQUIRED_KEYS, FactorSpace, matrix
+from ..matrix.strategies import REQUIRED_KEYS, matrix
 from ..matrix.variants import Variant
 from ..schema.blueprint import Blueprint, Strategy
 from ..schema.codes import Finding
 from ..schema.digests import digest
 from ..schema.values import as_text, to_json
-from . import costs, plan_display, previews
+from . import costs
 from .experiment import Experiment
+from .interim_looks import looks
 from .pins import Pin
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_COUNTS = ("tasks", "variants", "repetitions", "runs")
+_VARIANTS_SHOWN = 20
 _HTML = """{{ pre(text) }}
 {% if rows %}{{ table(header, rows) }}{% endif %}
 {% if more %}<p>… and {{ "{:,}".format(more) }} more; see <code>plan.variants</code>.</p>{% endif %}"""
@@ -61,7 +65,7 @@ class Outlook:
     cost_needs: str = ""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Plan:
     """What `Project.plan` returns, also for a blueprint that is refused.
 
@@ -75,11 +79,8 @@ class Plan:
     name: str
     blueprint: Blueprint | None = None
     findings: list[Finding] = field(default_factory=list)
-    counts: dict[str, int | None] = field(
-        default_factory=lambda: dict.fromkeys(("tasks", "variants", "repetitions", "runs"))
-    )
+    counts: dict[str, int | None] = field(default_factory=lambda: dict.fromkeys(_COUNTS))
     experiment: Experiment | None = None
-    _space: FactorSpace | None = None
     _pins: dict[str, Pin] = field(default_factory=dict)
     _look_ahead: Callable[[Experiment], Outlook] | None = None
 
@@ -118,7 +119,7 @@ class Plan:
             return outlook
         try:
             return replace(outlook, rough_cost=costs.rough_run_cost(experiment) * outlook.to_run)
-        except costs.CannotEstimate as missing:
+        except AdgtkError as missing:
             return replace(outlook, cost_needs=str(missing))
 
     @property
@@ -135,8 +136,8 @@ class Plan:
             return None
         builder, rows = experiment.builder, experiment.rows
         variant = builder.variant(builder.reference if builder.reference in rows else rows[0])
-        body = previews.request(experiment, variant, experiment.tasks[0])
-        return body and APIS[previews.api_of(variant.agent_arguments, variant)].request(body)
+        body = experiment.first_request(variant, experiment.tasks[0])
+        return APIS[variant.api_of(variant.agent)].request(body) if body and variant.agent else None
 
     @property
     def variants(self) -> "pd.DataFrame":
@@ -151,24 +152,18 @@ class Plan:
 
     def shown_variants(self) -> list[Variant]:
         """The variants to show: none if the plan is far past its limits."""
-        too_many = any(finding.code.startswith("limit_") for finding in self.findings)
-        if not self.experiment or (too_many and len(self.experiment.rows) > MAX_VARIANTS_OVER_LIMIT):
-            return []
-        return self.experiment.variants
+        return self.experiment.variants if self.experiment else []
 
     def strategy_sizes(self) -> dict[str, int | None]:
         """How many variants each strategy would give for these factors; None where it cannot apply."""
-
-        def size(strategy: str) -> int | None:
-            space, key = self._space, REQUIRED_KEYS.get(strategy)
-            if not space or (key and not getattr(space, key)):
-                return None
-            try:
-                return matrix(space, strategy, most=0)[0]
-            except AdgtkError:
-                return None
-
-        return {strategy: size(strategy) for strategy in typing.get_args(Strategy)}
+        sizes: dict[str, int | None] = dict.fromkeys(typing.get_args(Strategy))
+        space = self.experiment.builder.space if self.experiment else None
+        for strategy in sizes:
+            key = REQUIRED_KEYS.get(strategy)
+            if space and (not key or getattr(space, key)):
+                with suppress(AdgtkError):
+                    sizes[strategy], _ = matrix(space, strategy, most=0)
+        return sizes
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as JSON data, as `adgtk-nb plan --json` prints it."""
@@ -185,15 +180,69 @@ class Plan:
         }
 
     def __repr__(self) -> str:
-        return plan_display.as_lines(self)
+        return as_lines(self)
 
     def _repr_html_(self) -> str:
         header, rows, more = [], [], 0
         experiment = self.experiment
         if experiment and experiment.builder.factors:
             header = ["variant", *(factor.name for factor in experiment.builder.factors), ""]
-            for variant in map(experiment.builder.variant, experiment.rows[: plan_display.VARIANTS_SHOWN]):
+            for variant in map(experiment.builder.variant, experiment.rows[:_VARIANTS_SHOWN]):
                 labels = [shorten(as_text(label), 200) for label in variant.values.values()]
                 rows.append([variant.id, *labels, "baseline" if variant.baseline else ""])
             more = len(experiment.rows) - len(rows)
         return str(render(_HTML, text=repr(self), header=header, rows=rows, more=more))
+
+
+def as_lines(plan: Plan, outlook: bool = True) -> str:
+    """The verdict, the counts, the cost bound, what is left to do and the findings."""
+    summary = list(_summary_lines(plan))
+    left = plan.outlook if outlook else None
+    if left:
+        summary += _outlook_lines(left)
+    verdict = f"{plan.name}: {'valid' if plan.valid else 'refused'}"
+    return "\n".join([verdict, *(f"  {line}" for line in summary), *map(str, plan.findings)])
+
+
+def _summary_lines(plan: Plan) -> Iterator[str]:
+    if not plan.blueprint:
+        return
+    tasks, variants, repetitions, runs = (
+        f"? {noun}" if number is None else count(number, noun.removesuffix("s"))
+        for noun, number in plan.counts.items()
+    )
+    yield f"{tasks} × {variants} × {repetitions} = {runs} ({plan.blueprint.factors.strategy})"
+    if plan.cost_bound["seconds"]:
+        yield f"Cost bound: at most {duration(plan.cost_bound['seconds'])} of run time"
+    if plan.valid and plan.experiment:
+        early_looks = looks(len(plan.experiment.tasks)) if plan.blueprint.stop_early else []
+        if early_looks:
+            yield f"May stop early: the first look at the results is after {count(early_looks[0], 'task')}"
+        listed = costs.models_at_list_prices(plan.experiment)
+        if listed:
+            yield f"List prices from genai-prices, in US dollars: {join(listed)}"
+
+
+def _outlook_lines(outlook: Outlook) -> Iterator[str]:
+    if outlook.done or outlook.reasons:
+        regrade = f", {outlook.to_regrade:,} to regrade" if outlook.to_regrade else ""
+        most = "at most " if outlook.may_stop and outlook.to_run else ""
+        yield f"Runs: {outlook.done:,} done, {most}{outlook.to_run:,} to run{regrade}"
+    yield from outlook.reasons
+    if outlook.to_retry:
+        yield f"`retry_failed` would repeat {count(outlook.to_retry, 'run')} that timed out or crashed"
+    if not outlook.to_run:
+        return
+    if outlook.to_replay:
+        yield f"Of those to run, {outlook.to_replay:,} can probably use stored replies"
+    if outlook.reusable_from:
+        yield f"`reuse: [{', '.join(outlook.reusable_from)}]` would use stored replies of the same variants"
+    if outlook.seconds is not None:
+        yield f"Likely time, from earlier runs: {duration(outlook.seconds)} on one worker"
+    if outlook.cost:
+        yield f"Likely cost, from earlier runs: {money(outlook.cost)}"
+    elif outlook.rough_cost is not None:
+        basis = "one request for each run, with an answer of `max_tokens`, and any judge"
+        yield f"Rough cost: {money(float(f'{outlook.rough_cost:.2g}'))}, for {basis}"
+    elif outlook.cost_needs:
+        yield f"The cost cannot be estimated; {outlook.cost_needs}"

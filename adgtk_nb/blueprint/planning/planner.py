@@ -3,171 +3,125 @@
 from dataclasses import replace
 from typing import Any
 
-from ...components.component import Arguments, Component
+from ...components.component import Component
 from ...components.factory import Factory
 from ...errors import AdgtkError
 from ..checks import key_checks, variant_checks
-from ..checks.arguments import configure
 from ..checks.module_data import check_module_data
-from ..checks.resolving import ResolvedRuntime, Resolver
+from ..checks.resolving import Refusal, Resolver
 from ..files.yaml_files import Document
-from ..matrix.factor_values import resolve_factors
-from ..matrix.factors import AGENT_ID, RUNTIME, Factor
-from ..matrix.strategies import MAX_VARIANTS_OVER_LIMIT, FactorSpace, MatrixRow, matrix, resolve_space
-from ..matrix.variants import Variant, VariantBuilder
+from ..matrix.factors import RUNTIME, resolve_factors
+from ..matrix.strategies import FactorSpace, MatrixRow, matrix, resolve_space
+from ..matrix.variants import VariantBuilder
 from ..schema.blueprint import Blueprint
-from ..schema.codes import Finding, KeyPath
+from ..schema.codes import Finding
 from ..schema.validation import ModelError
 from .costs import check_prices
 from .experiment import Experiment
 from .plan import Plan
 
-_MAX_FINDINGS = 200
+_MAX_LISTED = 10_000  # variants of a plan that is past its `limits`
 
 
 def make_plan(name: str, document: Document, file: str | None, factory: Factory) -> Plan:
     """The plan of the blueprint in `document`, which was read from `file` if there is one."""
+    plan = Plan(name, findings=list(factory.findings))
     try:
-        blueprint = Blueprint._read(document)
+        plan.blueprint = Blueprint._read(document)
     except ModelError as error:
-        plan = Plan(
-            name, findings=[Finding("blueprint_invalid", message, at) for at, message in error.problems]
-        )
-    else:
-        plan = (
-            Plan(name, blueprint) if factory.findings else _plan(name, Resolver(blueprint, factory, document))
-        )
+        plan.findings += [Finding("blueprint_invalid", message, at) for at, message in error.problems]
+    if plan.blueprint and plan.valid:
+        resolver = Resolver(plan.blueprint, factory, document, plan.findings)
+        resolver.attempt(_fill_in, plan, resolver)
     distinct: dict[Any, Finding] = {}
-    for finding in [*factory.findings, *plan.findings]:
-        if file and not finding.file:
+    for finding in plan.findings:
+        if finding.file:
+            finding = replace(finding, file=factory.relative(finding.file), line=finding.line or 1)
+        elif file:
             finding = replace(finding, file=file, line=document.line(finding.at))
         distinct.setdefault((finding.code, finding.message, finding.file), finding)
 
     def order(finding: Finding) -> tuple[Any, ...]:
         return finding.severity, finding.file != file, finding.file or "", finding.line or 0
 
-    return replace(plan, findings=sorted(distinct.values(), key=order)[:_MAX_FINDINGS])
+    return replace(plan, findings=sorted(distinct.values(), key=order))
 
 
-def _plan(name: str, resolver: Resolver) -> Plan:
-    blueprint, factory, findings = resolver.blueprint, resolver.factory, resolver.findings
+def _fill_in(plan: Plan, resolver: Resolver) -> None:
+    blueprint, factory, findings = resolver.blueprint, resolver.factory, plan.findings
 
     # What the blueprint names.
-    scenario = _component(resolver, "scenario", blueprint.factory_id, blueprint.init_config, ("factory_id",))
+    id, arguments = blueprint.factory_id, blueprint.init_config
+    scenario = resolver.attempt(resolver.component, "scenario", id, arguments, ("factory_id",))
     agent = None
     if blueprint.agent and blueprint.agent.id:
-        agent = _component(resolver, "agent", blueprint.agent.id, blueprint.agent.config, ("agent",))
+        id, arguments = blueprint.agent.id, blueprint.agent.config
+        agent = resolver.attempt(resolver.component, "agent", id, arguments, ("agent",))
     if blueprint.runtime and blueprint.runtime.id:
         resolver.attempt(resolver.described_runtime, blueprint.runtime.id, ("runtime",))
     tasks = resolver.attempt(resolver.tasks) or []
     evaluators = _evaluators(resolver)
-    findings += key_checks.check_inputs(blueprint, factory)
-    findings += key_checks.check_timeout(blueprint)
-    findings += key_checks.check_evaluator_names(blueprint)
-    findings += key_checks.check_metrics_declared(blueprint, factory, evaluators)
-    findings += key_checks.check_uncontrollable(blueprint, factory)
-    findings += key_checks.check_ignored_keys(blueprint)
-    counts = {
-        "tasks": len(tasks) or None,
-        "variants": None,
-        "repetitions": blueprint.repetitions,
-        "runs": None,
-    }
-    unfinished = Plan(name, blueprint, findings, counts)
-    if resolver.failed or not scenario:
-        return unfinished
+    findings += key_checks.check_keys(blueprint, factory, evaluators)
+    plan.counts |= {"tasks": len(tasks) or None, "repetitions": blueprint.repetitions}
+    if not (plan.valid and scenario):
+        return
 
     # Its factors.
-    factors = resolver.attempt(resolve_factors, resolver, scenario, agent) or []
-    if resolver.failed:
-        return unfinished
-    server = resolver.attempt(_fixed_runtime, resolver, factors)
+    factors = resolve_factors(resolver, scenario, agent)
+    server = None
+    if blueprint.runtime and all(factor.target != RUNTIME for factor in factors):
+        is_direct = blueprint.runtime.model_dump(exclude_none=True) in ({}, {"mode": "direct"})
+        server = None if is_direct else resolver.runtime(blueprint.runtime, ("runtime",))
     space = resolve_space(resolver, factors)
-    if resolver.failed:
-        return unfinished
+    if not plan.valid:
+        return
 
     # Its variants.
-    size, rows = _build_matrix(resolver, space)
-    counts |= {"variants": size, "runs": len(tasks) * size * blueprint.repetitions if size else None}
-    builder = VariantBuilder(scenario, agent, server, factors, space.reference, resolver.nested)
-    experiment = Experiment(name, factory.root, blueprint, builder, rows, tasks, evaluators, factory)
-    variants = _representative_variants(builder, space)
+    size, rows = _build_matrix(blueprint, space)
+    plan.counts |= {"variants": size, "runs": len(tasks) * size * blueprint.repetitions}
+    findings += key_checks.check_limits(blueprint, plan.counts)
+    if not plan.valid and size > _MAX_LISTED:
+        rows = []
+    builder = VariantBuilder(scenario, agent, server, factors, space, resolver.nested)
+    experiment = plan.experiment = Experiment(plan.name, blueprint, builder, rows, tasks, evaluators, factory)
     findings += key_checks.check_comparison(blueprint, factors)
-    findings += key_checks.check_metrics_available(blueprint, factory)
-    findings += key_checks.check_limits(blueprint, counts)
-    findings += key_checks.check_stop_early(blueprint, counts)
-    findings += key_checks.check_stop_direction(blueprint, factory)
+    findings += key_checks.check_stop_early(blueprint, factory, len(tasks), size)
     findings += variant_checks.check_evaluators(experiment)
-    findings += variant_checks.check_variants(experiment, variants)
-    findings += variant_checks.check_distinct(builder, rows)
-    findings += check_prices(blueprint, variants, evaluators)
-    findings += variant_checks.check_judges(variants, evaluators)
+    findings += variant_checks.check_variants(experiment)
+    findings += variant_checks.check_distinct(experiment)
+    findings += check_prices(experiment)
+    if not plan.valid:
+        return
 
     # Its pins.
-    pins = {}
-    if not resolver.failed:
-        try:
-            pins = {pin.name: pin for pin in experiment.all_pins(variants)}
-        except OSError as error:
-            message = f"{factory.relative(error.filename or '')} cannot be read: {error.strerror}"
-            resolver.refuse("blueprint_invalid", message, ("inputs",))
-    findings += check_module_data(pins.values(), factory)
-    return Plan(name, blueprint, findings, counts, experiment=experiment, _space=space, _pins=pins)
-
-
-def _component(resolver: Resolver, group: str, id: str, given: Arguments, at: KeyPath) -> Component | None:
-    """The component that `id` names, with its checked arguments."""
-    component = resolver.attempt(resolver.component, group, id, at)
-    where = ("init_config",) if group == "scenario" else (*at, "config")
-    return component and configure(resolver, component, given, where)
+    try:
+        plan._pins = {pin.name: pin for pin in experiment.all_pins()}
+    except OSError as error:
+        message = f"{factory.relative(error.filename or '')} cannot be read: {error.strerror}"
+        raise Refusal("blueprint_invalid", message, ("inputs",)) from None
+    findings += check_module_data(plan._pins.values(), factory)
 
 
 def _evaluators(resolver: Resolver) -> list[Component]:
     found = []
     names = key_checks.evaluator_names(resolver.blueprint)
     for index, request in enumerate(resolver.blueprint.evaluators):
-        evaluator = _component(resolver, "evaluator", request.id, request.config, ("evaluators", index))
+        at = ("evaluators", index)
+        evaluator = resolver.attempt(resolver.component, "evaluator", request.id, request.config, at)
         if evaluator:
-            evaluator.name, evaluator.required = names[index], request.required
-            found.append(evaluator)
+            found.append(replace(evaluator, name=names[index], required=request.required))
     return found
 
 
-def _fixed_runtime(resolver: Resolver, factors: list[Factor]) -> ResolvedRuntime | None:
-    """None in direct mode, and where a factor chooses it."""
-    request = resolver.blueprint.runtime
-    if request is None or any(factor.target == RUNTIME for factor in factors):
-        return None
-    if request.mode in ("direct", None) and request.model_fields_set <= {"mode"}:
-        return None
-    return resolver.runtime(request, ("runtime",))
-
-
-def _build_matrix(resolver: Resolver, space: FactorSpace) -> tuple[int | None, list[MatrixRow]]:
+def _build_matrix(blueprint: Blueprint, space: FactorSpace) -> tuple[int, list[MatrixRow]]:
     """The number of variants, and their rows unless there are too many."""
-    spec, limits = resolver.blueprint.factors, resolver.blueprint.limits
     try:
-        size, rows = matrix(space, spec.strategy, max(MAX_VARIANTS_OVER_LIMIT, limits.max_runs))
+        size, rows = matrix(space, blueprint.factors.strategy, max(_MAX_LISTED, blueprint.limits.max_runs))
     except AdgtkError as error:
-        resolver.refuse("strategy_failed", str(error), ("factors", "strategy"))
-        return None, []
+        raise Refusal("strategy_failed", str(error), ("factors", "strategy")) from None
     if size == 0:
-        resolver.refuse(
-            "strategy_failed", "`exclude` leaves no variant; remove a rule", ("factors", "exclude")
-        )
-    elif spec.baseline and rows and space.reference not in rows:
-        message = (
-            "no variant equals the baseline; choose one that is not excluded, or add it to `combinations`"
-        )
-        resolver.refuse("baseline_not_in_matrix", message, ("factors", "baseline"))
+        raise Refusal("strategy_failed", "`exclude` leaves no variant; remove a rule", ("factors", "exclude"))
+    if blueprint.factors.baseline and rows and space.reference not in rows:
+        message = "no variant equals the baseline; choose one that is not excluded, or is in `combinations`"
+        raise Refusal("baseline_not_in_matrix", message, ("factors", "baseline"))
     return size, rows or []
-
-
-def _representative_variants(builder: VariantBuilder, space: FactorSpace) -> list[Variant]:
-    """A few variants in which every value occurs with every agent: enough to check and to pin."""
-    starts = [space.reference]
-    for position, factor in enumerate(builder.factors):
-        if factor.target == AGENT_ID:
-            starts = [space.reference_with({position: value}) for value in range(len(factor.values))]
-    rows = (row for start in starts for row in replace(space, reference=start).single_changes())
-    return [builder.variant(row) for row in dict.fromkeys(rows)]

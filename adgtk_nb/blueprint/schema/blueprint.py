@@ -31,8 +31,6 @@ Assignments = Annotated[list[Arguments], BeforeValidator(as_list)]
 
 
 class AgentRequest(Reference):
-    _user_keys_under = "config"
-
     id: str | None = None
     """A built-in agent, a registered class or an agent descriptor."""
     config: Arguments = {}
@@ -40,8 +38,6 @@ class AgentRequest(Reference):
 
 
 class EvaluatorRequest(Reference):
-    _user_keys_under = "config"
-
     id: str
     """A built-in evaluator, a registered function or class, or an evaluator descriptor."""
     config: Arguments = {}
@@ -77,8 +73,6 @@ class RuntimeRequest(Reference, Endpoint):
 
 
 class Factors(Model):
-    _user_keys_under = "dimensions"
-
     strategy: Strategy = "full_factorial"
     """Which combinations of values become variants."""
     dimensions: Arguments = {}
@@ -159,8 +153,6 @@ class Blueprint(Model):
         )
         lab.save(draft, "temperature")
     """
-
-    _synonyms = {"scenario": "factory_id", "config": "init_config", "model": "agent.config.model"}
 
     schema_version: Literal[1] = 1
     """The version of this file format."""

@@ -79,12 +79,10 @@ class Agent(Descriptor):
     """What it can do. `verified` and `partial` count as usable."""
 
 
-def _command_words(command: Any) -> Any:
-    if isinstance(command, str):
+def _words(command: Any) -> Any:
+    if not isinstance(command, list) or any(isinstance(word, dict) for word in command):
         raise ValueError('write a list of words, such as ["{python}", server.py, --port, "{port}"]')
-    if isinstance(command, list) and any(isinstance(word, dict) for word in command):
-        raise ValueError('put quotes around a word in braces: "{port}"')
-    return [as_text(word) for word in command] if isinstance(command, list) else command
+    return [as_text(word) for word in command]
 
 
 class Runtime(Descriptor, Endpoint):
@@ -94,7 +92,7 @@ class Runtime(Descriptor, Endpoint):
     """How agents may use it; the first is the default."""
     lifecycles: Annotated[list[Lifecycle], BeforeValidator(as_list)] = []
     """The first is the default. With none: `managed` if there is a command, else `external`."""
-    command: Annotated[list[str], BeforeValidator(_command_words)] = []
+    command: Annotated[list[str], BeforeValidator(_words)] = []
     """Starts it, in the project's root. `{port}` and `{python}` are filled in."""
     health: str | None = None
     """A path that answers 200 once it is ready; by default `models` under `base_url`."""
@@ -160,9 +158,7 @@ class Dimension(Descriptor, TypedValue):
                 "runtime.id, plugin.ID, env.NAME and runtime.response.FIELD"
             )
         if self.env and not self.source.startswith("plugin."):
-            raise ValueError(
-                f"`env` is for a plugin; for a variable of the run, write `source: env.{self.env}`"
-            )
+            raise ValueError(f"`env` is for a plugin; for a run's variable, write `source: env.{self.env}`")
         return self
 
 
@@ -207,6 +203,5 @@ def read_descriptor(document: Document) -> Descriptor:
         raise ModelError([((), "a descriptor is lines of `key: value`; put `---` between two of them")])
     kind = str(data.get("kind") or "")
     if kind not in KINDS:
-        what = f"unknown kind {brief(kind)}" if kind else "'kind' is missing"
-        raise ModelError([(("kind",), f"{what}; {suggest(kind, KINDS)}")])
+        raise ModelError([(("kind",), f"the `kind` is missing or unknown; {suggest(kind, KINDS)}")])
     return KINDS[kind]._read(document)

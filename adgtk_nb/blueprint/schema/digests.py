@@ -10,7 +10,6 @@ from typing import Any
 _IGNORED = {"__pycache__", ".ipynb_checkpoints", ".pytest_cache", ".git", ".DS_Store"}
 _CACHE_ABOVE_BYTES = 1 << 20
 LINE_ENDS = range(3)  # the positions in what `source_digests` returns
-_CONTAINERS = (dict, list, tuple)
 _to_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
@@ -29,11 +28,9 @@ def digest_text(text: str) -> str:
 
 
 def _canonical(data: Any) -> Any:
-    if not isinstance(data, _CONTAINERS):
-        return data
     if isinstance(data, dict):  # JSON would confuse the keys 1 and "1"
         return {_to_json(key): _canonical(value) for key, value in data.items()}
-    return [_canonical(value) for value in data]
+    return [_canonical(value) for value in data] if isinstance(data, list | tuple) else data
 
 
 def files_in(folder: Path, skip: Collection[str] = ()) -> dict[str, Path]:
@@ -41,11 +38,8 @@ def files_in(folder: Path, skip: Collection[str] = ()) -> dict[str, Path]:
     found = {}
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        if (
-            name.parts[0] not in skip
-            and _IGNORED.isdisjoint(name.parts)
-            and (path.is_file() or path.is_symlink())
-        ):
+        is_skipped = name.parts[0] in skip or not _IGNORED.isdisjoint(name.parts)
+        if not is_skipped and (path.is_file() or path.is_symlink()):
             found[name.as_posix()] = path
     return found
 
@@ -53,9 +47,8 @@ def files_in(folder: Path, skip: Collection[str] = ()) -> dict[str, Path]:
 def digest_path(path: Path, skip: Collection[str] = ()) -> str:
     """The digest of a file, or of a folder's files. A missing path counts as an empty folder."""
     if not path.is_file():
-        return digest(
-            {name: digest_path(file) for name, file in files_in(path, skip).items() if file.is_file()}
-        )
+        files = files_in(path, skip)
+        return digest({name: digest_path(file) for name, file in files.items() if file.is_file()})
     status = path.stat()
     # A small file is read each time, since two quick edits can share one time stamp.
     read = _digest_file if status.st_size > _CACHE_ABOVE_BYTES else _digest_file.__wrapped__

@@ -20,9 +20,6 @@ class ObjectId(str):
     def __str__(self) -> Self:
         return self
 
-    def __copy__(self) -> Self:
-        return self
-
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
@@ -74,7 +71,8 @@ def with_object_ids(keys: dict[str, Any]) -> dict[str, Any]:
     def convert(value: Any, is_id: bool) -> Any:
         if isinstance(value, ObjectId):
             value = value.value
-        if callable(value) or is_frame(value) or _is_built_component(value):
+        is_instance = hasattr(type(value), "solve") or hasattr(type(value), "evaluate")
+        if callable(value) or is_frame(value) or is_instance:
             return identify(value) if is_id else {"factory_id": identify(value)}
         if isinstance(value, dict):
             return {key: convert(item, key in ("id", "factory_id")) for key, item in value.items()}
@@ -83,10 +81,6 @@ def with_object_ids(keys: dict[str, Any]) -> dict[str, Any]:
         return value
 
     return keys | {key: convert(keys[key], is_id=True) for key in places}
-
-
-def _is_built_component(value: Any) -> bool:
-    return hasattr(type(value), "solve") or hasattr(type(value), "evaluate")
 
 
 def _name(value: Any) -> str:

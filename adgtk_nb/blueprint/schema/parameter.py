@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
@@ -17,7 +17,6 @@ from pydantic import (
     PydanticUserError,
     TypeAdapter,
     ValidationError,
-    WrapValidator,
     create_model,
 )
 from pydantic.fields import FieldInfo
@@ -80,34 +79,22 @@ class Parameter:
         return self.choices or ((False, True) if self.kind == "bool" else ())
 
     @cached_property
-    def checked_type(self) -> Any:
-        """Its type for pydantic, with its choices and range. Components pass, to be built later."""
-        annotation = self.annotation if type_adapter(self.annotation) else Any
-        return Annotated[annotation, WrapValidator(self._validate)]
-
-    @cached_property
-    def _adapter(self) -> Any:
-        return type_adapter(self.checked_type)
+    def _adapter(self) -> TypeAdapter[Any]:
+        return type_adapter(self.annotation) or TypeAdapter(Any)
 
     def convert(self, value: Any) -> Any:
-        """The value as the declared type. ValueError says why it cannot be."""
-        try:
-            return self._adapter.validate_python(value)
-        except ValidationError as error:
-            raise ValueError(reason(error.errors()[0])) from None
-
-    def _validate(self, value: Any, as_type: Callable[[Any], Any]) -> Any:
-        if (value is None and self.default is None) or (
-            any(components_in(value)) and self.takes_components(value)
-        ):
+        """The value as the declared type, or ValueError. Components pass, to be built later."""
+        if value is None and self.default is None:
+            return None
+        if any(components_in(value)) and self.takes_components(value):
             return value
         if isinstance(value, bool) and bare_type(self.annotation) in (int, float):
             raise ValueError(f"{as_text(value)} is not a number")
-        if self.choices and self.kind != "list":
-            value = next((choice for choice in self.choices if as_text(choice) == as_text(value)), value)
-            if isinstance(value, str) and isinstance(self.choices[0], str):  # ours has a suggestion
-                self._check(value)
-        converted = as_type(value)
+        value = next((choice for choice in self.choices if as_text(choice) == as_text(value)), value)
+        try:
+            converted = self._adapter.validate_python(value)
+        except ValidationError as error:
+            raise ValueError(_reason(error.errors()[0])) from None
         for item in converted if self.kind == "list" and isinstance(converted, list) else [converted]:
             if item is not None:
                 self._check(item.value if isinstance(item, Enum) else item)
@@ -125,14 +112,9 @@ class Parameter:
 
     def equals_default(self, value: Any) -> bool:
         """Whether giving this value is the same as leaving the parameter out."""
-        return self.default_in_code and repr(value) == self._default_repr
-
-    @cached_property
-    def _default_repr(self) -> str | None:
-        try:
-            return repr(self.coerce(to_data(self.default)))  # by its repr, since 1 == 1.0 == True
-        except ValueError:
-            return None
+        with suppress(ValueError):  # by repr, since 1 == 1.0 == True
+            return self.default_in_code and repr(value) == repr(self.coerce(to_data(self.default)))
+        return False
 
     def coerce(self, value: Any) -> Any:
         """Like `convert`, but as built-in data, which a plan can hold."""
@@ -141,6 +123,30 @@ class Parameter:
             return to_data(converted)
         except ValueError:
             return value
+
+
+def declared(name: str, annotation: Any, default: Any, help: str = "") -> Parameter:
+    """The parameter that an annotation and a default declare."""
+    if annotation is MISSING:
+        annotation = bool if isinstance(default, bool) else Any
+    bare = bare_type(annotation)
+    choices: tuple[Any, ...] = ()
+    if typing.get_origin(bare) is Literal:
+        choices = typing.get_args(bare)
+    elif inspect.isclass(bare) and issubclass(bare, Enum):
+        choices = tuple(member.value for member in bare)
+    takes_component = annotation is not Any and type_adapter(annotation) is None
+    return Parameter(
+        name,
+        annotation,
+        default,
+        required=default is MISSING,
+        choices=choices,
+        help=next((note for note in getattr(annotation, "__metadata__", ()) if isinstance(note, str)), help),
+        multiline=isinstance(default, str) and "\n" in default,
+        group=str(getattr(bare, "group", "")) if takes_component else None,
+        default_in_code=default is not MISSING,
+    )
 
 
 class ArgumentsModel(BaseModel):
@@ -169,13 +175,11 @@ def model_of(parameters: list[tuple[Parameter, Any]]) -> type[ArgumentsModel]:
     return create_model("Arguments", __base__=ArgumentsModel, **fields)
 
 
-def reason(error: Any) -> str:
+def _reason(error: Any) -> str:
     """One of pydantic's errors in plain words. A validator's own message may be hiding a secret."""
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])
-    message = f"{shown(error['input'])} {requirement(error['msg'])}"
-    is_unquoted = error["type"] == "string_type" and isinstance(error["input"], bool)
-    return f"{message}; put it in quotes" if is_unquoted else message
+    return f"{shown(error['input'])} {requirement(error['msg'])}"
 
 
 def components_in(value: Any) -> Iterator[dict[str, Any]]:

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from ...errors import AdgtkError
-from ...formatting import brief, nearest, one_of
+from ...formatting import brief, suggest
 from ..files.yaml_files import Document
 from ..files.yaml_scalars import scalar
 from .codes import KeyPath
@@ -44,8 +44,6 @@ class Model(BaseModel):
         use_attribute_docstrings=True,
         hide_input_in_errors=True,
     )
-    _synonyms: ClassVar[dict[str, str]] = {}  # another word for a key -> the key's path
-    _user_keys_under: ClassVar[str] = ""  # the key under which names of the user's own belong
 
     @model_validator(mode="before")
     @classmethod
@@ -71,25 +69,13 @@ class Model(BaseModel):
 
     @classmethod
     def _read(cls, document: Document, **defaults: Any) -> Self:
-        """Like `parse`, and refuses values that coercion would change: 1.10 is not the text "1.1"."""
+        """Like `parse`, and refuses values that coercion would change."""
         data = document.data
         model = cls.parse(defaults | data if isinstance(data, dict) else data)
-        errors = list(_lossy_coercions(document, data, model.model_dump(), ()))
+        errors = list(lossy_coercions(document, data, model.model_dump(), ()))
         if errors:
             raise ModelError(errors)
         return model
-
-    @classmethod
-    def _nearest_key(cls, key: Any) -> str | None:
-        """The path of the key that an unknown key is probably a misspelling or a synonym of."""
-        inside = {
-            inner: f"{name}.{inner}"
-            for name in cls.model_fields
-            for inner in _model_at(cls, (name,)).model_fields
-            if inner not in ("id", "config", "input")
-        }
-        paths = inside | cls._synonyms | {name: name for name in cls.model_fields}
-        return paths.get(str(nearest(key, paths)))
 
 
 class Reference(Model):
@@ -107,29 +93,22 @@ class Reference(Model):
         return id if isinstance(id, ObjectId) else validate(id)
 
 
-def _lossy_coercions(document: Document, given: Any, read: Any, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+def lossy_coercions(document: Document, given: Any, read: Any, at: KeyPath) -> Iterator[tuple[KeyPath, str]]:
+    """Where what was `read` is not what was typed: 1.10 is not the text "1.1", nor true the number 1."""
     if isinstance(given, dict) and isinstance(read, dict):
         for key in filter(read.__contains__, given):
-            yield from _lossy_coercions(document, given[key], read[key], (*at, key))
-    elif isinstance(given, list) and isinstance(read, list):
-        for index, pair in enumerate(zip(given, read, strict=False)):
-            yield from _lossy_coercions(document, *pair, (*at, index))
-    elif isinstance(read, list) and len(read) == 1:  # one value was given for a list
-        yield from _lossy_coercions(document, given, read[0], at)
+            yield from lossy_coercions(document, given[key], read[key], (*at, key))
+    elif isinstance(read, list):
+        for index, pair in enumerate(zip(as_list(given) or (), read, strict=False)):
+            yield from lossy_coercions(document, *pair, (*at, index))
+    elif isinstance(read, dict):  # only the id was given
+        yield from lossy_coercions(document, given, read.get("id"), at)
     elif isinstance(given, bool) and type(read) in (int, float):
         yield at, f"{_dotted(at)} should be a number, not {shown(given)}"
-    elif isinstance(read, dict):  # only the id was given
-        yield from _lossy_coercions(document, given, read.get("id"), at)
-    elif lost := unquoted_number_message(document, at, given, read):
-        yield at, f"{_dotted(at)}: {lost}"
-
-
-def unquoted_number_message(document: Document, at: KeyPath, given: Any, read: Any) -> str | None:
-    """The message for a number that would be read as different text than was typed, else None."""
-    typed = document.typed(at) if isinstance(given, int | float) and isinstance(read, str) else None
-    if typed and typed != read and scalar(typed) == given:
-        return f"{typed} is a number and would become {read!r}; put it in quotes"
-    return None
+    elif isinstance(given, int | float) and isinstance(read, str):
+        typed = document.place_of(at).inside
+        if isinstance(typed, str) and typed != read and scalar(typed) == given:
+            yield at, f"{_dotted(at)}: {typed} is a number and would become {read!r}; put it in quotes"
 
 
 def _dotted(at: KeyPath) -> str:
@@ -157,33 +136,25 @@ def _message(detail: Any, model: type[Model]) -> str:
     at, kind, given = detail["loc"], detail["type"], detail["input"]
     key = _dotted(at)
     if kind == "extra_forbidden":
-        owner = _model_at(model, at[:-1])
-        meant = owner._nearest_key(at[-1])
-        if meant:
-            return f"unknown key {brief(key)}; did you mean {meant!r}?"
-        if owner._user_keys_under:
-            return f"unknown key {brief(key)}; put it under `{owner._user_keys_under}`"
-        return f"unknown key {brief(key)}; use {one_of(owner.model_fields, most=30)}"
+        meant = "factory_id" if key == "scenario" else at[-1]
+        return f"unknown key {brief(key)}; {suggest(meant, _keys_at(model, at[:-1]))}"
     if kind == "missing":
         return f"{key!r} is missing; add it"
     if kind == "value_error":
         return ": ".join(filter(None, [key, str(detail["ctx"]["error"])]))
-    if key in ("agent", "runtime") and isinstance(given, list):
-        return f"{key} takes one id; to compare several, list them under `factors.dimensions.{key}`"
     if kind in ("model_type", "dict_type"):
-        shorthand = "a name or " if issubclass(_model_at(model, at), Reference) else ""
-        return f"{key or 'the file'} should be {shorthand}lines of `key: value`, not {brief(given)}"
+        return f"{key or 'the file'} should be lines of `key: value`, not {brief(given)}"
     return f"{key} {requirement(detail['msg'])}, not {shown(given)}"
 
 
-def _model_at(model: type[Model], at: KeyPath) -> type[Model]:
-    """The innermost model on a key path."""
+def _keys_at(model: type[Model], at: KeyPath) -> list[str]:
+    """The keys of the innermost model on a key path."""
     for step in at:
         field = model.model_fields.get(step)
         if field:
             types = typing.get_args(field.annotation) or [field.annotation]
             model = next((each for each in types if isinstance(each, type(Model))), model)
-    return model
+    return list(model.model_fields)
 
 
 def as_list(value: Any) -> Any:

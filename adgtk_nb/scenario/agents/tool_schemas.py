@@ -10,8 +10,7 @@ from typing import Any
 from pydantic import PydanticUserError
 from pydantic.fields import FieldInfo
 
-from ...blueprint.schema.parameter import Parameter, model_of
-from ...components.signatures import declared
+from ...blueprint.schema.parameter import Parameter, declared, model_of
 from ...errors import AdgtkError
 
 

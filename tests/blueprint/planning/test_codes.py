@@ -39,6 +39,7 @@ def test_a_reference_case_plans_as_listed(lab, case):
     assert all(found[key] == case[key] for key in found.keys() & case.keys())
 
 
+TOOL = "import adgtk_nb\n@adgtk_nb.register_to_factory(group='tool')\ndef lookup(city: str): ..."
 SCORE = "factory_id: score\n"
 CHAT = "dataset: capitals\nagent: chat\n"
 TERSE = "dataset: capitals\nagent:\n  id: terse\n  config:\n"
@@ -55,10 +56,8 @@ BLUEPRINT_MISTAKES = [
     ("metric_undeclared", CHAT + "evaluators: short\nmetrics: [exection_time]", "'execution_time'?"),
     ("blueprint_invalid", SCORE + "repetitons: 3", "did you mean 'repetitions'?"),
     ("blueprint_invalid", "scenario: score", "did you mean 'factory_id'?"),
-    ("blueprint_invalid", SCORE + "dimensions: {depth: [1]}", "did you mean 'factors.dimensions'?"),
-    ("blueprint_invalid", SCORE + "factors:\n  depth: [1]", "put it under `dimensions`"),
-    ("blueprint_invalid", "agent:\n  id: chat\n  model: m", "put it under `config`"),
-    ("blueprint_invalid", "agent: [chat, noop]", "`factors.dimensions.agent`"),
+    ("blueprint_invalid", SCORE + "factors:\n  depth: [1]", "use 'strategy', 'dimensions'"),
+    ("blueprint_invalid", "agent:\n  id: chat\n  model: m", "use 'id' or 'config'"),
     ("blueprint_invalid", SCORE + "dataset:\n  ID: capitals", "did you mean 'id'?"),
     ("blueprint_invalid", DEPTHS + "  strategy: pairwse", "'pairwise'"),
     ("blueprint_invalid", SCORE + "stop_early: true", "'best' or 'difference'"),
@@ -82,7 +81,7 @@ BLUEPRINT_MISTAKES = [
         "loosen",
     ),
     ("scenario_unknown", "factory_id: notebooks/scenarios/score.ipynb", "'score'"),
-    ("scenario_unknown", "factory_id: echo", "in the group 'agent'"),
+    ("scenario_unknown", "factory_id: echo", "put your notebook in notebooks/scenarios/"),
     ("scenario_unknown", "factory_id: split\ninit_config:\n  splitter: wrds", "did you mean 'words'?"),
     ("scenario_parameter_unknown", SCORE + "init_config:\n  rate: 1\n  dept: 2", "did you mean 'depth'?"),
     (
@@ -90,7 +89,7 @@ BLUEPRINT_MISTAKES = [
         "factory_id: split\ninit_config:\n  splitter:\n    factory_id: words\n    init_config: {lowr: on}",
         "did you mean 'lower'?",
     ),
-    ("scenario_parameter_value", SCORE + "init_config:\n  tone: formel", "did you mean 'formal'?"),
+    ("scenario_parameter_value", SCORE + "init_config:\n  tone: formel", "'plain', 'formal' or 'curt'"),
     ("scenario_parameter_value", SCORE + "init_config:\n  depth: 1.5", "whole number"),
     ("scenario_parameter_value", SCORE + "init_config:\n  note: 3.10", "would become '3.1'"),
     (
@@ -125,18 +124,17 @@ BLUEPRINT_MISTAKES = [
     ("per_run_plugin_control_unsupported", CHAT + "runtime: hosted\n" + VARY + "memory:", "managed"),
     ("factor_unusable", SCORE + VARY + "dept: [1]", "did you mean 'depth'?"),
     ("factor_unusable", CHAT + VARY + "temperature: [1]", "did you mean 'agent.temperature'?"),
-    ("factor_unusable", SCORE + VARY + "zzz: [1]", "'agent.PARAMETER'"),
-    ("factor_unusable", SCORE + VARY + "env.MODE: [a]", "source: env.MODE"),
+    ("factor_unusable", SCORE + VARY + "zzz: [1]", "no dimension in registry/"),
     ("factor_unusable", CHAT + VARY + "served_by: [a]", "only observed"),
     ("factor_unusable", CHAT + VARY + "agent.top_p: [1]", "only observed"),
     ("factor_unusable", SCORE + VARY + "depth:", "has no values"),
-    ("factor_unusable", SCORE + VARY + "note: a, b", "put brackets"),
-    ("factor_unusable", "factory_id: bare\n" + VARY + "lr: {values: [1, 2]}", "leave out `values`"),
+    ("factor_unusable", SCORE + VARY + "note: a, b", "`note: [a, b]`"),
+    ("factor_unusable", "factory_id: bare\n" + VARY + "lr: {values: [1, 2]}", "`lr: [a, b]`"),
     ("factor_unusable", "factory_id: bare\n" + VARY + "lr: [1, 1.0]", "repeats"),
     ("factor_unusable", "factory_id: bare\n" + VARY + "tag: [1.9, 1.10]", "put it in quotes"),
     ("factor_unusable", SCORE + VARY + "verbose: [on, true]", "repeats"),
     ("factor_unusable", SCORE + VARY + "threads:\n    - 1\n    - 0", "below the minimum"),
-    ("factor_unusable", DEPTHS + "    deep:", "set the same thing"),
+    ("factor_unusable", DEPTHS + "    deep:", "sets the same thing as 'depth'"),
     ("factor_unusable", CHAT + VARY + "who:\n    agent.model: [a]", "'noop' has no parameter 'model'"),
     ("factor_config_conflict", DEPTHS + "init_config:\n  depth: 1", "remove one"),
     ("factor_config_conflict", CHAT + VARY + "runtime: [hosted]\nruntime: {api_key_env: K}", "into a value"),
@@ -153,8 +151,8 @@ BLUEPRINT_MISTAKES = [
     ("baseline_value_invalid", DEPTHS + "  baseline:\n    dept: 1", "did you mean 'depth'?"),
     ("baseline_value_invalid", DEPTHS + "  baseline:\n    depth: 3", "use 1 or 2"),
     ("baseline_not_in_matrix", DEPTHS + "  exclude: {depth: 1}\n  baseline: {depth: 1}", "excluded"),
-    ("strategy_failed", DEPTHS + "  strategy: selected_factors", "needs `factors.selected`"),
-    ("strategy_failed", DEPTHS + "  strategy: pairwise\n  selected: [depth]", "would ignore `selected`"),
+    ("strategy_failed", DEPTHS + "  strategy: selected_factors", "`factors.selected` go together"),
+    ("strategy_failed", DEPTHS + "  strategy: pairwise\n  selected: [depth]", "give both or neither"),
     ("strategy_failed", DEPTHS + "  combinations: [{depth: 1}]", "strategy: custom_matrix"),
     ("strategy_failed", DEPTHS + "  exclude: [{depth: 1}, {depth: 2}]", "leaves no variant"),
     ("strategy_failed", DEPTHS + "  exclude:\n  - {depth: 1}\n  - {dept: 1}", "did you mean 'depth'?"),
@@ -276,7 +274,15 @@ def test_a_broken_descriptor_or_bootstrap_is_not_also_an_unknown_id(rich, plan):
 def test_a_descriptor_may_fix_only_what_its_adapter_takes(rich, plan):
     write(rich.root, "registry/x.yaml", "kind: agent\nid: mine\nadapter: echo\nconfig:\n  lound: true")
     [finding] = errors(plan("agent: mine"))
-    assert (finding.file, finding.line) == ("registry/x.yaml", 5) and "'loud'?" in finding.message
+    assert finding.code == "descriptor_invalid" and re.search("'mine'.*'lound'.*'loud'", finding.message)
+
+
+def test_a_descriptor_may_name_components_by_their_ids(rich, plan):
+    write(rich.root, "graders.py", TOOL)
+    write(rich.root, "registry/x.yaml", "{kind: agent, id: mine, adapter: chat, config: {tools: [lookup]}}")
+    planned = plan("agent: mine\ndataset: capitals")
+    assert [tool["function"]["name"] for tool in planned.first_request["tools"]] == ["lookup"]
+    assert "tool:lookup" in planned.pins
 
 
 def test_a_value_that_a_descriptor_allows_must_suit_its_adapter_too(rich, plan):

@@ -1,4 +1,5 @@
 import numpy
+import pandas as pd
 import pytest
 from support import scenario
 
@@ -155,6 +156,14 @@ def test_a_default_that_is_a_tuple_or_an_object_can_be_varied(rich, plan):
     scenario(rich.root, "odd", parameters="shape = (1, 2)\nkinds = {'a'}")
     planned = plan("factory_id: odd\nfactors: {dimensions: {shape: [[3], [1, 2]], kinds: [a]}}")
     assert each(planned, "baseline") == [False, True]
+
+
+def test_a_factor_may_vary_what_the_dataset_would_decide(empty):
+    always_first = pd.DataFrame({"input": range(30), "choices": [["x", "y", "z"]] * 30, "expected": "A"})
+    keys = {"agent": "multiple-choice", "dataset": always_first}
+    varied = empty.plan(keys | {"factors": {"dimensions": {"agent.shuffle": None}}})
+    assert each(varied, "agent_parameters") == [{"shuffle": False}, {"shuffle": True}]
+    assert each(varied, "id")[1:] == each(empty.plan(keys), "id")
 
 
 def test_a_factor_named_baseline_keeps_its_own_column(plan):
