@@ -1,6 +1,7 @@
 """YAML files as data, with the line of each value."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -26,7 +27,7 @@ _COUNT_ALL_AT = 50_000  # values; a file past the limit is then refused in secon
 _TAG = "tag:yaml.org,2002:"
 _TAGS = {None, *(_TAG + name for name in ("str", "int", "float", "bool", "null", "seq", "map"))}
 _QUOTE = "put 'single quotes' around text that starts with a symbol or holds punctuation"
-_SPACES = "check the indentation and the space after each colon, which are no tabs or no-break spaces"
+_SPACES = "a line here is indented with a tab or has no-break spaces; type ordinary spaces"
 
 
 class Place(NamedTuple):
@@ -112,8 +113,10 @@ class _Reader:
             # An open quote or bracket, or a missing colon, is noticed only further down.
             mark: Any = error.problem_mark if "block" in (error.context or "block") else error.context_mark
             problem = " ".join(filter(None, [error.problem, error.context]))
-            message = f"not valid YAML ({problem}); {_SPACES}, and {_QUOTE}"
-            raise FileError(message, self.path, mark.line + 1) from None
+            advice = f"check the indentation and the space after each colon, and {_QUOTE}"
+            if any(re.search(r"^ *[\t\xa0]|:\xa0", line) for line in self.lines[: mark.line + 2][-3:]):
+                advice = _SPACES
+            raise FileError(f"not valid YAML ({problem}); {advice}", self.path, mark.line + 1) from None
         return [document for document in documents if document.data is not None]
 
     def value(self, event: Any, depth: int) -> tuple[Any, Place]:

@@ -94,6 +94,8 @@ class Parameter:
         try:
             converted = self._adapter.validate_python(value)
         except ValidationError as error:
+            if self.choices and self.kind != "list":
+                self._check(value)  # ours has a suggestion
             raise ValueError(_reason(error.errors()[0])) from None
         for item in converted if self.kind == "list" and isinstance(converted, list) else [converted]:
             if item is not None:

@@ -89,7 +89,7 @@ BLUEPRINT_MISTAKES = [
         "factory_id: split\ninit_config:\n  splitter:\n    factory_id: words\n    init_config: {lowr: on}",
         "did you mean 'lower'?",
     ),
-    ("scenario_parameter_value", SCORE + "init_config:\n  tone: formel", "'plain', 'formal' or 'curt'"),
+    ("scenario_parameter_value", SCORE + "init_config:\n  tone: formel", "did you mean 'formal'?"),
     ("scenario_parameter_value", SCORE + "init_config:\n  depth: 1.5", "whole number"),
     ("scenario_parameter_value", SCORE + "init_config:\n  note: 3.10", "would become '3.1'"),
     (
