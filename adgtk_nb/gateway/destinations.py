@@ -1,6 +1,6 @@
 """Which server a request goes to, with which key, and how a run reaches the gateway. Kernels import this."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict
 from urllib.parse import urlsplit
@@ -61,8 +61,9 @@ def destination(
     variables: Mapping[str, str],
     base_url: str | None = None,
     api_key_env: str | None = None,
+    fail: Callable[[str], Exception] = NoDestination,
 ) -> Destination:
-    """The caller's own server, else the runtime, else where the SDK's variables point."""
+    """The caller's own server, else the runtime, else that of the SDK's variables. `fail` makes the error."""
     named = base_url or (runtime.base_url if runtime else None)
     if runtime and not base_url:
         api_key_env = api_key_env or runtime.api_key_env
@@ -71,31 +72,21 @@ def destination(
     if not named and not api_key_env and variables.get(f"{maker}_API_KEY"):
         api_key_env = f"{maker}_API_KEY"  # only the SDK's own address gets its default key
     if not (address or api_key_env):
-        raise NoDestination(
-            "there is no server to call; add `runtime: {base_url: …}` to the blueprint, "
-            f"or set {maker}_BASE_URL or {maker}_API_KEY"
-        )
+        remedy = f"or set {maker}_BASE_URL or {maker}_API_KEY"
+        raise fail(f"there is no server to call; add `runtime: {{base_url: …}}` to the blueprint, {remedy}")
+    key = variables.get(api_key_env, "").strip() if api_key_env else NO_KEY
+    if not (key and key.isascii() and key.isprintable()):
+        raise fail(f"the variable {api_key_env} is not set, or has odd characters; set it to the key")
     if not named and api == "messages":  # Anthropic's variable leaves out the version
         address = (address or "https://api.anthropic.com").rstrip("/") + "/v1"
-    address, key = address or "https://api.openai.com/v1", _key_in(variables, api_key_env)
+    address = address or "https://api.openai.com/v1"
     host, headers = urlsplit(address).hostname, {}
     if host != "api.anthropic.com" or api != "messages":
         headers["Authorization"] = f"Bearer {key}"
     if api == "messages":
         headers |= {"x-api-key": key, "anthropic-version": "2023-06-01"}
     elif not named or host == "api.openai.com":  # these variables are meant for no other server
-        headers |= {
-            header: variables[name] for name, header in _OPENAI_HEADERS.items() if variables.get(name)
-        }
+        headers |= {sent: variables[name] for name, sent in _OPENAI_HEADERS.items() if variables.get(name)}
         custom = (line.partition(":") for line in variables.get("OPENAI_CUSTOM_HEADERS", "").splitlines())
         headers |= {name.strip(): value.strip() for name, colon, value in custom if colon and not named}
     return Destination(address, key, headers)
-
-
-def _key_in(variables: Mapping[str, str], name: str | None) -> str:
-    key = variables.get(name, "").strip() if name else NO_KEY
-    if not key:
-        raise NoDestination(f"the variable {name} is not set; set it to the server's key")
-    if not (key.isascii() and key.isprintable()):
-        raise NoDestination(f"the key in {name} holds a character that no key has; copy it again")
-    return key

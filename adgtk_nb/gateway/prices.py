@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from .apis import Reply
+from .apis import Tokens
 
 _KEYS = {
     "input": "input_mtok",
@@ -15,20 +15,16 @@ _KEYS = {
 }
 
 
-def listed_cost(base_url: str, model: str | None, reply: Reply) -> float | None:
-    """What a reply cost at today's price, with any surcharge for a long prompt."""
-    listed = _listed(base_url, reply.model) or _listed(base_url, model)
-    if listed is None or reply.tokens_in is None or reply.tokens_out is None:
+def listed_cost(base_url: str, answered: str | None, asked: str, tokens: Tokens) -> float | None:
+    """What a reply cost at the model's price of today, with any surcharge for a long prompt."""
+    listed = _listed(base_url, answered) or _listed(base_url, asked)
+    if listed is None or tokens.input is None or tokens.output is None:
         return None
     from genai_prices import Usage
 
     try:
-        usage = Usage(
-            input_tokens=reply.tokens_in,
-            output_tokens=reply.tokens_out,
-            cache_read_tokens=reply.tokens_cached,
-            cache_write_tokens=reply.tokens_cache_write,
-        )
+        cache = {"cache_read_tokens": tokens.cached, "cache_write_tokens": tokens.cache_write}
+        usage = Usage(input_tokens=tokens.input, output_tokens=tokens.output, **cache)
         return float(listed.get_prices(datetime.now(UTC)).calc_price(usage)["total_price"])
     except ValueError:  # the server's counts contradict each other
         return None

@@ -30,9 +30,9 @@ class Gateway:
         with_socket: bool = False,
     ) -> None:
         self.limits = limits
-        self._sessions: dict[str, tuple[Session, str]] = {}  # by token, each with its route key
+        self._sessions: dict[str, Session] = {}  # by token
         self._listeners = [socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)]
-        self._port, self._socket = self._listeners[0].getsockname()[1], None
+        self._url, self._socket = f"http://127.0.0.1:{self._listeners[0].getsockname()[1]}", None
         self._cleanup = ExitStack()
         if with_socket:
             self._socket = str(Path(self._cleanup.enter_context(tempfile.TemporaryDirectory()), "gateway"))
@@ -49,14 +49,13 @@ class Gateway:
             runner.run(serving)
 
     def open(self, session: Session) -> GatewayAddress:
-        token, route_key = secrets.token_hex(16), secrets.token_hex(16)
-        self._sessions[token] = session, route_key
-        return GatewayAddress(f"http://127.0.0.1:{self._port}/{token}", token, self._socket, route_key)
+        token = secrets.token_hex(16)
+        self._sessions[token] = session
+        return GatewayAddress(f"{self._url}/{token}", token, self._socket, session.route_key)
 
     def end(self, address: GatewayAddress) -> None:
         """Its token stops working, and the requests that it still has open are given up."""
-        session, _ = self._sessions.pop(address.token)
-        for request in list(session.open_requests):
+        for request in list(self._sessions.pop(address.token).open_requests):
             self._loop.call_soon_threadsafe(request.cancel)
 
     def close(self) -> None:

@@ -1,15 +1,13 @@
 """Whose fault a server's error is. docs/providers.md gives the sources, and says what was tried."""
 
-import json
 import re
-import time
 from collections.abc import Iterator, Mapping
-from email.utils import parsedate_to_datetime
+from contextlib import suppress
 from typing import Any, Literal, get_args
 
 from ..blueprint.schema.values import as_text
 from ..formatting import brief, shorten
-from .apis import field
+from .apis import field, json_object
 
 PromptFault = Literal["too long", "filtered", "cut off", "unreadable"]  # the variant's fail
 SetupFault = Literal["key", "credit", "model", "parameter"]  # every other run would meet it too
@@ -24,12 +22,7 @@ _CODES: dict[Diagnosis, tuple[str, ...]] = {
     "filtered": ("content_filter", "content_policy_violation", "cyber_policy", "invalid_prompt"),
     "unreadable": ("tool_use_failed", "json_validate_failed", "output_parse_failed"),
     "transient": ("openrouter_in_flight_budget",),
-    "credit": (
-        "insufficient_quota",
-        "credit_balance_exhausted",
-        "enforced_spend_limit_reached",
-        "billing_error",
-    ),
+    "credit": ("insufficient_quota", "credit_balance_exhausted", "enforced_spend_limit_reached"),
     "key": ("invalid_api_key", "authentication_error"),
     "model": ("model_not_found",),
     "parameter": ("unsupported_parameter", "unsupported_value", "unknown_parameter", "extra_forbidden"),
@@ -47,10 +40,7 @@ _PROMPT_WORDS: dict[Diagnosis, tuple[str, ...]] = {
         r"reduce the length of the messages",  # Groq
         r"greater than the context length",  # LM Studio
     ),
-    "filtered": (
-        r"(input|prompt) was flagged|^request blocked",
-        r"content exists risk",
-    ),  # OpenRouter; DeepSeek
+    "filtered": (r"(input|prompt) was flagged|^request blocked|content exists risk",),  # OpenRouter; DeepSeek
     "cut off": (r"max_tokens or model output limit was reached",),  # OpenAI
 }
 _CREDIT_WORDS = r"credit balance is too low|specified (workspace )?api usage limits"  # Anthropic
@@ -73,17 +63,20 @@ class ServerError(Exception):
         self.kind, self.status, self.body, self.retry_after = kind, status, body, retry_after
 
 
-def error_of(status: int, text: str, headers: Mapping[str, str], model: str) -> ServerError:
+def error_in(body: Any) -> Any:
+    """The error that a response's body, or an event of a stream, reports."""
+    places = ("error", "choices.0.error", "response.error")
+    nested = next(filter(None, (field(body, place) for place in places)), None)
+    return nested or (body if field(body, "type") == "error" else None)
+
+
+def error_of(status: int, text: str, headers: Mapping[str, str]) -> ServerError:
     """For a response that holds no answer. `text` must have been redacted, since it is cut here."""
-    try:
-        body = json.loads(text)
-    except ValueError:
-        body = None
-    places = ("error", "0.error", "choices.0.error")
-    error = next(filter(None, (field(body, place) for place in places)), None)
+    body = json_object(text.strip().removeprefix("[").removesuffix("]"))  # Gemini sends a list of one
+    error = error_in(body)
     message = as_text(field(error or body, "message") or field(error or body, "detail") or error or text)
     said = shorten(message, 500)
-    if status < 300 and body is None and text.lstrip()[:1] not in ("", "{"):
+    if status < 300 and not body and text.lstrip()[:1] not in ("", "{"):
         return ServerError(f"answered {brief(text, 80)}, which is no reply of a model", "model")
     if status < 300:  # a router has sent 200 before its provider failed, and puts the real status in the body
         code = str(field(error, "code"))
@@ -92,10 +85,10 @@ def error_of(status: int, text: str, headers: Mapping[str, str], model: str) -> 
             return ServerError(f"sent no whole answer: {said}", "transient" if kind == "unknown" else kind)
         status = int(code)
     what = f"answered {status}: {said}".strip().rstrip(".:")
-    if status == 500:  # some say no more of a wrong model
-        what += f" (for the model {model!r})"
     kind = _diagnose(status, error or body, message)
-    return ServerError(what, kind, max(status, 400), text, _retry_after(headers, text))
+    return ServerError(
+        what, kind, max(status, 400), text, min(_retry_after(headers, text), LONGEST_RETRY_AFTER)
+    )
 
 
 def _diagnose(status: int, error: Any, message: str) -> Diagnosis:
@@ -134,17 +127,12 @@ def _codes_in(data: Any) -> Iterator[str]:
 
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float:
-    milliseconds = headers.get("retry-after-ms")
     in_body = re.search(r"retryDelay\W+([\d.]+)s", text)  # Gemini
-    wait = milliseconds or headers.get("retry-after") or (in_body[1] if in_body else "")
-    try:
-        if re.fullmatch(r"[\d.]+", wait.strip()):
-            seconds = float(wait) / (1000 if milliseconds else 1)
-        else:
-            seconds = parsedate_to_datetime(wait).timestamp() - time.time()
-    except ValueError:
-        return 0
-    return min(max(seconds, 0), LONGEST_RETRY_AFTER)
+    with suppress(ValueError):
+        if "retry-after-ms" in headers:
+            return float(headers["retry-after-ms"]) / 1000
+        return float(headers.get("retry-after") or (in_body[1] if in_body else 0))
+    return 0
 
 
 def refused_fields(error: ServerError, optional: list[str]) -> set[str]:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from secrets import token_hex
 from typing import Any
 
 from ..blueprint.schema.descriptors import Runtime
@@ -44,6 +45,7 @@ class Session:
     signals: Mapping[str, str] = field(default_factory=dict)
     observed: Mapping[str, str] = field(default_factory=dict)
 
+    route_key: str = field(default_factory=token_hex)
     is_over: bool = False
     open_requests: set[asyncio.Task[Any]] = field(default_factory=set)
     digests: set[str] = field(default_factory=set)  # of the requests that are answered or under way
@@ -58,32 +60,24 @@ class Exchange:
         self.base_url, self.model = route["to"], str(body["model"])
         self.where = self.base_url.partition("?")[0].rstrip("/")  # for messages, since a query may hold a key
         self.is_graders = route.get("grading", False)
-        runtime = session.connection
-        is_runtime = (
-            runtime
-            and not route.get("own_server")
-            and runtime.base_url.rstrip("/") == self.base_url.rstrip("/")
-        )
+        runtime, address = session.connection, self.base_url.rstrip("/")
+        is_runtime = runtime and runtime.base_url.rstrip("/") == address and not route.get("own_server")
         self.connection = runtime if is_runtime else None
+        self.limited_by = session.runtime if is_runtime else None
         # A grader must be the same for every variant, so it gets no plugins.
         self.plugins = self.connection.plugins if self.connection and not self.is_graders else {}
-        self.server = (self.connection and self.connection.identity) or self.base_url.rstrip("/")
+        self.server = (self.connection and self.connection.identity) or address
         self.digest = self._numbered_digest()
         session.digests.add(self.digest)
 
     def _numbered_digest(self) -> str:
         """Stored replies are found by it, so its definition never changes. Asking twice is two samples."""
         session = self.session
-        sent = sorted(
-            (key, value)
-            for key, value in self.body.items()
-            if value is not None and key not in _ABOUT_STREAMING
-        )
+        given = sorted(self.body.items())
+        sent = [(key, value) for key, value in given if value is not None and key not in _ABOUT_STREAMING]
         parts = [sent, self.server, sorted(self.plugins.items()), session.task_id, session.repetition]
-        if session.connection and not (
-            self.connection or self.is_graders
-        ):  # it may be a proxy of the runtime
-            parts.append(session.connection.identity)
+        if session.connection and not self.connection and not self.is_graders:
+            parts.append(session.connection.identity)  # this server may be a proxy of the runtime
         request = _digest(parts if self.api.NAME == "chat" else [*parts, self.api.NAME])
         numbered = (f"{request}-{occurrence}" for occurrence in itertools.count(1))
         return next(digest for digest in numbered if digest not in session.digests)
@@ -93,27 +87,28 @@ class Exchange:
         reply = self.session.replies.get(self.digest)
         return reply and redact(reply, {mark: value for value, mark in self.session.secrets.items()})
 
+    def _record(self, event: str, data: dict[str, Any]) -> None:
+        self.session.add(event, redact(data, self.session.secrets))
+
     def observe(self, kind: str, **fields: Any) -> None:
         now = datetime.now().astimezone().isoformat(timespec="milliseconds")
-        observation = {"timestamp": now, "tags": [JUDGE_TAG if self.is_graders else CHAT_TAG], "kind": kind}
-        self.session.add("observation", redact(observation | fields, self.session.secrets))
+        tag = JUDGE_TAG if self.is_graders else CHAT_TAG
+        self._record("observation", {"timestamp": now, "tags": [tag], "kind": kind} | fields)
 
     def record_state(self, error: str | None = None, kind: str | None = None) -> None:
         """The run holds the request as unanswered until its turn is there, whatever its code catches."""
-        if error:
-            self.session.digests.discard(self.digest)  # if the code tries again, that is still this request
-        self.session.add(
-            "request", {"digest": self.digest, "judge": self.is_graders, "error": error, "kind": kind}
-        )
+        state = {"digest": self.digest, "judge": self.is_graders, "error": error, "kind": kind}
+        self.session.add("request", state)
 
-    def record_turn(self, whole: dict[str, Any], reply: Reply, **sending: Any) -> None:
-        if_any = {
+    def record_turn(self, whole: dict[str, Any], reply: Reply, latency_ms: float | None, **how: Any) -> None:
+        model = whole["model"] if isinstance(whole.get("model"), str) else None
+        if_any = how | {
             "api": self.api.NAME != "chat" and self.api.NAME,
             "reasoning": reply.reasoning,
             "fault": reply.fault,
-            "tokens_cached": reply.tokens_cached,
-            "tokens_cache_write": reply.tokens_cache_write,
-            "listed_cost": listed_cost(self.base_url, self.model, reply),
+            "tokens_cached": reply.tokens.cached,
+            "tokens_cache_write": reply.tokens.cache_write,
+            "listed_cost": listed_cost(self.base_url, model, self.model, reply.tokens),
             "has_tools": "tools" in self.body,
             "n_tool_calls": len(reply.tool_calls),
         }
@@ -122,44 +117,32 @@ class Exchange:
             **self._new_messages(),
             parameters={key: value for key, value in self.body.items() if key not in self.api.CONVERSATION},
             response=reply.text,
-            model=reply.model,
-            tokens_in=reply.tokens_in,
-            tokens_out=reply.tokens_out,
+            model=model,
+            tokens_in=reply.tokens.input,
+            tokens_out=reply.tokens.output,
             requested_model=self.model,
             finish_reason=reply.finish_reason,
-            **sending,
+            latency_ms=latency_ms,
             **{name: value for name, value in if_any.items() if value},
             request_digest=self.digest,
             reply=whole,
         )
         if not (reply.text.strip() or reply.tool_calls):
-            at_limit = reply.finish_reason == "length"
-            cause = (
-                "it reached the token limit, so raise max_tokens"
-                if at_limit
-                else f"reason: {reply.finish_reason}"
-            )
-            self.observe("warn", message=f"the model's answer is empty; {cause}")
+            remedy = "; raise max_tokens" if reply.fault == "cut off" else ""
+            self.observe("warn", message=f"the model's answer is empty ({reply.finish_reason}){remedy}")
         if not self.is_graders:
             observed = _fields(whole, {"model": "model", **self.session.observed})
             signals = _fields(whole, self.session.signals) if self.connection else {}
-            self.session.add(
-                "response", redact({"observed": observed, "signals": signals}, self.session.secrets)
-            )
+            self._record("response", {"observed": observed, "signals": signals})
 
     def _new_messages(self) -> dict[str, Any]:
         """A turn that `continues` another stores only what has been added to the conversation."""
         messages, conversations = self.api.messages(self.body), self.session.conversations
-        last_reply = max(
-            (at for at, message in enumerate(messages) if message.get("role") == "assistant"), default=0
-        )
+        roles = [message.get("role") for message in messages]
+        last_reply = max((at for at, role in enumerate(roles) if role == "assistant"), default=0)
         earlier = conversations.get(_digest(messages[:last_reply])) if last_reply else None
         conversations[_digest(messages)] = self.digest
-        if (
-            len(messages) == 1
-            and messages[0].get("role") == "user"
-            and isinstance(messages[0].get("content"), str)
-        ):
+        if roles == ["user"] and isinstance(messages[0].get("content"), str):
             return {"prompt": messages[0]["content"]}
         new = messages[last_reply:] if earlier else messages
         prompt = "\n\n".join(f"[{message.get('role')}] {apis.text_of(message)}" for message in new)

@@ -4,24 +4,24 @@ import json
 import re
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-import aiohttp
 import certifi
-from aiohttp import web
+from aiohttp import ClientError, ClientResponse, ClientSession, ClientTimeout, SocketTimeoutError, web
 
 from ..redaction import redact
-from .apis import Reply
-from .server_errors import ServerError, error_of
-from .sessions import Exchange
+from .apis import Json, Reply, field, json_object
+from .destinations import ROUTE_HEADER, NoDestination, Route, destination
+from .server_errors import ServerError, error_in, error_of
+from .sessions import Exchange, Session
 
-PLUGIN_HEADER = "X-Plugins"
 LONGEST_WAIT = 600
 
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 _PER_HOP = {
     *("host", "connection", "keep-alive", "transfer-encoding", "expect", "proxy-authorization"),
     *("content-length", "content-encoding", "accept-encoding"),
@@ -32,18 +32,14 @@ _LAST_EVENTS = ("response.completed", "response.incomplete", "message_stop")
 _EVENTS = "text/event-stream"
 
 
-def client() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
-
-
-def end_to_end(headers: Mapping[str, str]) -> dict[str, str]:
+def _end_to_end(headers: Mapping[str, str]) -> dict[str, str]:
     return {name.lower(): value for name, value in headers.items() if name.lower() not in _PER_HOP}
 
 
 @cache
-def _way_to(scheme: str, host: str) -> dict[str, Any]:
+def _options(scheme: str, host: str) -> dict[str, Any]:
     """Loopback needs no proxy, and plain HTTP no certificates, which are slow to load."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = {"allow_redirects": False}
     if host not in ("127.0.0.1", "localhost", "::1") and not urllib.request.proxy_bypass(host):
         options["proxy"] = urllib.request.getproxies().get(scheme)
     if scheme == "https":
@@ -52,11 +48,21 @@ def _way_to(scheme: str, host: str) -> dict[str, Any]:
     return options
 
 
-def whole_response(exchange: Exchange, whole: dict[str, Any], content: bytes) -> web.Response:
+def whole_response(exchange: Exchange, whole: Json, content: bytes, headers: dict[str, str]) -> web.Response:
     """A whole reply, in the form that the client asked for."""
-    if exchange.body.get("stream"):
-        return web.Response(body=b"".join(exchange.api.stream(whole, exchange.body)), content_type=_EVENTS)
-    return web.Response(body=content, content_type="application/json")
+    if not exchange.body.get("stream"):
+        return web.Response(body=content, headers=headers | {"content-type": "application/json"})
+    events = [event for event in exchange.api.stream(whole) if not _is_unasked_usage(event, exchange.body)]
+    if exchange.api.NAME == "chat":
+        text = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
+    else:
+        text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    return web.Response(body=text.encode(), headers=headers | {"content-type": _EVENTS})
+
+
+def _is_unasked_usage(event: Json, body: Json) -> bool:
+    is_usage = event.get("usage") and not (event.get("choices") or event.get("type"))  # chat's last chunk
+    return bool(is_usage) and not field(body, "stream_options.include_usage")
 
 
 class Sending:
@@ -66,128 +72,109 @@ class Sending:
         stream: the response to the client, once a part of a stream has been passed on.
     """
 
-    def __init__(
-        self,
-        client: aiohttp.ClientSession,
-        request: web.BaseRequest,
-        base_url: str,
-        path: str,
-        headers: dict[str, str],
-        secrets: Mapping[str, str],
-    ) -> None:
-        self._client, self._request, self._headers, self.secrets = client, request, headers, secrets
-        base = urlsplit(base_url)
+    def __init__(self, client: ClientSession, request: web.BaseRequest, session: Session, path: str) -> None:
+        self._client, self._request, self._headers = client, request, _end_to_end(request.headers)
+        self.route: Route = json.loads(self._headers.pop(ROUTE_HEADER.lower(), "{}"))
+        if self.route.get("key") != session.route_key:
+            self._route_for_program(session, path)
+        keys = [self._headers.get(name, "").removeprefix("Bearer ") for name in _KEY_HEADERS]
+        self.secrets = {key: "[secret key]" for key in keys if len(key) >= 12} | dict(session.secrets)
+        base = urlsplit(self.route["to"])
         query = "&".join(filter(None, [base.query, request.rel_url.raw_query_string]))
-        self._url = base._replace(path=base.path.rstrip("/") + path, query=query).geturl()
-        self._way = _way_to(base.scheme, base.hostname or "")
+        self._url = base._replace(path=base.path.rstrip("/") + path, query=query)
         self.stream: web.StreamResponse | None = None
         self._last_event = b""
 
-    @asynccontextmanager
-    async def _opened(
-        self, content: bytes, seconds: float | None = None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        seconds = min(seconds or LONGEST_WAIT, LONGEST_WAIT)
-        options: dict[str, Any] = {
-            "timeout": aiohttp.ClientTimeout(sock_connect=20, sock_read=seconds),
-            "allow_redirects": False,
-        }
+    def _route_for_program(self, session: Session, path: str) -> None:
+        """A program knows neither its server nor that one's key."""
+        api = "messages" if path.startswith("/messages") or "anthropic-version" in self._headers else "chat"
         try:
-            async with self._client.request(
-                self._request.method,
-                self._url,
-                data=content or None,
-                headers=self._headers,
-                **options,
-                **self._way,
-            ) as response:
+            server = destination(api, session.connection, session.variables)
+        except NoDestination as error:
+            session.add("fatal", str(error))
+            raise ServerError(str(error), "key", 401) from None
+        self.route = {"to": server.base_url}
+        own = {name: value for name, value in self._headers.items() if name not in _KEY_HEADERS}
+        self._headers = own | _end_to_end(server.headers)
+
+    @asynccontextmanager
+    async def _opened(self, content: bytes) -> AsyncIterator[ClientResponse]:
+        seconds = min(self.route.get("timeout") or LONGEST_WAIT, LONGEST_WAIT)
+        options: Json = {
+            "data": content or None,
+            "timeout": ClientTimeout(sock_connect=20, sock_read=seconds),
+        }
+        options |= {"headers": self._headers, **_options(self._url.scheme, self._url.hostname or "")}
+        try:
+            async with self._client.request(self._request.method, self._url.geturl(), **options) as response:
                 yield response
-        except aiohttp.SocketTimeoutError:
-            worth_another = seconds < LONGEST_WAIT
-            raise ServerError(
-                f"sent nothing for {seconds:g} s", "transient" if worth_another else "unknown", 504
-            ) from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise ServerError(
-                f"could not be reached ({redact(str(error), self.secrets)}); is it running?", "transient"
-            ) from None
+        except SocketTimeoutError:
+            cause = f"sent nothing for {seconds:g} s"
+            raise ServerError(cause, "transient" if seconds < LONGEST_WAIT else "unknown", 504) from None
+        except (ClientError, OSError) as error:
+            cause = f"could not be reached ({redact(str(error), self.secrets)}); is it running?"
+            raise ServerError(cause, "transient") from None
+
+    def _redacted(self, content: bytes) -> str:
+        return redact(content.decode(errors="replace"), self.secrets)
 
     async def pass_on(self, content: bytes) -> web.Response:
         """For a request that asks no model, such as one for embeddings."""
         async with self._opened(content) as response:
             body = await response.read()
-            if response.status >= 400:
-                body = redact(body.decode(errors="replace"), self.secrets).encode()
-            return web.Response(status=response.status, body=body, headers=end_to_end(response.headers))
+        body = body if response.ok else self._redacted(body).encode()
+        return web.Response(status=response.status, body=body, headers=_end_to_end(response.headers))
 
-    async def ask(
-        self, exchange: Exchange, content: bytes, heard: Callable[[], None]
-    ) -> tuple[dict[str, Any], Reply, web.StreamResponse]:
+    async def ask(self, exchange: Exchange, content: bytes) -> tuple[Json, Reply, web.StreamResponse]:
         """The whole reply, what it says, and the response for the client. Raises ServerError."""
         self._last_event = b""
         if exchange.plugins:
-            self._headers[PLUGIN_HEADER.lower()] = json.dumps(exchange.plugins)
-        async with self._opened(content, exchange.route.get("timeout")) as response:
-            if response.status < 300 and response.content_type == _EVENTS:
-                whole = await self._relay(exchange, response, heard)
-                text = json.dumps(whole).encode() if whole else b""
-            else:
-                text = await response.read()
-                whole = _parsed(text)
-        reply = exchange.api.read(whole) if response.status < 300 and whole else None
-        if not (whole and reply):
-            raise self._error(exchange, response, text)
-        answer = self.stream or whole_response(exchange, whole, text)
-        if not self.stream:
-            answer.headers.update(end_to_end(response.headers) | {"content-type": answer.content_type})
-        return whole, reply, answer
+            self._headers["x-plugins"] = json.dumps(exchange.plugins)
+        async with self._opened(content) as response:
+            is_stream = response.status < 300 and response.content_type == _EVENTS
+            text = await (self._relay(exchange, response) if is_stream else response.read())
+        whole = json_object(text)
+        reply = exchange.api.read(whole) if response.status < 300 else None
+        if not reply:
+            raise error_of(response.status, self._redacted(text), response.headers)
+        headers = _end_to_end(response.headers)
+        return whole, reply, self.stream or whole_response(exchange, whole, text, headers)
 
-    def _error(self, exchange: Exchange, response: aiohttp.ClientResponse, text: bytes) -> ServerError:
-        said = redact(text.decode(errors="replace"), self.secrets)
-        return error_of(response.status, said, response.headers, exchange.model)
-
-    async def _relay(
-        self, exchange: Exchange, response: aiohttp.ClientResponse, heard: Callable[[], None]
-    ) -> dict[str, Any] | None:
-        """Pass each event on, and return the reply that they add up to."""
-        events: list[dict[str, Any]] = []
+    async def _relay(self, exchange: Exchange, response: ClientResponse) -> bytes:
+        """Pass each event on. Returns the reply that they add up to, or the error among them."""
+        events: list[Json] = []
         held = b""  # the opening events: a stream that fails right after them can still be tried again
-        hides_usage = exchange.api.NAME == "chat" and not exchange.body.get("stream_options")
         async for block in _blocks(response):
             data = b"\n".join(line[5:] for line in block.splitlines() if line.startswith(b"data:"))
-            event = _parsed(data)
-            error = event and exchange.api.error_in(event)
-            if error:
-                self._last_event = redact(block.decode(errors="replace"), self.secrets).encode()
-                raise self._error(exchange, response, json.dumps(error).encode())
-            if event:
-                heard()
-                events.append(event)
-            if data.strip() == b"[DONE]" or (event and event.get("type") in _LAST_EVENTS):
+            event = json_object(data)
+            if error_in(event):
+                self._last_event = self._redacted(block).encode()
+                return json.dumps({"error": error_in(event)}).encode()
+            events.append(event)
+            if data.strip() == b"[DONE]" or event.get("type") in _LAST_EVENTS:
                 self._last_event = block  # it waits until the reply is stored, since a client may exit on it
             elif not self.stream and (not event or event.get("type") in _OPENING_EVENTS):
                 held += block + b"\n\n"
-            elif not (hides_usage and event and event.get("usage") and not event.get("choices")):
-                await self._write(response, held + block)
+            elif not _is_unasked_usage(event, exchange.body):
+                self.stream = self.stream or web.StreamResponse(headers=_end_to_end(response.headers))
+                await self._write(held + block)
                 held = b""
-        return exchange.api.assemble(events)
+        return json.dumps(exchange.api.assemble(events) or {}).encode()
 
-    async def _write(self, response: aiohttp.ClientResponse, block: bytes) -> None:
-        self.stream = self.stream or web.StreamResponse(headers=end_to_end(response.headers))
-        with suppress(ConnectionError):
-            await self.stream.prepare(self._request)
-            await self.stream.write(block + b"\n\n")
+    async def _write(self, block: bytes) -> None:
+        if self.stream and block:
+            with suppress(ConnectionError):
+                await self.stream.prepare(self._request)
+                await self.stream.write(block + b"\n\n")
 
     async def finish(self, whole: bool) -> None:
         """End a stream. One that is not whole ends in its error, or else is cut, so that the client knows."""
-        if self.stream and self._last_event:
-            with suppress(ConnectionError):
-                await self.stream.write(self._last_event + b"\n\n")
+        await self._write(self._last_event)
         if not whole and self._request.transport:
             self._request.transport.close()
 
 
-async def _blocks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+async def _blocks(response: ClientResponse) -> AsyncIterator[bytes]:
     rest = b""
     async for chunk in response.content.iter_any():
         *blocks, rest = _EVENT_END.split(rest + chunk)
@@ -195,10 +182,3 @@ async def _blocks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
             yield block
     if rest.strip():
         yield rest
-
-
-def _parsed(text: bytes) -> dict[str, Any] | None:
-    with suppress(ValueError):
-        data = json.loads(text, parse_constant=lambda name: None)  # log probabilities can be -Infinity
-        return data if isinstance(data, dict) else None
-    return None

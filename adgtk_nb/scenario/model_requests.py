@@ -12,16 +12,7 @@ from urllib.parse import urlsplit
 from ..errors import AdgtkError
 from ..formatting import one_of
 from ..gateway.apis import APIS
-from ..gateway.destinations import (
-    RESULT_HEADER,
-    ROUTE_HEADER,
-    RUN_HEADER,
-    Destination,
-    GatewayAddress,
-    NoDestination,
-    Route,
-    destination,
-)
+from ..gateway.destinations import RESULT_HEADER, ROUTE_HEADER, RUN_HEADER, GatewayAddress, destination
 from ..gateway.server_errors import PROMPT_FAULTS
 from .context import RunContext, run_context
 from .results import Answer, measured
@@ -39,6 +30,8 @@ def request_body(
 ) -> tuple[dict[str, Any], list[str]]:
     """The body that `ask` sends, in the form of chat completions, and the names of the `defaults` in it."""
     messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+    # The openai client's messages are pydantic models.
+    messages = [one.model_dump(exclude_none=True) if hasattr(one, "model_dump") else one for one in messages]
     options = options | (options.get("extra_body") or {})
     given = {name: value for name, value in options.items() if value is not None and name not in _NOT_SENT}
     added = {name: value for name, value in defaults.items() if name not in given}
@@ -69,41 +62,24 @@ def ask(
     api = api or (runtime.api if runtime and not base_url else None) or "chat"
     if api not in APIS:
         raise AdgtkError(f"there is no API {api!r}; use {one_of(APIS)}")
-    server, speaks = _destination(context, api, base_url, api_key_env), APIS[api]
-    if not isinstance(prompt, str):  # the openai client's messages are pydantic models
-        prompt = [
-            each.model_dump(exclude_none=True) if hasattr(each, "model_dump") else each for each in prompt
-        ]
+    server = destination(api, runtime, os.environ, base_url, api_key_env, context.fatal)
     body, optional = request_body(prompt, model, options, defaults or {})
-    content = json.dumps(speaks.request(body), default=measured).encode()
+    content = json.dumps(APIS[api].request(body), default=measured).encode()
     gateway = context.spec.gateway or _scratch_gateway()
-    route = Route(
-        key=gateway.route_key,
-        to=server.base_url,
-        grading=context.grading,
-        own_server=bool(base_url),
-    )
-    route["optional"] = [*optional, "max_tokens"] if api == "chat" else optional
+    route = {"key": gateway.route_key, "to": server.base_url, "grading": context.grading}
+    route |= {"own_server": bool(base_url), "optional": [*optional, "max_tokens"]}
     headers = server.headers | {"Content-Type": "application/json", ROUTE_HEADER: json.dumps(route)}
     while True:
-        whole, was_replayed = _post(f"{gateway.url}/v1{speaks.PATH}", content, headers)
-        reply = speaks.read(whole)
+        whole, was_replayed = _post(f"{gateway.url}/v1{APIS[api].PATH}", content, headers)
+        reply = APIS[api].read(whole)
         assert reply
         context.reports_turns |= not route["grading"]
-        answer = Answer(reply.text, {"input_tokens": reply.tokens_in, "output_tokens": reply.tokens_out})
+        usage = {"input_tokens": reply.tokens.input, "output_tokens": reply.tokens.output}
+        answer = Answer(reply.text, usage)
         answer.reply, answer.message = whole, reply.message
         answer.tool_calls, answer.finish_reason = reply.tool_calls, reply.finish_reason
         if not (was_replayed and usable) or usable(answer):
             return answer
-
-
-def _destination(
-    context: RunContext, api: str, base_url: str | None = None, api_key_env: str | None = None
-) -> Destination:
-    try:
-        return destination(api, context.spec.connection, os.environ, base_url, api_key_env)
-    except NoDestination as error:
-        raise context.fatal(str(error)) from None
 
 
 def _post(url: str, content: bytes, headers: dict[str, str]) -> tuple[dict[str, Any], bool]:
@@ -141,6 +117,6 @@ def openai_client(context: RunContext, name: str) -> Any:
     """A plain client of the run's server. Its requests go through the gateway like any other client's."""
     import openai
 
-    server = _destination(context, "chat")
+    server = destination("chat", context.spec.connection, os.environ, fail=context.fatal)
     own = {RUN_HEADER: json.dumps(context.spec.gateway)} if context.spec.gateway else {}
     return getattr(openai, name)(base_url=server.base_url, api_key=server.key, default_headers=own)

@@ -28,28 +28,22 @@ def fill(template: str, values: Mapping[str, Any]) -> str:
     """`{{name}}` gives `{name}`."""
 
     def replace(match: re.Match[str]) -> str:
-        if match["escaped"]:
-            return match[0][1:-1]
-        try:
-            value = _look_up(match, values)
-        except LookupError:
-            return match[0]
+        value = match[0][1:-1] if match["escaped"] else _look_up(match, values)
         return "" if value is None else as_text(value)
 
     return _PLACEHOLDER.sub(replace, template)
 
 
 def _look_up(match: re.Match[str], values: Mapping[str, Any]) -> Any:
+    """Its value, or else the placeholder as it was typed."""
     if match["whole"] in values:
         return values[match["whole"]]
-    value = values[match["name"]]
-    for step in re.findall(r"""[^][.'"]+""", match["path"]):
-        if isinstance(value, list) and step.isdecimal():
-            value = value[int(step)]
-        elif isinstance(value, dict):
-            value = value[step]
-        else:
-            raise LookupError(step)
+    value: Any = values
+    try:
+        for step in [match["name"], *re.findall(r"""[^][.'"]+""", match["path"])]:
+            value = value[int(step) if isinstance(value, list) and step.isdecimal() else step]
+    except (LookupError, TypeError):
+        return match[0]
     return value
 
 
@@ -64,12 +58,8 @@ def names_in(template: str | None) -> list[str]:
 
 def task_values(task: Task) -> dict[str, Any]:
     """What an agent may be told of a task, which is not its `expected` answer."""
-    return task.fields | {
-        "id": task.id,
-        "input": task.text,
-        "category": task.category,
-        "difficulty": task.difficulty,
-    }
+    own = {"id": task.id, "input": task.text, "category": task.category, "difficulty": task.difficulty}
+    return task.fields | own
 
 
 def grading_values(task: Task) -> dict[str, Any]:
@@ -92,19 +82,11 @@ def problems(
         if (name in known and not path) or name in others or match["whole"] in others:
             continue
         if name in known or match["whole"] in known:
-            lacking = next((task for task in tasks if not _fills(task, match)), None)
+            lacking = next((task for task in tasks if _look_up(match, task_values(task)) == match[0]), None)
             if lacking:
                 yield Problem(f"task {lacking.id!r} cannot fill {match[0]} {keep}", argument)
         elif not path.startswith(".") or known.intersection(path.split(".")):  # else code, as in ${user.name}
             yield Problem(f"nothing fills {match[0]} {keep}; {suggest(name, sorted(known))}", argument)
-
-
-def _fills(task: Task, match: re.Match[str]) -> bool:
-    try:
-        _look_up(match, task_values(task))
-    except LookupError:
-        return False
-    return True
 
 
 def places(cwd: Path) -> dict[str, str]:

@@ -132,9 +132,7 @@ class MetricTracker:
     def add_raw_data(self, label: str, values: Iterable[float]) -> None:
         """Add several values to the series `label`."""
         if len(f"{self.name}.{label}".encode()) > 200:
-            raise AdgtkError(
-                f"the metric {brief(label)} has too long a name for a file; the limit is 200 bytes"
-            )
+            raise AdgtkError(f"the metric {brief(label)} has a name of over 200 bytes, too long for a file")
         try:
             numbers = [value if type(value) is int else float(value) for value in values]
         except (TypeError, ValueError):

@@ -49,6 +49,7 @@ def task_files(task: Task, part: str) -> dict[str, Path]:
 
 
 def copy_files(source: Path, target: Path) -> None:
+    target.mkdir(parents=True, exist_ok=True)
     overlay(files_in(source), target)
     _make_folders(source, target)
 
@@ -95,14 +96,10 @@ def store_changes(spec: RunSpec) -> list[str]:
     """Keep each new or changed file, and a diff to read. Returns the names of the deleted files."""
     if not (spec.folder and spec.workspace.exists()):
         return []
-    before = task_files(spec.task, "workspace")
-    if not (before or os.listdir(spec.workspace)):  # noqa: PTH208  (most runs end here, and this is quick)
+    before, found = task_files(spec.task, "workspace"), files_in(spec.workspace)
+    after = {name: path for name, path in found.items() if name in before or not _is_linked_in(name, spec)}
+    if not (before or after):  # as in most runs
         return []
-    after = {
-        name: path
-        for name, path in files_in(spec.workspace).items()
-        if name in before or not _is_linked_in(name, spec)
-    }
     secrets = secret_values(spec.secrets)
     shutil.rmtree(spec.folder / CHANGES, ignore_errors=True)
     (spec.folder / DIFF).unlink(missing_ok=True)
@@ -131,7 +128,6 @@ def keep(spec: RunSpec, record: Callable[[str, Any], None], *, whole: bool, chan
     assert spec.folder
     try:
         if whole:
-            (spec.folder / WORKSPACE).mkdir(parents=True, exist_ok=True)
             copy_files(spec.workspace, spec.folder / WORKSPACE)
         if changes:
             store_changes(spec)
@@ -151,12 +147,8 @@ def _keep(source: Path, target: Path, content: bytes) -> None:
 def _diff(name: str, old: bytes | None, new: bytes | None) -> Iterator[str]:
     names = ("/dev/null" if old is None else f"a/{name}", "/dev/null" if new is None else f"b/{name}")
     sides = [old or b"", new or b""]
-    if old == new:
-        yield f"Mode changed: {name}\n"
-    elif not any(sides):
-        yield f"Empty file {'added' if old is None else 'deleted'}: {name}\n"
-    elif any(b"\0" in side or len(side) > 1e6 for side in sides):
-        yield "Binary files {} and {} differ\n".format(*names)
+    if sides[0] == sides[1] or any(b"\0" in side or len(side) > 1e6 for side in sides):  # a mode, say
+        yield "Files {} and {} differ\n".format(*names)
     else:
         before, after = ([line.decode(errors="replace") for line in io.BytesIO(side)] for side in sides)
         for line in difflib.unified_diff(before, after, *names):

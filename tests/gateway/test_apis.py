@@ -1,6 +1,7 @@
 """The three APIs' shapes, against the real SDKs, and `chat` in each of them."""
 
 import json
+from contextlib import closing
 
 import anthropic
 import openai
@@ -9,7 +10,12 @@ import pytest
 from pydantic import TypeAdapter
 
 from adgtk_nb.gateway.apis import APIS
+from adgtk_nb.gateway.destinations import Connection
+from adgtk_nb.gateway.limits import Clock, Limits
 from adgtk_nb.gateway.prices import listed_cost, listed_price
+from adgtk_nb.gateway.server import Gateway
+from adgtk_nb.gateway.server_errors import error_in
+from adgtk_nb.gateway.sessions import Session
 
 ARGUMENTS = '{"code": "LIM"}'
 CALL = {"id": "call_1", "type": "function", "function": {"name": "lookup", "arguments": ARGUMENTS}}
@@ -58,20 +64,13 @@ each_api = pytest.mark.parametrize("api", APIS)
 
 
 def meaning(reply):
-    tokens = reply.tokens_in, reply.tokens_out, reply.tokens_cached, reply.tokens_cache_write
-    return reply.text, reply.reasoning, reply.finish_reason, reply.fault, reply.model, tokens
-
-
-def events_of(api, reply):
-    body = {"stream_options": {"include_usage": True}}
-    lines = b"".join(APIS[api].stream(reply, body)).decode().splitlines()
-    return [json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: {")]
+    return reply.text, reply.reasoning, reply.finish_reason, reply.fault, reply.tokens
 
 
 @each_api
 def test_the_same_answer_reads_alike(api):
     reply = APIS[api].read(REPLIES[api]("Lima", calls=True))
-    assert meaning(reply) == ("Lima", "Hm.", "tool_calls", None, "m", (100, 50, 60, 30))
+    assert meaning(reply) == ("Lima", "Hm.", "tool_calls", None, (100, 50, 60, 30))
     assert reply.tool_calls == [CALL]
 
 
@@ -112,10 +111,20 @@ def test_any_request_has_a_conversation(api):
 
 
 @each_api
-def test_the_sdk_assembles_a_replayed_stream_to_the_same_reply(api, server):
-    whole, sse = REPLIES[api]("Lima\n\nof Perú", calls=True), {"Content-Type": "text/event-stream"}
-    server.reply = lambda body: (200, b"".join(APIS[api].stream(whole, body)), sse)
-    client = openai.OpenAI(base_url=server.url, api_key="none")
+def test_the_sdk_assembles_a_whole_reply_that_is_sent_as_a_stream(api, server):
+    whole = REPLIES[api]("Lima\n\nof Perú", calls=True)
+    server.reply = lambda body: whole
+    with closing(Gateway(Limits())) as gateway:
+        session = Session(lambda event, data: None, Clock(None, 0), connection=Connection(server.url))
+        text, final = streamed(api, gateway.open(session).url)
+    reply = APIS[api].read(final.to_dict(warnings=False))
+    assert text == reply.text and meaning(reply) == meaning(APIS[api].read(whole))
+    assert [call["function"]["arguments"] for call in reply.tool_calls] == [ARGUMENTS]
+
+
+def streamed(api, url):
+    """The pieces of text that an SDK gets, and the reply that it makes of the stream."""
+    client = openai.OpenAI(base_url=f"{url}/v1", api_key="none")
     if api == "chat":
         options = {"include_usage": True}
         with client.chat.completions.stream(model="m", messages=ASKED, stream_options=options) as stream:
@@ -126,20 +135,18 @@ def test_the_sdk_assembles_a_replayed_stream_to_the_same_reply(api, server):
             text = "".join(event.delta for event in stream if event.type == "response.output_text.delta")
             final = stream.get_final_response()
     else:
-        client = anthropic.Anthropic(base_url=server.url.removesuffix("/v1"), api_key="none")
+        client = anthropic.Anthropic(base_url=url, api_key="none")
         with client.messages.stream(model="m", messages=ASKED, max_tokens=9) as stream:
             text, final = "".join(stream.text_stream), stream.get_final_message()
-    reply = APIS[api].read(final.to_dict(warnings=False))
-    assert text == reply.text and meaning(reply) == meaning(APIS[api].read(whole))
-    assert [call["function"]["arguments"] for call in reply.tool_calls] == [ARGUMENTS]
+    return text, final
 
 
 @each_api
 def test_only_a_stream_that_reaches_its_end_is_a_reply(api):
     whole = REPLIES[api]("Lima", calls=True)
-    events = events_of(api, whole)
+    events = list(APIS[api].stream(whole))
     assert APIS[api].assemble(events) == whole
-    assert not any(map(APIS[api].error_in, events))
+    assert not any(map(error_in, events))
     assert APIS[api].assemble(events[: 1 if api == "chat" else -1]) is None
 
 
@@ -166,17 +173,17 @@ def test_pieces_of_text_and_of_parallel_calls_are_joined():
 
 
 @pytest.mark.parametrize(
-    ("api", "event"),
+    "event",
     [
-        ("chat", {"error": {"message": "Busy"}}),
-        ("chat", {"choices": [{"finish_reason": "error", "error": {"message": "Busy"}}]}),
-        ("responses", {"type": "error", "code": "server_error", "message": "Busy"}),
-        ("responses", {"type": "response.failed", "response": {"error": {"message": "Busy"}}}),
-        ("messages", {"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}),
+        {"error": {"message": "Busy"}},
+        {"choices": [{"finish_reason": "error", "error": {"message": "Busy"}}]},
+        {"type": "error", "code": "server_error", "message": "Busy"},
+        {"type": "response.failed", "response": {"error": {"message": "Busy"}}},
+        {"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}},
     ],
 )
-def test_an_error_in_a_stream_is_found(api, event):
-    assert APIS[api].error_in(event)["error"]["message"] == "Busy"
+def test_an_error_in_a_stream_is_found(event):
+    assert error_in(event)["message"] == "Busy"
 
 
 def validate(value):
@@ -205,8 +212,7 @@ def test_a_request_has_the_sdks_type_and_keeps_its_conversation(api):
         "max_tokens": 9,
         "reasoning_effort": "low",
         "tools": [{"type": "function", "function": {"name": "lookup", "parameters": schema}}],
-        "tool_choice": {"type": "function", "function": {"name": "lookup"}},
-        "response_format": {"type": "json_schema", "json_schema": {"name": "city", "schema": schema}},
+        "tool_choice": "required",
     }
     sent = APIS[api].request({"model": "m", "messages": conversation} | options)
     kinds = {
@@ -218,13 +224,12 @@ def test_a_request_has_the_sdks_type_and_keeps_its_conversation(api):
     assert APIS[api].messages(sent) == conversation
 
 
-def lookup(code: str) -> str:
-    """The city that an airport serves."""
-    return {"LIM": "Lima"}[code]
-
-
 @each_api
 def test_chat_calls_tools_and_sends_the_reasoning_back(api, empty, server):
+    def lookup(code: str) -> str:
+        """The city that an airport serves."""
+        return {"LIM": "Lima"}[code]
+
     server.reply = lambda body: REPLIES[api]("Lima", calls=len(server.calls) == 1)
     question = [{"role": "user", "content": [IMAGE, {"type": "text", "text": "Where?"}]}]
     blueprint = {
@@ -257,7 +262,7 @@ def test_only_a_known_host_has_list_prices():
     price = {"input": 3, "output": 15, "cached_input": 0.3, "cache_write": 3.75}
     assert listed_price(host, "claude-sonnet-4-5") == price
     cost = (10 * 3 + 60 * 0.3 + 30 * 3.75 + 50 * 15) / 1e6
-    assert listed_cost(host, "claude-sonnet-4-5", reply) == pytest.approx(cost)
+    assert listed_cost(host, None, "claude-sonnet-4-5", reply.tokens) == pytest.approx(cost)
     assert listed_price(host, "no-such-model") is None
     for other in ("http://127.0.0.1:8000/v1", "https://models.example/v1"):
-        assert listed_cost(other, "claude-sonnet-4-5", reply) is None
+        assert listed_cost(other, None, "claude-sonnet-4-5", reply.tokens) is None

@@ -42,6 +42,11 @@ def calling_the_tool(body):
     return completion(body, "", choices=[{"index": 0, "finish_reason": "tool_calls", "message": message}])
 
 
+@pytest.fixture(autouse=True)
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("adgtk_nb.gateway.proxy.backoff", lambda attempt: 0)
+
+
 def questions(*inputs):
     return pd.DataFrame({"id": inputs, "input": inputs, "expected": "yes"})
 
@@ -51,34 +56,42 @@ def keys(server, agent, *inputs, **more):
     return given | {"agent": agent, "runtime": {"base_url": server.url}} | more
 
 
-def any_client(task, edit: int = 0):
-    """The task names the client."""
-    import asyncio
-    import os
-    from concurrent.futures import ThreadPoolExecutor
+@pytest.fixture
+def any_client():
+    """As from a cell, so that no kernel imports this file."""
 
-    import openai
-    import requests
+    def any_client(task, edit: int = 0):
+        """The task names the client."""
+        import asyncio
+        import os
+        from concurrent.futures import ThreadPoolExecutor
 
-    asked = {"model": "m", "messages": [{"role": "user", "content": task.input}]}
-    if task.input == "requests":
-        url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
-        return requests.post(url, json=asked, timeout=50).json()["choices"][0]["message"]["content"]
-    if task.input == "streamed":
-        chunks = openai.OpenAI().chat.completions.create(**asked, stream=True)
-        return "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
-    if task.input == "async":
-        reply = asyncio.run(openai.AsyncOpenAI().chat.completions.create(**asked))
-    elif task.input == "thread":
-        reply = ThreadPoolExecutor().submit(current_run().client.chat.completions.create, **asked).result()
-    else:
-        reply = openai.OpenAI().chat.completions.create(**asked)
-    return reply.choices[0].message.content
+        import openai
+        import requests
+
+        asked = {"model": "m", "messages": [{"role": "user", "content": task.input}]}
+        if task.input == "requests":
+            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            return requests.post(url, json=asked, timeout=50).json()["choices"][0]["message"]["content"]
+        if task.input == "streamed":
+            chunks = openai.OpenAI().chat.completions.create(**asked, stream=True)
+            return "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+        if task.input == "async":
+            reply = asyncio.run(openai.AsyncOpenAI().chat.completions.create(**asked))
+        elif task.input == "thread":
+            reply = (
+                ThreadPoolExecutor().submit(current_run().client.chat.completions.create, **asked).result()
+            )
+        else:
+            reply = openai.OpenAI().chat.completions.create(**asked)
+        return reply.choices[0].message.content
+
+    return any_client
 
 
-def test_any_client_is_retried_priced_and_replayed(empty, server):
+def test_any_client_is_retried_priced_and_replayed(empty, server, any_client):
     clients = ("plain", "async", "streamed", "thread", "requests")
-    server.reply = lambda body: (429, {}, {"retry-after-ms": "1"}) if len(server.calls) % 2 else "yes"
+    server.reply = lambda body: refusing(429) if len(server.calls) % 2 else "yes"
     for edit in (0, 1):
         agent = {"id": any_client, "config": {"edit": edit}}
         runs = empty.run(keys(server, agent, *clients, prices={"m": {"input": 100_000, "output": 0}}))
@@ -98,7 +111,7 @@ def test_a_notebook_that_imports_nothing_of_ours_is_measured(empty, server, kern
     assert (runs.outcome.tolist(), runs.metric_total_tokens.tolist()) == (["completed"], [15])
 
 
-def test_only_the_prompts_fault_fails_a_run_of_an_own_client(empty, server):
+def test_only_the_prompts_fault_fails_a_run_of_an_own_client(empty, server, any_client):
     replies = {"long": refusing(400, "prompt is too long"), "down": refusing(529), "fine": "yes"}
     server.reply = lambda body: replies[body["messages"][0]["content"]]
     runs = empty.run(keys(server, any_client, *replies, retries=1)).set_index("task_id")
@@ -107,9 +120,9 @@ def test_only_the_prompts_fault_fails_a_run_of_an_own_client(empty, server):
 
 
 @pytest.mark.slow
-def test_a_stalled_server_behind_an_own_client_gives_no_verdict(empty, server):
+def test_a_stalled_server_behind_an_own_client_gives_no_verdict(empty, server, any_client):
     server.reply = lambda body: server.stall()
-    assert empty.run(keys(server, any_client, timeout_seconds=8)).outcome.tolist() == ["infrastructure_error"]
+    assert empty.run(keys(server, any_client, timeout_seconds=4)).outcome.tolist() == ["infrastructure_error"]
 
 
 @pytest.mark.slow
@@ -124,6 +137,17 @@ def test_a_clients_timeout_holds_for_each_try(empty, server):
     assert empty.run(keys(server, impatient)).passed.tolist() == [1]
 
 
+def test_a_pool_of_threads_belongs_to_its_run_among_runs_at_once(empty, server, any_client):
+    async def blocking(task):
+        import asyncio
+
+        return await asyncio.get_running_loop().run_in_executor(None, any_client, task)
+
+    server.reply = lambda body: "yes"
+    runs = empty.run(keys(server, blocking, "a", "b"), workers=2)
+    assert runs.metric_total_tokens.tolist() == [15, 15]
+
+
 def test_code_that_falls_back_to_another_model_gets_its_verdict(empty, server):
     def falls_back(task):
         try:
@@ -135,7 +159,7 @@ def test_code_that_falls_back_to_another_model_gets_its_verdict(empty, server):
     assert empty.run(keys(server, falls_back, "a", "b")).passed.tolist() == [1, 1]
 
 
-def test_a_turn_that_the_code_reports_too_counts_once(empty, server):
+def test_a_turn_that_the_code_reports_too_counts_once(empty, server, any_client):
     def reports(task):
         from adgtk_nb import Answer, ObservationWriter
 
@@ -149,7 +173,7 @@ def test_a_turn_that_the_code_reports_too_counts_once(empty, server):
     assert runs.metric_total_tokens.to_dict() == {"turn": 17, "usage": 15}
 
 
-def test_a_request_while_grading_is_the_graders(empty, server):
+def test_a_request_while_grading_is_the_graders(empty, server, any_client):
     def judged(task, answer):
         return any_client(task) == answer
 

@@ -41,11 +41,11 @@ def test_workers_change_no_answer_and_written_files_are_kept(empty):
         assert task.input != "q0"
         return f"{Path('scratch.txt').read_text()} {random.random()} {numpy.random.random()}"
 
-    blueprint = Blueprint(agent=answer, dataset=tasks(6))
-    alone, together = (empty.run(blueprint, name=f"w{count}", workers=count) for count in (1, 3))
-    assert set(alone.output.dropna()) == set(together.output.dropna()) and alone.output.nunique() == 5
-    kept = [path.read_text() for path in empty.root.glob("results/*.w3/runs/*/changes/scratch.txt")]
-    assert sorted(kept) == tasks(6).input.tolist()
+    blueprint = Blueprint(agent=answer, dataset=tasks(4))
+    alone, together = (empty.run(blueprint, name=f"w{count}", workers=count) for count in (1, 2))
+    assert set(alone.output.dropna()) == set(together.output.dropna()) and alone.output.nunique() == 3
+    kept = [path.read_text() for path in empty.root.glob("results/*.w2/runs/*/changes/scratch.txt")]
+    assert sorted(kept) == tasks(4).input.tolist()
 
 
 def test_workers_kernels_are_spread_over_the_variants(empty):
@@ -54,7 +54,7 @@ def test_workers_kernels_are_spread_over_the_variants(empty):
         return str(os.getpid())
 
     factors = {"dimensions": {"agent.size": [1, 2]}}
-    runs = empty.run(Blueprint(agent=answer, dataset=tasks(8), factors=factors), workers=4)
+    runs = empty.run(Blueprint(agent=answer, dataset=tasks(4), factors=factors), workers=4)
     assert runs.groupby("variant_id").output.nunique().tolist() == [2, 2]
 
 

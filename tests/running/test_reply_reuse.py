@@ -18,7 +18,7 @@ LOOP = """
 from adgtk_nb import current_run
 
 run = current_run()
-for n in range(100):
+for n in range(12):
     run.record(n, output=run.ask(f"item {n}", model="m"), expected=f"item {n}")
 """
 
@@ -49,7 +49,11 @@ def test_a_comment_in_an_agent_costs_nothing_and_an_edit_only_what_it_changes(em
 
     write(empty.root, "bootstrap.py", TWO_TURNS.format(comment="asks twice", check="Check"))
     assert (empty.plan(keys).outlook.to_run, empty.plan(keys).outlook.to_replay) == (2, 2)
-    runs = empty.run(keys, workers=2)
+    # Reused replies count against no budget or rate limit.
+    tight = {"runtime": {"base_url": server.url, "requests_per_minute": 0.1}, "limits": {"max_cost": 0.5}}
+    execution = empty.start(keys | tight, workers=2)
+    runs = execution.wait()
+    assert (execution.progress.state, execution.progress.cost) == ("done", 0)
     assert (len(server.calls), runs.passed.tolist()) == (4, [1, 1])
     assert runs[["metric_cost", "metric_total_tokens"]].values.tolist() == [[2, 30]] * 2
     assert runs.reindex(columns=["metric_execution_time"]).count().item() == 0
@@ -58,19 +62,6 @@ def test_a_comment_in_an_agent_costs_nothing_and_an_edit_only_what_it_changes(em
     execution = empty.start(keys, workers=2)
     assert (execution.wait().metric_cost.sum(), execution.progress.cost) == (4, 2)
     assert [call["body"]["messages"][0]["content"][:6] for call in server.calls[4:]] == ["Verify"] * 2
-
-
-def test_reused_replies_count_against_no_budget_or_rate_limit(empty, server, keys):
-    write(empty.root, "bootstrap.py", TWO_TURNS.format(comment="", check="Check"))
-    empty.run(keys | {"agent": "twice"}, workers=2)
-    write(empty.root, "bootstrap.py", TWO_TURNS.format(comment="edited", check="Check"))
-    tight = {"runtime": {"base_url": server.url, "requests_per_minute": 0.1}, "limits": {"max_cost": 0.5}}
-    execution = empty.start(keys | tight | {"agent": "twice"})
-    try:
-        assert execution.wait(60).passed.tolist() == [1, 1]
-    finally:
-        execution.cancel()
-    assert (execution.progress.state, execution.progress.cost, len(server.calls)) == ("done", 0, 4)
 
 
 def test_a_column_that_no_prompt_uses_and_a_trailing_slash_cost_nothing(empty, server, keys):
@@ -86,24 +77,21 @@ def test_a_column_that_no_prompt_uses_and_a_trailing_slash_cost_nothing(empty, s
     assert len(empty.runs().query("task_id == 'c'")) == 1
 
 
-def test_a_503_at_item_91_costs_only_the_rest(empty, server, loop):
+def test_a_503_at_item_9_costs_only_the_rest(empty, server, loop):
     echo = server.reply
-    server.reply = lambda body: refusing(503) if len(server.calls) == 91 else echo(body)
+    server.reply = lambda body: refusing(503) if len(server.calls) == 9 else echo(body)
     assert empty.run(loop).outcome.tolist() == ["infrastructure_error"]
     runs = empty.run(loop)
-    assert (len(server.answered), runs.metric_cost.tolist()) == (100, [100])
-    assert [item["passed"] for item in manifests(empty.root)[-1]["items"]] == [True] * 100
+    assert (len(server.answered), runs.metric_cost.tolist()) == (12, [12])
+    assert [item["passed"] for item in manifests(empty.root)[-1]["items"]] == [True] * 12
 
 
 def test_the_budget_holds_inside_a_notebooks_loop(empty, server, loop):
     for bought in (5, 10):
         execution = empty.start(loop | {"limits": {"max_cost": bought}})
         assert execution.wait().outcome.tolist() == ["cancelled"]
-        assert (len(server.calls), execution.progress.state, execution.progress.cost) == (
-            bought,
-            "stopped",
-            5,
-        )
+        assert len(server.calls) == bought
+        assert (execution.progress.state, execution.progress.cost) == ("stopped", 5)
 
 
 def test_another_experiments_replies_are_taken_only_on_request(empty, server, keys):
@@ -129,7 +117,7 @@ def test_a_runtime_with_another_plugin_value_or_file_is_asked_again(empty, toy):
 
 def test_repetitions_and_a_repeated_request_are_samples_of_their_own(empty, server, loop):
     server.reply = lambda body: f"sample {len(server.calls)}"
-    code = LOOP.replace("100", "2").replace('ask(f"item {n}"', 'ask("the same"')
+    code = LOOP.replace("12", "2").replace('ask(f"item {n}"', 'ask("the same"')
     for comment in ("", "# edited"):
         scenario(empty.root, "loop", code + comment)
         empty.run(loop | {"repetitions": 2})

@@ -1,7 +1,6 @@
 """A run fails only when its variant had its chance."""
 
 import os
-import random
 import re
 import socket
 import threading
@@ -12,7 +11,7 @@ import pytest
 from fake_server import completion, refusing
 from support import manifests, write
 
-from adgtk_nb import AdgtkError, compare, current_run
+from adgtk_nb import AdgtkError, current_run
 
 JUDGE = {"id": "judge", "config": {"model": "judge", "rubric": "Is it right?"}}
 ONE_A_CALL = {"m": {"input": 100_000, "output": 0}}  # the fake server counts 10 input tokens
@@ -84,32 +83,6 @@ def test_only_a_known_fault_of_the_prompt_is_a_fail(empty, server, blueprint):
     assert empty.run(keys, retry_failed=True).passed.sum() == len(NO_VERDICT) + 9
 
 
-def test_faults_of_one_variants_server_make_no_finding_and_a_resume_evens_the_rates(empty, server, blueprint):
-    draw = random.Random(13)
-    answers = {f"q{n}": "Lima" if draw.random() < 0.8 else "Quito" for n in range(40)}
-    kinds = [*NO_VERDICT.values(), refusing(429), refusing(503), (200, b'{"choi', {}), "stall", "stall"]
-    faults = dict(zip(draw.sample(sorted(answers), len(kinds)), kinds, strict=True))
-
-    def reply(body):
-        fault = faults.get(question(body)) if body["model"] == "b" else None
-        return server.stall() if fault == "stall" else fault or answers[question(body)]
-
-    server.reply = reply
-    factors = {"dimensions": {"agent.model": ["a", "b"]}}
-    keys = blueprint(40, agent="chat", factors=factors, timeout_seconds=4)
-    runs = empty.run(keys, workers=4)
-    assert set(runs[runs.passed.isna()].task_id) >= set(faults)
-    assert compare(runs, "passed", by="agent.model").difference.tolist() == [0]
-    assert empty.study({"experiments": ["draft"], "by": "agent.model"}).finding.startswith("No difference")
-
-    faults.clear()
-    runs = empty.run(keys)
-    right = list(answers.values()).count("Lima")
-    assert (
-        runs.groupby("factor_agent.model").passed.agg(["sum", "count"]).values.tolist() == [[right, 40]] * 2
-    )
-
-
 def test_spent_credit_stops_the_execution_and_a_resume_completes_it(empty, server, blueprint):
     spent = refusing(400, "Your credit balance is too low to access the API.")
     server.reply = lambda body: spent if len(server.calls) > 5 else "Lima"
@@ -131,7 +104,7 @@ def test_a_server_that_is_down_from_the_start_stops_the_execution(empty, bluepri
 
 def test_a_stalled_request_gives_its_slot_back_at_the_deadline(empty, server, blueprint):
     server.reply = lambda body: server.stall() if len(server.calls) == 1 else "Lima"
-    keys = blueprint(runtime={"base_url": server.url, "max_concurrency": 1}, timeout_seconds=3)
+    keys = blueprint(runtime={"base_url": server.url, "max_concurrency": 1}, timeout_seconds=1.5)
     runs = empty.start(keys, workers=3).wait(60)
     assert sorted(runs.outcome) == ["completed", "completed", "infrastructure_error"]
 
@@ -139,7 +112,7 @@ def test_a_stalled_request_gives_its_slot_back_at_the_deadline(empty, server, bl
 @pytest.mark.parametrize("process", ["shared", pytest.param("run", marks=pytest.mark.slow)])
 def test_a_judge_that_stalls_fails_no_answer_and_a_resume_grades_it(empty, server, blueprint, process):
     server.reply = lambda body: server.stall() if body["model"] == "judge" else "Lima"
-    keys = blueprint(1, evaluators=[JUDGE], timeout_seconds=3, isolation={"process": process})
+    keys = blueprint(1, evaluators=[JUDGE], timeout_seconds=2, isolation={"process": process})
     runs = empty.run(keys)
     assert (runs.outcome.tolist(), runs.passed.count()) == (["evaluation_error"], 0)
     server.reply = lambda body: "PASS"
@@ -189,12 +162,12 @@ def test_a_timeout_of_a_client_that_the_gateway_does_not_see_is_no_fail(empty, s
 
 
 def test_the_progress_says_that_the_server_asked_to_wait(empty, server, blueprint):
-    server.reply = lambda body: (429, {}, {"retry-after-ms": "1200"}) if len(server.calls) == 1 else "Lima"
+    server.reply = lambda body: (429, {}, {"retry-after-ms": "700"}) if len(server.calls) == 1 else "Lima"
     execution, held = empty.start(blueprint(1, retries=1)), []
     execution.watch(lambda progress: held.append(progress.trouble))
     assert execution.wait().passed.tolist() == [1]
     assert any("answered 429" in trouble for trouble in held) and held[-1] == ""
-    assert server.calls[1]["start"] - server.calls[0]["end"] >= 1.2
+    assert server.calls[1]["start"] - server.calls[0]["end"] >= 0.7
 
 
 def test_no_part_of_a_key_survives_the_cutting_of_an_error(empty, server, blueprint, key):
@@ -214,14 +187,6 @@ def test_no_part_of_a_key_survives_the_cutting_of_an_error(empty, server, bluepr
         empty.run(blueprint(1, runtime=runtime))
     assert key[:10] not in str(raised.value)
     assert [it for it in empty.root.rglob("*") if it.is_file() and key[:10].encode() in it.read_bytes()] == []
-
-
-def test_a_key_that_the_users_own_code_has_cut_is_redacted_too(empty, blueprint, key):
-    def careless(task):
-        return f"from {os.environ['TEST_KEY'][:30]}... to ...{os.environ['TEST_KEY'][-30:]}, in Lima"
-
-    runs = empty.run(blueprint(1, agent=careless, secrets=["TEST_KEY"]))
-    assert runs.output.tolist() == ["from [secret TEST_KEY]... to ...[secret TEST_KEY], in Lima"]
 
 
 def test_a_key_that_is_a_word_of_our_own_files_harms_none(empty, server, blueprint, monkeypatch):

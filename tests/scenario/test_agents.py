@@ -113,7 +113,7 @@ def test_a_command_that_is_absent_stops_the_execution(inside):
 
 
 def test_a_task_too_long_for_an_argument_says_so(inside):
-    with pytest.raises(AdgtkError, match="standard input"):
+    with pytest.raises(InfrastructureError, match="Argument list too long"):
         Command(["echo", "{input}"]).solve(Task("t", "a" * 3_000_000))
 
 

@@ -102,7 +102,7 @@ def test_a_program_that_cannot_start_inside_is_told_from_one_that_fails(inside, 
     inside(sandbox=True)
     with pytest.raises(InfrastructureError, match="cannot start in the sandbox"):
         Command(["{project}/agent"]).solve(inside.spec.task)
-    assert not CommandCheck(["sh", "-c", "echo bwrap: no >&2; exit 1"])(inside.spec.task, "").passed
+    assert not CommandCheck(["sh", "-c", "echo no >&2; exit 1"])(inside.spec.task, "").passed
 
 
 def test_a_blueprint_confines_its_agent_and_the_code_that_it_wrote(empty, bwrap, bug, server, tmp_path):

@@ -1,4 +1,5 @@
 import math
+import random
 
 import nbformat
 import numpy as np
@@ -141,6 +142,14 @@ def test_metrics_are_strict_json_or_an_error_that_names_them(inside):
     assert "'ratio' was nan" in inside.observations("warn")[0]["message"]
     with pytest.raises(AdgtkError, match="the metric 'table' is a DataFrame"):
         current_run().finish(RunResult({"table": pd.DataFrame()}))
+
+
+def test_a_key_that_the_users_own_code_has_cut_is_redacted_too(inside, monkeypatch):
+    key = "sk-" + random.Random(1).randbytes(30).hex()
+    monkeypatch.setenv("KEY", key)
+    inside(secrets=("KEY",))
+    current_run().evaluate(f"from {key[:30]}... to ...{key[-30:]}, in Lima")
+    assert inside.record.answer["text"] == "from [secret KEY]... to ...[secret KEY], in Lima"
 
 
 def test_slips_in_a_notebook_say_how_to_fix_them(inside):

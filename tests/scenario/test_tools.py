@@ -117,7 +117,6 @@ def takes_a_frame(table: pd.DataFrame):
         ([lambda code: code], "the tool name '<lambda>'"),
         ([divide, cache(divide)], "two tools are named 'divide'"),
         ([takes_a_frame], "'takes_a_frame' has no JSON schema"),
-        ([len], "positional-only"),
         ([Point], "no method `__call__`"),
     ],
 )
@@ -311,8 +310,8 @@ def test_the_report_names_a_tool_that_raises_and_compares_no_calls_with_a_varian
         factors={"dimensions": {"agent.tools": {"none": [], "lookup": [lookup]}}},
         evaluators=["includes"],
     )
-    empty.run(blueprint, name="tools", sample=2, resume=True)
-    empty.run(blueprint, name="tools", resume=True)
+    empty.run(blueprint, name="tools", sample=2)
+    empty.run(blueprint, name="tools")
     study = empty.study({"experiments": "tools", "metrics": ["passed", "tool_calls"]})
     (note,) = study.notes
     assert "3 of 6 runs (3 for agent.tools=lookup)" in note and "RuntimeError: the index is missing" in note

@@ -64,10 +64,10 @@ def test_every_kind_of_change_is_in_the_diff_and_can_be_restored(inside, bug, tm
     diff = (inside.folder / "workspace.diff").read_text(encoding="utf-8")
     for part in (
         "--- a/gone.txt\n+++ /dev/null\n@@ -1 +0,0 @@\n-old\n",
-        "Binary files /dev/null and b/image.png differ",
+        "Files /dev/null and b/image.png differ",
         f"+link to {outside}",
-        "Mode changed: run.sh",
-        "Empty file added: empty",
+        "Files a/run.sh and b/run.sh differ",
+        "Files /dev/null and b/empty differ",
     ):
         assert part in diff
     assert "private" not in diff

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from . import chat_completions, messages, responses
-from .shapes import Json, Reply, field, text_of
+from .shapes import Json, Reply, Tokens, field, json_object, text_of
 
-__all__ = ["APIS", "Api", "Reply", "field", "text_of"]
+__all__ = ["APIS", "Api", "Json", "Reply", "Tokens", "field", "json_object", "text_of"]
 
 
 class Api(Protocol):
@@ -27,11 +27,8 @@ class Api(Protocol):
     def assemble(self, events: list[Json]) -> Json | None:
         """The reply that a stream's events add up to, or None if the stream broke off."""
 
-    def error_in(self, event: Json) -> Json | None:
-        """The error that an event reports, as the body of an error response."""
-
-    def stream(self, reply: Json, body: Json) -> Iterator[bytes]:
-        """A whole reply as the server-sent events that answer the request `body`."""
+    def stream(self, reply: Json) -> Iterator[Json]:
+        """A whole reply as the events of a stream."""
 
 
 APIS: dict[str, Api] = {"chat": chat_completions, "responses": responses, "messages": messages}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .shapes import Json, Reply, count_at, error_body, field, is_filtered, make_reply, objects, server_event
+from .shapes import Json, Reply, Tokens, count_at, field, is_filtered, objects
 
 NAME = "chat"
 PATH = "/chat/completions"
@@ -34,10 +34,10 @@ def read(reply: Any) -> Reply | None:
     given = {name: value for name, value in sent.items() if value not in (None, [])}
     message = {"role": "assistant", "content": None} | given
     reasoning = sent.get("reasoning_content") or sent.get("reasoning")
-    return make_reply(message, finish_reason, reply.get("model"), _tokens(reply.get("usage")), reasoning)
+    return Reply(message, finish_reason, reasoning, _tokens(reply.get("usage")))
 
 
-def _tokens(usage: Any) -> dict[str, int | None]:
+def _tokens(usage: Any) -> Tokens:
     tokens_in = count_at(usage, "input_tokens", "prompt_tokens")
     tokens_out = count_at(usage, "output_tokens", "completion_tokens")
     # Thinking is billed as output, also by servers that leave it out of `completion_tokens`.
@@ -50,12 +50,7 @@ def _tokens(usage: Any) -> dict[str, int | None]:
             tokens_out += thinking
     cached = ("prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
     written = ("prompt_tokens_details.cache_write_tokens", "cache_creation_input_tokens")
-    return {
-        "tokens_in": tokens_in,
-        "tokens_out": tokens_out,
-        "tokens_cached": count_at(usage, *cached),
-        "tokens_cache_write": count_at(usage, *written),
-    }
+    return Tokens(tokens_in, tokens_out, count_at(usage, *cached), count_at(usage, *written))
 
 
 def assemble(events: list[Json]) -> Json | None:
@@ -80,10 +75,8 @@ def _extend(items: list[Any], pieces: list[Any]) -> None:
         same = [] if index is None else [item for item in items if field(item, "index") == index]
         if same and piece.get("id") in (None, "", same[-1].get("id")):
             _merge(same[-1], piece)
-        elif isinstance(piece, dict):
-            items.append(_merge({}, piece))
         else:
-            items.append(piece)
+            items.append(_merge({}, piece) if isinstance(piece, dict) else piece)
 
 
 def _merge(whole: Json, piece: Json) -> Json:
@@ -101,22 +94,14 @@ def _merge(whole: Json, piece: Json) -> Json:
     return whole
 
 
-def error_in(event: Json) -> Json | None:
-    error = event.get("error") or field(event, "choices.0.error")
-    return error_body(error) if error else None
-
-
-def stream(reply: Json, body: Json) -> Iterator[bytes]:
-    chunk = {name: value for name, value in reply.items() if name != "usage"}
-    chunk["object"] = "chat.completion.chunk"
+def stream(reply: Json) -> Iterator[Json]:
+    chunk = reply | {"object": "chat.completion.chunk", "usage": None}
     for index, choice in enumerate(reply["choices"]):
         delta = dict(choice.get("message") or {})
         if delta.get("tool_calls"):
             delta["tool_calls"] = [call | {"index": at} for at, call in enumerate(delta["tool_calls"])]
         ending = {name: value for name, value in choice.items() if name != "message"}
-        pieces: list[Json] = [{"delta": delta, "finish_reason": None}, ending | {"delta": {}}]
-        for piece in pieces:
-            yield server_event(chunk | {"choices": [piece | {"index": index}]}, named=False)
-    if field(body, "stream_options.include_usage") and reply.get("usage"):
-        yield server_event(chunk | {"choices": [], "usage": reply["usage"]}, named=False)
-    yield b"data: [DONE]\n\n"
+        yield chunk | {"choices": [{"index": index, "delta": delta, "finish_reason": None}]}
+        yield chunk | {"choices": [ending | {"index": index, "delta": {}}]}
+    if reply.get("usage"):
+        yield chunk | {"choices": [], "usage": reply["usage"]}

@@ -5,21 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from .shapes import (
-    NATIVE,
-    Json,
-    Reply,
-    as_text,
-    chat_content,
-    count_at,
-    error_body,
-    field,
-    make_reply,
-    objects,
-    server_event,
-    text_of,
-    tool_call,
-)
+from .shapes import NATIVE, Json, Reply, Tokens, as_chat, as_text, count_at, field, objects, text_of
 
 NAME = "messages"
 PATH = "/messages"
@@ -27,6 +13,7 @@ CONVERSATION: tuple[str, ...] = ("system", "messages")
 
 MAX_TOKENS = 8192  # the API demands a limit
 
+_RENAMED = {"max_completion_tokens": "max_tokens", "stop": "stop_sequences"}
 _FINISH_REASONS = {
     "end_turn": "stop",
     "stop_sequence": "stop",
@@ -37,31 +24,17 @@ _FINISH_REASONS = {
 
 
 def request(body: Json) -> Json:
-    sent: Json = {}
-    for name, value in body.items():
-        if name == "messages":
-            sent |= _conversation(value)
-        elif name == "max_completion_tokens":
-            sent["max_tokens"] = value
-        elif name == "stop":
-            sent["stop_sequences"] = [value] if isinstance(value, str) else value
-        elif name == "tools":
-            sent[name] = [_tool(tool["function"]) if "function" in tool else tool for tool in value]
-        elif name == "tool_choice" and isinstance(value, str):
-            sent[name] = {"type": "any" if value == "required" else value}
-        elif name == "tool_choice" and "function" in value:
-            sent[name] = {"type": "tool", "name": field(value, "function.name")}
-        elif name == "reasoning_effort":
-            sent["output_config"] = sent.get("output_config", {}) | {"effort": value}
-        elif name == "response_format" and "json_schema" in value:
-            form = {"type": "json_schema", "schema": field(value, "json_schema.schema")}
-            sent["output_config"] = sent.get("output_config", {}) | {"format": form}
-        elif name == "output_config":
-            sent[name] = sent.get(name, {}) | value
-        elif name != "seed":
-            sent[name] = value
+    sent = {_RENAMED.get(name, name): value for name, value in body.items() if name != "seed"}
+    if isinstance(body.get("stop"), str):
+        sent["stop_sequences"] = [body["stop"]]
+    if "tools" in body:
+        sent["tools"] = [_tool(tool["function"]) if "function" in tool else tool for tool in body["tools"]]
+    if isinstance(body.get("tool_choice"), str):
+        sent["tool_choice"] = {"type": body["tool_choice"].replace("required", "any")}
+    if "reasoning_effort" in body:
+        sent["output_config"] = {"effort": sent.pop("reasoning_effort")} | body.get("output_config", {})
     sent.setdefault("max_tokens", MAX_TOKENS + (count_at(body, "thinking.budget_tokens") or 0))
-    return sent
+    return sent | _conversation(body["messages"])
 
 
 def _tool(function: Json) -> Json:
@@ -108,41 +81,7 @@ def _image(url: str) -> Json:
 
 
 def messages(body: Json) -> list[Json]:
-    found = [{"role": "system", "content": _chat_content(body["system"])}] if body.get("system") else []
-    for turn in objects(body.get("messages")):
-        blocks = objects(turn.get("content"))
-        results = [block for block in blocks if block.get("type") == "tool_result"]
-        for result in results:
-            content = _chat_content(result.get("content"))
-            found.append({"role": "tool", "tool_call_id": result.get("tool_use_id"), "content": content})
-        if turn.get("role") == "assistant":
-            found.append(_assistant_message(turn))
-        elif not results or len(results) < len(blocks):
-            found.append({"role": turn.get("role"), "content": _chat_content(turn.get("content"))})
-    return found
-
-
-def _chat_content(content: Any) -> Any:
-    if not isinstance(content, list):
-        return content
-    parts: list[Json] = []
-    for block in objects(content):
-        if block.get("type") == "image":
-            inline = f"data:{field(block, 'source.media_type')};base64,{field(block, 'source.data')}"
-            parts.append({"type": "image_url", "image_url": {"url": field(block, "source.url") or inline}})
-        elif block.get("type") == "text":  # without `cache_control`, which moves from request to request
-            parts.append({"type": "text", "text": block.get("text")})
-        elif block.get("type") != "tool_result":
-            parts.append(block)
-    return chat_content(parts)
-
-
-def _assistant_message(turn: Json) -> Json:
-    uses = [block for block in objects(turn.get("content")) if block.get("type") == "tool_use"]
-    message: Json = {"role": "assistant", "content": text_of(turn) or None}
-    if uses:
-        message["tool_calls"] = [tool_call(use.get("id"), use.get("name"), use.get("input")) for use in uses]
-    return message
+    return as_chat(body.get("messages"), body.get("system"))
 
 
 def read(reply: Any) -> Reply | None:
@@ -152,16 +91,11 @@ def read(reply: Any) -> Reply | None:
     cached = count_at(reply, "usage.cache_read_input_tokens")
     written = count_at(reply, "usage.cache_creation_input_tokens")
     uncached = count_at(reply, "usage.input_tokens")
-    tokens = {
-        "tokens_in": None if uncached is None else uncached + (cached or 0) + (written or 0),
-        "tokens_out": count_at(reply, "usage.output_tokens"),
-        "tokens_cached": cached,
-        "tokens_cache_write": written,
-    }
-    message = _assistant_message(reply) | {NATIVE: blocks}
+    tokens_in = None if uncached is None else uncached + (cached or 0) + (written or 0)
+    tokens = Tokens(tokens_in, count_at(reply, "usage.output_tokens"), cached, written)
+    message = as_chat([{"role": "assistant", "content": blocks}])[-1] | {NATIVE: blocks}
     reasoning = "\n\n".join(as_text(block["thinking"]) for block in blocks if block.get("thinking"))
-    finish_reason = _FINISH_REASONS.get(str(stop_reason), stop_reason)
-    return make_reply(message, finish_reason, reply.get("model"), tokens, reasoning)
+    return Reply(message, _FINISH_REASONS.get(str(stop_reason), stop_reason), reasoning, tokens)
 
 
 def assemble(events: list[Json]) -> Json | None:
@@ -194,30 +128,20 @@ def _add_delta(block: Json, delta: Json) -> None:
             block[name] = (block.get(name) or "") + piece
 
 
-def error_in(event: Json) -> Json | None:
-    if event.get("type") == "error" or event.get("error"):
-        return error_body(event.get("error") or event)
-    return None
-
-
-def stream(reply: Json, body: Json) -> Iterator[bytes]:
+def stream(reply: Json) -> Iterator[Json]:
     usage = reply.get("usage") or {}
     ending = {name: reply[name] for name in ("stop_reason", "stop_sequence", "stop_details") if name in reply}
     opening: Json = reply | dict.fromkeys(ending) | {"content": [], "usage": usage | {"output_tokens": 0}}
-    yield server_event({"type": "message_start", "message": opening})
+    yield {"type": "message_start", "message": opening}
     for index, block in enumerate(reply["content"]):
-        empty, deltas = _in_pieces(block)
-        yield server_event({"type": "content_block_start", "index": index, "content_block": block | empty})
+        empty: Json = {name: "" for name in ("text", "thinking", "signature") if name in block}
+        deltas = [{"type": f"{name}_delta", name: block[name]} for name in empty]
+        if "input" in block:
+            empty["input"] = {}
+            deltas.append({"type": "input_json_delta", "partial_json": json.dumps(block["input"])})
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
         for delta in deltas:
-            yield server_event({"type": "content_block_delta", "index": index, "delta": delta})
-        yield server_event({"type": "content_block_stop", "index": index})
-    yield server_event({"type": "message_delta", "delta": ending, "usage": usage})
-    yield server_event({"type": "message_stop"})
-
-
-def _in_pieces(block: Json) -> tuple[Json, list[Json]]:
-    """The fields of a block that start empty, and the deltas that fill them."""
-    if "input" in block:
-        return {"input": {}}, [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
-    names = [name for name in ("text", "thinking", "signature") if name in block]
-    return dict.fromkeys(names, ""), [{"type": f"{name}_delta", name: block[name]} for name in names]
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+        yield {"type": "content_block_stop", "index": index}
+    yield {"type": "message_delta", "delta": ending, "usage": usage}
+    yield {"type": "message_stop"}

@@ -1,8 +1,8 @@
 """What the APIs have in common: a reply in the words of chat completions, and reading loose JSON."""
 
 import json
-from dataclasses import dataclass
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from ...blueprint.schema.values import as_text
 
@@ -23,47 +23,40 @@ THINKING = (
 )
 
 
-@dataclass(frozen=True)
+class Tokens(NamedTuple):
+    """None where a count is unknown."""
+
+    input: int | None = None  # including those read from the cache and written to it
+    output: int | None = None  # including reasoning
+    cached: int | None = None
+    cache_write: int | None = None
+
+
 class Reply:
-    """A model's answer, whichever API it came by. A count of tokens is None if it is unknown."""
+    """A model's answer, whichever API it came by.
 
-    text: str
-    """Without the reasoning, which no evaluator should see."""
-    reasoning: str
-    tool_calls: list[Json]
-    finish_reason: str | None
-    fault: str | None
-    """Why it may be no answer: "cut off", "empty", "refused" or "filtered"."""
-    model: str | None
-    message: Json
-    """The assistant message that continues the conversation."""
-    tokens_in: int | None = None
-    """Including those read from the cache and written to it."""
-    tokens_out: int | None = None
-    """Including reasoning."""
-    tokens_cached: int | None = None
-    tokens_cache_write: int | None = None
+    Attributes:
+        message: the assistant message that continues the conversation.
+        text: without the reasoning, which no evaluator should see.
+    """
 
+    def __init__(self, message: Json, finish_reason: str | None, reasoning: Any, tokens: Tokens) -> None:
+        self.message, self.finish_reason = message, finish_reason
+        self.text, thinking = _split_thinking(text_of(message))
+        self.reasoning = as_text(thinking or reasoning or "").strip()
+        self.tool_calls = objects(message.get("tool_calls"))
+        self.tokens = tokens if tokens.input or tokens.output else Tokens()  # zeros mean unknown
 
-def make_reply(
-    message: Json, finish_reason: str | None, model: Any, tokens: dict[str, int | None], reasoning: Any
-) -> Reply:
-    text, thinking = _split_thinking(text_of(message))
-    tool_calls = objects(message.get("tool_calls"))
-    fault = None
-    if is_filtered(finish_reason):
-        fault = "filtered"
-    elif finish_reason == "refusal" or message.get("refusal"):
-        fault = "refused"
-    elif finish_reason == "length":
-        fault = "cut off"
-    elif not (text.strip() or tool_calls):
-        fault = "empty"
-    if not (tokens["tokens_in"] or tokens["tokens_out"]):  # no call is free of tokens, so zeros mean unknown
-        tokens = {}
-    reasoning = as_text(thinking or reasoning or "").strip()
-    model = model if isinstance(model, str) else None
-    return Reply(text, reasoning, tool_calls, finish_reason, fault, model, message, **tokens)
+    @property
+    def fault(self) -> str | None:
+        """Why it may be no answer."""
+        if is_filtered(self.finish_reason):
+            return "filtered"
+        if self.finish_reason == "refusal" or self.message.get("refusal"):
+            return "refused"
+        if self.finish_reason == "length":
+            return "cut off"
+        return None if self.text.strip() or self.tool_calls else "empty"
 
 
 def is_filtered(finish_reason: Any) -> bool:
@@ -84,29 +77,68 @@ def text_of(message: Json) -> str:
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, list):
         spoken = [part for part in objects(content) if part.get("type") not in ("thinking", "reasoning")]
-        return "".join(as_text(part.get("text") or "") for part in spoken)
+        return "".join(as_text(part.get("text") or part.get("refusal") or "") for part in spoken)
     return as_text(content)
 
 
-def tool_call(call_id: Any, name: Any, arguments: Any) -> Json:
-    function = {"name": name, "arguments": as_text(arguments or {})}
-    return {"id": call_id, "type": "function", "function": function}
+def as_chat(items: Any, system: Any = None) -> list[Json]:
+    """The turns of Messages, or the items of Responses, as chat messages."""
+    found = [{"role": "system", "content": _chat_content(system)}] if system else []
+    for item in objects(items):
+        role = item.get("role")
+        # A tool call or its result is a block of a turn in Messages, and an item of its own in Responses.
+        blocks = objects(item.get("content")) if role else [item]
+        for result in filter(_is_result, blocks):
+            call_id = result.get("tool_use_id") or result.get("call_id")
+            content = _chat_content(result.get("content", result.get("output")))
+            found.append({"role": "tool", "tool_call_id": call_id, "content": content})
+        others = [block for block in blocks if not _is_result(block)]
+        calls = [_call(block) for block in others if block.get("type") == "tool_use" or "call_id" in block]
+        if role == "assistant" or calls:
+            if not found or found[-1]["role"] != "assistant":
+                found.append({"role": "assistant", "content": None})
+            turn = found[-1]
+            turn["content"] = "\n\n".join(filter(None, [turn["content"], text_of(item)])) or None
+            if calls:
+                turn.setdefault("tool_calls", []).extend(calls)
+        elif role and (others or not blocks):
+            found.append({"role": role, "content": _chat_content(others or item.get("content"))})
+    return found
 
 
-def chat_content(parts: list[Json]) -> str | list[Json]:
+def _is_result(block: Json) -> bool:
+    return block.get("type") == "tool_result" or str(block.get("type")).endswith("_call_output")
+
+
+def _call(block: Json) -> Json:
+    arguments = block.get("arguments") or block.get("input") or block.get("action") or {}
+    function = {"name": block.get("name", block.get("type")), "arguments": as_text(arguments)}
+    return {"id": block.get("call_id") or block.get("id"), "type": "function", "function": function}
+
+
+def _chat_content(content: Any) -> Any:
     """Plain text, unless there is more than text."""
-    if all(part.get("type") == "text" for part in parts):
-        return "\n\n".join(as_text(part.get("text") or "") for part in parts)
-    return parts
+    if not isinstance(content, list):
+        return content
+    parts = [_chat_part(part) for part in objects(content)]
+    return "\n\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else parts
 
 
-def server_event(data: Json, *, named: bool = True) -> bytes:
-    name = f"event: {data['type']}\n" if named else ""
-    return f"{name}data: {json.dumps(data)}\n\n".encode()
+def _chat_part(part: Json) -> Json:
+    if part.get("type") in ("image", "input_image"):
+        inline = f"data:{field(part, 'source.media_type')};base64,{field(part, 'source.data')}"
+        url = part.get("image_url") or field(part, "source.url") or inline
+        return {"type": "image_url", "image_url": {"url": url}}
+    # Text loses its `cache_control`, which moves from request to request.
+    return {"type": "text", "text": as_text(part["text"])} if "text" in part else part
 
 
-def error_body(error: Any) -> Json:
-    return {"error": error if isinstance(error, dict) else {"message": as_text(error)}}
+def json_object(text: Any) -> Json:
+    """The object that the text holds, or an empty one."""
+    with suppress(ValueError, TypeError):
+        data = json.loads(text, parse_constant=lambda name: None)  # log probabilities can be -Infinity
+        return data if isinstance(data, dict) else {}
+    return {}
 
 
 def field(data: Any, dotted: str) -> Any:

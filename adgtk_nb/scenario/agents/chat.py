@@ -20,8 +20,7 @@ from ..context import run_context
 from ..evaluators.answer_keys import acceptable_answers
 from ..model_requests import Message
 from ..results import Answer
-from .tool_schemas import Tool, tools_by_name
-from .tools import ask_with_tools
+from .tools import Tool, ask_with_tools, tools_by_name
 
 
 class Chat(BaseModel, extra="allow"):
@@ -35,9 +34,7 @@ class Chat(BaseModel, extra="allow"):
     capabilities: ClassVar = {"token_usage": "verified"}
     interview_blueprint: ClassVar = [
         BlueprintQuestion.ml_string_field("system", "The system prompt."),
-        BlueprintQuestion.ml_string_field(
-            "prompt", "The user's message; {input} and other columns are filled in."
-        ),
+        BlueprintQuestion.ml_string_field("prompt", "The user's message; {input} and columns are filled in."),
         BlueprintQuestion.list_expand_field("tools", "Functions that the model may call.", group="tool"),
     ]
 
@@ -89,8 +86,7 @@ class Chat(BaseModel, extra="allow"):
         messages = self._messages(task, spec.seed, spec.examples)
         if self.tools:
             return ask_with_tools(ask, messages, self.offered_tools, self.max_turns)
-        is_plain = len(messages) == 1 and isinstance(task.input, str)  # recorded as text, with no role
-        return ask(messages[0]["content"] if is_plain else messages)
+        return ask(messages)
 
     def _options(self) -> dict[str, Any]:
         options = {name: getattr(self, name) for name in ("temperature", "top_p", "max_tokens", "stop")}
@@ -152,14 +148,10 @@ class Chat(BaseModel, extra="allow"):
             yield Problem(str(error), "tools")
         if self.shots and not self.shots_from:
             yield Problem("`shots` needs `shots_from`, the dataset that the examples come from", "shots")
-        if not tasks:
-            return
-        unfilled = [
-            *placeholders.problems("system", self.system, tasks, self._others),
-            *placeholders.problems("prompt", self.prompt, tasks, self._others),
-        ]
-        if unfilled:
-            yield unfilled[0]
+        unfilled = list(placeholders.problems("system", self.system, tasks, self._others))
+        unfilled += placeholders.problems("prompt", self.prompt, tasks, self._others)
+        yield from unfilled[:1]
+        if unfilled or not tasks:
             return
         if placeholders.task_names(tasks).isdisjoint(self._filled):
             yield Problem("every task would get the same prompt; put {input} in it", "prompt")

@@ -1,26 +1,84 @@
-"""The loop in which a model calls tools until it answers."""
+"""Python functions as tools, and the loop in which a model calls them until it answers."""
 
 import asyncio
 import inspect
-import json
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from types import MethodType
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import PydanticUserError, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
+from ...blueprint.schema.parameter import Parameter, declared, model_of
 from ...blueprint.schema.values import as_text
 from ...errors import AdgtkError
 from ...formatting import brief, count, one_of
-from ...gateway.apis import field
+from ...gateway.apis import field, json_object
 from ...gateway.destinations import CHAT_TAG
 from ..model_requests import Message
 from ..process.event_loop import call
 from ..results import Answer
 from ..spec import InfrastructureError
 from ..tracking import observe
-from .tool_schemas import Tool
+
+
+class Tool:
+    """A function or a callable object. A plan builds nothing, so it passes that object's class."""
+
+    def __init__(self, target: Any) -> None:
+        named: Any = target.func if isinstance(target, partial) else target
+        self.name = getattr(named, "factory_id", None) or getattr(named, "__name__", type(named).__name__)
+        if "__call__" not in dir(target):
+            raise AdgtkError(f"the tool {self.name!r} is no function, and has no method `__call__`; add one")
+        if not re.fullmatch(r"[\w-]{1,64}", self.name, re.ASCII):
+            rule = "at most 64 ASCII letters, digits and underscores"
+            raise AdgtkError(f"servers refuse the tool name {self.name!r}; use `def`, and a name of {rule}")
+        self.function: Any = MethodType(target.__call__, target) if inspect.isclass(target) else target
+        try:
+            self._parameters = _model_parameters(self.function)
+            self._model = model_of([(parameter, parameter.annotation) for parameter in self._parameters])
+            properties = self._model.model_json_schema()
+        except (PydanticUserError, NameError, TypeError, ValueError) as error:
+            cause = re.split(r"\. |\n", str(error))[0]
+            remedy = "give it named parameters with types such as str, int, list or a pydantic model"
+            raise AdgtkError(f"the tool {self.name!r} has no JSON schema ({cause}); {remedy}") from None
+        del properties["title"]
+        for described in properties["properties"].values():
+            described.pop("title", None)
+            described.pop("default", None)  # which may be a key, or a whole table
+        documented = named if named.__doc__ or inspect.isroutine(named) else named.__call__
+        description = inspect.cleandoc(documented.__doc__ or "")
+        about = {"name": self.name, "description": description, "parameters": properties}
+        self.schema = {"type": "function", "function": about}
+
+    def bind(self, arguments: str) -> Callable[[], Any]:
+        """The call that a model's JSON asks for. Raises pydantic's ValidationError."""
+        given = self._model.model_validate_json(arguments).given()
+        for parameter in self._parameters:
+            if isinstance(parameter.default, FieldInfo) and parameter.name not in given:
+                given[parameter.name] = parameter.default.get_default(call_default_factory=True)
+        return partial(self.function, **given)
+
+
+def tools_by_name(targets: Iterable[Any]) -> dict[str, Tool]:
+    tools: dict[str, Tool] = {}
+    for tool in map(Tool, targets):
+        if tools.setdefault(tool.name, tool) is not tool:
+            raise AdgtkError(f"two tools are named {tool.name!r}; rename one")
+    return tools
+
+
+def _model_parameters(function: Any) -> list[Parameter]:
+    """Those that the model fills."""
+    bound = function.keywords if isinstance(function, partial) else {}
+    return [
+        declared(name, argument.annotation, argument.default)
+        for name, argument in inspect.signature(function, eval_str=True).parameters.items()
+        if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) and name not in bound
+    ]
 
 
 def ask_with_tools(
@@ -32,88 +90,75 @@ def ask_with_tools(
         if not answer.tool_calls:
             return answer
         if turn < max_turns:  # else no model would read the results
-            calls = [_Call(sent, f"call{turn:03}{at:02}") for at, sent in enumerate(answer.tool_calls)]
-            _call_all(calls, tools)
-            echo = (answer.message or {}) | {"tool_calls": [each.echo() for each in calls]}
-            results = [{"role": "tool", "tool_call_id": each.id, "content": each.result} for each in calls]
-            messages = [*messages, echo, *results]
+            echoes = [_echo(sent, f"call{turn:03}{at:02}") for at, sent in enumerate(answer.tool_calls)]
+            messages = [*messages, (answer.message or {}) | {"tool_calls": echoes}]
+            for echo, result in zip(echoes, call(_results, answer.tool_calls, tools), strict=True):
+                messages.append({"role": "tool", "tool_call_id": echo["id"], "content": result})
     cause = f"out of turns: the model still called tools after {count(max_turns, 'turn')} (`max_turns`)"
     observe("warn", [CHAT_TAG], message=cause, fault="out of turns")
     raise AdgtkError(cause)
 
 
-class _Call:
-    """One tool call. Some servers send it with no id, or with its arguments parsed or left out."""
-
-    def __init__(self, sent: Message, spare_id: str) -> None:
-        self.sent, self.id = sent, sent.get("id") or spare_id
-        self.name = as_text(field(sent, "function.name") or "")
-        self.arguments = as_text(field(sent, "function.arguments") or {})
-        self.result = ""
-        self.pending: Awaitable[Any] | None = None  # what an async tool returned
-
-    def start(self, tools: dict[str, Tool]) -> None:
-        if self.name not in tools:
-            self.result = f"Error: there is no tool {brief(self.name)}; use {one_of(tools, len(tools))}"
-            return
-        with self._reporting_errors():
-            try:
-                bound = tools[self.name].bind(self.arguments)
-            except ValidationError as error:
-                causes = [": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors()]
-                self.result = f"Error: bad arguments {brief(self.arguments, 200)}: {'; '.join(causes)}"
-                return
-            (returned,) = call(lambda: [bound()])  # in a list, so that `call` does not await it
-            if inspect.isawaitable(returned):
-                self.pending = returned
-            else:
-                self.result = _result_text(returned)
-
-    async def finish(self) -> None:
-        with self._reporting_errors():
-            if self.pending:
-                self.result = _result_text(await self.pending)
-
-    @contextmanager
-    def _reporting_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except InfrastructureError:  # the tool asked a model that was down, which is no fault of the variant
-            raise
-        except (Exception, SystemExit) as error:
-            cause = f"{type(error).__name__}: {error}"
-            self.result = f"Error: {cause}"
-            observe("warn", [CHAT_TAG], message=f"the tool {self.name!r} raised {cause}", tool=self.name)
-
-    def echo(self) -> Message:
-        """Servers parse the arguments in a request's history, and refuse it unless they are an object."""
-        try:
-            is_object = isinstance(json.loads(self.arguments), dict)
-        except ValueError:
-            is_object = False
-        function = {"name": self.name, "arguments": self.arguments if is_object else "{}"}
-        return self.sent | {"id": self.id, "type": "function", "function": function}
+def _name_and_arguments(sent: Message) -> tuple[str, str]:
+    """Some servers send the arguments parsed, or leave them out."""
+    return as_text(field(sent, "function.name") or ""), as_text(field(sent, "function.arguments") or {})
 
 
-def _call_all(calls: list[_Call], tools: dict[str, Tool]) -> None:
+def _echo(sent: Message, spare_id: str) -> Message:
+    """Servers refuse a call in a request's history unless it has an id, and its arguments are an object."""
+    name, arguments = _name_and_arguments(sent)
+    function = {"name": name, "arguments": arguments if json_object(arguments) else "{}"}
+    return sent | {"id": sent.get("id") or spare_id, "type": "function", "function": function}
+
+
+def _results(calls: list[Message], tools: dict[str, Tool]) -> Any:
     """Plain functions run in the model's order, so that shared state is repeatable. Async ones overlap."""
-    for each in calls:
-        each.start(tools)
+    started = [_start(tools, *_name_and_arguments(sent)) for sent in calls]
 
-    async def finish_all() -> None:
-        await asyncio.gather(*(each.finish() for each in calls))
+    async def finished() -> list[str]:
+        awaitables = (asyncio.sleep(0, each) if isinstance(each, str) else each for each in started)
+        return await asyncio.gather(*awaitables)
 
-    if any(each.pending for each in calls):
-        call(finish_all)
+    return started if all(isinstance(each, str) for each in started) else finished()
+
+
+def _start(tools: dict[str, Tool], name: str, arguments: str) -> str | Awaitable[str]:
+    """What the model is told of its call."""
+    if name not in tools:
+        return f"Error: there is no tool {brief(name)}; use {one_of(tools, len(tools))}"
+    try:
+        bound = tools[name].bind(arguments)
+    except ValidationError as error:
+        causes = [": ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors()]
+        return f"Error: bad arguments {brief(arguments, 200)}: {'; '.join(causes)}"
+    try:
+        returned = bound()
+        return _finish(name, returned) if inspect.isawaitable(returned) else _result_text(returned)
+    except (Exception, SystemExit) as error:
+        return _error_text(name, error)
+
+
+async def _finish(name: str, returned: Awaitable[Any]) -> str:
+    try:
+        return _result_text(await returned)
+    except (Exception, SystemExit) as error:
+        return _error_text(name, error)
+
+
+def _error_text(name: str, error: BaseException) -> str:
+    if isinstance(error, InfrastructureError):  # it asked a model that was down: no fault of the variant
+        raise error
+    cause = f"{type(error).__name__}: {error}"
+    observe("warn", [CHAT_TAG], message=f"the tool {name!r} raised {cause}", tool=name)
+    return f"Error: {cause}"
 
 
 def _result_text(result: Any) -> str:
-    if isinstance(result, str):
-        return result
-
     def plain(value: Any) -> Any:
         if hasattr(value, "to_dict"):  # pandas, whose `str` leaves rows and columns out
             return value.to_dict("records") if hasattr(value, "columns") else value.to_dict()
         return value.tolist() if hasattr(value, "tolist") else str(value)
 
+    if isinstance(result, str):
+        return result
     return to_json(result, fallback=plain, inf_nan_mode="null", bytes_mode="base64").decode()

@@ -1,17 +1,16 @@
 """Running an agent's or an evaluator's command, in the sandbox unless the blueprint turns that off."""
 
-import errno
 import os
 import re
 import shutil
 import site
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, NamedTuple
 from urllib.parse import urlsplit
 
@@ -64,30 +63,22 @@ def execute(
     if program is None:
         raise NotStarted(f"the command {argv[0]!r} was not found; install it or give its full path")
     words = [str(program), *argv[1:]]
-    with ExitStack() as stack:
-        # Files, not pipes: a pipe stays open for as long as a child that the command left behind.
-        given, out, err, state = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(4))
+    if spec.sandbox:
+        files = [Path(program), *_other_programs(argv, env["PATH"]), *readable]
+        words = [shutil.which("bwrap") or "bwrap", *_confinement(spec, cwd, files, trusted), *words]
+    # Files, not pipes: a pipe stays open for as long as a child that the command left behind.
+    with TemporaryFile() as given, TemporaryFile() as out, TemporaryFile() as err:
         given.write(stdin.encode(errors="replace"))
         given.seek(0)
-        kept = []
-        if spec.sandbox:
-            files = [Path(program), *_other_programs(argv, env["PATH"]), *readable]
-            bwrap = [shutil.which("bwrap") or "bwrap", "--json-status-fd", str(state.fileno())]
-            words, kept = [*bwrap, *_confinement(spec, cwd, files, trusted), *words], [state.fileno()]
         try:
-            process = subprocess.Popen(
-                words, cwd=cwd, env=env, stdin=given, stdout=out, stderr=err, pass_fds=kept
-            )
+            process = subprocess.Popen(words, cwd=cwd, env=env, stdin=given, stdout=out, stderr=err)
         except OSError as error:
-            if error.errno == errno.E2BIG:
-                raise AdgtkError("an argument is too long; let the command read standard input") from None
             raise NotStarted(f"the command {argv[0]!r} cannot start: {error.strerror}") from None
         stopped = _wait(process, timeout, [out, err])
         done = Finished(process.wait(), stopped, _text(out), _text(err))
-        forwarder_failed = trusted and done.stderr.startswith(forwarder.CANNOT_START)
-        if spec.sandbox and done.status == 1 and (forwarder_failed or "exit-code" not in _text(state)):
-            raise NotStarted(f"the command {argv[0]!r} cannot start in the sandbox: {done.output_tail}")
-        return done
+    if spec.sandbox and done.status == 1 and done.stderr.startswith(("bwrap: ", forwarder.CANNOT_START)):
+        raise NotStarted(f"the command {argv[0]!r} cannot start in the sandbox: {done.output_tail}")
+    return done
 
 
 def _confinement(spec: RunSpec, cwd: Path, files: list[Path], trusted: bool) -> list[str]:

@@ -15,7 +15,8 @@ from ...formatting import count, shorten
 from ...redaction import redact
 from ..context import RunContext, run_context, sole_run
 from ..workspace import link
-from . import event_loop, leftovers, watching
+from . import event_loop, watching
+from .leftovers import leftovers
 from .runner_line import runner_line
 
 _LONGEST_MESSAGE, _LONGEST_TRACEBACK = 2_000, 20_000
@@ -33,6 +34,7 @@ def for_each_run(body: Callable[[], Any]) -> None:
     running: dict[str, RunContext] = {}
     started: list[str] = []
     set_up = list(kernel.spec.workspace.iterdir())
+    loop = event_loop.shared_loop()
 
     def run(context: RunContext) -> None:
         ending = _ending(body, context)
@@ -44,7 +46,11 @@ def for_each_run(body: Callable[[], Any]) -> None:
 
     for id, own in runner_line().work():
         if own is None:
-            _abandon(running.get(id))
+            # A thread cannot be killed, so it is cut off from its record. The reply shows that we are alive.
+            abandoned = running.get(id)
+            if abandoned:
+                abandoned.over = True
+                loop.call_soon_threadsafe(runner_line().send, id, "ended", ["stopped"])
             continue
         context = RunContext(replace(kernel.spec, **own), kernel.built)
         if not running:  # runs at once share the generators, and must not reset them
@@ -70,10 +76,9 @@ def _enter(workspace: Path, set_up: list[Path]) -> None:
 
 
 def _report_changed_data(context: RunContext, overlapped: bool) -> None:
-    change = leftovers.change()
+    change = leftovers.change(overlapped)
     if change:
-        is_spoilt = overlapped or change.may_have_seen_others
-        context.record("changed_data", {"variable": change.variable, "is_spoilt": is_spoilt})
+        context.record("changed_data", change)
 
 
 def _ending(body: Callable[[], Any], context: RunContext) -> list[str]:
@@ -84,21 +89,9 @@ def _ending(body: Callable[[], Any], context: RunContext) -> list[str]:
     except BaseException as error:
         kind = type(error).__name__
         message = redact(f"the run raised {kind}: {error}{_own_line(error)}", context.secrets)
-        trace = redact(traceback.format_exc(), context.secrets)
-        return [
-            "error",
-            kind,
-            shorten(message, _LONGEST_MESSAGE),
-            shorten(trace, _LONGEST_TRACEBACK, middle=True),
-        ]
+        trace = shorten(redact(traceback.format_exc(), context.secrets), _LONGEST_TRACEBACK, middle=True)
+        return ["error", kind, shorten(message, _LONGEST_MESSAGE), trace]
     return ["finished"]
-
-
-def _abandon(context: RunContext | None) -> None:
-    """A thread cannot be killed, so it is cut off from its record. The reply shows that we are alive."""
-    if context:
-        context.over = True
-        event_loop.when_free(lambda: runner_line().send(context.spec.run_id, "ended", ["stopped"]))
 
 
 def _own_line(error: BaseException) -> str:
@@ -116,12 +109,9 @@ def _begin_afresh(seed: int) -> None:
         if type(finder).__name__ == "SeedOnImport":  # of `kernels/kernel_setup.py`
             vars(finder)["seed"] = seed
     random.seed(seed)
-    calls = (
-        ("numpy.random", "seed", seed),
-        ("torch", "manual_seed", seed),
-        ("matplotlib.pyplot", "close", "all"),
-    )
-    for module, name, argument in calls:
-        function = getattr(sys.modules.get(module), name, None)
-        if function:
-            function(argument)
+    if "numpy.random" in sys.modules:
+        sys.modules["numpy.random"].seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+    if "matplotlib.pyplot" in sys.modules:
+        sys.modules["matplotlib.pyplot"].close("all")

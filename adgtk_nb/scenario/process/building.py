@@ -15,7 +15,8 @@ from ...components.component import Component
 from ...components.importing import import_name, run_bootstrap
 from ...components.registration import collecting
 from ..context import run_context
-from . import leftovers, watching
+from . import watching
+from .leftovers import leftovers
 
 _building = threading.RLock()
 

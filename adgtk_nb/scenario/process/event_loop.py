@@ -16,7 +16,6 @@ from typing import Any
 from ..context import run_context
 
 _SHARED_THREAD = "adgtk-nb shared loop"
-_starting = threading.Lock()
 
 
 @cache
@@ -28,32 +27,18 @@ def _loop(thread: int) -> asyncio.AbstractEventLoop:
 
 
 @cache
-def _shared_loop() -> asyncio.AbstractEventLoop:
-    """For all the runs of a shared kernel, which may share an async client."""
+def shared_loop() -> asyncio.AbstractEventLoop:
+    """For all the runs of a shared kernel, which may share an async client. It is made before they start."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name=_SHARED_THREAD, daemon=True).start()
     return loop
 
 
-def when_free(action: Callable[[], None]) -> None:
-    """Call `action` once no coroutine of a shared kernel blocks the others."""
-    with _starting:
-        _shared_loop().call_soon_threadsafe(action)
-
-
-def _await_in_shared_loop(result: Any) -> Any:
-    async def outcome() -> tuple[Any, BaseException | None]:
-        try:
-            return await result, None
-        except BaseException as error:  # a SystemExit would end the loop
-            return None, error
-
-    with _starting:
-        loop = _shared_loop()
-    value, error = asyncio.run_coroutine_threadsafe(outcome(), loop).result()
-    if error:
-        raise error
-    return value
+async def _outcome(result: Any) -> tuple[Any, BaseException | None]:
+    try:
+        return await result, None
+    except BaseException as error:  # a SystemExit would end the loop
+        return None, error
 
 
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -77,4 +62,9 @@ def call(function: Callable[..., Any], *arguments: Any) -> Any:
         result = function(*arguments)
         if not inspect.isawaitable(result):
             return result
-        return _await_in_shared_loop(result) if shared else loop.run_until_complete(result)
+        if not shared:
+            return loop.run_until_complete(result)
+        value, error = asyncio.run_coroutine_threadsafe(_outcome(result), shared_loop()).result()
+        if error:
+            raise error
+        return value

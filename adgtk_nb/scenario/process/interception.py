@@ -3,91 +3,71 @@
 The SDKs and the frameworks on top of them all end in the `send` of httpx, httpx2 or requests.
 """
 
-import functools
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...gateway.apis import APIS
+from ...gateway.apis import APIS, json_object
 from ...gateway.destinations import ROUTE_HEADER, RUN_HEADER
 from ..context import run_context
 from ..spec import SPEC_VARIABLE
 
 
-def _redirect(url: str, content: Any, its_run: str | None, timeout: Any) -> tuple[str, str] | None:
-    """For a model request, the gateway's URL and the header that tells it the client's own server."""
-    address = urlsplit(url)
+def _reroute(request: Any, content: Any, timeout: Any) -> bool:
+    """Address a model request to the gateway, and say whether it is one.
+
+    The gateway keeps the client's timeout for each try, so that waits and retries do not use it up.
+    """
+    address, its_run = urlsplit(str(request.url)), request.headers.pop(RUN_HEADER, "null")
     path = next((api.PATH for api in APIS.values() if address.path.endswith(api.PATH)), None)
-    if not path or SPEC_VARIABLE not in os.environ or not _names_a_model(content):
-        return None
+    if not path or SPEC_VARIABLE not in os.environ or "model" not in json_object(content):
+        return False
     context = run_context()
-    gateway = context.spec.gateway or json.loads(its_run or "null")
-    if not gateway:  # the cells of a shared kernel, outside its runs
-        return None
-    gateway_url, _, _, key = gateway
-    base_url = address._replace(path=address.path.removesuffix(path)).geturl()
-    seconds = timeout if isinstance(timeout, int | float) else None
-    route = {"key": key, "to": base_url, "grading": context.grading, "timeout": seconds}
-    return f"{gateway_url}/v1{path}", json.dumps(route)
+    gateway = context.spec.gateway or json.loads(its_run)
+    if gateway and ROUTE_HEADER not in request.headers:  # a shared kernel has none outside its runs
+        gateway_url, _, _, key = gateway
+        base_url = address._replace(path=address.path.removesuffix(path)).geturl()
+        seconds = timeout if isinstance(timeout, int | float) else None
+        route = {"key": key, "to": base_url, "grading": context.grading, "timeout": seconds}
+        request.url = type(request.url)(f"{gateway_url}/v1{path}")
+        request.headers[ROUTE_HEADER] = json.dumps(route)
+    return bool(gateway)
 
 
-def _names_a_model(content: Any) -> bool:
-    with suppress(ValueError, TypeError):
-        body = json.loads(content)
-        return isinstance(body, dict) and "model" in body
-    return False
+def _intercept_httpx(client: Any) -> None:
+    def send(self: Any, request: Any, **options: Any) -> Any:
+        timeouts = request.extensions.get("timeout", {})
+        if _reroute(request, getattr(request, "_content", None), timeouts.get("read")):
+            request.extensions = {"timeout": dict.fromkeys(timeouts)}
+        return plain_send(self, request, **options)
+
+    plain_send, client.send = client.send, send
 
 
-def _rerouted(request: Any) -> Any:
-    """The gateway keeps the client's timeout for each try, so that waits and retries do not use it up."""
-    its_run = request.headers.pop(RUN_HEADER, None)
-    timeouts, content = request.extensions.get("timeout", {}), getattr(request, "_content", None)
-    if request.method != "POST":
-        return request
-    redirect = _redirect(str(request.url), content, its_run, timeouts.get("read"))
-    if not redirect:
-        return request
-    url, route = redirect
-    headers = {name: value for name, value in request.headers.items() if name != "host"}
-    headers[ROUTE_HEADER] = route
-    extensions = {"timeout": dict.fromkeys(("connect", "read", "write", "pool"))}
-    return type(request)("POST", url, headers=headers, content=content, extensions=extensions)
+def _intercept_requests(session: Any) -> None:
+    def send(self: Any, request: Any, **options: Any) -> Any:
+        if _reroute(request, request.body, options.get("timeout")):
+            options |= {"timeout": None, "proxies": {}}
+        return plain_send(self, request, **options)
+
+    plain_send, session.send = session.send, send
 
 
-def _intercept_httpx(httpx: Any) -> None:
-    send, send_async = httpx.Client.send, httpx.AsyncClient.send
-
-    @functools.wraps(send)
-    def through_gateway(self: Any, request: Any, **options: Any) -> Any:
-        return send(self, _rerouted(request), **options)
-
-    @functools.wraps(send_async)
-    async def through_gateway_async(self: Any, request: Any, **options: Any) -> Any:
-        return await send_async(self, _rerouted(request), **options)
-
-    httpx.Client.send, httpx.AsyncClient.send = through_gateway, through_gateway_async
+def _submit(pool: ThreadPoolExecutor, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """What a run hands to a pool of threads stays that run's, also among runs at once."""
+    return _plain_submit(pool, copy_context().run, function, *arguments, **keywords)
 
 
-def _intercept_requests(requests: Any) -> None:
-    send = requests.Session.send
-
-    @functools.wraps(send)
-    def through_gateway(self: Any, request: Any, **options: Any) -> Any:
-        timeout = options.get("timeout")
-        redirect = request.method == "POST" and _redirect(request.url, request.body, None, timeout)
-        if redirect:
-            request, options = request.copy(), options | {"timeout": None, "proxies": {}}
-            request.url, request.headers[ROUTE_HEADER] = redirect
-        return send(self, request, **options)
-
-    requests.Session.send = through_gateway
-
-
+_plain_submit: Any = ThreadPoolExecutor.submit
+ThreadPoolExecutor.submit = _submit  # type: ignore[method-assign, assignment]
 with suppress(ImportError):
-    _intercept_requests(import_module("requests"))
+    _intercept_requests(import_module("requests").Session)
 for _name in ("httpx", "httpx2"):
     with suppress(ImportError):
-        _intercept_httpx(import_module(_name))
+        _intercept_httpx(import_module(_name).Client)
+        _intercept_httpx(import_module(_name).AsyncClient)

@@ -4,41 +4,31 @@ Each list, dict and set that the user's modules and objects reach is kept beside
 only loaded on first use is no change: a variable that was None, or a library's object added to a dict.
 """
 
+import gc
 import sys
 import threading
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...components.importing import Origin, origin
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _CONTAINERS = (list, dict, set, deque)
+_HOLDERS = (*_CONTAINERS, tuple, MethodType, partial, staticmethod, classmethod)
 
 
-class Change(NamedTuple):
-    variable: str
-    may_have_seen_others: bool  # the run that has just ended may have seen what another one left
-
-
-class _Data:
-    def __init__(self) -> None:
-        self.roots: list[Any] = []
-        self.started = False
-        self.touched = False  # by a first use, or by a change
-        self.changed: str | None = None
-        self.lock = threading.RLock()
-        self.forget()
-
-    def forget(self) -> None:
+class _Snapshot:
+    def __init__(self, roots: list[Any]) -> None:
         self._seen: dict[int, Any] = {}
         self._live: list[Any] = []
         self._copies: list[Any] = []
         self._names: list[str | None] = []  # None for the variables of a module, a class or an object
         self._cells: list[tuple[str, CellType, Any]] = []
+        for root in roots:
+            self.add(root)
 
     def add(self, root: Any) -> None:
         waiting = [(type(root).__name__, root)]
@@ -46,76 +36,93 @@ class _Data:
             name, value = waiting.pop()
             if id(value) not in self._seen:
                 self._seen[id(value)] = value
-                waiting += [part for part in self._parts(name, value) if type(part[1]) not in _SCALARS]
+                waiting += self._parts(name, value)
 
-    def _parts(self, name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    def _parts(self, name: str, value: Any) -> list[tuple[str, Any]]:
+        """What it leads to, each with the name of the nearest variable."""
         kind = type(value)
         if issubclass(kind, _CONTAINERS):
             self._keep(name, value)
-        if issubclass(kind, (*_CONTAINERS, tuple)):
-            items = list(value.values() if isinstance(value, dict) else value)
-            yield from ((name, item) for item in items if type(item) not in _SCALARS)
-        elif kind is FunctionType:
-            yield from self._reached_by(value)
-        elif kind in (MethodType, partial, staticmethod, classmethod):
-            parts = ("__self__", "__func__", "func", "args", "keywords")
-            yield from ((name, getattr(value, part, None)) for part in parts)
-        elif kind is SimpleNamespace or _is_users(value):
-            yield name, kind
-            yield from self._variables(getattr(value, "__dict__", {}))
-        elif kind.__name__ == "_lru_cache_wrapper":
-            yield name, value.__wrapped__
+        if issubclass(kind, _HOLDERS):
+            return [(name, part) for part in gc.get_referents(value) if type(part) not in _SCALARS]
+        if kind is FunctionType and origin(value.__code__.co_filename) is Origin.USER:
+            closure = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+            cells = [(variable, cell, _content(cell)) for variable, cell in closure]
+            self._cells += cells
+            parts = [(name, (value.__defaults__, value.__kwdefaults__)), *self._variables(value.__globals__)]
+            return parts + [(variable, content) for variable, _, content in cells]
+        if kind is FunctionType or kind.__name__ == "_lru_cache_wrapper":  # a library's decorator
+            return [(name, vars(value).get("__wrapped__"))]
+        if kind is SimpleNamespace or _is_users(value):
+            return [(name, kind), *self._variables(getattr(value, "__dict__", {}))]
+        return []
 
-    def _reached_by(self, function: FunctionType) -> Iterator[tuple[str, Any]]:
-        yield function.__name__, vars(function).get("__wrapped__")
-        if origin(function.__code__.co_filename) is not Origin.USER:
-            return
-        yield function.__name__, (function.__defaults__, function.__kwdefaults__)
-        yield from self._variables(function.__globals__)
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            self._cells.append((name, cell, _content(cell)))
-            yield name, _content(cell)
-
-    def _variables(self, variables: Any) -> Iterator[tuple[str, Any]]:
-        if id(variables) not in self._seen:
-            self._seen[id(variables)] = variables
-            self._keep(None, variables)
-            yield from ((name, value) for name, value in list(variables.items()) if not _is_pythons(name))
+    def _variables(self, variables: Any) -> list[tuple[str, Any]]:
+        if id(variables) in self._seen:
+            return []
+        self._seen[id(variables)] = variables
+        self._keep(None, variables)
+        return _own_variables(variables)
 
     def _keep(self, name: str | None, container: Any) -> None:
         self._live.append(container)
         self._copies.append(_copy(container))
         self._names.append(name)
 
-    def look(self) -> None:
-        """Set `changed`, or take in what has been loaded since the last look."""
-        rebound = [
-            (name, old, _content(cell)) for name, cell, old in self._cells if _content(cell) is not old
-        ]
-        if not rebound and _equal(self._live, self._copies):
-            return
-        self.touched = True
-        changed = [name for name, old, new in rebound if not _may_be_set(old, new)]
+    def is_intact(self) -> bool:
+        return _equal(self._live, self._copies) and all(_content(cell) is old for _, cell, old in self._cells)
+
+    def changed_names(self) -> list[str]:
+        changed = [name for name, cell, old in self._cells if not _may_be_set(old, _content(cell))]
         for name, live, copy in zip(self._names, self._live, self._copies, strict=True):
-            if not _equal(live, copy):
-                changed += _changed_names(name, _copy(live), copy)
-        if changed:
-            self.changed = changed[0]
-            return
-        self.forget()
-        for root in self.roots:
-            self.add(root)
+            if name is None:
+                changed += [key for key, new in _own_variables(live) if not _may_be_set(copy.get(key), new)]
+            elif not _equal(live, copy) and not _has_only_loaded(_copy(live), copy):
+                changed.append(name)
+        return changed
 
 
-def _changed_names(name: str | None, now: Any, then: Any) -> list[str]:
-    if name is None:
-        variables = [key for key in now if not _is_pythons(key)]
-        return [key for key in variables if not _may_be_set(then.get(key), now[key])]
-    if isinstance(now, dict) and then.keys() <= now.keys():
-        differing = [key for key in now if key not in then or now[key] is not then[key]]
-        if all(then.get(key) is None and _is_librarys(now[key]) for key in differing):
-            return []
-    return [name]
+class _Leftovers:
+    def __init__(self) -> None:
+        self._roots: list[Any] = []
+        self._snapshot: _Snapshot | None = None
+        self._touched = False  # by a first use, or by a change
+        self._changed: list[str] = []
+        self._lock = threading.RLock()
+
+    def watch(self, value: Any) -> None:
+        """A module or an object, as it is now that it has been loaded."""
+        with self._lock:
+            self._roots.append(value)
+            if self._snapshot:
+                self._snapshot.add(value)
+
+    def start(self) -> None:
+        """All that was done so far is the setting up, which every run is meant to see."""
+        self._snapshot = _Snapshot(self._roots)
+
+    def change(self, overlapped: bool) -> dict[str, Any] | None:
+        """The event for a run that has just ended. It is spoilt if it may have seen what another one left."""
+        with self._lock:
+            is_spoilt = overlapped or self._touched
+            if self._snapshot and not self._changed and not self._snapshot.is_intact():
+                self._touched, self._changed = True, self._snapshot.changed_names()
+                self.start()  # to take in what has been loaded
+            return {"variable": self._changed[0], "is_spoilt": is_spoilt} if self._changed else None
+
+
+leftovers = _Leftovers()
+
+
+def _own_variables(variables: Any) -> list[tuple[str, Any]]:
+    return [(name, value) for name, value in list(variables.items()) if not str(name).startswith("__")]
+
+
+def _has_only_loaded(now: Any, then: Any) -> bool:
+    if not (isinstance(now, dict) and then.keys() <= now.keys()):
+        return False
+    differing = [key for key in now if key not in then or now[key] is not then[key]]
+    return all(then.get(key) is None and _is_librarys(now[key]) for key in differing)
 
 
 def _may_be_set(old: Any, new: Any) -> bool:
@@ -135,13 +142,8 @@ def _copy(container: Any) -> Any:
 
 
 def _content(cell: CellType) -> Any:
-    with suppress(ValueError):  # not assigned yet
-        return cell.cell_contents
-    return None
-
-
-def _is_pythons(name: Any) -> bool:
-    return str(name).startswith("__")
+    """None while it is not assigned."""
+    return next(iter(gc.get_referents(cell)), None)
 
 
 def _is_users(value: Any) -> bool:
@@ -157,34 +159,5 @@ def _is_librarys(value: Any) -> bool:
     """Whether it is a model, a client or the like, and no plain data."""
     if isinstance(value, tuple):
         return any(map(_is_librarys, value))
-    return callable(value) or not (
-        type(value) in _SCALARS or isinstance(value, _CONTAINERS) or _is_users(value)
-    )
-
-
-_data = _Data()
-
-
-def watch(value: Any) -> None:
-    """A module or an object, as it is now that it has been loaded."""
-    with _data.lock:
-        _data.roots.append(value)
-        if _data.started:
-            _data.add(value)
-
-
-def start() -> None:
-    """All that was done so far is the setting up, which every run is meant to see."""
-    with _data.lock:
-        _data.started = True
-        for root in _data.roots:
-            _data.add(root)
-
-
-def change() -> Change | None:
-    """Call it at the end of each run."""
-    with _data.lock:
-        touched_before = _data.touched
-        if _data.started and not _data.changed:
-            _data.look()
-        return Change(_data.changed, touched_before) if _data.changed else None
+    is_data = type(value) in _SCALARS or isinstance(value, _CONTAINERS) or _is_users(value)
+    return callable(value) or not is_data

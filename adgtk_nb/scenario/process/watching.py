@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from ...components.importing import OUR_FOLDER, Origin, import_from_source, imported_names, origin
 from ..context import run_context
 from ..spec import RunSpec
-from . import leftovers
+from .leftovers import leftovers
 from .runner_line import runner_line
 
 _SYSTEM = ("/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr", "/System")
