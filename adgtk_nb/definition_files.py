@@ -9,9 +9,9 @@ from .blueprint.files.project_files import check_name, find_file, relative, visi
 from .blueprint.files.yaml_files import YAML_SUFFIXES
 from .blueprint.files.yaml_scalars import dump_yaml
 from .blueprint.schema.codes import FileError
-from .blueprint.schema.object_ids import ObjectId, is_frame, object_ids
+from .blueprint.schema.object_ids import object_ids
 from .errors import AdgtkError
-from .formatting import brief, suggest
+from .formatting import brief, join, suggest
 
 Folder = Literal["blueprints", "studies"]
 NOUNS: dict[Folder, str] = {"blueprints": "blueprint", "studies": "study"}
@@ -36,10 +36,9 @@ def find_definition(root: Path, folder: Folder, name: str | PathLike[str]) -> Pa
     found = existing_definition(root, folder, path.name) if path.name == name else None
     if found:
         return found
-    if _is_yaml(path):
-        for candidate in (path.resolve(), root / path):
-            if candidate.is_file():
-                return candidate
+    for candidate in (path.resolve(), root / path):
+        if _is_yaml(path) and candidate.is_file():
+            return candidate
     if_empty = f"{root / folder} holds none; `adgtk-nb init DIR` makes a project with examples"
     advice = suggest(path.stem if _is_yaml(path) else name, definition_names(root, folder), if_empty)
     raise FileError(f"there is no {NOUNS[folder]} {brief(str(name), 200)}; {advice}")
@@ -59,16 +58,11 @@ def write_definition(root: Path, folder: Folder, name: str, data: dict[str, Any]
 def check_no_objects(data: Any) -> None:
     held = object_ids(data)
     if held:
-        raise AdgtkError(f"a file cannot hold Python objects; {'; '.join(map(_how_to_save, held))}")
-
-
-def _how_to_save(id: ObjectId) -> str:
-    if is_frame(id.value):
-        return 'save the DataFrame with `lab.save(frame, "NAME")`, and write its NAME in its place'
-    return (
-        f"move `{id}` to a module that bootstrap.py imports, decorate it with `@register_to_factory` (with "
-        '`group="agent"` or `"tool"` for such a function), and write its name in its place'
-    )
+        raise AdgtkError(
+            f"a file cannot hold Python objects, so give names for {join(map(brief, held))}. Save a table "
+            'with `lab.save(frame, "NAME")`. Move code to a module that bootstrap.py imports, and decorate '
+            'it with `@register_to_factory` (with `group="agent"` or `"tool"` for such a function)'
+        )
 
 
 def _is_yaml(path: Path) -> bool:

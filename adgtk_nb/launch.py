@@ -1,13 +1,10 @@
 """From a plan to an execution: the last checks before anything runs."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from .blueprint.planning.plan import Plan
 from .errors import AdgtkError
 from .formatting import brief
-from .store.plans import latest_blueprint
 
 
 def sampled(blueprint: Any, size: int) -> Any:
@@ -23,41 +20,22 @@ def sampled(blueprint: Any, size: int) -> Any:
     return keys | {"dataset": dataset | {"sample": size}}
 
 
-def with_known_addresses(root: Path, name: str, blueprint: Any) -> Any:
-    """The keys, with each `base_url` spelled as the experiment has it: a final slash is in the hashes."""
-    known: dict[str, str] = {}
-    _map_addresses(latest_blueprint(root, name), lambda url: known.setdefault(url.rstrip("/"), url))
-    return _map_addresses(blueprint, lambda url: known.get(url.rstrip("/"), url)) if known else blueprint
+def with_known_addresses(data: Any, earlier: Any, key: Any = None) -> Any:
+    """Keys with each `base_url` spelled as the `earlier` ones had it: a final slash is in the hashes."""
+    if isinstance(data, dict) and isinstance(earlier, dict):
+        return {name: with_known_addresses(value, earlier.get(name), name) for name, value in data.items()}
+    if isinstance(data, list) and isinstance(earlier, list):
+        return list(map(with_known_addresses, data, earlier)) + data[len(earlier) :]
+    return earlier if key == "base_url" and str(data).rstrip("/") == str(earlier).rstrip("/") else data
 
 
-def _map_addresses(data: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(data, list):
-        return [_map_addresses(item, change) for item in data]
-    if not isinstance(data, dict):
-        return data
-    changed = {key: _map_addresses(value, change) for key, value in data.items()}
-    if isinstance(data.get("base_url"), str):
-        changed["base_url"] = change(data["base_url"])
-    return changed
-
-
-def require_valid(plan: Plan) -> Plan:
+def require_runnable(plan: Plan, earlier: Plan | None = None) -> Plan:
+    """The plan must be valid, and depend on the same files as the `earlier` one of its blueprint."""
     if not plan.valid:
-        raise AdgtkError("\n".join([f"{plan.name} is refused, so nothing ran:", *_errors(plan)]))
+        errors = [str(finding) for finding in plan.findings if finding.severity == "error"]
+        raise AdgtkError("\n".join([f"{plan.name} is refused, so nothing ran:", *errors]))
+    before, now = (earlier or plan).pins, plan.pins
+    changed = [name for name in sorted(before | now) if before.get(name) != now.get(name)]
+    if changed:
+        raise AdgtkError(f"{', '.join(changed)} changed since {plan.name} was planned; plan it again")
     return plan
-
-
-def require_unchanged(earlier: Plan, current: Plan) -> Plan:
-    """`current` is the same blueprint planned again. It must depend on the same files as `earlier`."""
-    before, now = earlier.pins, current.pins
-    if current.valid and before == now:
-        return current
-    changed = ", ".join(name for name in sorted(before | now) if before.get(name) != now.get(name))
-    if not current.valid:  # a refused plan has no pins, so all of them seem to differ
-        changed = f"one or more of {changed}"
-    message = f"{changed} changed since {earlier.name} was planned; plan it again"
-    raise AdgtkError("\n  ".join([message, *_errors(current)]))
-
-
-def _errors(plan: Plan) -> list[str]:
-    return [str(finding) for finding in plan.findings if finding.severity == "error"]

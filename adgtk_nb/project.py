@@ -30,7 +30,7 @@ from .definition_files import (
 )
 from .errors import AdgtkError
 from .formatting import brief, suggest
-from .launch import require_unchanged, require_valid, sampled, with_known_addresses
+from .launch import require_runnable, sampled, with_known_addresses
 from .store.layout import run_folders
 from .store.plans import latest_blueprint
 from .store.reading import Requests, read_runs
@@ -128,16 +128,12 @@ class Project:
                 document = read_document(path)
             except FileError as error:
                 stem = Path(blueprint).stem
-                return Plan(name or stem, findings=[self._unreadable(stem, error)])
-        data = with_known_addresses(self.root, check_name(name), document.data)
+                file = relative(self.root, str(error.file or f"blueprints/{stem}.yaml"))
+                finding = Finding("blueprint_invalid", error.message, file=file, line=error.line)
+                return Plan(name or stem, findings=[finding])
+        data = with_known_addresses(document.data, latest_blueprint(self.root, check_name(name)))
         document = replace(document, data=data if sample is None else sampled(data, sample))
         return replace(make_plan(name, document, file, self.factory), _look_ahead=_look_ahead)
-
-    def _unreadable(self, stem: str, error: FileError) -> Finding:
-        if not error.file:
-            return Finding("blueprint_invalid", error.message, file=f"blueprints/{stem}.yaml")
-        file = relative(self.root, str(error.file))
-        return Finding("blueprint_invalid", error.message, file=file, line=error.line or 1)
 
     def save(self, thing: "Blueprint | Study | pd.DataFrame", name: str) -> Path:
         """Write a blueprint, a study or a table of tasks under `name`, in place of an earlier one.
@@ -164,13 +160,11 @@ class Project:
 
     def _runnable(self, plan: Plan | Source, name: str | None = None, sample: int | None = None) -> Plan:
         if not isinstance(plan, Plan):
-            return require_valid(self.plan(plan, name=name, sample=sample))
-        require_valid(plan)
+            return require_runnable(self.plan(plan, name=name, sample=sample))
+        require_runnable(plan)
         assert plan.blueprint
-        unchanged = require_unchanged(plan, self.plan(plan.blueprint, name=plan.name))
-        if name is None and sample is None:
-            return unchanged
-        return self._runnable(plan.blueprint, name or plan.name, sample)
+        again = require_runnable(self.plan(plan.blueprint, name=plan.name), plan)
+        return again if name is sample is None else self._runnable(plan.blueprint, name or plan.name, sample)
 
     def start(
         self,
@@ -419,8 +413,6 @@ class Project:
             saved = f"study-results/{keys.get('name', 'draft')}/study_table.parquet"  # by its report
             return Study(self.root, StudySpec.parse({"name": "draft", **keys, "table": saved}), study.copy())
         if not isinstance(study, Mapping):
-            if Path(study).suffix in (".csv", ".xlsx", ".parquet"):
-                raise AdgtkError(f"to study {study}, read it with pandas and pass the DataFrame")
             spec = read_study(find_definition(self.root, "studies", study))
             study = spec.model_dump(exclude_defaults=True)
         leading = as_list(study.get("metrics") or "passed")[:1]

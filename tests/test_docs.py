@@ -16,9 +16,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import new_project, scenario, write
+from support import scenario, write
 
 from adgtk_nb import Project
+from adgtk_nb.cli.starter import copy_examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -68,7 +69,8 @@ def give_the_readers_files(project):
 
 @pytest.fixture(scope="module")
 def readers_project(tmp_path_factory):
-    project = new_project(tmp_path_factory.mktemp("docs") / "project")
+    project = tmp_path_factory.mktemp("docs") / "project"
+    copy_examples(project)
     give_the_readers_files(project)
     return project
 

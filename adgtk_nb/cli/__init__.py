@@ -6,14 +6,18 @@ import signal
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
+from typer import Argument, Option
 
 from ..errors import AdgtkError
-from ..formatting import count
+from ..formatting import brief, count, suggest
+from .listings import print_definitions, print_table
+from .starter import copy_examples
 
 if TYPE_CHECKING:
     from ..project import Project
@@ -30,10 +34,10 @@ app = typer.Typer(
 studies = typer.Typer(help="Compare recorded runs.", **_HELP_OPTIONS)
 app.add_typer(studies, name="study")
 
-Name = Annotated[str, typer.Argument(help="A blueprint's name, or its file.")]
-Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
-Workers = Annotated[int | None, typer.Option(min=1, help="How many runs at once.  [default: 1]")]
-Sample = Annotated[int | None, typer.Option(min=1, help="Only this many tasks, as a smoke test.")]
+Name = Annotated[str, Argument(help="A blueprint's name, or its file.")]
+Json = Annotated[bool, Option("--json", help="Print only JSON.")]
+Workers = Annotated[int | None, Option(min=1, help="How many runs at once.  [default: 1]")]
+Sample = Annotated[int | None, Option(min=1, help="Only this many tasks, as a smoke test.")]
 Format = Literal["csv", "json", "parquet"]
 
 
@@ -45,8 +49,7 @@ def _lab() -> "Project":
 
 @contextmanager
 def _output_to_stderr() -> Iterator[None]:
-    """What `bootstrap.py` prints, or a library or program that it starts, must not spoil the output."""
-    sys.stdout.flush()
+    """What `bootstrap.py` prints, or a library or program that it starts, must not spoil the JSON."""
     output = os.dup(1)
     os.dup2(2, 1)
     try:
@@ -54,14 +57,11 @@ def _output_to_stderr() -> Iterator[None]:
             yield
     finally:
         os.dup2(output, 1)
-        os.close(output)
 
 
 @app.command()
 def init(directory: Path) -> None:
     """Make a new project with the examples."""
-    from .starter import copy_examples
-
     copy_examples(directory)
     print(f"Made a project in {directory}. In that folder, try:")
     print("  adgtk-nb list\n  adgtk-nb run spelling")
@@ -71,27 +71,26 @@ def init(directory: Path) -> None:
 @app.command("list")
 def list_blueprints() -> None:
     """List the blueprints with their descriptions."""
-    from .listings import print_definitions
-
-    print_definitions(_lab(), "blueprints")
+    print_definitions(_lab().root, "blueprints")
 
 
 @app.command()
-def factory(
-    group: Annotated[str | None, typer.Argument(help="Such as scenario, agent or evaluator.")] = None,
-) -> None:
+def factory(group: str | None = Argument(None, help="Such as scenario, agent or evaluator.")) -> None:
     """List the components and descriptors that blueprints can name."""
-    from .listings import print_components
-
-    with _output_to_stderr():
-        found = _lab().factory
-    print_components(found, group)
+    found = _lab().factory
+    rows = [[component.group, component.id, component.summary] for component in found.components.values()]
+    for kind, descriptors in found.descriptors.items():
+        rows += [[kind, id, descriptor.description] for id, descriptor in descriptors.items()]
+    groups = {row[0] for row in rows} | found.descriptors.keys()
+    if group and group not in groups:
+        raise AdgtkError(f"there is no group {brief(group)}; {suggest(group, sorted(groups))}")
+    print_table(["group", "id", "summary"], sorted(row for row in rows if group in (None, row[0])))
     if found.findings:
         raise AdgtkError("\n".join(map(str, found.findings)))
 
 
 @app.command()
-def build(name: Annotated[str | None, typer.Argument(help="The new blueprint's name.")] = None) -> None:
+def build(name: str | None = Argument(None, help="The new blueprint's name.")) -> None:
     """Compose a blueprint by questions."""
     from .interview import build_blueprint
 
@@ -101,14 +100,13 @@ def build(name: Annotated[str | None, typer.Argument(help="The new blueprint's n
 
 
 @app.command()
-def validate(files: Annotated[list[str] | None, typer.Argument()] = None, as_json: Json = False) -> None:
+def validate(files: Annotated[list[str] | None, Argument()] = None, as_json: Json = False) -> None:
     """Check every blueprint, or those named."""
     lab = _lab()
-    names = files or lab.blueprints
-    if not names:
-        raise AdgtkError(f"{lab.root / 'blueprints'} holds no blueprint; `adgtk-nb init DIR` makes a project")
     with _output_to_stderr():
-        plans = [lab.plan(name) for name in names]
+        plans = [lab.plan(name) for name in files or lab.blueprints]
+    if not plans:
+        raise AdgtkError(f"{lab.root / 'blueprints'} holds no blueprint; `adgtk-nb init DIR` makes a project")
     if as_json:
         rows = []
         for plan in plans:
@@ -124,18 +122,24 @@ def validate(files: Annotated[list[str] | None, typer.Argument()] = None, as_jso
 @app.command()
 def plan(
     name: Name,
-    variants: Annotated[bool, typer.Option("--variants", help="List the variants too.")] = False,
+    variants: bool = Option(False, "--variants", help="List the variants too."),
     as_json: Json = False,
     sample: Sample = None,
 ) -> None:
     """Show the counts, the cost bound and the findings. Nothing runs."""
-    from .listings import plan_json, print_variants
-
     with _output_to_stderr():
         planned = _lab().plan(name, sample=sample)
-    print(json.dumps(plan_json(planned), indent=2) if as_json else planned)
-    if variants and not as_json:
-        print_variants(planned)
+    if as_json:
+        data, outlook = planned.to_dict(), planned.outlook
+        if outlook and (outlook.done or outlook.reasons):  # the experiment has runs
+            data["outlook"] = asdict(outlook)
+        print(json.dumps(data, indent=2))
+    else:
+        print(planned)
+        shown = planned.shown_variants() if variants else []
+        if shown:
+            rows = [[each.id, *each.values.values(), "baseline" if each.baseline else ""] for each in shown]
+            print_table(["variant", *shown[0].values, ""], rows)
     raise typer.Exit(0 if planned.valid else 1)
 
 
@@ -143,20 +147,11 @@ def plan(
 def run(
     name: Name,
     workers: Workers = None,
-    resume: Annotated[
-        bool, typer.Option(help="Make only the runs that are not on disk; else add repetitions.")
-    ] = True,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")
-    ] = None,
+    resume: bool = Option(True, help="Make only the runs that are not on disk; else add repetitions."),
+    scheduler: str | None = Option(None, metavar="ADDRESS", help="A Dask scheduler to run on."),
     sample: Sample = None,
-    retry_failed: Annotated[
-        bool,
-        typer.Option("--retry-failed", help="Also make timeouts and scenario errors again."),
-    ] = False,
-    experiment: Annotated[
-        str | None, typer.Option("--name", help="Record the runs under this name, not the blueprint's.")
-    ] = None,
+    retry: bool = Option(False, "--retry-failed", help="Also make timeouts and scenario errors again."),
+    experiment: str | None = Option(None, "--name", help="Record the runs under this name instead."),
 ) -> None:
     """Plan, then run."""
     from ..blueprint.planning.plan import as_lines
@@ -164,28 +159,27 @@ def run(
     lab = _lab()
     planned = lab.plan(name, name=experiment, sample=sample)
     if planned.valid:
-        print(as_lines(planned, outlook=resume and not retry_failed), flush=True)
-    connection: AbstractContextManager[Any] = nullcontext()
-    if scheduler and planned.valid:
-        from ..running.cluster import connect
+        print(as_lines(planned, outlook=resume and not retry), flush=True)
+    with ExitStack() as stack:
+        client = None
+        if scheduler and planned.valid:
+            from ..running.cluster import connect
 
-        connection = connect(scheduler)
-    with connection as client:
-        _follow(
-            lab.start(planned, workers=workers, resume=resume, retry_failed=retry_failed, executor=client)
-        )
+            client = stack.enter_context(connect(scheduler))
+        _follow(lab.start(planned, workers=workers, resume=resume, retry_failed=retry, executor=client))
 
 
 @app.command()
 def regrade(name: Name, workers: Workers = None) -> None:
     """Grade the stored answers again, with no call to the agent."""
-    from .listings import print_changed_verdicts
-
     execution = _lab().start_regrade(name, workers)
     try:
         _follow(execution)
     finally:
-        print_changed_verdicts(execution.changed_verdicts.to_dict("records"))
+        changes = execution.changed_verdicts[["run_id", "task_id", "verdict_before", "verdict"]]
+        print(f"{count(len(changes), 'verdict')} changed")
+        if len(changes):
+            print_table(["run", "task", "before", "now"], changes.to_numpy().tolist())
 
 
 def _follow(execution: "Execution") -> None:
@@ -202,19 +196,39 @@ def report(name: Name) -> None:
 
 @app.command()
 def check(
-    name: Annotated[str, typer.Argument(help="A study or a blueprint that has been run.")],
-    against: Annotated[
-        str | None, typer.Option(metavar="OTHER", help="An experiment to take as the baseline.")
-    ] = None,
-    margin: Annotated[
-        float | None, typer.Option(help="The acceptable loss: 0.02 is 2 points of a rate.")
-    ] = None,
-    metric: Annotated[str | None, typer.Option(help="By default the one that its report leads with.")] = None,
+    name: str = Argument(help="A study or a blueprint that has been run."),
+    against: str | None = Option(None, metavar="OTHER", help="An experiment to take as the baseline."),
+    margin: float | None = Option(None, help="The acceptable loss: 0.02 is 2 points of a rate."),
+    metric: str | None = Option(None, help="By default the one that its report leads with."),
 ) -> None:
     """Exit with 0 if all are better than the baseline or no worse, 3 if one is worse, and otherwise 4."""
-    from .check import run_check
+    lab = _lab()
+    is_study = not against and (name in lab.studies or Path(name).parent.name == "studies")
+    keys = (lab.study(name) if is_study else lab.study_of(name)).spec.model_dump(exclude_defaults=True)
+    if against:
+        old, new = lab.study_of(against).spec.experiments + keys["experiments"]
+        if new == old:
+            raise AdgtkError(f"{new} cannot be checked against itself; run this version under another name")
+        keys = {"experiments": [old, new], "by": "experiment", "baseline": old}
+    given = {key: value for key, value in {"margin": margin, "metrics": metric}.items() if value is not None}
+    study = lab.study(keys, **given)
+    conclusions = _conclusions(study)
+    print(study)
+    raise typer.Exit(3 if "worse" in conclusions else 4 if "undecided" in conclusions else 0)
 
-    raise typer.Exit(run_check(_lab(), name, against, margin, metric))
+
+def _conclusions(study: "Study") -> set[str]:
+    """A gate must not pass on half of its question, nor go on with another metric, as a report would."""
+    for experiment in study.spec.experiments:
+        if experiment not in set(study.runs["experiment_name"]):
+            raise AdgtkError(f"{experiment} has no runs to check; run it first")
+    if study.spec.metrics:
+        study.column(study.spec.metrics[0])
+    if not study.analysis or study.analysis.differences.empty:
+        raise AdgtkError("there is nothing to compare; name another experiment with --against")
+    if study.analysis.margin is None:
+        raise AdgtkError("say what loss is acceptable, such as --margin 0.02 for 2 points of a rate")
+    return set(study.analysis.differences["conclusion"])
 
 
 def _write_report(study: "Study") -> None:
@@ -224,9 +238,9 @@ def _write_report(study: "Study") -> None:
 
 @app.command()
 def export(
-    names: Annotated[list[str] | None, typer.Argument(help="Experiments; by default all.")] = None,
-    format: Annotated[Format | None, typer.Option(help="By default the output's suffix, else csv.")] = None,
-    output: Annotated[Path | None, typer.Option(help="A file; by default standard output.")] = None,
+    names: Annotated[list[str] | None, Argument(help="Experiments; by default all.")] = None,
+    format: Annotated[Format | None, Option(help="By default the output's suffix, else csv.")] = None,
+    output: Annotated[Path | None, Option(help="A file; by default standard output.")] = None,
 ) -> None:
     """Write the runs table."""
     from ..studies.export import export
@@ -238,15 +252,15 @@ def export(
 
 
 @app.command()
-def merge(directory: Annotated[Path, typer.Argument(help="A project, or its results folder.")]) -> None:
+def merge(directory: Annotated[Path, Argument(help="A project, or its results folder.")]) -> None:
     """Copy another project's runs and labels in, under new numbers."""
     print(f"Added {count(_lab().merge(directory), 'run')}.")
 
 
 @app.command()
 def remove(
-    name: Annotated[str, typer.Argument(help="An experiment.")],
-    execution: Annotated[str | None, typer.Option(metavar="ID", help="Leave it out to see the ids.")] = None,
+    name: str = Argument(help="An experiment."),
+    execution: str | None = Option(None, metavar="ID", help="Leave it out to see the ids."),
 ) -> None:
     """Move one execution's runs to .tracking/removed, from where `merge` brings them back."""
     from ..store.sharing import remove_execution
@@ -260,13 +274,11 @@ def remove(
 @studies.command("list")
 def list_studies() -> None:
     """List the studies with their descriptions."""
-    from .listings import print_definitions
-
-    print_definitions(_lab(), "studies")
+    print_definitions(_lab().root, "studies")
 
 
 @studies.command("build")
-def build_study(name: Annotated[str | None, typer.Argument(help="The new study's name.")] = None) -> None:
+def build_study(name: str | None = Argument(None, help="The new study's name.")) -> None:
     """Compose a study by questions."""
     from .interview import build_study
 
@@ -274,7 +286,7 @@ def build_study(name: Annotated[str | None, typer.Argument(help="The new study's
 
 
 @studies.command("run")
-def run_study(name: Annotated[str, typer.Argument(help="A study's name, or its file.")]) -> None:
+def run_study(name: str = Argument(help="A study's name, or its file.")) -> None:
     """Write a study's report: an executed notebook, HTML, Markdown and CSV."""
     _write_report(_lab().study(name))
 

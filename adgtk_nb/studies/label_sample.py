@@ -2,37 +2,27 @@
 
 import numbers
 import re
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ..blueprint.schema.dataset_request import DatasetRequest
 from ..blueprint.schema.digests import digest_text
+from ..blueprint.schema.values import as_text
 from ..datasets.cells import cell_text
+from ..datasets.loading import all_tasks
 from ..errors import AdgtkError
 from ..formatting import brief
+from ..scenario.placeholders import fill, names_in
 from ..store.manifest import Manifest
 from ..store.reading import Requests, read_runs
 from ..store.views.tables import runs_frame
 from ..store.views.transcripts import transcript
+from . import labels
 from .evidence import gather
-from .labels import (
-    VALUES,
-    Row,
-    answer_ids,
-    choice_orders,
-    has_answer,
-    named_cells,
-    parse_label,
-    read_labels,
-    read_sheet,
-    sample_rank,
-    shown_text,
-    spreadsheet_text,
-    store_labels,
-    stored_rows,
-)
 
 _TEXTS = ["input", "expected", "output"]
 
@@ -44,70 +34,101 @@ def to_label(root: Path, name: str, tasks: int) -> pd.DataFrame:
     """
     if not isinstance(tasks, numbers.Integral) or tasks < 1:
         raise AdgtkError(f"`tasks` is a number of tasks, 1 or more, not {brief(tasks)}")
-    evidence, orders, requests = gather(root, [name]), choice_orders(root, name), Requests()
-    runs = evidence.runs.dropna(subset="task_id")
-    if not has_answer(runs).any():
+    evidence = gather(root, [name])
+    runs = labels.with_stored_rows(root, name, evidence.runs.dropna(subset="task_id"))
+    runs = runs[(runs["rank"].rank(method="dense") <= tasks) & labels.has_answer(runs)]
+    if runs.empty:
         raise AdgtkError(f"no run of {name!r} has an answer to a task, so there is nothing to label")
-    runs = runs.assign(rank=sample_rank(runs["task_id"]))
-    runs = runs[(runs["rank"].rank(method="dense") <= tasks) & has_answer(runs)]
-    runs = runs.assign(answer_id=answer_ids(runs, orders), place=runs["run_id"].map(digest_text))
-    runs = runs.sort_values(["rank", "place"]).drop_duplicates("answer_id")
-    labels = [row.get("label") or None for row in stored_rows(runs, read_labels(root, name), orders)]
-    runs["input"] = [shown_text(_question(evidence.manifests[row], requests)) for row in runs.index]
-    rows = runs[_TEXTS].assign(sampled="yes", label=[word or "" for word in labels]).to_dict("records")
-    store_labels(root, name, dict(zip(runs["answer_id"], rows, strict=True)))
-    sheet = runs[["run_id", *_TEXTS]].map(spreadsheet_text).reset_index(drop=True)
-    return sheet.assign(label=pd.Series(labels, dtype=object))  # so that True or 1 can go beside the words
+    questions = _whole_questions(root, [evidence.manifests[row] for row in runs.index])
+    runs = runs.assign(input=pd.Series(questions, runs.index, object), place=runs["run_id"].map(digest_text))
+    runs = runs.sort_values(["rank", "place"]).drop_duplicates("answer_id").set_index("answer_id")
+    labels.store_labels(root, name, runs[[*_TEXTS, "label"]].assign(sampled="yes").to_dict("index"))
+    sheet = runs[["run_id", *_TEXTS]].map(labels.spreadsheet_text).reset_index(drop=True)
+    # Of any type, so that True or 1 can go beside the words.
+    return sheet.assign(label=pd.Series([word or None for word in runs["label"]], dtype=object))
 
 
-def _question(run: Manifest, requests: Requests) -> str | None:
-    """The task's text, and the lettered choices as the model saw them, which only its request holds."""
-    if (run.config_snapshot.get("agent") or {}).get("id") != "multiple-choice":
-        return run.task_input
-    asked = "\n\n".join(text for role, _, text in transcript(requests.whole(run)).parts() if role == "user")
-    choices = re.findall(r"^A\. .*?(?=\n\n|\Z)", asked, re.MULTILINE | re.DOTALL)
-    return "\n\n".join([run.task_input or "", *choices[-1:]])
+def _whole_questions(root: Path, runs: list[Manifest]) -> list[str]:
+    """Each run's question, with what else its agent was told of the task, such as a passage and choices.
+
+    Parts that only other variants used are included, so that the parts do not give the variant away.
+    Choices are as the run itself showed them, since its answer may be a letter.
+    """
+    told = list(map(_filled_in, map(Requests().whole, runs)))
+    # An agent of the user's own has no template, and may have used any column.
+    of_task = _dataset_columns(root, runs[-1]) if None in told else {}
+    for run, parts in zip(runs, told, strict=True):
+        of_task.setdefault((run.task_id, run.task_input), {}).update(parts or {})
+    questions = []
+    for run, parts in zip(runs, told, strict=True):
+        parts = of_task[run.task_id, run.task_input] | (parts or {})
+        choices_last = sorted(parts, key=lambda name: name == "choices")
+        named = [f"{name}:\n{as_text(parts[name])}" for name in choices_last]
+        questions.append("\n\n".join([run.task_input or "", *named]))
+    return questions
+
+
+def _filled_in(run: Manifest) -> dict[str, str] | None:
+    """What the run sent in place of its prompts' placeholders. None if it followed no template."""
+    config = (run.config_snapshot.get("agent") or {}).get("config") or {}
+    sent = {role: text for role, _, text in transcript(run).parts()}  # worked examples come before the task
+    template = f"{config.get('system') or ''}\1{config.get('prompt')}"
+    text = f"{sent.get('system', '')}\1{sent.get('user')}"
+    values = {name: f"\0{name}\0" for name in names_in(template)}
+    if run.task_input and run.task_input in text:
+        values["input"] = run.task_input
+    pieces = fill(template, values).split("\0")
+    match = re.fullmatch("(.*?)".join(map(re.escape, pieces[::2])), text, re.DOTALL)
+    if not match:
+        return None
+    parts = zip(pieces[1::2], match.groups(), strict=True)
+    return {name: part for name, part in parts if part and name not in ("input", *config)}
+
+
+def _dataset_columns(root: Path, run: Manifest) -> dict[Any, dict[str, Any]]:
+    """The further columns of each task, by its id and question."""
+    with suppress(AdgtkError):  # the dataset was a DataFrame, or is gone
+        request = run.config_snapshot.get("dataset") or {}
+        given = {key: value for key, value in request.items() if value is not None}
+        tasks = all_tasks(root, DatasetRequest.parse(given))
+        return {(task.id, task.text): dict(task.fields) for task in tasks}
+    return {}
 
 
 def label(root: Path, name: str, table: pd.DataFrame | str | PathLike[str]) -> int:
     """Store a table's labels, all or none, and return how many rows had a pass or a fail."""
     # Every attempt, since a run may have been made again while its answer was being labelled.
     runs = runs_frame(counted.run for counted in read_runs(root, [name]))
-    runs = runs.assign(answer_id=answer_ids(runs, choice_orders(root, name)))
-    runs = runs[has_answer(runs)].set_index("run_id")
-    found: dict[str, Row] = {}
+    runs = labels.with_stored_rows(root, name, runs[labels.has_answer(runs)])
+    by_id = {run["run_id"]: run for run in runs[["run_id", "answer_id", *_TEXTS]].to_dict("records")}
+    found: dict[str, labels.Row] = {}
     n_labelled = 0
-    first_place: dict[str, str] = {}
     for place, row in _rows(root, table).items():
         try:
-            word = parse_label(row["label"])
+            word = labels.parse_label(row["label"])
             if not word:
                 continue
-            run = _run_of(row, runs, name)
+            run = by_id.get((cell_text(row["run_id"]) or "").strip().removesuffix(".0"))
+            if not run or any(_differ(run[key], row.get(key)) for key in ("input", "output")):
+                raise AdgtkError(f"{name!r} has no run '{row['run_id']}' with this answer; use its own table")
+            entry = found.setdefault(run["answer_id"], {key: run[key] for key in _TEXTS} | {"label": word})
+            if entry["label"] != word:
+                raise AdgtkError(f"an earlier row has the same answer as a {entry['label']}; choose one")
         except AdgtkError as error:
-            raise AdgtkError(f"{place}: {error}; no label was stored") from None
-        key = run["answer_id"]
-        earlier = found.get(key, {}).get("label")
-        if {earlier, word} == set(VALUES):
-            raise AdgtkError(
-                f"{place}: the same answer to this task is labelled {earlier} at {first_place[key]}; "
-                "give both one label. No label was stored"
-            )
-        if earlier not in VALUES:
-            found[key], first_place[key] = {**named_cells(run[_TEXTS].to_dict()), "label": word}, place
-        n_labelled += word in VALUES
+            raise AdgtkError(f"{place}: {error}. No label was stored") from None
+        n_labelled += word in labels.VALUES
     if found:
-        store_labels(root, name, found)
+        labels.store_labels(root, name, found)
     return n_labelled
 
 
-def _rows(root: Path, table: pd.DataFrame | str | PathLike[str]) -> dict[str, Row]:
+def _rows(root: Path, table: pd.DataFrame | str | PathLike[str]) -> dict[str, labels.Row]:
     if isinstance(table, pd.DataFrame):
-        table = table.reset_index(drop="run_id" not in table.index.names or "run_id" in table)
-        rows = {f"row {line}": named_cells(row) for line, row in enumerate(table.to_dict("records"), 1)}
+        records = table.reset_index(drop="run_id" in table).to_dict("records")
+        rows = {f"row {line}": labels.named_cells(row) for line, row in enumerate(records, 1)}
     elif isinstance(table, str | PathLike):
         path = Path(table).expanduser()
-        rows = read_sheet(path if path.exists() else root / path, "run_id")
+        rows = labels.read_sheet(path if path.exists() else root / path, "run_id")
     else:
         raise AdgtkError(f"labels come from a DataFrame or the path of a spreadsheet, not {brief(table)}")
     if any("run_id" not in row or "label" not in row for row in rows.values()):
@@ -115,22 +136,9 @@ def _rows(root: Path, table: pd.DataFrame | str | PathLike[str]) -> dict[str, Ro
     return rows
 
 
-def _run_of(row: Row, runs: pd.DataFrame, name: str) -> "pd.Series[Any]":
-    run_id = (cell_text(row["run_id"]) or "").strip().removesuffix(".0")
-    if run_id not in runs.index:
-        raise AdgtkError(f"{name!r} has no run {brief(run_id)} with an answer")
-    run = runs.loc[[run_id]].iloc[0]
-    for column in ("input", "output"):
-        if _differ(run[column], row.get(column), may_go_on=column == "input"):
-            raise AdgtkError(f"run {run_id} has another {column} in {name!r}; is this its table?")
-    return run
-
-
-def _differ(ours: Any, theirs: Any, may_go_on: bool) -> bool:
-    """Whether two texts differ by more than a spreadsheet may change: encoding, length, numbers, dates."""
+def _differ(ours: Any, theirs: Any) -> bool:
+    """Whether a cell fails to begin with our text, but for what a spreadsheet changes: symbols and dates."""
     if not (isinstance(ours, str) and isinstance(theirs, str)) or (len(ours) < 30 and re.search(r"\d", ours)):
         return False
     ours, theirs = (re.sub("[^a-z]", "", text.lower())[:1000] for text in (ours, theirs))
-    if may_go_on:  # with the choices
-        theirs = theirs[: len(ours)]
-    return bool(theirs) and ours != theirs and ours not in ("true", "false")  # which Excel translates
+    return bool(theirs) and not theirs.startswith(ours) and ours not in ("true", "false")  # Excel translates

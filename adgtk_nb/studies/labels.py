@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..atomic_files import write_text
@@ -128,40 +127,35 @@ def has_answer(runs: pd.DataFrame) -> pd.Series:
     return runs["output"].notna() & ~runs["outcome"].isin(BROKEN)
 
 
-def choice_orders(root: Path, name: str) -> dict[str, list[int]]:
-    """By run id, the order in which a run that shuffled its choices showed them."""
-    return {run.run_id: run.choice_order for run, _, _ in read_runs(root, [name]) if run.choice_order}
+def with_stored_rows(root: Path, name: str, runs: pd.DataFrame) -> pd.DataFrame:
+    """One experiment's runs with `answer_id`, the `label` and `sampled` of the labels' file, and `rank`.
 
+    A label belongs to the task, its question, the answer's text, and the order of the choices.
+    Older files have one row for all orders. It holds for the runs with its `expected`, unless their
+    verdicts show that the order mattered all the same.
 
-def answer_ids(runs: pd.DataFrame, orders: Mapping[str, list[int]]) -> pd.Series:
-    """What a label belongs to: the task, its question, the answer's text, and the order of the choices."""
-    texts = runs[["task_id", "input", "output"]]
-    rows = texts.astype(object).where(texts.notna(), None).to_numpy().tolist()
-    rows = [[*row, *orders.get(run_id, ())] for row, run_id in zip(rows, runs["run_id"], strict=True)]
-    return pd.Series([f"a-{digest(row)[-20:]}" for row in rows], runs.index, dtype=object)
-
-
-def stored_rows(runs: pd.DataFrame, stored: Mapping[str, Row], orders: Mapping[str, list[int]]) -> list[Row]:
-    """Each run's row of the labels' file, or an empty one.
-
-    Older files have one row for all orders of the choices. It holds for the runs with its `expected`,
-    unless their verdicts show that the order mattered all the same.
+    `rank` is a seeded order of tasks. It depends on the id alone, so that experiments share their sample.
     """
-    shared_ids, expected = answer_ids(runs, {}), runs["expected"].map(shown_text).astype(object)
-    n_verdicts = runs["passed"].groupby([shared_ids, expected]).transform("nunique")
+    stored = read_labels(root, name)
+    orders = {counted.run.run_id: counted.run.choice_order or [] for counted in read_runs(root, [name])}
+    texts = runs[["task_id", "input", "output"]]
+    answers = texts.astype(object).where(texts.notna(), None).to_numpy().tolist()
+    older = runs[["run_id", "passed"]].assign(expected=runs["expected"].map(shown_text))
+    older["id"] = list(map(_answer_id, answers))
+    older["n_verdicts"] = older.groupby(["id", "expected"])["passed"].transform("nunique")
     rows = []
-    for own_id, shared_id, key, n in zip(
-        answer_ids(runs, orders), shared_ids, expected, n_verdicts, strict=True
-    ):
-        own, shared = stored.get(own_id, {}), stored.get(shared_id, {})
-        holds = shared and n < 2 and cell_text(shared.get("expected")) == key
-        rows.append(shared if holds and not own.get("label") else own)
-    return rows
+    for answer, run in zip(answers, older.itertuples(), strict=True):
+        answer_id = _answer_id(answer + orders[run.run_id])
+        row, shared = stored.get(answer_id, {}), stored.get(run.id, {})
+        if not row.get("label") and run.n_verdicts < 2 and cell_text(shared.get("expected")) == run.expected:
+            row = shared
+        rank = int(digest_text(f"label:{answer[0]}")[-12:], 16)
+        rows.append([answer_id, row.get("label", ""), bool(row.get("sampled")), rank])
+    return runs.assign(**pd.DataFrame(rows, runs.index, ["answer_id", "label", "sampled", "rank"]))
 
 
-def sample_rank(task_ids: pd.Series) -> pd.Series:
-    """A seeded order of tasks. It depends on the id alone, so that experiments share their sample."""
-    return task_ids.astype(object).map(lambda task: int(digest_text(f"label:{task}")[-12:], 16))
+def _answer_id(answer: list[Any]) -> str:
+    return f"a-{digest(answer)[-20:]}"
 
 
 def with_labels(root: Path, runs: pd.DataFrame, *, sample: bool = False) -> pd.DataFrame:
@@ -171,24 +165,18 @@ def with_labels(root: Path, runs: pd.DataFrame, *, sample: bool = False) -> pd.D
     """
     found = []
     for name, part in runs.groupby("experiment_name", observed=True):
-        stored = read_labels(root, str(name))
-        if stored:
-            found.append(_labels_of(part, stored, choice_orders(root, str(name))))
+        if _path(root, str(name)).exists():
+            found.append(_labels_of(with_stored_rows(root, str(name), part).sort_values("rank")))
     if not any(part["label"].notna().any() for part in found):
         return runs
     return runs.assign(**pd.concat(found)[["label", "sample_label"] if sample else ["label"]])
 
 
-def _labels_of(
-    runs: pd.DataFrame, stored: Mapping[str, Row], orders: Mapping[str, list[int]]
-) -> pd.DataFrame:
-    """`label` and `sample_label` for the runs of one experiment."""
-    runs = runs.assign(rank=sample_rank(runs["task_id"])).sort_values("rank")
+def _labels_of(runs: pd.DataFrame) -> pd.DataFrame:
+    """`label` and `sample_label` as numbers, for the runs of one experiment."""
     answered = has_answer(runs)
-    rows = stored_rows(runs, stored, orders)
-    label = pd.Series([VALUES.get(row.get("label", "")) for row in rows], runs.index, dtype=float)
-    label = label.where(answered)
-    drawn = label.notna() & np.array([bool(row.get("sampled")) for row in rows])
+    label = runs["label"].map(VALUES).where(answered)
+    drawn = label.notna() & runs["sampled"]
     reached = runs["rank"] <= runs.loc[drawn, "rank"].max()
     # A run that gave no answer keeps its verdict. Without those fails, the sample would be too good.
     crashed = reached & ~answered

@@ -9,26 +9,24 @@ from typing import Any
 import ipywidgets as w
 
 from ..blueprint.files.yaml_files import read_document
-from ..blueprint.planning.plan import Plan
 from ..blueprint.schema.blueprint import Blueprint
 from ..blueprint.schema.codes import Finding
 from ..definition_files import check_no_objects, find_definition
 from ..errors import AdgtkError
 from ..project import Project, Source
-from ..running.execution import Execution
-from .controls import Box, View, button, on_change, set_role, styled, tabs
+from .controls import Box, button, on_change, set_role, styled, tabs
 from .draft import Draft
 from .form_fields import Form
 from .form_view import FormView, place_findings
 from .plan_viewer import PlanPanel
-from .save_controls import SaveControls, read_text
+from .save_controls import SaveControls
 
 _NOT_SAVED = "Not saved"
 _NEW = {"agent": "chat", "evaluators": ["includes"], "timeout_seconds": 300}
 _last_edited: dict[str, tuple[SaveControls, Draft]] = {}  # by what the composer was opened on
 
 
-class Composer(View):
+class Composer(PlanPanel):
     """A form for a blueprint. The plan beside it follows each change, and can be run from there.
 
     Args:
@@ -39,26 +37,22 @@ class Composer(View):
 
     Example:
         composer = Composer(lab, "spelling")
-        composer            # then, in a later cell: composer.blueprint, composer.plan
+        composer            # then, in a later cell: composer.blueprint, composer.plan, composer.execution
     """
 
     def __init__(self, lab: Project, blueprint: Source | None = None, *, name: str | None = None) -> None:
-        super().__init__()
-        path, guard = None, self._guard
-        if isinstance(blueprint, Blueprint | Mapping | None):
-            keys: Any = blueprint.to_dict() if isinstance(blueprint, Blueprint) else blueprint
-            self._draft = Draft(_NEW if keys is None else dict(keys))
-        else:
+        super().__init__(lab, self._refresh)
+        guard, path = self._guard, None
+        if not isinstance(blueprint, Blueprint | Mapping | None):
             path = find_definition(lab.root, "blueprints", blueprint)
-            self._draft = Draft(read_document(path).data, read_text(path))
-        self._lab, self._name = lab, name or (path.stem if path else "draft")
+        self._name = name or (path.stem if path else "draft")
+        self._saver = SaveControls(lab.root, "blueprints", self._name, guard, self._text_to_save)
+        keys: Any = blueprint.to_dict() if isinstance(blueprint, Blueprint) else blueprint or _NEW
+        self._draft = Draft(read_document(path).data, self._saver.open(path)) if path else Draft(dict(keys))
         self._history: deque[Draft] = deque(maxlen=100)
         self._typing_in: object = None
-        self._saver = SaveControls(lab.root, "blueprints", self._name, guard, self._text_to_save)
-        if path:
-            self._saver.matches(path)
         on_change(self._saver.name_box, guard(self._changed))
-        self._form, self._panel = FormView(guard(self._edit)), PlanPanel(lab, self._refresh, guard)
+        self._form = FormView(guard(self._edit))
         self._yaml = on_change(styled(w.Textarea(rows=24), "code hidden"), guard(self._edit_yaml))
         self._undo = button("Undo", guard(lambda: self._replace_draft(self._history.pop())), "quiet")
         self._mode = tabs(["Form", "All fields", "YAML"], guard(self._redraw))
@@ -78,16 +72,6 @@ class Composer(View):
         if self._errors:
             raise AdgtkError(self._errors[0])
         return Blueprint.parse(self._draft.data)
-
-    @property
-    def plan(self) -> Plan:
-        """The plan that is shown, valid or not."""
-        return self._panel.plan
-
-    @property
-    def execution(self) -> Execution | None:
-        """The execution that is shown: the one last started here, or found under way in this kernel."""
-        return self._panel.execution
 
     @property
     def _errors(self) -> list[str]:
@@ -110,7 +94,7 @@ class Composer(View):
         placed = place_findings(plan.findings, fields, self._draft)
         self._form.update(fields, self._draft, placed, self._mode.value == "All fields")
         typed = [Finding("", error) for error in errors + self._errors]
-        self._panel.update(plan, typed + [finding for _, finding in placed])
+        self._show(plan, typed + [finding for _, finding in placed])
         self._undo.disabled = not self._history
 
     def _changed(self) -> None:
@@ -150,12 +134,10 @@ class Composer(View):
         self._replan()
 
     def _refresh(self) -> None:
-        """A file that has changed on disk is loaded, unless there are edits. Save then asks."""
-        path, content = self._saver.file or (None, b"")
-        has_changed = path and path.is_file() and path.read_bytes() != content
-        if path and has_changed and self._saver.status.value != _NOT_SAVED:
-            self._draft.read(read_text(path))
-            self._saver.matches(path, f"Loaded {path.name} again")
+        """The file is read again, unless there are edits."""
+        path = self._saver.path
+        if path and path.is_file() and self._saver.status.value != _NOT_SAVED:
+            self._draft.read(self._saver.open(path))
             self._redraw()
         else:
             self._replan()

@@ -11,7 +11,7 @@ import ipywidgets as w
 from ..errors import AdgtkError
 from ..markup import VERBATIM
 from ..markup import link as anchor
-from .html_elements import caption, css_classes, div, folded, text_block
+from .html_elements import caption, css_classes, div, folded
 
 # `View._guard`, which the parts of a view put around their callbacks.
 Guard = Callable[..., Callable[..., None]]
@@ -54,12 +54,10 @@ def labelled(controls: Mapping[str, w.Widget], roles: str = "filters") -> Box:
     return Box(roles, *(Box("labelled", html("label", name), each) for name, each in controls.items()))
 
 
-def link(path: Path | None, label: str) -> list[w.Output]:
-    """None without a path. JupyterLab opens a link by itself only if it is in an output."""
-    if path is None:
-        return []
+def link(path: Path, label: str) -> w.Output:
+    """JupyterLab opens a link by itself only if it is in an output."""
     data = {"text/html": anchor(label, path), "text/plain": str(path)}
-    return [w.Output(outputs=[{"output_type": "display_data", "data": data, "metadata": {}}])]
+    return w.Output(outputs=[{"output_type": "display_data", "data": data, "metadata": {}}])
 
 
 def set_role(widget: w.Widget, role: str, applies: object) -> None:
@@ -100,7 +98,7 @@ class View(w.Box):
             except AdgtkError as error:
                 self._notice.value = div("message bad", str(error))
             except Exception as error:
-                trace = folded("Traceback", text_block(traceback.format_exc()))
+                trace = folded("Traceback", traceback.format_exc())
                 self._notice.value = div("message bad", f"{type(error).__name__}: {error}", trace)
 
         return guarded

@@ -16,8 +16,7 @@ from ..blueprint.schema.parameter import MISSING, Parameter
 from ..errors import AdgtkError
 from ..studies.display_names import value_name
 from .controls import Box, on_change, styled
-from .draft import DIMENSIONS
-from .factor_edits import values_of
+from .draft import DIMENSIONS, values_of
 from .html_elements import caption
 
 # Takes a function that gives the new value, or raises AdgtkError if what was typed has none.

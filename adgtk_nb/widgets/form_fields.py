@@ -15,8 +15,7 @@ from ..components.factory import Factory
 from ..datasets.cells import column_key
 from ..datasets.loading import dataset_names, first_rows
 from ..errors import AdgtkError
-from .draft import DIMENSIONS, Draft
-from .factor_edits import AGENT_ID, SERVER_KEYS, add_value, fix, values_of, vary, vary_server
+from .draft import AGENT_ID, DIMENSIONS, SERVER_KEYS, Draft, values_of
 from .field_editors import TEXT, Field
 from .html_elements import caption, table
 
@@ -73,18 +72,20 @@ class Form:
             yield field
 
     def _fixed_or_varied(self, field: Field, factor: str) -> Iterator[Field]:
-        subject = self._draft, factor, field.parameter, field.at
+        subject = factor, field.parameter, field.at
         if factor not in self._factors:
-            yield replace(field, actions={"Vary": partial(vary, *subject)} if not field.locked else {})
+            yield replace(
+                field, actions={"Vary": partial(self._draft.vary, *subject)} if not field.locked else {}
+            )
             return
         at, values = (*DIMENSIONS, factor), self._draft.mapping((*DIMENSIONS, factor))
-        field = replace(field, at=at, rare=False, actions={"Fix": partial(fix, *subject)})
+        field = replace(field, at=at, rare=False, actions={"Fix": partial(self._draft.fix, *subject)})
         kind = dict if factor == "agent" else str | None
         are_named = values and all(isinstance(value, kind) for value in values.values())
         if not are_named or field.parameter.kind != "str":
             yield field
             return
-        actions: dict[str, Any] = {"Add a value": partial(add_value, self._draft, at), **field.actions}
+        actions: dict[str, Any] = {"Add a value": partial(self._draft.add_value, at), **field.actions}
         yield replace(field, locked="see below", actions=actions)
         for name in values:
             remove = {"Remove": partial(self._draft.set, (*at, name), MISSING)} if len(values) > 1 else {}
@@ -113,7 +114,7 @@ class Form:
         if self._asks_model and not (has_own_servers or self._has_runtime):
             is_in_agent = "base_url" in repr([self._draft.get(("agent",)), self._factors])
             address, *others = _server(("runtime",), needed=not (self._has_server or is_in_agent))
-            actions = {} if "agent" in self._factors else {"Vary": partial(vary_server, self._draft)}
+            actions = {} if "agent" in self._factors else {"Vary": self._draft.vary_server}
             yield from (replace(address, actions=actions), *others)
         for field in self._arguments(self._agents[0], ("agent", "config")) if self._agents else ():
             is_shared = all(field.label in agent.parameters for agent in self._agents)

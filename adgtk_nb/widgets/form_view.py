@@ -11,7 +11,6 @@ from ..blueprint.schema.parameter import MISSING
 from ..errors import AdgtkError
 from .controls import Box, button, html, set_children, set_role, styled
 from .draft import Draft
-from .factor_edits import store
 from .field_editors import Field, editor
 from .html_elements import caption, div, fragment
 from .plan_viewer import finding_message
@@ -79,7 +78,7 @@ class _Line(Box):
         def change() -> None:
             try:
                 self.error = ""
-                store(self._draft, self.field.at, read(), is_name=self.field.kind == "name")
+                self._draft.store(self.field.at, read(), is_name=self.field.kind == "name")
             except AdgtkError as error:
                 self.error = getattr(error, "message", str(error))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from markupsafe import Markup
 
+from ..blueprint.schema.values import as_text
 from ..formatting import encodable, shorten
 from ..markup import render
 
@@ -50,8 +51,18 @@ def text_block(value: object) -> str:
     return render('<div class="adg-text {{ verbatim }}" tabindex="0">{{ text }}</div>', text=text)
 
 
-def folded(name: str, content: str) -> str:
-    return tag("details", tag("summary", name), content) if content else ""
+def folded(name: str, text: str) -> str:
+    return tag("details", tag("summary", name), text_block(text)) if text else ""
+
+
+def message(role: str, heading: str, text: str) -> str:
+    """One turn of a conversation."""
+    return div(f"turn from-{role}", div("help", heading), text_block(text))
+
+
+def texts(named: Mapping[str, object]) -> str:
+    """Each that is not None, under its name."""
+    return sections({name: text_block(as_text(text)) for name, text in named.items() if text is not None})
 
 
 def sections(contents: Mapping[str, str]) -> str:

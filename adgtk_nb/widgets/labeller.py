@@ -1,17 +1,15 @@
 """The labeller: one answer at a time, with no variant or verdict in sight."""
 
+import re
 import time
 from functools import partial
 
-import pandas as pd
-
 from ..project import Project
-from ..studies.stored_runs import StoredRuns
 from .controls import Box, View, button, html, set_role
-from .html_elements import bar, div, fragment, title
-from .run_html import texts
+from .html_elements import bar, div, fragment, texts, title
 
 _READING_SECONDS = 0.6  # a press that comes sooner after the last is a double click, or a held key
+_FORMULA_MARK = re.compile(r"^'(?=\s*[-=+@])")  # which only a spreadsheet needs
 
 
 class Labeller(View):
@@ -28,10 +26,10 @@ class Labeller(View):
 
     def __init__(self, lab: Project, name: str, tasks: int = 50) -> None:
         super().__init__()
-        sample = lab.to_label(name, tasks)
-        self._lab, self._name, self._stored = lab, name, StoredRuns(lab.root, name)
-        self._run_ids, self._labels = list(sample["run_id"]), list(sample["label"].fillna(""))
-        self._place, self._last_press = -1, float("-inf")
+        self._lab, self._name = lab, name
+        self._sample = lab.to_label(name, tasks).replace(_FORMULA_MARK, "", regex=True)
+        self._labels = list(self._sample["label"].fillna(""))
+        self._last_press = float("-inf")
         self._progress, self._texts = html(), html()
         actions = {word: self._guard(partial(self._label, word)) for word in ("pass", "fail", "skip")}
         self._buttons = {word: button(word.title(), action) for word, action in actions.items()}
@@ -43,16 +41,14 @@ class Labeller(View):
 
     def _label(self, word: str) -> None:
         if time.monotonic() - self._last_press >= _READING_SECONDS and self._place < len(self._labels):
-            self._lab.label(self._name, pd.DataFrame({"run_id": [self._run_ids[self._place]], "label": word}))
+            self._lab.label(self._name, self._sample.iloc[[self._place]].assign(label=word))
             self._labels[self._place] = word
             self._show_next()
         self._last_press = time.monotonic()
 
     def _show_next(self) -> None:
-        """The next answer with no label; else an earlier one; else the end."""
-        waiting = [place for place, word in enumerate(self._labels) if not word]
-        later = [place for place in waiting if place > self._place]
-        self._show(min(later or waiting, default=len(self._labels)))
+        """The first answer with no label, or else the end."""
+        self._show([*self._labels, ""].index(""))
 
     def _show(self, place: int) -> None:
         self._place, total = max(place, 0), len(self._labels)
@@ -65,7 +61,6 @@ class Labeller(View):
             set_role(control, "primary", not is_end and self._labels[self._place] == word)
         if is_end:
             self._texts.value = div("message good", f"Done. The labels are in labels/{self._name}.csv.")
-            return
-        run = self._stored.manifest(self._run_ids[self._place])
-        task = {"Question": run.task_input or None, **self._stored.task_parts(run.run_id)}
-        self._texts.value = texts(task | {"Expected": run.task_expected, "Answer": run.output})
+        else:
+            question, expected, answer = self._sample.loc[self._place, ["input", "expected", "output"]]
+            self._texts.value = texts({"Question": question, "Expected": expected or None, "Answer": answer})

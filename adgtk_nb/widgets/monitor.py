@@ -2,17 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
 
 from ..errors import AdgtkError
 from ..formatting import count, duration, money
 from ..markup import render
 from ..running.execution import Execution, executions_under_way
 from ..running.progress import Progress
-from .controls import Box, Guard, View, button, html, in_background, set_role
+from .controls import Box, View, button, html, in_background, set_role
 from .html_elements import badge, bar, caption, div, fragment, table, tag, tiles, title
 
-_REDRAW_SECONDS = 0.25  # a thousand quick runs then cost the browser no more than a few slow ones
+REDRAW_SECONDS = 0.25  # a thousand quick runs then cost the browser no more than a few slow ones
 _MAX_VARIANTS = 50
 _STOPPING = "No further run starts. Those under way may finish, so that no request is wasted."
 _HOW_TO_CANCEL = "While a cell runs, Jupyter holds back clicks: interrupt the kernel (■), then press Cancel."
@@ -38,36 +37,27 @@ class RunMonitor(View):
             raise AdgtkError(f"a RunMonitor shows an execution, not a {kind}; give it lab.start(NAME)")
         super().__init__()
         self.execution = execution
-        self.children += self._notice, ProgressPanel(execution, self._guard)
-
-
-class ProgressPanel(Box):
-    """Follows this kernel's executions of one experiment from a thread, and calls `ended` after the last."""
-
-    def __init__(self, execution: Execution, guard: Guard, ended: Callable[[], None] = lambda: None) -> None:
         # A cell that is run again starts a second execution, which waits for the first.
         going = executions_under_way(execution.root)
-        earlier = [other for other in going if other.plan.name == execution.plan.name]
-        self._executions = list(dict.fromkeys([*earlier, execution]))
-        self._presses, self._ended = 0, ended
+        self._executions = [other for other in going if other.plan.name == execution.plan.name] + [execution]
+        self._is_stopping = False
         self._figures, self._results = html(), html()
-        self._cancel = button("Cancel", guard(self._stop), "corner")
-        super().__init__("stack progress", self._cancel, self._figures, self._results)
+        self._cancel = button("Cancel", self._guard(self._stop), "corner")
+        self.children += self._notice, Box("stack progress", self._cancel, self._figures, self._results)
         self._draw()
-        in_background(guard(self._follow, clears=False))
+        in_background(self._guard(self._follow))
 
     def _follow(self) -> None:
         while self._draw():
-            time.sleep(_REDRAW_SECONDS)
-        self._ended()
+            time.sleep(REDRAW_SECONDS)
 
     def _stop(self) -> None:
-        self._presses += 1
-        self._cancel.description = "End started runs"
         for execution in reversed(self._executions):  # those that wait come first, or one of them might begin
             execution.stop()
-            if self._presses > 1:
+            if self._is_stopping:
                 in_background(execution.cancel)
+        self._is_stopping = True
+        self._cancel.description = "End started runs"
 
     def _draw(self) -> bool:
         """Whether an execution is still under way."""
@@ -75,9 +65,9 @@ class ProgressPanel(Box):
         under_way = [state for state in states if not state.ended]
         had_work = [state for state in states if state.total or state.state == "failed"]
         progress = under_way[0] if under_way else (had_work or states)[-1]
-        figures = _figures(self._executions[0].plan.name, progress)
+        figures = _figures(self.execution.plan.name, progress)
         if under_way:
-            hint = div("help", _STOPPING if self._presses else _HOW_TO_CANCEL)
+            hint = div("help", _STOPPING if self._is_stopping else _HOW_TO_CANCEL)
             figures = render(_LIVE, figures=fragment(figures, hint), time=time.strftime("%X"))
         self._figures.value, self._results.value = figures, fragment(_failures(progress), _rates(progress))
         set_role(self._cancel, "hidden", not under_way)

@@ -8,76 +8,47 @@ from typing import Any
 
 import ipywidgets as w
 
-from ..blueprint.planning.plan import Plan
+from ..blueprint.planning.plan import Outlook, Plan
+from ..blueprint.planning.plan_display import notes, outlook_lines
 from ..blueprint.schema.codes import Finding, place
 from ..blueprint.schema.values import as_text
+from ..formatting import duration
 from ..gateway.apis import APIS
 from ..project import Project, Source
 from ..running.execution import Execution, executions_under_way
 from ..store.views.transcripts import Transcript
 from ..studies.display_names import value_name
-from .controls import Box, Guard, View, button, html, in_background, labelled, set_children, set_role
-from .html_elements import badge, caption, div, fragment, sections, table, tag, tiles, title
-from .monitor import ProgressPanel
-from .run_html import message
+from .controls import Box, View, button, html, in_background, labelled, set_children, set_role
+from .html_elements import badge, caption, div, fragment, message, sections, table, tag, tiles, title
+from .monitor import REDRAW_SECONDS, RunMonitor
 
 _DEBOUNCE_SECONDS = 0.15  # without a change, before the slow figures are worked out
 _MOST_SHOWN = 12  # findings, and variants
 
 
-class PlanViewer(View):
-    """A plan's counts, cost, findings and variants, with a button that makes its missing runs.
+class PlanPanel(View):
+    """A view with a plan in it. What needs the runs on disk follows later, so that typing is quick."""
 
-    Args:
-        lab: the project.
-        plan: a `Plan`, or what `Project.plan` takes.
+    plan: Plan
+    """The plan that is shown, valid or not."""
+    execution: Execution | None = None
+    """The execution that is shown: the one last started here, or found under way in this kernel."""
 
-    Example:
-        PlanViewer(lab, "spelling")
-    """
-
-    def __init__(self, lab: Project, plan: Plan | Source) -> None:
+    def __init__(self, lab: Project, refresh: Callable[[], None]) -> None:
         super().__init__()
-        shown = plan if isinstance(plan, Plan) else lab.plan(plan)
-        source = plan.blueprint if isinstance(plan, Plan) else plan
-        replan = partial(lab.plan, source, name=shown.name) if source else lambda: shown
-        self._panel = PlanPanel(lab, lambda: self._panel.update(replan()), self._guard)
-        self._panel.update(shown)
-        self.children += self._notice, self._panel
-
-    @property
-    def plan(self) -> Plan:
-        """The plan that is shown."""
-        return self._panel.plan
-
-    @property
-    def execution(self) -> Execution | None:
-        """The execution that is shown: the one last started here, or found under way in this kernel."""
-        return self._panel.execution
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        static = {"text/plain": repr(self.plan), "text/html": self.plan._repr_html_()}
-        return super()._repr_mimebundle_(**options) | static
-
-
-class PlanPanel(Box):
-    """What needs the runs on disk follows a moment after the rest, so that typing does not wait for it."""
-
-    def __init__(self, lab: Project, replan: Callable[[], None], guard: Guard) -> None:
-        self.execution: Execution | None = None
-        self._lab, self._replan, self._guard = lab, replan, guard
+        self._lab, self._refresh_plan, guard = lab, refresh, self._guard
         self._revision, self._drawing = 0, threading.RLock()
         self._summary, self._outlook, self._messages, self._details = html("summary"), html(), html(), html()
         self._run = button("Run", guard(self._start), "primary")
         self._try = button("Try 3 tasks", guard(partial(self._start, sample=3)))
         self._retry = button("Retry failed", guard(partial(self._start, retry_failed=True)))
-        self._workers, self._progress = w.BoundedIntText(1, min=1, max=256), Box("stack")
+        self._workers, self._monitor = w.BoundedIntText(1, min=1, max=256), Box("stack")
         actions = Box("line", self._run, self._try, self._retry, labelled({"Workers": self._workers}, "line"))
-        actions.children += (button("Refresh", guard(replan), "quiet"),)
-        parts = self._summary, self._outlook, self._messages, actions, self._progress, self._details
-        super().__init__("stack plan", *parts)
+        actions.children += (button("Refresh", guard(refresh), "quiet"),)
+        parts = self._summary, self._outlook, self._messages, actions, self._monitor, self._details
+        self._panel = Box("stack plan", *parts)
 
-    def update(self, plan: Plan, findings: list[Finding] | None = None) -> None:
+    def _show(self, plan: Plan, findings: list[Finding] | None = None) -> None:
         """`findings` replace the plan's own, and an error among them disables Run."""
         with self._drawing:
             self.plan, self._findings = plan, findings or plan.findings
@@ -90,8 +61,7 @@ class PlanPanel(Box):
             counts = {noun.removesuffix("s" if n == 1 else ""): n for noun, n in plan.counts.items()}
             self._summary.value = fragment(title(plan.name, state), tiles(counts))
             self._messages.value = fragment(*map(finding_message, self._findings[:_MOST_SHOWN]))
-            details = {"First request": _first_request(plan), "Variants": _variants(plan)}
-            self._details.value = sections(details)
+            self._details.value = sections({"First request": _request(plan), "Variants": _variants(plan)})
             self._run.description = "Run"
             self._run.disabled = self._try.disabled = not self._may_run
             set_role(self._try, "hidden", (plan.counts["tasks"] or 0) <= 3)
@@ -103,12 +73,10 @@ class PlanPanel(Box):
     def _draw_outlook(self, revision: int, plan: Plan) -> None:
         time.sleep(_DEBOUNCE_SECONDS)
         outlook = plan.outlook if revision == self._revision and self._may_run else None
-        # The indented lines of a plan's text are its counts, and then its cost and what is left to do.
-        facts = [line.strip() for line in repr(plan).splitlines() if line.startswith("  ")] if outlook else []
         with self._drawing:
             if revision != self._revision:
                 return
-            self._outlook.value = fragment(*(div("fact", fact) for fact in facts[1:]))
+            self._outlook.value = fragment(*(div("fact", fact) for fact in _facts(plan, outlook)))
             set_role(self._outlook, "stale", False)
             if outlook:
                 otherwise = "Regrade" if outlook.to_regrade else "All done"
@@ -116,21 +84,57 @@ class PlanPanel(Box):
                 self._run.disabled = self._try.disabled = not (outlook.to_run or outlook.to_regrade)
                 set_role(self._retry, "hidden", not outlook.to_retry)
 
-    def _redraw(self) -> None:
-        with self._drawing:
-            self.update(self.plan, self._findings)
-
     def _follow(self, execution: Execution) -> None:
+        def redraw_at_the_end() -> None:
+            while not execution.progress.ended:
+                time.sleep(REDRAW_SECONDS)
+            with self._drawing:
+                self._show(self.plan, self._findings)
+
         self.execution = execution
-        set_children(self._progress, [ProgressPanel(execution, self._guard, self._redraw)])
+        set_children(self._monitor, [RunMonitor(execution)])
+        in_background(self._guard(redraw_at_the_end, clears=False))
 
     def _start(self, **options: Any) -> None:
-        self._redraw()  # a first click, or another widget, may have started it
+        self._show(self.plan, self._findings)  # a first click, or another widget, may have started it
         try:
             if self._may_run:
                 self._follow(self._lab.start(self.plan, workers=self._workers.value, **options))
         finally:
-            self._replan()  # if a file has changed, the next click is on the plan as it is now
+            self._refresh_plan()  # if a file has changed, the next click is on the plan as it is now
+
+
+class PlanViewer(PlanPanel):
+    """A plan's counts, cost, findings and variants, with a button that makes its missing runs.
+
+    Args:
+        lab: the project.
+        plan: a `Plan`, or what `Project.plan` takes.
+
+    Attributes:
+        plan, execution: those that are shown.
+
+    Example:
+        PlanViewer(lab, "spelling")
+    """
+
+    def __init__(self, lab: Project, plan: Plan | Source) -> None:
+        shown = plan if isinstance(plan, Plan) else lab.plan(plan)
+        source = plan.blueprint if isinstance(plan, Plan) else plan
+        super().__init__(lab, lambda: self._show(lab.plan(source, name=shown.name) if source else shown))
+        self.children += self._notice, self._panel
+        self._show(shown)
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        static = {"text/plain": repr(self.plan), "text/html": self.plan._repr_html_()}
+        return super()._repr_mimebundle_(**options) | static
+
+
+def _facts(plan: Plan, outlook: Outlook | None) -> list[str]:
+    """What the plan may cost, and what is left to do."""
+    seconds = plan.cost_bound["seconds"]
+    bound = [f"Cost bound: at most {duration(seconds)} of run time"] if seconds else []
+    return [*bound, *notes(plan), *outlook_lines(outlook)] if outlook else []
 
 
 def finding_message(finding: Finding, with_code: bool = True) -> str:
@@ -139,7 +143,7 @@ def finding_message(finding: Finding, with_code: bool = True) -> str:
     return div(f"message {tone}", source if with_code and finding.code else "", finding.message)
 
 
-def _first_request(plan: Plan) -> str:
+def _request(plan: Plan) -> str:
     """The messages as text, and the body's other fields as JSON."""
     body = plan.first_request or {}
     api = max(APIS.values(), key=lambda api: len(body.keys() & api.CONVERSATION))  # the one that it is in

@@ -1,10 +1,10 @@
 """A name, and a Save button that asks before anything is lost."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 
 import ipywidgets as w
-import yaml
 
 from ..blueprint.files.project_files import check_name
 from ..definition_files import Folder, existing_definition, without_suffix, write_definition
@@ -14,17 +14,13 @@ from .html_elements import fragment
 from .yaml_edits import lost_comments
 
 
-def read_text(path: Path) -> str:
-    content = path.read_bytes()
-    return content.decode(yaml.reader.Reader(content).encoding).removeprefix("\ufeff").replace("\r\n", "\n")
-
-
 class SaveControls:
     """`controls` go in a toolbar, and `question` below it. `text` gives what to write, or raises."""
 
     def __init__(self, root: Path, folder: Folder, name: str, guard: Guard, text: Callable[[], str]) -> None:
         self._root, self._folder, self._guard, self._text = root, folder, guard, text
-        self.file: tuple[Path, bytes] | None = None  # what was last opened or written, as it was then
+        self.path: Path | None = None  # what was last opened or written
+        self._content = b""  # as it was then
         self.name_box, self.status = w.Text(name), html("help status")
         on_change(self.name_box, lambda: set_children(self.question, []))
         name_line = labelled({"Name": self.name_box}, "line")
@@ -35,9 +31,10 @@ class SaveControls:
     def name(self) -> str:
         return check_name(without_suffix(self.name_box.value.strip()))
 
-    def matches(self, path: Path, status: str = "") -> None:
-        """The widget now holds what this file does."""
-        self.file, self.status.value = (path, path.read_bytes()), fragment(status)
+    def open(self, path: Path) -> str:
+        """The text of a file, which the widget holds from now on."""
+        self.path, self._content = path, path.read_bytes()
+        return self._content.decode(json.detect_encoding(self._content)).replace("\r\n", "\n")
 
     def ask(self, text: str, label: str, action: Callable[[], None]) -> None:
         def agree() -> None:
@@ -50,10 +47,10 @@ class SaveControls:
     def _save(self) -> None:
         text, path = self._text(), existing_definition(self._root, self._folder, self.name)
         doubt = ""
-        if path and (path, path.read_bytes()) != self.file:
-            doubt = "has changed on disk" if self.file and self.file[0] == path else "exists"
+        if path and (path, path.read_bytes()) != (self.path, self._content):
+            doubt = "has changed on disk" if path == self.path else "exists"
         elif path:
-            lost = lost_comments(read_text(path), text)
+            lost = lost_comments(self.open(path), text)
             doubt = f"would lose {join(map(brief, lost), most=3)}" if lost else ""
         if doubt:
             self.ask(f"{self._folder}/{self.name} {doubt}.", "Overwrite", self._write)
@@ -61,7 +58,7 @@ class SaveControls:
             self._write()
 
     def _write(self) -> None:
-        had_crlf = self.file and b"\r\n" in self.file[1]
-        text = self._text().replace("\n", "\r\n" if had_crlf else "\n")
+        text = self._text().replace("\n", "\r\n" if b"\r\n" in self._content else "\n")
         path = write_definition(self._root, self._folder, self.name, text)
-        self.matches(path, f"Saved as {self._folder}/{path.name}")
+        self.open(path)
+        self.status.value = fragment(f"Saved as {self._folder}/{path.name}")

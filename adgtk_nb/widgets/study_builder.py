@@ -7,17 +7,16 @@ from os import PathLike
 from typing import Any
 
 import ipywidgets as w
-import pandas as pd
 from matplotlib.figure import Figure
 
 from ..definition_files import find_definition
 from ..errors import AdgtkError
 from ..project import Project
-from ..studies.display_names import value_name, variant_name
+from ..studies.display_names import group_name, value_name, variant_name
 from ..studies.study import Study
 from .controls import Box, Choice, View, button, html, in_background, labelled, link, on_change, set_children
 from .html_elements import caption
-from .save_controls import SaveControls, read_text
+from .save_controls import SaveControls
 from .yaml_edits import edit_yaml
 
 _MAX_PLOTTED = 60  # variants
@@ -44,9 +43,7 @@ class StudyBuilder(View):
         self._opened = dict(self._keys)
         self._saver = SaveControls(lab.root, "studies", self._keys["name"], guard, self._text)
         if isinstance(study, str | PathLike):
-            path = find_definition(lab.root, "studies", study)
-            self._source = read_text(path)
-            self._saver.matches(path)
+            self._source = self._saver.open(find_definition(lab.root, "studies", study))
         on_change(self._saver.name_box, self._forget_report)
         self._metric = Choice(guard(self._choose_metric))
         self._by = Choice(guard(lambda: self._change(by=self._by.value, baseline=None)))
@@ -103,7 +100,7 @@ class StudyBuilder(View):
         self._forget_report()
         set_children(self._result, [])
         study = self.study
-        self._offer_choices(study)  # first, so that a choice which these runs lack can be taken back
+        self._offer_choices()  # first, so that a choice which these runs lack can be taken back
         self._result.children = (html("study", study._repr_html_()),)
         n_variants = len(study.runs[["experiment_name", "variant_id"]].drop_duplicates())
         if study.leaderboard is None and study.metrics and n_variants <= _MAX_PLOTTED:
@@ -112,28 +109,27 @@ class StudyBuilder(View):
             figure.savefig(png, format="png", dpi=160, bbox_inches="tight")
             self._result.children += (w.Image(value=png.getvalue()),)
 
-    def _offer_choices(self, study: Study) -> None:
+    def _offer_choices(self) -> None:
         """What is chosen is always on offer, so that the controls never say other than the study."""
-        runs, experiments, by = study.runs, study.spec.experiments, study.spec.by
-        metric, baseline = self._keys.get("metrics", [])[:1], self._keys.get("baseline")
-        numbers = runs.filter(regex="^(metric_|passed_|duration_seconds)").select_dtypes("number")
-        usual = self._lab.study({"experiments": experiments})
-        metrics = [name.removeprefix("metric_") for name in [*usual.metrics, *numbers]] + metric
-        self._metric.offer({name: name for name in metrics}, *metric)
-        names = ["experiment"] if len(experiments) > 1 else []
-        names += [name.removeprefix("factor_") for name in runs.filter(regex="^(factor_|tag_)")]
-        groupings = [[], *([name] for name in names), by]
+        metric, by = self._keys.get("metrics", [])[:1], self._keys.get("by", [])
+        plain = self._lab.study({"experiments": self._keys["experiments"], "by": by})
+        self._metric.offer({name: name for name in plain.metrics + metric}, *metric)
+        names = [name.removeprefix("factor_") for name in plain.runs.filter(regex="^(factor_|tag_)")]
+        groupings = [[], *([name] for name in ["experiment", *names]), by]
         self._by.offer({", ".join(grouping) or "(automatic)": grouping for grouping in groupings}, by)
-        levels = _levels(runs, by, usual.leaderboard is not None) + ([] if baseline is None else [baseline])
-        named = {variant_name(each) if isinstance(each, dict) else value_name(each): each for each in levels}
-        self._baseline.offer({"(automatic)": None, **named}, baseline)
+        levels = plain.runs[plain.analysis.by if plain.analysis else []].dropna().drop_duplicates()
+        options = sorted(levels.rename(columns=group_name).to_dict("records"), key=str)
+        chosen = self._keys.get("baseline")
+        options += [] if chosen is None else [chosen]
+        named = {variant_name(each) if isinstance(each, dict) else value_name(each): each for each in options}
+        self._baseline.offer({"(automatic)": None, **named}, chosen)
 
     def _start_report(self) -> None:
         def write(study: Study, revision: int) -> None:
             try:
                 page = study.report()
                 if revision == self._revision:
-                    set_children(self._link, link(page, "Open the report"))
+                    set_children(self._link, [link(page, "Open the report")])
             finally:
                 self._report.description, self._report.disabled = "Write the report", False
 
@@ -142,13 +138,3 @@ class StudyBuilder(View):
             job = partial(write, self.study, self._revision)
             self._report.description, self._report.disabled = "Writing…", True
             in_background(self._guard(job))
-
-
-def _levels(runs: pd.DataFrame, by: list[str], are_benchmarks: bool) -> list[Any]:
-    """Each baseline that a study can name: an experiment, or values of `by`, by default of all factors."""
-    if by == ["experiment"] or (not by and runs["experiment_name"].nunique() > 1 and not are_benchmarks):
-        return list(runs["experiment_name"].unique())
-    columns = [name for name in runs if str(name).removeprefix("factor_") in by]
-    levels = (runs[columns] if by else runs.filter(regex="^factor_")).dropna().drop_duplicates()
-    levels.columns = levels.columns.str.removeprefix("factor_")
-    return sorted(levels.to_dict("records"), key=str)

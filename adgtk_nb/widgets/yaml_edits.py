@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,25 +14,30 @@ from ..blueprint.files.yaml_scalars import dump_yaml
 from ..errors import AdgtkError
 
 
-def edit_yaml(text: str, data: dict[str, Any]) -> str:
-    """`text` with `data` in it. It is written anew if it would read otherwise, as through an alias."""
-    yaml = YAML()
+def edit_yaml(text: str, data: Any, respell: Callable[[Any], Any] = lambda data: data) -> str:
+    """`text` with `data` in it. It is written anew if it would read otherwise, as through an alias.
+
+    `respell` gives one spelling for all that mean the same. What is unchanged keeps its own.
+    """
+    yaml, new = YAML(), respell(data)
     yaml.preserve_quotes, yaml.width = True, 10**6
     if re.search(r"^( *)[\w.]+:.*\n\1 +- ", text, re.MULTILINE):  # its lists are indented
         yaml.indent(sequence=4, offset=2)
     with suppress(AdgtkError, YAMLError, KeyError, ValueError):
-        old, edited = parse_document(text).data, io.StringIO()
-        yaml.dump(_edited(yaml, yaml.load(text), old, data), edited)
-        if parse_document(edited.getvalue()).data == data:
+        old, edited = respell(parse_document(text).data), io.StringIO()
+        if repr(old) == repr(new):
+            return text
+        yaml.dump(_edited(yaml, yaml.load(text), old, new), edited)
+        if respell(parse_document(edited.getvalue()).data) == new:
             return edited.getvalue()
-    return dump_yaml(data)
+    return dump_yaml(new)
 
 
 def _edited(yaml: YAML, node: Any, old: Any, new: Any, keeps_order: bool = False) -> Any:
     """ruamel's `node`, which holds `old`, made to hold `new`. Only among factors does keys' order matter."""
     if repr(old) == repr(new):  # by repr, since 1 == 1.0 == True
         return node
-    if isinstance(old, dict) and isinstance(new, dict):
+    if all(isinstance(each, dict) for each in (node, old, new)):
         for key in old.keys() - new.keys():
             del node[key]
         for key, value in new.items():
@@ -40,7 +46,7 @@ def _edited(yaml: YAML, node: Any, old: Any, new: Any, keeps_order: bool = False
             if keeps_order:
                 node.move_to_end(key)
         return node
-    if isinstance(old, list) and isinstance(new, list):
+    if all(isinstance(each, list) for each in (node, old, new)):
         kept = list(old)
         while len(kept) > len(new):  # first, so that each comment stays with its entry
             index = next((index for index, value in enumerate(kept) if value not in new), len(kept) - 1)

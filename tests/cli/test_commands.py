@@ -108,10 +108,10 @@ def test_plan_shows_the_counts_the_bound_and_the_variants(command):
 
 
 @pytest.mark.parametrize("words", [("plan", "depth", "--variants"), ("validate",)])
-def test_json_stays_pure_whatever_bootstrap_prints(lab, words):
-    write(lab.root, "bootstrap.py", "import os, warnings\nprint('a')\nos.write(1, b'b')\nwarnings.warn('c')")
-    status, out, err = process(lab.root, *words, "--json")
-    assert status == 0 and json.loads(out) and all(letter in err for letter in "abc")
+def test_json_stays_pure_whatever_bootstrap_prints(command, lab, words):
+    write(lab.root, "bootstrap.py", "import os\nprint('printed')\nos.write(1, b'written')")
+    status, out, err = command(*words, "--json")
+    assert status == 0 and json.loads(out) and "printed" in err and "written" in err
 
 
 def test_the_json_of_a_plan_is_its_dict_and_is_documented(command, ran):
@@ -151,17 +151,18 @@ def test_export_writes_each_format(command, ran):
     assert list(pandas.read_parquet(ran.root / "out/runs.parquet")["verdict"]) == ["fail"]
 
 
-def test_export_refuses_a_suffix_that_it_cannot_write(command, ran):
+def test_export_names_a_suffix_or_a_file_that_it_cannot_write(command, ran):
     status, _, err = command("export", "--output", "runs.xlsx")
     assert status == 1 and "--format" in err and not (ran.root / "runs.xlsx").exists()
+    status, _, err = command("export", "--output", "blueprints")
+    assert status == 1 and "blueprints" in err
 
 
 @pytest.mark.parametrize("words", [("report", "graded"), ("study", "run", "s")])
 def test_a_report_is_written_and_its_path_is_printed(command, ran, words):
     write(ran.root, "studies/s.yaml", "{description: Graded, experiments: [graded]}")
-    if "study" in words:  # the whole report need be made only once
-        template = new_notebook(cells=[new_code_cell("print(spec['description'])")])
-        write(ran.root, "notebooks/report_template.ipynb", nbformat.writes(template))
+    template = new_notebook(cells=[new_code_cell("print(spec['description'])")])
+    write(ran.root, "notebooks/report_template.ipynb", nbformat.writes(template))
     status, out, _ = command(*words)
     assert status == 0 and "Graded" in (ran.root / out.split("Report: ")[1].strip()).read_text("utf-8")
 

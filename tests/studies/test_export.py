@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from recorded import manifest, runs_of
 
-from adgtk_nb import AdgtkError
 from adgtk_nb.studies.export import export
 
 
@@ -84,8 +83,3 @@ def test_every_format_reads_back_with_or_without_rows(awkward, tmp_path, format,
     for table in (awkward, runs_of([])):
         export(table, format, tmp_path / "runs")
         assert len(read(tmp_path / "runs")) == len(table)
-
-
-def test_an_unwritable_file_is_a_clear_error(awkward, tmp_path):
-    with pytest.raises(AdgtkError, match="cannot be written"):
-        export(awkward, "csv", tmp_path)

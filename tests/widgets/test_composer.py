@@ -7,7 +7,7 @@ import ipywidgets as w
 import pandas as pd
 import pytest
 from fake_server import FakeServer
-from support import CASES, manifests, new_project, scenario, until, write
+from support import CASES, manifests, scenario, until, write
 from widget_user import (
     buttons,
     control,
@@ -28,6 +28,7 @@ from widget_user import (
 )
 
 from adgtk_nb import AdgtkError, Blueprint, Composer, Project
+from adgtk_nb.cli.starter import copy_examples
 
 
 @pytest.fixture
@@ -265,8 +266,9 @@ def test_functions_and_a_dataframe_outlast_edits_and_are_not_saved(empty):
 
 
 def test_every_shipped_and_ported_blueprint_opens_with_its_own_plan(tmp_path):
+    copy_examples(tmp_path / "new")
     ported = shutil.copytree(CASES / "adgtk-project", tmp_path / "ported")
-    for lab in (Project(new_project(tmp_path / "new")), Project(ported)):
+    for lab in (Project(tmp_path / "new"), Project(ported)):
         for name in lab.blueprints:
             composer = Composer(lab, name)
             assert composer.plan.digest == lab.plan(name).digest

@@ -74,15 +74,16 @@ def test_it_shows_the_passage_and_the_choices_as_they_were_asked_and_no_prompt(e
     shown = " ".join(re.findall(r"[ABC]\. (?:Ann|Bo|Cy)", server.calls[0]["body"]["messages"][-1]["content"]))
     labeller = Labeller(empty, "quiz")
     for _ in prompts:
-        assert "passage Ann left. Who? Ann." in words(labeller) and f"choices {shown} " in words(labeller)
+        assert f"Who? passage: Ann left. Who? Ann. choices: {shown} Expected" in words(labeller)
         assert not re.search("Read|Guess|terse|open|shut|unused", words(labeller))
         press(labeller, "Pass")
+    assert empty.to_label("quiz")["input"].str.contains(task["passage"], regex=False).all()
 
 
 def test_for_an_agent_of_ones_own_it_shows_the_tasks_columns(empty):
     write(empty.root, "datasets/story.csv", "input,passage\nWho?,Ann left.\n")
     empty.run({"agent": lambda task: task.fields["passage"][:3], "dataset": "story"}, name="own")
-    assert words(Labeller(empty, "own")).endswith("Question Who? passage Ann left. Answer Ann")
+    assert words(Labeller(empty, "own")).endswith("Question Who? passage: Ann left. Answer Ann")
 
 
 def test_an_answer_is_text_and_is_labelled_once_for_all_who_gave_it(empty):

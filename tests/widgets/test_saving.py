@@ -98,6 +98,18 @@ def test_any_edits_are_saved_as_they_are_shown(lab, file):
         assert all(text in file.read_text(encoding="utf-8") for text in ("$schema", "# Who", "# lenient"))
 
 
+def test_what_is_not_edited_keeps_its_spelling(lab):
+    text = (
+        "agent:\n  id: reference  # long\nruntime:\ndataset: capitals\nevaluators: includes\nsecrets: HOME\n"
+    )
+    file = write(lab.root, "blueprints/mine.yaml", text)
+    composer = Composer(lab, "mine")
+    enter(composer, "Repetitions", "2")
+    press(field(composer, "Evaluators"), "numeric")
+    press(composer, "Save")
+    assert file.read_text() == text.replace("includes", "[includes, numeric]") + "repetitions: 2\n"
+
+
 def test_an_edit_does_not_reach_an_alias(lab):
     text = "factory_id: score\ninit_config: &same {depth: 2}\nfactors: {baseline: *same}  # mine\n"
     write(lab.root, "blueprints/alias.yaml", text)

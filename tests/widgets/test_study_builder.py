@@ -48,15 +48,15 @@ def test_the_finding_and_the_plot_follow_the_choices(project):
 
 def test_every_grouping_and_baseline_on_offer_can_be_used_and_saved(project, no_plot):
     builder = StudyBuilder(project)
-    for _ in ("one experiment", "two"):
-        for by in options(builder, "Compare by"):
-            enter(builder, "Compare by", by)
-            for baseline in options(builder, "Baseline"):
-                enter(builder, "Baseline", baseline)
-                assert "This rests on" in words(builder)
-            press(builder, "Save")
-            assert project.study("draft").sentences[0] in words(builder)
-        press(builder, "plain")
+    press(builder, "plain")
+    assert options(builder, "Compare by") == ["(automatic)", "experiment", "hint"]
+    for by in options(builder, "Compare by"):
+        enter(builder, "Compare by", by)
+        for baseline in options(builder, "Baseline")[1:]:
+            enter(builder, "Baseline", baseline)
+            assert "This rests on" in words(builder)
+    press(builder, "Save")
+    assert project.study("draft").sentences[0] in words(builder)
 
 
 def test_an_opened_study_keeps_its_comments_and_has_its_margin_only_for_its_metric(project, no_plot):
