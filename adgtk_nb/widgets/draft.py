@@ -162,7 +162,10 @@ def _in_full(data: Any) -> dict[str, Any]:
 
     if not isinstance(data, dict):
         raise AdgtkError("a blueprint is lines of `key: value`, such as `agent: chat`")
-    given = deepcopy(Blueprint.from_shorthand(data))
+    try:
+        given = deepcopy(Blueprint.from_shorthand(data))
+    except ValueError as error:
+        raise AdgtkError(str(error)) from None
     keys = {key: value for key, value in given.items() if value is not None}
     keys |= {key: spelled_out(keys[key], main) for key, main in _MAIN_KEYS.items() if key in keys}
     if isinstance(as_list(keys.get("evaluators")), list):

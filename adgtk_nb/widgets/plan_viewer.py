@@ -125,10 +125,6 @@ class PlanViewer(PlanPanel):
         self.children += self._notice, self._panel
         self._show(shown)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        static = {"text/plain": repr(self.plan), "text/html": self.plan._repr_html_()}
-        return super()._repr_mimebundle_(**options) | static
-
 
 def _facts(plan: Plan, outlook: Outlook | None) -> list[str]:
     """What the plan may cost, and what is left to do."""

@@ -59,13 +59,6 @@ def test_a_plan_whose_scenario_changed_is_shown_anew_before_anything_runs(lab):
     assert viewer.plan.pins == lab.plan(TWO).pins
 
 
-def test_a_saved_notebook_keeps_a_static_form(lab):
-    bundle = PlanViewer(lab, "depth")._repr_mimebundle_()
-    assert "24 runs" in bundle["text/plain"]
-    assert "<table" in bundle["text/html"]
-    assert "application/vnd.jupyter.widget-view+json" in bundle
-
-
 def test_a_new_widget_shows_and_cancels_the_execution_under_way(lab):
     scenario(lab.root, "endless", "import time; time.sleep(600)")
     stale, first = (PlanViewer(lab, {"factory_id": "endless"}) for _ in range(2))

@@ -105,9 +105,11 @@ def test_what_is_not_edited_keeps_its_spelling(lab):
     file = write(lab.root, "blueprints/mine.yaml", text)
     composer = Composer(lab, "mine")
     enter(composer, "Repetitions", "2")
+    enter(composer, "Agent", "terse")
     press(field(composer, "Evaluators"), "numeric")
     press(composer, "Save")
-    assert file.read_text() == text.replace("includes", "[includes, numeric]") + "repetitions: 2\n"
+    edited = text.replace("reference", "terse    ").replace("includes", "[includes, numeric]")
+    assert file.read_text() == edited + "repetitions: 2\n"
 
 
 def test_an_edit_does_not_reach_an_alias(lab):
