@@ -8,11 +8,9 @@ from typing import Any
 
 import ipywidgets as w
 
-from ..blueprint.planning.plan import Outlook, Plan
-from ..blueprint.planning.plan_display import notes, outlook_lines
+from ..blueprint.planning.plan import Plan
 from ..blueprint.schema.codes import Finding, place
 from ..blueprint.schema.values import as_text
-from ..formatting import duration
 from ..gateway.apis import APIS
 from ..project import Project, Source
 from ..running.execution import Execution, executions_under_way
@@ -73,10 +71,12 @@ class PlanPanel(View):
     def _draw_outlook(self, revision: int, plan: Plan) -> None:
         time.sleep(_DEBOUNCE_SECONDS)
         outlook = plan.outlook if revision == self._revision and self._may_run else None
+        # The indented lines of a plan's text are its counts, and then its cost and what is left to do.
+        facts = [line.strip() for line in repr(plan).splitlines() if line.startswith("  ")] if outlook else []
         with self._drawing:
             if revision != self._revision:
                 return
-            self._outlook.value = fragment(*(div("fact", fact) for fact in _facts(plan, outlook)))
+            self._outlook.value = fragment(*(div("fact", fact) for fact in facts[1:]))
             set_role(self._outlook, "stale", False)
             if outlook:
                 otherwise = "Regrade" if outlook.to_regrade else "All done"
@@ -124,13 +124,6 @@ class PlanViewer(PlanPanel):
         super().__init__(lab, lambda: self._show(lab.plan(source, name=shown.name) if source else shown))
         self.children += self._notice, self._panel
         self._show(shown)
-
-
-def _facts(plan: Plan, outlook: Outlook | None) -> list[str]:
-    """What the plan may cost, and what is left to do."""
-    seconds = plan.cost_bound["seconds"]
-    bound = [f"Cost bound: at most {duration(seconds)} of run time"] if seconds else []
-    return [*bound, *notes(plan), *outlook_lines(outlook)] if outlook else []
 
 
 def finding_message(finding: Finding, with_code: bool = True) -> str:
