@@ -18,13 +18,13 @@ from .scenario.run import current_run as current_run
 from .scenario.run import solve_tasks as solve_tasks
 from .scenario.tracking import MetricTracker as MetricTracker
 from .scenario.tracking import ObservationWriter as ObservationWriter
+from .stats.estimates import agreement as agreement
 from .stats.estimates import compare as compare
-from .stats.estimates import effects as effects
 from .stats.estimates import pass_at_k as pass_at_k
 from .stats.estimates import summarize as summarize
-from .stats.estimates import tasks_needed as tasks_needed
-from .stats.grader_agreement import agreement as agreement
+from .stats.factorial import effects as effects
 from .stats.leaderboards import leaderboard as leaderboard
+from .stats.power import tasks_needed as tasks_needed
 from .studies import plots as plots
 from .studies.study import Study as Study
 from .widgets.browser import RunBrowser as RunBrowser

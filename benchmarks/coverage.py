@@ -22,17 +22,9 @@ from stopping import decide
 
 from adgtk_nb import agreement, compare, summarize
 from adgtk_nb.stats.methods.bootstrap import from_resamples, resamples
-from adgtk_nb.stats.methods.correction import corrected_difference, corrected_mean
-from adgtk_nb.stats.methods.intervals import (
-    Arm,
-    Estimate,
-    Z,
-    one_mean,
-    paired,
-    paired_over_variants,
-    unpaired_rates,
-)
-from adgtk_nb.stats.methods.stopping_rule import Rule
+from adgtk_nb.stats.methods.correction import corrected
+from adgtk_nb.stats.methods.intervals import ALPHA, Arm, Estimate, one_mean, paired, unpaired_rates
+from adgtk_nb.stats.stopping_rule import Rule
 
 TASKS = (10, 20, 30, 100, 300)
 RATES = (0.05, 0.1, 0.3, 0.5, 0.7, 0.9, 0.95)
@@ -97,7 +89,7 @@ def score(ours: list[Estimate], public: pd.DataFrame, truth: float) -> Row:
 def score_beside_normal(ours: list[Estimate], public: pd.DataFrame, truth: float, *sides: np.ndarray) -> Row:
     runs = [side.reshape(len(side), -1) for side in sides]
     centre = runs[-1].mean(axis=1) - (runs[0].mean(axis=1) if len(runs) > 1 else 0)
-    half = Z * np.sqrt(sum(side.var(axis=1, ddof=1) / side.shape[1] for side in runs))
+    half = stats.norm.isf(ALPHA / 2) * np.sqrt(sum(side.var(axis=1, ddof=1) / side.shape[1] for side in runs))
     normal = {"plain": np.mean(np.abs(centre - truth) <= half), "plain_width": np.mean(2 * half)}
     return score(ours, public, truth) | normal
 
@@ -163,7 +155,7 @@ def rates_over_variants(rng: np.random.Generator, trials: int) -> Iterator[Row]:
             for side in (hard, easier)
         )
         ours = [
-            paired_over_variants(*pair, is_rate=True) for pair in zip(arms(after), arms(before), strict=True)
+            paired(*pair, True, over_variants=True) for pair in zip(arms(after), arms(before), strict=True)
         ]
         runs = table(before[0], after[0])
         public = compare(runs.assign(factor_other=runs.index // repetitions % 2), "value", by="side")
@@ -307,7 +299,8 @@ def corrected_rates(rng: np.random.Generator, trials: int) -> Iterator[Row]:
     ):
         true = verdicts(rng, chances(rng, rate, 0.5, (trials, tasks)), repetitions)
         graded, labels = graded_by(rng, grader, true), first_labelled(true, labelled)
-        ours = [corrected_mean(*pair, True) for pair in zip(graded.mean(2), labels.mean(2), strict=True)]
+        each = zip(graded.mean(2), labels.mean(2), strict=True)
+        ours = [corrected(values, [known], np.arange(tasks), True, ALPHA) for values, known in each]
         alone = [one_mean(arm, is_rate=True) for arm in arms(true[:200, :labelled])]
         public = summarize(table(graded[0]).assign(label=labels[0].ravel()), "value", labels="label")
         yield {"Labelled": labelled, "Grader": grader, **score_corrected(ours, public, rate, alone)}
@@ -327,7 +320,7 @@ def corrected_differences(rng: np.random.Generator, trials: int) -> Iterator[Row
         graded = [graded_by(rng, name, side) for name, side in zip(pair, true, strict=True)]
         labels = [first_labelled(side, labelled) for side in true]
         each = zip((graded[1] - graded[0]).mean(2), labels[1].mean(2), labels[0].mean(2), strict=True)
-        ours = [corrected_difference(*trial, True) for trial in each]
+        ours = [corrected(values, sides, np.arange(tasks), True, ALPHA) for values, *sides in each]
         before, after = (arms(side[:50, :labelled]) for side in true)
         alone = [paired(*sides, is_rate=True) for sides in zip(after, before, strict=True)]
         runs = table(graded[0][0], graded[1][0]).assign(label=np.ravel([side[0] for side in labels]))

@@ -17,7 +17,7 @@ from common import print_header, print_row
 from scipy import special
 
 from adgtk_nb.blueprint.planning.interim_looks import looks, significance_level
-from adgtk_nb.stats.methods.stopping_rule import Rule, Standing, difference, look, replay
+from adgtk_nb.stats.stopping_rule import Rule, Standing, difference, look, replay
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]  # scores for so many variants
 

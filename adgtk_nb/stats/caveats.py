@@ -1,15 +1,18 @@
-"""What a reader must know before trusting a mean or a difference, as sentences."""
+"""How far a figure can be trusted: a comparison's conclusion, and the caveats of means and differences."""
 
+import math
 from collections.abc import Iterator
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 
-from ..formatting import count, join, shorten
-from .columns import factor_columns, short_name
-from .levels import group_numbers
+from ..errors import AdgtkError
+from ..formatting import brief, count, join, shorten
+from .columns import factor_columns, group_numbers, short_name
 from .measurements import Measurements
-from .pairing import Comparisons, against_baseline, level_mean
+from .methods.intervals import ALPHA, unseen_shift
+from .pairing import Comparison, Comparisons, against_baseline, level_mean
 
 _PROBLEMS = {
     "cut_off": "cut off at the token limit",
@@ -19,46 +22,73 @@ _PROBLEMS = {
 }
 
 
+def conclusions(data: Measurements, base: int, comparisons: Comparisons, margin: float) -> list[str]:
+    """For each comparison, what holds both without the lost runs and with them as fails."""
+    if isinstance(margin, bool) or not isinstance(margin, Real) or not 0 <= margin < math.inf:
+        raise AdgtkError(f"margin is the largest acceptable loss, such as 0.02, not {brief(margin)}")
+    is_a_rate = data.is_rate and data.metric.endswith(("passed", "_rate"))
+    if (is_a_rate or data.is_bounded) and margin >= 1:
+        advice = f"for {margin:g} points give {margin / 100:g}"
+        raise AdgtkError(f"{data.metric!r} lies between 0 and 1, and so does its margin; {advice}")
+    found = {key: _conclusion(data, one, margin) for key, one in comparisons.items()}
+    if data.is_lost.any() and not data.statistic:
+        as_fails = data.assuming(data.is_lost, data.extremes[data.lower_is_better])
+        for key, one in against_baseline(as_fails, base).items():
+            both = {found[key], _conclusion(data, one, margin)}
+            if len(both) > 1:
+                found[key] = "no worse" if both == {"better", "no worse"} else "undecided"
+    return list(found.values())
+
+
+def _conclusion(data: Measurements, comparison: Comparison, margin: float) -> str:
+    estimate = comparison.estimate
+    low, high, is_clear = estimate.low, estimate.high, comparison.p_adjusted < ALPHA
+    if estimate.no_variation and len(comparison.task_differences) and not data.statistic:
+        reach = 1.0 if data.is_bounded else float(np.ptp(data.value[data.usable]))
+        slack = unseen_shift(len(np.unique(comparison.clusters)), reach)
+        low, high = estimate.value - slack, estimate.value + slack
+        is_clear = low > 0 or high < 0
+    if data.lower_is_better:
+        low, high = -high, -low
+    if is_clear and low > 0:
+        return "better"
+    if low > -margin:
+        return "no worse"
+    return "worse" if is_clear else "undecided"
+
+
 def caveats_of_means(data: Measurements) -> list[str]:
     """The runs that could put a level's mean outside its interval, and the models that were mixed up."""
     found = []
     for doubtful in _doubtful(data):
-        levels = []
-        for level in np.unique(data.level[doubtful]).tolist():
-            if data.statistic or not len(data.rows(level)):
-                levels.append(level)
-                continue
-            mean = level_mean(data, level)
-            ends = (level_mean(data.assuming(doubtful, end), level).value for end in data.extremes)
-            if not all(mean.low <= end <= mean.high for end in ends):
-                levels.append(level)
+        levels = [level for level in np.unique(data.level[doubtful]) if _could_move(data, doubtful, level)]
         if levels:
-            found.append(
-                f"{_what_happened(data, doubtful, levels)}, so the true figure may be outside its interval."
-            )
+            what = _what_happened(data, doubtful, levels)
+            found.append(f"{what}, so the true figure may be outside its interval.")
     return [*found, *_mixed_models(data)]
+
+
+def _could_move(data: Measurements, doubtful: np.ndarray, level: int) -> bool:
+    if data.statistic:  # which has no best or worst value to try
+        return True
+    mean = level_mean(data, level)
+    ends = (level_mean(data.assuming(doubtful, end), level).value for end in data.extremes)
+    return not all(mean.low <= end <= mean.high for end in ends)
 
 
 def caveats_of_differences(data: Measurements, base: int, comparisons: Comparisons) -> list[str]:
     """What could account for one of the comparisons' differences or hide one, and the runs that none uses."""
     found = []
     for doubtful in _doubtful(data):
-        if data.statistic:  # which has no best or worst value to try
-            shaken = {"could account for a difference or hide one": data.level[doubtful].tolist()}
-        else:
-            shaken = _shaken(data, doubtful, base, comparisons)
-        found += [
-            f"{_what_happened(data, doubtful, [*levels, base])}, which {consequence}."
-            for consequence, levels in shaken.items()
-        ]
-    unused = data.usable.copy()
-    for comparison in comparisons.values():
+        for consequence, levels in _shaken(data, doubtful, base, comparisons).items():
+            found.append(f"{_what_happened(data, doubtful, [*levels, base])}, which {consequence}.")
+    unused, why = data.usable.copy(), "the other side has no such variant"
+    for comparison in reversed(comparisons.values()):
         unused[comparison.rows] = False
+        if not len(comparison.rows):
+            why = comparison.estimate.method.removeprefix("not compared: ")
     if comparisons and unused.any():
-        why = next((one.why_not_compared for one in comparisons.values() if one.why_not_compared), "")
-        found.append(
-            f"{_shares(data, unused)} are in no comparison: {why or 'the other side has no such variant'}."
-        )
+        found.append(f"{_shares(data, unused)} are in no comparison: {why}.")
     return [*found, *_mixed_models(data)]
 
 
@@ -70,19 +100,24 @@ def _doubtful(data: Measurements) -> list[np.ndarray]:
     return [runs for runs in kinds if runs.any()]
 
 
-def _shaken(
-    data: Measurements, doubtful: np.ndarray, base: int, comparisons: Comparisons
-) -> dict[str, list[int]]:
+def _shaken(data: Measurements, doubtful: np.ndarray, base: int, found: Comparisons) -> dict[str, list[int]]:
     """The levels whose finding changes if the doubtful runs were best on one side and worst on the other."""
+    if data.statistic:
+        return {"could account for a difference or hide one": data.level[doubtful].tolist()}
     shaken: dict[str, list[int]] = {}
     for ours, theirs in (data.extremes, data.extremes[::-1]):
         assumed = data.assuming(doubtful, np.where(data.level == base, theirs, ours))
         for (part, level), other in against_baseline(assumed, base).items():
-            shown = comparisons[part, level].estimate.direction
-            if other.estimate.direction != shown and doubtful[np.isin(data.level, (level, base))].any():
+            shown = _direction(found[part, level])
+            if _direction(other) != shown and doubtful[np.isin(data.level, (level, base))].any():
                 consequence = "could account for the difference" if shown else "could hide a difference"
                 shaken.setdefault(consequence, []).append(level)
     return shaken
+
+
+def _direction(comparison: Comparison) -> int:
+    """1 or -1 if the difference is significant, else 0."""
+    return int(np.sign(comparison.estimate.value)) if comparison.p_adjusted < ALPHA else 0
 
 
 def _what_happened(data: Measurements, doubtful: np.ndarray, levels: list[int]) -> str:

@@ -1,10 +1,10 @@
 """Estimates and differences with 95% intervals, on any DataFrame of runs. The task is the unit."""
 
 import math
-import numbers
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -12,20 +12,18 @@ import pandas as pd
 from scipy import stats
 
 from ..errors import AdgtkError
-from ..formatting import brief, count, join
-from .caveats import caveats_of_differences, caveats_of_means
-from .columns import By, factor_columns, find_column, names_in, short_name
-from .conclusions import conclusions
-from .factorial import effect_name, factor_effects
-from .levels import first_rows, group_numbers
+from ..formatting import brief, count
+from ..store.manifest import BROKEN
+from .caveats import caveats_of_differences, caveats_of_means, conclusions
+from .columns import By, factor_columns, find_column, first_rows, n_groups, names_in, short_name
 from .measurements import Measurements, measurements
 from .methods.bootstrap import Statistic
-from .methods.intervals import Estimate, holm
-from .methods.power import sample_sizes
-from .pairing import against_baseline, baseline_level, compared_baseline, level_mean, other_factors
+from .methods.intervals import Estimate, one_mean
+from .pairing import against_baseline, baseline_level, level_mean, task_arm
 from .tasks import with_tasks
 
-_WARN_ABOVE = 1.25  # how much larger the safer number of tasks may be without a warning
+_COMPARED = dict.fromkeys(["difference", "ci_low", "ci_high", "p_value", "p_adjusted"], "float")
+_COMPARED |= {"n_pairs": "int", "n_unpaired": "int", "n_errors": "int", "method": "str"}
 
 
 def summarize(
@@ -62,35 +60,18 @@ def summarize(
     >>> summarize(runs, "total_tokens", by=["model", "knowledge"])
     """
     data = measurements(with_tasks(runs, task, cluster), metric, by, include_unverified, labels)
-    uneven = join((short_name(data.runs, name) for name in _uneven_factors(data)), "")
-    most_tasks = pd.Series(data.task).groupby(data.variant).nunique().max()
     rows = []
     for level in data.levels.index:
         used, here = data.rows(level), data.level == level
         estimate = level_mean(data, level)
-        method = estimate.method
-        n_variants = len(np.unique(data.variant[used]))
-        if n_variants > 1:
-            method += f"; pools {n_variants} variants" + (f", unevenly in {uneven}" if uneven else "")
-        if data.has_looks and data.n_tasks(here & (data.usable | data.is_error)) < most_tasks:
-            method += "; stopped early, so it is on fewer tasks than others"
-        n_errors = int(data.is_error[here].sum())
-        rows.append(
-            {
-                "mean": estimate.value,
-                "ci_low": estimate.low,
-                "ci_high": estimate.high,
-                "n_runs": len(used),
-                "n_tasks": data.n_tasks(used),
-                "n_errors": n_errors,
-                "n_excluded": int(here.sum()) - len(used) - n_errors,
-                "method": method,
-            }
-        )
-    result = pd.DataFrame(rows)
-    if data.unit(data.usable) == "cluster":
-        result.insert(5, "n_clusters", [data.n_clusters(data.rows(level)) for level in data.levels.index])
-    result = _with_levels(data, data.levels.index, result)
+        row = estimate.columns("mean") | {"n_runs": len(used), "n_tasks": data.n_tasks(used)}
+        if data.unit(data.usable) == "cluster":
+            row["n_clusters"] = data.n_clusters(used)
+        n_errors, n_variants = data.is_error[here].sum(), len(np.unique(data.variant[used]))
+        row |= {"n_errors": n_errors, "n_excluded": here.sum() - len(used) - n_errors}
+        method = estimate.method + (f"; pools {n_variants} variants" if n_variants > 1 else "")
+        rows.append(row | {"method": method})
+    result = _with_levels(data, data.levels.index, pd.DataFrame(rows))
     result.attrs["caveats"] = caveats_of_means(data)
     return result
 
@@ -141,95 +122,25 @@ def compare(
     )
     if column in data.by.values():
         raise AdgtkError(f"{within!r} is both `within` and in `by`; give by=NAME for what to compare")
-    base = compared_baseline(data, baseline)
+    base = baseline_level(data, baseline)
     comparisons = against_baseline(data, base)
-    estimates = [comparison.estimate for comparison in comparisons.values()]
-    result = pd.DataFrame(_estimate_columns("difference", estimates))
+    rows = []
+    for (part, level), one in comparisons.items():
+        errors = data.is_error & (data.slice == part) & np.isin(data.level, (level, base))
+        test = {"p_value": one.estimate.p_value, "p_adjusted": one.p_adjusted, "method": one.estimate.method}
+        sizes = {"n_pairs": len(one.task_differences), "n_unpaired": one.n_unpaired, "n_errors": errors.sum()}
+        rows.append(one.estimate.columns("difference") | test | sizes)
+    result = pd.DataFrame(rows, columns=list(_COMPARED)).astype(_COMPARED)
     if margin is not None:
-        found = conclusions(data, base, comparisons, margin)
-        result["conclusion"] = pd.Series(list(found.values()), dtype=str)
-    result["n_pairs"] = np.array([one.n_pairs for one in comparisons.values()], dtype=int)
-    result["n_unpaired"] = np.array([one.n_unpaired for one in comparisons.values()], dtype=int)
-    errors = [
-        data.is_error & (data.slice == part) & np.isin(data.level, (level, base))
-        for part, level in comparisons
-    ]
-    result["n_errors"] = np.array([lost.sum() for lost in errors], dtype=int)
-    result["method"] = pd.Series([estimate.method for estimate in estimates], dtype=str)
+        result.insert(5, "conclusion", pd.Series(conclusions(data, base, comparisons, margin), dtype=str))
     result = _with_levels(data, [level for _, level in comparisons], result)
     if column:
-        rows = first_rows(data.slice)[[number for number, _ in comparisons]]
-        name = f"within_{within}" if within in result else within
-        result.insert(0, name, data.runs[column].iloc[rows].array)
+        slices = runs[column].iloc[first_rows(data.slice)[[part for part, _ in comparisons]]]
+        result.insert(0, f"within_{within}" if within in result else within, slices.array)
     result.attrs["baseline"] = data.levels.iloc[[base]].to_dict("records")[0]
     result.attrs["caveats"] = caveats_of_differences(data, base, comparisons)
     for caveat in result.attrs["caveats"]:
         warnings.warn(caveat, stacklevel=2)
-    return result
-
-
-def effects(
-    runs: pd.DataFrame,
-    metric: str = "passed",
-    *,
-    factors: By = None,
-    task: By = None,
-    cluster: str | None = None,
-    include_unverified: bool = False,
-) -> pd.DataFrame:
-    """The factors' main effects and two-way interactions, with 95% intervals, for each experiment.
-
-    Args:
-        runs, task, cluster, include_unverified: As in `summarize`.
-        metric: A numeric column.
-        factors: Columns to treat as factors, besides those named `factor_…`.
-
-    A main effect is a level minus the baseline's, averaged over the other factors. An interaction
-    is how much one factor's effect changes with the other.
-
-    Returns a row for each effect, with the columns:
-        experiment: Its name, if the table has `experiment_name`.
-        effect, level: Such as "model" and "large vs small". An interaction joins two with "×".
-        estimate, ci_low, ci_high, p_value, p_adjusted: As in `compare`.
-        n_tasks: The tasks that the estimate is based on.
-        separable: False if the matrix cannot determine the effect; the estimate is then missing.
-        confounded_with: The interactions that must be zero for a main effect to hold.
-        method: How the row was made, or why something is missing.
-
-    >>> effects(runs, "passed").query("separable")
-    """
-    runs = with_tasks(runs, task, cluster)
-    find_column(runs, metric)
-    named = [find_column(runs, name) for name in names_in(factors)]
-    columns = list(dict.fromkeys([*named, *factor_columns(runs)]))
-    found, experiments = [], []
-    for _, part in runs.groupby(group_numbers(runs, ["experiment_name"])):
-        varying = [short_name(runs, name) for name in columns if group_numbers(part, [name]).any()]
-        if varying:
-            data = measurements(part, metric, varying, include_unverified)
-            for effect in factor_effects(data, baseline_level(data, None, np.arange(len(data.levels)))):
-                found.append(effect)
-                experiments.append(part["experiment_name"].iloc[0] if "experiment_name" in part else None)
-    if not found:
-        raise AdgtkError(
-            "no factor varies within an experiment; name the columns with factors=[…], "
-            "or compare experiments with compare(runs, by='experiment')"
-        )
-    result = pd.DataFrame(
-        {
-            "effect": [effect_name(effect.changes) for effect in found],
-            "level": [
-                " × ".join(f"{one.after} vs {one.before}" for one in effect.changes) for effect in found
-            ],
-            **_estimate_columns("estimate", holm([effect.estimate for effect in found])),
-            "n_tasks": [effect.n_tasks for effect in found],
-            "separable": [effect.separable for effect in found],
-            "confounded_with": [join(effect.confounded_with, "") for effect in found],
-            "method": [effect.estimate.method for effect in found],
-        }
-    )
-    if "experiment_name" in runs:
-        result.insert(0, "experiment", experiments)
     return result
 
 
@@ -260,13 +171,11 @@ def pass_at_k(
 
     >>> pass_at_k(runs, 5, by="model")
     """
-    if not isinstance(k, numbers.Integral) or k < 1:
+    if not isinstance(k, Integral) or k < 1:
         raise AdgtkError(f"k is a number of attempts, 1 or more, not {brief(k)}")
     data = measurements(with_tasks(runs, task, cluster), metric, by, include_unverified)
-    data.require_rate("pass_at_k")
-    cells = pd.Series(np.where(data.usable, data.value, np.nan)).groupby(
-        [data.level, data.task, data.variant]
-    )
+    data.require_rate()
+    cells = pd.Series(data.value).where(data.usable).groupby([data.level, data.task, data.variant])
     tries, passes = (cells.transform(name).to_numpy(dtype=int) for name in ("count", "sum"))
     if tries.max() < k:
         most = count(tries.max(), "usable run")
@@ -275,93 +184,103 @@ def pass_at_k(
     if short:
         pairs = f"{short} of {len(cells)} task and variant pairs"
         warnings.warn(f"pass_at_k left out {pairs} with under {k} usable runs", stacklevel=2)
-    chances = {
-        "pass_at_k": 1 - stats.hypergeom.pmf(0, tries, passes, k),
-        "pass_all_k": stats.hypergeom.pmf(k, tries, passes, k),
-    }
     # Each k runs of a task are worth one trial.
     counted = data.usable & (pd.Series(data.usable).groupby(cells.ngroup()).cumsum().to_numpy() <= tries // k)
-    result = pd.DataFrame()
-    for name, chance in chances.items():
-        chances_of_tasks = replace(data, value=chance, usable=counted)
-        figures = [level_mean(chances_of_tasks, level).figures for level in data.levels.index]
-        result[[name, f"{name}_ci_low", f"{name}_ci_high"]] = figures
-    return _with_levels(data, data.levels.index, result)
+    at_least_one = replace(data, value=1 - stats.hypergeom.pmf(0, tries, passes, k), usable=counted)
+    every_one = replace(data, value=stats.hypergeom.pmf(k, tries, passes, k), usable=counted)
+    rows = [
+        _side_by_side(pass_at_k=level_mean(at_least_one, level), pass_all_k=level_mean(every_one, level))
+        for level in data.levels.index
+    ]
+    return _with_levels(data, data.levels.index, pd.DataFrame(rows))
 
 
-def tasks_needed(
+def agreement(
     runs: pd.DataFrame,
-    metric: str,
-    difference: float,
+    metric: str = "passed",
+    labels: str = "label",
     by: By = None,
-    baseline: Any = None,
     *,
     task: By = None,
     cluster: str | None = None,
-    include_unverified: bool = False,
-) -> int:
-    """How many tasks would detect a difference with 80% power, judging by a pilot (Miller 2024).
+) -> pd.DataFrame:
+    """How often a grader agrees with the labels, with 95% intervals, for each level of `by`.
 
     Args:
-        runs: The pilot. The answer is for the same number of repetitions.
-        metric: A numeric column.
-        difference: The smallest difference that matters, in the metric's unit: 0.1 is 10 points of a rate.
-        by, baseline, task, cluster, include_unverified: As in `compare`, whose noisiest comparison counts.
+        runs: A table of runs or items. Only the rows that have both verdicts count.
+        metric: The grader's verdicts, as 0 and 1.
+        labels: The verdicts that are taken as true. They may be another judge's.
+        by, task, cluster: As in `summarize`.
 
-    A small pilot often understates the variance. Where that matters, a warning gives a safer number.
+    Returns a row for each level, with the columns of `by` and:
+        agreement: The share of answers on which the two agree.
+        kappa: Cohen's kappa, which is 0 for agreement by chance and 1 for full agreement.
+        false_pass: Of the answers labelled as fails, the share that the grader passed.
+        false_fail: Of the answers labelled as passes, the share that the grader failed.
+        NAME_ci_low, NAME_ci_high: The interval of each of those four.
+        n: The answers that were compared.
 
-    >>> tasks_needed(pilot, "passed", 0.05, by="knowledge")
+    >>> agreement(runs, "passed", "label", by="model")
     """
-    if not isinstance(difference, numbers.Real) or not 0 < abs(difference) < math.inf:
-        raise AdgtkError(f"difference must be a number other than zero, not {brief(difference)}")
     runs = with_tasks(runs, task, cluster)
-    find_column(runs, metric)
-    data = measurements(runs, metric, by_or_default(runs, by), include_unverified)
-    needed, safer = sample_sizes(data, abs(float(difference)), compared_baseline(data, baseline))
-    if safer > _WARN_ABOVE * needed:
-        message = f"the pilot is too small to be sure that {needed:,} tasks are enough; plan for {safer:,}"
-        warnings.warn(message, stacklevel=2)
-    return needed
+    graded, labelled = measurements(runs, metric, by), measurements(runs, labels, by)
+    graded.require_rate()
+    labelled.require_rate()
+    # A crash is a fail by either count, and no sign that the two agree.
+    crashed = np.flatnonzero(runs["outcome"].isin(BROKEN)) if "outcome" in runs else np.empty(0, int)
+    same, table = graded.value == labelled.value, []
+    for level in graded.levels.index:
+        rows = np.setdiff1d(np.intersect1d(graded.rows(level), labelled.rows(level)), crashed)
+        agreed, truth = _share(graded, same, rows), labelled.value[rows]
+        figures = _side_by_side(
+            agreement=agreed,
+            kappa=_kappa(agreed, graded.value[rows], truth),
+            false_pass=_share(graded, ~same, rows[truth == 0]),
+            false_fail=_share(graded, ~same, rows[truth == 1]),
+        )
+        table.append(figures | {"n": len(rows)})
+    return _with_levels(graded, graded.levels.index, pd.DataFrame(table))
 
 
-def _estimate_columns(value: str, estimates: list[Estimate]) -> dict[str, np.ndarray]:
-    rows = [(*one.figures, one.p_value, one.p_adjusted) for one in estimates]
-    names = [value, "ci_low", "ci_high", "p_value", "p_adjusted"]
-    return dict(zip(names, np.array(rows, dtype=float).reshape(-1, len(names)).T, strict=True))
+def _share(data: Measurements, holds: np.ndarray, rows: np.ndarray) -> Estimate:
+    """A share of answers, whose interval allows for those to one task being alike."""
+    if not len(rows):
+        return Estimate(math.nan, "no answer")
+    arm = task_arm(replace(data, value=holds), rows)
+    return one_mean(replace(arm, mean=float(holds[rows].mean())), is_rate=True)
+
+
+def _kappa(agreed: Estimate, first: np.ndarray, second: np.ndarray) -> Estimate:
+    """Cohen's (1960) kappa. Its interval is the agreement's, with agreement by chance taken as known."""
+    if len(np.union1d(first, second)) < 2:
+        return Estimate(math.nan, "no variation")
+    by_chance = first.mean() * second.mean() + (1 - first.mean()) * (1 - second.mean())
+    shares = np.array([agreed.value, agreed.low, agreed.high])
+    value, low, high = np.maximum((shares - by_chance) / (1 - by_chance), -1).tolist()
+    return Estimate(value, "Cohen", low, high)
 
 
 def by_or_default(runs: pd.DataFrame, by: By, besides: str | None = None) -> By:
     """What is compared if the caller does not say: the factors that vary, else the experiment."""
-    if by is not None and not (isinstance(by, Sequence) and len(by) == 0):
+    if names_in(by):
         return by
-    experiment = group_numbers(runs, ["experiment_name"])
-    varying = [
-        short_name(runs, name)
-        for name in factor_columns(runs)
-        if name != besides and not np.array_equal(group_numbers(runs, ["experiment_name", name]), experiment)
-    ]
-    if varying or experiment.any():
-        return varying or [short_name(runs, "experiment_name")]
+    n_experiments = n_groups(runs, ["experiment_name"])
+    factors = [name for name in factor_columns(runs) if name != besides]
+    varying = [name for name in factors if n_groups(runs, ["experiment_name", name]) > n_experiments]
+    if varying or n_experiments > 1:
+        return [short_name(runs, name) for name in varying or ["experiment_name"]]
     raise AdgtkError("no factor varies and there is no second experiment; say what to compare with by=NAME")
 
 
-def _uneven_factors(data: Measurements) -> list[str]:
-    """The other factors whose mix differs between levels, so that the levels' means are not comparable."""
-    variants = other_factors(data).assign(level=data.level, variant=data.variant)[data.usable]
-    variants = variants.drop_duplicates()
-    if len(variants) == variants["level"].nunique():
-        return []
-    mixes = {
-        name: pd.crosstab(variants["level"], variants[name], normalize="index")
-        for name in variants.columns[:-2]
-    }
-    return [name for name, mix in mixes.items() if not np.allclose(mix, mix.iloc[0])]
+def _side_by_side(**estimates: Estimate) -> dict[str, float]:
+    row: dict[str, float] = {}
+    for name, estimate in estimates.items():
+        row |= estimate.columns(name, prefix=f"{name}_")
+    return row
 
 
-def _with_levels(data: Measurements, levels: Sequence[int] | pd.Index, results: pd.DataFrame) -> pd.DataFrame:
+def _with_levels(data: Measurements, levels: Sequence[int] | pd.Index, rows: pd.DataFrame) -> pd.DataFrame:
     """The `by` columns, then the results. A factor called `method` must not clash with ours."""
-    clashes = {
-        name: full if full != name else f"by_{name}" for name, full in data.by.items() if name in results
-    }
+    clashes = {name: full if full != name else f"by_{name}" for name, full in data.by.items() if name in rows}
     keys = data.levels.iloc[levels].rename(columns=clashes).reset_index(drop=True)
-    return pd.concat([keys, results], axis=1)
+    return pd.concat([keys, rows], axis=1)

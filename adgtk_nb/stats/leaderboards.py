@@ -3,7 +3,6 @@
 import copy
 import html
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,9 +12,8 @@ from pandas.io.formats.style import Styler
 
 from ..errors import AdgtkError
 from .caveats import caveats_of_differences, caveats_of_means
-from .columns import By, find_column
+from .columns import By, find_column, group_numbers
 from .estimates import by_or_default
-from .levels import group_numbers
 from .measurements import Measurements, measurements
 from .methods.intervals import Estimate
 from .pairing import against_baseline, level_mean
@@ -43,9 +41,8 @@ class Leaderboard(Styler):
         if len(names) == 1:  # in the header's own row, and not in one below it
             styler.data = styler.data.rename_axis(index=None, columns=names[0])
         styler.format_index(_latex, axis=0).format_index(_latex, axis=1)
-        return Styler.to_latex(
-            styler, *args, **{"convert_css": True, "hrules": True, "sparse_index": False} | options
-        )
+        defaults = {"convert_css": True, "hrules": True, "sparse_index": False}
+        return Styler.to_latex(styler, *args, **defaults | options)
 
 
 def _latex(name: object) -> str:
@@ -93,14 +90,13 @@ def leaderboard(
     # Ids alone do not show that two benchmarks share a task, since each may count from 1.
     n_tasks = sum(one.task.max() + 1 for one in benchmarks.values())
     overlap = "task_hash" in runs and n_tasks > task_numbers(runs).max() + 1
-    columns = {name: _cells([one], overlap) for name, one in benchmarks.items()}
-    caveats = [
-        f"{name}: {caveat}" for name, one in benchmarks.items() for caveat in _caveats(one, columns[name])
-    ]
+    columns, caveats = {}, []
+    for name, one in benchmarks.items():
+        columns[name] = _cells([one], overlap)
+        caveats += [f"{name}: {caveat}" for caveat in _caveats(one, columns[name])]
     columns["average"] = _cells(list(benchmarks.values()), overlap)
-    in_percent = (
-        any(one.is_rate for one in benchmarks.values()) and 0 <= min(data.extremes) <= max(data.extremes) <= 1
-    )
+    lowest, highest = data.extremes
+    in_percent = any(one.is_rate for one in benchmarks.values()) and lowest >= 0 and highest <= 1
     return _styled(data, columns, caveats, in_percent)
 
 
@@ -108,7 +104,7 @@ def _cells(benchmarks: list[Measurements], overlap: bool) -> pd.DataFrame:
     """One column: each level's average over these benchmarks."""
     levels = benchmarks[0].levels.index
     means = [_average([level_mean(one, level) for one in benchmarks], overlap) for level in levels]
-    cells = pd.DataFrame([one.figures for one in means], columns=["mean", "ci_low", "ci_high"])
+    cells = pd.DataFrame([one.columns("mean") for one in means])
     cells["n_tasks"] = [sum(one.n_tasks(one.rows(level)) for one in benchmarks) for level in levels]
     cells["is_bold"] = cells["mean"].notna()
     size = cells["mean"].count()
@@ -135,7 +131,7 @@ def _caveats(data: Measurements, cells: pd.DataFrame) -> list[str]:
     return caveats_of_differences(data, best, against_baseline(data, best))
 
 
-def _average(estimates: Sequence[Estimate], overlap: bool) -> Estimate:
+def _average(estimates: list[Estimate], overlap: bool) -> Estimate:
     """The intervals' arms add in squares (Zou and Donner's MOVER), or in full if tasks are shared."""
     arms = [(0, 0) if one.no_variation else (one.value - one.low, one.high - one.value) for one in estimates]
     below, above = np.linalg.norm(arms, 1 if overlap else 2, axis=0) / len(estimates)
@@ -147,9 +143,8 @@ def _styled(
     data: Measurements, columns: dict[str, pd.DataFrame], caveats: list[str], in_percent: bool
 ) -> Leaderboard:
     order = columns["average"]["mean"].sort_values(ascending=data.lower_is_better, kind="stable").index
-    index = (
-        data.levels.loc[order].rename(columns=html.escape).set_index(list(map(html.escape, data.by))).index
-    )
+    index = data.levels.loc[order].set_index(list(data.by)).index
+    index.names = list(map(html.escape, data.by))
     columns = {name: cells.loc[order].set_axis(index) for name, cells in columns.items()}
     board = Leaderboard(pd.DataFrame({name: cells["mean"] for name, cells in columns.items()}))
     board.data.attrs["caveats"] = caveats
@@ -157,7 +152,7 @@ def _styled(
     board.cells = pd.concat([cells.assign(benchmark=name) for name, cells in columns.items()])
     for name, cells in columns.items():
         for row, text in enumerate(_texts(cells, in_percent)):
-            board.format(_always(text), subset=(np.arange(len(index)) == row, [name]))
+            board.format(lambda _, text=text: text, subset=(np.arange(len(index)) == row, [name]))
     bold = np.column_stack([cells["is_bold"] for cells in columns.values()])
     board.apply(lambda _: np.where(bold, "font-weight: bold", ""), axis=None)
     board.set_properties(**{"white-space": "nowrap"})
@@ -181,7 +176,3 @@ def _texts(cells: pd.DataFrame, in_percent: bool) -> list[str]:
         interval = f" ({low:.{digits}f}, {high:.{digits}f})" if high > low else ""
         texts.append("–" if math.isnan(mean) else f"{mean:.{digits}f}{interval}")
     return texts
-
-
-def _always(text: str) -> Callable[[object], str]:
-    return lambda _: text

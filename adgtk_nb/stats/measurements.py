@@ -11,8 +11,7 @@ from ..blueprint.checks.key_checks import BUILTIN_METRICS
 from ..blueprint.planning.interim_looks import significance_level
 from ..errors import AdgtkError
 from ..store.manifest import BROKEN, ERRORS, NO_VERDICT
-from .columns import By, factor_columns, find_column, names_in, numbers, run_name
-from .levels import first_rows, group_numbers
+from .columns import By, factor_columns, find_column, first_rows, group_numbers, names_in, numbers
 from .methods.bootstrap import Statistic
 from .methods.intervals import ALPHA
 from .tasks import cluster_numbers, require_no_other_task_id, task_numbers
@@ -68,19 +67,12 @@ class Measurements:
         """Whether several tasks were attempted. Losing all but one must not make runs the unit."""
         return self.n_tasks(self.level == level) > 1
 
-    @property
-    def has_looks(self) -> bool:
-        """Whether some of the runs were made under `stop_early`."""
-        return bool((self.alphas < ALPHA).any())
-
     def alpha(self, rows: np.ndarray) -> float:
         return float(self.alphas[rows].min(initial=ALPHA))
 
-    def require_rate(self, statistic: str) -> None:
+    def require_rate(self) -> None:
         if not self.is_rate:
-            raise AdgtkError(
-                f"{statistic} needs passes and fails, but {self.metric!r} has values other than 0 and 1"
-            )
+            raise AdgtkError(f"expected passes and fails, but {self.metric!r} has values other than 0 and 1")
 
     @property
     def extremes(self) -> tuple[float, float]:
@@ -111,8 +103,8 @@ def measurements(
     columns = {str(name): find_column(runs, name) for name in names_in(by)}
     require_no_other_task_id(runs, columns.values())
     level = group_numbers(runs, columns.values())
-    first = first_rows(level)
-    levels = {name: runs[full].iloc[first].reset_index(drop=True) for name, full in columns.items()}
+    levels = runs[list(columns.values())].iloc[first_rows(level)].set_axis(list(columns), axis=1)
+    levels.attrs = {}
     task = task_numbers(runs)
     variant = group_numbers(runs, ["experiment_name", "variant_id", *factor_columns(runs)])
     alphas, is_shared = _looks_taken(runs, level, task, variant)
@@ -124,7 +116,7 @@ def measurements(
         runs=runs,
         metric=getattr(metric, "__name__", str(metric)),
         by=columns,
-        levels=pd.DataFrame(levels, index=range(len(first))),
+        levels=levels.reset_index(drop=True),
         level=level,
         slice=group_numbers(runs, [within] if within else []),
         task=task,
@@ -154,10 +146,10 @@ def measurements(
 
 
 def declaration(runs: pd.DataFrame, metric: str) -> dict[str, Any]:
-    """What is known of a metric: its `direction`, and whether it is `bounded`."""
+    """What is known of a metric: its `direction`, its `unit`, and whether it is `bounded`."""
     name = find_column(runs, metric).removeprefix("metric_")
-    _, direction = BUILTIN_METRICS.get("execution_time" if name == "duration_seconds" else name, ("", None))
-    if name in ("turns", "tool_calls", "tool_errors"):
+    _, direction = BUILTIN_METRICS.get(name, ("", None))
+    if name in ("duration_seconds", "turns", "tool_calls", "tool_errors"):
         direction = "lower_is_better"
     built_in = {"direction": direction, "bounded": name == "hidden_test_pass_rate"}
     return built_in | runs.attrs.get("declared_metrics", {}).get(name, {})
@@ -199,11 +191,10 @@ def _refuse_pooled_setups(data: Measurements, group: np.ndarray, column: str, me
     keys = pd.DataFrame({"level": data.level, "group": group, "setup": group_numbers(runs, [column])})
     setups = keys[data.usable & runs["setup_hash"].notna().to_numpy()].drop_duplicates(keep="last")
     for _, mixed in setups[setups.duplicated(["level", "group"], keep=False)].groupby(["level", "group"]):
-        old, new = mixed.index[0], mixed.index[-1]
+        old = mixed.index[0]
         variant = f"variant {runs['variant_id'].iloc[old]}" if "variant_id" in runs else "a variant"
         raise AdgtkError(
-            f"{variant} ran under {len(mixed)} setups, which cannot be pooled: its {meaning} changed "
-            f"between {run_name(runs, old)} and {run_name(runs, new)}; leave the earlier out, as in "
-            f"runs[runs.{column} != {runs[column].iloc[old]!r}], add {column!r} to `by`, "
-            "or use a study, which takes the latest"
+            f"{variant} ran under {len(mixed)} setups, which cannot be pooled: its {meaning} changed; "
+            f"leave the earlier out, as in runs[runs.{column} != {runs[column].iloc[old]!r}], "
+            f"add {column!r} to `by`, or use a study, which takes the latest"
         )

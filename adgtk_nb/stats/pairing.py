@@ -10,21 +10,13 @@ import pandas as pd
 
 from ..errors import AdgtkError
 from ..formatting import brief, count, join, suggest
-from .columns import factor_columns, find_column, short_name
-from .levels import first_rows, group_numbers, matching_levels
+from .columns import as_number, factor_columns, find_column, first_rows, group_numbers, names_in, short_name
 from .measurements import Measurements
 from .methods.bootstrap import bootstrap
-from .methods.correction import corrected_difference, corrected_mean
-from .methods.intervals import (
-    Arm,
-    Estimate,
-    holm,
-    one_mean,
-    paired,
-    paired_over_variants,
-    unpaired_rates,
-    welch,
-)
+from .methods.correction import corrected
+from .methods.intervals import Arm, Estimate, holm, one_mean, paired, unpaired_rates, welch
+
+_BOOLEANS = {"true": 1.0, "on": 1.0, "yes": 1.0, "false": 0.0, "off": 0.0, "no": 0.0}
 
 
 @dataclass(frozen=True)
@@ -34,13 +26,9 @@ class Comparison:
     estimate: Estimate
     n_unpaired: int
     task_differences: np.ndarray  # one for each paired task
+    clusters: np.ndarray  # of those tasks
     rows: np.ndarray  # the positions of the runs of like variants
-    clusters: np.ndarray  # of the paired tasks
-    why_not_compared: str = ""
-
-    @property
-    def n_pairs(self) -> int:
-        return len(self.task_differences)
+    p_adjusted: float = math.nan
 
 
 Comparisons = dict[tuple[int, int], Comparison]  # by slice and level
@@ -74,52 +62,56 @@ def level_mean(data: Measurements, level: int) -> Estimate:
     used = data.rows(level)
     if not len(used):
         return Estimate(math.nan, "no usable run")
-    has_tasks, alpha = data.has_tasks(level), data.alpha(used)
+    alpha = data.alpha(used)
     if data.statistic:
-        estimate = _resampled(data, [used], [has_tasks], alpha)
+        estimate = _resampled(data, [used], alpha)
     elif data.label is not None:
-        graded, labels = (task_arm(one, used).values for one in (data, replace(data, value=data.label)))
-        estimate = corrected_mean(graded, labels, data.is_rate, alpha, _clusters(data, used))
+        estimate = _corrected(data, [used], task_arm(data, used).values, alpha)
     else:
-        arm = task_arm(data, used) if has_tasks else Arm.of_runs(data.value[used])
-        estimate = one_mean(arm, data.is_rate, alpha)
+        estimate = one_mean(_arm(data, used), data.is_rate, alpha)
     if data.is_bounded:
         estimate = estimate.clipped(0, 1)
     estimate = estimate.allowing_for_looks(alpha)
-    unit = data.unit(used) if has_tasks or data.label is not None else "run"
+    unit = data.unit(used) if data.has_tasks(level) or data.label is not None else "run"
     return replace(estimate, method=f"{unit}s are the unit; {estimate.method}")
 
 
-def _resampled(data: Measurements, sides: list[np.ndarray], has_tasks: list[bool], alpha: float) -> Estimate:
+def _arm(data: Measurements, rows: np.ndarray, *settings: np.ndarray) -> Arm:
+    """Of one level's tasks, or of its runs if it has none."""
+    has_tasks = data.has_tasks(data.level[rows[0]])
+    return task_arm(data, rows, *settings) if has_tasks else Arm.of_runs(data.value[rows])
+
+
+def _resampled(data: Measurements, sides: list[np.ndarray], alpha: float) -> Estimate:
     assert data.statistic
     tables = [data.runs.iloc[rows] for rows in sides]
     if isinstance(data.runs.dtypes.get("output"), pd.StringDtype):  # a run that crashed gave a wrong answer
         tables = [table.fillna({"output": ""}) for table in tables]
-    units = [data.cluster[rows] if tasks else -1 - rows for rows, tasks in zip(sides, has_tasks, strict=True)]
+    units = [data.cluster[rows] if data.has_tasks(data.level[rows[0]]) else -1 - rows for rows in sides]
     return bootstrap(data.statistic, tables, units, alpha)
 
 
-def baseline_level(data: Measurements, baseline: Any, among: np.ndarray) -> int:
+def _corrected(
+    data: Measurements, sides: list[np.ndarray], graded: np.ndarray, alpha: float, *settings: np.ndarray
+) -> Estimate:
+    assert data.label is not None
+    labels = [task_arm(replace(data, value=data.label), rows, *settings).values for rows in sides]
+    return corrected(graded, labels, _clusters(data, sides[0]), data.is_rate, alpha)
+
+
+def baseline_level(data: Measurements, baseline: Any) -> int:
     """The level that `baseline` names; what it leaves open is the table's baseline, else the first."""
-    names = list(data.by)
-    if baseline is None:
-        wanted = {}
-    elif isinstance(baseline, Mapping):
-        by_column = {full: name for name, full in data.by.items()}
-        for key in baseline:
-            if find_column(data.runs, key) not in by_column:
-                raise AdgtkError(f"baseline names {brief(key)}, which is not in `by`; {suggest(key, names)}")
-        wanted = {by_column[find_column(data.runs, key)]: value for key, value in baseline.items()}
-    elif isinstance(baseline, tuple | list) and len(baseline) == len(names):
-        wanted = dict(zip(names, baseline, strict=True))
-    elif len(names) == 1:
-        wanted = {names[0]: baseline}
-    else:
-        raise AdgtkError(
-            f"baseline {brief(baseline)} does not fit by={names}; give a tuple of {len(names)} values, "
-            f"or a mapping such as {{{names[0]!r}: …}}"
-        )
-    candidates = among[matching_levels(data.levels.iloc[among], wanted)]
+    candidates = np.unique(data.level[_has_the_factor(data)])
+    if not len(candidates):
+        raise AdgtkError(f"no run has a value for {' or '.join(map(repr, data.by))}; give another `by`")
+    for name, value in _by_name(data, baseline).items():
+        options = data.levels[name].iloc[candidates].tolist()
+        same = [str(option) == str(value) for option in options]
+        if not any(same):
+            same = [_normalized(option) == _normalized(value) for option in options]
+        if not any(same):
+            raise AdgtkError(f"no run has the baseline {name}={brief(value)}; {suggest(value, options)}")
+        candidates = candidates[same]
     # The flag marks a variant within its experiment, so it cannot choose between experiments.
     if "baseline" in data.runs and list(data.by.values()) != ["experiment_name"]:
         flagged = data.level[data.runs["baseline"].isin([True]).to_numpy(dtype=bool)]
@@ -127,12 +119,26 @@ def baseline_level(data: Measurements, baseline: Any, among: np.ndarray) -> int:
     return int(candidates[0])
 
 
-def compared_baseline(data: Measurements, baseline: Any) -> int:
-    """The level that `baseline` names, among those that can be compared."""
-    levels = np.unique(data.level[_has_the_factor(data)])
-    if not len(levels):
-        raise AdgtkError(f"no run has a value for {' or '.join(map(repr, data.by))}; give another `by`")
-    return baseline_level(data, baseline, levels)
+def _by_name(data: Measurements, baseline: Any) -> dict[str, Any]:
+    """The baseline's values, under their names in `by`."""
+    names = {column: name for name, column in data.by.items()}
+    if not isinstance(baseline, Mapping):
+        if len(names_in(baseline)) in (0, len(data.by)):
+            return dict(zip(data.by, names_in(baseline), strict=False))
+    elif all(find_column(data.runs, key) in names for key in baseline):
+        return {names[find_column(data.runs, key)]: value for key, value in baseline.items()}
+    raise AdgtkError(
+        f"baseline {brief(baseline)} does not fit by={list(data.by)}; "
+        f"give a tuple of {count(len(data.by), 'value')}, or a mapping of those names to values"
+    )
+
+
+def _normalized(value: Any) -> object:
+    """One form for the ways to type a value: 'off' equals False, and '2' equals 2."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return "null"
+    text = str(value).strip().casefold()
+    return _BOOLEANS.get(text, text) if math.isnan(as_number(value)) else float(value)
 
 
 def _has_the_factor(data: Measurements) -> np.ndarray:
@@ -144,33 +150,28 @@ def _has_the_factor(data: Measurements) -> np.ndarray:
 
 def against_baseline(data: Measurements, base: int) -> Comparisons:
     """Each other level minus the level `base`, inside each slice, with one correction for all."""
-    others, has_factor = other_factors(data), _has_the_factor(data)
+    # Besides the experiment, any factor that is not compared could pose as the one that is.
+    names = [name for name in ("experiment_name", *factor_columns(data.runs)) if name not in data.by.values()]
+    others = pd.DataFrame({name: group_numbers(data.runs, [name]) for name in names}, range(len(data.runs)))
+    has_factor = _has_the_factor(data)
     levels = np.setdiff1d(data.level[has_factor], base)
     found = {}
     for number in np.unique(data.slice).tolist():
         inside = replace(data, usable=data.usable & has_factor & (data.slice == number))
         for level in np.intersect1d(levels, data.level[data.slice == number]).tolist():
             found[number, level] = _compare(inside, others, level, base)
-    estimates = holm([comparison.estimate for comparison in found.values()])
-    return {key: replace(found[key], estimate=one) for key, one in zip(found, estimates, strict=True)}
-
-
-def other_factors(data: Measurements) -> pd.DataFrame:
-    """The group numbers of each possible confounder: the experiment, and factors besides `by` that vary."""
-    runs = data.runs
-    names = [name for name in ("experiment_name", *factor_columns(runs)) if name not in data.by.values()]
-    numbers = pd.DataFrame({name: group_numbers(runs, [name]) for name in names}, index=range(len(runs)))
-    return numbers.loc[:, numbers.any()]
+    adjusted = holm([comparison.estimate.p_value for comparison in found.values()])
+    return {key: replace(found[key], p_adjusted=p) for key, p in zip(found, adjusted, strict=True)}
 
 
 def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) -> Comparison:
     sides = [data.rows(level), data.rows(base)]
-    has_tasks = [data.has_tasks(level), data.has_tasks(base)]
-    n_units = data.n_tasks(np.concatenate(sides)) if any(has_tasks) else sum(map(len, sides))
+    has_tasks = data.has_tasks(level) or data.has_tasks(base)
+    n_units = data.n_tasks(np.concatenate(sides)) if has_tasks else sum(map(len, sides))
 
     def not_compared(reason: str) -> Comparison:
-        nothing, estimate = np.empty(0, dtype=int), Estimate(math.nan, f"not compared: {reason}")
-        return Comparison(estimate, n_units, nothing, nothing, nothing, reason)
+        nothing = np.empty(0, dtype=int)
+        return Comparison(Estimate(math.nan, f"not compared: {reason}"), n_units, nothing, nothing, nothing)
 
     def names(columns: list[str]) -> str:
         return join((short_name(data.runs, name) for name in columns), "")
@@ -196,31 +197,26 @@ def _compare(data: Measurements, others: pd.DataFrame, level: int, base: int) ->
     shared = np.intersect1d(*(cell[rows] for rows in kept))
     partnered = [rows[np.isin(cell[rows], shared)] for rows in kept]
     differences, alpha = np.empty(0), data.alpha(np.concatenate(kept))
-    clusters = _clusters(data, partnered[0])
-    if any(has_tasks) and len(shared):
+    if has_tasks and len(shared):
         arm, other = (task_arm(data, rows, setting) for rows in partnered)
-        differences = arm.values - other.values
-        design = paired_design(arm)
+        differences, design = arm.values - other.values, paired_design(arm)
         if data.statistic:
-            estimate = _resampled(data, partnered, [True, True], alpha)
+            estimate = _resampled(data, partnered, alpha)
         elif data.label is not None:
-            arm, other = (task_arm(replace(data, value=data.label), rows, setting) for rows in partnered)
-            estimate = corrected_difference(
-                differences, arm.values, other.values, data.is_rate, alpha, clusters
-            )
+            estimate = _corrected(data, partnered, differences, alpha, setting)
         else:
-            interval = paired_over_variants if len(alike) > 1 else paired
-            estimate = interval(arm, other, data.is_rate, alpha)
+            estimate = paired(arm, other, data.is_rate, alpha, over_variants=len(alike) > 1)
     elif data.label is not None:
         return not_compared("labels correct a difference only on tasks in common")
     else:
         estimate = _unpaired(data, kept, has_tasks, setting, alpha)
-        design = "unpaired, no task in common" if any(has_tasks) else "unpaired, runs are the unit"
+        design = "unpaired, no task in common" if has_tasks else "unpaired, runs are the unit"
     if data.is_bounded:
         estimate = estimate.clipped(-1, 1)
     estimate = estimate.allowing_for_looks(alpha)
     estimate = replace(estimate, method="; ".join([design, estimate.method, *notes]))
-    return Comparison(estimate, n_units - len(differences), differences, np.concatenate(kept), clusters)
+    clusters = _clusters(data, partnered[0])
+    return Comparison(estimate, n_units - len(differences), differences, clusters, np.concatenate(kept))
 
 
 def paired_design(arm: Arm) -> str:
@@ -253,16 +249,13 @@ def _to_match(data: Measurements, others: pd.DataFrame, level: int, base: int) -
 
 
 def _unpaired(
-    data: Measurements, sides: list[np.ndarray], has_tasks: list[bool], setting: np.ndarray, alpha: float
+    data: Measurements, sides: list[np.ndarray], has_tasks: bool, setting: np.ndarray, alpha: float
 ) -> Estimate:
     """Each side has its own units. Settings weigh equally, however many runs each has."""
     if data.statistic:
-        return _resampled(data, sides, has_tasks, alpha)
-    if any(has_tasks):
-        arm, base = (
-            task_arm(data, rows, setting) if tasks else Arm.of_runs(data.value[rows])
-            for rows, tasks in zip(sides, has_tasks, strict=True)
-        )
+        return _resampled(data, sides, alpha)
+    if has_tasks:
+        arm, base = (_arm(data, rows, setting) for rows in sides)
         if data.is_rate:
             return unpaired_rates(arm, base, alpha)
         return welch([arm.units, base.units], [1, -1], alpha=alpha)

@@ -8,8 +8,7 @@ import pandas as pd
 
 from ..errors import AdgtkError
 from ..formatting import brief
-from .columns import By, find_column, names_in
-from .levels import group_numbers
+from .columns import By, find_column, group_numbers, names_in
 
 _NOUN = "(task|question|item|sample|doc|example|problem|instance|case|test|query|q)"
 _LIKE_A_TASK_ID = re.compile(rf"({_NOUN}[ _.-]?)?(id|uid|idx|index|no|number)|task|question|item", re.I)

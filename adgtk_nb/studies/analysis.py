@@ -1,31 +1,30 @@
 """One metric under one grouping: the public tables that a report shows, with names for their rows."""
 
 import math
-import re
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..blueprint.schema.study_spec import StudySpec
-from ..stats.columns import factor_columns, find_column
-from ..stats.estimates import compare, effects, summarize
+from ..blueprint.schema.task import Task
+from ..stats.columns import factor_columns, find_column, first_rows, group_numbers, n_groups, numbers
+from ..stats.estimates import compare, summarize
+from ..stats.factorial import effects
 from ..stats.leaderboards import Leaderboard, leaderboard
-from ..stats.levels import group_numbers
 from ..stats.measurements import usable
 from ..stats.methods.intervals import ALPHA
+from ..stats.stopping_rule import Race
 from ..stats.tasks import task_numbers
-from .display_names import Scale, describe, level_name, short_labels
+from ..store.manifest import Manifest
+from .display_names import Scale, describe, labelled, level_name
 
 EXPERIMENT = "experiment_name"
-FEWEST_LABELLED = 10  # the tasks that each variant needs before a report uses the labels
-
-
-def n_groups(runs: pd.DataFrame, columns: Iterable[str]) -> int:
-    return len(set(group_numbers(runs, columns)))
+_FEWEST_LABELLED = 10  # the tasks that each variant needs before a report uses the labels
 
 
 def variant_columns(runs: pd.DataFrame) -> list[str]:
@@ -34,13 +33,6 @@ def variant_columns(runs: pd.DataFrame) -> list[str]:
     if n_groups(runs, [*varying, "variant_id"]) > n_groups(runs, varying):
         varying.append("variant_id")
     return varying
-
-
-def by_disagreement(means: pd.DataFrame) -> pd.Index:
-    """The tasks (columns) by falling spread between the levels (rows), and then by how unusual they are."""
-    unusual = means.sub(means.mean(axis=1), axis=0).std().round(12)
-    keys = pd.DataFrame({"spread": (means.max() - means.min()).round(12), "unusual": unusual})
-    return keys.sort_values(["spread", "unusual"], ascending=False).index
 
 
 def are_benchmarks(runs: pd.DataFrame) -> bool:
@@ -80,6 +72,7 @@ class Analysis:
     metric: str
     by: list[str]
     baseline: Any = None
+    labels: str | None = None
     margin: float | None = None
     within: str = ""
     n_tables: int = 1  # that are read together, and so share the 5% of false findings
@@ -100,27 +93,40 @@ class Analysis:
         return self.runs[usable(self.runs, self.metric)]
 
     @cached_property
-    def labels(self) -> str | None:
-        """The column of the user's labels, if there are enough to correct every variant's pass rate."""
-        if self.metric != "passed" or "sample_label" not in self.runs or self.has_benchmarks:
-            return None
-        runs = self.counted
-        tasks = pd.Series(task_numbers(runs)).where(runs["sample_label"].notna().to_numpy())
-        fewest = tasks.groupby(group_numbers(runs, [EXPERIMENT, "variant_id", *self.by])).nunique().min()
-        return "sample_label" if fewest >= FEWEST_LABELLED else None
+    def level(self) -> np.ndarray:
+        """For each counted run, its row of `summary`."""
+        return group_numbers(self.runs, self.by)[usable(self.runs, self.metric)]
 
     @cached_property
-    def short_labels(self) -> dict[str, dict[str, str]]:
-        levels = self.runs.iloc[pd.Series(group_numbers(self.runs, self.by)).drop_duplicates().index]
-        return {name: short_labels(levels[name].tolist()) for name in self.by}
+    def tasks(self) -> np.ndarray:
+        """For each counted run, its task's number."""
+        return task_numbers(self.counted)
+
+    @cached_property
+    def task_means(self) -> pd.DataFrame:
+        """Levels by tasks. First come the tasks on which the levels differ most."""
+        values = pd.Series(numbers(self.counted, self.metric))
+        means = values.groupby([self.level, self.tasks]).mean().unstack().reindex(self.summary.index)
+        return means[means.std(ddof=0).round(12).sort_values(ascending=False, kind="stable").index]
+
+    def corrected(self) -> "Analysis":
+        """With the user's labels, if there are enough to correct every variant's pass rate."""
+        if self.metric != "passed" or "sample_label" not in self.runs or self.has_benchmarks:
+            return self
+        tasks = pd.Series(self.tasks).where(self.counted["sample_label"].notna().to_numpy())
+        fewest = (
+            tasks.groupby(group_numbers(self.counted, [EXPERIMENT, "variant_id", *self.by])).nunique().min()
+        )
+        return replace(self, labels="sample_label") if fewest >= _FEWEST_LABELLED else self
+
+    @cached_property
+    def levels(self) -> pd.DataFrame:
+        """The first run of each level."""
+        return self.runs.iloc[first_rows(group_numbers(self.runs, self.by))]
 
     def named(self, table: pd.DataFrame, levels: pd.DataFrame | None = None) -> pd.DataFrame:
         """The table with `name` and `cells`, from `levels`. By default those are its first columns."""
-        levels = table.iloc[:, : len(self.by)] if levels is None else levels
-        cells = []
-        for row in levels.astype(object).to_numpy():
-            values = zip(self.by, map(level_name, row), strict=True)
-            cells.append({name: self.short_labels[name][value] for name, value in values})
+        cells = labelled(table.iloc[:, : len(self.by)] if levels is None else levels, self.levels[self.by])
         return table.assign(name=[describe(level) or "all runs" for level in cells], cells=cells)
 
     @cached_property
@@ -130,17 +136,14 @@ class Analysis:
     def compare(self, **options: Any) -> pd.DataFrame:
         """As `compare`, with the column `is_clear`. A report shows the caveats, so they are no warnings."""
         # With no margin, "better" and "worse" are what also holds with the lost runs as fails.
-        options = {"labels": self.labels, "lower_is_better": self.scale.sign < 0, "margin": 0} | options
+        options = {"labels": self.labels, "margin": 0} | options
         with warnings.catch_warnings(action="ignore"):
             table = compare(self.runs, self.metric, self.by, self.baseline, **options)
         table = self.named(table, table.iloc[:, int("within" in options) :].iloc[:, : len(self.by)])
         table["p_adjusted"] = (table["p_adjusted"] * self.n_tables).clip(upper=1)
-        if EXPERIMENT in self.by and self.summary["n_tasks"].min() > 1:  # one benchmark against another
-            unpaired = (table["n_pairs"] == 0) & table["difference"].notna()
-            table.loc[unpaired, ["difference", "ci_low", "ci_high", "p_adjusted"]] = math.nan
-            table.loc[unpaired, ["conclusion", "method"]] = ["undecided", "not compared: no task in common"]
-        is_decided = table["conclusion"].isin(["better", "worse"])
-        return table.assign(is_clear=is_decided & ~(table["p_adjusted"] >= ALPHA))
+        table["is_clear"] = table["conclusion"].isin(["better", "worse"]) & ~(table["p_adjusted"] >= ALPHA)
+        table.attrs["against"] = self.named(pd.DataFrame([table.attrs["baseline"]], dtype=object))["name"][0]
+        return table
 
     @cached_property
     def differences(self) -> pd.DataFrame:
@@ -150,8 +153,12 @@ class Analysis:
         table = self.compare()
         if self.margin:
             table["conclusion"] = self.compare(margin=self.margin)["conclusion"]
-        baseline = self.named(pd.DataFrame([table.attrs["baseline"]], dtype=object))
-        return table.assign(against=baseline["name"][0])
+        if EXPERIMENT in self.by and self.summary["n_tasks"].min() > 1:  # one benchmark against another
+            unpaired = (table["n_pairs"] == 0) & table["difference"].notna()
+            table.loc[unpaired, ["difference", "ci_low", "ci_high", "p_adjusted"]] = math.nan
+            verdict = [False, "undecided", "not compared: no task in common"]
+            table.loc[unpaired, ["is_clear", "conclusion", "method"]] = verdict
+        return table.assign(against=table.attrs["against"])
 
     @cached_property
     def main_effects(self) -> list["Analysis"]:
@@ -162,7 +169,7 @@ class Analysis:
             return []
         baseline = self.differences.attrs["baseline"]
         return [
-            Analysis(self.runs, self.metric, [name], {name: baseline[name]}, n_tables=len(self.by))
+            replace(self, by=[name], baseline={name: baseline[name]}, margin=None, n_tables=len(self.by))
             for name in self.by
         ]
 
@@ -194,7 +201,7 @@ class Analysis:
         written = {name: self.runs[name].astype(object).map(level_name) for name in self.by}
         benchmark = self.runs[EXPERIMENT] if self.has_benchmarks else "all tasks"
         runs = self.runs.assign(**written, _across=benchmark)
-        return leaderboard(runs, self.metric, self.by, "_across", lower_is_better=self.scale.sign < 0)
+        return leaderboard(runs, self.metric, self.by, "_across")
 
     @cached_property
     def board_cells(self) -> pd.DataFrame:
@@ -206,6 +213,23 @@ class Analysis:
     def ranking(self) -> list[dict[Any, Any]]:
         """The levels from the best. `is_bold` is false for those that are clearly worse than it."""
         return self.board_cells.query("benchmark == 'average'").dropna(subset="mean").to_dict("records")
+
+    def race(self, latest: Manifest) -> Race | None:
+        """The rule of `stop_early` applied again to these variants. None if no decision was left to it."""
+        planned, repetitions = latest.planned_tasks or 0, latest.blueprint.get("repetitions", 1)
+        # An execution without `resume` adds repetitions, and decides by its own alone.
+        first = self.runs["repetition"].max() - repetitions + 1
+        runs = self.runs[(self.runs["repetition"] >= first) & (self.runs["outcome"] != "cancelled")]
+        names = self.summary["name"].tolist()
+        was_completed = runs["planned_tasks"].isna().any() and len(runs) >= len(names) * planned * repetitions
+        if len(names) < 2 or runs.empty or was_completed:
+            return None
+        known = runs.drop_duplicates("task_id").reindex(columns=["task_id", "task_cluster"]).astype(object)
+        tasks = [Task(id=id, cluster=cluster or None) for id, cluster in known.fillna("").to_numpy()]
+        labels = dict(zip(self.levels["variant_id"], names, strict=True))
+        race = Race(latest.blueprint, labels, names.index(self.differences["against"][0]), tasks, planned)
+        race.score(runs, self.metric, first)
+        return race
 
     def plot(self, ax: Any = None) -> Any:
         from . import plots
@@ -226,4 +250,4 @@ class Analysis:
         found = [text for table in tables or [self.summary] for text in table.attrs["caveats"]]
         confounds = [method for method in self.methods if method.startswith("also differs")]
         found += [f"What is compared {confound}, which may explain the result." for confound in confounds]
-        return [re.sub(r"\bfactor_(?=\S+=)", "", text) for text in dict.fromkeys(found)]
+        return list(dict.fromkeys(found))

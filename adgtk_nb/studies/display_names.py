@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import accumulate, pairwise, zip_longest
+from itertools import accumulate
 from typing import Any
 
 import pandas as pd
@@ -12,16 +13,14 @@ import pandas as pd
 from ..blueprint.schema.values import as_text, to_data
 from ..formatting import shorten
 from ..stats.columns import find_column
+from ..stats.measurements import declaration
 
 Level = Mapping[Any, Any]  # a value for each column of a grouping
 
 MISSING = "–"
 _UNSET = "(not set)"
 _LABEL_WIDTH = 40
-_USAGE = "total_tokens cost execution_time input_tokens output_tokens grading_cost turns tool_calls"
-USAGE_METRICS = [*(f"metric_{name}" for name in _USAGE.split()), "duration_seconds"]
 _NAMES = {"passed": "pass rate", "duration_seconds": "run time"}
-_UNITS = {"duration_seconds": "s", "execution_time": "s"}
 _GROUPS = {"experiment_name": "experiment", "variant_id": "variant"}
 
 
@@ -38,19 +37,16 @@ class Scale:
     def of(cls, table: pd.DataFrame, metric: str) -> "Scale":
         column = find_column(table, metric)
         name = column.removeprefix("metric_")
-        words = _NAMES.get(name, re.sub("^meas_(.*)_mean$", r"\1", name))
-        words = re.sub("[_.]", " ", re.sub("^passed_", "pass rate by ", words))
-        if column in USAGE_METRICS:
-            return cls(words, _UNITS.get(name, ""), sign=-1)
         values = pd.to_numeric(table[column], errors="coerce").dropna().astype(float)
         is_verdict = column.startswith("passed") or name == "hidden_test_pass_rate"
         if is_verdict or name.endswith(("passed", "_rate")) or table[column].dtype.kind == "b":
             is_rate = values.between(0, 1).all()
         else:  # a scenario's metric may be a count that happens to be low
-            is_rate = values.isin((0, 1)).all() and not column.startswith(("metric_", "meas_"))
-        declared = table.attrs.get("declared_metrics", {}).get(name, {})
-        sign = {"higher_is_better": 1, "lower_is_better": -1}.get(declared.get("direction"), int(is_verdict))
-        return cls(words, "" if is_rate else str(declared.get("unit") or ""), bool(is_rate), sign)
+            is_rate = values.isin((0, 1)).all() and not column.startswith(("metric_", "meas_", "duration_"))
+        declared = declaration(table, column)
+        sign = {"higher_is_better": 1, "lower_is_better": -1}.get(declared["direction"], int(is_verdict))
+        unit = "s" if name in ("duration_seconds", "execution_time") else declared.get("unit") or ""
+        return cls(metric_name(name), "" if is_rate else unit, bool(is_rate), sign)
 
     @property
     def title(self) -> str:
@@ -99,6 +95,11 @@ class Scale:
         return self.value(row[column], high - low) + self.interval(low, high)
 
 
+def metric_name(name: str) -> str:
+    words = _NAMES.get(name, re.sub("^meas_(.*)_mean$", r"\1", name))
+    return re.sub("[_.]", " ", re.sub("^passed_", "pass rate by ", words))
+
+
 def group_name(column: str) -> str:
     """'model' for the column 'factor_model'."""
     return _GROUPS.get(column, re.sub("^(factor|tag)_|^task_(?=category)", "", column))
@@ -139,35 +140,24 @@ def short_labels(values: Iterable[Any]) -> dict[str, str]:
     """A short label for each `level_name`, and no two alike. A long one keeps the words that set it apart."""
     names = sorted(set(map(level_name, values)))
     words = {name: re.split(r"(?<=[-_/ ])", " ".join(name.split())) for name in names}
-    forks: dict[str, set[int]] = {name: set() for name in names}  # where it parts from some other name
-    for order in (names, names[::-1]):
-        path: set[int] = set()
-        for earlier, name in pairwise(order):
-            pairs = zip_longest(words[earlier], words[name])
-            fork = next((place for place, (one, other) in enumerate(pairs) if one != other), 0)
-            path = {place for place in path if place < fork} | {fork}
-            forks[name] |= path
-    short = {name: _around(words[name], forks[name] or {0}) for name in names}
+    n_names = Counter(word for own in words.values() for word in set(own))
+    short = {}
+    for name, own in words.items():
+        rarest = sorted(range(len(own)), key=lambda place: n_names[own[place]])
+        n_fitting = sum(length <= _LABEL_WIDTH for length in accumulate(len(own[place]) for place in rarest))
+        kept = set(rarest[: max(n_fitting, 1)])
+        text = "".join(word if place in kept else "…" for place, word in enumerate(own))
+        short[name] = shorten(re.sub("[-_/ ]?…+", "…", text), _LABEL_WIDTH + 4, middle=True)
     if len(set(short.values())) < len(short):
         return {name: f"{label} [{number}]" for number, (name, label) in enumerate(short.items(), 1)}
     return short
 
 
-def _around(words: list[str], forks: set[int]) -> str:
-    """All the words if they fit in a label, else those at the forks and a few beside them."""
-    width = _LABEL_WIDTH if len("".join(words)) <= _LABEL_WIDTH else _LABEL_WIDTH * 0.6
-    nearest = sorted(range(len(words)), key=lambda place: min(abs(place - fork) for fork in forks))
-    fitting = sum(length <= width for length in accumulate(len(words[place]) for place in nearest))
-    kept = set(nearest[: max(fitting, len(forks))])
-    text = "".join(word if place in kept else "…" for place, word in enumerate(words))
-    return shorten(re.sub("[-_/ ]?…+", "…", text), _LABEL_WIDTH + 4, middle=True)
-
-
-def labelled(levels: pd.DataFrame) -> list[Level]:
-    """Each row with the short labels in place of its values."""
-    short = {name: short_labels(values.tolist()) for name, values in levels.items()}
-    rows = levels.to_dict("records") or [{}] * len(levels)
-    return [{name: short[name][level_name(value)] for name, value in row.items()} for row in rows]
+def labelled(levels: pd.DataFrame, among: pd.DataFrame) -> list[Level]:
+    """Each row's short labels, which tell apart the values in the same columns of `among`."""
+    short = {name: short_labels(values.tolist()) for name, values in among.items()}
+    rows = [zip(among, map(level_name, row), strict=True) for row in levels.astype(object).to_numpy()]
+    return [{name: short[name][value] for name, value in row} for row in rows]
 
 
 def describe(labels: Level) -> str:

@@ -1,8 +1,9 @@
-"""The runs that a study rests on: read once, and cut down to the latest setups and tasks."""
+"""The runs that a study rests on, cut down to the latest setups and tasks, and the notes on them."""
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,15 +11,26 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import AdgtkError
-from ..formatting import brief, suggest
+from ..formatting import brief, count, join, suggest
 from ..stats.columns import numbers
 from ..store.counting import Status, variant_of
-from ..store.manifest import UNANSWERED, Manifest
+from ..store.manifest import BROKEN, UNANSWERED, Manifest
 from ..store.reading import read_runs, warn_of_damage
 from ..store.views.tables import in_order, items_frame, runs_frame
-from .display_names import USAGE_METRICS
+from .display_names import date_range, excerpt, short_level
+from .history import settings
 from .labels import with_labels
 
+_USAGE = "total_tokens cost execution_time input_tokens output_tokens grading_cost turns tool_calls"
+_USAGE_METRICS = [*(f"metric_{name}" for name in _USAGE.split()), "duration_seconds"]
+_LEFT_OUT = {
+    Status.OLD_SETUP: "from before an edit of its code or settings",
+    Status.OLD_CONDITIONS: "made with another version of a file, variable or package that they read",
+    Status.UNDONE: "from an edit that has been undone",
+    Status.SUPERSEDED: "from other versions of what they read, or that were made again; see `history`",
+    Status.OLD_TASK: "on tasks that have since been edited",
+    Status.REMOVED_TASK: "on tasks that have left the dataset",
+}
 # A provider's prefix, a masked middle, or 16 letters and digits in a row.
 _KEY = re.compile(r"^(sk|gsk|hf|xai)[-_]|\w\*{3}|(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{16}")
 
@@ -30,8 +42,7 @@ class Evidence:
     runs: pd.DataFrame
     items: pd.DataFrame = field(default_factory=pd.DataFrame)
     manifests: list[Manifest] = field(default_factory=list)  # one for each row of `runs`
-    statuses: Counter[tuple[str, Status]] = field(default_factory=Counter)  # of the answered runs
-    damaged: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what a reader must know, and no table shows
 
     def table(self, metric: str) -> pd.DataFrame:
         """The rows to compare on a metric: items wherever they measure it, else runs."""
@@ -52,13 +63,6 @@ class Evidence:
 
     def has_items(self, metric: str) -> bool:
         return _has_values(self.items, metric)
-
-    @property
-    def latest_under_rule(self) -> Manifest | None:
-        """The latest run that was made under `stop_early`, if all are of one experiment."""
-        if len({run.experiment_name for run in self.manifests}) != 1:
-            return None
-        return next((run for run in reversed(self.manifests) if run.planned_tasks), None)
 
     def metric_column(self, name: str) -> str:
         """The column that a metric's name means, if it is numeric and some run has a value."""
@@ -84,9 +88,9 @@ class Evidence:
             for name, values in own.dropna(axis=1, how="all").items():
                 repeats = str(name).startswith("passed_") and values.equals(table.get("passed"))
                 with suppress(AdgtkError):  # text is no metric
-                    if name not in USAGE_METRICS and not repeats and len(numbers(table, str(name))):
+                    if name not in _USAGE_METRICS and not repeats and len(numbers(table, str(name))):
                         found.append(str(name))
-        found += [name for name in USAGE_METRICS if _has_values(self.runs, name)]
+        found += [name for name in _USAGE_METRICS if _has_values(self.runs, name)]
         return list(dict.fromkeys(found))
 
 
@@ -98,27 +102,72 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
     """The current runs of these experiments, in that order."""
     damaged: list[str] = []
     counted = read_runs(root, experiments, damaged.append)
-    for message in damaged:
-        warn_of_damage(message)
     current = in_order(run for run, status, _ in counted if status == Status.CURRENT)
     for run in current:
         run.variant_id = variant_of(run)
         if run.error:
             run.verdict_note = without_keys(run.verdict_note)
+    runs, items = with_labels(root, runs_frame(current), sample=True), items_frame(current)
+
+    notes = []
+    answered = Counter((run.experiment_name, why) for run, why, _ in counted if run.outcome not in UNANSWERED)
+    for name in dict.fromkeys(experiments):
+        for status, reason in _LEFT_OUT.items():
+            if answered[name, status]:
+                notes.append(f"This leaves out {count(answered[name, status], 'run')} of {name} {reason}.")
+        notes += _notes_on_one(name, [run for run in current if run.experiment_name == name])
+    for message in damaged:
+        warn_of_damage(message)
+    if damaged:
+        paths = join(damaged, most=3).replace(f"{root}{os.sep}", "")
+        notes.append(f"This skips {count(len(damaged), 'damaged run')}: {paths}.")
+    notes += _notes_on_all(runs, current)
 
     def in_study_order(table: pd.DataFrame) -> pd.DataFrame:
         places = table["experiment_name"].map(experiments.index)
         return table.iloc[places.argsort(kind="stable")].reset_index(drop=True)
 
-    return Evidence(
-        runs=in_study_order(with_labels(root, runs_frame(current), sample=True)),
-        items=in_study_order(items_frame(current)),
-        manifests=sorted(current, key=lambda run: experiments.index(run.experiment_name)),
-        statuses=Counter(
-            (run.experiment_name, status) for run, status, _ in counted if run.outcome not in UNANSWERED
-        ),
-        damaged=[message.replace(f"{root}{os.sep}", "") for message in damaged],
-    )
+    current.sort(key=lambda run: experiments.index(run.experiment_name))
+    return Evidence(in_study_order(runs), in_study_order(items), current, notes)
+
+
+def _notes_on_one(experiment: str, runs: list[Manifest]) -> Iterator[str]:
+    """What differs between one experiment's runs besides its factors."""
+    if not runs:
+        yield f"There are no results for {experiment!r}; check the name, or run the blueprint."
+    variants = {run.variant_id: run for run in runs}.values()
+    declared = [settings(run.blueprint) | run.setup for run in variants]
+    differing = [str(name) for name, values in pd.DataFrame(declared).items() if values.nunique() > 1]
+    if differing:
+        yield f"The variants of {experiment} also differ in {join(differing)}, which may explain the result."
+    gradings = defaultdict(set)
+    for run in runs:
+        if run.gradings:
+            gradings[run.task_id].add(run.grading_hash)
+    if any(len(hashes) > 1 for hashes in gradings.values()):
+        yield f"The runs of {experiment} were not all graded alike; regrade them."
+    stopped = sum(run.outcome in BROKEN for run in runs)
+    if stopped and any(run.items for run in runs):
+        yield f"{count(stopped, 'run')} ended early; the items that they lack are missing, not failed."
+
+
+def _notes_on_all(table: pd.DataFrame, runs: list[Manifest]) -> Iterator[str]:
+    """What would look like an effect, or like the lack of one."""
+    days = table.groupby(["experiment_name", "variant_id"])["timestamp_start"].agg(date_range)
+    if days.nunique() > 1:
+        yield (
+            f"The variants ran on different days: {join(sorted(set(days)), most=4)}. "
+            "A model or service that changed in between would look like an effect."
+        )
+    raised = [run for run in runs if run.tool_errors]
+    if raised:
+        shares = Counter(run.variant_label for run in raised).most_common()
+        variants = join((f"{number:,} for {short_level(name)}" for name, number in shares), most=3)
+        example = excerpt(without_keys(raised[0].tool_errors[0]))
+        yield f"A tool failed in {len(raised):,} of {count(len(runs), 'run')} ({variants}): {example}."
+    refused = {name for run in runs for turn in run.turns for name in turn.get("left_out", ())}
+    if refused:
+        yield f"A server refused {join(sorted(refused))}, so requests were sent without."
 
 
 def without_keys(message: str) -> str:

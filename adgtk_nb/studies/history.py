@@ -11,9 +11,8 @@ from typing import Any
 import pandas as pd
 
 from ..formatting import join
-from ..stats.columns import factor_columns
+from ..stats.columns import factor_columns, group_numbers
 from ..stats.estimates import compare, summarize
-from ..stats.levels import group_numbers
 from ..store.counting import Status, count_runs, variant_of
 from ..store.manifest import UNANSWERED, Manifest
 from ..store.metrics import turn_cost

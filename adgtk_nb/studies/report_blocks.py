@@ -15,10 +15,11 @@ from markupsafe import Markup
 
 from ..formatting import count, duration, encodable, join
 from ..markup import VERBATIM, markdown_block, markdown_text
-from .display_names import date_range
+from .display_names import date_range, metric_name
 
 OPEN_ROWS = 12  # a longer table is folded away
 _DPI = 200
+_WIDTH = 4.4  # inches: a phone shrinks such a picture so little that its labels stay legible
 _PICTURE = "\f"  # marks a picture's place; escaped text never holds it
 
 
@@ -67,13 +68,13 @@ def section(template: str, **values: Any) -> Section:
     pictures = []
 
     def picture(caption: str, plot: Callable[..., Any], *arguments: Any, **options: Any) -> Markup:
-        from .plot_style import NARROW, new_figure  # here, since it imports matplotlib
+        from .plots import own_figure  # only now, since matplotlib is slow to load
 
-        figure, png = new_figure(NARROW), io.BytesIO()
+        figure, png = own_figure(_WIDTH), io.BytesIO()
         with warnings.catch_warnings(action="ignore"):  # such as a letter that the font lacks
             plot(*arguments, **options, ax=figure.subplots())
             figure.savefig(png, format="png", dpi=_DPI, facecolor="white", bbox_inches="tight")
-        pictures.append(Image(png.getvalue(), format="png", width=round(NARROW * 100), alt=caption))
+        pictures.append(Image(png.getvalue(), format="png", width=round(_WIDTH * 100), alt=caption))
         return Markup(_PICTURE)
 
     markdown = _templates(as_markdown=True).get_template(template).render(values, picture=picture)
@@ -111,5 +112,6 @@ def _templates(as_markdown: bool) -> jinja2.Environment:
         finalize=_escaped if as_markdown else None,
     )
     environment.globals |= {"table": _table, "code": lambda *text: Markup(markdown_block(*text))}
-    environment.filters |= {"counted": count, "listed": join, "duration": duration, "date_range": date_range}
+    environment.filters |= {"counted": count, "listed": join, "duration": duration}
+    environment.filters |= {"date_range": date_range, "metric_name": metric_name}
     return environment

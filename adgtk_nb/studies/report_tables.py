@@ -10,15 +10,14 @@ from markupsafe import Markup
 
 from ..blueprint.files.yaml_scalars import dump_yaml
 from ..formatting import join, shorten
-from ..stats.estimates import summarize
-from ..stats.grader_agreement import agreement
-from ..stats.tasks import task_numbers
+from ..stats.columns import n_groups
+from ..stats.estimates import agreement, summarize
+from ..stats.stopping_rule import Race
 from ..store.manifest import Manifest
-from .analysis import Analysis, by_disagreement, n_groups
+from .analysis import Analysis
 from .display_names import MISSING, Scale, excerpt, group_name, short_level, task_name
 from .evidence import without_keys
 from .labels import has_answer
-from .stopping import Stopping
 
 Row = dict[str, Any]
 Record = Mapping[Any, Any]
@@ -52,6 +51,7 @@ def levels(analysis: Analysis) -> list[Row]:
         difference = _difference(scale, compared)
         if differences and not compared:
             difference[next(iter(difference))] = "baseline"
+        n_pairs = compared["n_pairs"] if compared else 0
         left_out = record["n_errors"] + record["n_excluded"]
         rows.append(
             _level(record)
@@ -61,6 +61,7 @@ def levels(analysis: Analysis) -> list[Row]:
                 "Conclusion": compared["conclusion"] if compared and analysis.margin else "",
                 "Runs": f"{record['n_runs']:,}",
                 "Tasks": f"{record['n_tasks']:,}" if analysis.summary["n_tasks"].max() > 1 else "",
+                "Paired": f"{n_pairs:,}" if 0 < n_pairs < record["n_tasks"] else "",
                 "Left out": f"{left_out:,}" if left_out else "",
             }
         )
@@ -80,7 +81,8 @@ def board(analysis: Analysis) -> list[Row]:
 def slices(analysis: Analysis) -> list[Row]:
     """`compare(within=…)`."""
     column, rows = analysis.within, []
-    if column in analysis.by or len(analysis.summary) < 2 or not 1 < n_groups(analysis.runs, [column]) <= 100:
+    is_compared = analysis.differences["difference"].notna().any()
+    if column in analysis.by or not is_compared or not 1 < n_groups(analysis.runs, [column]) <= 100:
         return []
     table = analysis.compare(within=column, labels=None)  # too few labels fall in each
     for value, record in zip(table.iloc[:, 0], table.to_dict("records"), strict=True):
@@ -102,11 +104,12 @@ def factor_effects(analysis: Analysis) -> list[Row]:
     return rows
 
 
-def stops(stopping: Stopping) -> list[Row]:
-    rows = []
-    for variant in stopping.variants.to_dict("records"):
-        start = {"Variant": variant["name"], "Result": variant["decision"]}
-        rows.append(start | {"Tasks": f"{variant['tasks']:,}", "Runs saved": f"{variant['saved']:,}"})
+def stops(race: Race) -> list[Row]:
+    """What `stop_early` decided for each variant."""
+    drops, rows = race.final.dropped, []
+    for number, label in enumerate(race.labels):
+        start = {"Variant": label, "Result": race.phrase(drops[number]) if number in drops else ""}
+        rows.append(start | {"Tasks": f"{race.reached[number]:,}", "Runs saved": f"{race.saved[number]:,}"})
     return rows
 
 
@@ -145,22 +148,16 @@ def _task(run: Record) -> Row:
 
 def tasks(analysis: Analysis) -> dict[str, Any]:
     """On how many tasks the levels differ, and the highest and lowest answers to those that differ most."""
-    runs = analysis.counted
-    runs = analysis.named(runs, runs[analysis.by]).assign(
-        task=task_numbers(runs), value=runs[analysis.metric].astype(float)
-    )
-    means = runs.pivot_table("value", "name", "task")
-    means = means.loc[:, means.count() >= min(len(means), 2)]
-    spread = (means.max() - means.min())[by_disagreement(means)]
-    disputed = spread.index[spread > 1e-12 * means.abs().max().max()]
+    means = analysis.task_means.dropna(axis=1, thresh=2)
+    disputed = means.columns[means.max() - means.min() > 1e-12 * means.abs().max().max()]
     answers = []
     for task in disputed[:_MOST_TASKS]:
-        own = runs[runs["task"] == task].sort_values("value", kind="stable")
-        for name, end in ((means[task].idxmax(), -1), (means[task].idxmin(), 0)):
-            run = own[own["name"] == name].to_dict("records")[end]
-            question = _task(run) if end else dict.fromkeys(_task(run), "")
-            answer = {"Answer": excerpt(run.get("output")), "Mean": analysis.scale.value(means[task][name])}
-            answers.append(question | _level(run) | answer)
+        for level, is_highest in ((means[task].idxmax(), True), (means[task].idxmin(), False)):
+            own = analysis.counted[(analysis.tasks == task) & (analysis.level == level)]
+            run = own.sort_values(analysis.metric, ascending=not is_highest).iloc[0]
+            question = _task(run) if is_highest else dict.fromkeys(_task(run), "")
+            answer = {"Answer": excerpt(run.get("output")), "Mean": analysis.scale.value(means[task][level])}
+            answers.append(question | _level(analysis.summary.loc[level]) | answer)
     return {"n_tasks": len(means.columns), "n_disputed": len(disputed), "answers": answers}
 
 

@@ -12,13 +12,13 @@ from ..blueprint.schema.study_spec import StudySpec
 from ..errors import AdgtkError
 from ..markup import link
 from ..stats.columns import find_column
-from ..stats.tasks import task_numbers, with_tasks
+from ..stats.stopping_rule import Race
+from ..stats.tasks import with_tasks
+from ..store.manifest import Manifest
 from . import report_tables
 from .analysis import Analysis, grouping, variant_columns
 from .evidence import Evidence, gather
-from .notes import notes
 from .report_blocks import Section, section, sentences
-from .stopping import Stopping, replayed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,13 +76,14 @@ class Study:
         """The finding as a list: its first sentence, and then each further point."""
         if not self.analysis:
             return ["There are no results yet."]
-        runs, counted = self._evidence.manifests, self.analysis.counted
+        runs = self._evidence.manifests
         return sentences(
             "finding.txt.j2",
             main=self.analysis,
-            stopping=self._stopping,
+            race=self._race,
+            tables=report_tables,
             unit="item" if self._evidence.has_items(self.analysis.metric) else "run",
-            n_tasks=len(set(task_numbers(counted))) if len(counted) else 0,
+            n_tasks=len(set(self.analysis.tasks)),
             n_retried=sum(run.retried for run in runs),
             is_judged=any(score.get("model_labelled") for run in runs for score in (*run.scores, *run.items)),
         )
@@ -90,7 +91,7 @@ class Study:
     @property
     def notes(self) -> list[str]:
         """What to know before trusting the finding, such as a missing experiment or a changed setup."""
-        found = list(notes(self._evidence, self.spec.experiments))
+        found = list(self._evidence.notes)
         for name in self.spec.metrics if self._metrics else ():
             try:
                 self.column(name)
@@ -126,14 +127,16 @@ class Study:
             return Section("")
         names = [self.column(metric)] if metric else self._metrics
         analyses = [self._analyse(name) for name in names]
-        return self._section("comparison", main=analyses[0], analyses=analyses, stopping=self._stopping)
+        return self._section("comparison", main=analyses[0], analyses=analyses, race=self._race, only=metric)
 
     def agreement(self) -> Section:
         """How the grader agrees with your labels, and the answers on which it does not."""
         if "sample_label" not in self._evidence.runs:
             return Section("")
         runs = self._evidence.runs  # labels belong to runs, even where the finding is about their items
-        return self._section("agreement", main=Analysis(runs, "passed", *grouping(runs, self.spec)))
+        return self._section(
+            "agreement", main=Analysis(runs, "passed", *grouping(runs, self.spec)).corrected()
+        )
 
     def exclusions(self) -> Section:
         """Errors, unverified runs and answers with a problem, each with its denominator."""
@@ -168,22 +171,18 @@ class Study:
         return "\n".join([f"{self.spec.name}: {self.finding}", *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
-        return self._opening._repr_html_()
+        return self._section("opening")._repr_html_()
 
     def _repr_markdown_(self) -> str:
-        return repr(self._opening)
-
-    @cached_property
-    def _opening(self) -> Section:
-        return section("opening.md.j2", study=self, main=self.analysis, tables=report_tables)
+        return repr(self._section("opening"))
 
     def _section(self, name: str, **values: Any) -> Section:
         from . import plots
 
-        if not self.analysis:
+        if not self.analysis and name != "opening":
             return Section("")
-        shared = {"study": self, "main": self.analysis, "evidence": self._evidence}
-        return section(f"{name}.md.j2", **shared | values, tables=report_tables, plots=plots)
+        shared = {"study": self, "main": self.analysis, "evidence": self._evidence, "tables": report_tables}
+        return section(f"{name}.md.j2", **shared | values, plots=plots)
 
     @cached_property
     def _evidence(self) -> Evidence:
@@ -213,16 +212,23 @@ class Study:
         return list(dict.fromkeys(found + defaults)) or [self.column([*self.spec.metrics, "passed"][0])]
 
     @cached_property
+    def _under_rule(self) -> Manifest | None:
+        """The latest run that was made under `stop_early`, if all are of one experiment."""
+        runs = self._evidence.manifests
+        is_one_experiment = len({run.experiment_name for run in runs}) == 1
+        return next((run for run in reversed(runs) if run.planned_tasks and is_one_experiment), None)
+
+    @cached_property
     def _rule(self) -> StopEarly | None:
-        latest = self._evidence.latest_under_rule
+        latest = self._under_rule
         return StopEarly.model_validate(latest.blueprint["stop_early"]) if latest else None
 
     @cached_property
-    def _stopping(self) -> Stopping | None:
-        latest, runs = self._evidence.latest_under_rule, self._evidence.runs
-        if not (latest and self._rule and self._rule.metric in self.metrics):
+    def _race(self) -> Race | None:
+        if not (self._under_rule and self._rule and self._rule.metric in self.metrics):
             return None
-        return replayed(Analysis(runs, self.column(self._rule.metric), variant_columns(runs)), latest)
+        runs = self._evidence.runs
+        return Analysis(runs, self.column(self._rule.metric), variant_columns(runs)).race(self._under_rule)
 
     def _analyse(self, metric: str) -> Analysis:
         runs = with_tasks(self._evidence.table(metric), self.spec.task or None, self.spec.cluster)
@@ -232,4 +238,4 @@ class Study:
         if (self.spec.metrics or self._metrics)[0] in names:
             margin = self.spec.margin or margin
         within = find_column(runs, self.spec.within) if self.spec.within else "task_category"
-        return Analysis(runs, metric, *grouping(runs, self.spec), margin, within)
+        return Analysis(runs, metric, *grouping(runs, self.spec), margin=margin, within=within).corrected()

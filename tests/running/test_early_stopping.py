@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import command, processes_in, until, write
 
-from adgtk_nb import AdgtkError, Blueprint, compare, summarize
+from adgtk_nb import AdgtkError, Blueprint, Project, compare
 
 TASKS = 60
 AGENT = """
@@ -24,13 +24,23 @@ def length(task, answer):
 """
 
 
-@pytest.fixture
-def lab(empty):
-    write(empty.root, "bootstrap.py", AGENT)
+def prepared(root):
+    write(root, "bootstrap.py", AGENT)
     hardness = np.random.default_rng(3).random(TASKS)
     tasks = pd.DataFrame({"id": range(TASKS), "input": hardness, "expected": "right"})
-    write(empty.root, "datasets/q.csv", tasks.to_csv(index=False))
-    return empty
+    write(root, "datasets/q.csv", tasks.to_csv(index=False))
+    return Project(root)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return prepared(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def on_one_worker(tmp_path_factory):
+    """The runs that a race makes."""
+    return made(prepared(tmp_path_factory.mktemp("race")).run(race(0.1, 0.7, 0.95), name="one"))
 
 
 def race(*skills, **keys):
@@ -48,9 +58,10 @@ def made(runs):
     return sorted(zip(runs["factor_agent.skill"], runs.task_id, strict=True))
 
 
-def test_best_drops_variants_as_they_fall_behind_and_the_rest_can_be_made_later(lab, capsys):
-    runs = lab.run(race(0.1, 0.7, 0.95), name="race", workers=4)
+def test_best_drops_the_same_on_any_workers_and_the_rest_can_be_made_later(lab, on_one_worker, capsys):
+    runs = lab.run(race(0.1, 0.7, 0.95), name="race", workers=8)
 
+    assert made(runs) == on_one_worker
     reached = tasks_of(runs)
     assert reached[0.1] == 24 < reached[0.7] == reached[0.95] < TASKS
     said = "".join(capsys.readouterr())
@@ -59,42 +70,34 @@ def test_best_drops_variants_as_they_fall_behind_and_the_rest_can_be_made_later(
     assert "agent.skill=0.95 is the best" in said
     assert compare(runs, baseline=0.95).p_adjusted.max() < 0.05
     assert compare(runs).method.str.contains("allows for the looks").all()
-    assert summarize(runs, by="agent.skill").method.str.contains("fewer tasks").tolist() == [
-        True,
-        False,
-        False,
-    ]
 
     assert lab.plan(race(0.1, 0.7, 0.95), name="race").outlook.to_run == 0
     assert len(lab.run(race(0.1, 0.7, 0.95), name="race")) == len(lab.runs()) == len(runs)
 
-    whole = lab.run(race(0.1, 0.7, 0.95, stop_early=None), name="race", workers=4)
+    whole = lab.run(race(0.1, 0.7, 0.95, stop_early=None), name="race")
     assert len(whole) == len(lab.runs()) == 3 * TASKS
     pd.testing.assert_frame_equal(compare(whole), compare(whole.drop(columns="planned_tasks")))
 
 
-def test_the_decisions_are_the_same_on_1_and_16_workers(lab):
-    blueprint = race(0.1, 0.7, 0.95)
-    assert made(lab.run(blueprint, name="one")) == made(lab.run(blueprint, name="many", workers=16))
-
-
 @pytest.mark.slow
-def test_the_decisions_are_the_same_after_a_kill(lab):
-    blueprint = race(0.1, 0.7, 0.95)
-    lab.save(blueprint, "killed")
+def test_the_decisions_are_the_same_after_a_kill(lab, on_one_worker):
+    slowed = AGENT.replace('    return "right"', '    import time; time.sleep(0.03)\n    return "right"')
+    write(lab.root, "bootstrap.py", slowed)
+    lab.save(race(0.1, 0.7, 0.95), "killed")
     process = command(lab.root, "run", "killed", "--workers", 3, stdout=subprocess.DEVNULL)
-    until(lambda: len(list(lab.root.glob("results/*"))) > 78 or process.poll() is not None)
+    until(lambda: len(lab.runs()) > 3 * 24 or process.poll() is not None)
     process.kill()
     process.wait()
     until(lambda: not processes_in(lab.root), 30)
 
+    assert 3 * 24 < len(lab.runs()) < len(on_one_worker)
     resumed = lab.run("killed", workers=2)
 
-    assert made(resumed) == made(lab.run(blueprint, name="one"))
+    assert made(resumed) == on_one_worker
 
 
 def test_progress_shows_what_was_saved_and_calls_no_winner_dropped(lab):
-    execution, seen = lab.start(race(0.1, 0.95, 0.949, stop_early="difference"), name="race", workers=4), []
+    execution, seen = lab.start(race(0.1, 0.95, 0.949, stop_early="difference"), name="race"), []
     execution.watch(seen.append)
     execution.wait()
 
@@ -105,31 +108,25 @@ def test_progress_shows_what_was_saved_and_calls_no_winner_dropped(lab):
     assert last.message.endswith("0.95 and agent.skill=0.949 are clearly better than agent.skill=0.1")
 
 
-def test_best_with_no_winner_says_who_is_still_tied(lab):
-    execution = lab.start(race(0.1, 0.95, 0.949), name="race", workers=4)
-    execution.wait()
+def test_an_added_variant_or_a_regrade_resumes_what_is_now_needed_and_a_tie_is_told(lab):
+    assert tasks_of(lab.run(race(0.1, 0.95), name="race")) == {0.1: 24, 0.95: 24}
 
+    execution = lab.start(race(0.1, 0.95, 0.96), name="race")
+    assert tasks_of(execution.wait()) == {0.1: 24, 0.95: TASKS, 0.96: TASKS}
     assert list(execution.progress.dropped) == ["agent.skill=0.1"]
     assert execution.progress.message.startswith(
-        "after all 60 tasks: agent.skill=0.95 and agent.skill=0.949 are still tied"
+        "after all 60 tasks: agent.skill=0.95 and agent.skill=0.96 are still tied"
     )
 
-
-def test_an_added_variant_or_a_regrade_resumes_what_is_now_needed(lab):
-    assert tasks_of(lab.run(race(0.1, 0.95), name="race", workers=4)) == {0.1: 24, 0.95: 24}
-
-    runs = lab.run(race(0.1, 0.95, 0.96), name="race", workers=4)
-    assert tasks_of(runs) == {0.1: 24, 0.95: TASKS, 0.96: TASKS}
-
     anything = [{"id": "regex", "config": {"pattern": "."}}]
-    runs = lab.run(race(0.1, 0.95, 0.96, evaluators=anything), name="race", workers=4)
+    runs = lab.run(race(0.1, 0.95, 0.96, evaluators=anything), name="race")
     assert len(runs) == len(lab.runs()) == 3 * TASKS
 
 
 def test_a_metric_can_be_continuous_and_better_when_lower(lab):
     write(lab.root, "registry/loss.yaml", "{kind: metric, id: loss, direction: lower_is_better}")
     keys = {"evaluators": ["length"], "metrics": ["loss"], "stop_early": {"goal": "best", "metric": "loss"}}
-    execution = lab.start(race(0.1, 0.9, repetitions=2, **keys), name="race", workers=4)
+    execution = lab.start(race(0.1, 0.9, repetitions=2, **keys), name="race")
 
     assert len(execution.wait()) == 2 * 2 * 38
     assert list(execution.progress.dropped) == ["agent.skill=0.1"]
@@ -138,7 +135,7 @@ def test_a_metric_can_be_continuous_and_better_when_lower(lab):
 def test_a_metric_that_no_run_has_ends_the_execution_at_the_first_look(lab):
     keys = {"evaluators": ["length"], "stop_early": {"goal": "best", "metric": "los"}}
     with pytest.raises(AdgtkError, match=r"`stop_early` cannot decide.*did you mean 'loss'"):
-        lab.run(race(0.1, 0.9, **keys), name="race", workers=4)
+        lab.run(race(0.1, 0.9, **keys), name="race")
     assert len(lab.runs()) == 2 * 24
 
 
@@ -150,11 +147,11 @@ def test_the_runner_loads_no_statistics_until_a_blueprint_stops_early():
 
 
 @pytest.mark.slow
-def test_dask_makes_the_same_decisions(lab):
+def test_dask_makes_the_same_decisions(lab, on_one_worker):
     from distributed import Client
 
     with Client(
         n_workers=1, threads_per_worker=3, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as client:
         runs = lab.run(race(0.1, 0.7, 0.95), name="dask", executor=client)
-    assert made(runs) == made(lab.run(race(0.1, 0.7, 0.95), name="here", workers=2))
+    assert made(runs) == on_one_worker

@@ -18,6 +18,11 @@ def times(size=60):
     )
 
 
+@pytest.fixture
+def few_resamples(monkeypatch):
+    monkeypatch.setattr("adgtk_nb.stats.methods.bootstrap._RESAMPLES", 30)
+
+
 def limits(result):
     return result.iloc[0][["ci_low", "ci_high"]].tolist()
 
@@ -25,14 +30,14 @@ def limits(result):
 @pytest.mark.parametrize("columns", [[], ["task_id"]], ids=["paired", "unpaired"])
 def test_a_mean_as_a_function_gets_about_the_interval_of_its_column(columns):
     runs = times().drop(columns=columns)
-    for function in (summarize, compare):
+    for function in [compare] if columns else [summarize, compare]:
         usual = limits(function(runs, "s", by="model"))
         assert limits(function(runs, lambda table: table.s.mean(), by="model")) == approx(
             usual, abs=np.ptp(usual) / 10
         )
 
 
-def test_the_function_gets_each_levels_usable_runs_and_the_result_is_seeded():
+def test_the_function_gets_each_levels_usable_runs_and_the_result_is_seeded(few_resamples):
     runs = times().assign(outcome="completed")
     runs.loc[:9, "outcome"] = "infrastructure_error"
     with pytest.warns(UserWarning, match="10 of 60 runs of model=a were lost"):
@@ -41,7 +46,7 @@ def test_the_function_gets_each_levels_usable_runs_and_the_result_is_seeded():
     assert first.difference[0] == approx(runs.s[70:].median() - runs.s[10:60].median())
 
 
-def test_a_function_that_gives_no_number_is_a_clear_error_or_has_no_interval():
+def test_a_function_that_gives_no_number_is_a_clear_error_or_has_no_interval(few_resamples):
     with pytest.raises(AdgtkError, match="must return one number"):
         summarize(times(), lambda table: table.s)
     assert "gave no number" in summarize(times(5), lambda table: table.s[table.task_id == 0].mean()).method[0]

@@ -29,7 +29,8 @@ def warned(runs, *args, **options):
     return " ".join(result.attrs["caveats"])
 
 
-def test_cut_off_answers_could_account_for_a_difference():
+def test_cut_off_answers_could_account_for_a_difference(monkeypatch):
+    monkeypatch.setattr("adgtk_nb.stats.methods.bootstrap._RESAMPLES", 30)
     runs = pair(36, 20)
     runs.loc[last(runs, "b", 18), "problem"] = "cut_off"
     said = "In 18 of 40 runs of prompt=b the answer was cut off at the token limit"

@@ -11,7 +11,7 @@ from scipy import stats
 from adgtk_nb import AdgtkError, Task, agreement, compare, effects, pass_at_k, plots, summarize, tasks_needed
 from adgtk_nb.datasets.selection import seeded_order
 from adgtk_nb.stats.methods.intervals import by_cluster
-from adgtk_nb.stats.methods.stopping_rule import Rule, in_stopping_order, replay
+from adgtk_nb.stats.stopping_rule import Rule, in_stopping_order, replay
 
 
 def passages(known, size=8, count=6):

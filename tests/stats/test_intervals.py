@@ -8,16 +8,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from adgtk_nb.stats.methods.intervals import (
-    Arm,
-    Estimate,
-    Z,
-    holm,
-    one_mean,
-    paired,
-    paired_over_variants,
-    unpaired_rates,
-)
+from adgtk_nb.stats.methods.intervals import Arm, holm, one_mean, paired, unpaired_rates
 
 
 def counted(passes, n):
@@ -33,7 +24,9 @@ def assert_agrees(estimate):
 def test_wilson_matches_statsmodels_and_is_widened_only_next_to_the_ends():
     for passes in range(31):
         arm = counted(passes, 30)
-        assert arm.wilson(Z) == pytest.approx(proportion_confint(passes, 30, method="wilson"))
+        assert arm.wilson(stats.norm.ppf(0.975)) == pytest.approx(
+            proportion_confint(passes, 30, method="wilson")
+        )
         assert ("widened" in one_mean(arm, is_rate=True).method) == (passes in (1, 2, 28, 29))
 
 
@@ -90,7 +83,7 @@ def test_the_test_and_the_interval_agree_over_variants(n):
     rng = np.random.default_rng(0)
     for lead in np.linspace(0, 0.5, 200):
         arm, base = (Arm.of_runs(rng.binomial(2, 0.5 + side * lead, n) / 2) for side in (1, -1))
-        found = paired_over_variants(arm, base, is_rate=True)
+        found = paired(arm, base, is_rate=True, over_variants=True)
         assert (found.p_value < 0.05) == (found.low > 0 or found.high < 0)
         assert -1 <= found.low <= found.value <= found.high <= 1
         assert n > 4 or found.p_value >= 0.05
@@ -99,7 +92,7 @@ def test_the_test_and_the_interval_agree_over_variants(n):
 @pytest.mark.parametrize("p", [[0.3], [0.04, np.nan, 0.01, 0.04, 0.011, 0.6, 0.9, 0], [np.nan, 0.02, 0.03]])
 def test_holm_matches_statsmodels_and_leaves_out_tests_that_could_not_be_made(p, monkeypatch):
     monkeypatch.setattr("gc.collect", lambda: 0)  # statsmodels calls it, which is slow in a large process
-    adjusted = np.array([one.p_adjusted for one in holm([Estimate(0, "", p_value=value) for value in p])])
+    adjusted = holm(p)
     made = ~np.isnan(p)
     assert np.isnan(adjusted[~made]).all()
     assert adjusted[made] == pytest.approx(multipletests(np.array(p)[made], method="holm")[1])

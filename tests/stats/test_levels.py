@@ -73,7 +73,7 @@ def test_a_baseline_for_several_names_is_a_tuple_or_a_mapping(grid):
     [
         ("y", "bb", "did you mean 'b'"),
         (["x", "y"], 1, "tuple of 2 values"),
-        ("x", {"y": "a"}, "not in `by`"),
+        ("x", {"y": "a"}, r"does not fit by=\['x'\]"),
         (["x", "y"], (2, "a"), "no run has the baseline"),
     ],
 )

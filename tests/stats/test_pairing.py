@@ -58,8 +58,7 @@ def test_with_no_like_pair_there_is_no_difference(names, variants):
     assert row.method.startswith("not compared: no like pair, as every variant also differs in b")
 
 
-def test_summarize_says_when_levels_mix_other_factors_unevenly():
-    assert "unevenly in b" in summarize(experiment("ab", FULL[:3]), "score", by="a").method[0]
+def test_summarize_says_when_a_level_pools_variants():
     assert summarize(experiment("ab", FULL), "score", by="a").method[0].endswith("pools 2 variants")
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from adgtk_nb import compare, effects, summarize
 from adgtk_nb.blueprint.planning.interim_looks import looks, significance_level
-from adgtk_nb.stats.methods.stopping_rule import Rule, difference, replay
+from adgtk_nb.stats.stopping_rule import Rule, difference, replay
 
 TASKS = 400
 

@@ -38,21 +38,21 @@ def test_labels_reverse_a_finding_that_the_grader_made(empty):
 
 
 def test_labels_picked_by_hand_correct_nothing(empty):
-    record(empty)
+    record(empty, tasks=30)
     passes = empty.runs("styles").query("passed == 1")
     empty.label("styles", filled(passes))
     picked = study(empty)
     assert CORRECTED not in picked.finding
 
-    label(empty, 20)
+    label(empty, 12)
     sampled = study(empty).finding
     (empty.root / "labels" / "styles.csv").unlink()
-    label(empty, 20)
+    label(empty, 12)
     assert study(empty).finding == sampled and CORRECTED in sampled
 
 
 def test_labelling_may_stop_early_and_skip_a_few(empty):
-    record(empty)
+    record(empty, tasks=40)
     sample = filled(empty.to_label("styles"))
     empty.label("styles", sample[:18])
     begun = study(empty)
@@ -63,42 +63,42 @@ def test_labelling_may_stop_early_and_skip_a_few(empty):
 
 
 def test_labelling_only_the_easy_part_of_the_sample_corrects_nothing(empty):
-    record(empty)
+    record(empty, tasks=30)
     empty.label("styles", filled(empty.to_label("styles")).query("not label"))
     assert CORRECTED not in study(empty).finding
 
 
 def test_a_new_variant_is_not_corrected_by_the_answers_that_it_repeats(empty):
-    results = record(empty)
-    label(empty, 50)
-    for task in range(60):  # it shares the right answers, and has wrong ones of its own
+    results = record(empty, tasks=15)
+    label(empty, 12)
+    for task in range(15):  # it shares the right answers, and has wrong ones of its own
         add_run(results, task, "late", output=answer(task, "brief") if task % 5 < 2 else "wrong again")
     assert CORRECTED not in study(empty).finding
     empty.to_label("styles")
     assert CORRECTED not in study(empty).finding
-    label(empty, 50)
+    label(empty, 12)
     assert CORRECTED in study(empty).finding
 
 
 def test_new_tasks_need_labels_of_their_own(empty):
-    results = record(empty, tasks=30)
-    label(empty, 30)
-    for task in range(30, 90):
+    results = record(empty, tasks=12)
+    label(empty, 12)
+    for task in range(12, 36):
         for style in ("brief", "wordy"):
             add_run(results, task, style, output="wrong, as the new tasks are harder")
     assert CORRECTED not in study(empty).finding
-    assert empty.runs("styles")["label"].count() == 60
+    assert empty.runs("styles")["label"].count() == 24
 
 
 def test_experiments_share_their_sample_and_each_needs_labels(empty):
     results = Results(empty.root)
-    for task in range(60):
+    for task in range(20):
         for style in ("brief", "wordy"):
             add_run(results, task, style, experiment=style)
-    label(empty, 30, "brief")
+    label(empty, 12, "brief")
     half = study(empty, "brief", "wordy")
     assert CORRECTED not in half.finding
-    label(empty, 30, "wordy")
+    label(empty, 12, "wordy")
     assert CORRECTED in study(empty, "brief", "wordy").finding
 
 

@@ -40,6 +40,7 @@ def test_an_edit_after_an_undo_is_compared_with_the_version_that_was_edited(empt
         empty.run(blueprint, name="e")
 
     assert empty.history("e")[["against", "difference"]].to_numpy().tolist()[1:] == [[1, -1], [1, -1]]
+    assert empty.history("e")["changed"].tolist() == ["", "file prompt.txt", "file prompt.txt"]
     assert "4 runs of e from other versions of what they read" in " ".join(empty.study_of("e").notes)
 
 
@@ -56,20 +57,6 @@ def test_a_file_that_was_edited_makes_a_version_and_one_that_only_some_runs_read
         ["", 0, 2],
         ["file prompt.txt", 1, 2],
     ]
-
-
-def test_an_edit_to_a_file_that_the_code_reads_is_named(empty):
-    path = empty.root / "prompt.txt"
-
-    def answer(task):
-        return path.read_text()
-
-    tasks = pd.DataFrame({"input": ["a", "b"], "expected": "yes"})
-    for text in ("no", "yes"):
-        path.write_text(text)
-        empty.run(Blueprint(agent=answer, dataset=tasks, evaluators=["exact_match"]), name="e")
-
-    assert empty.history("e")[["changed", "mean"]].to_numpy().tolist() == [["", 0], ["file prompt.txt", 1]]
 
 
 def test_a_version_with_no_answer_is_passed_over_and_variants_have_histories_of_their_own(tmp_path):

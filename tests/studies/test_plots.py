@@ -80,6 +80,14 @@ def test_the_heat_map_keeps_the_tasks_that_differ_most():
     assert "3 of 8" in ax.get_xlabel()
 
 
+def test_the_heat_map_does_not_favour_the_few_tasks_that_the_worse_level_wins():
+    wins = [task % 5 == 0 for task in range(50)]
+    runs = pd.DataFrame({"task_id": [*range(50)] * 2, "model": np.repeat(["a", "b"], 50)})
+    runs["passed"] = [*wins, *np.logical_not(wins)]
+    ax = plots.heatmap(runs, by="model", max_tasks=10, ax=bare())
+    assert ax.collections[0].get_array().mean(axis=1).tolist() == [0.2, 0.8]
+
+
 def test_tradeoff_sets_quality_against_tokens_or_else_time():
     runs = matrix(depths=(2,), models=("a",))
     ax = plots.tradeoff(runs, ax=bare())

@@ -90,12 +90,6 @@ def test_the_notebook_runs_again_where_it_lies_even_in_a_moved_project(page, tmp
     assert "This rests on 4 runs." in nbformat.writes(notebook)
 
 
-def test_a_study_with_no_results_still_reports_even_into_a_linked_folder(root, tmp_path_factory):
-    (root / "study-results").symlink_to(tmp_path_factory.mktemp("scratch"))
-    page = report(root, experiments=["nothing"]).read_text(encoding="utf-8")
-    assert "There are no results for 'nothing'" in page
-
-
 def test_a_report_is_of_the_runs_as_they_are_now(tmp_path):
     save(tmp_path / "own.ipynb", new_markdown_cell("Quick"))
     results = Results(tmp_path)
@@ -129,13 +123,13 @@ def test_a_folder_that_cannot_be_written_is_a_clear_error(root):
         report(root)
 
 
-def test_an_edited_report_is_what_is_executed_and_an_unedited_one_follows_the_template(root):
+def test_an_edited_report_is_what_is_executed_and_an_unedited_one_follows_the_template(
+    root, tmp_path_factory
+):
+    (root / "study-results").symlink_to(tmp_path_factory.mktemp("scratch"))  # `project` must still be right
     template = root / "notebooks" / "report_template.ipynb"
     for word in ("First", "Second"):
-        save(
-            template,
-            new_code_cell(f"import adgtk_nb; print('{word}', len(adgtk_nb.Project(project).runs()))"),
-        )
+        save(template, new_code_cell(f"import glob; print('{word}', len(glob.glob(project + '/results/*')))"))
         page = report(root)
     notebook = nbformat.read(page.with_suffix(".ipynb"), 4)
     notebook.cells.append(new_markdown_cell("My own words."))

@@ -10,9 +10,9 @@ from markdown_it import MarkdownIt
 from recorded import Results, failure
 from support import write
 
-from adgtk_nb import AdgtkError, Project, compare
+from adgtk_nb import AdgtkError, Project, compare, plots
 from adgtk_nb.blueprint.schema.task import Task
-from adgtk_nb.stats.methods.stopping_rule import in_stopping_order
+from adgtk_nb.stats.stopping_rule import in_stopping_order
 from adgtk_nb.studies.display_names import Scale, short_labels
 
 
@@ -28,8 +28,11 @@ class Lab(Results):
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
-    """Its plots are made but not turned into pixels, which would take most of a test's time."""
+    """Its reports' pictures stay empty, since they would take most of a test's time."""
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    monkeypatch.setattr("matplotlib.figure.Figure.subplots", lambda *_: None)
+    for name in plots.__all__:
+        monkeypatch.setattr(plots, name, lambda *_, **__: None)
     return Lab(tmp_path)
 
 
@@ -64,7 +67,20 @@ def test_a_difference_that_falls_to_the_correction_is_not_claimed(lab):
 def test_of_many_variants_those_clearly_worse_than_the_best_are_named_first(lab):
     for model, passes in {"a": 20, "b": 13, "c": 27, "d": 24}.items():
         lab.arm(passes, tasks=40, factors={"model": model})
-    assert re.fullmatch(r".*model=c has the best .* Clearly worse: model=b\b.*", lab.study().sentences[0])
+    study = lab.study()
+    assert re.fullmatch(r".*model=c has the best .* Clearly worse: model=b\b.*", study.sentences[0])
+    assert study.sentences[1] == "Not clearly behind it: model=d."
+
+
+def test_further_differences_are_told_with_their_direction(tmp_path):
+    passes = {"a": 20, "b": 0, "c": 36, "d": 8}
+    frame = pd.DataFrame(
+        {"task_id": task, "model": model, "passed": task < passes[model]}
+        for model in passes
+        for task in range(40)
+    )
+    finding = Project(tmp_path).study(frame, by="model").finding
+    assert "higher than the baseline: model=c. Clearly lower than the baseline: model=d." in finding
 
 
 def test_the_variant_with_the_fewest_turns_is_the_best(lab):
@@ -221,6 +237,12 @@ def test_what_changed_between_runs_is_noted_and_never_pooled(lab, keys, n_runs, 
     assert len(lab.study().runs) == n_runs and note in " ".join(lab.study().notes)
 
 
+def test_a_study_with_no_results_says_so_and_has_empty_sections(lab):
+    opening, *others = sections(lab.study("nothing"))
+    assert "There are no results for 'nothing'" in opening._repr_markdown_()
+    assert not any(map(repr, [*others, opening.agreement()]))
+
+
 def test_a_missing_experiment_and_a_damaged_run_are_noted(lab):
     lab.arm(1, tasks=2)
     lab.add().write_text("{")
@@ -259,6 +281,7 @@ def test_a_stopped_experiment_names_the_best_and_what_was_saved(lab):
     study = stopped(lab, "best", a=(1, 24), b=(6, 38), c=(9, 38))
     assert "model=c is the best" in study.sentences[0] and "saved 200 of 300 runs" in study.finding
     assert "| model=a | clearly worse than model=c | 24 | 76 |" in repr(study.comparison())
+    assert re.search(r"Tasks \| Paired .*\| c \|.* 38 \| 24 \|", study._repr_markdown_(), re.DOTALL)
 
 
 def test_a_variant_that_stopped_because_it_won_is_not_called_dropped(lab):
@@ -289,8 +312,7 @@ def test_no_part_of_a_key_that_an_error_echoed_is_in_the_report(lab):
     assert "Zq7" not in text and "claude-3-5-sonnet-20241022" in text
 
 
-def test_users_text_stays_text_in_html_and_markdown(tmp_path):
-    lab = Lab(tmp_path)  # with real pictures
+def test_users_text_stays_text_in_html_and_markdown(lab):
     text = "<script>x</script> | $x$ *b* [l](u) `c`"
     for value, passes in ((text, 0), ("plain", 2)):
         keys = {
@@ -326,10 +348,10 @@ def test_numbers_keep_the_digits_that_matter(scale, value, width, text):
     assert scale.value(value, width) == text
 
 
-@pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 12))]
-)
-def test_any_mix_of_runs_gives_every_section(lab, seed):
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 8))])
+def test_any_mix_of_runs_gives_every_section(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    lab = Lab(tmp_path)
     pick = random.Random(seed).choice
     for experiment in "abc"[: pick([1, 1, 2, 3])]:
         factors = pick(

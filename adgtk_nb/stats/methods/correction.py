@@ -6,56 +6,23 @@ import numpy as np
 from scipy import special
 
 from ...formatting import count
-from .intervals import (
-    ALPHA,
-    TOO_LITTLE,
-    Arm,
-    Estimate,
-    by_cluster,
-    effective_units,
-    one_mean,
-    paired,
-    student,
-)
+from .intervals import TOO_LITTLE, Arm, Estimate, by_cluster, effective_units, one_mean, paired, student
 
 
-def corrected_mean(
-    graded: np.ndarray,
-    labels: np.ndarray,
-    is_rate: bool,
-    alpha: float = ALPHA,
-    clusters: np.ndarray | None = None,
+def corrected(
+    graded: np.ndarray, sides: list[np.ndarray], clusters: np.ndarray, is_rate: bool, alpha: float
 ) -> Estimate:
-    """The arrays have one value for each task; `labels` is NaN where a task has none."""
+    """PPI++ (Angelopoulos, Duchi and Zrnic 2023): the labels' mean, moved by how atypical their tasks are.
+
+    Args:
+        graded: Each task's value, or its difference between two sides.
+        sides: Each task's label on the one side or the two, and NaN where it has none.
+    """
+    is_difference = len(sides) == 2
+    labels = sides[0] - sides[1] if is_difference else sides[0]
     if not np.isnan(labels).any():
-        return one_mean(Arm.of_tasks(labels, len(labels), clusters), is_rate, alpha)
-    return _prediction_powered(graded, labels, is_rate, alpha, clusters, is_difference=False)
-
-
-def corrected_difference(
-    graded: np.ndarray,
-    labels: np.ndarray,
-    base_labels: np.ndarray,
-    is_rate: bool,
-    alpha: float = ALPHA,
-    clusters: np.ndarray | None = None,
-) -> Estimate:
-    """`graded` holds each task's difference. A task counts as labelled if both sides are."""
-    if not np.isnan(labels - base_labels).any():
-        arm, base = (Arm.of_tasks(side, len(side), clusters) for side in (labels, base_labels))
-        return paired(arm, base, is_rate, alpha)
-    return _prediction_powered(graded, labels - base_labels, is_rate, alpha, clusters, is_difference=True)
-
-
-def _prediction_powered(
-    graded: np.ndarray,
-    labels: np.ndarray,
-    is_rate: bool,
-    alpha: float,
-    clusters: np.ndarray | None,
-    is_difference: bool,
-) -> Estimate:
-    """PPI++ (Angelopoulos, Duchi and Zrnic 2023): the labels' mean, moved by how atypical their tasks are."""
+        arm, *base = (Arm.of_tasks(side, len(side), clusters) for side in sides)
+        return paired(arm, base[0], is_rate, alpha) if is_difference else one_mean(arm, is_rate, alpha)
     known = ~np.isnan(labels)
     labels, checked, unchecked = labels[known], graded[known], graded[~known]
     size = len(labels)
@@ -65,7 +32,7 @@ def _prediction_powered(
     residuals, predicted = labels - weight * checked, weight * unchecked
     value = float(predicted.mean() + residuals.mean())
     variance, freedom = predicted.var() / len(predicted), size - 1.0
-    if clusters is not None and len(np.unique(clusters)) < len(clusters):
+    if len(np.unique(clusters)) < len(clusters):
         influence = np.empty(len(graded))
         for part, values in ((known, residuals), (~known, predicted)):
             influence[part] = (values - values.mean()) * len(graded) / len(values)

@@ -1,14 +1,13 @@
 """95% intervals and the tests that agree with them, on arrays. docs/statistics.md explains each."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import optimize, special, stats
 
 ALPHA = 0.05
-Z = float(special.ndtri(1 - ALPHA / 2))
 _LARGEST_Z = 37.0  # beyond this a p-value is no longer a float
 TOO_LITTLE = "no interval: too little data"
 
@@ -22,26 +21,15 @@ class Estimate:
     low: float = math.nan
     high: float = math.nan
     p_value: float = math.nan
-    p_adjusted: float = math.nan  # set by `holm`
     no_variation: bool = False  # there is enough data for an interval, but it never varies
 
     @property
     def has_interval(self) -> bool:
         return not math.isnan(self.low)
 
-    @property
-    def figures(self) -> tuple[float, float, float]:
-        return self.value, self.low, self.high
-
-    @property
-    def is_significant(self) -> bool:
-        """Whether it differs from zero after the correction for several comparisons."""
-        return self.p_adjusted < ALPHA
-
-    @property
-    def direction(self) -> int:
-        """1 or -1 if it is significant, else 0."""
-        return int(np.sign(self.value)) if self.is_significant else 0
+    def columns(self, name: str, prefix: str = "") -> dict[str, float]:
+        """The value and its interval, as a table's row holds them."""
+        return {name: self.value, f"{prefix}ci_low": self.low, f"{prefix}ci_high": self.high}
 
     def times(self, scale: float) -> "Estimate":
         return replace(self, value=self.value * scale, low=self.low * scale, high=self.high * scale)
@@ -132,8 +120,11 @@ def one_mean(arm: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
     return Estimate(arm.mean, method, min(low, floor), max(high, ceiling))
 
 
-def paired(arm: Arm, base: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
-    """The difference of two arms whose units are the same tasks in the same order."""
+def paired(arm: Arm, base: Arm, is_rate: bool, alpha: float = ALPHA, over_variants: bool = False) -> Estimate:
+    """The difference of two arms whose units are the same tasks in the same order.
+
+    `over_variants` says that a task's value is its average over several variants.
+    """
     if len(arm.units) < 2:
         return Estimate(arm.mean - base.mean, TOO_LITTLE)
     differences = arm.units - base.units
@@ -141,34 +132,21 @@ def paired(arm: Arm, base: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate
         scale = float(np.abs([arm.units, base.units]).max())
         return welch([differences], [1], "t", scale, alpha, arm.freedom)
     if arm.has_clusters:
-        return _paired_clusters(arm, base, alpha)
+        # One more trial's worth of variance stands for a difference too rare to be seen.
+        error = math.sqrt(differences.var(ddof=1) / len(differences) + 1 / (arm.size * base.size))
+        estimate = student(arm.mean - base.mean, error, arm.freedom, "padded t", 1, alpha)
+        return _for_rates(estimate, arm, base, alpha)
+    if over_variants:
+        # Variants at 0% and 100% average to 50% with no noise at all, which Wilson's interval cannot know.
+        padded = np.append(differences, (-1, 1))  # with one task that each side wins outright
+        centre, error = float(padded.mean()), float(padded.std()) / math.sqrt(len(padded))
+        return _for_rates(student(centre, error, math.inf, "padded normal", 1, alpha), arm, base, alpha)
     correlation = _correlation(arm.units, base.units)
     if not np.isin(np.round([arm.units, base.units], 12), (0, 1)).all():
         return _newcombe(arm, base, correlation, "Newcombe", _least_p_value(arm, base), alpha)
     wins, losses = int((differences > 0.5).sum()), int((differences < -0.5).sum())
-    mid_p = _mid_p(lambda k: stats.binom.cdf(k, wins + losses, 0.5), wins)
+    mid_p = _mid_p(stats.binom.cdf([wins - 1, wins], wins + losses, 0.5))
     return _newcombe(arm, base, correlation, "Newcombe, McNemar mid-p", mid_p, alpha)
-
-
-def paired_over_variants(arm: Arm, base: Arm, is_rate: bool, alpha: float = ALPHA) -> Estimate:
-    """As `paired`, where a task's value is its average over several variants.
-
-    Variants at 0% and 100% average to 50% with no noise at all, which Wilson's interval cannot know. So
-    rates get a normal interval on the differences, padded with one task that each side wins outright.
-    """
-    if not is_rate or arm.has_clusters or len(arm.units) < 2:
-        return paired(arm, base, is_rate, alpha)
-    padded = np.append(arm.units - base.units, (-1, 1))
-    centre, error = float(padded.mean()), float(padded.std()) / math.sqrt(len(padded))
-    return _for_rates(student(centre, error, math.inf, "padded normal", 1, alpha), arm, base, alpha)
-
-
-def _paired_clusters(arm: Arm, base: Arm, alpha: float) -> Estimate:
-    """t on the clusters. One more trial's worth of variance stands for a difference too rare to be seen."""
-    differences = arm.units - base.units
-    error = math.sqrt(differences.var(ddof=1) / len(differences) + 1 / (arm.size * base.size))
-    estimate = student(arm.mean - base.mean, error, arm.freedom, "padded t", 1, alpha)
-    return _for_rates(estimate, arm, base, alpha)
 
 
 def _for_rates(estimate: Estimate, arm: Arm, base: Arm, alpha: float) -> Estimate:
@@ -189,7 +167,7 @@ def unpaired_rates(arm: Arm, base: Arm, alpha: float = ALPHA) -> Estimate:
         return Estimate(arm.mean - base.mean, TOO_LITTLE)
     size, base_size = round(arm.size), round(base.size)
     passes, base_passes = round(arm.mean * size), round(base.mean * base_size)
-    mid_p = _mid_p(lambda k: stats.hypergeom.cdf(k, size + base_size, passes + base_passes, size), passes)
+    mid_p = _mid_p(stats.hypergeom.cdf([passes - 1, passes], size + base_size, passes + base_passes, size))
     return _newcombe(arm, base, 0.0, "Newcombe, Fisher mid-p", mid_p, alpha)
 
 
@@ -222,13 +200,7 @@ def third_moment(values: np.ndarray, units: float) -> float:
 
 
 def student(
-    value: float,
-    error: float,
-    freedom: float,
-    method: str,
-    scale: float,
-    alpha: float = ALPHA,
-    third: float = 0.0,
+    value: float, error: float, freedom: float, method: str, scale: float, alpha: float, third: float = 0.0
 ) -> Estimate:
     """The t interval, widened to Hall's (1992) on the side to which the data is skewed.
 
@@ -255,15 +227,15 @@ def unseen_shift(tasks: int, reach: float, alpha: float = ALPHA) -> float:
     return -math.log(alpha / 2) / tasks * reach
 
 
-def holm(estimates: Sequence[Estimate]) -> list[Estimate]:
-    """The estimates with `p_adjusted`: Holm's (1979) correction, over the tests that could be made."""
+def holm(p_values: Sequence[float]) -> np.ndarray:
+    """Holm's (1979) correction, over the tests that could be made."""
     # statsmodels' version collects garbage at every call, which takes a third of a second in a large kernel.
-    adjusted = np.array([estimate.p_value for estimate in estimates], dtype=float)
+    adjusted = np.array(p_values, dtype=float)
     made = np.count_nonzero(~np.isnan(adjusted))
     ascending = np.argsort(adjusted)[:made]  # missing values sort last
     scaled = adjusted[ascending] * np.arange(made, 0, -1)
     adjusted[ascending] = np.minimum(np.maximum.accumulate(scaled), 1)
-    return [replace(one, p_adjusted=float(p)) for one, p in zip(estimates, adjusted, strict=True)]
+    return adjusted
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> float:
@@ -275,9 +247,9 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     return (max(together - 0.5, 0) if together > 0 else together) / spread
 
 
-def _mid_p(cdf: Callable[[list[int]], np.ndarray], observed: int) -> float:
-    """Two-sided, counting half of the observed outcome's own probability."""
-    below = float(cdf([observed - 1, observed]).mean())
+def _mid_p(cdf: np.ndarray) -> float:
+    """Two-sided, from the chances of less than the observed count and of no more than it."""
+    below = float(cdf.mean())
     return round(2 * min(below, 1 - below), 14)  # so that an exact 0.05 is not taken for less
 
 

@@ -4,16 +4,20 @@
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from ...blueprint.planning.interim_looks import looks, significance_level
-from ...blueprint.schema.digests import digest_text
-from ...blueprint.schema.task import Task
-from ...datasets.selection import seeded_order
-from .intervals import Arm, Estimate, paired, unseen_shift
+from ..blueprint.planning.interim_looks import looks, significance_level
+from ..blueprint.schema.blueprint import StopEarly
+from ..blueprint.schema.digests import digest_text
+from ..blueprint.schema.task import Task
+from ..datasets.selection import seeded_order
+from .columns import numbers
+from .measurements import declaration, usable
+from .methods.intervals import Arm, Estimate, paired, unseen_shift
 
 Reason = Literal["worse", "better", "within the margin"]
 
@@ -52,11 +56,6 @@ class Drop(NamedTuple):
     reason: Reason
     rival: int  # the variant that it was compared with
 
-    def phrase(self, rival: str) -> str:
-        if self.reason == "within the margin":
-            return f"within the margin of {rival}"
-        return f"clearly {self.reason} than {rival}"
-
 
 @dataclass(frozen=True)
 class Standing:
@@ -76,6 +75,63 @@ class Standing:
         if variant in self.dropped:
             return self.dropped[variant].tasks
         return self.looked if self.is_decided else tasks
+
+
+class Race:
+    """The rule applied to tables of runs: to an execution's as they come in, or again to stored ones."""
+
+    def __init__(
+        self, keys: Mapping[str, Any], labels: dict[str, str], baseline: int, tasks: list[Task], planned: int
+    ) -> None:
+        """`keys` are the blueprint's, and `labels` the variants' by id. Not all `tasks` need be known."""
+        self.request = StopEarly.model_validate(keys["stop_early"])
+        ordered, clusters = in_stopping_order(tasks, keys.get("seed", 0))
+        self.rule = Rule(self.request.goal, planned, self.request.margin, False, baseline, clusters)
+        self.labels = list(labels.values())
+        self.numbers = {id: number for number, id in enumerate(labels)}
+        self.ranks = {task.id: rank for rank, task in enumerate(ordered)}
+        self.repetitions = keys.get("repetitions", 1)
+        self.scores = np.full((len(labels), len(tasks), self.repetitions), np.nan)
+        self.made = np.zeros(self.scores.shape, dtype=bool)
+        self.standing = Standing(tuple(range(len(labels))))
+
+    def score(self, runs: pd.DataFrame, metric: str, first_repetition: int) -> None:
+        """Add these runs, and take every early look that has its runs now."""
+        repetitions = runs["repetition"].astype(int) - first_repetition
+        cells = runs["variant_id"].map(self.numbers), runs["task_id"].map(self.ranks), repetitions
+        self.made[cells] = True
+        self.scores[cells] = np.where(usable(runs, metric), numbers(runs, metric), np.nan)
+        lower_is_better = declaration(runs, metric)["direction"] == "lower_is_better"
+        self.rule = replace(self.rule, lower_is_better=lower_is_better)
+        self.standing = replay(self.scores, self.reached, self.rule, self.standing)
+
+    @property
+    def reached(self) -> np.ndarray:
+        return self.made[:, : self.rule.tasks].all(axis=2).cumprod(axis=1).sum(axis=1)
+
+    @property
+    def needs(self) -> np.ndarray:
+        return np.array([self.standing.needs(variant, self.rule.tasks) for variant in self.numbers.values()])
+
+    @property
+    def saved(self) -> np.ndarray:
+        """Each variant's runs that are neither made nor needed."""
+        return (self.rule.tasks - np.maximum(self.reached, self.needs)) * self.repetitions
+
+    @property
+    def is_over(self) -> bool:
+        return self.standing.is_decided or bool((self.reached >= self.needs).all())
+
+    @property
+    def final(self) -> Standing:
+        """The standing, with the test after the last task if that is due."""
+        is_due = self.is_over and not self.standing.is_decided
+        return look(self.scores[:, : self.rule.tasks], self.rule, self.standing) if is_due else self.standing
+
+    def phrase(self, drop: Drop) -> str:
+        if drop.reason == "within the margin":
+            return f"within the margin of {self.labels[drop.rival]}"
+        return f"clearly {drop.reason} than {self.labels[drop.rival]}"
 
 
 def replay(scores: np.ndarray, reached: np.ndarray, rule: Rule, since: Standing | None = None) -> Standing:
