@@ -33,6 +33,7 @@ class Proxy:
         self._refused: dict[tuple[str, str], set[str]] = {}  # by server and model, the fields that it refuses
 
     async def serve(self, listeners: list[socket.socket], closed: Future[None]) -> None:
+        self._loop = asyncio.get_running_loop()
         server = web.Server(self._handle, access_log=None, keepalive_timeout=1e9)
         runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await runner.setup()
@@ -104,7 +105,7 @@ class Proxy:
             sent = content if body is exchange.body and not left_out else _without(body, left_out)
             async with self._permit(exchange, delay, lost_time):
                 began = time.perf_counter()
-                silence = asyncio.create_task(self._report_silence(exchange, sending))
+                silence = self._loop.call_later(SILENT_SECONDS, self._report_silence, exchange, sending)
                 try:
                     whole, reply, response = await sending.ask(exchange, sent)
                     break
@@ -147,8 +148,7 @@ class Proxy:
                 raise ServerError("was not asked, since the budget `max_cost` is spent", "budget", 402)
             yield
 
-    async def _report_silence(self, exchange: Exchange, sending: Sending) -> None:
-        await asyncio.sleep(SILENT_SECONDS)
+    def _report_silence(self, exchange: Exchange, sending: Sending) -> None:
         if not sending.stream:
             self._report(exchange, f"{exchange.where} has not answered for over {SILENT_SECONDS} s")
 

@@ -211,10 +211,8 @@ def test_the_budget_is_for_the_experiment_and_leaves_regrading_free(empty, serve
     money = {"prices": {"m": {"input": 100_000, "output": 0}}, "limits": {"max_cost": 2}}
     blueprint = keys(server, {"id": "chat", "config": {"model": "m"}}, *"abcdef", **money)
     server.reply = lambda body: "oh yes"
-    assert [
-        empty.run(blueprint).passed.sum(),
-        empty.run(blueprint | {"evaluators": ["includes"]}).passed.sum(),
-    ] == [0, 2]
+    assert empty.run(blueprint).passed.sum() == 0
+    assert empty.run(blueprint | {"evaluators": ["includes"]}).passed.sum() == 2
     assert len(server.calls) == 2
 
 

@@ -8,6 +8,7 @@ import sys
 import venv
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from support import write
@@ -18,7 +19,7 @@ from adgtk_nb.gateway.limits import Clock, Limits
 from adgtk_nb.gateway.server import Gateway
 from adgtk_nb.gateway.sessions import Session
 from adgtk_nb.scenario.agents.command import Command
-from adgtk_nb.scenario.commands import subprocesses
+from adgtk_nb.scenario.commands import sandbox, subprocesses
 from adgtk_nb.scenario.context import RunContext, run_context
 from adgtk_nb.scenario.evaluators.code import CommandCheck
 from adgtk_nb.scenario.spec import InfrastructureError
@@ -171,8 +172,8 @@ def test_a_program_that_the_forwarder_cannot_start_stops_the_execution(offline):
         Command(["{project}/agent"]).solve(offline.spec.task)
 
 
-def test_with_no_sandbox_only_a_blueprint_that_runs_commands_is_refused(empty, monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
+def test_with_no_sandbox_only_a_blueprint_that_runs_commands_is_refused(empty, monkeypatch):
+    monkeypatch.setattr(sandbox, "shutil", SimpleNamespace(which=lambda name: None))
     blueprint = {"agent": "noop", "evaluators": [{"id": "command", "config": {"command": ["/bin/true"]}}]}
     with pytest.raises(AdgtkError, match=r"bubblewrap is not installed.*sandbox: none"):
         empty.run(blueprint)

@@ -24,8 +24,9 @@ def _reroute(request: Any, content: Any, timeout: Any) -> bool:
     The gateway keeps the client's timeout for each try, so that waits and retries do not use it up.
     """
     address, its_run = urlsplit(str(request.url)), request.headers.pop(RUN_HEADER, "null")
-    path = next((api.PATH for api in APIS.values() if address.path.endswith(api.PATH)), None)
-    if not path or SPEC_VARIABLE not in os.environ or "model" not in json_object(content):
+    path = next((api.PATH for api in APIS.values() if address.path.endswith(api.PATH)), "")
+    is_model_request = path and request.method == "POST" and "model" in json_object(content)
+    if not (is_model_request and SPEC_VARIABLE in os.environ):
         return False
     context = run_context()
     gateway = context.spec.gateway or json.loads(its_run)
