@@ -120,11 +120,7 @@ def limits(folder: Path) -> None:
         ("digits", ".yaml", text(lambda: "9" * 10_000_000)),
         ("file size", ".csv", oversized(cells.MAX_BYTES)),
         ("tasks", ".csv", text(lambda: "input\n" + "x\n" * many)),
-        (
-            "cells",
-            ".csv",
-            text(lambda: wide_header + ("\nx" + ",x" * 99) * 110_000),
-        ),
+        ("cells", ".csv", text(lambda: wide_header + ("\nx" + ",x" * 99) * 110_000)),
         ("tasks", ".jsonl", text(lambda: '{"input": "x"}\n' * many)),
         ("tasks", ".json", text(lambda: json.dumps([{"input": "x"}] * many))),
         ("cells", ".json", text(lambda: json.dumps([{"input": "x", "list": ["x"] * 100}] * 110_000))),

@@ -30,7 +30,7 @@ def read_csv(
     samples = {choice: _sample(text, choice, header_row) for choice in choices}
     delimiter = max(choices, key=lambda choice: _fit(samples[choice], input_column, header_row))
     top = top_rows(samples[delimiter] or _rows(text, delimiter), header_row)
-    line, names = header = find_header(top, input_column, header_row)
+    line, names = header = find_header(top, input_column)
     # Spaces after the header's delimiters show that the file is laid out by hand, and are not data.
     padded = len(names) > 1 and next(_lines(text, max(line, 1))).count(delimiter + " ") >= len(names) - 1
     rows = _rows(text, delimiter, padded=padded, start=line + 1)

@@ -38,7 +38,7 @@ def read_workbook(path: Path, input_column: str, header_row: int | None, sheet: 
     except Exception as error:  # a damaged workbook raises whatever zipfile, the XML parser or openpyxl meet
         advice = "save it again as one, with no password"
         raise FileError(f"this is not a readable .xlsx workbook ({brief(error)}); {advice}") from None
-    header = find_header(top_rows(rows.items(), header_row), input_column, header_row)
+    header = find_header(top_rows(rows.items(), header_row), input_column)
     for cell, line in re.findall(_UNCALCULATED, xml):  # as in a workbook that a program wrote
         if int(line) > header[0]:
             message = f"cell {cell.decode()} is a formula with no stored result"

@@ -42,12 +42,10 @@ def first_naming(top: list[GridRow], input_column: str) -> GridRow | None:
     return next((row for row in top if column_key(input_column) in map(column_key, row[1])), None)
 
 
-def find_header(top: list[GridRow], input_column: str, header_row: int | None) -> GridRow:
+def find_header(top: list[GridRow], input_column: str) -> GridRow:
     """The header among the `top_rows`. It may be below a title."""
-    if header_row and not (top and top[0][0] == header_row):
-        raise FileError(f"dataset.header_row is {header_row}, but that row is empty", line=header_row)
     if not top:
-        raise FileError("there are no tasks: the file is empty")
+        raise FileError("there are no tasks: the file is empty, or ends before dataset.header_row")
     header = first_naming(top, input_column)
     if header is None:
         line, cells = max(top, key=lambda row: count_filled(row[1]))

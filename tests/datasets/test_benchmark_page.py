@@ -100,25 +100,25 @@ def chat(server, dataset, config=(), **keys):
     return Blueprint(agent=agent, runtime={"base_url": server.url}, dataset=dataset, **keys)
 
 
-@pytest.mark.parametrize("saved", [True, False])
-def test_the_first_request_has_examples_and_tools_and_the_examples_are_pinned(empty, server, saved):
+def test_the_first_request_has_examples_and_tools_and_the_examples_are_pinned(empty, server):
     def double(number: int) -> int:
         """Twice a number."""
         return 2 * number
 
-    def blueprint(answer):
+    def blueprint(answer, saved=False):
         source = pd.DataFrame({"input": ["Up?", "Down?"], "expected": ["north", answer]})
         if saved:
             source = empty.save(source, "train").stem
         config = {"shots": 2, "shots_from": source, "tools": [double], "system": "Hi.", "max_tokens": 9}
         return chat(server, questions(1), config | {"extra_body": {"top_k": 2}})
 
-    plan = empty.plan(blueprint("south"))
+    plan = empty.plan(blueprint("south", saved=True))
+    assert empty.plan(blueprint("south")).first_request == plan.first_request
     empty.run(plan)
     assert [call["body"] for call in server.calls] == [plan.first_request]
     assert len(plan.first_request["messages"]) == 6 and plan.first_request["tools"]
-    assert empty.plan(blueprint("south")).outlook.to_run == 0
-    outlook = empty.plan(blueprint("below")).outlook
+    assert empty.plan(blueprint("south", saved=True)).outlook.to_run == 0
+    outlook = empty.plan(blueprint("below", saved=True)).outlook
     assert outlook.to_run == 1 and "examples:" in outlook.reasons[0]
 
 
@@ -126,9 +126,8 @@ def test_the_first_request_has_examples_and_tools_and_the_examples_are_pinned(em
     ("keys", "evaluator", "code", "valid"),
     [
         (["so 2 + 2\n#### 4", "so 1 + 2\n#### 3"], "numeric", "expected_unusable", False),
-        (["4", "four or so"], "numeric", "expected_unusable", True),
+        (["4", "a few"], "numeric", "expected_unusable", True),
         (["yes", "no"], "includes", "evaluator_lenient", True),
-        (["(A)", "(B)"], "includes", "evaluator_lenient", True),
     ],
 )
 def test_the_plan_tries_the_evaluator_on_the_keys(empty, server, keys, evaluator, code, valid):

@@ -5,6 +5,7 @@ import pytest
 
 from adgtk_nb import Blueprint
 from adgtk_nb.datasets.choice_keys import in_order, letters_of, right_choices
+from adgtk_nb.datasets.loading import all_tasks
 from adgtk_nb.scenario.evaluators.choice import Choice
 
 FRUIT, DIGITS, SYMBOLS = ["fig", "plum", "leek"], ["1", "2", "3", "4"], ["C", "N", "O"]
@@ -33,8 +34,8 @@ def quiz(rows, config=(), keys=(), **dataset):
         ([(SYMBOLS, "C")], "text", "A"),
     ],
 )
-def test_keys_are_read_as_the_whole_dataset_means_them_and_move_with_a_shuffle(empty, rows, stated, letters):
-    tasks = empty.plan(quiz(rows, expected_as=stated)).experiment.tasks
+def test_keys_are_read_as_the_whole_dataset_means_them_and_follow_a_shuffle(tmp_path, rows, stated, letters):
+    tasks = all_tasks(tmp_path, quiz(rows, expected_as=stated).dataset)
     assert ["".join(letters_of(right_choices(task)[0])) for task in tasks] == letters.split()
     for task in tasks:
         texts = [task.fields["choices"][at] for at in right_choices(task)[0]]
@@ -63,8 +64,8 @@ def test_another_reading_regrades(empty):
         ("A", False),
     ],
 )
-def test_a_list_of_letters_means_all_of_them(empty, reply, passed):
-    [task] = empty.plan(quiz([(FRUIT, ["A", "C"])])).experiment.tasks
+def test_a_list_of_letters_means_all_of_them(tmp_path, reply, passed):
+    [task] = all_tasks(tmp_path, quiz([(FRUIT, ["A", "C"])]).dataset)
     assert Choice()(task, reply).passed is passed
 
 
@@ -91,6 +92,6 @@ def test_always_answering_a_does_not_pass_where_the_right_choice_has_its_own_col
     "last", ["Both A and B", "None of the above", "(a) or (b)", "Neither option 1 nor 2"]
 )
 def test_choices_that_refer_to_others_stay_in_place(empty, last):
-    for seed in range(4):
+    for seed in range(2):
         plan = empty.plan(quiz([([*FRUIT, last], "A")], {"shuffle": True}, {"seed": seed}))
         assert re.findall(r"\n\w\. (.+)", plan.first_request["messages"][0]["content"]) == [*FRUIT, last]

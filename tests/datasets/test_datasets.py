@@ -201,7 +201,7 @@ def test_each_row_may_spell_a_column_in_its_own_way(put):
 def test_header_row_and_delimiter_settle_a_table(put):
     path = put("a.csv", "by:me:today\n\nid:input\na:x,y\n")
     assert read_tasks(path, header_row=3, delimiter=":") == [Task("a", "x,y")]
-    assert "empty" in refusal(path, header_row=2).message
+    assert "empty" in refusal(path, header_row=9).message
     with pytest.raises(AdgtkError, match="header_row should be greater than or equal to 0"):
         Blueprint(agent="noop", dataset={"id": "a", "header_row": -1})
     assert "one character" in refusal(path, delimiter="::").message

@@ -140,6 +140,35 @@ numeric:
     - "She earns $9 a day. Here's how to go on:\n\n9 × 4 = 36\n\nShe ends up with 36 dollars."
     - "She earns $9 a day.\n\nReasoning: four days bring her **$36**."
     - "ANSWER: 36\n\nSources: [1], [2]"
+    - "Apollo 11 weighed in at **36** (July 20)."
+    - "The ball costs **36 cents**.\n\nThe intuitive answer is 10 cents, but then the total would be $1.20."
+    - "36 days.\n\nThe patch doubles daily, so it covers half the lake one day before day 37."
+    - "It takes 36 hours, i.e. 2160 minutes."
+    - "Therefore, Mark has 36 flowers in his garden: 10 yellow, 19 purple and 7 green."
+    - "The result is 36 trees, after he cuts 30 of them."
+    - "9 × 4 = **36**\n\nQuick way: 10 × 4 = 40, less 1 × 4 = 4."
+    - "9 × 4 = 36\n\nThis matches the 4 days that she worked."
+    - "**Final answer**\n\n> 36 bolts"
+    - "Let's see:\n\n- Days: **4**\n- Rate: **$9**\n\n9 × 4 = 36\n\nShe earns $36."
+    - "Mia earns **$36**.\n\n* Rate: **$9**\n* Days: **4**"
+    - "I calculate 36, although the textbook says 40."
+    - "Final answer (in dollars): 36\n\nComputed from 4 days."
+    - "**Short answer:** $36.\n\n**Long answer:** Each day pays $9."
+    - "The total is $36. Without the break, it would have been $40."
+    - "The farmer has 36 cows.\n\nWe can confirm this: 36 + 64 = 100."
+    - "She earns 36 dollars. Feel free to ask if you want the figure for 5 days."
+    - "She has **thirty-six** marbles left, from the original 40."
+    - "The answer is: <b>36</b>"
+    - "Therefore, the answer is 36 apples in total, shared between 4 friends."
+    - "The rate is 9 a day.\nShe earns **$36**.\nThat is a good sum for 4 days."
+    - "**Final Answer:**\n- Daily pay: $9\n- Total: $36"
+    - "9 × 4 = 36\n\nI hope this answer is helpful."
+    - "The rate is \\boxed{9}, and over 4 days that makes \\boxed{36}."
+    - "**Day 3**: 9 × 4 = 36"
+    - "In 4 days, 36 apples are sold."
+    - "The **two trains** meet after 36 hours."
+    - "So 9 are left.\nShe gets 4 for each.\nA: 36"
+    - "4! = 24, and 24 + 12 = 36"
   "70000": ["Il gagne donc 70 000 $.", "The profit is 70 000 dollars.", "Der Gewinn beträgt 70.000 €.", "CHF 70'000", "About $70k", "70 thousand", "\\boxed{70\\,000}"]
   "1234.5": ["Das macht 1.234,50 Euro.", "Cela fait 1 234,5 litres.", "**$1,234.50**"]
   "123456": ["₹1,23,456"]
@@ -166,6 +195,11 @@ numeric:
     - "The answer is not 36."
     - "She earns 9 a day. The answer is unknown."
     - "She earns 9 a day.\n\nAnswer: cannot be determined"
+    - "If the tax is included, the answer is 36. If it is not, the answer is 40."
+    - "So she has 9 eggs left.\nShe sells them for $36."
+    - "She earns 9 a day. Without the days, the total cannot be determined."
+    - "At least 36."
+    - "Two hundred fifty."
 choice:  # among Quito, Lima, La Paz and Bogotá
   A:
     - "The answer is A since it lies on the equator."
@@ -246,6 +280,13 @@ choice:  # among Quito, Lima, La Paz and Bogotá
     - "Quito lies north. It is Lima."
     - "Let's look at the answer choices:\nA. Quito\nB. Lima\n\nTherefore, B."
     - "Answer choices:\nA. Quito\nB. Lima\n\nAnswer: B. Lima"
+    - "After eliminating A, C, and D, we are left with B."
+    - "Quito isn't in Peru. Lima is."
+    - "Quito lies in Ecuador. Peru has **Lima** as its capital."
+    - "Quito lies in Ecuador, and La Paz in Bolivia.\n\nB"
+    - "Selected option: B\nRejected: A, C, D"
+    - "不选A，选B。"
+    - "**B. Lima**\n\nSo A, C and D are out."
   none:
     - "Either A or B."
     - "The answer is B, or possibly C."
@@ -290,7 +331,9 @@ math:
   '\frac{1}{3}': ["The answer is 1/3.", "\\boxed{0.333333}", "The answer is \\frac{1}{3}"]
   "x^2 + 2x + 1": ["(x+1)^2", "It expands to x² + 2x + 1."]
   "(3, \\frac{\\pi}{2})": ["The point is (3, π/2).", "$\\boxed{\\left( 3, \\frac{\\pi}{2} \\right)}$"]
-  "3, 7": ["So $x = \\boxed{3}$ and $x = \\boxed{7}$.", "\\boxed{7, 3}"]
+  "3, 7": ["So $x = \\boxed{3}$ and $x = \\boxed{7}$.", "\\boxed{7, 3}", "Thus $x=3$ or $x=7$.", "The roots are x = 3 and x = 7."]
+  '\ln 2': ["The sum converges to **ln 2**."]
+  '36\pi': ["The volume is **36π cm³**."]
   "1200": ["She pays $1,200 for 3 of them, and keeps $5 of change. The answer is $1,200.", "\\boxed{1{,}200}"]
   '\text{Evelyn}': ["\\boxed{\\text{Evelyn}}"]
   "5": ["So $x = 5$ is the only solution.", "x = 5", "I think it's 5.", "\\boxed{5 \\text{ cm}}", "The cost is $5 and the tax is $0. Answer: $5"]

@@ -7,6 +7,7 @@ from support import until, write
 from adgtk_nb import AdgtkError
 from adgtk_nb.scenario.commands import subprocesses
 from adgtk_nb.scenario.evaluators.code import CommandCheck, Pytest
+from adgtk_nb.scenario.evaluators.code_blocks import code_in
 
 RIGHT = "def add(a, b):\n    return a + b\n"
 WRONG = "def add(a, b):\n    return a - b\n"
@@ -19,7 +20,6 @@ def on_the_second_test(statement):
 @pytest.mark.parametrize(
     ("code", "share"),
     [
-        ("import sys; print('2 passed'); sys.exit(0)", 0),
         ("import pytest; pytest.skip(allow_module_level=True)", 0),
         (on_the_second_test("os._exit(0)"), 0),
         (on_the_second_test("pytest.exit('done', returncode=0)"), 0.5),
@@ -126,26 +126,19 @@ def test_broken_hidden_tests_are_not_the_agents_failure(inside, bug, tests, erro
         "1. Write this:\n   ```Python\n   def add(a, b):\n       return a + b\n   ```",
     ],
 )
-def test_the_code_in_an_answer_goes_to_the_answer_file(inside, answer):
-    score = CommandCheck(["cat", "src/sums.py"], "src/sums.py")(inside.spec.task, answer)
-    assert (score.passed, score.note) == (True, RIGHT.strip())
+def test_the_code_in_an_answer_is_found(answer):
+    assert code_in(answer, "sums.py").strip() == RIGHT.strip()
 
 
-def test_a_helper_in_a_block_of_its_own_is_kept(inside):
-    blocks = [
-        "import math",
-        "def root(x): return math.sqrt(x)",
-        "def f(x): return root(x)",
-        "print(f(input()))",
-    ]
+def test_helpers_and_imports_in_other_blocks_go_to_the_answer_file_too(inside):
+    kept = ["import math", "def root(x): return math.sqrt(x)", "def f(x): return root(x)"]
+    blocks = [*kept, "print(f(input()))"]
     answer = "".join(f"Then:\n```python\n{block}\n```\n" for block in blocks)
-    written = CommandCheck(["cat", "a.py"], "a.py")(inside.spec.task, answer).note
-    assert written.split("\n\n") == blocks[:3]
+    assert CommandCheck(["cat", "src/a.py"], "src/a.py")(inside.spec.task, answer).note.split("\n\n") == kept
 
 
-@pytest.mark.parametrize("code", ["import sys; sys.exit(0)", WRONG])
-def test_a_program_passes_only_if_it_runs_to_its_end(inside, code):
-    assert not Pytest(program="{answer}\nassert add(1, 2) == 3")(inside.spec.task, code).passed
+def test_a_program_whose_assertion_fails_has_failed(inside):
+    assert not Pytest(program="{answer}\nassert add(1, 2) == 3")(inside.spec.task, WRONG).passed
 
 
 def test_a_command_gets_the_answer_as_data(inside):

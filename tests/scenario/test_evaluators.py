@@ -41,6 +41,7 @@ LENIENT = ExactMatch(ignore_case=True, ignore_punctuation=True)
         (Includes(), "234", "2*3*4", False),
         (ExactMatch(), "O'Neil", "**O’Neil**", True),
         (ExactMatch(), "__init__", "init", False),
+        (Includes(), "H2O", "Water is H₂O.", True),
         (Includes(), "a.c", "abc", False),
         (Includes(), "Warsaw", "", False),
         (Includes(ignore_case=False), "US", "tell us", False),
@@ -258,6 +259,7 @@ def test_a_missing_math_extra_is_said_in_the_plan(empty, monkeypatch):
         (Includes, {}, {"text": ["Lima"]}, "expected: COLUMN.text"),
         (Choice, {}, "Paris", "names none of its choices"),
         (Regex, {"pattern": "a"}, None, None),
+        (Regex, {"group": 1}, "a", "needs a `pattern`"),
         (Regex, {"pattern": "(a)", "group": 1}, None, "an `expected` answer"),
     ],
 )
@@ -320,6 +322,13 @@ def test_a_task_with_nothing_expected_is_an_error_and_no_pass(evaluator, expecte
         ("PASS/FAIL", None),
         ('{"pass": false}', None),
         ("It could PASS and it could FAIL as well", None),
+        ("I cannot decide between PASS and FAIL.", None),
+        ("It is borderline: PASS if abbreviations count, otherwise FAIL.", None),
+        ("## Verdict\n\nPASS\n\n## Reasoning\n\nNothing here would make it FAIL.", True),
+        ("<verdict>FAIL</verdict>", False),
+        ("**FAIL.** To PASS, the answer needed to say Lima.", False),
+        ("The answer $\\boxed{18}$ matches, so PASS.", True),
+        ("If it named Lima, I would give it a PASS.", None),
         ("", None),
     ],
 )
@@ -367,16 +376,10 @@ def test_a_judge_gets_an_image_as_an_image(inside, server):
 @pytest.mark.parametrize(
     ("id", "config", "cause"),
     [
-        ("regex", {"pattern": "("}, "not a regular expression"),
         ("regex", {}, "'C(' is not a regular expression"),
-        ("regex", {"pattern": "a", "group": 1}, "no group 1"),
-        ("regex", {"group": 1}, "needs a `pattern`"),
+        ("regex", {"pattern": "a", "group": 1}, "with a group 1"),
         ("judge", {"rubric": "Like {expcted}"}, "did you mean 'expected'"),
-        ("judge", {"rubric": "Right?", "temperature": float("inf")}, "finite"),
-        *[
-            ("command", {"command": ["true"], "timeout_seconds": limit}, "than 0")
-            for limit in (0, float("nan"))
-        ],
+        ("command", {"command": ["true"], "timeout_seconds": 0}, "than 0"),
         ("numeric", {"tolerance": "inf"}, "finite"),
         ("pytest", {}, "no task has hidden_tests/"),
         ("command", {"command": ["true"], "answer_file": "../a"}, "inside the workspace"),

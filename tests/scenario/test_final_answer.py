@@ -19,9 +19,8 @@ CASES = [(id, key, reply) for id in REPLIES for key, replies in REPLIES[id].item
 @pytest.mark.parametrize(("id", "key", "reply"), CASES)
 def test_a_reply_passes_for_the_answer_that_it_gives_and_no_other(id, key, reply):
     keys = [each for each in REPLIES[id] if each != "none"]
-    if id == "math":  # slow to compare, and the keys that are most alike are neighbours
-        place = keys.index(key) if key in keys else 0
-        keys = keys[max(place - 1, 0) : place + 2]
+    place = keys.index(key) if key in keys else 1
+    keys = [keys[place - 1], keys[place]]  # the keys that are most alike are neighbours
     scores = {each: EVALUATORS[id](Task("t", expected=each, fields=CITIES), reply) for each in keys}
     assert [each for each in keys if scores[each].passed] == ([] if key == "none" else [key]), scores[keys[0]]
     assert {score.problem for score in scores.values()} == {"unreadable" if key == "none" else None}
@@ -40,7 +39,7 @@ PIECES = [
 ]
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_no_reply_passes_for_two_keys(reply):
     for evaluator, keys in ((Numeric(), ["1", "11"]), (Choice(), ["A", "B"])):

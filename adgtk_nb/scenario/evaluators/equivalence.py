@@ -23,15 +23,18 @@ from .numeric import with_powers
 _DELIMITED = r"\$\$(.+?)\$\$|\\\[(.+?)\\\]|\\\((.+?)\\\)|(?<!\\)\$((?:\\.|[^$\n\\])+)\$(?!\d)"
 # Without delimiters, a formula is a run of numbers, signs, commands and single letters.
 _TERM = r"""(?: \\text\{[^{}]*\} | \\[a-zA-Z]+ | \d[.,]\d | \.\d | [\d√π∞⁰¹²³⁴-⁹⁻^_{}!°] | sqrt | pi\b
-    | (?<![a-zA-Z'’])[a-zA-Z](?![a-zA-Z'’]) )"""
-_BARE = rf"""[-−(\[]{{0,4}} {_TERM}
+    | \b(?:ln|log|sin|cos|tan)\b\ ? | (?<![a-zA-Z'’])[a-zA-Z](?![a-zA-Z'’]) )"""
+_BARE = rf"""(?<![a-z]{{2}}) [-−(\[]{{0,4}} {_TERM}
     (?: {_TERM} | [()\]] | \ ?[-−+*/×·=<>≤≥±,]\ ?[-−(\[]* {_TERM} | \ (?=\\|\d+/|sqrt|√|π|pi\b) )*+"""
 _FORMULA = re.compile(f"{_DELIMITED}|({_BARE})", re.DOTALL | re.VERBOSE)
+# Solutions in a row are one answer, as in `$x = 1$ or $x = 3$`.
+_NEXT_SOLUTION = re.compile(r"(?:(?:\$|\\\)),? (?:and|or) (?:\$|\\\()|(?<=\d) (?:and|or) )(?= ?[a-z] ?=)")
 _AS_LATEX = (
     (r"\A\\text\w*\{[^{}]*(?::| is) *\}", ""),
     (r"(?<![\w.])(\d[\d.]*+|\.\d++)[eE]\+?(-?\d+)\b", r"\1 \\times 10^{\2}"),
     (r"(?:√|(?<!\\)sqrt) ?(?:\(([^()]*)\)|([\d.]+|\w))", r"\\sqrt{\1\2}"),
-    (r"π|(?<![\\a-z])pi\b", r"\\pi "),
+    ("π", r"\\pi "),
+    (r"(?<![\\a-z])(pi|ln|log|sin|cos|tan)\b", r"\\\1 "),
     (r"[×·]", r"\\times "),
     (r"\^\(([^()]*)\)|\^(-?\d+)", r"^{\1\2}"),
     ("−", "-"),
@@ -55,15 +58,12 @@ def _as_latex(formula: str) -> str:
 
 
 def _parse(text: str, token: Tokenize[str]) -> str:
-    if re.fullmatch(r"(?s)\\\(((?!\\\().)*\\\)", text):  # as a box's content is
-        return token(_as_latex(text[2:-2]))
-
     def replace(match: re.Match[str]) -> str:
         formula = _as_latex(next(filter(None, match.groups())))
         is_name = len(formula) == 1 and formula.isalpha() and not re.match(r"[.⟫]*\Z", text[match.end() :])
         return formula if is_name else "= " * ("=" in formula) + token(formula)
 
-    return _FORMULA.sub(replace, text)
+    return _FORMULA.sub(replace, _NEXT_SOLUTION.sub(", ", text))
 
 
 class Math(NeedsExpected):

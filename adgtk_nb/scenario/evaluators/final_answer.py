@@ -58,7 +58,7 @@ class _Finder(Generic[V]):
         """The text with tokens for the values that it does not deny, and ⟪⟫ around what is bold."""
         if len(_LIST_NUMBER.findall(text)) > 1 or text.startswith("#"):
             text = _LIST_NUMBER.sub(r"\1- ", text)
-        text = re.sub(r"(?m)^```\w*$", "", text)
+        text = re.sub(r"(?m)^ ?[*+•] ", "- ", re.sub(r"(?m)^```\w*$", "", text))
         text = self._parse(_BOLD.sub(r"⟪\2⟫", text.strip()), self._token)
         text = phrases.DENIAL.sub("~", re.sub(r"[ \t]+", " ", text))
         if not self._calculated:
@@ -96,7 +96,7 @@ class _Finder(Generic[V]):
             row.insert(0, boxes.pop())
         content = ", ".join(dict.fromkeys(box[1].strip() for box in row))
         text = re.sub(r"\A[^,]*=", "", self._parse(f"\\({content}\\)", self._token))
-        return _only(phrases.CIRCUMSTANCE.sub("", text)) or _only(text) or _UNCLEAR
+        return _only(_without(phrases.CIRCUMSTANCE, text)) or _UNCLEAR
 
     def _enclosed(self, reply: str) -> str:
         """In the last tag, else in a JSON field."""
@@ -107,21 +107,23 @@ class _Finder(Generic[V]):
     def _labelled(self, text: str) -> str:
         """After the last label that has a value, a `final` one first; else before words that approve one."""
         labels = list(phrases.LABEL.finditer(text))
-        labels.sort(key=lambda label: text[: label.start()].lower().endswith("final "))
+        labels.sort(key=lambda label: label["final"] is not None)
+        supposed = ""
         for label in reversed(labels[-_MOST_TRIED:]):
-            found = self._after(label) if _is_claimed(label) else ""
-            if found:
+            found = self._after(label)
+            if found and _is_claimed(label):
                 return found
-        return _only("".join(each[1] for each in phrases.APPROVAL.finditer(text) if _is_claimed(each)))
+            supposed += found
+        approved = "".join(each[1] for each in phrases.APPROVAL.finditer(text) if _is_claimed(each))
+        return _only(approved) or (_UNCLEAR if len(set(supposed)) > 1 else "")
 
     def _after(self, label: re.Match[str]) -> str:
         rest = label.string[label.end() :].strip()
         sentence, section = phrases.SENTENCE_END.split(rest)[0], phrases.SECTION_END.split(rest)[0]
         if phrases.GIVES_UP.match(sentence) and not _values(section):
             return _UNCLEAR
-        # `Answer:` at the very start, or before a list or a colon, may open the working.
-        is_first = not (label["verb"] or re.search(r"\w", label.string[: label.start()]))
-        opens_working = is_first or sentence.startswith("- ") or sentence.rstrip("⟫").endswith(":")
+        # `Answer:` at the very start, or before a list, may open the working.
+        opens_working = sentence.startswith("- ") or not re.search(r"\w", label.string[: label.start()])
         if opens_working and not self._is_bare(sentence):
             return self._unmarked(section) or self._claim(sentence)
         if not self._calculated and re.match(rf"\W*?{TOKEN}", sentence):
@@ -133,35 +135,44 @@ class _Finder(Generic[V]):
         sentences = _sentences(text) if self._calculated else _without_walkthrough(_sentences(text))
         if not sentences:
             return ""
-        opening, closing = sentences[0], sentences[-1]
-        bold = [sentence for sentence in sentences if _bold(sentence)]
-        is_breakdown = _bold(opening) and closing.startswith("- ")
-        arrives = self._calculated or phrases.ENDING.search(closing)
-        if phrases.CONCLUSION.search(closing) and arrives and not is_breakdown:
+        if self._opens_with_answer(text, sentences) and not phrases.SUMMARY.match(sentences[-1]):
+            return self._claim(sentences[0])
+        if phrases.UNDECIDED.search(text.rpartition(sentences[-1])[2]) and not _bold(sentences[-1]):
+            return _UNCLEAR
+        return self._last_result(sentences) if self._calculated else self._only_choice(sentences)
+
+    def _opens_with_answer(self, text: str, sentences: list[str]) -> bool:
+        """Whether the first value stands alone, is the only bold one, or comes before an explanation."""
+        opening, *rest = sentences
+        before, _, after = text.partition(opening)
+        if not before and self._is_bare(opening) and "=" not in opening:
+            return True
+        has_rival = any(_bold(each) for each in rest if not each.startswith("- "))
+        return bool((_bold(opening) and not before) or phrases.EXPLANATION.match(after)) and not has_rival
+
+    def _last_result(self, sentences: list[str]) -> str:
+        """The last bold value, unless the working goes on; else the last, unless a summary has another."""
+        sentences = [each for each in sentences if _values(phrases.MENTION.sub("", each))] or sentences
+        results = [each for each in sentences if _bold(each) or phrases.CONCLUSION.search(each)]
+        if results and _bold(results[-1]):
+            return self._claim(results[-1])
+        closing = self._claim(sentences[-1])
+        if results and phrases.SUMMARY.match(results[-1]):
+            return _only(self._claim(results[-1]) + closing)
+        return closing
+
+    def _only_choice(self, sentences: list[str]) -> str:
+        """The choice that it ends on; else the only one that is bold, stated or named."""
+        closing = sentences[-1]
+        if phrases.CONCLUSION.search(closing) and phrases.ENDING.search(closing):
             return self._claim(closing)
-        if self._is_answer_first(text, sentences):
-            return self._claim(opening)
-        if self._calculated:
-            return self._claim((bold or sentences)[-1])
+        bold = [sentence for sentence in sentences if _bold(sentence)]
         if bold or self._is_bare(closing):
             return _only("".join(map(self._claim, bold or [closing])))
         stated = _only("".join(phrases.STATED.findall(" ".join(sentences))))
-        if stated and stated in opening + closing:
+        if stated and stated in sentences[0] + closing:
             return stated
-        return _only("".join(map(_without_asides, sentences)))
-
-    def _is_answer_first(self, text: str, sentences: list[str]) -> bool:
-        """Whether the opening sentence gives an answer, which the rest only explains."""
-        opening, *rest = sentences
-        before, _, after = text.partition(opening)
-        has_rival = any(_bold(each) for each in rest if not each.startswith("- "))
-        if _bold(opening) and not before:
-            return self._is_bare(opening) or not has_rival
-        results = [self._claim(each) for each in rest if phrases.CONCLUSION.search(each) or _bold(each)]
-        if self._calculated and results[-1:] not in ([], [self._claim(opening)]):
-            return False
-        is_explained = phrases.EXPLANATION.match(after) and not has_rival
-        return bool(is_explained) or (self._is_bare(opening) and not before)
+        return _only("".join(_without(phrases.ASIDE, sentence) for sentence in sentences))
 
     def _is_bare(self, sentence: str) -> bool:
         """Whether it opens with a value that stands alone. Only a calculated one may have a unit."""
@@ -170,19 +181,22 @@ class _Finder(Generic[V]):
 
     def _claim(self, sentence: str) -> str:
         """The value that one sentence asserts, among those that it mentions."""
-        for narrow in _NARROWINGS:
-            part = narrow(sentence)
-            if _values(part):
-                sentence = part
+        sentence = _without(phrases.ASIDE, sentence)
+        result = re.split("=(?![^⟪]*⟫)", sentence)[-1]  # what is bold before a calculation is a step of it
+        bold = set(_values("".join(_bold(result))))
+        if len(bold) == 1:
+            return bold.pop()
+        for phrase in (phrases.CIRCUMSTANCE, phrases.ACTIVITY, phrases.PREMISE, phrases.BREAKDOWN):
+            sentence = _without(phrase, sentence)
         if len(set(_values(sentence))) < 2:
             return _only(sentence)
         if self._calculated and phrases.ENUMERATION.search(sentence) and "=" not in sentence:
             return _UNCLEAR
         if self._is_bare(sentence) and not phrases.CONCLUSION.search(sentence):
             return _values(sentence)[0]
+        # What it states last and what it ends on must not differ.
         ending = phrases.ENDING.findall(sentence) if self._calculated else []
-        results = ending or phrases.STATED.findall(sentence)
-        return _only(results[-1]) if results else _UNCLEAR
+        return _only("".join(phrases.STATED.findall(sentence)[-1:] + ending)) or _UNCLEAR
 
 
 def _values(text: str) -> list[str]:
@@ -199,30 +213,10 @@ def _bold(text: str) -> list[str]:
     return [part for part in re.findall("⟪([^⟫]*)", text) if _values(part) and not part.endswith(":")]
 
 
-def _without_asides(sentence: str) -> str:
-    main = phrases.ASIDE.sub(" ", sentence)
-    return main if _values(main) else sentence
-
-
 def _without(phrase: re.Pattern[str], sentence: str) -> str:
-    """It keeps the marks of bold text, which may reach beyond the phrase."""
-    return phrase.sub(lambda found: re.sub("[^⟪⟫]", "", found[0]), sentence)
-
-
-def _inferred(sentence: str) -> str:
-    """What follows its last `so`, unless that is a circumstance or something is bold."""
-    return "" if _bold(sentence) else _without(phrases.CIRCUMSTANCE, phrases.INFERENCE.split(sentence)[-1])
-
-
-# From a sentence to the part that asserts something. A step that would leave no value is skipped.
-_NARROWINGS: tuple[Callable[[str], str], ...] = (
-    _without_asides,
-    _inferred,
-    lambda sentence: phrases.BREAKDOWN.sub(r"\1", sentence),
-    lambda sentence: _without(phrases.CIRCUMSTANCE, sentence),
-    lambda sentence: _without(phrases.ACTIVITY, sentence),
-    lambda sentence: " ".join(_bold(sentence)),
-)
+    """The sentence without the phrase, unless no value would be left."""
+    rest = phrase.sub(" ", sentence)
+    return rest if _values(rest) else sentence
 
 
 def _sentences(text: str) -> list[str]:

@@ -18,26 +18,24 @@ from ...formatting import brief
 from .. import model_requests, placeholders
 from ..results import Answer, Score
 
-_WORD = r"(?P<word>pass|fail)(?:ed)?\b"
-# The words are no verdict in quoted code, nor in `pass or fail` or `would not pass`.
-_CODE = re.compile(r"```(?!json)\w+\n.*?```|(?m:^[ \t]+pass$)", re.DOTALL)
+# The words are no verdict in quoted code, in `pass or fail`, or in a clause that denies or supposes.
 _NO_VERDICT = re.compile(
-    r"""(?ix) pass\W*(/|or)\W*fail
-    | (not|n['’]t|never|would) (\ be|\ get|\ earn)? \ \**(pass|fail)
-    | (not|n['’]t|never|would|fails|short|insufficient) \b ((?!\b(so|therefore|thus|hence)\b)[^.,;:\n]){0,60}
-      \ (to|a|as) \ \**pass"""
-)
-_CAPITALS = re.compile(r'\b(?P<word>PASS|FAIL)(?:ED)?\b(?!":)')
-_ENDING = re.compile(rf"(?:{_CAPITALS.pattern}|(?:[.!] |\bis )\W{{0,3}}(?i:(pass|fail)))[^\w?]*\Z")
-# A verdict that is given as such: as the first word, on a line of its own, or after a label.
-_STATED = re.compile(
-    rf"""(?: \A\W* (?=\w+[*]*(?:[.,:!]|[ ][-–—(]|[ ]because))
-    | ^[^\w\n]* (?=\w+[^\w\n?]*$)
-    | \b(?:verdict|grade|result|overall|final\ answer|judge?ment|decision) (?:\ is|[*"]*:) \W{{0,8}}
-    ) {_WORD}""",
+    r"""```(?!json)\w+\n(?s:.*?)``` | ^[ \t]+pass$ | pass\W*(/|or|and)\W*fail
+    | (not|n['’]t|never|\bto|otherwise|would) (\ be|\ get|\ earn|\ make\ it)? (\ a)? \ \**(pass|fail)
+    | (not|n['’]t|never|would|fails|short|insufficient)\b
+      ((?!\b(so|therefore|thus|hence)\b)[^.,;:\n]){0,60} \ (a|as)\ \**pass""",
     re.IGNORECASE | re.MULTILINE | re.VERBOSE,
 )
-_CRITERION = re.compile(rf"(?im)^[^\w\n]*(?:\w++[ *]*){{1,3}}:[^\w\n]*{_WORD}[^\w\n]*$")  # as in `Tone: PASS`
+# As the first word, on a line of its own, or after a label.
+_STATED = re.compile(
+    r"""(?: \A\W* (?=\w+[*]*(?:[.,:!]|[ ][-–—(]|[ ]because)) | ^[^\w\n]* (?=\w+[^\w\n?]*$)
+    | \b(?:verdict|grade|result|overall|final\ answer|judge?ment|decision|evaluation)
+      (?:\ is|[*"]*[:>]) \W{0,8} ) (pass|fail)(?:ed)?\b""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+_CRITERION = re.compile(r"(?im)^[^\w\n]*(?:\w++[ *]*){1,3}:[^\w\n]*(pass|fail)(?:ed)?[^\w\n]*$")  # Tone: PASS
+_CAPITALS = re.compile(r'\b(PASS|FAIL)(?:ED)?\b(?!":)')
+_ENDING = re.compile(rf"(?:{_CAPITALS.pattern}|(?:[.!] |\bis )\W{{0,3}}(?i:(pass|fail)))[^\w?]*\Z")
 _NOTE = "model-labelled: "
 _JUDGE = """Grade an answer by this rubric.
 
@@ -58,7 +56,7 @@ def _verdict(reply: Answer) -> str | None:
     """`pass` or `fail`: the one that the reply ends on, else one that it states and does not take back."""
     if reply.finish_reason == "length":
         return None
-    text = _NO_VERDICT.sub(" ~ ", _CODE.sub(" ~ ", reply))
+    text = _NO_VERDICT.sub(" ~ ", reply)
     stated = list(_STATED.finditer(text))
     rest = _CRITERION.sub("", text[stated[-1].end() :]) if stated else text
     criteria = {word.lower() for word in _CRITERION.findall(rest)}
@@ -67,7 +65,7 @@ def _verdict(reply: Answer) -> str | None:
         return (ending[1] or ending[2]).lower()
     if not stated:
         return None
-    word = stated[-1]["word"].lower()
+    word = stated[-1][1].lower()
     return word if all(later.lower() == word for later in _CAPITALS.findall(rest)) else None
 
 

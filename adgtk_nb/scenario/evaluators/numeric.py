@@ -21,27 +21,21 @@ _UNITS = """zero one two three four five six seven eight nine ten eleven twelve 
     sixteen seventeen eighteen nineteen"""
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = dict(zip(f"{_UNITS} {_TENS}".split(), [*range(20), *range(20, 100, 10)], strict=True))
-_IN_WORDS = re.compile(
-    r"(?im)(?<![\w-])(?<!no )(?<!the )((?:{0})(?:-(?:{0}))?)(?=(?: [a-z]+)?[.!⟫]*$)(?<!one(?= ))".format(
-        "|".join(_WORDS)
-    )
-)
+_WORD = "|".join(_WORDS)
+_IN_WORDS = re.compile(rf"(?ai)\b(?<!no )(?!one (?!hun|tho|.ill)\w)({_WORD})(?:[- ]({_WORD}))?\b(?!-)")
 # In this order, these turn LaTeX, typography and other countries' formats into plain numbers.
 _REWRITES = (
-    (r"<<[^<>]*>>|(?i:\b(?:step|case|part|method|problem) \d\b)|(?<=[a-z.])\[\d+\]", ""),
+    (r"(?m)<<[^<>]*>>|<[/|]?[a-z_|]+>|^> ", ""),
+    (r"(?i:\b(?:step|case|part|method|problem) \d\b)|(?<=[a-z.])\[\d+\]", ""),
     (r"[−–‑‐]", "-"),
     (r"([$€£][\d.]+)M\b|(?i:\bmill(?:ionen|ions|ones)\b)", r"\1 million"),
     (r"\{,\}|,\\!", ","),
     (r"\\(?:text|math|mbox)[a-z]*\{([^{}]*)\}", r" \1"),
     (r"(?:\\[,;:! ]|[ ~\u00a0\u202f\u2009]|\\q?quad)+", " "),
-    (
-        r"(?<![\d.,])[1-9]\d{0,2}(?:(?:[ '’]\d{3})+|(?:\.\d{3}){2,}|\.\d{3}(?=,\d| ?(?:€|Euro)))(?![\d/])",
-        None,
-    ),
+    (r"(?<![\d.,])[1-9]\d{0,2}(?:(?:[ '’]\d{3})+|(?:\.\d{3}){2,}|\.\d{3}(?=,\d| ?(?:€|Eur)))(?![\d/])", None),
     (r"(?<![\d.,])[1-9]\d{0,2}(?:,\d\d)*(?:,\d{3})+(?!\d)", None),
     (r"(?<![\d.,])(\d+),(\d+)(?![.,]?\d)", r"\1.\2"),
     (r"\^\{?\\circ\}?|\\(?:left|right|displaystyle)\b|\\[][()]|\\?[$€£¥₹]|\\(?=%)", ""),
-    (r"\\approx", "≈"),
     (r"\\(?:times|cdot)|[·⋅]", "×"),
     (r"(?<=\d) (?:minus|plus|times|divided by) (?=\d)", " + "),
     (r"(?i)\b(?:minus|negative) (?=\d)|- +(?=\\[dt]?frac)", "-"),
@@ -62,7 +56,7 @@ _NUMBER = re.compile(
 # What stands before or after a number that is only a part of an expression, a range or a time.
 _PART_BEFORE = re.compile(
     r"""(?: (?:[\d)}π%]|\\pi|(?<![A-Za-z'’])[b-z]) [ ]* [-+*/×÷±] [ (]* -?
-    | \d (?:[,.:]|\*\*|[ ]x[ ])
+    | \d (?:[,.:]|\*\*|[ ]x[ ]) | hundred[ ](?:and[ ])?
     | (?:[√±<>≤≥]|\\(?:pm|[lg]eq?)|sqrt|\b(?:log|ln|sin|cos|tan)) [ ({]*
     | (?:\\(?!boxed)[a-z]+|[]}]) \{ -?
     )\Z""",
@@ -129,9 +123,13 @@ def _parse(text: str, token: Tokenize[Decimal]) -> str:
     text = re.sub(r"(?<=\d)!(?=\\\))|\\infty|∞", "^", text.replace("⁄", "/"))  # a factorial is a part too
     for pattern, replacement in _REWRITES:
         text = re.sub(pattern, _digits if replacement is None else replacement, text)
-    if not re.search(r"\d", text):
-        text = _IN_WORDS.sub(lambda said: str(sum(_WORDS[word] for word in said[0].lower().split("-"))), text)
+    has_digits = re.search(r"\d", text)  # beside them, a number in words counts only if it alone is bold
+    text = re.sub("⟪[A-Za-z-]+⟫" if has_digits else ".+", lambda part: _IN_WORDS.sub(_sum, part[0]), text)
     return _NUMBER.sub(lambda number: token(_value(number)), text)
+
+
+def _sum(words: re.Match[str]) -> str:
+    return str(sum(_WORDS[word.lower()] for word in words.groups() if word))
 
 
 def _digits(grouped: re.Match[str]) -> str:

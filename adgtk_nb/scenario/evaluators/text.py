@@ -12,13 +12,13 @@ from ...formatting import brief
 from ..results import Score
 from .answer_keys import NeedsExpected, acceptable_answers, expected_answers, key_score
 
-_TYPEWRITER = str.maketrans("‘’“”‐‑", "''\"\"--")
+_TYPEWRITER = str.maketrans("‘’“”‐‑₀₁₂₃₄₅₆₇₈₉", "''\"\"--0123456789")
 _EMPHASIS = r"(?<![A-Za-z\d{0}])([{0}]{{1,3}})(?![\s{0}])(.{{1,500}}?)(?<![\s{0}])\1(?![A-Za-z\d])"
 _PUNCTUATION = re.compile(r"""^[\s"'`*_]+|(?<![\s"'`*_.!?,;:。])[\s"'`*_.!?,;:。]+$""")
 # Thai, Lao, Tibetan, Myanmar, Khmer, Japanese and Chinese; and Korean, which joins particles to words.
-_UNSPACED = re.compile(
-    "[\u0e00-\u109f\u1780-\u17ff\u3005-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
-)
+_UNSPACED = "[\u0e00-\u109f\u1780-\u17ff\u3005-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+# What continues a word. `\w` lacks accents, and the vowel signs of Arabic and Indic scripts.
+_IN_WORD = rf"(?!{_UNSPACED})[\w\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff]"
 _SHORT_KEYS = (
     ("numbers", r"[-$]*\d[\d,./]*%?", "`numeric`"),
     ("letters", r"\(?[a-z]\)?", "`choice`, or `regex` with a `group`"),
@@ -46,17 +46,9 @@ def _occurs_whole(key: str, text: str) -> bool:
         pattern = rf"(?<!\d[.,/])(?<!(?<![a-zA-Z\d])[-−–])(?<![-−–][$€£])(?<!(?<![\w.])\.){pattern}"
     if key[-1].isdigit():
         pattern += r"(?![.,/]\d)"
-    for match in re.finditer(f"(?={pattern})", text):
-        before, after = text[: match.start()][-1:], text[match.start() + len(key) :][:1]
-        if not (_joins(before, key[0]) or _joins(after, key[-1])):
-            return True
-    return False
-
-
-def _joins(neighbour: str, edge: str) -> bool:
-    if not neighbour or _UNSPACED.search(neighbour + edge):
-        return False
-    return neighbour == "_" or unicodedata.category(neighbour)[0] in "LNM"  # vowel signs are marks
+    before = "" if re.match(_UNSPACED, key[0]) else f"(?<!{_IN_WORD})"
+    after = "" if re.match(_UNSPACED, key[-1]) else f"(?!{_IN_WORD})"
+    return bool(re.search(before + pattern + after, text))
 
 
 @dataclass(frozen=True)
@@ -117,13 +109,12 @@ class Regex(NeedsExpected):
     def check(self, tasks: list[Task]) -> Iterator[Problem]:
         if not self.pattern or self.group is not None:
             yield from super().check(tasks)
-        if self.group is not None and not self.pattern:
-            yield Problem("`group` needs a `pattern`")
         keys = [key for task in tasks for key in acceptable_answers(task)]
         for text in [self.pattern] if self.pattern else keys:
             try:
-                if not 0 <= (self.group or 0) <= re.compile(text).groups:
-                    remedy = "put the part to compare in parentheses"
-                    yield Problem(f"the pattern has no group {self.group}; {remedy}")
+                groups = re.compile(text).groups
             except re.error as error:
                 yield Problem(f"the pattern {brief(text)} is not a regular expression: {error}")
+                return
+        if self.group is not None and not (self.pattern and 0 <= self.group <= groups):
+            yield Problem(f"`group` needs a `pattern` with a group {self.group}, in parentheses")
