@@ -30,7 +30,7 @@ class Labeller(View):
         self._sample = lab.to_label(name, tasks).replace(_FORMULA_MARK, "", regex=True)
         self._labels = list(self._sample["label"].fillna(""))
         self._last_press = float("-inf")
-        self._progress, self._texts = html(), html()
+        self._progress, self._texts = html(), html("task")
         actions = {word: self._guard(partial(self._label, word)) for word in ("pass", "fail", "skip")}
         self._buttons = {word: button(word.title(), action) for word, action in actions.items()}
         self._back = button("Back", self._guard(lambda: self._show(self._place - 1)), "quiet")
