@@ -15,7 +15,7 @@ from .cells import MAX_BYTES, ErrorCell, RawTask, TypedNumber, check_size, colum
 from .grids import GridRow, count_filled, find_header, first_naming, rows_below, top_rows
 
 # A cell with a formula and no value. A formula that gave an empty text has the type "str".
-_UNCALCULATED = rb' r="([A-Z]+(\d+))"(?![^>]*"str")[^>]*><f\b[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
+_UNCALCULATED = rb'<c(?![^>]*"str")[^>]* r="([A-Z]+(\d+))"[^>]*><f[^>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
 
 
 def read_workbook(path: Path, input_column: str, header_row: int | None, sheet: str | None) -> list[RawTask]:
