@@ -115,6 +115,8 @@ class Factory:
 
     def _import_project(self, packages: set[str]) -> tuple[list[Component], BaseException | None]:
         """What it registers, and the error that cut it short."""
+        if not (self.root / "bootstrap.py").is_file():
+            return [], None
         error = None
         with isolated_imports(self.root, packages) as self._modules, collecting(self.root) as registered:
             try:

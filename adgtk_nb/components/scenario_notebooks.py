@@ -13,7 +13,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ..blueprint.files.project_files import MB, check_file
+from ..blueprint.files.project_files import MB, read_bytes
 from ..blueprint.schema.codes import FileError
 from ..blueprint.schema.parameter import MISSING, TYPES, Parameter, declared
 
@@ -46,16 +46,15 @@ class Notebook:
 
 def read_notebook(path: Path) -> Notebook:
     """A scenario notebook, without the cells that papermill added. Raises FileError if it is damaged."""
-    check_file(path, MAX_BYTES)
+    source = read_bytes(path, MAX_BYTES)
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = source.decode("utf-8-sig")
         data = json.loads(text)
         all_cells = [_cell(cell) for cell in data["cells"]]
         spec = data.get("metadata", {}).get("kernelspec", {})
         is_python = str(spec.get("language", "python")).lower() == "python"
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
-        message = f"it is not a notebook ({cause}); save it again from JupyterLab"
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        message = f"it is not a notebook ({type(error).__name__}: {error}); save it again from JupyterLab"
         raise FileError(message, path, getattr(error, "lineno", None)) from None
     cells = tuple(cell for cell in all_cells if _PAPERMILL_TAGS.isdisjoint(cell.tags))
     tagged = [cell.source for cell in cells if cell.type == "code" and "parameters" in cell.tags]

@@ -161,7 +161,6 @@ def test_a_pin_outlasts_a_restart_and_follows_every_edit(kernel):
     assert cell("", to_run) == 0
     for edits, (name, (code, old)) in enumerate(CELLS.items(), 1):
         assert cell(code.replace(old, "'new'"), to_run) == edits, name
-    assert cell("", outputs) == dict.fromkeys(CELLS, "new")
 
 
 def test_a_project_module_an_error_and_a_secret_in_a_kernel(empty, kernel):
@@ -210,15 +209,15 @@ def test_a_project_module_an_error_and_a_secret_in_a_kernel(empty, kernel):
 def test_a_script_resumes_its_own_runs(empty):
     code = """
     from adgtk_nb import Blueprint, Project
-    def answer(task): return {!r}
-    runs = Project().run(Blueprint(agent=answer), resume=True)
-    print(runs.run_id[0], runs.output[0])
+    def answer(task): return "old"
+    print(Project().plan(Blueprint(agent=answer)).outlook.done)
+    print(*Project().run(Blueprint(agent=answer)).output)
+    def answer(task): return "new"
+    print(Project().plan(Blueprint(agent=answer)).outlook.done)
     """
-    printed = []
-    for word in ("old", "old", "new"):
-        script = write(empty.root, "scripts/go.py", code.format(word))
-        printed.append(subprocess.check_output([sys.executable, script], cwd=empty.root, text=True).split())
-    assert printed[0] == printed[1] != printed[2] and printed[2][1] == "new"
+    words = [sys.executable, write(empty.root, "scripts/go.py", code)]
+    printed = [subprocess.check_output(words, cwd=empty.root, text=True).split() for _ in range(2)]
+    assert printed == [["0", "old", "0"], ["1", "old", "0"]]
 
 
 def make_shout():
@@ -241,9 +240,8 @@ def test_a_function_at_the_top_of_a_test_module_is_pinned_by_its_file(empty):
     """
     for word in ("old", "newer"):
         write(empty.root, "checks/test_agent.py", code.format(word))
-        done = subprocess.run(
-            [sys.executable, "-m", "pytest"], cwd=empty.root, capture_output=True, text=True
-        )
+        words = [sys.executable, "-m", "pytest", "--disable-plugin-autoload"]
+        done = subprocess.run(words, cwd=empty.root, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout
 
 

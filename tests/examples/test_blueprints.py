@@ -11,18 +11,24 @@ from adgtk_nb import Project
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.fixture(scope="module")
+def unchanged(examples):
+    """For tests that write nothing."""
+    return Project(examples)
+
+
 @pytest.mark.parametrize("name", Project(ROOT).blueprints)
-def test_a_shipped_blueprint_plans_with_nothing_to_mend(project, name):
-    plan = project.plan(name)
+def test_a_shipped_blueprint_plans_with_nothing_to_mend(unchanged, name):
+    plan = unchanged.plan(name)
     # Every plugin factor on a managed runtime gets this notice.
-    assert [str(it) for it in plan.findings if it.code != "plugin_applied_at_start"] == []
+    assert [str(each) for each in plan.findings if each.code != "plugin_applied_at_start"] == []
     assert plan.blueprint.description
 
 
 @pytest.mark.parametrize("name", Project(ROOT).studies)
-def test_a_shipped_study_names_shipped_blueprints(project, name):
-    study = project.study(name)
-    assert set(study.spec.experiments) <= set(project.blueprints)
+def test_a_shipped_study_names_shipped_blueprints(unchanged, name):
+    study = unchanged.study(name)
+    assert set(study.spec.experiments) <= set(unchanged.blueprints)
     assert study.finding == "There are no results yet."
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
 
 from ...formatting import brief
@@ -38,7 +38,7 @@ def visible(folder: Path) -> list[Path]:
     try:
         entries = sorted(folder.iterdir()) if folder.is_dir() else []
     except OSError as error:
-        raise unreadable(folder, error) from None
+        raise FileError(f"cannot be read: {error.strerror}", folder) from None
     generated = ("__pycache__", "__MACOSX")
     return [path for path in entries if not path.name.startswith((".", "~$")) and path.name not in generated]
 
@@ -48,17 +48,12 @@ def normalize_accents(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def files_named(folder: Path, name: str, suffixes: Iterable[str]) -> list[Path]:
-    """Every file that `name` could mean, with or without its suffix."""
-    name, suffixes = normalize_accents(check_name(name)), tuple(suffixes)
+def find_file(folder: Path, name: str, suffixes: Collection[str]) -> Path | None:
+    """The file NAME.SUFFIX in `folder`, or None. The name may already carry the suffix."""
+    name = normalize_accents(check_name(name))
     files = [path for path in visible(folder) if path.suffix.lower() in suffixes and not path.is_dir()]
     exact = [path for path in files if normalize_accents(path.name) == name]
-    return exact or [path for path in files if normalize_accents(path.stem) == name]
-
-
-def find_file(folder: Path, name: str, suffixes: Iterable[str]) -> Path | None:
-    """The file NAME.SUFFIX in `folder`, or None. The name may already carry the suffix."""
-    return single_match(files_named(folder, name, suffixes), name)
+    return single_match(exact or [path for path in files if normalize_accents(path.stem) == name], name)
 
 
 def single_match(matches: list[Path], name: str) -> Path | None:
@@ -71,27 +66,17 @@ def single_match(matches: list[Path], name: str) -> Path | None:
 
 def check_file(path: Path, limit: int) -> None:
     """Refuse what is not a regular file of at most `limit` bytes. Opening a pipe would wait for ever."""
-    try:
-        size = path.stat().st_size
-    except (OSError, ValueError) as error:
-        raise unreadable(path, error) from None
     if not path.is_file():
-        raise FileError("this is not a file", path)
+        raise FileError("this is not a file" if path.exists() else "there is no such file", path)
+    size = path.stat().st_size
     if size > limit:
         raise FileError(f"the file has {size:,} bytes; the limit is {limit // MB} MB", path)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
     """The content of a regular file of at most `limit` bytes."""
-    check_file(path, limit)
     try:
+        check_file(path, limit)
         return path.read_bytes()
     except OSError as error:
-        raise unreadable(path, error) from None
-
-
-def unreadable(path: Path, error: Exception) -> FileError:
-    """The error to raise for a file that could not be opened."""
-    if isinstance(error, FileNotFoundError):
-        return FileError("there is no such file", path)
-    return FileError(f"cannot be read: {getattr(error, 'strerror', None) or error}", path)
+        raise FileError(f"cannot be read: {error.strerror}", path) from None

@@ -53,6 +53,16 @@ def identity(plan):
     }
 
 
+@pytest.fixture(scope="module")
+def unedited(shared_lab, tmp_path_factory):
+    """A project with the blueprint, and its identity before any edit."""
+    root = shutil.copytree(shared_lab.root, tmp_path_factory.mktemp("identity") / "lab")
+    write(root, "data/words.txt", "one")
+    write(root, OWN, BLUEPRINT)
+    lab = Project(root)
+    return lab, identity(lab.plan("b"))
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "changed"),
     [
@@ -86,10 +96,12 @@ def identity(plan):
         (TASKS, "of Poland", "of Peru", "task dataset:capitals"),
     ],
 )
-def test_an_edit_changes_only_what_it_bears_on(rich, before, file, old, new, changed):
-    was = identity(before)
-    edit(rich, file, old, new)
-    now = identity(rich.plan("b"))
+def test_an_edit_changes_only_what_it_bears_on(unedited, request, file, old, new, changed):
+    lab, was = unedited
+    original = (lab.root / file).read_bytes()
+    request.addfinalizer(lambda: (lab.root / file).write_bytes(original))
+    edit(lab, file, old, new)
+    now = identity(lab.plan("b"))
     assert {key for key in was | now if was.get(key) != now.get(key)} == set(changed.split())
 
 

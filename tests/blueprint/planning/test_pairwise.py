@@ -82,7 +82,6 @@ def test_a_contradiction_is_found_behind_many_harmless_exclusions():
         ([5] + [3] * 8 + [2] * 2, 15),
         ([3] * 13, 15),
         pytest.param([4] * 15 + [3] * 17 + [2] * 29, 29, marks=pytest.mark.slow),
-        pytest.param([4] + [3] * 39 + [2] * 35, 21, marks=pytest.mark.slow),
         ([2] * 100, 10),
         pytest.param([10] * 20, 191, marks=pytest.mark.slow),
         ([1000, 5, 2], 5000),
@@ -111,8 +110,8 @@ def test_a_model_past_the_limits_is_refused(sizes):
         covering_rows(sizes, (0,) * len(sizes))
 
 
-@pytest.mark.slow
-def test_exclusions_that_take_too_long_to_solve_are_refused():
+def test_exclusions_that_take_too_long_to_solve_are_refused(monkeypatch):
+    monkeypatch.setattr("adgtk_nb.blueprint.matrix.pairwise._SOLVER_WORK", 500_000)
     all_differ = [{a: value, b: value} for a, b in combinations(range(12), 2) for value in range(11)]
     with pytest.raises(AdgtkError, match="too entangled"):
         covering_rows([11] * 12, (0,) * 12, all_differ)

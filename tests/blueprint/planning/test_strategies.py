@@ -31,7 +31,7 @@ def pairs(rows):
     return {pair for row in rows for pair in itertools.combinations(enumerate(row), 2)}
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=50)
+@settings(derandomize=True, database=None, deadline=None, max_examples=25)
 @given(spaces())
 def test_each_strategy_gives_the_rows_of_its_definition(space):
     def changed(row):

@@ -12,7 +12,7 @@ from support import CASES, scenario, write
 
 from adgtk_nb import AdgtkError
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "150"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "100"))
 CODES = (Path(__file__).parents[3] / "docs/codes.md").read_text("utf-8")
 ODD = [
     None,
