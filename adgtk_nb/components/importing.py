@@ -18,7 +18,7 @@ from typing import Any
 
 OUR_FOLDER = Path(__file__).parents[1]
 
-_PACKAGE = __name__.partition(".")[0]
+_NEVER_RUN_ANEW = {__name__.partition(".")[0], "__main__", *sys.builtin_module_names}
 _STANDARD_LIBRARY = str(Path(threading.__file__).parent)
 _import_lock = threading.RLock()
 
@@ -148,18 +148,20 @@ def isolated_imports(root: Path, packages: Iterable[str]) -> Iterator[list[Modul
     """Run `packages` and the project's modules, which it yields, anew. The interpreter is left as it was."""
     names = {entry.name.removesuffix(".py") for entry in root.iterdir()}.union(packages)
 
-    def pop_project_modules() -> dict[str, ModuleType]:
+    def pop_project_modules(among: Iterable[str]) -> dict[str, ModuleType]:
         found = {}
-        for name, module in list(sys.modules.items()):
-            top, file = name.partition(".")[0], getattr(module, "__dict__", {}).get("__file__")
-            if top in (_PACKAGE, "__main__", *sys.builtin_module_names) or (file and is_installed(file)):
+        for name in among:
+            top = name.partition(".")[0]
+            file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+            if top in _NEVER_RUN_ANEW or (file and is_installed(file)):
                 continue
             if top in names or is_owned(file, root):
                 found[name] = sys.modules.pop(name)
         return found
 
     with _import_lock:
-        hidden, path, writes = pop_project_modules(), sys.path[:], sys.dont_write_bytecode
+        hidden = pop_project_modules(list(sys.modules))
+        others, path, writes = set(sys.modules), sys.path[:], sys.dont_write_bytecode
         sys.path.insert(0, str(root))
         sys.dont_write_bytecode = True
         modules: list[ModuleType] = []
@@ -170,7 +172,7 @@ def isolated_imports(root: Path, packages: Iterable[str]) -> Iterator[list[Modul
             yield modules
         finally:
             sys.meta_path.remove(finder)
-            pop_project_modules()
+            pop_project_modules(set(sys.modules) - others)
             sys.modules.update(hidden)
             sys.path[:], sys.dont_write_bytecode = path, writes
 
