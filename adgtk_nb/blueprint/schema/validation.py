@@ -98,8 +98,8 @@ def lossy_coercions(document: Document, given: Any, read: Any, at: KeyPath) -> I
     if isinstance(given, dict) and isinstance(read, dict):
         for key in filter(read.__contains__, given):
             yield from lossy_coercions(document, given[key], read[key], (*at, key))
-    elif isinstance(read, list):
-        for index, pair in enumerate(zip(as_list(given) or (), read, strict=False)):
+    elif isinstance(read, list) and isinstance(as_list(given), list):
+        for index, pair in enumerate(zip(as_list(given), read, strict=False)):
             yield from lossy_coercions(document, *pair, (*at, index))
     elif isinstance(read, dict):  # only the id was given
         yield from lossy_coercions(document, given, read.get("id"), at)

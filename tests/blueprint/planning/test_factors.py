@@ -172,9 +172,9 @@ def test_a_factor_named_baseline_keeps_its_own_column(plan):
 
 
 def test_values_from_python_survive_being_saved(rich):
-    draft = Blueprint(
-        factory_id="score", factors={"dimensions": {"depth": numpy.arange(2), "note": ("on", "1e5")}}
-    )
+    dimensions = {"depth": numpy.arange(2), "note": ("on", "1e5")}
+    keys = {"factory_id": "score", "factors": {"dimensions": dimensions}}
+    draft = Blueprint(**keys)
     rich.save(draft, "saved")
-    assert each(rich.plan("saved"), "id") == each(rich.plan(draft), "id")
+    assert each(rich.plan("saved"), "id") == each(rich.plan(draft), "id") == each(rich.plan(keys), "id")
     assert each(rich.plan("saved"), "values")[1] == {"depth": 0, "note": "1e5"}
