@@ -80,7 +80,7 @@ def parse_document(text: str) -> Document:
 
 def _single(documents: list[Document], path: Path | None) -> Document:
     if not documents:
-        raise FileError(f"the {'file' if path else 'text'} is empty", path)
+        raise FileError(f"the {'file' if path else 'text'} is empty", path, 1)
     if len(documents) > 1:
         message = "a second document starts here, but only one is allowed; remove the '---' above it"
         raise FileError(message, path, documents[1].line())

@@ -86,7 +86,7 @@ def test_an_alias_is_a_copy():
         ("a: &a [*a]", 1, "no anchor"),
         ("<<: 1", 1, "merges a mapping"),
         ("a: 1\n---\nb: 1", 3, "second document"),
-        ("# only a comment", None, "empty"),
+        ("# only a comment", 1, "empty"),
     ],
 )
 def test_a_syntax_error_is_named_with_its_line(text, line, words):
