@@ -7,16 +7,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from ..blueprint.schema.study_spec import StudySpec
 from ..blueprint.schema.task import Task
-from ..stats.columns import factor_columns, find_column, first_rows, group_numbers, n_groups, numbers
+from ..stats.columns import factor_columns, find_column, first_rows, n_groups
 from ..stats.estimates import compare, summarize
 from ..stats.factorial import effects
 from ..stats.leaderboards import Leaderboard, leaderboard
-from ..stats.measurements import usable
+from ..stats.measurements import Measurements, measurements
 from ..stats.methods.intervals import ALPHA
 from ..stats.stopping_rule import Race
 from ..stats.tasks import task_numbers
@@ -89,44 +88,33 @@ class Analysis:
         return "variant" if of_variants.issuperset(self.by) else "group"
 
     @cached_property
+    def data(self) -> Measurements:
+        """Each run's level, task and value, and whether it counts."""
+        return measurements(self.runs, self.metric, self.by)
+
+    @cached_property
     def counted(self) -> pd.DataFrame:
-        return self.runs[usable(self.runs, self.metric)]
-
-    @cached_property
-    def level(self) -> np.ndarray:
-        """For each counted run, its row of `summary`."""
-        return group_numbers(self.runs, self.by)[usable(self.runs, self.metric)]
-
-    @cached_property
-    def tasks(self) -> np.ndarray:
-        """For each counted run, its task's number."""
-        return task_numbers(self.counted)
+        return self.runs[self.data.usable]
 
     @cached_property
     def task_means(self) -> pd.DataFrame:
         """Levels by tasks. First come the tasks on which the levels differ most."""
-        values = pd.Series(numbers(self.counted, self.metric))
-        means = values.groupby([self.level, self.tasks]).mean().unstack().reindex(self.summary.index)
-        return means[means.std(ddof=0).round(12).sort_values(ascending=False, kind="stable").index]
+        values = pd.Series(self.data.value).where(self.data.usable)
+        means = values.groupby([self.data.level, self.data.task]).mean().unstack()
+        return means[means.std(ddof=0).dropna().round(12).sort_values(ascending=False, kind="stable").index]
 
     def corrected(self) -> "Analysis":
         """With the user's labels, if there are enough to correct every variant's pass rate."""
         if self.metric != "passed" or "sample_label" not in self.runs or self.has_benchmarks:
             return self
-        tasks = pd.Series(self.tasks).where(self.counted["sample_label"].notna().to_numpy())
-        fewest = (
-            tasks.groupby(group_numbers(self.counted, [EXPERIMENT, "variant_id", *self.by])).nunique().min()
-        )
+        data = self.data
+        tasks = pd.Series(data.task).where(self.runs["sample_label"].notna().to_numpy())[data.usable]
+        fewest = tasks.groupby([data.level[data.usable], data.variant[data.usable]]).nunique().min()
         return replace(self, labels="sample_label") if fewest >= _FEWEST_LABELLED else self
 
-    @cached_property
-    def levels(self) -> pd.DataFrame:
-        """The first run of each level."""
-        return self.runs.iloc[first_rows(group_numbers(self.runs, self.by))]
-
     def named(self, table: pd.DataFrame, levels: pd.DataFrame | None = None) -> pd.DataFrame:
-        """The table with `name` and `cells`, from `levels`. By default those are its first columns."""
-        cells = labelled(table.iloc[:, : len(self.by)] if levels is None else levels, self.levels[self.by])
+        """The table with `name` and `cells`, from its own first columns or those of `levels`."""
+        cells = labelled((table if levels is None else levels).iloc[:, : len(self.by)], self.data.levels)
         return table.assign(name=[describe(level) or "all runs" for level in cells], cells=cells)
 
     @cached_property
@@ -139,7 +127,7 @@ class Analysis:
         options = {"labels": self.labels, "margin": 0} | options
         with warnings.catch_warnings(action="ignore"):
             table = compare(self.runs, self.metric, self.by, self.baseline, **options)
-        table = self.named(table, table.iloc[:, int("within" in options) :].iloc[:, : len(self.by)])
+        table = self.named(table, table.iloc[:, 1:] if "within" in options else None)
         table["p_adjusted"] = (table["p_adjusted"] * self.n_tables).clip(upper=1)
         table["is_clear"] = table["conclusion"].isin(["better", "worse"]) & ~(table["p_adjusted"] >= ALPHA)
         table.attrs["against"] = self.named(pd.DataFrame([table.attrs["baseline"]], dtype=object))["name"][0]
@@ -204,15 +192,17 @@ class Analysis:
         return leaderboard(runs, self.metric, self.by, "_across")
 
     @cached_property
-    def board_cells(self) -> pd.DataFrame:
+    def board_cells(self) -> list[dict[Any, Any]]:
+        """Each benchmark's levels from the best on average. One that is clearly worse is not `is_bold`."""
         if self.board is None:
-            return pd.DataFrame(columns=["benchmark", "mean", "is_bold"])
-        return self.named(self.board.cells.reset_index(drop=True), self.board.cells.index.to_frame())
+            return []
+        return self.named(self.board.cells, self.board.cells.index.to_frame()).to_dict("records")
 
-    @cached_property
+    @property
     def ranking(self) -> list[dict[Any, Any]]:
-        """The levels from the best. `is_bold` is false for those that are clearly worse than it."""
-        return self.board_cells.query("benchmark == 'average'").dropna(subset="mean").to_dict("records")
+        return [
+            cell for cell in self.board_cells if cell["benchmark"] == "average" and pd.notna(cell["mean"])
+        ]
 
     def race(self, latest: Manifest) -> Race | None:
         """The rule of `stop_early` applied again to these variants. None if no decision was left to it."""
@@ -226,7 +216,7 @@ class Analysis:
             return None
         known = runs.drop_duplicates("task_id").reindex(columns=["task_id", "task_cluster"]).astype(object)
         tasks = [Task(id=id, cluster=cluster or None) for id, cluster in known.fillna("").to_numpy()]
-        labels = dict(zip(self.levels["variant_id"], names, strict=True))
+        labels = dict(zip(self.runs["variant_id"].iloc[first_rows(self.data.level)], names, strict=True))
         race = Race(latest.blueprint, labels, names.index(self.differences["against"][0]), tasks, planned)
         race.score(runs, self.metric, first)
         return race

@@ -3,6 +3,7 @@
 import json
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,8 @@ from ..store.metrics import turn_cost
 from ..store.plans import read_plans
 from ..store.reading import read_runs
 from ..store.views.tables import in_order, runs_frame
+
+_COLUMNS = "version changed mean ci_low ci_high difference p_value n_runs spent against"
 
 
 @dataclass
@@ -103,33 +106,24 @@ def runs_with_history(root: Path, names: list[str]) -> pd.DataFrame:
 def history(root: Path, name: str, metric: str) -> pd.DataFrame:
     """The table of `Project.history`."""
     rows = [row for versions in _versions(root, name) for row in _rows(versions, metric)]
-    columns = ["version", "changed", "mean", "ci_low", "ci_high", "difference", "p_value", "n_runs"]
-    columns += ["spent", "against"]
-    table = pd.DataFrame(rows, columns=None if rows else columns)
+    table = pd.DataFrame(rows, columns=None if rows else _COLUMNS.split())
     order = group_numbers(table, factor_columns(table)).argsort(kind="stable")
     return table.iloc[order].reset_index(drop=True)
 
 
-def _rows(versions: list[_Version], metric: str) -> list[dict[str, Any]]:
+def _rows(versions: list[_Version], metric: str) -> Iterator[dict[str, Any]]:
     runs = _runs_of(versions)
     if runs.empty:
-        return []
+        return
     factors = runs[factor_columns(runs)].iloc[0].to_dict()
-    summary = summarize(runs, metric, by="version").set_index("version")
-    summary = summary.reindex([version.number for version in versions])
-    rows, has_runs = [], summary["n_runs"] > 0  # a mistyped address is no version to compare the next with
+    summary = summarize(runs, metric, by="version").set_index("version").reindex(range(1, len(versions) + 1))
+    has_runs = summary["n_runs"] > 0  # a mistyped address is no version to compare the next with
     for version, figures in zip(versions, summary.to_dict("records"), strict=True):
         previous = next((old for old in reversed(version.replaced) if has_runs[old.number]), None)
-        difference = p_value = math.nan
-        if previous and figures["n_runs"] > 0:
+        row = figures | {"version": version.number, "changed": version.changed_since(previous or versions[0])}
+        row |= {"spent": version.spent, "against": previous.number if previous else math.nan}
+        if previous and has_runs[version.number]:
             pair = runs[runs["version"].isin([previous.number, version.number])]
             compared = compare(pair, metric, by="version", baseline=previous.number)
-            difference, p_value = compared.loc[0, ["difference", "p_value"]]
-        rows.append(
-            factors
-            | {"version": version.number, "changed": version.changed_since(previous or versions[0])}
-            | {key: figures[key] for key in ("mean", "ci_low", "ci_high")}
-            | {"difference": difference, "p_value": p_value, "n_runs": figures["n_runs"]}
-            | {"spent": version.spent, "against": previous.number if previous else math.nan}
-        )
-    return rows
+            row |= compared.loc[0, ["difference", "p_value"]].to_dict()
+        yield factors | {column: row.get(column, math.nan) for column in _COLUMNS.split()}

@@ -116,10 +116,10 @@ def interactions(
     if by is None:
         factors = [name for name in variant_columns(runs) if name in factor_columns(runs)]
         by = sorted(factors[:2], key=lambda name: -runs[name].nunique())
-    if len(names_in(by)) != 2:
-        raise AdgtkError("an interaction needs two factors that vary; name them with by=[ROWS, LINES]")
     analysis = _analysis(runs, metric, by)
-    rows, lines = (analysis.levels[[name]] for name in analysis.by)
+    if len(analysis.by) != 2:
+        raise AdgtkError("an interaction needs two factors that vary; name them with by=[ROWS, LINES]")
+    rows, lines = (analysis.data.levels[[name]] for name in analysis.by)
     row, line = group_numbers(rows, rows), group_numbers(lines, lines)
     ax, handles = _row_axes(ax, labelled(rows.iloc[first_rows(row)], rows)), []
     for number, shift in enumerate(np.linspace(-0.3, 0.3, line.max() + 3)[1:-1]):
@@ -155,7 +155,7 @@ def heatmap(
     shown = means.iloc[:, : max(max_tasks, 1)]
     shown = shown.sort_values(list(shown.index), axis=1, ascending=False)  # similar columns are adjacent
     shown = shown[shown.mean().sort_values(ascending=False, kind="stable").index]
-    examples = analysis.counted.iloc[first_rows(analysis.tasks)[shown.columns]].to_dict("records")
+    examples = analysis.runs.iloc[first_rows(analysis.data.task)[shown.columns]].to_dict("records")
     tasks = pd.DataFrame({"task": [task_name(run["task_id"], run.get("input")) for run in examples]})
     names = _names(labelled(tasks, tasks))
     ax = _row_axes(ax, analysis.summary["cells"])
@@ -192,7 +192,7 @@ def series(table: pd.DataFrame, label: str | None = None, by: By = None, *, ax: 
     analysis = _analysis(table[table["label"] == label], "value", by)
     ax, handles, sizes = _axes(ax, 3.4), [], []
     for number in analysis.summary.index:
-        runs = analysis.counted[analysis.level == number]
+        runs = analysis.runs.iloc[analysis.data.rows(number)]
         own = runs.groupby("step")["value"].agg(["mean", "min", "max", "count"])
         sizes.append(max(own["count"], default=0))
         ax.fill_between(own.index, own["min"], own["max"], facecolor=_style(number)["color"], alpha=0.12)
@@ -242,7 +242,7 @@ def _analysis(
 ) -> Analysis:
     runs = with_tasks(runs, task, cluster)
     columns = variant_columns(runs) if by is None else [find_column(runs, name) for name in names_in(by)]
-    return Analysis(runs, find_column(runs, metric), columns, **options)
+    return Analysis(runs, find_column(runs, metric), list(dict.fromkeys(columns)), **options)
 
 
 def own_figure(width: float, make_figure: Callable[..., Figure] = Figure) -> Figure:
@@ -313,7 +313,7 @@ def _legend(ax: Axes, handles: list[Any], levels: Iterable[Level]) -> None:
 
 
 def _label_means(axis: Axis, analysis: Analysis) -> None:
-    sizes, n_tasks = analysis.summary["n_tasks"], len(np.unique(analysis.tasks))
+    sizes, n_tasks = analysis.summary["n_tasks"], analysis.data.n_tasks(analysis.data.usable)
     basis = _size_range(sizes, "task") if n_tasks > 1 else _size_range(analysis.summary["n_runs"], "run")
     if sizes.between(1, n_tasks - 1).any():
         basis += ", not all shared"

@@ -30,16 +30,11 @@ def _level(record: Record) -> Row:
     return {group_name(name): label for name, label in record["cells"].items()}
 
 
-def _difference(scale: Scale, record: Record | None, value: str = "difference") -> Row:
+def _difference(scale: Scale, record: Record, value: str = "difference") -> Row:
+    low, high, p = record["ci_low"], record["ci_high"], record["p_adjusted"]
     title = "Difference, in points" if scale.is_rate else "Difference"
-    if record is None:
-        return {title: "", "p": ""}
-    p = record["p_adjusted"]
-    width = record["ci_high"] - record["ci_low"]
-    return {
-        title: scale.number(record[value], width, "+") + scale.interval(record["ci_low"], record["ci_high"]),
-        "p": MISSING if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}",
-    }
+    text = scale.number(record[value], high - low, "+") + scale.interval(low, high)
+    return {title: text, "p": MISSING if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"}
 
 
 def levels(analysis: Analysis) -> list[Row]:
@@ -47,31 +42,27 @@ def levels(analysis: Analysis) -> list[Row]:
     scale, rows = analysis.scale, []
     differences = {record["name"]: record for record in analysis.differences.to_dict("records")}
     for record in analysis.summary.to_dict("records"):
-        compared = differences.get(record["name"])
-        difference = _difference(scale, compared)
-        if differences and not compared:
-            difference[next(iter(difference))] = "baseline"
-        n_pairs = compared["n_pairs"] if compared else 0
-        left_out = record["n_errors"] + record["n_excluded"]
-        rows.append(
-            _level(record)
-            | {shorten(scale.title, 40, middle=True): scale.with_interval(record)}
-            | difference
-            | {
-                "Conclusion": compared["conclusion"] if compared and analysis.margin else "",
-                "Runs": f"{record['n_runs']:,}",
-                "Tasks": f"{record['n_tasks']:,}" if analysis.summary["n_tasks"].max() > 1 else "",
-                "Paired": f"{n_pairs:,}" if 0 < n_pairs < record["n_tasks"] else "",
-                "Left out": f"{left_out:,}" if left_out else "",
-            }
-        )
+        row = _level(record) | {shorten(scale.title, 40, middle=True): scale.with_interval(record)}
+        compared = differences.get(record["name"], {})
+        if compared:
+            row |= _difference(scale, compared)
+        elif differences:
+            row |= {"Difference, in points" if scale.is_rate else "Difference": "baseline", "p": ""}
+        row["Conclusion"] = compared.get("conclusion", "") if analysis.margin else ""
+        counts = {
+            "Runs": record["n_runs"],
+            "Tasks": record["n_tasks"] if analysis.summary["n_tasks"].max() > 1 else 0,
+            "Paired": compared["n_pairs"] if compared and compared["n_pairs"] < record["n_tasks"] else 0,
+            "Left out": record["n_errors"] + record["n_excluded"],
+        }
+        rows.append(row | {title: f"{n:,}" if n or title == "Runs" else "" for title, n in counts.items()})
     return rows
 
 
 def board(analysis: Analysis) -> list[Row]:
     """`leaderboard`."""
     rows: dict[str, Row] = {}
-    for cell in analysis.board_cells.to_dict("records"):
+    for cell in analysis.board_cells:
         text = analysis.scale.with_interval(cell)
         row = rows.setdefault(cell["name"], _level(cell))
         row[f"{cell['benchmark']} "] = Markup("**{}**").format(text) if cell["is_bold"] else text
@@ -148,12 +139,12 @@ def _task(run: Record) -> Row:
 
 def tasks(analysis: Analysis) -> dict[str, Any]:
     """On how many tasks the levels differ, and the highest and lowest answers to those that differ most."""
-    means = analysis.task_means.dropna(axis=1, thresh=2)
+    data, means = analysis.data, analysis.task_means.dropna(axis=1, thresh=2)
     disputed = means.columns[means.max() - means.min() > 1e-12 * means.abs().max().max()]
     answers = []
     for task in disputed[:_MOST_TASKS]:
         for level, is_highest in ((means[task].idxmax(), True), (means[task].idxmin(), False)):
-            own = analysis.counted[(analysis.tasks == task) & (analysis.level == level)]
+            own = analysis.runs[data.usable & (data.task == task) & (data.level == level)]
             run = own.sort_values(analysis.metric, ascending=not is_highest).iloc[0]
             question = _task(run) if is_highest else dict.fromkeys(_task(run), "")
             answer = {"Answer": excerpt(run.get("output")), "Mean": analysis.scale.value(means[task][level])}
@@ -166,7 +157,7 @@ def faults(variants: Analysis) -> list[Row]:
     runs = variants.runs
     columns = runs.reindex(columns=["outcome", "verification", "problem"]).astype(object)
     kinds = columns.mask(columns.isin(["completed", "verified"])).T.bfill().iloc[0]
-    names = variants.named(runs, runs[variants.by])["name"]
+    names = variants.summary["name"].iloc[variants.data.level].set_axis(runs.index)
     counts = pd.crosstab(names, kinds).reindex(variants.summary["name"].unique(), fill_value=0)
     sizes, rows = names.value_counts(), []
     for name, numbers in counts.iterrows() if len(counts.columns) else ():

@@ -83,7 +83,7 @@ class Study:
             race=self._race,
             tables=report_tables,
             unit="item" if self._evidence.has_items(self.analysis.metric) else "run",
-            n_tasks=len(set(self.analysis.tasks)),
+            n_tasks=self.analysis.data.n_tasks(self.analysis.data.usable),
             n_retried=sum(run.retried for run in runs),
             is_judged=any(score.get("model_labelled") for run in runs for score in (*run.scores, *run.items)),
         )
@@ -126,7 +126,7 @@ class Study:
         if not self.analysis:
             return Section("")
         names = [self.column(metric)] if metric else self._metrics
-        analyses = [self._analyse(name) for name in names]
+        analyses = [self.analysis if name == self.analysis.metric else self._analyse(name) for name in names]
         return self._section("comparison", main=analyses[0], analyses=analyses, race=self._race, only=metric)
 
     def agreement(self) -> Section:
@@ -134,9 +134,8 @@ class Study:
         if "sample_label" not in self._evidence.runs:
             return Section("")
         runs = self._evidence.runs  # labels belong to runs, even where the finding is about their items
-        return self._section(
-            "agreement", main=Analysis(runs, "passed", *grouping(runs, self.spec)).corrected()
-        )
+        analysis = Analysis(runs, "passed", *grouping(runs, self.spec))
+        return self._section("agreement", main=analysis.corrected())
 
     def exclusions(self) -> Section:
         """Errors, unverified runs and answers with a problem, each with its denominator."""

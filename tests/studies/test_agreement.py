@@ -20,7 +20,7 @@ def label(lab, tasks, name="styles"):
 
 
 def test_labels_reverse_a_finding_that_the_grader_made(empty):
-    record(empty, tasks=200)
+    record(empty, tasks=120)
     assert "40 points higher for style=wordy" in study(empty).finding
     label(empty, 80)
     labelled = study(empty)

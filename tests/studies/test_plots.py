@@ -149,10 +149,16 @@ def test_forty_variants_with_long_names_stay_legible(plot):
     assert ax.get_position().width > 0.5
 
 
-@pytest.mark.parametrize("plot", OF_RUNS)
-def test_an_empty_table_is_a_clear_error(plot):
-    with pytest.raises(AdgtkError):
-        plot(runs_of([]))
+def test_an_empty_table_is_a_clear_error():
+    for plot in OF_RUNS:
+        with pytest.raises(AdgtkError):
+            plot(runs_of([]))
+
+
+@pytest.mark.parametrize("plot", [plots.estimates, plots.differences, plots.tradeoff])
+def test_one_level_with_no_usable_run_still_gives_axes(plot):
+    ax = bare()
+    assert plot(matrix(("a",), (2,), tasks=2, verification="unverified"), by="model", ax=ax) is ax
 
 
 @pytest.mark.slow  # Python must start cold

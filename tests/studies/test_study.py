@@ -80,7 +80,9 @@ def test_further_differences_are_told_with_their_direction(tmp_path):
         for task in range(40)
     )
     finding = Project(tmp_path).study(frame, by="model").finding
-    assert "higher than the baseline: model=c. Clearly lower than the baseline: model=d." in finding
+    assert (
+        "higher than the baseline: model=c. Clearly lower than the baseline: model=b and model=d." in finding
+    )
 
 
 def test_the_variant_with_the_fewest_turns_is_the_best(lab):
