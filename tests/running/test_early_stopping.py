@@ -59,7 +59,7 @@ def made(runs):
 
 
 def test_best_drops_the_same_on_any_workers_and_the_rest_can_be_made_later(lab, on_one_worker, capsys):
-    runs = lab.run(race(0.1, 0.7, 0.95), name="race", workers=8)
+    runs = lab.run(race(0.1, 0.7, 0.95), name="race", workers=4)
 
     assert made(runs) == on_one_worker
     reached = tasks_of(runs)

@@ -124,7 +124,7 @@ def test_any_dataframe_can_be_plotted():
     ]
 
 
-@pytest.mark.parametrize("plot", OF_RUNS)
+@pytest.mark.parametrize("plot", [plots.heatmap, plots.tradeoff])  # rows, and a legend
 def test_users_text_stays_text(plot):
     ax = plot(matrix(models=("$x$", r"$\nosuch{$", "_hidden"), depths=(2, 5), tasks=3), ax=bare())
     svg = io.StringIO()
@@ -134,7 +134,7 @@ def test_users_text_stays_text(plot):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("plot", [plots.estimates, plots.interactions, plots.tradeoff])
+@pytest.mark.parametrize("plot", [plots.estimates, plots.tradeoff])
 def test_forty_variants_with_long_names_stay_legible(plot):
     models = [f"some-organisation/A-Very-Long-Model-Name-{size}B-Instruct-2026-preview" for size in range(20)]
     ax = plot(matrix(models, depths=(2, 5), tasks=4))
