@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from enum import Enum, auto
+from functools import cache
 from typing import Any, NamedTuple
 
 from .manifest import UNANSWERED, Manifest
@@ -22,6 +23,9 @@ class Status(Enum):
 
 
 _IN_TABLES = (Status.CURRENT, Status.OLD_SETUP, Status.OLD_TASK, Status.FALSE_START)
+
+
+Setup = tuple[str, str | None]  # a variant's id, and the `setup_hash`
 
 
 class Counted(NamedTuple):
@@ -60,45 +64,53 @@ def count_runs(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> list[Co
     by_time = sorted(runs, key=_by_time)
     asked = _last_asked_for(by_time, plans)
     left_out = _left_out(runs, plans, asked)
-    attempts: dict[Any, Manifest] = {}  # the one at each run that tables list; the latest comes last
-    for run in sorted(by_time, key=lambda run: (asked[run], run.outcome not in UNANSWERED)):
+    attempts: dict[Any, Manifest] = {}  # the one at each run that tables list; the latest comes first
+    for run in sorted(by_time, key=lambda run: (asked[run], run.outcome not in UNANSWERED))[::-1]:
         if run not in left_out:
             key = (run.variant_id, run.setup_hash, run.task_id, run.repetition, run.seed)
-            attempts.pop(key, None)
-            attempts[key if run.setup_hash else run] = run  # each of ADGTK's runs is one of its own
-    listed = {run: (variant_of(run), run.setup_hash) for run in attempts.values()}
+            attempts.setdefault(key if run.setup_hash else run, run)  # each of ADGTK's runs is one of its own
+
+    setups: dict[Manifest, Setup] = {}  # of the listed runs
+    latest: dict[Setup, Manifest] = {}
+    answered: dict[Setup, Manifest] = {}
+    for run in attempts.values():
+        setup = setups[run] = variant_of(run), run.setup_hash
+        latest.setdefault(setup, run)
+        if run.outcome not in UNANSWERED:
+            answered.setdefault(setup, run)
 
     # An edited setting gives a new variant under the old factor values, which takes the old one's place.
-    latest = {setup: run for run, setup in listed.items()}
-    answered = {setup: run for run, setup in listed.items() if run.outcome not in UNANSWERED}
     holders: dict[str, Manifest] = {}
-    for candidates in (set(latest.values()), set(answered.values())):
-        holders |= {_place(run): run for run in listed if run in candidates}
-    holder_of = {setup: holders[_place(run)] for setup, run in latest.items()}
-    current = {listed[run] for run in holders.values()}
-    wording = {run.task_id: run.task_hash for run, setup in listed.items() if setup in current}
-    first_used = {(run.variant_id, run.setup_hash): _by_time(run) for run in reversed(by_time)}
-    last_plans: dict[Any, StoredPlan] = {
+    for run in [*answered.values(), *latest.values()]:
+        holders.setdefault(_place(run), run)
+    current = {setups[run] for run in holders.values()}
+    wording = {run.task_id: run.task_hash for run, setup in reversed(setups.items()) if setup in current}
+    last_plans: dict[Setup, StoredPlan] = {
         (id, variant["setup_hash"]): plan for plan in plans for id, variant in plan.variants.items()
     }
 
-    def counted(run: Manifest) -> Counted:
-        setup = listed.get(run)
+    @cache
+    def replacement(setup: Setup) -> tuple[Manifest, str]:
+        """The run that holds the setup's place, and when that run's own setup was first used."""
+        holder = holders[_place(latest[setup])]
+        alike = (run for run in by_time if run.setup_hash == holder.setup_hash)
+        return holder, next(_by_time(run) for run in alike if run.variant_id == holder.variant_id)
+
+    def status(run: Manifest) -> Status:
+        setup = setups.get(run)
         if not setup:
-            return Counted(run, left_out.get(run, Status.SUPERSEDED))
+            return left_out.get(run, Status.SUPERSEDED)
         if setup in current:
             plan = last_plans.get(setup)
             if plan and plan.execution_id > _by_time(run) and plan.changed_condition(run):
-                return Counted(run, Status.OLD_CONDITIONS)
-            return Counted(
-                run, Status.CURRENT if run.task_hash in (None, wording[run.task_id]) else Status.OLD_TASK
-            )
-        holder = holder_of[setup]
-        if first_used[holder.variant_id, holder.setup_hash] < _by_time(run) < asked[holder]:
-            return Counted(run, Status.UNDONE)
-        return Counted(run, Status.OLD_SETUP if setup in answered else Status.FALSE_START, holder)
+                return Status.OLD_CONDITIONS
+            return Status.CURRENT if run.task_hash in (None, wording[run.task_id]) else Status.OLD_TASK
+        holder, first_used = replacement(setup)
+        if first_used < _by_time(run) < asked[holder]:
+            return Status.UNDONE
+        return Status.OLD_SETUP if setup in answered else Status.FALSE_START
 
-    return list(map(counted, runs))
+    return [Counted(run, status(run)) for run in runs]
 
 
 def _place(run: Manifest) -> str:

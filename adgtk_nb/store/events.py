@@ -1,10 +1,10 @@
 """What happens in a run, and the manifest that it adds up to."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NotRequired, TypedDict
 
 from ..blueprint.schema.values import as_text
-from .manifest import BROKEN, Grading, Item, Manifest, Observation, Outcome, RunError, is_judges, now
+from .manifest import BROKEN, Grading, Item, Manifest, Observation, Outcome, RunError, is_judges, is_turn, now
 from .metrics import remeasure, score_metrics
 
 _NOT_FINITE = ("nan", "inf", "-inf")  # as Jupyter sends such a number, since JSON has none
@@ -64,13 +64,10 @@ class Events:
     def _observed(self, observation: Observation) -> None:
         self.unanswered.pop(observation.get("request_digest") or observation.get("answers", ""), None)
         if "request_digest" in observation:  # the code has found another model, or other parameters
-            failed = self.unanswered.items()
-            self.unanswered = {
-                id: each for id, each in failed if each.get("kind") not in ("model", "parameter")
-            }
-        elif observation["kind"] == "agent_turn" and any(
-            _repeats(observation, seen) for seen in self.observation
-        ):
+            for digest, request in list(self.unanswered.items()):
+                if request.get("kind") in ("model", "parameter"):
+                    del self.unanswered[digest]
+        elif is_turn(observation) and any(_repeats(observation, seen) for seen in self.observation):
             observation["repeated"] = True
 
 
@@ -88,7 +85,8 @@ def ended(started: Manifest, events: Events) -> Manifest:
     end: RunEnd = events.ending or ({"outcome": "completed"} if events.result else killed)
     result, error = events.result or _NO_RESULT, end.get("error")
     scraps = {name: None if value in _NOT_FINITE else value for name, value in end.get("scraps", {}).items()}
-    run = started.replace(
+    run = replace(
+        started,
         timestamp_start=end.get("timestamp_start", started.timestamp_start),
         timestamp_end=end.get("timestamp_end", started.timestamp_start),
         duration_seconds=end.get("duration_seconds"),
@@ -142,7 +140,7 @@ def regraded(run: Manifest, events: Events) -> Manifest:
     unchanged: Grading = {"timestamp": now(), "scores": [], "verdict": str(run.verdict), "error": None}
     grading = (events.grading or unchanged).copy()
     grading.update(run.graders)
-    new = run.replace(observations=_without_replays(run.observations + events.observation))
+    new = replace(run, observations=_without_replays(run.observations + events.observation))
     new.gradings = [*run.gradings, grading]
     if events.item:
         new.items = events.item

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, Literal, NotRequired, Self, TypedDict, TypeVar
+from typing import Annotated, Any, Literal, NotRequired, TypedDict, TypeVar
 
 from pydantic import GetPydanticSchema
 from pydantic_core import core_schema
@@ -159,13 +158,6 @@ class Manifest:
     observations: list[Object[Observation]] = field(default_factory=list)
     artifacts: list[Any] = field(default_factory=list)
 
-    def replace(self, **changes: Any) -> Self:
-        """A copy with these keys. It is several times as fast as `dataclasses.replace`, which tables need."""
-        copy = type(self)(*_values(self))
-        for key, value in changes.items():
-            setattr(copy, key, value)
-        return copy
-
     @property
     def files(self) -> Path:
         """Where the run's own files are, if it has any."""
@@ -174,7 +166,7 @@ class Manifest:
     @property
     def turns(self) -> list[Observation]:
         """The exchanges with a model, a judge's included."""
-        return turns_in(self.observations)
+        return list(filter(is_turn, self.observations))
 
     @property
     def scores(self) -> list[StoredScore]:
@@ -215,10 +207,9 @@ class Manifest:
         return only_grading_was_left and self.outcome != "infrastructure_error"
 
 
-_KEYS = [key.name for key in fields(Manifest)]
-_values = attrgetter(*_KEYS)
-SHARED_KEYS = _KEYS[: _KEYS.index("config_snapshot")]
-OWN_KEYS = _KEYS[_KEYS.index("run_id") :]
+KEYS = [key.name for key in fields(Manifest)]
+SHARED_KEYS = KEYS[: KEYS.index("config_snapshot")]
+OWN_KEYS = KEYS[KEYS.index("run_id") :]
 
 
 def now() -> str:
@@ -226,8 +217,8 @@ def now() -> str:
     return datetime.now().astimezone().isoformat(timespec="milliseconds")
 
 
-def turns_in(observations: list[Observation]) -> list[Observation]:
-    return [each for each in observations if each.get("kind") == "agent_turn" and "repeated" not in each]
+def is_turn(observation: Observation) -> bool:
+    return observation.get("kind") == "agent_turn" and "repeated" not in observation
 
 
 def is_judges(turn: Observation) -> bool:

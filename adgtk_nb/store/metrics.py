@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..gateway.apis import field
-from .manifest import Grading, Manifest, Observation, is_judges, turns_in
+from .manifest import Grading, Manifest, Observation, is_judges, is_turn
 
 
 def run_metrics(run: Manifest) -> dict[str, float]:
@@ -42,7 +42,7 @@ def count_tool_calls(turn: Observation) -> int:
 def answer_fault(run: Manifest) -> str | None:
     """How the agent's last exchange went wrong: too long, filtered, refused, cut off, empty, out of turns."""
     for observation in reversed(run.observations):
-        if not is_judges(observation) and ("fault" in observation or turns_in([observation])):
+        if not is_judges(observation) and ("fault" in observation or is_turn(observation)):
             return observation.get("fault")
     return None
 
@@ -52,7 +52,10 @@ def problem_of(run: Manifest) -> str | None:
     fault = answer_fault(run)
     if fault:
         return fault.replace(" ", "_")
-    return next((score["problem"] for score in run.scores if "problem" in score), None)
+    for score in run.scores:
+        if "problem" in score:
+            return score["problem"]
+    return None
 
 
 def remeasure(run: Manifest) -> None:
@@ -89,10 +92,8 @@ def turn_cost(turn: Observation, run: Manifest) -> float | None:
     if price is None or _total([turn["tokens_in"], turn["tokens_out"]]) is None:
         return turn.get("listed_cost")
     parts = [turn["tokens_in"] * price["input"], turn["tokens_out"] * price["output"]]
-    for tokens, key in (
-        (turn.get("tokens_cached"), "cached_input"),
-        (turn.get("tokens_cache_write"), "cache_write"),
-    ):
+    for key, counted_as in {"cached_input": "tokens_cached", "cache_write": "tokens_cache_write"}.items():
+        tokens = turn.get(counted_as)
         if isinstance(tokens, int) and price.get(key) is not None:
             parts.append(min(tokens, turn["tokens_in"]) * (price[key] - price["input"]))
     return math.fsum(parts) / 1e6

@@ -6,6 +6,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from . import older_formats
 from .counting import Counted, count_runs
 from .layout import CONFIG, READS, REQUESTS, RUNS, run_folders
 from .lines import Line, read_lines
-from .manifest import FORMAT_VERSION, Manifest
+from .manifest import FORMAT_VERSION, KEYS, Manifest
 from .plans import join_plans, read_plans
 
 OnDamage = Callable[[str], None]
@@ -69,41 +70,34 @@ def read_folders(folders: list[tuple[int, str]], on_damage: OnDamage = warn_of_d
 
 def read_folder(folder: Path, on_damage: OnDamage = warn_of_damage) -> list[Manifest]:
     """Its runs. One that is under way, or was when its execution was killed, has no `status`."""
-    path = folder / CONFIG
     try:
-        shared = shared_manifest(folder)
+        shared = shared_keys(folder)
         if shared:
-            path = folder / RUNS
-            runs: dict[str, Manifest] = {}
-            for _, line in read_lines(path, on_damage):
-                if "removed" in line:
-                    runs.pop(line["run_id"], None)
-                else:
-                    runs[line["run_id"]] = from_line(runs.get(line["run_id"], shared), line)
-            return _with_reads(list(runs.values()), folder)
+            runs = [from_line(shared, line) for line in _joined_lines(folder, on_damage).values()]
+            return _with_reads(runs, folder)
         older = older_formats.manifest_file(folder)
         if older:
-            path = older
-            run = older_formats.read_manifest(path)
-            run.folder = str(folder)
+            run = replace(older_formats.read_manifest(older), folder=str(folder))
             for _, line in read_lines(folder / RUNS, on_damage):
-                run = run.replace(**line)
+                run = replace(run, **line)
             return _with_reads([run], folder)
-        if any(
-            file.is_file() and file.suffix != ".tmp" and file.stat().st_size for file in folder.rglob("*")
-        ):
+        if any(path.is_file() and path.stat().st_size for path in folder.rglob("[!.]*")):
             on_damage(f"{folder} has no {RUNS} or run.manifest.json")
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        yaml.YAMLError,
-    ) as error:
-        on_damage(f"{path} cannot be read: {error}")
+    except Exception as error:  # whatever a damaged file makes a parser raise
+        on_damage(f"{older_formats.manifest_file(folder) or folder} cannot be read: {error}")
     return []
+
+
+def _joined_lines(folder: Path, on_damage: OnDamage) -> dict[str, Line]:
+    """Each run's own keys, by its id. A later line replaces the keys that it has."""
+    joined: dict[str, Line] = {}
+    for _, line in read_lines(folder / RUNS, on_damage):
+        id = line["run_id"]
+        if "removed" in line:
+            joined.pop(id, None)
+        else:
+            joined[id] = joined[id] | line if id in joined else line
+    return joined
 
 
 def _with_reads(runs: list[Manifest], folder: Path) -> list[Manifest]:
@@ -116,30 +110,31 @@ def _with_reads(runs: list[Manifest], folder: Path) -> list[Manifest]:
     return runs
 
 
-def shared_manifest(folder: Path) -> Manifest | None:
-    """What all of a folder's runs share. None if the folder is of an older format."""
+def shared_keys(folder: Path) -> Line | None:
+    """Every key of a manifest, with what the folder's runs share. None if it is of an older format."""
     if not ((folder / RUNS).exists() and (folder / CONFIG).exists()):
         return None
     shared = _parse_config((folder / CONFIG).read_bytes())
-    return shared and shared.replace(folder=str(folder))
+    return shared and shared | {"folder": str(folder)}
 
 
 @lru_cache(maxsize=256)  # with a process for each run, thousands of folders have the same text
-def _parse_config(text: bytes) -> Manifest | None:
-    config = to_json(yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+def _parse_config(text: bytes) -> Line | None:
+    config = to_json(yaml.load(text, yaml.CSafeLoader))
     if "execution" not in config:
         return None
     shared = config.pop("execution")
     if shared["format_version"] != FORMAT_VERSION:
         raise ValueError(f"its format is version {shared['format_version']}; upgrade adgtk-nb")
-    return Manifest(**shared, config_snapshot=config)
+    manifest = Manifest(**shared, config_snapshot=config)
+    return {key: getattr(manifest, key) for key in KEYS}
 
 
-def from_line(earlier: Manifest, line: Line) -> Manifest:
+def from_line(shared: Line, line: Line) -> Manifest:
     line.pop("events", None)
     if "environment" in line:
-        line["environment"] = earlier.environment | line["environment"]
-    return earlier.replace(**line)
+        line["environment"] = shared["environment"] | line["environment"]
+    return Manifest(*(shared | line).values())  # several times as fast as by keyword
 
 
 class Requests:
@@ -166,7 +161,7 @@ class Requests:
         if not turns:
             return run
         observations = [turns.get(brief.get("request_digest"), {}) | brief for brief in run.observations]
-        return run.replace(observations=observations)
+        return replace(run, observations=observations)
 
     def replies(self, run: Manifest) -> dict[str, Any]:
         """The servers' whole replies, by the digest of the request. Format 1 has them in the manifest."""

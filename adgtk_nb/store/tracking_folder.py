@@ -11,15 +11,7 @@ from ..atomic_files import write_text
 from .layout import run_folders
 from .older_formats import manifest_file
 
-_INDEXED = (
-    "run_id",
-    "experiment_name",
-    "timestamp_start",
-    "timestamp_end",
-    "duration_seconds",
-    "verdict",
-    "tags",
-)
+_INDEXED = ("run_id", "experiment_name", "timestamp_start", "timestamp_end", "duration_seconds", "verdict")
 
 
 def experiment_lock(root: Path, experiment: str) -> BaseFileLock:
@@ -49,8 +41,7 @@ def _entry(root: Path, place: str) -> dict[str, Any] | None:
     with suppress(OSError, ValueError, LookupError, TypeError):  # tables warn of a damaged one
         if path:
             manifest = json.loads(path.read_bytes())
-            status = (
-                "complete" if manifest["status"] == "complete" else "incomplete"
-            )  # the index has no other
-            return {key: manifest.get(key) for key in _INDEXED} | {"status": status, "results_path": place}
+            status = "complete" if manifest["status"] == "complete" else "incomplete"
+            entry = {key: manifest.get(key) for key in _INDEXED}
+            return entry | {"tags": manifest.get("tags"), "status": status, "results_path": place}
     return None

@@ -16,7 +16,7 @@ from .events import Events, ended
 from .layout import CONFIG, MANIFEST, NOTEBOOK, READS, REQUESTS, RUNS, run_folders
 from .lines import Line, append_lines, read_lines
 from .manifest import FORMAT_VERSION, OWN_KEYS, SHARED_KEYS, Manifest, Observation
-from .reading import from_line, read_folder, shared_manifest
+from .reading import from_line, read_folder, shared_keys
 from .views.derived_files import write_conclusion
 
 _TEXTS = ("prompt", "messages", "continues", "parameters", "response", "reasoning", "reply")  # of a turn
@@ -130,7 +130,7 @@ def record_killed_runs(root: Path, experiment: str, secrets: Mapping[str, str]) 
 
 
 def _record_unfinished(folder: Path, runs: list[Manifest], secrets: Mapping[str, str]) -> None:
-    shared = shared_manifest(folder)
+    shared = shared_keys(folder)
     started = {run.run_id: run for run in runs}
     events: dict[str, Events] = defaultdict(Events)
     for _, line in read_lines(folder / RUNS):

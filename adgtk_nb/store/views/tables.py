@@ -108,14 +108,29 @@ def series_table(root: Path, experiments: Collection[str] | None = None) -> pd.D
         if values
     ]
     columns = _identity([run for run, _, _ in series])
-    columns["label"], columns["value"] = (
-        [label for _, label, _ in series],
-        [values for _, _, values in series],
-    )
+    columns["label"] = [label for _, label, _ in series]
+    columns["value"] = [values for _, _, values in series]
     table = _frame(columns, {**_SERIES, "value": lambda values: pd.Series(values, dtype=object)})
     table = table.explode("value").astype({"value": "float64"})
     table["step"] = table.groupby(level=0).cumcount().to_numpy()
     return table.reset_index(drop=True)
+
+
+def changed_verdicts(regraded: Iterable[tuple[Manifest, Manifest]]) -> pd.DataFrame:
+    """One row for each run or item whose verdict differs between its manifests before and after."""
+    words = {True: "pass", False: "fail", None: "unknown"}
+    rows = []
+    for before, run in sorted(regraded, key=lambda pair: int(pair[1].run_id)):
+        verdicts = [(run.task_id, before.verdict, run.verdict, run.output)]
+        for old, new in zip(before.items, run.items, strict=True):
+            verdicts.append((new["task_id"], words[old["passed"]], words[new["passed"]], new["output"]))
+        rows += [
+            [run.experiment_name, run.run_id, task, run.variant_id, run.repetition, was, now, output]
+            for task, was, now, output in verdicts
+            if was != now
+        ]
+    ids = ["experiment_name", "run_id", "task_id", "variant_id", "repetition"]
+    return pd.DataFrame(rows, columns=[*ids, "verdict_before", "verdict", "output"])
 
 
 def in_order(runs: Iterable[Manifest]) -> list[Manifest]:

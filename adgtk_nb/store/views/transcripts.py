@@ -89,5 +89,6 @@ def _reply(turn: Observation) -> Message:
 def _take_call_ids(reply: Message, echo: Message) -> None:
     """A call that came with no id was given one, which its result names."""
     pairs = zip(reply.get("tool_calls", []), echo.get("tool_calls") or [], strict=False)
-    if calls := [call | {"id": echoed.get("id")} for call, echoed in pairs]:
+    calls = [call | {"id": echoed.get("id")} for call, echoed in pairs]
+    if calls:
         reply["tool_calls"] = calls
