@@ -8,7 +8,7 @@ import tempfile
 import threading
 import time
 import uuid
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path, PureWindowsPath
@@ -23,6 +23,7 @@ except ImportError:
         'Dask is absent; install the extra `dask`: in adgtk-nb\'s checkout, pip install ".[dask]"'
     ) from None
 
+from ..blueprint.files.project_files import visible
 from ..blueprint.planning.experiment import Experiment
 from ..blueprint.schema.descriptors import Runtime
 from ..components.importing import is_owned
@@ -36,14 +37,15 @@ from .hosting import environment
 from .hosting.active_run import ActiveRun
 from .hosting.host import Host, record_unstarted
 from .jobs import Job
+from .tally import Tally
 from .work import Record, Work
 
 # A worker cannot tell a client that was killed from a slow one, so it stops what has long been idle.
 IDLE_SECONDS = 30
-_NOT_CODE = {"results", "study-results", "datasets", "node_modules", "__pycache__"}
+_NOT_CODE = {"results", "study-results", "datasets", "node_modules"}
 
 
-def missing_requirements(client: Any, jobs: list[Job]) -> list[str]:
+def missing_on_workers(client: Any, jobs: list[Job]) -> list[str]:
     if not isinstance(client, distributed.Client):
         raise AdgtkError(f"`executor` takes a Dask Client, not a {type(client).__name__}")
     try:
@@ -60,23 +62,13 @@ def connect(address: str) -> distributed.Client:
         raise AdgtkError(f"no Dask scheduler answers at {address}: {error}") from None
 
 
-def capacity(client: Any) -> int:
-    """How many runs to keep under way. An adaptive cluster may have no worker yet."""
-    return sum(client.nthreads().values()) or 1
-
-
-def _modules(root: Path) -> Iterator[Path]:
-    for folder, inner, files in os.walk(root):
-        inner[:] = [
-            n
-            for n in inner
-            if n[0] != "." and n not in _NOT_CODE and not Path(folder, n, "pyvenv.cfg").exists()
-        ]
-        yield from (
-            Path(folder, name)
-            for name in files
-            if name.endswith(".py") and is_owned(Path(folder, name), root)
-        )
+def _modules(folder: Path) -> Iterator[Path]:
+    """The Python files of a project, without those of an environment that lies in it."""
+    for path in [] if (folder / "pyvenv.cfg").exists() else visible(folder):
+        if path.suffix == ".py":
+            yield path
+        elif path.is_dir() and not path.is_symlink() and path.name not in _NOT_CODE:
+            yield from _modules(path)
 
 
 class SharedLimits(Limits):
@@ -116,11 +108,8 @@ class SharedLimits(Limits):
 class WorkerHost(distributed.WorkerPlugin):
     """One execution's copy of the project on one worker, and its Host."""
 
-    def __init__(
-        self, name: str, bundle: bytes, budget: float | None, most_runtimes: int, network: bool
-    ) -> None:
-        self.name, self._bundle, self._budget = name, bundle, budget
-        self._most_runtimes, self._network = most_runtimes, network
+    def __init__(self, name: str, bundle: bytes, budget: float | None, network: bool) -> None:
+        self.name, self._bundle, self._budget, self._network = name, bundle, budget, network
 
     def setup(self, worker: Any) -> None:
         self._worker, self._lock = worker, threading.Lock()
@@ -134,7 +123,7 @@ class WorkerHost(distributed.WorkerPlugin):
     def _new_host(self) -> Host:
         scratch = Path(tempfile.mkdtemp(dir=self._folder.name))
         gateway = Gateway(SharedLimits(self._budget, self.name, self._worker), with_socket=not self._network)
-        return Host(self.root, self.logs, scratch, self._most_runtimes, gateway, self.cancelled, remote=True)
+        return Host(self.root, self.logs, scratch, gateway, self.cancelled, remote=True)
 
     def execute(self, job: Job, batch: list[Work]) -> tuple[list[Record], bytes]:
         """The records, and all that they added to `results/`, packed."""
@@ -191,27 +180,18 @@ def _logs(name: str, dask_worker: Any) -> tuple[str, bytes]:
 class Cluster:
     """The client's side. Only it writes to the project, so a run that Dask repeats is recorded once."""
 
-    batch_size = 32  # a worker that dies takes the replies of its batch along
+    largest_batch = 32  # a worker that dies takes the replies of its batch along
 
     def __init__(
-        self,
-        client: Any,
-        experiment: Experiment,
-        pinned: Iterable[Path],
-        logs: Path,
-        budget: float | None,
-        cancelled: threading.Event,
+        self, client: Any, experiment: Experiment, pinned: list[Path], logs: Path, tally: Tally
     ) -> None:
         self._client, self._logs, self._name = client, logs, f"adgtk-nb-{uuid.uuid4().hex[:12]}"
-        self._cancelled, self._results, root = cancelled, experiment.root / "results", experiment.root
-        paths = {path for path in pinned if is_owned(path, root)} | set(_modules(root))
+        self._cancelled, self._results = tally.cancelled, experiment.root / "results"
+        root, network = experiment.root, experiment.blueprint.isolation.network
+        paths = {path for path in [*pinned, *_modules(root)] if is_owned(path, root)}
         outermost = sorted(path for path in paths if paths.isdisjoint(path.parents))
         bundle = pack(root, outermost, follow_links=True)
-        most_runtimes, network = (
-            experiment.blueprint.limits.max_runtimes,
-            experiment.blueprint.isolation.network,
-        )
-        client.register_plugin(WorkerHost(self._name, bundle, budget, most_runtimes, network))
+        client.register_plugin(WorkerHost(self._name, bundle, tally.budget, network))
 
     def execute(self, job: Job, batch: list[Work]) -> list[Record]:
         future = self._client.submit(_execute, self._name, job.portable(), pickle.dumps(batch), pure=False)

@@ -3,12 +3,13 @@
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import Any
 
 from ..blueprint.checks.resolving import ResolvedRuntime
 from ..blueprint.matrix.variants import Variant
 from ..blueprint.planning.experiment import Experiment
 from ..blueprint.planning.pins import Pin, command_pins, input_pin
+from ..blueprint.schema.blueprint import Blueprint
 from ..blueprint.schema.descriptors import Runtime
 from ..blueprint.schema.digests import digest
 from ..blueprint.schema.parameter import components_in
@@ -34,19 +35,17 @@ class RuntimeLaunch:
 
     runtime: Runtime
     variables: dict[str, str]
+    most_alive: int  # of all the execution's managed runtimes on one machine
 
     @property
     def key(self) -> str:
         return repr((self.runtime.command, self.runtime.base_url, sorted(self.variables.items())))
 
-    @property
-    def has_own_port(self) -> bool:
-        return "{port}" in str(self.runtime.base_url)
-
 
 @dataclass(frozen=True)
 class Job:
     spec: RunSpec
+    blueprint: Blueprint
     source: str
     parameters: dict[str, Any]
     variables: dict[str, str]
@@ -54,24 +53,16 @@ class Job:
     launch: RuntimeLaunch | None
     needs_endpoint: dict[str, str]  # the built-ins that depend on an SDK's variables, each with its API
     preload: tuple[str, ...]
-    timeout: float | None
-    retries: int  # of a request
-    run_retries: int
     signals: dict[str, str]  # for each plugin, the field of a reply that reports it
     observed: dict[str, str]  # the same for each dimension
-    kernel: Literal["auto", "warm", "cold"]
-    keep_workspace: bool
     batch: str | None  # runs with the same name share a kernel; None gives the run a process of its own
     has_own_code: bool  # else only built-ins run
     grading_files: tuple[str, ...]  # pinned for grading, but in no hash
 
-    def on(self, **own: Any) -> "Job":
-        """The job with these fields of its spec replaced."""
-        return replace(self, spec=replace(self.spec, **own))
-
     def portable(self) -> "Job":
         """With relative POSIX paths, since a Windows path cannot be unpickled on Linux."""
-        return self.on(project_root=PurePosixPath(), workspace=PurePosixPath())
+        nowhere: Any = PurePosixPath()
+        return replace(self, spec=replace(self.spec, project_root=nowhere, workspace=nowhere))
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,13 +78,14 @@ class _Built:
 
 
 def run_job(experiment: Experiment, variant: Variant) -> Job:
-    """What a variant's runs share; `Job.on` gives each its task and seed."""
-    if notebook := variant.scenario.notebook:
+    """What a variant's runs share."""
+    notebook = variant.scenario.notebook
+    if notebook:
         given = variant.scenario.arguments.items()
         parameters = {name: _Built(value) if any(components_in(value)) else value for name, value in given}
         return replace(_job(experiment, variant, variant.server, notebook.text), parameters=parameters)
-    source = (NOTEBOOKS / "class-scenario.ipynb").read_text(encoding="utf-8")
-    return _job(experiment, variant, variant.server, source).on(scenario=variant.scenario.portable())
+    job = _job(experiment, variant, variant.server, (NOTEBOOKS / "class-scenario.ipynb").read_text("utf-8"))
+    return replace(job, spec=replace(job.spec, scenario=variant.scenario.portable()))
 
 
 def regrade_job(experiment: Experiment) -> Job:
@@ -102,8 +94,16 @@ def regrade_job(experiment: Experiment) -> Job:
     judges = [evaluator for evaluator in experiment.evaluators if "server" in evaluator.needs]
     if any(not judge.all_arguments.get("base_url") for judge in judges):
         server = experiment.builder.variant(experiment.builder.reference).server
-    source = (NOTEBOOKS / "regrade.ipynb").read_text(encoding="utf-8")
-    return replace(_job(experiment, None, server, source), keep_workspace=False)
+    return _job(experiment, None, server, (NOTEBOOKS / "regrade.ipynb").read_text("utf-8"))
+
+
+def distinct_jobs(experiment: Experiment) -> list[Job]:
+    """Enough of them to show all that the runs need of a machine."""
+    distinct = {
+        (variant.server, variant.agent, repr([variant.agent_parameters, list(variant.variables)])): variant
+        for variant in experiment.variants
+    }
+    return [run_job(experiment, variant) for variant in distinct.values()]
 
 
 def _connection(
@@ -142,7 +142,8 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
     runtime = server.runtime if server else None
     launch = connection = None
     if server and server.lifecycle == "managed":
-        launch = RuntimeLaunch(server.runtime, variant.plugin_variables if variant else {})
+        most_alive = blueprint.limits.max_runtimes if "{port}" in str(server.runtime.base_url) else 1
+        launch = RuntimeLaunch(server.runtime, variant.plugin_variables if variant else {}, most_alive)
     if server and server.mode != "direct":
         connection = _connection(experiment, server.runtime, launch, plugins)
     callers = [caller for caller in [*evaluators, agent] if caller and "server" in caller.needs]
@@ -180,14 +181,13 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
     preload = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins"]
     if has_own_code:
         preload.append("adgtk_nb.scenario.process.interception")
-    if (
-        has_own_code and connection and not (agent and agent.builtin)
-    ):  # the user's code is likely to make a client
-        preload += _SDKS["openai"]
+        if connection and not (agent and agent.builtin):  # the user's code is likely to make a client
+            preload += _SDKS["openai"]
     preload += _sdk_modules(components, [experiment.root / name for name in spec.pinned])
     batch = variant.id if variant else "regrade"
     return Job(
         spec=spec,
+        blueprint=blueprint,
         source=source,
         parameters={},
         variables=variables,
@@ -195,13 +195,8 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         launch=launch,
         needs_endpoint=without_address,
         preload=tuple(dict.fromkeys(preload)),
-        timeout=blueprint.timeout_seconds,
         signals={id: described[id].signal for id in plugins if id in described and described[id].signal},
         observed={dimension.id: dimension.response_field for dimension in experiment.observed_dimensions},
-        retries=blueprint.retries,
-        run_retries=blueprint.run_retries,
-        kernel=blueprint.isolation.kernel,
-        keep_workspace=blueprint.isolation.keep_workspace,
         batch=batch if experiment.shares_kernel(variant) else None,
         has_own_code=has_own_code,
         grading_files=_files(experiment, [pin for pin in experiment.grading_pins if not pin.in_grading_hash]),

@@ -17,10 +17,12 @@ class PinnedFiles:
         for path in self.paths:
             for file in files_in(path).values() if path.is_dir() else [path]:
                 if file.exists():
-                    yield file, (status := file.stat()).st_size, status.st_mtime_ns
+                    status = file.stat()
+                    yield file, status.st_size, status.st_mtime_ns
 
     def edited(self) -> Path | None:
-        if (began := time.monotonic()) < self._next_look:
+        began = time.monotonic()
+        if began < self._next_look:
             return None
         changed = set(self._present()) ^ self._stamps
         self._next_look = began + 50 * (time.monotonic() - began)  # large folders are looked at less often

@@ -2,9 +2,9 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 from ..formatting import count, money, shorten
 from ..store.manifest import ERRORS
@@ -69,70 +69,65 @@ class Progress:
 class ProgressBar:
     """Only the waiting thread draws, so the bar stays in its cell and can never hold up a run."""
 
-    def __init__(self, name: str, progress: Callable[[], Progress], shown: bool) -> None:
-        self._name, self._progress, self._shown = name, progress, shown
-        self._in_notebook = "ipykernel" in type(sys.stdout).__module__
-        self._said: set[str] = set()
-
-    def __enter__(self) -> Self:
+    def __init__(self, name: str) -> None:
         from tqdm.auto import tqdm
 
+        self._name = name
+        self._in_notebook = "ipykernel" in type(sys.stdout).__module__
+        self._said: set[str] = set()
         redraw = 0.1 if self._in_notebook or sys.stderr.isatty() else 30
-        looks = {"unit": "run", "smoothing": 0, "leave": False, "delay": 0.3, "dynamic_ncols": True}
-        self._bar = tqdm(desc=self._name, total=0, mininterval=redraw, disable=not self._shown, **looks)
-        return self
+        self._bar = tqdm(
+            desc=name, total=0, unit="run", mininterval=redraw, smoothing=0, leave=False, delay=0.3
+        )
 
-    def draw(self) -> None:
-        now, bar = self._progress(), self._bar
-        if not self._shown:
-            return
-        if bar.total:
-            bar.total = now.total  # it falls as variants are dropped
-        elif now.total:
+    def draw(self, now: Progress) -> None:
+        bar = self._bar
+        if not bar.total and now.total:
             bar.reset(now.total)
-        waiting = now.message if now.state == "waiting" else shorten(now.trouble, 120)
-        news = [now.message] if now.state == "running" and now.message else []
+        bar.total = now.total  # it falls as variants are dropped
+        if now.state == "running":
+            self._say_once(now.message)
         lost = [failure for failure in now.failures[:100] if failure.outcome in ERRORS and not failure.fatal]
         if lost:  # before many more may follow
-            news.append(f"run {lost[0].run_id}: {lost[0].message}")
-        for line in news:
-            if line not in self._said:
-                self._said.add(line)
-                bar.write(line, file=sys.stderr)
-        notes = [
-            waiting,
-            f"{len(now.failures):,} failed" if now.failures else "",
-            f"{count(len(now.dropped), 'variant')} dropped" if now.dropped else "",
-            f"{now.saved:,} runs saved" if now.saved else "",
-            f"cost {money(now.cost)}" if now.cost else "",
-        ]
-        postfix = ", ".join(filter(None, notes))
+            self._say_once(f"run {lost[0].run_id}: {lost[0].message}")
+        waiting = now.message if now.state == "waiting" else shorten(now.trouble, 120)
+        postfix = ", ".join(filter(None, [waiting, *_figures(now)]))
         if postfix != (bar.postfix or ""):
             bar.set_postfix_str(postfix, refresh=bool(waiting))
         bar.update(now.finished - bar.n)
 
-    def __exit__(self, *_: object) -> None:
+    def _say_once(self, line: str) -> None:
+        if line and line not in self._said:
+            self._said.add(line)
+            self._bar.write(line, file=sys.stderr)
+
+    def close(self, now: Progress) -> None:
         self._bar.close()
-        if self._shown:
-            now = self._progress()
-            lines = [line for line in closing_lines(self._name, now) if line not in self._said]
-            is_calm = self._in_notebook and now.state == "done" and not now.failures
-            print(
-                *lines, sep="\n", file=sys.stdout if is_calm else sys.stderr
-            )  # a notebook shows stderr in red
+        is_calm = self._in_notebook and now.state == "done" and not now.failures
+        stream = sys.stdout if is_calm else sys.stderr  # a notebook shows stderr in red
+        for line in _closing_lines(self._name, now):
+            if line not in self._said:
+                print(line, file=stream)
 
 
-def closing_lines(name: str, progress: Progress) -> Iterator[str]:
+def _figures(progress: Progress) -> Iterator[str]:
+    if progress.failures:
+        yield f"{len(progress.failures):,} did not complete"
+    if progress.saved:
+        yield f"{progress.saved:,} saved by stopping early"
+    if progress.cost:
+        yield f"cost {money(progress.cost)}"
+
+
+def _closing_lines(name: str, progress: Progress) -> Iterator[str]:
     """Every run that did not complete is named; those with one cause share a line."""
     made, left = progress.finished - progress.regraded, progress.total - progress.finished
     parts = [
         f"{count(made, 'run')} made" if made or not progress.regraded else "",
         f"{progress.standing:,} already done" if progress.standing else "",
         f"{progress.regraded:,} regraded" if progress.regraded else "",
-        f"{len(progress.failures):,} did not complete" if progress.failures else "",
         f"{left:,} left to make" if left else "",
-        f"{progress.saved:,} saved by stopping early" if progress.saved else "",
-        f"cost {money(progress.cost)}" if progress.cost else "",
+        *_figures(progress),
     ]
     yield f"{name}: {', '.join(filter(None, parts))}"
     for variant, why in progress.dropped.items():

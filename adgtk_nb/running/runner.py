@@ -3,163 +3,180 @@
 import shutil
 import tempfile
 import threading
+import uuid
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from datetime import UTC, datetime
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
-from ..blueprint.planning.experiment import Experiment
+from ..blueprint.planning.plan import Plan
 from ..blueprint.schema.digests import digest
+from ..errors import AdgtkError
 from ..formatting import count
 from ..gateway.limits import Limits, backoff
 from ..gateway.server import Gateway
-from ..redaction import redact
+from ..kernels import missing_kernel_warning
+from ..redaction import redact, secret_values
 from ..store.metrics import spent
 from ..store.plans import StoredPlan, append_plans, says_the_same
 from ..store.tracking_folder import experiment_lock, update_index
 from ..store.views.derived_files import write_conclusion
 from ..store.writing import record_killed_runs
+from .hosting.environment import missing_requirements
 from .hosting.host import Host
-from .jobs import Job, regrade_job, run_job
+from .jobs import Job, distinct_jobs, regrade_job, run_job
 from .pinned_files import PinnedFiles
 from .preparing import Preparer
 from .resuming.resume import ResumePlan
-from .scheduler import Batch, Scheduler
+from .scheduler import Batch, batch_size, phases, split
 from .tally import BUDGET_SPENT, Tally
-from .work import Executor, Work
+from .work import Work
 
-
-@dataclass(frozen=True)
-class Options:
-    workers: int
-    resume: bool = True
-    retry_failed: bool = False
-    regrade: bool = False  # grade every stored answer, and make no run
-    client: Any = None  # of Dask
-    most_runtimes: int = 1
+if TYPE_CHECKING:
+    from .cluster import Cluster
 
 
 class Runner:
+    """Creating one checks that this machine, or the Dask cluster of `client`, can make the plan's runs.
+
+    With `regrade` it grades every stored answer, and makes no run.
+    """
+
     def __init__(
         self,
-        id: str,
-        experiment: Experiment,
-        pins: dict[str, str],
-        pinned: PinnedFiles,
-        options: Options,
-        tally: Tally,
+        plan: Plan,
+        workers: int | None,
+        client: Any,
+        *,
+        resume: bool = True,
+        retry_failed: bool = False,
+        regrade: bool = False,
     ) -> None:
-        self._id, self._experiment, self._pins, self._pinned = id, experiment, pins, pinned
-        self._options, self._tally = options, tally
+        assert plan.experiment
+        experiment = self.experiment = plan.experiment
+        self.id = f"{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}-{uuid.uuid4().hex[:4]}"  # it sorts by time
+        self.tally = Tally(experiment)
+        self._pins, self._client = plan.pins, client
+        self._resume, self._retry_failed, self._regrade = resume, retry_failed, regrade
+        paths = [*(pin.path for pin in plan._pins.values()), *(task.folder for task in experiment.tasks)]
+        self._pinned = PinnedFiles(filter(None, paths))
         variants = {variant.id: variant for variant in experiment.variants}
         self._run_job = cache(lambda id: run_job(experiment, variants[id]))
         self._regrade_job = cache(partial(regrade_job, experiment))
+        for variant in experiment.variants:  # now, since the notebook goes on and may change them
+            experiment.cell_objects(variant)
+        jobs = [self._regrade_job()] if regrade else distinct_jobs(experiment)
+        self._secrets = secret_values({name for job in jobs for name in job.spec.secrets})
+        self._check_machines(jobs)
+        # An adaptive cluster may have no worker yet.
+        self._workers = workers or (client and sum(client.nthreads().values())) or 1
 
-    def execute(self, secrets: dict[str, str]) -> None:
+    def _check_machines(self, jobs: list[Job]) -> None:
+        if self._client is None:
+            missing = missing_requirements(jobs)
+        else:
+            from .cluster import missing_on_workers
+
+            missing = missing_on_workers(self._client, jobs)
+        if missing:
+            raise AdgtkError("\n".join(missing))
+        warning = self._client is None and missing_kernel_warning(jobs[0].source)
+        if warning:
+            warnings.warn(f"{self.experiment.name}: {warning}", stacklevel=6)
+
+    def execute(self) -> None:
         """Make the plan's missing runs, and grade again those whose grading is out of date."""
-        experiment, options, tally = self._experiment, self._options, self._tally
+        experiment, tally = self.experiment, self.tally
         with self._experiments_turn() as has_turn:
             if not has_turn:
                 return
-            record_killed_runs(experiment.root, experiment.name, secrets)
-            resume = ResumePlan(experiment, secrets, options.resume, options.retry_failed)
+            record_killed_runs(experiment.root, experiment.name, self._secrets)
+            resume = ResumePlan(experiment, self._secrets, self._resume, self._retry_failed)
             regrades, missing = self._to_do(resume)
             plan = self._store_plan(resume, has_work=bool(regrades or missing))
             tally.spent_before = sum(map(spent, resume.earlier))
-            tally.begin([] if options.regrade else resume.reusable, len(regrades) + len(missing))
+            tally.begin([] if self._regrade else resume.reused_runs, len(regrades) + len(missing))
             if not (regrades or missing):
                 return
-            preparer = Preparer(resume, plan, secrets, overrule=options.regrade or resume.overrule)
+            preparer = Preparer(resume, plan, self._secrets, overrule=self._regrade or resume.overrule)
             with self._open_executor() as executor:
-                scheduler = Scheduler(
-                    resume.ranks,
-                    experiment.blueprint.seed,
-                    options.workers,
-                    executor.batch_size,
-                    options.most_runtimes,
-                )
-                self._work_through(scheduler.regrade_phase(regrades), preparer, executor)
+                size = partial(batch_size, executor.largest_batch, self._workers)
+                self._work_through(split(regrades, size(len(regrades))), preparer, executor)
                 for folder in {work.manifest.folder for work in regrades if work.manifest}:
                     write_conclusion(Path(folder))
                 for stage in self._stages(resume, missing):
-                    for phase in scheduler.phases(stage, self._run_job):
+                    for phase in phases(experiment, stage, self._run_job, size(len(stage))):
                         self._work_through(phase, preparer, executor)
 
     @contextmanager
     def _experiments_turn(self) -> Iterator[bool]:
         """Hold the experiment's lock. False if the execution was stopped while it waited for that."""
-        root, name = self._experiment.root, self._experiment.name
+        root, name = self.experiment.root, self.experiment.name
         lock = experiment_lock(root, name)
-        while not (self._tally.halted or lock.is_locked):
+        while not (self.tally.halted or lock.is_locked):
             try:
                 lock.acquire(timeout=0.2)
             except Timeout:
-                self._tally.update(message=f"waiting for another execution of {name} to end")
+                self.tally.update(message=f"waiting for another execution of {name} to end")
         try:
-            self._tally.update(message="")
+            self.tally.update(message="")
             yield lock.is_locked
         finally:
             with suppress(OSError):  # it is derived, and a full disk has an error of its own
-                if self._tally.progress.total:
+                if self.tally.progress.total:
                     update_index(root, name)
             lock.release()
 
     def _to_do(self, resume: ResumePlan) -> tuple[list[Work], list[Work]]:
         """The runs to grade again, and those to make."""
-        if self._options.regrade:
+        if self._regrade:
             regrades, left = resume.all_regrades()
             if left:
                 message = f"left as they were, since their tasks have changed or gone: {count(left, 'run')}"
-                self._tally.update(message=message)
+                self.tally.update(message=message)
             return regrades, resume.reruns_for_regrade()
-        if not self._options.resume and resume.first_repetition > 1:
+        if not self._resume and resume.first_repetition > 1:
             added = f"this adds repetition {resume.first_repetition}, with new seeds"
-            self._tally.update(message=f"{added}; `resume` would reuse the earlier runs instead")
+            self.tally.update(message=f"{added}; `resume` would reuse the earlier runs instead")
         return resume.to_regrade, resume.missing
 
     def _store_plan(self, resume: ResumePlan, has_work: bool) -> StoredPlan:
-        plan = replace(resume.today, execution_id=self._id, pins=redact(self._pins, {}))
+        plan = replace(resume.today, execution_id=self.id, pins=redact(self._pins, {}))
         if has_work or not (resume.plans and says_the_same(plan, resume.plans[-1])):
-            append_plans(self._experiment.root / "results", self._experiment.name, [plan])
+            append_plans(self.experiment.root / "results", self.experiment.name, [plan])
         return plan
 
     @contextmanager
-    def _open_executor(self) -> Iterator[Executor]:
-        experiment, cancelled = self._experiment, self._tally.cancelled
-        logs = experiment.root / ".tracking/logs" / self._id
-        if self._options.client is not None:
+    def _open_executor(self) -> Iterator["Host | Cluster"]:
+        experiment, tally = self.experiment, self.tally
+        root, network = experiment.root, experiment.blueprint.isolation.network
+        logs = root / ".tracking/logs" / self.id
+        if self._client is not None:
             from .cluster import Cluster
 
-            with closing(
-                Cluster(
-                    self._options.client, experiment, self._pinned.paths, logs, self._tally.budget, cancelled
-                )
-            ) as cluster:
+            with closing(Cluster(self._client, experiment, self._pinned.paths, logs, tally)) as cluster:
                 yield cluster
             return
         # The lock is ours, so any other folder with this prefix was left by a killed execution.
-        prefix = f"adgtk-nb-{digest([str(experiment.root), experiment.name])[-12:]}-"
+        prefix = f"adgtk-nb-{digest([str(root), experiment.name])[-12:]}-"
         for left in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
             shutil.rmtree(left, ignore_errors=True)
-        has_no_network = not experiment.blueprint.isolation.network
-        gateway = Gateway(Limits(self._tally.budget), self._tally.tell_trouble, with_socket=has_no_network)
-        with (
-            tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as scratch,
-            closing(
-                Host(experiment.root, logs, Path(scratch), self._options.most_runtimes, gateway, cancelled)
-            ) as host,
-        ):
-            yield host
+        with tempfile.TemporaryDirectory(prefix=prefix, ignore_cleanup_errors=True) as scratch:
+            gateway = Gateway(Limits(tally.budget), lambda what: tally.update(trouble=what), not network)
+            with closing(Host(root, logs, Path(scratch), gateway, tally.cancelled)) as host:
+                yield host
 
     def _stages(self, resume: ResumePlan, missing: list[Work]) -> Iterator[list[Work]]:
         """The runs to make. Under `stop_early`, each stage depends on the results of those before it."""
-        tally = self._tally
-        if not (missing and self._experiment.blueprint.stop_early):
+        tally = self.tally
+        if not (missing and self.experiment.blueprint.stop_early):
             yield missing
             return
         from .early_stopping import EarlyStopping
@@ -175,59 +192,58 @@ class Runner:
             tally.conclusion = stopping.conclusion
             yield stopping.before(look, missing)
 
-    def _work_through(self, batches: list[Batch], preparer: Preparer, executor: Executor) -> None:
-        work = partial(self._work, deque(batches), preparer, executor)
+    def _work_through(self, batches: list[Batch], preparer: Preparer, executor: "Host | Cluster") -> None:
+        waiting = deque(batches)
+
+        def work() -> None:
+            while batch := self._next_batch(waiting, preparer):
+                while batch:
+                    batch = self._attempt(batch, preparer, executor)
+
         # Daemon threads, since those of a ThreadPoolExecutor would hold up Python's exit.
         threads = [
-            threading.Thread(target=self._tally.halt_on_error, args=(work,), daemon=True)
-            for _ in range(min(len(batches), self._options.workers))
+            threading.Thread(target=self.tally.halt_on_error, args=(work,), daemon=True)
+            for _ in batches[: self._workers]
         ]
         for thread in threads:
             thread.start()
         for thread in threads:
             thread.join()
 
-    def _work(self, waiting: deque[Batch], preparer: Preparer, executor: Executor) -> None:
-        while batch := self._next_batch(waiting, preparer):
-            job = self._regrade_job() if batch[0].is_regrade else self._run_job(batch[0].variant)
-            while batch:
-                batch = self._attempt(job, batch, preparer, executor)
-
-    def _attempt(self, job: Job, batch: Batch, preparer: Preparer, executor: Executor) -> Batch:
-        """Make these runs once. Returns those that get another attempt."""
-        again, wait = [], 0.0
-        records = executor.execute(job, [preparer.prepared(work) for work in batch])
-        for work, record in zip(batch, records, strict=False):
-            preparer.learn(record)
-            if record.manifest.changed_data and job.batch and not self._tally.halted:
-                message = f"runs change `{record.manifest.changed_data}`, so each got a fresh process"
-                self._tally.update(message=message)
-            how = record.ending.get("again")
-            retries_used = work.attempt - 1 - work.alone
-            if (
-                self._tally.cancelled.is_set()
-                or not how
-                or (how == "later" and retries_used >= job.run_retries)
-            ):
-                self._tally.count(work, record)
-                continue
-            self._tally.spend(record)
-            again.append(work._replace(attempt=work.attempt + 1, alone=work.alone or how == "alone"))
-            if how == "later":
-                wait = backoff(retries_used)
-        return [] if again and self._tally.cancelled.wait(wait) else again
-
     def _next_batch(self, waiting: deque[Batch], preparer: Preparer) -> Batch | None:
         """None if there is no more, or the execution may not go on."""
-        budget, tally = self._tally.budget, self._tally
+        tally = self.tally
         with tally.lock:
             if not waiting:
                 return None
             # With the budget spent beforehand, stored replies still serve; the gateway refuses the rest.
-            cost = tally.progress.cost or 0
+            cost, budget = tally.progress.cost or 0, tally.budget
             if budget is not None and cost >= budget and (cost or not preparer.may_be_free(waiting[0][0])):
-                tally.halt(*BUDGET_SPENT)
-            elif edited := self._pinned.edited():
-                name = self._experiment.factory.relative(edited)
+                tally.halt("stopped", BUDGET_SPENT)
+            edited = self._pinned.edited()
+            if edited:
+                name = self.experiment.factory.relative(edited)
                 tally.halt("failed", f"{name} was changed during the execution; plan again and resume")
             return None if tally.halted else waiting.popleft()
+
+    def _attempt(self, batch: Batch, preparer: Preparer, executor: "Host | Cluster") -> Batch:
+        """Make these runs once. Returns those that get another attempt."""
+        job = self._regrade_job() if batch[0].is_regrade else self._run_job(batch[0].variant)
+        records = executor.execute(job, [preparer.prepared(work) for work in batch])
+        tally, again, wait = self.tally, [], 0.0
+        for work, record in zip(batch, records, strict=False):  # a cancel leaves some without a record
+            preparer.learn(record)
+            tally.spend(record)
+            variable = record.manifest.changed_data
+            if variable and job.batch and not tally.halted:
+                tally.update(message=f"runs change `{variable}`, so each got a fresh process")
+            how = None if tally.cancelled.is_set() else record.ending.get("again")
+            retries_used = work.attempt - 1 - work.alone
+            if how == "alone":
+                again.append(work._replace(attempt=work.attempt + 1, alone=True))
+            elif how == "later" and retries_used < job.blueprint.run_retries:
+                again.append(work._replace(attempt=work.attempt + 1))
+                wait = backoff(retries_used)
+            else:
+                tally.count(work, record)
+        return [] if again and tally.cancelled.wait(wait) else again

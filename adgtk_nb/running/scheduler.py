@@ -2,10 +2,11 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import Any
 
+from ..blueprint.planning.experiment import Experiment
+from ..datasets.selection import seeded_order
 from .hosting.kernel_pool import MOST_IDLE
 from .jobs import Job
 from .work import Work
@@ -16,47 +17,40 @@ Batch = list[Work]  # runs of one variant, or regrades
 Phase = list[Batch]  # it starts once all of the phase before it has ended
 
 
-@dataclass(frozen=True)
-class Scheduler:
-    ranks: dict[str | None, int]  # each task's place in the seeded order
-    seed: int
-    workers: int
-    largest_batch: int
-    most_runtimes: int
+def phases(experiment: Experiment, runs: list[Work], job_of: Callable[[str], Job], size: int) -> list[Phase]:
+    """The runs in batches of up to `size`, and those in phases whose managed runtimes may be alive at once.
 
-    def regrade_phase(self, regrades: list[Work]) -> Phase:
-        return _split(regrades, self._batch_size(len(regrades)))
+    A variant gets a stretch of tasks at a time, usually one. The variants are shuffled within each
+    stretch, so that drift at a provider favours none.
+    """
+    seed = experiment.blueprint.seed
+    ranks = {task.id: rank for rank, task in enumerate(seeded_order(experiment.tasks, seed))}
+    jobs = {run.variant: job_of(run.variant) for run in runs}
+    launches = {variant: job.launch for variant, job in jobs.items() if job.launch}
+    runtimes = list(dict.fromkeys(launch.key for launch in launches.values()))
+    most_alive = min((launch.most_alive for launch in launches.values()), default=1)
+    phase_of = {variant: runtimes.index(launch.key) // most_alive for variant, launch in launches.items()}
+    if not any(job.batch for job in jobs.values()):
+        stretch = size = 1
+    else:
+        stretch = max(size, _LONG_STRETCH) if len(jobs) > MOST_IDLE else size
 
-    def phases(self, runs: list[Work], job_of: Callable[[str], Job]) -> Iterator[Phase]:
-        """The runs in phases, each of which needs at most `most_runtimes` managed runtimes.
-
-        A variant gets a stretch of tasks at a time, usually one. The variants are shuffled within each
-        stretch, so that drift at a provider favours none.
-        """
-        jobs = {run.variant: job_of(run.variant) for run in runs}
-        runtimes = list(dict.fromkeys(job.launch.key for job in jobs.values() if job.launch))
-        phase_of = {
-            variant: runtimes.index(job.launch.key) // self.most_runtimes if job.launch else 0
-            for variant, job in jobs.items()
-        }
-        shares_kernels = any(job.batch for job in jobs.values())
-        size = self._batch_size(len(runs)) if shares_kernels else 1
-        stretch = max(size, _LONG_STRETCH) if shares_kernels and len(jobs) > MOST_IDLE else size
-        stretches: dict[Any, dict[str, list[Work]]] = defaultdict(lambda: defaultdict(list))
-        for run in sorted(runs, key=lambda run: (run.repetition, self.ranks[run.task.id])):
-            place = phase_of[run.variant], run.repetition, self.ranks[run.task.id] // stretch
-            stretches[place][run.variant].append(run)
-        shuffler = random.Random(f"order:{self.seed}")
-        phases: dict[int, Phase] = defaultdict(list)
-        for (number, *_), by_variant in stretches.items():
-            for own in shuffler.sample(list(by_variant.values()), len(by_variant)):
-                phases[number] += _split(own, size)
-        return (phases[number] for number in sorted(phases))
-
-    def _batch_size(self, runs: int) -> int:
-        """Small enough that each worker gets several batches."""
-        return max(1, min(self.largest_batch, runs // (4 * self.workers)))
+    stretches: dict[Any, dict[str, list[Work]]] = defaultdict(lambda: defaultdict(list))
+    for run in sorted(runs, key=lambda run: (run.repetition, ranks[run.task.id])):
+        place = phase_of.get(run.variant, 0), run.repetition, ranks[run.task.id] // stretch
+        stretches[place][run.variant].append(run)
+    shuffler = random.Random(f"order:{seed}")
+    found: dict[int, Phase] = defaultdict(list)
+    for (number, *_), by_variant in stretches.items():
+        for own in shuffler.sample(list(by_variant.values()), len(by_variant)):
+            found[number] += split(own, size)
+    return [found[number] for number in sorted(found)]
 
 
-def _split(work: Batch, size: int) -> list[Batch]:
-    return [work[start : start + size] for start in range(0, len(work), size)]
+def batch_size(largest: int, workers: int, runs: int) -> int:
+    """Small enough that each worker gets several batches."""
+    return max(1, min(largest, runs // (4 * workers)))
+
+
+def split(runs: list[Work], size: int) -> list[Batch]:
+    return [runs[start : start + size] for start in range(0, len(runs), size)]

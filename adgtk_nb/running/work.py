@@ -1,12 +1,12 @@
 """What goes into a run, and what comes out of it."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from ..blueprint.schema.task import Task
 from ..store.events import Events, RunEnd
-from ..store.manifest import Manifest
-from .jobs import Job
+from ..store.manifest import Manifest, is_turn
+from ..store.metrics import turn_cost
 
 
 class Work(NamedTuple):
@@ -40,13 +40,8 @@ class Record(NamedTuple):
         assert self.events.ending
         return self.events.ending
 
-
-class Executor(Protocol):
-    """This machine, or a cluster."""
-
-    batch_size: int  # the most runs that it takes at a time
-
-    def execute(self, job: Job, batch: list[Work]) -> list[Record]:
-        """Make and store runs of one variant. Once the execution is cancelled, it starts no further one."""
-
-    def close(self) -> None: ...
+    @property
+    def costs(self) -> list[float | None]:
+        """Of each request that this attempt has paid for; None where the price or the tokens are unknown."""
+        turns = filter(is_turn, self.events.observation)
+        return [turn_cost(turn, self.manifest) for turn in turns if not turn.get("reused")]

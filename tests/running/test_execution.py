@@ -169,13 +169,6 @@ def test_a_notebook_that_misses_its_files_or_kernel_is_told_the_remedy(empty):
     assert "move helpers.py to the project's top folder" in notes[False]
 
 
-def test_a_listener_may_cancel_in_its_first_call(stuck):
-    execution = stuck.start("five")
-    execution.watch(lambda progress: execution.cancel())
-    execution.wait(60)
-    assert execution.progress.state == "cancelled"
-
-
 def test_a_named_folder_with_results_of_its_own_is_the_project(lab):
     copied = shutil.copytree(CASES / "format-1/results", lab.root / "copied/results").parent
     assert Project(copied).experiments == ["loop", "sums"]

@@ -5,7 +5,7 @@ import json
 from collections import Counter
 
 import pytest
-from support import command, manifests, scenario, write
+from support import command, manifests, scenario, until, write
 
 from adgtk_nb import AdgtkError, Blueprint, compare
 
@@ -115,9 +115,13 @@ def test_answers_that_had_no_evaluator_can_be_graded_later(empty, server, asked)
 
 def test_an_interrupted_regrade_can_be_repeated(empty, server, asked):
     empty.run(asked(evaluators=["exact_match"], repetitions=3), workers=2)
-    execution = empty.start(asked(repetitions=3))
-    execution.watch(lambda progress: progress.finished == 2 and execution.cancel())
-    assert 2 <= execution.wait().passed.sum() < 9
+    waits = f"task.id != 'c' or os.path.exists({str(empty.root / 'go')!r}) or time.sleep(999)"
+    write(empty.root, "bootstrap.py", "import os, time" + GRADER.format(waits))
+    execution = empty.start(asked(evaluators=["grader"], repetitions=3))
+    until(lambda: execution.progress.finished == 2)
+    execution.cancel()
+    assert execution.wait().passed.sum() == 2
+    write(empty.root, "go", "")
     empty.regrade("ask", workers=2)
     assert [len(it["gradings"]) for it in manifests(empty.root)] == [2] * 9
     assert (empty.runs().passed.sum(), len(server.calls)) == (9, 9)

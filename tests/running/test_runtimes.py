@@ -2,7 +2,7 @@ from collections import Counter
 
 import psutil
 import pytest
-from support import scenario
+from support import scenario, until
 
 from adgtk_nb import AdgtkError, Blueprint
 
@@ -20,9 +20,13 @@ def started(starts):
 def test_each_environment_starts_once_two_live_at_most_and_all_stop(empty, toy, key):
     starts, alive = toy(), []
     execution = empty.start(levels(*"abcde", repetitions=3, secrets=["TEST_KEY"]), workers=3)
-    execution.watch(
-        lambda now: now.finished and alive.append(sum(psutil.pid_exists(p) for _, p in started(starts)))
-    )
+
+    def has_ended():
+        ended = execution.progress.ended
+        alive.append(sum(psutil.pid_exists(pid) for _, pid in started(starts)) if starts.exists() else 0)
+        return ended
+
+    until(has_ended)
     runs = execution.wait()
     assert (runs.output.str.strip() == runs.factor_level.astype(str)).all()
     assert Counter(runs.verification) == {"verified": 15}
@@ -34,7 +38,7 @@ def test_each_environment_starts_once_two_live_at_most_and_all_stop(empty, toy, 
 
 def test_a_runtime_that_fails_to_start_or_dies_is_no_failed_task(empty, toy):
     starts = toy()
-    runs = empty.run(levels("fine", "broken", "fragile", repetitions=3)).set_index("factor_level")
+    runs = empty.run(levels("fine", "broken", "fragile", repetitions=3, retries=0)).set_index("factor_level")
     assert set(runs.outcome["fine"]) == {"completed"}
     for level, log in (("broken", "no such model on this machine"), ("fragile", "out of memory")):
         assert (set(runs.outcome[level]), runs.passed[level].count()) == ({"infrastructure_error"}, 0)
@@ -43,9 +47,9 @@ def test_a_runtime_that_fails_to_start_or_dies_is_no_failed_task(empty, toy):
 
 
 def test_a_runtime_that_never_answers_is_stopped(empty, toy):
-    starts = toy("start_timeout_seconds: 3,")
+    starts = toy("start_timeout_seconds: 1,")
     [note] = empty.run(levels("deaf")).verdict_note
-    assert "did not answer at /v1/models in 3 s" in note
+    assert "did not answer at /v1/models in 1 s" in note
     assert not psutil.pid_exists(started(starts)[0][1])
 
 

@@ -3,12 +3,13 @@
 import threading
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ...gateway.limits import Clock, Limits
 from ...kernels import NotebookOutcome
 from ...store.events import Events, regraded
-from ...store.manifest import BROKEN, Manifest, turns_in
+from ...store.manifest import BROKEN, Manifest, is_turn
 from ...store.metrics import turn_cost
 from ...store.writing import append_events, append_grading, append_request, append_run
 from ..work import Record
@@ -50,10 +51,8 @@ class ActiveRun:
                 if event in _WORTH_SAVING:
                     self._save_at = min(self._save_at, time.monotonic() + _SAVE_AFTER_SECONDS)
             self.events.add(event, data)
-        if event == "observation" and turns_in([data]) and not data.get("reused"):
-            self._limits.spend(
-                turn_cost(data, self.manifest)
-            )  # at once, so that the budget holds in a long run
+        if event == "observation" and is_turn(data) and not data.get("reused"):
+            self._limits.spend(turn_cost(data, self.manifest))  # now, so that the budget holds in a long run
 
     def save_if_due(self) -> None:
         with self._lock:
@@ -74,9 +73,9 @@ class ActiveRun:
             return Record(append_run(before, events, self.secrets), events)
         outcome = events.ending and events.ending["outcome"]
         if outcome == "completed":
-            after = regraded(before.replace(**regraded_as), events)
+            after = regraded(replace(before, **regraded_as), events)
         elif outcome == before.outcome and outcome in BROKEN:
-            after = before.replace(**regraded_as)  # the answer hangs or crashes its graders: try no more
+            after = replace(before, **regraded_as)  # the answer hangs or crashes its graders: try no more
         else:
             return Record(before, events)
         if _graded_state(after) == _graded_state(before):
@@ -86,14 +85,6 @@ class ActiveRun:
 
 
 def _graded_state(run: Manifest) -> list[Any]:
-    evaluators = run.last_graders.get("evaluators")
-    return [
-        run.grading_hash,
-        run.regrade_id,
-        run.outcome,
-        run.verdict,
-        run.result_metrics,
-        run.run_metrics,
-        run.items,
-        evaluators,
-    ]
+    """A regrade that changes none of this is not stored."""
+    keys = ("grading_hash", "regrade_id", "outcome", "verdict", "result_metrics", "run_metrics", "items")
+    return [run.last_graders.get("evaluators"), *(getattr(run, key) for key in keys)]

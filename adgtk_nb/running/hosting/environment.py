@@ -28,9 +28,8 @@ def missing_requirements(jobs: list[Job]) -> list[str]:
             f"commands run in a sandbox, but {cause}; to run them as you, with your files, "
             "set `isolation: {sandbox: none}`"
         )
-    first = jobs[0]  # they all have the same notebook and isolation
-    try:
-        choose_kernel(first.source, first.kernel)
+    try:  # they all have the same notebook
+        choose_kernel(jobs[0].source, jobs[0].blueprint.isolation.kernel)
     except AdgtkError as error:
         problems.append(str(error))
     return list(dict.fromkeys(problems))

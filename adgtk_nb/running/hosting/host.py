@@ -3,7 +3,6 @@
 import itertools
 import os
 import shutil
-import threading
 import time
 from collections import ChainMap
 from collections.abc import Callable
@@ -11,13 +10,14 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies
 
 from ...blueprint.schema.task import Task
 from ...formatting import shorten
-from ...gateway.destinations import NO_KEY
+from ...gateway.destinations import NO_KEY, Connection
 from ...gateway.limits import Clock
 from ...gateway.server import Gateway
 from ...gateway.sessions import Session
@@ -27,7 +27,7 @@ from ...redaction import DEFAULT_KEY, secret_values
 from ...scenario import workspace
 from ...scenario.results import measured
 from ...scenario.spec import SPEC_VARIABLE, RunSpec
-from ...store.events import RunEnd, failure
+from ...store.events import RunEnd
 from ...store.layout import NOTEBOOK, WORKSPACE
 from ...store.manifest import Manifest, now
 from ...store.views.derived_files import write_conclusion
@@ -38,7 +38,7 @@ from .active_run import ActiveRun
 from .environment import software
 from .kernel_line import KernelLine
 from .kernel_pool import KernelPool
-from .outcomes import CANCELLED, classify_outcome, runtime_fault
+from .outcomes import CANCELLED, classify_outcome, runtime_down, runtime_fault, to_make_alone
 from .read_log import ReadLog
 from .runtimes import RuntimeDown, Runtimes
 
@@ -55,25 +55,16 @@ _FOR_OPENAI = ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
 class Host:
     """Kernels, managed runtimes and the gateway for one execution. Any number of threads may use it."""
 
-    batch_size = 1  # a shared kernel takes its runs one by one, as workers come free
+    largest_batch = 1  # a shared kernel takes its runs one by one, as workers come free
 
     def __init__(
-        self,
-        root: Path,
-        logs: Path,
-        scratch: Path,
-        most_runtimes: int,
-        gateway: Gateway,
-        cancelled: threading.Event,
-        remote: bool = False,
+        self, root: Path, logs: Path, scratch: Path, gateway: Gateway, cancelled: Event, remote: bool = False
     ) -> None:
-        self._remote = remote
+        self._root, self._scratch, self._remote = root, scratch.resolve(), remote
+        self._gateway, self._cancelled = gateway, cancelled
+        self._software, self._numbers = software(), itertools.count(1)
+        self._kernels, self._pool, self._runtimes = Kernels(), KernelPool(), Runtimes(root, logs, cancelled)
         self._changing_data: set[str | None] = set()  # the batches whose runs need a fresh process each
-        self._root, self._scratch = root, scratch.resolve()
-        self._gateway, self._cancelled, self._software = gateway, cancelled, software()
-        self._numbers = itertools.count(1)
-        self._kernels, self._pool = Kernels(), KernelPool()
-        self._runtimes = Runtimes(root, logs, most_runtimes, cancelled)
 
     def close(self) -> None:
         with ExitStack() as stack:
@@ -94,78 +85,60 @@ class Host:
         if not work.is_regrade:
             work.manifest.shares_folder = bool(job.batch)
             work.manifest.environment = work.manifest.environment | self._software
+        timeout, retries = job.blueprint.timeout_seconds, job.blueprint.run_retries
         secrets = secret_values(job.spec.secrets)
-        run = ActiveRun(work.manifest, Clock(job.timeout, job.run_retries), secrets, self._gateway.limits)
+        run = ActiveRun(work.manifest, Clock(timeout, retries), secrets, self._gateway.limits)
         with ExitStack() as stack:
             managed, connection = None, job.spec.connection
-            try:
-                if job.launch:
-                    managed = stack.enter_context(
-                        self._runtimes.use(job.launch, run.secrets, job.run_retries)
-                    )
-                    connection = connection and replace(connection, base_url=managed.base_url)
-            except RuntimeDown as error:
-                down = failure("infrastructure_error", "RuntimeDown", str(error)) | {"again": "later"}
-                return record_unstarted(run, work, results, CANCELLED if self._cancelled.is_set() else down)
-            home = self._scratch / str(next(self._numbers))
-            stack.callback(shutil.rmtree, home, ignore_errors=True)
-            session = Session(
-                run.add,
-                run.clock,
-                task_id=work.task.id,
-                repetition=work.repetition,
-                retries=job.retries,
-                connection=connection,
-                runtime=job.runtime,
-                replies=work.replies,
-                secrets=secrets,
-                variables=ChainMap(job.variables, os.environ),
-                signals=job.signals,
-                observed=job.observed,
-            )
-            own: dict[str, Any] = dict(
-                work.spec, run_id=run.manifest.run_id, task=self._placed(work.task), seed=work.seed
-            )
-            own |= {"repetition": work.repetition, "workspace": home / WORKSPACE}
+            if job.launch:
+                try:
+                    managed = stack.enter_context(self._runtimes.use(job.launch, secrets, retries))
+                except RuntimeDown as error:
+                    ending = CANCELLED if self._cancelled.is_set() else runtime_down(str(error))
+                    return record_unstarted(run, work, results, ending)
+                connection = connection and replace(connection, base_url=managed.base_url)
+
+            session = _session(job, work, run, connection)
+            own = self._own_fields(work, run.manifest.run_id)
             own["gateway"] = self._gateway.open(session)
+            stack.callback(shutil.rmtree, own["workspace"].parent, ignore_errors=True)
             stack.callback(self._gateway.end, own["gateway"])
             spec = replace(job.spec, project_root=self._root, connection=connection, **own)
 
             shares = job.batch and not work.alone and job.batch not in self._changing_data
             key = (job.batch, connection and connection.base_url) if shares else None
-            kernel = stack.enter_context(
-                pool.use(key, spec.overlaps, partial(self._start, job, spec, run.manifest, results))
-            )
+            start = partial(self._start, job, spec, run.manifest, results)
+            kernel = stack.enter_context(pool.use(key, spec.overlaps, start))
             if kernel.folder:
                 run.manifest.folder = str(kernel.folder)
                 own["folder"] = run.manifest.files
             ending = self._solve(job, run, kernel, own)
+
             self._wait_for_replies(session)
             kernel.reads.save(Path(run.manifest.folder), work.is_regrade)
-            unkept = not (work.is_regrade or run.events.answer)  # an answer is stored with the changes
-            if job.keep_workspace or unkept:
-                stored = replace(spec, folder=run.manifest.files, shared=bool(job.batch))
-                workspace.keep(stored, run.add, whole=job.keep_workspace, changes=unkept)
-            if run.events.changed_data:
-                self._changing_data.add(job.batch)
-                if run.events.changed_data["is_spoilt"]:
-                    message = f"another run had changed `{run.events.changed_data['variable']}`"
-                    ending |= failure("infrastructure_error", "SharedData", message) | {"again": "alone"}
-            if managed:
-                ending |= runtime_fault(managed, ending, run.events) or ending
-            run.add("ending", ending)
+            if not work.is_regrade:
+                _keep_files(job, run, spec)
+            run.add("ending", runtime_fault(managed, ending, run.events) if managed else ending)
             regrade_id = kernel.reads.regrade_id if kernel.reads or run.manifest.grading_reads else None
             return run.record({**work.regraded_as, "regrade_id": regrade_id})
 
-    def _solve(self, job: Job, run: ActiveRun, kernel: KernelLine, own: dict[str, object]) -> RunEnd:
+    def _own_fields(self, work: Work, run_id: str) -> dict[str, Any]:
+        """Those of a `RunSpec` that differ between the runs of one job."""
+        task = replace(work.task, folder=self._root / work.task.folder) if work.task.folder else work.task
+        folder = self._scratch / str(next(self._numbers)) / WORKSPACE
+        own = {"run_id": run_id, "task": task, "seed": work.seed, "repetition": work.repetition}
+        return {**work.spec, **own, "workspace": folder}
+
+    def _solve(self, job: Job, run: ActiveRun, kernel: KernelLine, own: dict[str, Any]) -> RunEnd:
         started, began = now(), time.monotonic()
         outcome = kernel.solve(run, own)
+        if run.events.changed_data:
+            self._changing_data.add(job.batch)
         if outcome is None:
-            return failure("infrastructure_error", "KernelLost", "its shared kernel failed") | {
-                "again": "alone"
-            }
-        passed_deadline = run.clock.expired or kernel.setup_clock.expired
-        ending = classify_outcome(outcome, job.timeout if passed_deadline else None, run.events, self._root)
+            return to_make_alone("KernelLost", "its shared kernel failed")
+        is_late = run.clock.expired or kernel.setup_clock.expired
+        deadline = job.blueprint.timeout_seconds if is_late else None
+        ending = classify_outcome(outcome, deadline, run.events, self._root)
         ending["timestamp_start"], ending["timestamp_end"] = started, now()
         ending["active_seconds"], ending["scraps"] = round(run.clock.elapsed, 3), measured(outcome.scraps)
         if job.batch:  # the kernel's start is no part of one run's duration
@@ -173,6 +146,9 @@ class Host:
         else:
             ending["environment"] = {"kernel": outcome.kernel}
         ending["duration_seconds"] = round(time.monotonic() - began, 3)
+        change = run.events.changed_data
+        if change and change["is_spoilt"]:
+            return ending | to_make_alone("SharedData", f"another run had changed `{change['variable']}`")
         return ending
 
     def _wait_for_replies(self, session: Session) -> None:
@@ -180,9 +156,6 @@ class Host:
         session.is_over = True
         while session.open_requests and not (session.clock.expired or self._cancelled.is_set()):
             time.sleep(0.002)
-
-    def _placed(self, task: Task) -> Task:
-        return replace(task, folder=self._root / task.folder) if task.folder else task
 
     def _start(self, job: Job, spec: RunSpec, first: Manifest, results: Path) -> KernelLine:
         folder = None
@@ -206,7 +179,7 @@ class Host:
                 run_environment={SPEC_VARIABLE: address, **_client_variables(spec)},
                 seed=spec.seed,
                 secrets=secret_values(spec.secrets),
-                kernel=job.kernel,
+                kernel=job.blueprint.isolation.kernel,
                 heading=_heading(first),
                 preload=job.preload,
                 prelude=_PRELUDE if job.has_own_code else "",
@@ -219,7 +192,33 @@ class Host:
         reads = ReadLog(self._root, spec.secrets, {*job.variables, *_client_variables(spec)}, self._remote)
         for name in job.grading_files:
             reads.add("grading", f"file:{name}")
-        return KernelLine(spec, execute, folder, reads, Clock(job.timeout, 0), self._cancelled)
+        setup_clock = Clock(job.blueprint.timeout_seconds, 0)
+        return KernelLine(spec, execute, folder, reads, setup_clock, self._cancelled)
+
+
+def _session(job: Job, work: Work, run: ActiveRun, connection: Connection | None) -> Session:
+    return Session(
+        run.add,
+        run.clock,
+        task_id=work.task.id,
+        repetition=work.repetition,
+        retries=job.blueprint.retries,
+        connection=connection,
+        runtime=job.runtime,
+        replies=work.replies,
+        secrets=run.secrets,
+        variables=ChainMap(job.variables, os.environ),
+        signals=job.signals,
+        observed=job.observed,
+    )
+
+
+def _keep_files(job: Job, run: ActiveRun, spec: RunSpec) -> None:
+    """A run that gave an answer has stored its changes along with that."""
+    whole, changes = job.blueprint.isolation.keep_workspace, not run.events.answer
+    if whole or changes:
+        stored = replace(spec, folder=run.manifest.files, shared=bool(job.batch))
+        workspace.keep(stored, run.add, whole=whole, changes=changes)
 
 
 def record_unstarted(run: ActiveRun, work: Work, results: Path, ending: RunEnd) -> Record:
@@ -242,9 +241,9 @@ def _heading(first: Manifest) -> str:
 
 def _client_variables(spec: RunSpec) -> dict[str, str]:
     """So that a plain client in the run reaches the runtime, and sends it nothing meant for another."""
-    variables = (
-        {"no_proxy": ",".join(filter(None, [getproxies().get("no"), "127.0.0.1"]))} if getproxies() else {}
-    )
+    variables = {}
+    if getproxies():
+        variables["no_proxy"] = ",".join(filter(None, [getproxies().get("no"), "127.0.0.1"]))
     if not spec.connection:
         return variables
     base_url, key = spec.connection.base_url, os.environ.get(spec.connection.api_key_env or "", NO_KEY)

@@ -30,7 +30,8 @@ def classify_outcome(ended: NotebookOutcome, deadline: float | None, events: Eve
             return _OUT_OF_BUDGET.copy()
         if request["kind"] in SETUP_FAULTS:
             events.fatal = request["error"]
-    if lost := _lost_to_the_server(events, ended, deadline):
+    lost = _lost_to_the_server(events, ended, deadline)
+    if lost:
         return lost  # it has used up the retries already, request by request
     if ended.kind == "stopped" and deadline:
         return failure("timeout", "Timeout", f"the run passed its deadline of {deadline:g} s")
@@ -69,19 +70,29 @@ def _lost_to_the_server(events: Events, ended: NotebookOutcome, deadline: float 
     return failure("infrastructure_error", "Timeout", f"the server had not answered by {limit}")
 
 
-def runtime_fault(managed: ManagedRuntime, ending: RunEnd, events: Events) -> RunEnd | None:
+def runtime_fault(managed: ManagedRuntime, ending: RunEnd, events: Events) -> RunEnd:
     """A dead runtime takes the blame, unless the run had all its answers by then."""
     outcome = ending["outcome"]
     if outcome in ("cancelled", "evaluation_error") or (outcome == "completed" and events.response):
-        return None
+        return ending
     # A broken connection is seen a moment before the exit.
     fault = managed.fault(wait=0 if outcome in ("completed", "timeout") else 0.5)
-    return failure("infrastructure_error", "RuntimeDown", fault) | {"again": "later"} if fault else None
+    return ending | runtime_down(fault) if fault else ending
+
+
+def runtime_down(message: str) -> RunEnd:
+    return failure("infrastructure_error", "RuntimeDown", message) | {"again": "later"}
+
+
+def to_make_alone(type: str, message: str) -> RunEnd:
+    """Another run in its kernel may be to blame."""
+    return failure("infrastructure_error", type, message) | {"again": "alone"}
 
 
 def _remedy(kind: str, message: str, root: Path) -> str:
     """For a file that the notebook finds when it is opened by hand, and a run does not."""
-    name = found[1] if (found := _MISSING.search(message)) else ""
+    found = _MISSING.search(message)
+    name = found[1] if found else ""
     if kind == "ModuleNotFoundError" and name and any(root.glob(f"notebooks/**/{name}.py")):
         return f"; move {name}.py to the project's top folder"
     if kind == "FileNotFoundError" and name and not Path(name).is_absolute():

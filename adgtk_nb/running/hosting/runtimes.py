@@ -44,7 +44,7 @@ class ManagedRuntime:
         self.runtime, self.users = launch.runtime, 0
         self.base_url = filled(str(self.runtime.base_url))
         self._health = urljoin(self.base_url.rstrip("/") + "/", filled(self.runtime.health or "models"))
-        if not launch.has_own_port and self._answers():
+        if "{port}" not in str(self.runtime.base_url) and self._answers():
             raise RuntimeDown(
                 f"runtime {self.runtime.id!r} cannot start, since {urlsplit(self.base_url).netloc} is taken; "
                 "use {port} in its descriptor, or `lifecycle: external`"
@@ -70,11 +70,9 @@ class ManagedRuntime:
 
     def _answers(self) -> bool:
         key = os.environ.get(self.runtime.api_key_env or "")
-        request = urllib.request.Request(
-            self._health, headers={"Authorization": f"Bearer {key}"} if key else {}
-        )
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
         try:
-            with _direct.open(request, timeout=2):
+            with _direct.open(urllib.request.Request(self._health, headers=headers), timeout=2):
                 return True
         except (OSError, http.client.HTTPException):
             return False
@@ -101,7 +99,8 @@ class ManagedRuntime:
                 self._process.stop()
                 path, seconds = urlsplit(self._health).path, self.runtime.start_timeout_seconds
                 raise RuntimeDown(self._with_log(f"did not answer at {path} in {seconds:g} s"))
-            if fault := self.fault(0.1):
+            fault = self.fault(0.1)
+            if fault:
                 raise RuntimeDown(fault)
             if self._answers():
                 self._ready = True
@@ -112,10 +111,10 @@ class ManagedRuntime:
 
 
 class Runtimes:
-    """The managed runtimes on one machine: one for each environment, and `most` alive at once."""
+    """The managed runtimes on one machine: one for each environment, and only a few alive at once."""
 
-    def __init__(self, root: Path, logs: Path, most: int, cancelled: threading.Event) -> None:
-        self._root, self._logs, self._most, self._cancelled = root, logs, most, cancelled
+    def __init__(self, root: Path, logs: Path, cancelled: threading.Event) -> None:
+        self._root, self._logs, self._cancelled = root, logs, cancelled
         self._changed = threading.Condition()
         self._alive: dict[str, ManagedRuntime] = {}  # the longest unused first
         self._failed_starts: dict[str, dict[ManagedRuntime, str]] = {}
@@ -148,16 +147,14 @@ class Runtimes:
     def _claim(self, launch: RuntimeLaunch, secrets: Mapping[str, str]) -> ManagedRuntime | None:
         self._alive = {key: managed for key, managed in self._alive.items() if not managed.fault()}
         if launch.key not in self._alive:
-            if len(self._alive) >= self._most:
-                if (
-                    idle := next((key for key, other in self._alive.items() if not other.users), None)
-                ) is None:
+            if len(self._alive) >= launch.most_alive:
+                idle = [key for key, other in self._alive.items() if not other.users]
+                if not idle:
                     return None
-                self._alive.pop(idle).stop()
+                self._alive.pop(idle[0]).stop()
             name = re.sub(r"[^\w.-]", "_", launch.runtime.id)[:100]
-            self._alive[launch.key] = ManagedRuntime(
-                launch, self._root, self._logs / f"{name}-{next(self._numbers)}.log", secrets
-            )
+            log = self._logs / f"{name}-{next(self._numbers)}.log"
+            self._alive[launch.key] = ManagedRuntime(launch, self._root, log, secrets)
         managed = self._alive[launch.key] = self._alive.pop(launch.key)
         managed.users += 1
         return managed

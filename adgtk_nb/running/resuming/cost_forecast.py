@@ -38,7 +38,7 @@ def outlook(experiment: Experiment) -> Outlook:
             own = [run for run in recent if run.variant_id == variant.id]
             seconds.append((_mean(run.duration_seconds for run in own or recent), to_buy[variant.id]))
             costs.append((_likely_cost(resume, variant, own, recent), to_buy[variant.id]))
-    reused = [work.manifest for work in resume.reusable if work.manifest]
+    reused = resume.reused_runs
     return Outlook(
         done=len(reused),
         to_run=len(missing),
@@ -63,9 +63,7 @@ def _still_needed(resume: ResumePlan) -> list[Work]:
 
     stopping, unsettled = EarlyStopping(resume), {work.manifest for work in resume.to_regrade}
     with suppress(AdgtkError):  # a metric that is no number; the execution says so
-        stopping.add(
-            [work.manifest for work in resume.reusable if work.manifest and work.manifest not in unsettled]
-        )
+        stopping.add([run for run in resume.reused_runs if run not in unsettled])
     return stopping.needed(resume.missing)
 
 

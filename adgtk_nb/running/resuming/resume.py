@@ -13,7 +13,6 @@ from ...blueprint.schema.task import Task
 from ...blueprint.schema.values import to_json
 from ...components.importing import is_installed
 from ...datasets.loading import all_tasks
-from ...datasets.selection import seeded_order
 from ...redaction import redact
 from ...store.counting import Status, count_runs, dataset_of
 from ...store.layout import run_folders
@@ -48,9 +47,8 @@ class ResumePlan:
         folders = run_folders(experiment.root, [experiment.name]).get(experiment.name, [])
         runs = read_folders(folders)
         self.highest_number = highest_number(folders, runs)
-        self.earlier = sorted(
-            (run for run in runs if run.format_version), key=lambda run: str(run.execution_id)
-        )
+        ours = [run for run in runs if run.format_version]  # and not ADGTK's
+        self.earlier = sorted(ours, key=lambda run: str(run.execution_id))
         self.plans = read_plans(experiment.root / "results", experiment.name)
         self._last_used = {
             hash: place
@@ -97,10 +95,8 @@ class ResumePlan:
     @cached_property
     def _written(self) -> set[str]:
         """A log or a cache is no input, also for the runs that only read it."""
-        runs = self._under_todays_setups
-        return written_names(
-            {id(read): read for run in runs for read in (run.reads, run.grading_reads)}.values()
-        )
+        reads = [read for run in self._under_todays_setups for read in (run.reads, run.grading_reads)]
+        return written_names({id(read): read for read in reads}.values())  # a kernel's runs share one dict
 
     def _changes(self, read: dict[str, str]) -> dict[str, str]:
         if read and id(read) not in self._compared:
@@ -151,11 +147,9 @@ class ResumePlan:
             return {task.id: task for task in all_tasks(self.experiment.root, dataset)} | chosen
         return chosen
 
-    @cached_property
-    def ranks(self) -> dict[str | None, int]:
-        """Each task's place in the seeded order."""
-        order = seeded_order(self.experiment.tasks, self.experiment.blueprint.seed)
-        return {task.id: rank for rank, task in enumerate(order)}
+    @property
+    def reused_runs(self) -> list[Manifest]:
+        return [work.manifest for work in self.reusable if work.manifest]
 
     def hashes(self, task: Task) -> tuple[str, str]:
         """The `task_hash` and the `grading_hash` of a run on this task."""
@@ -218,9 +212,7 @@ class ResumePlan:
 
     def _regrade_needs_rerun(self, run: Manifest) -> bool:
         """Whether it changed data that the user's evaluators may look at, and that is not stored."""
-        return bool(run.changed_data) and not all(
-            evaluator.builtin for evaluator in self.experiment.evaluators
-        )
+        return bool(run.changed_data) and not all(each.builtin for each in self.experiment.evaluators)
 
     @cached_property
     def overrule(self) -> bool:
@@ -245,9 +237,7 @@ class ResumePlan:
             return True
         if any(graded.get("error") for graded in (*run.items, *run.scores)):
             return True
-        keeps_own_verdicts = any(
-            is_gradable(item, True) and not is_gradable(item, False) for item in run.items
-        )
+        keeps_own_verdicts = any(None not in (item["output"], item["own_verdict"]) for item in run.items)
         return self.overrule and keeps_own_verdicts and not _is_overruled(run)
 
     def all_regrades(self) -> tuple[list[Work], int]:
