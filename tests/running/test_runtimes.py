@@ -1,3 +1,4 @@
+import socket
 from collections import Counter
 
 import psutil
@@ -105,3 +106,13 @@ def test_a_notebooks_own_client_sends_a_runtime_nothing_meant_for_openai(empty, 
     empty.run(Blueprint(factory_id="own", runtime={"base_url": server.url}))
     (call,) = server.calls
     assert "meant-for-another" not in str(call["headers"])
+
+
+def test_runtimes_with_a_fixed_port_take_turns(empty, toy):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    toy()
+    descriptors = empty.root / "registry/toy.yaml"
+    descriptors.write_text(descriptors.read_text().replace("{port}", str(port)))
+    runs = empty.run(levels("a", "b", repetitions=2), workers=2)
+    assert Counter(runs.verification) == {"verified": 4}
