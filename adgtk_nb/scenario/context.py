@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -34,8 +33,6 @@ class RunContext:
     reports_turns: bool = False  # the agent or the notebook records its own turns
     counted_answers: dict[int, str] = field(default_factory=dict)  # by id, which holding them keeps unique
     choice_order: list[int] | None = None  # in which the task's choices were shown
-    evaluators_at_work: list[str] = field(default_factory=list)
-    working_threads: set[threading.Thread] = field(default_factory=set)  # seen while no evaluator was at work
     over: bool = False  # its runner has recorded it, though a thread of it may go on
 
     @cached_property
@@ -52,24 +49,15 @@ class RunContext:
 
     @property
     def grading(self) -> bool:
-        """Whether the calling code is an evaluator's, so that what it asks or reads is the grader's.
-
-        A thread that an evaluator starts inherits no ContextVar. It is told from the threads that go on
-        answering other items by the fact that those were at work before.
-        """
-        if not self.evaluators_at_work:
-            self.working_threads.add(threading.current_thread())
-            return False
-        return _in_evaluator.get() or threading.current_thread() not in self.working_threads
+        """Whether the calling code is an evaluator's, so that what it asks or reads is the grader's."""
+        return _in_evaluator.get()
 
     @contextmanager
     def as_evaluator(self, name: str) -> Iterator[None]:
         token = _in_evaluator.set(True)
-        self.evaluators_at_work.append(name)
         try:
             yield
         finally:
-            self.evaluators_at_work.remove(name)
             _in_evaluator.reset(token)
 
     def require_run(self) -> None:
@@ -77,8 +65,8 @@ class RunContext:
             raise AdgtkError("this run has ended")
         if self.spec.shared and not self.spec.run_id:
             raise AdgtkError(
-                "in a shared kernel, only the function that solves a task has a run; call this there, hand "
-                "`current_run()` to a thread that it starts, or set `isolation.process: run`"
+                "in a shared kernel, only the function that solves a task has a run; call this there, "
+                "or set `isolation.process: run`"
             )
 
     @contextmanager
@@ -101,8 +89,8 @@ class RunContext:
 
 
 def run_context(otherwise: RunContext | None = None) -> RunContext:
-    """The active run, else the only one in this process. Threads inherit no ContextVar."""
-    return _active.get(None) or next(iter(_sole), otherwise) or _process_context()
+    """The only run in this process, else the active one."""
+    return next(iter(_sole), None) or _active.get(otherwise) or _process_context()
 
 
 @contextmanager

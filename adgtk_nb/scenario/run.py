@@ -130,7 +130,6 @@ class Run:
         with self._context.activated() as context:
             tracking.count_usage(self.task.input, answer)
             context.record("answer", {"text": answer.text, "deleted": workspace.store_changes(context.spec)})
-            context.working_threads.clear()  # the answer is in, so an evaluator may use the agent's pool
             graded = grading.grade(self.task, answer)
             context.record("grading", graded)
         if graded["error"]:

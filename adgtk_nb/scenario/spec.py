@@ -41,7 +41,6 @@ class RunSpec:
     workspace: Path = Path()
     run_id: str | None = None  # None for a scratch run, and for a shared kernel outside its runs
     folder: Path | None = None  # for the run's own files; it is made when there are any
-    repetition: int = 1
     shared: bool = False  # its kernel makes many runs
     overlaps: bool = False  # and makes them at once
     watches_data: bool = False  # it reports a run that changes the user's data

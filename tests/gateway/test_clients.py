@@ -137,15 +137,22 @@ def test_a_clients_timeout_holds_for_each_try(empty, server):
     assert empty.run(keys(server, impatient)).passed.tolist() == [1]
 
 
-def test_a_pool_of_threads_belongs_to_its_run_among_runs_at_once(empty, server, any_client):
-    async def blocking(task):
+def test_a_thread_belongs_to_its_run_or_its_evaluator_among_runs_at_once(empty, server, any_client):
+    async def blocking(task, answer=None):
         import asyncio
+        import threading
 
-        return await asyncio.get_running_loop().run_in_executor(None, any_client, task)
+        thread = threading.Thread(target=any_client, args=(task,))
+        thread.start()
+        await asyncio.get_running_loop().run_in_executor(None, any_client, task)
+        await asyncio.to_thread(thread.join)
+        return True
 
     server.reply = lambda body: "yes"
-    runs = empty.run(keys(server, blocking, "a", "b"), workers=2)
-    assert runs.metric_total_tokens.tolist() == [15, 15]
+    runs = empty.run(keys(server, blocking, "a", "b") | {"evaluators": [blocking]}, workers=2)
+    assert runs.metric_total_tokens.tolist() == [30, 30]
+    turns = empty.observations().query("kind == 'agent_turn'")
+    assert turns.tags.str[0].value_counts().to_dict() == {"component:chat": 4, "component:judge": 4}
 
 
 def test_code_that_falls_back_to_another_model_gets_its_verdict(empty, server):

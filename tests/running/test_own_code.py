@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import write
@@ -193,3 +194,28 @@ def test_a_modules_data_that_was_changed_in_a_cell_is_refused_by_name(empty, mod
     exec(change, vars(settings))
     plan = empty.plan(blueprint)
     assert not plan.valid and f"`own_module.{name}`" in str(plan)
+
+
+@pytest.mark.parametrize("stock", [pd.DataFrame({"left": [1]}), np.ones((1, 1))], ids=["frame", "array"])
+def test_no_run_sees_what_another_did_to_a_table(empty, stock):
+    def sell(task):
+        cells = getattr(stock, "iloc", stock)
+        cells[0, 0] -= 1
+        return str(int(cells[0, 0]))
+
+    assert empty.run(Blueprint(agent=sell, dataset=tasks(3))).output.tolist() == ["0"] * 3
+
+
+def test_own_generators_differ_between_runs_and_not_with_the_workers_or_the_process(empty):
+    ours, numpys = random.Random(0), np.random.default_rng(0)
+
+    def draw(task):
+        return f"{ours.random()} {numpys.random()}"
+
+    def drawn(name, workers, process):
+        blueprint = Blueprint(agent=draw, dataset=tasks(3), isolation={"process": process})
+        return empty.run(blueprint, name=name, workers=workers).sort_values("task_id").output.tolist()
+
+    first = drawn("one", 1, "auto")
+    assert len(set(" ".join(first).split())) == 6
+    assert first == drawn("two", 2, "auto") == drawn("apart", 1, "run")

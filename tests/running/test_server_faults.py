@@ -9,7 +9,7 @@ import time
 import pandas as pd
 import pytest
 from fake_server import completion, refusing
-from support import manifests, write
+from support import manifests, until, write
 
 from adgtk_nb import AdgtkError, current_run
 
@@ -163,10 +163,10 @@ def test_a_timeout_of_a_client_that_the_gateway_does_not_see_is_no_fail(empty, s
 
 def test_the_progress_says_that_the_server_asked_to_wait(empty, server, blueprint):
     server.reply = lambda body: (429, {}, {"retry-after-ms": "700"}) if len(server.calls) == 1 else "Lima"
-    execution, held = empty.start(blueprint(1, retries=1)), []
-    execution.watch(lambda progress: held.append(progress.trouble))
+    execution = empty.start(blueprint(1, retries=1))
+    until(lambda: "answered 429" in execution.progress.trouble)
     assert execution.wait().passed.tolist() == [1]
-    assert any("answered 429" in trouble for trouble in held) and held[-1] == ""
+    assert execution.progress.trouble == ""
     assert server.calls[1]["start"] - server.calls[0]["end"] >= 0.7
 
 

@@ -126,8 +126,7 @@ class Host:
         """Those of a `RunSpec` that differ between the runs of one job."""
         task = replace(work.task, folder=self._root / work.task.folder) if work.task.folder else work.task
         folder = self._scratch / str(next(self._numbers)) / WORKSPACE
-        own = {"run_id": run_id, "task": task, "seed": work.seed, "repetition": work.repetition}
-        return {**work.spec, **own, "workspace": folder}
+        return {**work.spec, "run_id": run_id, "task": task, "seed": work.seed, "workspace": folder}
 
     def _solve(self, job: Job, run: ActiveRun, kernel: KernelLine, own: dict[str, Any]) -> RunEnd:
         started, began = now(), time.monotonic()

@@ -28,6 +28,7 @@ def for_each_run(body: Callable[[], Any]) -> None:
     if kernel.spec.watches_data:
         leftovers.start()
     if not kernel.spec.shared:
+        leftovers.seed_generators(kernel.spec.seed)
         body()
         _report_changed_data(kernel, overlapped=False)
         return
@@ -42,6 +43,7 @@ def for_each_run(body: Callable[[], Any]) -> None:
         if not context.over:
             _report_changed_data(context, overlapped=kernel.spec.overlaps and len(started) > 1)
             context.over = True
+            context.spec = replace(context.spec, gateway=None)  # a thread of it may go on to serve other runs
             runner_line().send(context.spec.run_id, "ended", ending)
 
     for id, own in runner_line().work():
@@ -108,6 +110,7 @@ def _begin_afresh(seed: int) -> None:
     for finder in sys.meta_path:
         if type(finder).__name__ == "SeedOnImport":  # of `kernels/kernel_setup.py`
             vars(finder)["seed"] = seed
+    leftovers.seed_generators(seed)
     random.seed(seed)
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed(seed)

@@ -8,7 +8,9 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from importlib import import_module
+from threading import Thread
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -64,8 +66,16 @@ def _submit(pool: ThreadPoolExecutor, function: Any, /, *arguments: Any, **keywo
     return _plain_submit(pool, copy_context().run, function, *arguments, **keywords)
 
 
+def _start(thread: Any) -> None:
+    """So does a thread that it starts."""
+    thread.run = partial(copy_context().run, thread.run)
+    _plain_start(thread)
+
+
 _plain_submit: Any = ThreadPoolExecutor.submit
+_plain_start = Thread.start
 ThreadPoolExecutor.submit = _submit  # type: ignore[method-assign, assignment]
+Thread.start = _start  # type: ignore[method-assign, assignment]
 with suppress(ImportError):
     _intercept_requests(import_module("requests").Session)
 for _name in ("httpx", "httpx2"):

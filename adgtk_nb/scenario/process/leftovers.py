@@ -1,10 +1,12 @@
 """Noticing that a run has changed data of the user's that the next run in this process would see.
 
-Each list, dict and set that the user's modules and objects reach is kept beside a shallow copy. What is
-only loaded on first use is no change: a variable that was None, or a library's object added to a dict.
+Each list, dict, set and small table that the user's modules and objects reach is kept beside a shallow
+copy. What is only loaded on first use is no change: a variable that was None, or a library's object added
+to a dict. Their random generators are seeded for each run, since fresh copies would all draw the same.
 """
 
 import gc
+import random
 import sys
 import threading
 from collections import deque
@@ -17,6 +19,7 @@ from ...components.importing import Origin, origin
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _CONTAINERS = (list, dict, set, deque)
+_LARGEST_TABLE = 100_000  # cells; comparing more would slow every run
 _HOLDERS = (*_CONTAINERS, tuple, MethodType, partial, staticmethod, classmethod)
 
 
@@ -27,6 +30,8 @@ class _Snapshot:
         self._copies: list[Any] = []
         self._names: list[str | None] = []  # None for the variables of a module, a class or an object
         self._cells: list[tuple[str, CellType, Any]] = []
+        self._tables: list[tuple[str, Any, Any]] = []
+        self.generators: list[Any] = []
         for root in roots:
             self.add(root)
 
@@ -43,6 +48,11 @@ class _Snapshot:
         kind = type(value)
         if issubclass(kind, _CONTAINERS):
             self._keep(name, value)
+        elif _is_one_of(value, "pandas.DataFrame", "pandas.Series", "numpy.ndarray"):
+            if value.size <= _LARGEST_TABLE:
+                self._tables.append((name, value, value.copy()))
+        elif _is_own_generator(value):
+            self.generators.append(value)
         if issubclass(kind, _HOLDERS):
             return [(name, part) for part in gc.get_referents(value) if type(part) not in _SCALARS]
         if kind is FunctionType and origin(value.__code__.co_filename) is Origin.USER:
@@ -70,10 +80,15 @@ class _Snapshot:
         self._names.append(name)
 
     def is_intact(self) -> bool:
-        return _equal(self._live, self._copies) and all(_content(cell) is old for _, cell, old in self._cells)
+        has_same_cells = all(_content(cell) is old for _, cell, old in self._cells)
+        return has_same_cells and _equal(self._live, self._copies) and not self._changed_tables()
+
+    def _changed_tables(self) -> list[str]:
+        return [name for name, live, copy in self._tables if not _is_same_table(live, copy)]
 
     def changed_names(self) -> list[str]:
-        changed = [name for name, cell, old in self._cells if not _may_be_set(old, _content(cell))]
+        changed = self._changed_tables()
+        changed += [name for name, cell, old in self._cells if not _may_be_set(old, _content(cell))]
         for name, live, copy in zip(self._names, self._live, self._copies, strict=True):
             if name is None:
                 changed += [key for key, new in _own_variables(live) if not _may_be_set(copy.get(key), new)]
@@ -88,6 +103,8 @@ class _Leftovers:
         self._snapshot: _Snapshot | None = None
         self._touched = False  # by a first use, or by a change
         self._changed: list[str] = []
+        self._seed = 0  # of the present run
+        self._first_draws: dict[Any, int] = {}  # of each generator, so that the user's own seed still counts
         self._lock = threading.RLock()
 
     def watch(self, value: Any) -> None:
@@ -96,10 +113,25 @@ class _Leftovers:
             self._roots.append(value)
             if self._snapshot:
                 self._snapshot.add(value)
+                self._seed_new_generators()
 
     def start(self) -> None:
         """All that was done so far is the setting up, which every run is meant to see."""
         self._snapshot = _Snapshot(self._roots)
+
+    def seed_generators(self, seed: int) -> None:
+        """For the run that begins."""
+        with self._lock:
+            self._seed = seed
+            for generator, first_draw in self._first_draws.items():
+                _seed(generator, first_draw, seed)
+            self._seed_new_generators()
+
+    def _seed_new_generators(self) -> None:
+        for generator in self._snapshot.generators if self._snapshot else ():
+            if generator not in self._first_draws:
+                self._first_draws[generator] = int(generator.random() * 2**32)
+                _seed(generator, self._first_draws[generator], self._seed)
 
     def change(self, overlapped: bool) -> dict[str, Any] | None:
         """The event for a run that has just ended. It is spoilt if it may have seen what another one left."""
@@ -112,6 +144,28 @@ class _Leftovers:
 
 
 leftovers = _Leftovers()
+
+
+def _is_one_of(value: Any, *classes: str) -> bool:
+    """By their dotted names, since a run need not have imported them."""
+    places = (name.rpartition(".") for name in classes)
+    return any(type(value) is getattr(sys.modules.get(module), name, None) for module, _, name in places)
+
+
+def _is_same_table(one: Any, other: Any) -> bool:
+    return one.equals(other) if hasattr(one, "equals") else one.tobytes() == other.tobytes()
+
+
+def _is_own_generator(value: Any) -> bool:
+    """The one behind the functions of `random` is seeded with the run's seed itself."""
+    return _is_one_of(value, "random.Random", "numpy.random.Generator") and value is not vars(random)["_inst"]
+
+
+def _seed(generator: Any, first_draw: int, seed: int) -> None:
+    if isinstance(generator, random.Random):
+        generator.seed(first_draw << 32 | seed)
+    else:
+        generator.bit_generator.state = type(generator.bit_generator)([first_draw, seed]).state
 
 
 def _own_variables(variables: Any) -> list[tuple[str, Any]]:
