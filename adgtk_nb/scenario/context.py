@@ -52,14 +52,6 @@ class RunContext:
         """Whether the calling code is an evaluator's, so that what it asks or reads is the grader's."""
         return _in_evaluator.get()
 
-    @contextmanager
-    def as_evaluator(self, name: str) -> Iterator[None]:
-        token = _in_evaluator.set(True)
-        try:
-            yield
-        finally:
-            _in_evaluator.reset(token)
-
     def require_run(self) -> None:
         if self.over:
             raise AdgtkError("this run has ended")
@@ -91,6 +83,15 @@ class RunContext:
 def run_context(otherwise: RunContext | None = None) -> RunContext:
     """The only run in this process, else the active one."""
     return next(iter(_sole), None) or _active.get(otherwise) or _process_context()
+
+
+@contextmanager
+def as_evaluator() -> Iterator[None]:
+    token = _in_evaluator.set(True)
+    try:
+        yield
+    finally:
+        _in_evaluator.reset(token)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from ..formatting import brief
 from ..store.manifest import Grading, Item, StoredScore, is_gradable, now
 from ..store.metrics import score_metrics
 from . import workspace
-from .context import run_context
+from .context import as_evaluator, run_context
 from .process.building import build_once
 from .process.event_loop import call
 from .results import Answer, Score, measured
@@ -74,7 +74,7 @@ def _score(evaluator: Component, task: Task, answer: Answer, earlier: Sequence[S
     if context.choice_order and task is context.spec.task:  # every evaluator sees the letters that were shown
         task = in_order(task, context.choice_order)
     terms = digest([evaluator.arguments, task.expected]) if "server" in evaluator.needs else None
-    with context.as_evaluator(evaluator.name):
+    with as_evaluator():
         built = build_once(evaluator)
         paid = [built.read_note(score["note"]) for score in earlier if terms and score.get("terms") == terms]
         result = next(filter(None, paid), None) or call(getattr(built, "evaluate", built), task, answer)

@@ -1,12 +1,10 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import pytest
-from support import manifests, write
+from support import manifests, scenario, write
 
 from adgtk_nb import Answer, Project, Score, current_run
 from adgtk_nb.components.component import Component
-from adgtk_nb.gateway.destinations import JUDGE_TAG, Connection
+from adgtk_nb.gateway.destinations import JUDGE_TAG
 from adgtk_nb.scenario import grading
 from adgtk_nb.store.metrics import score_metrics
 
@@ -65,26 +63,24 @@ def test_an_optional_evaluators_failure_or_error_leaves_the_verdict(inside, monk
     assert "'broken' failed: ZeroDivisionError" in inside.observations("warn")[0]["message"]
 
 
-def test_a_thread_that_goes_on_answering_while_an_item_is_graded_is_not_the_graders(
-    inside, monkeypatch, server
-):
-    inside(connection=Connection(server.url), evaluators=(Component("mine", "evaluator", name="mine"),))
-    run = current_run()
-    with ThreadPoolExecutor(1) as notebooks, ThreadPoolExecutor(1) as evaluators:
+def test_a_thread_that_goes_on_answering_while_an_item_is_graded_is_not_the_graders(empty, server):
+    def evaluator(task, answer):
+        run = current_run()
+        run.grading_began.set()
+        run.next_item.result()
+        return bool(run.ask("the grader's"))
 
-        def evaluator(task, answer):
-            notebooks.submit(run.ask, "the next item").result()
-            evaluators.submit(run.ask, "in its thread").result()
-            return bool(run.ask("directly"))
-
-        monkeypatch.setattr(grading, "build_once", lambda component: evaluator)
-        run.record("1", output=notebooks.submit(run.ask, "the first item").result())
-    assert [JUDGE_TAG in turn["tags"] for turn in inside.observations("agent_turn")] == [
-        False,
-        False,
-        True,
-        True,
-    ]
+    code = """
+        import concurrent.futures, threading, adgtk_nb
+        run = adgtk_nb.current_run()
+        run.grading_began, pool = threading.Event(), concurrent.futures.ThreadPoolExecutor()
+        run.next_item = pool.submit(lambda: run.grading_began.wait() and run.ask("the next item"))
+        run.record("1", output="the first item")
+    """
+    scenario(empty.root, "loop", code)
+    empty.run({"factory_id": "loop", "runtime": {"base_url": server.url}, "evaluators": [evaluator]})
+    turns = empty.observations().query("kind == 'agent_turn'")
+    assert [JUDGE_TAG in tags for tags in turns.tags] == [False, True]
 
 
 def test_a_regrade_replaces_the_metrics_of_a_mapping(empty):
