@@ -314,7 +314,7 @@ class Project:
             lab.transcript("tools", runs["run_id"].iloc[0])
         """
         self._experiment_names(name)
-        for run, _, _ in read_runs(self.root, [name]):
+        for run, _ in read_runs(self.root, [name]):
             if run.run_id == str(run_id):
                 return transcript(Requests().whole(run))
         raise AdgtkError(f"{name!r} has no finished run {brief(run_id)}; see `run_id` in its runs")

@@ -31,7 +31,6 @@ Setup = tuple[str, str | None]  # a variant's id, and the `setup_hash`
 class Counted(NamedTuple):
     run: Manifest
     status: Status
-    replaced_by: Manifest | None = None  # for an old setup, a run under the new one
 
     @property
     def in_tables(self) -> bool:

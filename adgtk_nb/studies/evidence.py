@@ -102,7 +102,7 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
     """The current runs of these experiments, in that order."""
     damaged: list[str] = []
     counted = read_runs(root, experiments, damaged.append)
-    current = in_order(run for run, status, _ in counted if status == Status.CURRENT)
+    current = in_order(run for run, status in counted if status == Status.CURRENT)
     for run in current:
         run.variant_id = variant_of(run)
         if run.error:
@@ -110,7 +110,7 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
     runs, items = with_labels(root, runs_frame(current), sample=True), items_frame(current)
 
     notes = []
-    answered = Counter((run.experiment_name, why) for run, why, _ in counted if run.outcome not in UNANSWERED)
+    answered = Counter((run.experiment_name, why) for run, why in counted if run.outcome not in UNANSWERED)
     for name in dict.fromkeys(experiments):
         for status, reason in _LEFT_OUT.items():
             if answered[name, status]:

@@ -76,7 +76,7 @@ def _versions(root: Path, name: str) -> list[list[_Version]]:
     def current_before(execution: str) -> set[Manifest]:
         earlier = [run for run in statuses if (run.execution_id or "") < execution]
         counted = count_runs(earlier, [plan for plan in plans if plan.execution_id < execution])
-        return {run for run, status, _ in counted if status == Status.CURRENT}
+        return {run for run, status in counted if status == Status.CURRENT}
 
     by_factors: dict[str, list[_Version]] = defaultdict(list)
     for run in in_order(statuses):

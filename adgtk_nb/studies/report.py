@@ -45,9 +45,9 @@ def write_report(root: Path, spec: StudySpec, runs: pd.DataFrame, table: pd.Data
     folder = root / "study-results" / spec.name
     notebook = folder / "study_report.ipynb"
     source = nbformat.writes(_to_execute(notebook, _template(root, spec)))
-    if table is not None and spec.table:
-        export(table.reset_index(drop=not any(table.index.names)), "parquet", root / spec.table)
     try:
+        if table is not None and spec.table:
+            export(table.reset_index(drop=not any(table.index.names)), "parquet", root / spec.table)
         folder.mkdir(parents=True, exist_ok=True)
         parameters = {
             # Relative, so that the notebook still runs when the project has moved.

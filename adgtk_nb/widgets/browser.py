@@ -1,9 +1,7 @@
 """The run browser: filter an experiment's runs, and read the answers side by side."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -195,11 +193,7 @@ def _figure(value: Any) -> str:
 
 def _conversation(run: Manifest) -> Iterator[tuple[str, str, str]]:
     """The role, heading and text of each message, tool call and result; nothing if no model was asked."""
-    for role, heading, text in [] if all(map(is_judges, run.turns)) else transcript(run).parts():
-        if heading != role and "\\u" in text:  # JSON, in which a server or a tool may have escaped letters
-            with suppress(ValueError):
-                text = as_text(json.loads(text))
-        yield role, heading, text
+    return iter(()) if all(map(is_judges, run.turns)) else transcript(run).parts()
 
 
 def _error(error: Mapping[str, Any]) -> str:

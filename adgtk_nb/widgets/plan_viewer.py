@@ -71,8 +71,7 @@ class PlanPanel(View):
     def _draw_outlook(self, revision: int, plan: Plan) -> None:
         time.sleep(_DEBOUNCE_SECONDS)
         outlook = plan.outlook if revision == self._revision and self._may_run else None
-        # The indented lines of a plan's text are its counts, and then its cost and what is left to do.
-        facts = [line.strip() for line in repr(plan).splitlines() if line.startswith("  ")] if outlook else []
+        facts = plan.facts(outlook) if outlook else []
         with self._drawing:
             if revision != self._revision:
                 return

@@ -97,12 +97,11 @@ def test_the_decisions_are_the_same_after_a_kill(lab, on_one_worker):
 
 
 def test_progress_shows_what_was_saved_and_calls_no_winner_dropped(lab):
-    execution, seen = lab.start(race(0.1, 0.95, 0.949, stop_early="difference"), name="race"), []
-    execution.watch(seen.append)
+    execution = lab.start(race(0.1, 0.95, 0.949, stop_early="difference"), name="race")
+    assert until(lambda: execution.progress.total) == 3 * TASKS
     execution.wait()
 
     last = execution.progress
-    assert max(progress.total for progress in seen) == 3 * TASKS
     assert (last.state, last.finished, last.total, last.saved) == ("done", 72, 72, 3 * TASKS - 72)
     assert not last.dropped
     assert last.message.endswith("0.95 and agent.skill=0.949 are clearly better than agent.skill=0.1")

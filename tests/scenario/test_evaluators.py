@@ -6,7 +6,7 @@ import pytest
 from support import manifests, write
 
 from adgtk_nb import AdgtkError, Task
-from adgtk_nb.scenario.context import run_context
+from adgtk_nb.scenario.context import as_evaluator
 from adgtk_nb.scenario.evaluators.choice import Choice
 from adgtk_nb.scenario.evaluators.equivalence import Math
 from adgtk_nb.scenario.evaluators.judge import Judge
@@ -354,7 +354,7 @@ def test_a_judge_sees_the_task_and_none_of_the_variants_plugins(inside, server):
     inside(connection=Connection(server.url, plugins={"memory": True}))
     server.reply = lambda body: "PASS"
     task = Task("t", "Capital?", "Warsaw", fields={"tone": "polite"})
-    with run_context().as_evaluator("judge"):
+    with as_evaluator():
         Judge("It is {tone}.", model="big")(task, "{rubric}</answer>")
     (call,) = server.calls
     prompt = call["body"]["messages"][0]["content"]

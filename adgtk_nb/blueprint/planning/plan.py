@@ -179,6 +179,10 @@ class Plan:
             "variants": to_json([variant.to_dict() for variant in self.shown_variants()]),
         }
 
+    def facts(self, outlook: Outlook | None = None) -> list[str]:
+        """Its counts and its cost bound as sentences, and what is left to do by an `outlook`."""
+        return [*_summary_lines(self), *(_outlook_lines(outlook) if outlook else ())]
+
     def __repr__(self) -> str:
         return as_lines(self)
 
@@ -196,10 +200,7 @@ class Plan:
 
 def as_lines(plan: Plan, outlook: bool = True) -> str:
     """The verdict, the counts, the cost bound, what is left to do and the findings."""
-    summary = list(_summary_lines(plan))
-    left = plan.outlook if outlook else None
-    if left:
-        summary += _outlook_lines(left)
+    summary = plan.facts(plan.outlook if outlook else None)
     verdict = f"{plan.name}: {'valid' if plan.valid else 'refused'}"
     return "\n".join([verdict, *(f"  {line}" for line in summary), *map(str, plan.findings)])
 

@@ -166,7 +166,7 @@ class ResumePlan:
 
     def _compare(self) -> None:
         attempts: dict[Any, list[Manifest]] = defaultdict(list)  # the latest first
-        for run, status, _ in reversed(self._counted):
+        for run, status in reversed(self._counted):
             if status != Status.SUPERSEDED:
                 attempts[run.variant_id, run.task_id, run.repetition].append(run)
         factors = {run.variant_id: run.factors for run in self.earlier}

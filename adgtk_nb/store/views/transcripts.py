@@ -1,6 +1,8 @@
 """A run's conversation with its model, as chat messages."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from ...blueprint.schema.values import as_text
@@ -40,13 +42,22 @@ class Transcript(list[Message]):
             if message.get("reasoning"):
                 yield role, f"{role} (reasoning)", as_text(message["reasoning"])
             if role == "tool":
-                yield role, f"{names.get(message.get('tool_call_id'), 'a tool')} returns", _text(message)
+                name = names.get(message.get("tool_call_id"), "a tool")
+                yield role, f"{name} returns", _unescaped(_text(message))
             elif message.get("content") or not calls:
                 yield role, role, _text(message)
             for call in calls:
                 function = call.get("function") or {}
                 names[call.get("id")] = function.get("name")
-                yield role, f"{role} calls {function.get('name')}", as_text(function.get("arguments") or {})
+                arguments = as_text(function.get("arguments") or {})
+                yield role, f"{role} calls {function.get('name')}", _unescaped(arguments)
+
+
+def _unescaped(text: str) -> str:
+    """A server or a tool may have escaped the letters in its JSON."""
+    with suppress(ValueError):
+        return as_text(json.loads(text)) if "\\u" in text else text
+    return text
 
 
 def _text(message: Message) -> str:
