@@ -10,7 +10,7 @@ from typing import Any
 
 from ..blueprint.files.project_files import relative
 from ..blueprint.files.yaml_files import Document, read_documents
-from ..blueprint.schema.codes import FileError, Finding
+from ..blueprint.schema.codes import FileError, Finding, KeyPath
 from ..blueprint.schema.descriptors import KINDS, read_descriptor
 from ..blueprint.schema.digests import LINE_ENDS, digest, digest_path, source_digests
 from ..blueprint.schema.object_ids import ObjectId
@@ -29,7 +29,7 @@ class Factory:
         self.descriptors: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
         self.findings: list[Finding] = []
         self._modules: list[ModuleType] = []
-        self._described_in: dict[tuple[str, str], Path] = {}
+        self._described_in: dict[tuple[str, str], tuple[Path, Document]] = {}
         self._load_python()
         for path in self._files("notebooks/scenarios", ".ipynb"):
             self._add(Component(path.stem, "scenario", file=path))
@@ -67,6 +67,11 @@ class Factory:
         """The components of a group, with the descriptors of that kind."""
         found = {c.id for c in self.components.values() if (c.group == group if group else c.target)}
         return sorted(found | self.descriptors.get(group or "", {}).keys())
+
+    def place_of(self, descriptor: Any, at: KeyPath) -> tuple[Path, int]:
+        """The file and the line of a descriptor's key."""
+        path, document = self._described_in[descriptor.kind, descriptor.id]
+        return path, document.line(at)
 
     def relative(self, path: Any) -> str:
         return relative(self.root, path)
@@ -151,9 +156,9 @@ class Factory:
                 self._report(message, path, document.line(at))
             return
         kind, id = descriptor.kind, descriptor.id
-        first = self.relative(self._described_in.setdefault((kind, id), path))
+        first, _ = self._described_in.setdefault((kind, id), (path, document))
         if self.descriptors[kind].setdefault(id, descriptor) is not descriptor:
-            message = f"the {kind} {id!r} is already described in {first}; rename one"
+            message = f"the {kind} {id!r} is already described in {self.relative(first)}; rename one"
             self._report(message, path, document.line(("id",)))
 
     def _report(self, message: str, file: Path | None, line: int | None = None) -> None:

@@ -15,7 +15,7 @@ from ..formatting import brief
 from .cells import RawTask, TypedNumber, column_key, field_value, is_blank, read_text
 
 _DECODER = json.JSONDecoder(parse_int=integer, parse_float=lambda typed: TypedNumber(float(typed), typed))
-_VALUE_START = re.compile(r"[^\s,\ufeff]")
+_VALUE_START = re.compile(r"[^][\s,\ufeff]")
 _SHAPE = 'a dataset is a list of tasks such as {"input": "…"}; from pandas, write it with orient="records"'
 
 
@@ -26,16 +26,14 @@ def read_json(path: Path, input_column: str, encoding: str | None) -> Iterator[R
         if isinstance(column, dict) and "0" in column:
             raise FileError(f"this table is stored column by column; {_SHAPE}", line=line)
         key = _tasks_key(value, input_column)
-        if key is not None:
-            value = value[key]
-        if isinstance(value, list):
-            yield from map(_raw_task, value)
-        else:
+        if key is None:
             yield _raw_task(value, line)
+        else:
+            yield from map(_raw_task, value[key])
 
 
 def _json_values(text: str) -> Iterator[tuple[int, Any]]:
-    """Each top-level value, with its line."""
+    """Each top-level value with its line. A list gives its items, so that they have lines too."""
     start = end = 0
     line = 1
     try:
@@ -44,6 +42,8 @@ def _json_values(text: str) -> Iterator[tuple[int, Any]]:
             start = found.start()
             value, end = _DECODER.raw_decode(text, start)
             yield line, value
+        if text.lstrip().startswith("[") and "]" not in text[end:]:
+            raise json.JSONDecodeError("the list has no closing ']'", text, end)
     except json.JSONDecodeError as error:
         raise FileError(f"this is not valid JSON: {error}", line=error.lineno) from None
     except (RecursionError, AdgtkError) as error:

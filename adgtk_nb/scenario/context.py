@@ -19,7 +19,7 @@ from .spec import SPEC_VARIABLE, InfrastructureError, RunSpec
 from .workspace import fill
 
 _active: ContextVar["RunContext"] = ContextVar("run")
-_in_evaluator = ContextVar("in_evaluator", default=False)
+_graded: ContextVar["RunContext"] = ContextVar("graded")  # the run whose evaluator this code is
 _sole: list["RunContext"] = []  # the run of a kernel that makes one at a time
 
 
@@ -33,6 +33,7 @@ class RunContext:
     reports_turns: bool = False  # the agent or the notebook records its own turns
     counted_answers: dict[int, str] = field(default_factory=dict)  # by id, which holding them keeps unique
     choice_order: list[int] | None = None  # in which the task's choices were shown
+    only_grades: bool = False  # its answer is in, so even a thread of the agent's works for an evaluator
     over: bool = False  # its runner has recorded it, though a thread of it may go on
 
     @cached_property
@@ -50,7 +51,7 @@ class RunContext:
     @property
     def grading(self) -> bool:
         """Whether the calling code is an evaluator's, so that what it asks or reads is the grader's."""
-        return _in_evaluator.get()
+        return self.only_grades or _graded.get(None) is self
 
     def require_run(self) -> None:
         if self.over:
@@ -86,12 +87,15 @@ def run_context(otherwise: RunContext | None = None) -> RunContext:
 
 
 @contextmanager
-def as_evaluator() -> Iterator[None]:
-    token = _in_evaluator.set(True)
+def as_evaluator(every_thread: bool = False) -> Iterator[None]:
+    context = run_context()
+    token = _graded.set(context)
+    context.only_grades = every_thread
     try:
         yield
     finally:
-        _in_evaluator.reset(token)
+        context.only_grades = False
+        _graded.reset(token)
 
 
 @contextmanager

@@ -71,10 +71,11 @@ def grade(task: Task, answer: Answer, earlier: Sequence[StoredScore] = ()) -> Gr
 def _score(evaluator: Component, task: Task, answer: Answer, earlier: Sequence[StoredScore]) -> StoredScore:
     """A judge's reply is paid for, so an `earlier` one is read again for the same arguments and key."""
     context = run_context()
-    if context.choice_order and task is context.spec.task:  # every evaluator sees the letters that were shown
+    is_runs_task = task is context.spec.task  # else an item, beside which others are still being answered
+    if context.choice_order and is_runs_task:  # every evaluator sees the letters that were shown
         task = in_order(task, context.choice_order)
     terms = digest([evaluator.arguments, task.expected]) if "server" in evaluator.needs else None
-    with as_evaluator():
+    with as_evaluator(every_thread=is_runs_task):
         built = build_once(evaluator)
         paid = [built.read_note(score["note"]) for score in earlier if terms and score.get("terms") == terms]
         result = next(filter(None, paid), None) or call(getattr(built, "evaluate", built), task, answer)

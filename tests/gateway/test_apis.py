@@ -212,7 +212,8 @@ def test_a_request_has_the_sdks_type_and_keeps_its_conversation(api):
         "max_tokens": 9,
         "reasoning_effort": "low",
         "tools": [{"type": "function", "function": {"name": "lookup", "parameters": schema}}],
-        "tool_choice": "required",
+        "tool_choice": {"type": "function", "function": {"name": "lookup"}},
+        "response_format": {"type": "json_schema", "json_schema": {"name": "city", "schema": schema}},
     }
     sent = APIS[api].request({"model": "m", "messages": conversation} | options)
     kinds = {

@@ -155,6 +155,23 @@ def test_a_thread_belongs_to_its_run_or_its_evaluator_among_runs_at_once(empty, 
     assert turns.tags.str[0].value_counts().to_dict() == {"component:chat": 4, "component:judge": 4}
 
 
+def test_a_lasting_thread_works_for_the_agent_and_the_evaluator_in_turn(empty, server, any_client):
+    def pooled(task, answer=None):
+        import sys
+        from multiprocessing.pool import ThreadPool
+
+        if answer is None and not hasattr(sys, "pool"):
+            return "unasked"  # so that the evaluator starts the thread
+        sys.pool = getattr(sys, "pool", None) or ThreadPool(1)
+        reply = sys.pool.apply(any_client, [task])
+        return reply if answer is None else True
+
+    server.reply = lambda body: "yes"
+    empty.run(keys(server, pooled, "a", "b") | {"evaluators": [pooled]})
+    turns = empty.observations().query("kind == 'agent_turn'")
+    assert turns.tags.str[0].value_counts().to_dict() == {"component:chat": 1, "component:judge": 2}
+
+
 def test_code_that_falls_back_to_another_model_gets_its_verdict(empty, server):
     def falls_back(task):
         try:

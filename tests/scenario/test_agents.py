@@ -113,8 +113,9 @@ def test_a_command_that_is_absent_stops_the_execution(inside):
 
 
 def test_a_task_too_long_for_an_argument_says_so(inside):
-    with pytest.raises(InfrastructureError, match="Argument list too long"):
+    with pytest.raises(AdgtkError, match="standard input") as raised:
         Command(["echo", "{input}"]).solve(Task("t", "a" * 3_000_000))
+    assert not isinstance(raised.value, InfrastructureError)
 
 
 def test_reference_answers_with_the_solution_else_the_first_expected(inside):

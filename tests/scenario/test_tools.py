@@ -117,6 +117,7 @@ def takes_a_frame(table: pd.DataFrame):
         ([lambda code: code], "the tool name '<lambda>'"),
         ([divide, cache(divide)], "two tools are named 'divide'"),
         ([takes_a_frame], "'takes_a_frame' has no JSON schema"),
+        ([len], "positional-only"),
         ([Point], "no method `__call__`"),
     ],
 )
@@ -127,13 +128,13 @@ def test_what_cannot_be_a_tool_is_named(tools, cause):
 
 def test_every_mistake_goes_back_to_the_model(results, inside, server):
     arguments = ['{"a": 1, "b": 0}', '{"a": "x"}', '{"b": 1, "c": 2}', '{"a": 1', "[1]"]
-    said = results([divide], *(("divide", given) for given in arguments), ("divid", "{}"))
+    said = results([divide], *(("divide", given) for given in arguments), ("divid", "{ }"))
     causes = ["ZeroDivisionError", "a: Input should be a valid integer", "a: Field required", "Invalid JSON"]
     causes += ["should be an object", "no tool 'divid'; use 'divide'"]
     assert [cause in text for cause, text in zip(causes, said, strict=True)] == [True] * 6
     assert "c: Extra inputs" in said[2]
     echoed = server.calls[1]["body"]["messages"][1]["tool_calls"]
-    assert [call["function"]["arguments"] for call in echoed[2:5]] == [arguments[2], "{}", "{}"]
+    assert [call["function"]["arguments"] for call in echoed[2:]] == [arguments[2], "{}", "{}", "{ }"]
     assert [warning["message"] for warning in inside.observations("warn")] == [
         "the tool 'divide' raised ZeroDivisionError: division by zero"
     ]

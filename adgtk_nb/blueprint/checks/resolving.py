@@ -63,11 +63,14 @@ class Resolver:
             return None
 
     def _unknown(self, code: str, group: str | None, id: str, at: KeyPath) -> Refusal:
+        return Refusal(code, f"there is no {group or 'component'} {brief(id)}; {self._hint(group, id)}", at)
+
+    def _hint(self, group: str | None, id: str) -> str:
         options = self.factory.ids(group)
         hint = suggest(id, options)
         if not nearest(id, options):
             hint += ", or " + _HOW_TO_ADD.get(group or "", "register yours in bootstrap.py, with its `group`")
-        return Refusal(code, f"there is no {group or 'component'} {brief(id)}; {hint}", at)
+        return hint
 
     def component(self, group: str, id: str, given: Arguments, at: KeyPath) -> Component:
         """The scenario, agent or evaluator of this id, with these arguments."""
@@ -78,15 +81,24 @@ class Resolver:
             code = code if group == "evaluator" else f"{group}_unknown"
             if descriptor:
                 cause = f"{id!r} names the adapter {descriptor.adapter!r}, which is not in the factory"
-                raise Refusal(code, f"{cause}; register it", at)
+                raise Refusal(code, f"{cause}; {self._hint(group, descriptor.adapter)}", at)
             raise self._unknown(code, group, id, at)
         component = self._loadable(component, at)
-        for name, value in component.fixed.items():
-            parameter = component.adapter.parameters.get(name) or Parameter(name)
-            if parameter.takes_components(value):
-                component.fixed = component.fixed | {name: self.value(parameter, value, at)}
+        component.fixed = {name: self._fixed_value(component, name, at) for name in component.fixed}
         component = component.with_arguments(self._dataset_arguments(component))
         return self.configure(component, given, ("init_config",) if group == "scenario" else (*at, "config"))
+
+    def _fixed_value(self, component: Component, name: str, at: KeyPath) -> Any:
+        """As its descriptor has it, but with any components in their full form."""
+        adapter, value = component.adapter, component.fixed[name]
+        is_other = adapter.takes_others and name not in adapter.parameters
+        try:
+            parameter = Parameter(name) if is_other else find_parameter(adapter, name, at)
+            checked = self.value(parameter, value, at)
+        except Refusal as refusal:
+            place = self.factory.place_of(component.descriptor, ("config", name))
+            raise Refusal("descriptor_invalid", refusal.args[1], at, *place) from None
+        return checked if parameter.takes_components(value) else value
 
     def _dataset_arguments(self, component: Component) -> Arguments:
         """Those that a built-in chooses for these tasks. They count as if they were given."""

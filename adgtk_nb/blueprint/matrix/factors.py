@@ -203,7 +203,8 @@ def _given_values(resolver: Resolver, name: str, parameters: list[Parameter]) ->
     if given is None:
         given = next((list(each.declared_values) for each in parameters if each.declared_values), [])
     lacks_brackets = isinstance(given, str) and "," in given
-    if given in ([], {}) or lacks_brackets or (isinstance(given, dict) and list(given) == ["values"]):
+    is_wrapped = isinstance(given, dict) and isinstance(given.get("values"), list)  # as in a descriptor
+    if given in ([], {}) or lacks_brackets or is_wrapped:
         raise _unusable(name, f"has no values in brackets; list them as in `{name}: [a, b]`")
     return given if isinstance(given, list | dict) and not is_component(given) else [given]
 

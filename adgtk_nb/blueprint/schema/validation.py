@@ -17,12 +17,14 @@ from pydantic import (
 )
 
 from ...errors import AdgtkError
-from ...formatting import brief, suggest
+from ...formatting import brief, nearest, one_of
 from ..files.yaml_files import Document
 from ..files.yaml_scalars import scalar
 from .codes import KeyPath
 from .object_ids import ObjectId
 from .values import shown
+
+_MEANT = {"scenario": "factory_id", "model": "agent.config.model"}
 
 
 class ModelError(AdgtkError):
@@ -136,12 +138,18 @@ def _message(detail: Any, model: type[Model]) -> str:
     at, kind, given = detail["loc"], detail["type"], detail["input"]
     key = _dotted(at)
     if kind == "extra_forbidden":
-        meant = "factory_id" if key == "scenario" else at[-1]
-        return f"unknown key {brief(key)}; {suggest(meant, _keys_at(model, at[:-1]))}"
+        keys = _keys_at(model, at[:-1])
+        homes = [name for name in keys if at[-1] in _keys_at(model, (*at[:-1], name))]
+        is_misplaced = homes and at[-1] not in ("id", "name", "config", "input")  # which could mean anything
+        meant = f"{homes[0]}.{at[-1]}" if is_misplaced else _MEANT.get(key) or nearest(at[-1], keys)
+        hint = f"did you mean {meant!r}?" if meant else f"use {one_of(keys, most=30)}"
+        return f"unknown key {brief(key)}; {hint}"
     if kind == "missing":
         return f"{key!r} is missing; add it"
     if kind == "value_error":
         return ": ".join(filter(None, [key, str(detail["ctx"]["error"])]))
+    if key in ("agent", "runtime") and isinstance(given, list):
+        return f"{key} takes one id; to compare several, list them under `factors.dimensions.{key}`"
     if kind in ("model_type", "dict_type"):
         return f"{key or 'the file'} should be lines of `key: value`, not {brief(given)}"
     return f"{key} {requirement(detail['msg'])}, not {shown(given)}"

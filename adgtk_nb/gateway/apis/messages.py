@@ -31,8 +31,13 @@ def request(body: Json) -> Json:
         sent["tools"] = [_tool(tool["function"]) if "function" in tool else tool for tool in body["tools"]]
     if isinstance(body.get("tool_choice"), str):
         sent["tool_choice"] = {"type": body["tool_choice"].replace("required", "any")}
+    if field(body, "tool_choice.function"):
+        sent["tool_choice"] = {"type": "tool", "name": field(body, "tool_choice.function.name")}
+    if field(body, "response_format.json_schema"):
+        form = {"type": "json_schema", "schema": field(sent.pop("response_format"), "json_schema.schema")}
+        sent["output_config"] = {"format": form} | sent.get("output_config", {})
     if "reasoning_effort" in body:
-        sent["output_config"] = {"effort": sent.pop("reasoning_effort")} | body.get("output_config", {})
+        sent["output_config"] = {"effort": sent.pop("reasoning_effort")} | sent.get("output_config", {})
     sent.setdefault("max_tokens", MAX_TOKENS + (count_at(body, "thinking.budget_tokens") or 0))
     return sent | _conversation(body["messages"])
 

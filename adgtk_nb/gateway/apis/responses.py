@@ -17,15 +17,21 @@ def request(body: Json) -> Json:
     sent = {_RENAMED.get(name, name): value for name, value in body.items() if name != "seed"}
     sent["input"] = [item for message in sent.pop("messages") for item in _items(message)]
     if "tools" in body:
-        sent["tools"] = [_tool(tool["function"]) if "function" in tool else tool for tool in body["tools"]]
+        lenient = {"strict": False}  # here a function is strict by default, with every parameter required
+        sent["tools"] = [lenient | _flat(tool) if "function" in tool else tool for tool in body["tools"]]
+    if "tool_choice" in body:
+        sent["tool_choice"] = _flat(body["tool_choice"])
+    if "response_format" in body:
+        sent["text"] = {"format": _flat(sent.pop("response_format"))} | body.get("text", {})
     if "reasoning_effort" in body:
         sent["reasoning"] = {"effort": sent.pop("reasoning_effort")} | body.get("reasoning", {})
     return sent
 
 
-def _tool(function: Json) -> Json:
-    """Here a function is strict by default, which would make every parameter required."""
-    return {"strict": False, "type": "function"} | function
+def _flat(value: Any) -> Any:
+    """Chat's `{"type": "function", "function": {...}}` and the like, with the inner fields lifted."""
+    kind = field(value, "type")
+    return {"type": kind} | value[kind] if kind and kind in value else value
 
 
 def _items(message: Json) -> list[Json]:

@@ -74,11 +74,13 @@ def tools_by_name(targets: Iterable[Any]) -> dict[str, Tool]:
 def _model_parameters(function: Any) -> list[Parameter]:
     """Those that the model fills."""
     bound = function.keywords if isinstance(function, partial) else {}
-    return [
-        declared(name, argument.annotation, argument.default)
-        for name, argument in inspect.signature(function, eval_str=True).parameters.items()
-        if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) and name not in bound
-    ]
+    found = []
+    for name, argument in inspect.signature(function, eval_str=True).parameters.items():
+        if argument.kind is argument.POSITIONAL_ONLY:  # as in `math.sqrt`
+            raise TypeError(f"{name!r} is positional-only")
+        if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) and name not in bound:
+            found.append(declared(name, argument.annotation, argument.default))
+    return found
 
 
 def ask_with_tools(
@@ -107,7 +109,8 @@ def _name_and_arguments(sent: Message) -> tuple[str, str]:
 def _echo(sent: Message, spare_id: str) -> Message:
     """Servers refuse a call in a request's history unless it has an id, and its arguments are an object."""
     name, arguments = _name_and_arguments(sent)
-    function = {"name": name, "arguments": arguments if json_object(arguments) else "{}"}
+    is_object = json_object(arguments) or "".join(arguments.split()) == "{}"
+    function = {"name": name, "arguments": arguments if is_object else "{}"}
     return sent | {"id": sent.get("id") or spare_id, "type": "function", "function": function}
 
 

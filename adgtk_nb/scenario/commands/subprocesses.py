@@ -1,5 +1,6 @@
 """Running an agent's or an evaluator's command, in the sandbox unless the blueprint turns that off."""
 
+import errno
 import os
 import re
 import shutil
@@ -73,6 +74,8 @@ def execute(
         try:
             process = subprocess.Popen(words, cwd=cwd, env=env, stdin=given, stdout=out, stderr=err)
         except OSError as error:
+            if error.errno == errno.E2BIG:  # of this task only, so the execution goes on
+                raise AdgtkError("an argument is too long; let the command read standard input") from None
             raise NotStarted(f"the command {argv[0]!r} cannot start: {error.strerror}") from None
         stopped = _wait(process, timeout, [out, err])
         done = Finished(process.wait(), stopped, _text(out), _text(err))

@@ -56,6 +56,9 @@ BLUEPRINT_MISTAKES = [
     ("metric_undeclared", CHAT + "evaluators: short\nmetrics: [exection_time]", "'execution_time'?"),
     ("blueprint_invalid", SCORE + "repetitons: 3", "did you mean 'repetitions'?"),
     ("blueprint_invalid", "scenario: score", "did you mean 'factory_id'?"),
+    ("blueprint_invalid", CHAT + "max_cost: 5", "did you mean 'limits.max_cost'?"),
+    ("blueprint_invalid", CHAT + "model: m", "did you mean 'agent.config.model'?"),
+    ("blueprint_invalid", "agent: [chat, noop]", "`factors.dimensions.agent`"),
     ("blueprint_invalid", SCORE + "factors:\n  depth: [1]", "use 'strategy', 'dimensions'"),
     ("blueprint_invalid", "agent:\n  id: chat\n  model: m", "use 'id' or 'config'"),
     ("blueprint_invalid", SCORE + "dataset:\n  ID: capitals", "did you mean 'id'?"),
@@ -129,7 +132,7 @@ BLUEPRINT_MISTAKES = [
     ("factor_unusable", CHAT + VARY + "agent.top_p: [1]", "only observed"),
     ("factor_unusable", SCORE + VARY + "depth:", "has no values"),
     ("factor_unusable", SCORE + VARY + "note: a, b", "`note: [a, b]`"),
-    ("factor_unusable", "factory_id: bare\n" + VARY + "lr: {values: [1, 2]}", "`lr: [a, b]`"),
+    ("factor_unusable", "factory_id: bare\n" + VARY + "lr: {type: int, values: [1]}", "`lr: [a, b]`"),
     ("factor_unusable", "factory_id: bare\n" + VARY + "lr: [1, 1.0]", "repeats"),
     ("factor_unusable", "factory_id: bare\n" + VARY + "tag: [1.9, 1.10]", "put it in quotes"),
     ("factor_unusable", SCORE + VARY + "verbose: [on, true]", "repeats"),
@@ -271,10 +274,17 @@ def test_a_broken_descriptor_or_bootstrap_is_not_also_an_unknown_id(rich, plan):
     assert [finding.code for finding in errors(plan("factory_id: split"))] == ["bootstrap_failed"]
 
 
-def test_a_descriptor_may_fix_only_what_its_adapter_takes(rich, plan):
-    write(rich.root, "registry/x.yaml", "kind: agent\nid: mine\nadapter: echo\nconfig:\n  lound: true")
+@pytest.mark.parametrize(("line", "words"), [("lound: true", "'loud'?"), ("loud: very", "'very'")])
+def test_a_descriptor_may_fix_only_what_its_adapter_takes(rich, plan, line, words):
+    write(rich.root, "registry/x.yaml", f"kind: agent\nid: mine\nadapter: echo\nconfig:\n  {line}")
     [finding] = errors(plan("agent: mine"))
-    assert finding.code == "descriptor_invalid" and re.search("'mine'.*'lound'.*'loud'", finding.message)
+    assert (finding.code, finding.file, finding.line) == ("descriptor_invalid", "registry/x.yaml", 5)
+    assert words in finding.message
+
+
+def test_a_misspelt_adapter_gets_a_suggestion(rich, plan):
+    write(rich.root, "registry/x.yaml", "{kind: agent, id: mine, adapter: chta}")
+    assert "did you mean 'chat'?" in errors(plan("agent: mine"))[0].message
 
 
 def test_a_descriptor_may_name_components_by_their_ids(rich, plan):
