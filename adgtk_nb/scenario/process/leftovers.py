@@ -9,7 +9,7 @@ import gc
 import random
 import sys
 import threading
-from collections import deque
+from collections import Counter, deque
 from contextlib import suppress
 from functools import partial
 from types import CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
@@ -19,7 +19,7 @@ from ...components.importing import Origin, origin
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 _CONTAINERS = (list, dict, set, deque)
-_LARGEST_TABLE = 100_000  # cells; comparing more would slow every run
+_MOST_CELLS = 100_000  # in the tables of one variable; comparing more would slow every run
 _HOLDERS = (*_CONTAINERS, tuple, MethodType, partial, staticmethod, classmethod)
 
 
@@ -31,6 +31,7 @@ class _Snapshot:
         self._names: list[str | None] = []  # None for the variables of a module, a class or an object
         self._cells: list[tuple[str, CellType, Any]] = []
         self._tables: list[tuple[str, Any, Any]] = []
+        self._table_cells: Counter[str] = Counter()
         self.generators: list[Any] = []
         for root in roots:
             self.add(root)
@@ -49,7 +50,8 @@ class _Snapshot:
         if issubclass(kind, _CONTAINERS):
             self._keep(name, value)
         elif _is_one_of(value, "pandas.DataFrame", "pandas.Series", "numpy.ndarray"):
-            if value.size <= _LARGEST_TABLE:
+            self._table_cells[name] += value.size
+            if self._table_cells[name] <= _MOST_CELLS:
                 self._tables.append((name, value, value.copy()))
         elif _is_own_generator(value):
             self.generators.append(value)
