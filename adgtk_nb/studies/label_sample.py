@@ -9,15 +9,17 @@ from typing import Any
 
 import pandas as pd
 
+from ..blueprint.planning.pins import task_hash
 from ..blueprint.schema.dataset_request import DatasetRequest
 from ..blueprint.schema.digests import digest_text
 from ..blueprint.schema.values import as_text
 from ..datasets.cells import cell_text
 from ..datasets.loading import all_tasks
 from ..errors import AdgtkError
-from ..formatting import brief
+from ..formatting import brief, shorten
 from ..scenario.placeholders import fill, names_in
 from ..store.manifest import Manifest
+from ..store.plans import latest_blueprint
 from ..store.reading import Requests, read_runs
 from ..store.views.tables import runs_frame
 from ..store.views.transcripts import transcript
@@ -25,6 +27,7 @@ from . import labels
 from .evidence import gather
 
 _TEXTS = ["input", "expected", "output"]
+_STORED_INPUT = 30_000  # characters; the labels' file must open in Excel, whose cells hold 32,767
 
 
 def to_label(root: Path, name: str, tasks: int) -> pd.DataFrame:
@@ -42,7 +45,10 @@ def to_label(root: Path, name: str, tasks: int) -> pd.DataFrame:
     questions = _whole_questions(root, [evidence.manifests[row] for row in runs.index])
     runs = runs.assign(input=pd.Series(questions, runs.index, object), place=runs["run_id"].map(digest_text))
     runs = runs.sort_values(["rank", "place"]).drop_duplicates("answer_id").set_index("answer_id")
-    labels.store_labels(root, name, runs[[*_TEXTS, "label"]].assign(sampled="yes").to_dict("index"))
+    rows = runs[[*_TEXTS, "label"]].assign(sampled="yes").to_dict("index")
+    for row in rows.values():
+        row["input"] = shorten(row["input"], _STORED_INPUT, middle=True)
+    labels.store_labels(root, name, rows)
     sheet = runs[["run_id", *_TEXTS]].map(labels.spreadsheet_text).reset_index(drop=True)
     # Of any type, so that True or 1 can go beside the words.
     return sheet.assign(label=pd.Series([word or None for word in runs["label"]], dtype=object))
@@ -56,12 +62,12 @@ def _whole_questions(root: Path, runs: list[Manifest]) -> list[str]:
     """
     told = list(map(_filled_in, map(Requests().whole, runs)))
     # An agent of the user's own has no template, and may have used any column.
-    of_task = _dataset_columns(root, runs[-1]) if None in told else {}
+    of_task = _dataset_columns(root, runs) if None in told else {}
     for run, parts in zip(runs, told, strict=True):
-        of_task.setdefault((run.task_id, run.task_input), {}).update(parts or {})
+        of_task.setdefault((run.task_id, run.task_hash), {}).update(parts or {})
     questions = []
     for run, parts in zip(runs, told, strict=True):
-        parts = of_task[run.task_id, run.task_input] | (parts or {})
+        parts = of_task[run.task_id, run.task_hash] | (parts or {})
         choices_last = sorted(parts, key=lambda name: name == "choices")
         named = [f"{name}:\n{as_text(parts[name])}" for name in choices_last]
         questions.append("\n\n".join([run.task_input or "", *named]))
@@ -71,27 +77,34 @@ def _whole_questions(root: Path, runs: list[Manifest]) -> list[str]:
 def _filled_in(run: Manifest) -> dict[str, str] | None:
     """What the run sent in place of its prompts' placeholders. None if it followed no template."""
     config = (run.config_snapshot.get("agent") or {}).get("config") or {}
-    sent = {role: text for role, _, text in transcript(run).parts()}  # worked examples come before the task
-    template = f"{config.get('system') or ''}\1{config.get('prompt')}"
-    text = f"{sent.get('system', '')}\1{sent.get('user')}"
+    messages = [(role, text) for role, _, text in transcript(run).parts()]
+    # The agent's system prompt comes before the task's own, and worked examples before the task.
+    first, last = dict(reversed(messages)), dict(messages)
+    in_system = _gaps(str(config.get("system")), first.get("system", ""), run.task_input)
+    in_prompt = _gaps(str(config.get("prompt")), last.get("user", ""), run.task_input)
+    if in_prompt is None:
+        return None
+    parts = (in_system or {}) | in_prompt
+    return {name: part for name, part in parts.items() if part and name not in ("input", *config)}
+
+
+def _gaps(template: str, text: str, question: str | None) -> dict[str, str] | None:
+    """What `text` has in place of each placeholder. None if it does not fit the template."""
     values = {name: f"\0{name}\0" for name in names_in(template)}
-    if run.task_input and run.task_input in text:
-        values["input"] = run.task_input
+    if question and question in text:
+        values["input"] = question
     pieces = fill(template, values).split("\0")
     match = re.fullmatch("(.*?)".join(map(re.escape, pieces[::2])), text, re.DOTALL)
-    if not match:
-        return None
-    parts = zip(pieces[1::2], match.groups(), strict=True)
-    return {name: part for name, part in parts if part and name not in ("input", *config)}
+    return dict(zip(pieces[1::2], match.groups(), strict=True)) if match else None
 
 
-def _dataset_columns(root: Path, run: Manifest) -> dict[Any, dict[str, Any]]:
-    """The further columns of each task, by its id and question."""
+def _dataset_columns(root: Path, runs: list[Manifest]) -> dict[Any, dict[str, Any]]:
+    """The further columns of these runs' tasks, by id and hash, from the latest plan's dataset."""
+    blueprint = latest_blueprint(root, runs[-1].experiment_name) or runs[-1].blueprint
+    ids = {run.task_id for run in runs}
     with suppress(AdgtkError):  # the dataset was a DataFrame, or is gone
-        request = run.config_snapshot.get("dataset") or {}
-        given = {key: value for key, value in request.items() if value is not None}
-        tasks = all_tasks(root, DatasetRequest.parse(given))
-        return {(task.id, task.text): dict(task.fields) for task in tasks}
+        tasks = all_tasks(root, DatasetRequest.parse(blueprint.get("dataset")))
+        return {(task.id, task_hash(task)): dict(task.fields) for task in tasks if task.id in ids}
     return {}
 
 
@@ -109,7 +122,7 @@ def label(root: Path, name: str, table: pd.DataFrame | str | PathLike[str]) -> i
             if not word:
                 continue
             run = by_id.get((cell_text(row["run_id"]) or "").strip().removesuffix(".0"))
-            if not run or any(_differ(run[key], row.get(key)) for key in ("input", "output")):
+            if not run or any(_differ(run, row, key) for key in ("input", "output")):
                 raise AdgtkError(f"{name!r} has no run '{row['run_id']}' with this answer; use its own table")
             entry = found.setdefault(run["answer_id"], {key: run[key] for key in _TEXTS} | {"label": word})
             if entry["label"] != word:
@@ -136,9 +149,12 @@ def _rows(root: Path, table: pd.DataFrame | str | PathLike[str]) -> dict[str, la
     return rows
 
 
-def _differ(ours: Any, theirs: Any) -> bool:
-    """Whether a cell fails to begin with our text, but for what a spreadsheet changes: symbols and dates."""
+def _differ(run: dict[Any, Any], row: labels.Row, column: str) -> bool:
+    """Whether a row's cell is not the run's, but for what a spreadsheet changes: symbols and dates."""
+    ours, theirs = run[column], row.get(column)
     if not (isinstance(ours, str) and isinstance(theirs, str)) or (len(ours) < 30 and re.search(r"\d", ours)):
         return False
     ours, theirs = (re.sub("[^a-z]", "", text.lower())[:1000] for text in (ours, theirs))
-    return bool(theirs) and not theirs.startswith(ours) and ours not in ("true", "false")  # Excel translates
+    if column == "input":  # which goes on with the passage and the choices
+        theirs = theirs[: len(ours)]
+    return bool(theirs) and theirs != ours and ours not in ("true", "false")  # which Excel translates

@@ -211,6 +211,7 @@ def test_a_workbook_is_read_as_people_save_it(empty, results, yes, no):
         (lambda sheet: sheet.assign(label=0.5), "'0.5' is not a label"),
         (lambda sheet: sheet.assign(run_id=999), "sheet.csv:2: 'styles' has no run '999'"),
         (lambda sheet: sheet.assign(output="another experiment's"), "with this answer; use its own table"),
+        (lambda sheet: sheet.assign(output=sheet["output"] + ", or not"), "use its own table"),
         (lambda sheet: sheet.drop(columns="label"), "needs the columns run_id and label"),
         (lambda sheet: sheet.drop(columns="run_id"), "run_id"),
         (

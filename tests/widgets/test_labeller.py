@@ -80,10 +80,31 @@ def test_it_shows_the_passage_and_the_choices_as_they_were_asked_and_no_prompt(e
     assert empty.to_label("quiz")["input"].str.contains(task["passage"], regex=False).all()
 
 
+def test_it_shows_them_also_for_a_task_with_a_system_message_of_its_own(empty, server):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Who?"}]
+    task = {"input": messages, "passage": "Ann left.", "choices": ["Ann", "Bo"], "expected": "A"}
+    agent = {"id": "multiple-choice", "config": {"system": "Read {passage}", "shuffle": False}}
+    empty.run({"agent": agent, "runtime": {"base_url": server.url}, "dataset": pd.DataFrame([task])})
+    assert "Who? passage: Ann left. choices: A. Ann B. Bo Expected" in words(Labeller(empty, "draft"))
+
+
 def test_for_an_agent_of_ones_own_it_shows_the_tasks_columns(empty):
     write(empty.root, "datasets/story.csv", "input,passage\nWho?,Ann left.\n")
     empty.run({"agent": lambda task: task.fields["passage"][:3], "dataset": "story"}, name="own")
     assert words(Labeller(empty, "own")).endswith("Question Who? passage: Ann left. Answer Ann")
+
+
+def test_it_shows_a_dataframes_columns_once_that_is_saved_and_only_as_they_ran(empty):
+    tasks = pd.DataFrame({"input": ["Who?"], "passage": "Ann left. " * 4000})
+    keys = {"agent": lambda task: task.fields["passage"][:3], "dataset": tasks}
+    empty.run(keys)
+    empty.save(tasks, "story")
+    assert len(empty.run(keys | {"dataset": "story"})) == 1
+    assert words(Labeller(empty, "draft")).count("Ann left.") == 4000
+    assert len(pd.read_csv(empty.root / "labels" / "draft.csv")["input"][0]) < 32_767  # Excel's limit
+
+    empty.save(tasks.assign(passage="Bo came."), "story")
+    assert words(Labeller(empty, "draft")).endswith("Question Who? Answer Ann")
 
 
 def test_an_answer_is_text_and_is_labelled_once_for_all_who_gave_it(empty):
