@@ -1,6 +1,7 @@
 """The run browser: filter an experiment's runs, and read the answers side by side."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -90,9 +91,12 @@ class RunBrowser(View):
         self._requests, self._texts = Requests(), list[str]()
         old = {each.run.run_id for each in listed if each.status != Status.CURRENT}
         names = {}
+        setups: dict[str, dict[Any, int]] = defaultdict(dict)  # those that would share a name are numbered
         for id, run in self._manifests.items():
             factors = ", ".join(f"{name}={value_name(value)}" for name, value in run.factors.items())
-            names[id] = ("(out of date) " if id in old else "") + (factors or "no factors")
+            name = ("(out of date) " if id in old else "") + (factors or "no factors")
+            number = setups[name].setdefault((run.variant_id, run.setup_hash), len(setups[name]) + 1)
+            names[id] = name if number == 1 else f"{name} #{number}"
         runs = with_labels(self._lab.root, runs_frame(self._manifests.values()))
         self._all = runs.assign(variant=runs["run_id"].map(names), is_old=runs["run_id"].isin(old))
 

@@ -37,9 +37,9 @@ def _edited(yaml: YAML, node: Any, old: Any, new: Any, keeps_order: bool = False
     """ruamel's `node`, which holds `old`, made to hold `new`. Only among factors does keys' order matter."""
     if repr(old) == repr(new):  # by repr, since 1 == 1.0 == True
         return node
-    if isinstance(node, dict) and isinstance(old, str):  # it is written as `id: chat`, and stays so
-        key = next(iter(node))
-        old, new = {key: old}, {key: new} if isinstance(new, str) else new
+    for key in ("id", "goal"):
+        if isinstance(node, dict) and key in node:  # it is written as `id: chat`, and stays so
+            old, new = ({key: each} if isinstance(each, str) else each for each in (old, new))
     if all(isinstance(each, dict) for each in (node, old, new)):
         for key in old.keys() - new.keys():
             del node[key]

@@ -104,12 +104,13 @@ def test_tool_arguments_in_japanese_are_shown_and_found_as_text(empty, server):
 
 
 def test_an_edited_prompt_marks_its_old_runs_and_shows_in_the_history(lab, server):
-    for prompt in ("Old {input}", "New {input}"):
+    for prompt in ("Oldest {input}", "Old {input}", "New {input}"):
         factors = {"dimensions": {"agent.prompt": {"mine": prompt}}}
         keys = {"agent": "chat", "runtime": {"base_url": server.url}, "dataset": "capitals"}
         lab.run(keys | {"factors": factors, "evaluators": ["includes"]})
     browser = RunBrowser(lab, "draft")
-    assert options(browser, "Variant") == ["all", "agent.prompt=mine", "(out of date) agent.prompt=mine"]
+    old = "(out of date) agent.prompt=mine"
+    assert options(browser, "Variant") == ["all", "agent.prompt=mine", old, f"{old} #2"]
     assert [Path(path).name for path in links(browser)] == ["scenario.ipynb"]
     tab(browser, "History")
     assert lab.history("draft")["changed"].iloc[-1] in words(browser) and not rows(browser)

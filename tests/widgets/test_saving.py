@@ -112,6 +112,15 @@ def test_what_is_not_edited_keeps_its_spelling(lab):
     assert file.read_text() == edited + "repetitions: 2\n"
 
 
+def test_an_id_keeps_its_comment_when_its_last_argument_goes(lab):
+    text = "agent:\n  id: chat  # the plain one\n"
+    file = write(lab.root, "blueprints/mine.yaml", text + "  config: {model: small}\n")
+    composer = Composer(lab, "mine")
+    enter(composer, "model", "")
+    press(composer, "Save")
+    assert file.read_text() == text
+
+
 def test_an_edit_does_not_reach_an_alias(lab):
     text = "factory_id: score\ninit_config: &same {depth: 2}\nfactors: {baseline: *same}  # mine\n"
     write(lab.root, "blueprints/alias.yaml", text)
