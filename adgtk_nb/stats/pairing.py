@@ -122,11 +122,15 @@ def baseline_level(data: Measurements, baseline: Any) -> int:
 def _by_name(data: Measurements, baseline: Any) -> dict[str, Any]:
     """The baseline's values, under their names in `by`."""
     names = {column: name for name, column in data.by.items()}
-    if not isinstance(baseline, Mapping):
-        if len(names_in(baseline)) in (0, len(data.by)):
-            return dict(zip(data.by, names_in(baseline), strict=False))
-    elif all(find_column(data.runs, key) in names for key in baseline):
-        return {names[find_column(data.runs, key)]: value for key, value in baseline.items()}
+    if baseline is None:
+        return {}
+    if isinstance(baseline, Mapping):
+        if all(find_column(data.runs, key) in names for key in baseline):
+            return {names[find_column(data.runs, key)]: value for key, value in baseline.items()}
+    elif len(names_in(baseline)) == len(data.by):
+        return dict(zip(data.by, names_in(baseline), strict=True))
+    elif len(data.by) == 1:  # a value that is itself a list
+        return dict.fromkeys(data.by, baseline)
     raise AdgtkError(
         f"baseline {brief(baseline)} does not fit by={list(data.by)}; "
         f"give a tuple of {count(len(data.by), 'value')}, or a mapping of those names to values"

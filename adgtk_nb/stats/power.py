@@ -11,7 +11,7 @@ from scipy import special, stats
 
 from ..errors import AdgtkError
 from ..formatting import brief
-from .columns import By
+from .columns import By, find_column
 from .estimates import by_or_default
 from .measurements import measurements
 from .methods.intervals import ALPHA, Arm, by_cluster
@@ -48,7 +48,7 @@ def tasks_needed(
     if not isinstance(difference, Real) or not 0 < abs(difference) < math.inf:
         raise AdgtkError(f"difference must be a number other than zero, not {brief(difference)}")
     runs, size = with_tasks(runs, task, cluster), abs(float(difference))
-    data = measurements(runs, metric, by_or_default(runs, by), include_unverified)
+    data = measurements(runs, find_column(runs, metric), by_or_default(runs, by), include_unverified)
     comparisons = against_baseline(data, baseline_level(data, baseline))
     pilots = [one for one in comparisons.values() if len(np.unique(one.clusters)) > 1]
     if not pilots:

@@ -57,6 +57,7 @@ def _parquet(table: pd.DataFrame) -> bytes:
     """A Parquet column has one type, so one that holds several becomes text."""
     table = table.copy()
     for name, column in table.items():
-        if pd.api.types.infer_dtype(column.astype(object)) in ("mixed", "mixed-integer"):
+        values = column.cat.categories if column.dtype == "category" else column
+        if pd.api.types.infer_dtype(values) in ("mixed", "mixed-integer"):
             table[name] = column.astype(object).map(_text, na_action="ignore")
     return table.to_parquet(index=False)

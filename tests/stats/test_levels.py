@@ -57,6 +57,11 @@ def test_the_baseline_defaults_to_the_tables_then_to_the_first_level():
     assert baseline(table([10, 2, 100])) == {"x": 2}
 
 
+@pytest.mark.parametrize("value", [[], ["search", "sum"]])
+def test_a_list_can_be_the_baseline(value):
+    assert baseline(table([["add"], value]), "x", value) == {"x": value}
+
+
 @pytest.fixture
 def grid():
     return table([1, 1, 2, 2]).assign(factor_y=list("abba"), baseline=[False, False, True, False])

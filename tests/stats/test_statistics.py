@@ -195,6 +195,11 @@ def test_tasks_needed_matches_the_published_example():
 
 
 @pytest.mark.filterwarnings("ignore:the pilot is too small")
+def test_tasks_needed_takes_no_function():
+    with pytest.raises(AdgtkError, match="the name of a column"):
+        tasks_needed(pairs([0, 0, 0], [1, 2, 4], "score"), lambda table: table.score.median(), 0.03)
+
+
 def test_tasks_needed_is_for_the_noisiest_comparison():
     runs = pd.DataFrame({"task_id": [1, 2, 3] * 3, "arm": list("aaabbbccc")})
     runs["score"] = [0, 0, 0, -0.1, 0, 0.1, -1 / 3, 0, 1 / 3]

@@ -74,6 +74,8 @@ def test_parquet_keeps_dtypes_and_writes_mixed_columns_as_text(awkward, tmp_path
     pd.testing.assert_frame_equal(back[plain], awkward[plain])
     assert back["metric_mixed"].tolist()[:2] == ["1.0", "I"]
     assert back["factor_k"].tolist()[:2] == ["10", "null"]
+    export(awkward[:1], "parquet", tmp_path / "part.parquet")  # its factor still has the other categories
+    assert pd.read_parquet(tmp_path / "part.parquet")["factor_k"].tolist() == ["10"]
 
 
 @pytest.mark.parametrize(
