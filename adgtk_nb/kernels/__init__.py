@@ -3,8 +3,8 @@
 `fork_server`, `kernel_app`, `kernel_setup` and the second half of `process_guard` run in other processes.
 """
 
-from .kernelspecs import choose_kernel, missing_kernel_warning
+from .kernelspecs import choose_kernel
 from .notebook_job import NotebookJob, NotebookOutcome
 from .pool import Kernels
 
-__all__ = ["Kernels", "NotebookJob", "NotebookOutcome", "choose_kernel", "missing_kernel_warning"]
+__all__ = ["Kernels", "NotebookJob", "NotebookOutcome", "choose_kernel"]

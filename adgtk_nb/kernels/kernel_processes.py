@@ -40,8 +40,6 @@ def _write_connection_file(folder: Path, *, tcp: bool = False) -> Any:
 class ColdKernel:
     """A kernel started from nothing. The guard deletes its folder."""
 
-    start = "cold"
-
     def __init__(self, choice: KernelChoice, environment: dict[str, str], workspace: Path) -> None:
         import jupyter_client
 
@@ -86,8 +84,6 @@ class ColdKernel:
 
 class WarmKernel:
     """A kernel forked by a server; `fork_server.py` describes the connection to it."""
-
-    start = "warm"
 
     def __init__(self, server_folder: Path) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=server_folder))

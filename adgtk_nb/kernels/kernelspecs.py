@@ -20,14 +20,6 @@ class KernelChoice:
     note: str = ""  # for the manifest
 
 
-def missing_kernel_warning(source: str) -> str:
-    """A warning if the notebook names a kernel that it will not get."""
-    choice = _named_kernel(source)
-    if choice.requested and choice.name != choice.requested:
-        return f"the kernel {choice.requested!r} is not installed, so runs use {sys.executable}"
-    return ""
-
-
 def choose_kernel(source: str, kernel: str) -> KernelChoice:
     """Raises AdgtkError if this notebook cannot run here with `isolation.kernel` set to `kernel`."""
     choice = _named_kernel(source)

@@ -1,12 +1,9 @@
 """A notebook to execute, and how its execution ended."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
-
-POLL_SECONDS = 0.05  # between checks of should_stop and of the kernel's process
-START_SECONDS = 180  # for a fork server or a kernel to answer
 
 
 @dataclass(frozen=True)
@@ -26,6 +23,8 @@ class NotebookJob:
     heading: str = ""  # Markdown, for a first cell of the executed copy
     preload: tuple[str, ...] = ()  # modules that are safe to import before a fork
     prelude: str = ""  # Python code that runs unseen before the first cell
+    started: Callable[[], None] = lambda: None  # is called just before the first cell
+    should_stop: Callable[[], bool] = lambda: False  # is asked twenty times a second
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,3 @@ class NotebookOutcome:
     traceback: str = ""
     kernel: dict[str, str] = field(default_factory=dict)
     scraps: dict[str, Any] = field(default_factory=dict)
-
-
-class Stopped(Exception):
-    """The caller asked to stop."""
-
-
-class KernelDied(Exception):
-    """The kernel's process ended or never answered; the message says how."""

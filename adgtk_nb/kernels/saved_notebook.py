@@ -12,11 +12,13 @@ import nbformat
 import papermill
 from nbformat import NotebookNode
 from papermill.engines import NotebookExecutionManager
+from papermill.exceptions import PapermillException
 from papermill.execute import ERROR_ANCHOR_MSG, ERROR_MARKER_TAG, ERROR_STYLE
 from papermill.parameterize import parameterize_notebook
 from papermill.translators import Translator, papermill_translators
 
 from ..atomic_files import write_text
+from ..errors import AdgtkError
 from ..redaction import redact
 from .kernelspecs import KernelChoice
 from .notebook_job import NotebookJob
@@ -79,7 +81,10 @@ class SavedNotebook(NotebookExecutionManager):
         if job.parameters:
             name = "adgtk-nb" if choice.language == "python" else choice.name
             language = choice.spec.language if choice.spec else choice.language
-            nb = parameterize_notebook(nb, dict(job.parameters), kernel_name=name, language=language)
+            try:
+                nb = parameterize_notebook(nb, dict(job.parameters), kernel_name=name, language=language)
+            except PapermillException as error:  # it has no translator for the language
+                raise AdgtkError(str(error)) from None
         nb.metadata.papermill["parameters"] = _strict_json(job.parameters)
         if job.heading:
             nb.cells.insert(0, nbformat.v4.new_markdown_cell(job.heading, metadata={"tags": []}))

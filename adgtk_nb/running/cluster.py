@@ -28,14 +28,12 @@ from ..blueprint.planning.experiment import Experiment
 from ..blueprint.schema.descriptors import Runtime
 from ..components.importing import is_owned
 from ..errors import AdgtkError
-from ..gateway.limits import Clock, Limits
+from ..gateway.limits import Limits
 from ..gateway.server import Gateway
 from ..store.archives import pack, pack_folder, unpack
-from ..store.events import failure
 from ..store.sharing import receive_folders
 from .hosting import environment
-from .hosting.active_run import ActiveRun
-from .hosting.host import Host, record_unstarted
+from .hosting.host import Host
 from .jobs import Job
 from .tally import Tally
 from .work import Record, Work
@@ -49,7 +47,7 @@ def missing_on_workers(client: Any, jobs: list[Job]) -> list[str]:
     if not isinstance(client, distributed.Client):
         raise AdgtkError(f"`executor` takes a Dask Client, not a {type(client).__name__}")
     try:
-        found = client.run(environment.missing_requirements, [job.portable() for job in jobs])
+        found = client.run(environment.missing_requirements, jobs)
     except ImportError as error:
         return [f"a worker cannot load this library ({error}); install the same adgtk-nb on every worker"]
     return list(dict.fromkeys(f"on a worker, {problem}" for each in found.values() for problem in each))
@@ -194,7 +192,7 @@ class Cluster:
         client.register_plugin(WorkerHost(self._name, bundle, tally.budget, network))
 
     def execute(self, job: Job, batch: list[Work]) -> list[Record]:
-        future = self._client.submit(_execute, self._name, job.portable(), pickle.dumps(batch), pure=False)
+        future = self._client.submit(_execute, self._name, job, pickle.dumps(batch), pure=False)
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
         while not done.wait(0.1):
@@ -206,19 +204,12 @@ class Cluster:
         try:
             records, packed = future.result()
         except (distributed.KilledWorker, CancelledError, OSError) as error:
-            return [self._lost(work, error) for work in batch]
+            cause = f"Dask could not make a run: {type(error).__name__}: {error}"
+            raise AdgtkError(f"{cause}; what had finished is kept; fix that, then resume") from None
         receive_folders(packed, self._results)
         for record in records:
             record.manifest.folder = _moved(record.manifest.folder, self._results)
         return records
-
-    def _lost(self, work: Work, error: BaseException) -> Record:
-        assert work.manifest
-        run, kind = ActiveRun(work.manifest, Clock(None, 0), {}, Limits()), type(error).__name__
-        message = f"Dask could not make the run: {kind}: {error}"
-        if not isinstance(error, distributed.KilledWorker):  # a lost scheduler, or a worker's full disk
-            run.add("fatal", message)
-        return record_unstarted(run, work, self._results, failure("infrastructure_error", kind, message))
 
     def close(self) -> None:
         if self._client.status != "running":

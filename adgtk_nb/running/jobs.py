@@ -1,11 +1,10 @@
 """A job: all that a machine needs to make one run, as data that can travel."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ..blueprint.checks.resolving import ResolvedRuntime
 from ..blueprint.matrix.variants import Variant
 from ..blueprint.planning.experiment import Experiment
 from ..blueprint.planning.pins import Pin, command_pins, input_pin
@@ -17,6 +16,7 @@ from ..blueprint.schema.task import Task
 from ..blueprint.schema.values import as_text
 from ..components.component import Component
 from ..gateway.destinations import Connection
+from ..kernels import NotebookJob
 from ..scenario.builtins import NOTEBOOKS
 from ..scenario.spec import RunSpec
 
@@ -27,6 +27,14 @@ _SDKS = {  # with the parts that they import on first use
     ),
     "anthropic": ("anthropic", "httpcore2", "anthropic.resources.messages.messages"),
 }
+# Another environment's kernel may lack this package.
+_PRELUDE = """
+import contextlib
+with contextlib.suppress(ImportError):
+    from adgtk_nb.scenario.process import interception, watching
+    watching.start()
+"""
+_NO_PATH: Any = PurePosixPath()  # a Windows path cannot be unpickled on Linux
 
 
 @dataclass(frozen=True)
@@ -44,25 +52,18 @@ class RuntimeLaunch:
 
 @dataclass(frozen=True)
 class Job:
+    """What a variant's runs share. The host fills in the paths, and what is each run's own."""
+
     spec: RunSpec
+    notebook: NotebookJob
     blueprint: Blueprint
-    source: str
-    parameters: dict[str, Any]
-    variables: dict[str, str]
     runtime: Runtime | None
     launch: RuntimeLaunch | None
     needs_endpoint: dict[str, str]  # the built-ins that depend on an SDK's variables, each with its API
-    preload: tuple[str, ...]
     signals: dict[str, str]  # for each plugin, the field of a reply that reports it
     observed: dict[str, str]  # the same for each dimension
     batch: str | None  # runs with the same name share a kernel; None gives the run a process of its own
-    has_own_code: bool  # else only built-ins run
     grading_files: tuple[str, ...]  # pinned for grading, but in no hash
-
-    def portable(self) -> "Job":
-        """With relative POSIX paths, since a Windows path cannot be unpickled on Linux."""
-        nowhere: Any = PurePosixPath()
-        return replace(self, spec=replace(self.spec, project_root=nowhere, workspace=nowhere))
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,33 +78,13 @@ class _Built:
         )
 
 
-def run_job(experiment: Experiment, variant: Variant) -> Job:
-    """What a variant's runs share."""
-    notebook = variant.scenario.notebook
-    if notebook:
-        given = variant.scenario.arguments.items()
-        parameters = {name: _Built(value) if any(components_in(value)) else value for name, value in given}
-        return replace(_job(experiment, variant, variant.server, notebook.text), parameters=parameters)
-    job = _job(experiment, variant, variant.server, (NOTEBOOKS / "class-scenario.ipynb").read_text("utf-8"))
-    return replace(job, spec=replace(job.spec, scenario=variant.scenario.portable()))
-
-
-def regrade_job(experiment: Experiment) -> Job:
-    """It has no agent, and a runtime only if a judge needs one."""
-    server = None
-    judges = [evaluator for evaluator in experiment.evaluators if "server" in evaluator.needs]
-    if any(not judge.all_arguments.get("base_url") for judge in judges):
-        server = experiment.builder.variant(experiment.builder.reference).server
-    return _job(experiment, None, server, (NOTEBOOKS / "regrade.ipynb").read_text("utf-8"))
-
-
 def distinct_jobs(experiment: Experiment) -> list[Job]:
     """Enough of them to show all that the runs need of a machine."""
     distinct = {
         (variant.server, variant.agent, repr([variant.agent_parameters, list(variant.variables)])): variant
         for variant in experiment.variants
     }
-    return [run_job(experiment, variant) for variant in distinct.values()]
+    return [make_job(experiment, variant) for variant in distinct.values()]
 
 
 def _connection(
@@ -125,17 +106,37 @@ def _files(experiment: Experiment, pins: list[Pin]) -> tuple[str, ...]:
     return tuple(Path(os.path.relpath(pin.path, experiment.root)).as_posix() for pin in pins if pin.path)
 
 
-def _sdk_modules(components: list[Component], files: list[Path]) -> list[str]:
-    """Those that the user's code seems to need. Each kernel would take a second and 40 MB over its own."""
-    names = [name for component in components if component.snapshot for name in component.snapshot.modules]
-    names += [file.read_text("utf-8", "replace") for file in files if file.suffix == ".py" and file.is_file()]
-    return [
-        module for sdk, modules in _SDKS.items() if any(sdk in name for name in names) for module in modules
-    ]
+def _preload(spec: RunSpec, components: list[Component], root: Path) -> tuple[str, ...]:
+    """With the SDKs that the user's code seems to need. A kernel takes a second and 40 MB over its own."""
+    modules = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins"]
+    if not all(component.builtin for component in components):
+        modules.append("adgtk_nb.scenario.process.interception")
+        if spec.connection and not (spec.agent and spec.agent.builtin):  # it is likely to make a client
+            modules += _SDKS["openai"]
+    texts = [name for component in components if component.snapshot for name in component.snapshot.modules]
+    sources = [root / name for name in spec.pinned if name.endswith(".py")]
+    texts += [file.read_text("utf-8", "replace") for file in sources if file.is_file()]
+    for sdk, parts in _SDKS.items():
+        if any(sdk in text for text in texts):
+            modules += parts
+    return tuple(dict.fromkeys(modules))
 
 
-def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntime | None, source: str) -> Job:
-    blueprint = experiment.blueprint
+def make_job(experiment: Experiment, variant: Variant | None) -> Job:
+    """With no variant, that of regrades, which have no agent, and a runtime only if a judge needs one."""
+    blueprint, server = experiment.blueprint, variant.server if variant else None
+    judges = [evaluator for evaluator in experiment.evaluators if "server" in evaluator.needs]
+    if not variant and any(not judge.all_arguments.get("base_url") for judge in judges):
+        server = experiment.builder.variant(experiment.builder.reference).server
+    scenario, parameters = None, {}
+    if not variant:
+        source = (NOTEBOOKS / "regrade.ipynb").read_text("utf-8")
+    elif variant.scenario.notebook:
+        source, given = variant.scenario.notebook.text, variant.scenario.arguments.items()
+        parameters = {name: _Built(value) if any(components_in(value)) else value for name, value in given}
+    else:
+        source = (NOTEBOOKS / "class-scenario.ipynb").read_text("utf-8")
+        scenario = variant.scenario.portable()
     evaluators = tuple(evaluator.portable() for evaluator in experiment.evaluators)
     agent = variant.agent.portable() if variant and variant.agent else None
     plugins, variables = (variant.plugins, variant.variables) if variant else ({}, {})
@@ -156,7 +157,9 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         experiment=experiment.name,
         task=Task(),
         seed=0,
-        project_root=experiment.root,
+        project_root=_NO_PATH,
+        workspace=_NO_PATH,
+        scenario=scenario,
         agent=agent,
         evaluators=evaluators,
         nested={id: component.portable() for id, component in experiment.nested.items()},
@@ -178,26 +181,27 @@ def _job(experiment: Experiment, variant: Variant | None, server: ResolvedRuntim
         for caller in callers
         if not (connection or caller.arguments.get("base_url") or caller.arguments.get("api_key_env"))
     }
-    preload = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins"]
-    if has_own_code:
-        preload.append("adgtk_nb.scenario.process.interception")
-        if connection and not (agent and agent.builtin):  # the user's code is likely to make a client
-            preload += _SDKS["openai"]
-    preload += _sdk_modules(components, [experiment.root / name for name in spec.pinned])
+    notebook = NotebookJob(
+        source,
+        output=None,
+        workspace=_NO_PATH,
+        import_root=_NO_PATH,
+        parameters=parameters,
+        environment=variables,
+        kernel=blueprint.isolation.kernel,
+        preload=_preload(spec, components, experiment.root),
+        prelude=_PRELUDE if has_own_code else "",
+    )
     batch = variant.id if variant else "regrade"
     return Job(
         spec=spec,
         blueprint=blueprint,
-        source=source,
-        parameters={},
-        variables=variables,
+        notebook=notebook,
         runtime=runtime,
         launch=launch,
         needs_endpoint=without_address,
-        preload=tuple(dict.fromkeys(preload)),
         signals={id: described[id].signal for id in plugins if id in described and described[id].signal},
         observed={dimension.id: dimension.response_field for dimension in experiment.observed_dimensions},
         batch=batch if experiment.shares_kernel(variant) else None,
-        has_own_code=has_own_code,
         grading_files=_files(experiment, [pin for pin in experiment.grading_pins if not pin.in_grading_hash]),
     )

@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,13 +14,13 @@ from ..formatting import shorten
 from ..redaction import redact
 from ..scenario.spec import StoredAnswer
 from ..store.archives import pack_folder
-from ..store.layout import CHANGES, run_folders
+from ..store.layout import CHANGES
 from ..store.manifest import FORMAT_VERSION, Graders, Manifest, now
 from ..store.plans import StoredPlan
-from ..store.reading import Requests, read_folders
+from ..store.reading import Requests
 from .hosting.environment import git_state
 from .resuming.resume import ResumePlan
-from .work import Record, Work
+from .work import Work
 
 _STORED_INPUT = 20_000  # the characters of a question that its manifest keeps
 
@@ -37,28 +38,25 @@ class Preparer:
             pins={pin.name: pin.digest for pin in experiment.grading_pins},
         )
         self._git = git_state(experiment.root)
-        self._shared: dict[str, dict[str, Any]] = {}
+        self._shared = cache(self._shared_keys)
         self._requests = Requests()
         self._asked: dict[tuple[str | None, int | None], list[Manifest]] = defaultdict(list)
-        others = run_folders(experiment.root, experiment.blueprint.reuse).values()
-        for run in itertools.chain(*map(read_folders, others), resume.earlier):
+        for run in resume.runs_to_replay():
             self._asked[run.task_id, run.repetition].append(run)
 
-    def learn(self, record: Record) -> None:
+    def learn(self, run: Manifest) -> None:
         """Later runs reuse its replies."""
-        run = record.manifest
         if run.turns:
             self._asked[run.task_id, run.repetition].append(run)
 
     def may_be_free(self, work: Work) -> bool:
         """Whether it is a regrade, or its task has stored replies."""
-        return work.is_regrade or any(
-            run.turns for run in self._asked.get((work.task.id, work.repetition), ())
-        )
+        earlier = self._asked.get((work.task.id, work.repetition), ())
+        return work.is_regrade or any(run.turns for run in earlier)
 
     def prepared(self, work: Work) -> Work:
         task = work.task
-        spec: dict[str, Any] = {"overrule": self._overrule}
+        spec: dict[str, Any] = {"overrule": self._overrule, "seed": work.seed}
         if work.manifest:
             run, spec["stored"] = work.manifest, _stored_answer(work.manifest)
             graded = self._graded_keys(task, run.choice_order) | {"graders": self._graders}
@@ -68,12 +66,16 @@ class Preparer:
         if task.folder:
             relative: Any = PurePosixPath(task.folder.relative_to(self._experiment.root))  # for any system
             task = replace(task, folder=relative)
-        return work._replace(task=task, manifest=run, replies=self._replies(work), spec=spec)
+        spec |= {"task": task, "run_id": run.run_id}
+        replies: dict[str, Any] = {}
+        for earlier in self._asked.get((task.id, work.repetition), ()):
+            replies |= self._requests.replies(earlier)
+        return work._replace(task=task, manifest=run, replies=replies, spec=spec)
 
     def _new_manifest(self, work: Work) -> Manifest:
         task = work.task
         return Manifest(
-            **self._shared_keys(work.variant),
+            **self._shared(work.variant),
             **self._graded_keys(task, self._variants[work.variant].choice_order(task, work.seed)),
             run_id=str(next(self._numbers)),
             timestamp_start=now(),
@@ -96,35 +98,26 @@ class Preparer:
         return {"task_expected": expected, "grading_hash": self._resume.hashes(task)[1]}
 
     def _shared_keys(self, id: str) -> dict[str, Any]:
-        if id not in self._shared:
-            experiment, plan, variant = self._experiment, self._plan, self._variants[id]
-            self._shared[id] = {
-                "format_version": FORMAT_VERSION,
-                "experiment_name": experiment.name,
-                "execution_id": plan.execution_id,
-                "first_repetition": self._resume.first_repetition,
-                "planned_tasks": len(experiment.tasks) if experiment.blueprint.stop_early else None,
-                "variant_id": id,
-                **plan.variants[id],
-                "plugins": redact(variant.plugins, self._secrets),
-                "config_hash": variant.config_hash,
-                "setup": redact(self._resume.setups[id], self._secrets),
-                "pins": plan.pins,
-                "graders": self._graders,
-                "declared_metrics": plan.declared_metrics,
-                "prices": plan.prices,
-                "blueprint": plan.blueprint,
-                "environment": {"git": self._git},
-                "config_snapshot": to_json(redact(experiment.configuration(variant), self._secrets)),
-            }
-        return self._shared[id]
-
-    def _replies(self, work: Work) -> dict[str, Any]:
-        """All that a run on this task could reuse, by the digest of the request."""
-        replies: dict[str, Any] = {}
-        for run in self._asked.get((work.task.id, work.repetition), ()):
-            replies |= self._requests.replies(run)
-        return replies
+        experiment, plan, variant = self._experiment, self._plan, self._variants[id]
+        return {
+            "format_version": FORMAT_VERSION,
+            "experiment_name": experiment.name,
+            "execution_id": plan.execution_id,
+            "first_repetition": self._resume.first_repetition,
+            "planned_tasks": len(experiment.tasks) if experiment.blueprint.stop_early else None,
+            "variant_id": id,
+            **plan.variants[id],
+            "plugins": redact(variant.plugins, self._secrets),
+            "config_hash": variant.config_hash,
+            "setup": redact(self._resume.setups[id], self._secrets),
+            "pins": plan.pins,
+            "graders": self._graders,
+            "declared_metrics": plan.declared_metrics,
+            "prices": plan.prices,
+            "blueprint": plan.blueprint,
+            "environment": {"git": self._git},
+            "config_snapshot": to_json(redact(experiment.configuration(variant), self._secrets)),
+        }
 
 
 def _stored_answer(run: Manifest) -> StoredAnswer:

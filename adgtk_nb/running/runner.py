@@ -1,6 +1,7 @@
 """An execution from plan to results. Start reading at `Runner.execute`."""
 
 import shutil
+import sys
 import tempfile
 import threading
 import uuid
@@ -22,7 +23,7 @@ from ..errors import AdgtkError
 from ..formatting import count
 from ..gateway.limits import Limits, backoff
 from ..gateway.server import Gateway
-from ..kernels import missing_kernel_warning
+from ..kernels import choose_kernel
 from ..redaction import redact, secret_values
 from ..store.metrics import spent
 from ..store.plans import StoredPlan, append_plans, says_the_same
@@ -31,7 +32,7 @@ from ..store.views.derived_files import write_conclusion
 from ..store.writing import record_killed_runs
 from .hosting.environment import missing_requirements
 from .hosting.host import Host
-from .jobs import Job, distinct_jobs, regrade_job, run_job
+from .jobs import Job, distinct_jobs, make_job
 from .pinned_files import PinnedFiles
 from .preparing import Preparer
 from .resuming.resume import ResumePlan
@@ -68,11 +69,10 @@ class Runner:
         paths = [*(pin.path for pin in plan._pins.values()), *(task.folder for task in experiment.tasks)]
         self._pinned = PinnedFiles(filter(None, paths))
         variants = {variant.id: variant for variant in experiment.variants}
-        self._run_job = cache(lambda id: run_job(experiment, variants[id]))
-        self._regrade_job = cache(partial(regrade_job, experiment))
+        self._job = cache(lambda id: make_job(experiment, variants.get(id)))  # of a variant, or of regrades
         for variant in experiment.variants:  # now, since the notebook goes on and may change them
             experiment.cell_objects(variant)
-        jobs = [self._regrade_job()] if regrade else distinct_jobs(experiment)
+        jobs = [self._job(None)] if regrade else distinct_jobs(experiment)
         self._secrets = secret_values({name for job in jobs for name in job.spec.secrets})
         self._check_machines(jobs)
         # An adaptive cluster may have no worker yet.
@@ -87,8 +87,9 @@ class Runner:
             missing = missing_on_workers(self._client, jobs)
         if missing:
             raise AdgtkError("\n".join(missing))
-        warning = self._client is None and missing_kernel_warning(jobs[0].source)
-        if warning:
+        kernel = choose_kernel(jobs[0].notebook.source, "auto") if self._client is None else None
+        if kernel and kernel.requested not in ("", kernel.name):
+            warning = f"the kernel {kernel.requested!r} is not installed, so runs use {sys.executable}"
             warnings.warn(f"{self.experiment.name}: {warning}", stacklevel=6)
 
     def execute(self) -> None:
@@ -112,7 +113,7 @@ class Runner:
                 for folder in {work.manifest.folder for work in regrades if work.manifest}:
                     write_conclusion(Path(folder))
                 for stage in self._stages(resume, missing):
-                    for phase in phases(experiment, stage, self._run_job, size(len(stage))):
+                    for phase in phases(experiment, stage, self._job, size(len(stage))):
                         self._work_through(phase, preparer, executor)
 
     @contextmanager
@@ -228,11 +229,11 @@ class Runner:
 
     def _attempt(self, batch: Batch, preparer: Preparer, executor: "Host | Cluster") -> Batch:
         """Make these runs once. Returns those that get another attempt."""
-        job = self._regrade_job() if batch[0].is_regrade else self._run_job(batch[0].variant)
+        job = self._job(None if batch[0].is_regrade else batch[0].variant)
         records = executor.execute(job, [preparer.prepared(work) for work in batch])
         tally, again, wait = self.tally, [], 0.0
         for work, record in zip(batch, records, strict=False):  # a cancel leaves some without a record
-            preparer.learn(record)
+            preparer.learn(record.manifest)
             tally.spend(record)
             variable = record.manifest.changed_data
             if variable and job.batch and not tally.halted:

@@ -21,7 +21,7 @@ class Work(NamedTuple):
     attempt: int = 1
     alone: bool = False  # its shared kernel failed; one of its own will show whether this run is to blame
     replies: Mapping[str, Any] = {}  # that are paid for already, by the digest of the request
-    spec: Mapping[str, Any] = {}  # the further fields of its `RunSpec`
+    spec: Mapping[str, Any] = {}  # the fields of its `RunSpec` that are not its job's
     regraded_as: Mapping[str, Any] = {}  # the keys of its manifest that a regrade sets
 
     @property
@@ -34,11 +34,7 @@ class Record(NamedTuple):
 
     manifest: Manifest
     events: Events
-
-    @property
-    def ending(self) -> RunEnd:
-        assert self.events.ending
-        return self.events.ending
+    ending: RunEnd
 
     @property
     def costs(self) -> list[float | None]:

@@ -7,7 +7,6 @@ from ..blueprint.schema.values import as_text
 from .manifest import BROKEN, Grading, Item, Manifest, Observation, Outcome, RunError, is_judges, is_turn, now
 from .metrics import remeasure, score_metrics
 
-_NOT_FINITE = ("nan", "inf", "-inf")  # as Jupyter sends such a number, since JSON has none
 _NO_RESULT: dict[str, Any] = {
     "metrics": {},
     "verdict": "inconclusive",
@@ -18,17 +17,11 @@ _NO_RESULT: dict[str, Any] = {
 
 
 class RunEnd(TypedDict):
-    """The runner's last event: how the run ended and, if its notebook began, when and where it ran."""
+    """How a run ended, as the runner judges it."""
 
     outcome: Outcome
     error: NotRequired[RunError]
     again: NotRequired[Literal["later", "alone"]]  # how another attempt could end otherwise
-    timestamp_start: NotRequired[str]
-    timestamp_end: NotRequired[str]
-    duration_seconds: NotRequired[float]
-    active_seconds: NotRequired[float]
-    scraps: NotRequired[dict[str, Any]]
-    environment: NotRequired[dict[str, Any]]
 
 
 def failure(outcome: Outcome, type: str, message: str, traceback: str = "") -> RunEnd:
@@ -49,7 +42,6 @@ class Events:
     result: dict[str, Any] | None = None
     changed_data: dict[str, Any] | None = None
     fatal: str | None = None
-    ending: RunEnd | None = None
 
     def add(self, event: str, data: Any) -> None:
         if event == "request":
@@ -79,18 +71,14 @@ def _repeats(reported: Observation, seen: Observation) -> bool:
     return same_tokens or reported["model"] in (None, seen["model"], seen["requested_model"])
 
 
-def ended(started: Manifest, events: Events) -> Manifest:
-    """The manifest of a run that has ended, or whose execution was killed."""
+def ended(started: Manifest, events: Events, end: RunEnd | None) -> Manifest:
+    """The manifest of a run that has ended. It has no `end` if its execution was killed."""
     killed = failure("cancelled", "Killed", "the execution was killed during this run")
-    end: RunEnd = events.ending or ({"outcome": "completed"} if events.result else killed)
+    end = end or ({"outcome": "completed"} if events.result else killed)
     result, error = events.result or _NO_RESULT, end.get("error")
-    scraps = {name: None if value in _NOT_FINITE else value for name, value in end.get("scraps", {}).items()}
     run = replace(
         started,
-        timestamp_start=end.get("timestamp_start", started.timestamp_start),
-        timestamp_end=end.get("timestamp_end", started.timestamp_start),
-        duration_seconds=end.get("duration_seconds"),
-        active_seconds=end.get("active_seconds"),
+        timestamp_end=started.timestamp_end or started.timestamp_start,
         status=_status(end["outcome"]),
         outcome=end["outcome"],
         verdict=_verdict(end["outcome"], result["verdict"]),
@@ -102,14 +90,12 @@ def ended(started: Manifest, events: Events) -> Manifest:
         deleted_files=events.answer["deleted"] if events.answer else [],
         changed_data=events.changed_data["variable"] if events.changed_data else None,
         gradings=[events.grading] if events.grading else [],
-        result_metrics=scraps | result["metrics"],
+        result_metrics=started.result_metrics | result["metrics"],
         summary=result["summary"],
         tags=result["tags"],
         items=events.item,
         observations=_without_replays(events.observation),
     )
-    if "environment" in end:
-        run.environment = run.environment | end["environment"]
     remeasure(run)
     return run
 

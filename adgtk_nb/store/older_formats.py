@@ -14,8 +14,6 @@ from .lines import parse_json
 from .manifest import Manifest
 
 _STARTED, _JOURNAL = ".started.json", ".journal.jsonl"  # of a run of format 1 that was under way
-_COPIES = ("blueprint", "config_snapshot", "pins", "setup", "environment")
-_previous: dict[str, Any] = {}  # the last run's copies of the plan, which the next can share to save memory
 
 
 @cache
@@ -45,11 +43,6 @@ def from_json(data: dict[str, Any]) -> Manifest:
     except ValidationError as error:
         first = error.errors()[0]
         raise ValueError(f"{first['loc'][0]!r}: {first['msg'].lower()}") from None
-    for key in _COPIES:
-        previous = _previous.get(key)
-        if getattr(run, key) == previous:
-            setattr(run, key, previous)
-        _previous[key] = getattr(run, key)
     for summary in run.metric_summaries.values():
         if summary.get("n") == 0:  # stored as 0, since ADGTK's keys cannot be null
             summary |= dict.fromkeys(("mean", "std", "min", "max"))
@@ -82,7 +75,7 @@ def journal_events(folder: Path) -> Events:
             event, data = json.loads(line)
             if event == "attempt":  # it starts afresh, but what the last one spent still counts
                 events = Events(observation=events.observation)
-            else:
+            elif event != "ending":
                 events.add(event, data)
     return events
 

@@ -12,7 +12,7 @@ from ..atomic_files import write_text
 from ..blueprint.files.yaml_scalars import dump_yaml
 from ..redaction import redact_bytes
 from . import older_formats
-from .events import Events, ended
+from .events import Events, RunEnd, ended
 from .layout import CONFIG, MANIFEST, NOTEBOOK, READS, REQUESTS, RUNS, run_folders
 from .lines import Line, append_lines, read_lines
 from .manifest import FORMAT_VERSION, OWN_KEYS, SHARED_KEYS, Manifest, Observation
@@ -58,9 +58,9 @@ def append_events(started: Manifest, events: list[tuple[str, Any]]) -> None:
     append_lines(Path(started.folder, RUNS), [own_line(started) | {"events": events}])
 
 
-def append_run(started: Manifest, events: Events, secrets: Mapping[str, str]) -> Manifest:
+def append_run(started: Manifest, events: Events, secrets: Mapping[str, str], end: RunEnd | None) -> Manifest:
     """Record a run that has ended, with its series and the files that it wrote."""
-    run = ended(started, events)
+    run = ended(started, events, end)
     series: dict[tuple[str, str], list[float | None]] = defaultdict(list)
     for event in events.series:
         series[event["label"], event["purpose"]] += event["values"]
@@ -124,7 +124,7 @@ def record_killed_runs(root: Path, experiment: str, secrets: Mapping[str, str]) 
         runs = read_folder(folder, on_damage=lambda message: None)  # every reader warns of that
         if runs and runs[0].format_version != FORMAT_VERSION:
             if not runs[0].status:
-                append_run(runs[0], older_formats.journal_events(folder), secrets)
+                append_run(runs[0], older_formats.journal_events(folder), secrets, end=None)
         elif (folder / RUNS).exists():
             _record_unfinished(folder, runs, secrets)
 
@@ -151,5 +151,5 @@ def _record_unfinished(folder: Path, runs: list[Manifest], secrets: Mapping[str,
     for run in started.values():
         if not run.status:
             events[run.run_id].observation.sort(key=lambda observation: observation["timestamp"])
-            append_run(run, events[run.run_id], secrets)
+            append_run(run, events[run.run_id], secrets, end=None)
     write_conclusion(folder)

@@ -81,8 +81,8 @@ def job(root):
 def execute(kernels, job):
     """Gives the ending and the saved notebook, which must be valid, strict JSON."""
 
-    def execute(*cells, should_stop=lambda: False, **fields):
-        ending = kernels.execute(made := job(*cells, **fields), should_stop=should_stop)
+    def execute(*cells, **fields):
+        ending = kernels.execute(made := job(*cells, **fields))
         text = made.output.read_text(encoding="utf-8")
         nbformat.validate(json.loads(text, parse_constant=pytest.fail))
         return ending, nbformat.reads(text, 4)
@@ -388,10 +388,10 @@ def test_what_cannot_work_is_refused_beforehand(monkeypatch):
 
 def test_a_kernel_that_cannot_start_is_not_the_notebooks_fault(kernels, job, install):
     spec = install("broken", "python", "no-such-python")
-    ending = kernels.execute(job("1", kernelspec=spec), started=pytest.fail)
+    ending = kernels.execute(job("1", kernelspec=spec, started=pytest.fail))
     assert ending.kind == "no_kernel"
     assert "cannot start 'no-such-python'" in ending.message
-    ending = kernels.execute(job("1", environment={"PYTHONHASHSEED": "wrong"}), started=pytest.fail)
+    ending = kernels.execute(job("1", environment={"PYTHONHASHSEED": "wrong"}, started=pytest.fail))
     assert ending.kind == "no_kernel"
     assert "PYTHONHASHSEED" in ending.traceback
 
@@ -451,7 +451,7 @@ def test_a_stop_is_heard_while_the_kernel_starts(job, start):
     looks = iter(range(100))
     with Kernels() as kernels:
         ending = kernels.execute(
-            job("1", kernel=start), started=pytest.fail, should_stop=lambda: next(looks, 9) > 2
+            job("1", kernel=start, started=pytest.fail, should_stop=lambda: next(looks, 9) > 2)
         )
     assert ending.kind == "stopped"
     assert set(psutil.Process().children()) <= before

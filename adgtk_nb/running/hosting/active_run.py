@@ -8,11 +8,11 @@ from typing import Any
 
 from ...gateway.limits import Clock, Limits
 from ...kernels import NotebookOutcome
-from ...store.events import Events, regraded
+from ...store.events import Events, RunEnd, regraded
 from ...store.manifest import BROKEN, Manifest, is_turn
 from ...store.metrics import turn_cost
 from ...store.writing import append_events, append_grading, append_request, append_run
-from ..work import Record
+from ..work import Record, Work
 
 _SAVE_AFTER_SECONDS = 0.5  # a run that ends sooner takes a single line
 _WORTH_SAVING = ("observation", "series", "item", "answer", "grading", "result")
@@ -27,12 +27,14 @@ class ActiveRun:
         ending: as a shared kernel has reported it.
     """
 
-    def __init__(self, manifest: Manifest, clock: Clock, secrets: Mapping[str, str], limits: Limits) -> None:
-        self.manifest, self.clock, self.secrets, self._limits = manifest, clock, secrets, limits
+    def __init__(self, work: Work, clock: Clock, secrets: Mapping[str, str], limits: Limits) -> None:
+        assert work.manifest
+        self.manifest, self._regraded_as = work.manifest, work.regraded_as
+        self.clock, self._secrets, self._limits = clock, secrets, limits
         self.events, self.woken = Events(), threading.Event()
         self.ending: NotebookOutcome | None = None
         self._unsaved: list[tuple[str, Any]] = []
-        has_own_folder = not (manifest.status or manifest.shares_folder)
+        has_own_folder = not (work.is_regrade or self.manifest.shares_folder)
         self._save_at = time.monotonic() + _SAVE_AFTER_SECONDS if has_own_folder else float("inf")
         self._write_error: OSError | None = None
         self._lock, self._recorded = threading.Lock(), False
@@ -62,26 +64,24 @@ class ActiveRun:
                 append_events(self.manifest, self._unsaved)
                 self._unsaved, self._save_at = [], float("inf")
 
-    def record(self, regraded_as: Mapping[str, Any]) -> Record:
-        """Store the run, now that it has its `ending` event. `regraded_as` has a regrade's new keys."""
+    def record(self, ending: RunEnd, regrade_id: str | None = None) -> Record:
+        """Store the run. Later events are dropped."""
         with self._lock:
             self._recorded = True
         if self._write_error:
             raise self._write_error
-        before, events = self.manifest, self.events
+        before, events, outcome = self.manifest, self.events, ending["outcome"]
         if not before.status:
-            return Record(append_run(before, events, self.secrets), events)
-        outcome = events.ending and events.ending["outcome"]
+            return Record(append_run(before, events, self._secrets, ending), events, ending)
+        after = replace(before, **self._regraded_as, regrade_id=regrade_id)
         if outcome == "completed":
-            after = regraded(replace(before, **regraded_as), events)
-        elif outcome == before.outcome and outcome in BROKEN:
-            after = replace(before, **regraded_as)  # the answer hangs or crashes its graders: try no more
-        else:
-            return Record(before, events)
+            after = regraded(after, events)
+        elif not (outcome == before.outcome and outcome in BROKEN):  # else it hangs or crashes every grader
+            after = before
         if _graded_state(after) == _graded_state(before):
-            return Record(before, events)
+            return Record(before, events, ending)
         append_grading(before, after)
-        return Record(after, events)
+        return Record(after, events, ending)
 
 
 def _graded_state(run: Manifest) -> list[Any]:

@@ -29,7 +29,7 @@ def missing_requirements(jobs: list[Job]) -> list[str]:
             "set `isolation: {sandbox: none}`"
         )
     try:  # they all have the same notebook
-        choose_kernel(jobs[0].source, jobs[0].blueprint.isolation.kernel)
+        choose_kernel(jobs[0].notebook.source, jobs[0].notebook.kernel)
     except AdgtkError as error:
         problems.append(str(error))
     return list(dict.fromkeys(problems))
@@ -41,7 +41,7 @@ def _missing(job: Job) -> Iterator[str]:
             yield f"the variable {name} is not set; set it before the execution starts"
     for name, api in job.needs_endpoint.items():
         try:
-            destination(api, None, os.environ | job.variables)
+            destination(api, None, {**os.environ, **job.notebook.environment})
         except NoDestination as error:
             yield f"{name!r}: {error}"
     if job.runtime and not job.launch and "{port}" in str(job.runtime.base_url):

@@ -5,7 +5,6 @@ import os
 import shutil
 import time
 from collections import ChainMap
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -17,16 +16,16 @@ from urllib.request import getproxies
 
 from ...blueprint.schema.task import Task
 from ...formatting import shorten
-from ...gateway.destinations import NO_KEY, Connection
+from ...gateway.destinations import NO_KEY
 from ...gateway.limits import Clock
 from ...gateway.server import Gateway
 from ...gateway.sessions import Session
-from ...kernels import Kernels, NotebookJob, NotebookOutcome
+from ...kernels import Kernels
 from ...markup import markdown_text
 from ...redaction import DEFAULT_KEY, secret_values
 from ...scenario import workspace
 from ...scenario.results import measured
-from ...scenario.spec import SPEC_VARIABLE, RunSpec
+from ...scenario.spec import RunSpec
 from ...store.events import RunEnd
 from ...store.layout import NOTEBOOK, WORKSPACE
 from ...store.manifest import Manifest, now
@@ -42,13 +41,7 @@ from .outcomes import CANCELLED, classify_outcome, runtime_down, runtime_fault, 
 from .read_log import ReadLog
 from .runtimes import RuntimeDown, Runtimes
 
-# Another environment's kernel may lack this package.
-_PRELUDE = """
-import contextlib
-with contextlib.suppress(ImportError):
-    from adgtk_nb.scenario.process import interception, watching
-    watching.start()
-"""
+_NOT_FINITE = ("nan", "inf", "-inf")  # as Jupyter sends such a number, since JSON has none
 _FOR_OPENAI = ("OPENAI_CUSTOM_HEADERS", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID")
 
 
@@ -87,7 +80,7 @@ class Host:
             work.manifest.environment = work.manifest.environment | self._software
         timeout, retries = job.blueprint.timeout_seconds, job.blueprint.run_retries
         secrets = secret_values(job.spec.secrets)
-        run = ActiveRun(work.manifest, Clock(timeout, retries), secrets, self._gateway.limits)
+        run = ActiveRun(work, Clock(timeout, retries), secrets, self._gateway.limits)
         with ExitStack() as stack:
             managed, connection = None, job.spec.connection
             if job.launch:
@@ -95,12 +88,30 @@ class Host:
                     managed = stack.enter_context(self._runtimes.use(job.launch, secrets, retries))
                 except RuntimeDown as error:
                     ending = CANCELLED if self._cancelled.is_set() else runtime_down(str(error))
-                    return record_unstarted(run, work, results, ending)
+                    if not work.is_regrade:
+                        run.manifest.folder = begin_folder(results, run.manifest)
+                    record = run.record(ending)
+                    write_conclusion(Path(run.manifest.folder))
+                    return record
                 connection = connection and replace(connection, base_url=managed.base_url)
 
-            session = _session(job, work, run, connection)
-            own = self._own_fields(work, run.manifest.run_id)
-            own["gateway"] = self._gateway.open(session)
+            session = Session(
+                run.add,
+                run.clock,
+                task_id=work.task.id,
+                repetition=work.repetition,
+                retries=job.blueprint.retries,
+                connection=connection,
+                runtime=job.runtime,
+                replies=work.replies,
+                secrets=secrets,
+                variables=ChainMap(dict(job.notebook.environment), os.environ),
+                signals=job.signals,
+                observed=job.observed,
+            )
+            own = {**work.spec, "gateway": self._gateway.open(session), "workspace": self._new_workspace()}
+            if work.task.folder:
+                own["task"] = replace(work.task, folder=self._root / work.task.folder)
             stack.callback(shutil.rmtree, own["workspace"].parent, ignore_errors=True)
             stack.callback(self._gateway.end, own["gateway"])
             spec = replace(job.spec, project_root=self._root, connection=connection, **own)
@@ -116,17 +127,16 @@ class Host:
 
             self._wait_for_replies(session)
             kernel.reads.save(Path(run.manifest.folder), work.is_regrade)
-            if not work.is_regrade:
-                _keep_files(job, run, spec)
-            run.add("ending", runtime_fault(managed, ending, run.events) if managed else ending)
-            regrade_id = kernel.reads.regrade_id if kernel.reads or run.manifest.grading_reads else None
-            return run.record({**work.regraded_as, "regrade_id": regrade_id})
+            whole, changes = job.blueprint.isolation.keep_workspace, not run.events.answer
+            if not work.is_regrade and (whole or changes):  # an answer has stored the changes along with it
+                stored = replace(spec, folder=run.manifest.files, shared=bool(job.batch))
+                workspace.keep(stored, run.add, whole=whole, changes=changes)
+            ending = runtime_fault(managed, ending, run.events) if managed else ending
+            has_reads = kernel.reads or run.manifest.grading_reads
+            return run.record(ending, kernel.reads.regrade_id if has_reads else None)
 
-    def _own_fields(self, work: Work, run_id: str) -> dict[str, Any]:
-        """Those of a `RunSpec` that differ between the runs of one job."""
-        task = replace(work.task, folder=self._root / work.task.folder) if work.task.folder else work.task
-        folder = self._scratch / str(next(self._numbers)) / WORKSPACE
-        return {**work.spec, "run_id": run_id, "task": task, "seed": work.seed, "workspace": folder}
+    def _new_workspace(self) -> Path:
+        return self._scratch / str(next(self._numbers)) / WORKSPACE
 
     def _solve(self, job: Job, run: ActiveRun, kernel: KernelLine, own: dict[str, Any]) -> RunEnd:
         started, began = now(), time.monotonic()
@@ -138,16 +148,20 @@ class Host:
         is_late = run.clock.expired or kernel.setup_clock.expired
         deadline = job.blueprint.timeout_seconds if is_late else None
         ending = classify_outcome(outcome, deadline, run.events, self._root)
-        ending["timestamp_start"], ending["timestamp_end"] = started, now()
-        ending["active_seconds"], ending["scraps"] = round(run.clock.elapsed, 3), measured(outcome.scraps)
-        if job.batch:  # the kernel's start is no part of one run's duration
-            began = max(began, kernel.ready_at)
-        else:
-            ending["environment"] = {"kernel": outcome.kernel}
-        ending["duration_seconds"] = round(time.monotonic() - began, 3)
+        manifest = run.manifest
+        if not manifest.status:  # a regrade leaves these as they are
+            manifest.timestamp_start, manifest.timestamp_end = started, now()
+            manifest.active_seconds = round(run.clock.elapsed, 3)
+            for name, value in measured(outcome.scraps).items():
+                manifest.result_metrics[name] = None if value in _NOT_FINITE else value
+            if job.batch:  # the kernel's start is no part of one run's duration
+                began = max(began, kernel.ready_at)
+            else:
+                manifest.environment = manifest.environment | {"kernel": outcome.kernel}
+            manifest.duration_seconds = round(time.monotonic() - began, 3)
         change = run.events.changed_data
         if change and change["is_spoilt"]:
-            return ending | to_make_alone("SharedData", f"another run had changed `{change['variable']}`")
+            return to_make_alone("SharedData", f"another run had changed `{change['variable']}`")
         return ending
 
     def _wait_for_replies(self, session: Session) -> None:
@@ -157,77 +171,28 @@ class Host:
             time.sleep(0.002)
 
     def _start(self, job: Job, spec: RunSpec, first: Manifest, results: Path) -> KernelLine:
-        folder = None
         if not first.status:
             first.folder = begin_folder(results, first)
-            folder, spec = Path(first.folder), replace(spec, folder=first.files)
-        if job.batch:
-            home = self._scratch / f"kernel-{next(self._numbers)}" / WORKSPACE
-            spec = replace(spec, shared=True, run_id=None, gateway=None, folder=None, workspace=home)
-            spec = replace(spec, task=Task(), seed=0)  # what it loads is the same, whichever run comes first
-
-        def execute(address: str, started: Callable[[], None], stop: Callable[[], bool]) -> NotebookOutcome:
-            workspace.fill(spec.workspace, spec.task, self._root, spec.inputs)
-            notebook = NotebookJob(
-                source=job.source,
-                output=folder and folder / NOTEBOOK,
-                workspace=spec.workspace,
-                import_root=self._root,
-                parameters=job.parameters,
-                environment=job.variables,
-                run_environment={SPEC_VARIABLE: address, **_client_variables(spec)},
-                seed=spec.seed,
-                secrets=secret_values(spec.secrets),
-                kernel=job.blueprint.isolation.kernel,
-                heading=_heading(first),
-                preload=job.preload,
-                prelude=_PRELUDE if job.has_own_code else "",
-            )
-            outcome = self._kernels.execute(notebook, started=started, should_stop=stop)
-            if job.batch and spec.overlaps:  # its runs have one working directory, so they share its files
-                workspace.store_changes(replace(spec, folder=folder))
-            return outcome
-
-        reads = ReadLog(self._root, spec.secrets, {*job.variables, *_client_variables(spec)}, self._remote)
+            spec = replace(spec, folder=first.files)
+        if job.batch:  # what it loads is the same, whichever run comes first
+            spec = replace(spec, run_id=None, gateway=None, folder=None, task=Task(), seed=0)
+            spec = replace(spec, shared=True, workspace=self._new_workspace())
+        notebook = replace(
+            job.notebook,
+            output=None if first.status else Path(first.folder, NOTEBOOK),
+            workspace=spec.workspace,
+            import_root=self._root,
+            run_environment=_client_variables(spec),
+            seed=spec.seed,
+            secrets=secret_values(spec.secrets),
+            heading=_heading(first),
+        )
+        given = {*notebook.environment, *notebook.run_environment}
+        reads = ReadLog(self._root, spec.secrets, given, self._remote)
         for name in job.grading_files:
             reads.add("grading", f"file:{name}")
         setup_clock = Clock(job.blueprint.timeout_seconds, 0)
-        return KernelLine(spec, execute, folder, reads, setup_clock, self._cancelled)
-
-
-def _session(job: Job, work: Work, run: ActiveRun, connection: Connection | None) -> Session:
-    return Session(
-        run.add,
-        run.clock,
-        task_id=work.task.id,
-        repetition=work.repetition,
-        retries=job.blueprint.retries,
-        connection=connection,
-        runtime=job.runtime,
-        replies=work.replies,
-        secrets=run.secrets,
-        variables=ChainMap(job.variables, os.environ),
-        signals=job.signals,
-        observed=job.observed,
-    )
-
-
-def _keep_files(job: Job, run: ActiveRun, spec: RunSpec) -> None:
-    """A run that gave an answer has stored its changes along with that."""
-    whole, changes = job.blueprint.isolation.keep_workspace, not run.events.answer
-    if whole or changes:
-        stored = replace(spec, folder=run.manifest.files, shared=bool(job.batch))
-        workspace.keep(stored, run.add, whole=whole, changes=changes)
-
-
-def record_unstarted(run: ActiveRun, work: Work, results: Path, ending: RunEnd) -> Record:
-    """Of a run that got no kernel."""
-    if not work.is_regrade:
-        run.manifest.folder = begin_folder(results, run.manifest)
-    run.add("ending", ending)
-    record = run.record(work.regraded_as)
-    write_conclusion(Path(run.manifest.folder))
-    return record
+        return KernelLine(self._kernels, notebook, spec, reads, setup_clock, self._cancelled)
 
 
 def _heading(first: Manifest) -> str:

@@ -11,20 +11,16 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ...gateway.limits import Clock
-from ...kernels import NotebookOutcome
-from ...scenario.spec import RunSpec
+from ...kernels import Kernels, NotebookJob, NotebookOutcome
+from ...scenario import workspace
+from ...scenario.spec import SPEC_VARIABLE, RunSpec
 from .active_run import ActiveRun
 from .read_log import ReadLog
-
-# Executes the notebook, given the line's address, and `started` and `should_stop`.
-Execute = Callable[[str, Callable[[], None], Callable[[], bool]], NotebookOutcome]
 
 TICK = 0.05
 ANSWER_SECONDS = 1.5  # a shared kernel that takes longer to give up a run is blocked by one of its runs
@@ -44,15 +40,16 @@ class KernelLine:
 
     def __init__(
         self,
+        kernels: Kernels,
+        notebook: NotebookJob,
         spec: RunSpec,
-        execute: Execute,
-        folder: Path | None,
         reads: ReadLog,
         clock: Clock,
         cancelled: threading.Event,
     ) -> None:
-        self._spec, self._execute, self._cancelled = spec, execute, cancelled
-        self.folder, self.reads, self.setup_clock = folder, reads, clock
+        self._kernels, self._notebook, self._spec, self._cancelled = kernels, notebook, spec, cancelled
+        self.folder = notebook.output.parent if notebook.output else None
+        self.reads, self.setup_clock = reads, clock
         self._has_changed_data = False
         self.retired, self.users, self.ready_at = False, 0, 0.0
         self._runs: dict[str, ActiveRun] = {}
@@ -101,9 +98,7 @@ class KernelLine:
                 if self._spec.overlaps and self._send(id, None) and run.woken.wait(ANSWER_SECONDS):
                     break
                 self._kill()
-        if run.ending is None:
-            return None if id in self._overlapped else self._own_ending()
-        return run.ending
+        return run.ending or (None if id in self._overlapped else self._own_ending())
 
     def _own_ending(self) -> NotebookOutcome:
         if self._error:
@@ -121,15 +116,22 @@ class KernelLine:
         return self._line is not None
 
     def _run_notebook(self) -> None:
-        token, readers = secrets.token_hex(16), list[threading.Thread]()
+        spec, token = self._spec, secrets.token_hex(16)
+        readers: list[threading.Thread] = []
         with socket.create_server(("127.0.0.1", 0)) as listener:
             threading.Thread(target=self._accept, args=(listener, token, readers), daemon=True).start()
             address = f"{listener.getsockname()[1]}:{token}"
-            started = self.setup_clock.go if self._spec.shared else self._now_ready
+            notebook = replace(
+                self._notebook,
+                run_environment={**self._notebook.run_environment, SPEC_VARIABLE: address},
+                started=self.setup_clock.go if spec.shared else self._now_ready,
+                should_stop=lambda: self._killed or self.setup_clock.expired,
+            )
             try:
-                self._ending = self._execute(
-                    address, started, lambda: self._killed or self.setup_clock.expired
-                )
+                workspace.fill(spec.workspace, spec.task, spec.project_root, spec.inputs)
+                self._ending = self._kernels.execute(notebook)
+                if spec.shared and spec.overlaps:  # its runs share one working directory, and so its files
+                    workspace.store_changes(replace(spec, folder=self.folder))
             except BaseException as error:  # as from a full disk; a run's thread raises it
                 self._error = error
             with suppress(OSError):
@@ -151,9 +153,8 @@ class KernelLine:
         """The processes that a notebook starts connect too."""
         with suppress(OSError):
             while True:
-                readers.append(
-                    threading.Thread(target=self._read, args=(listener.accept()[0], token), daemon=True)
-                )
+                line, _ = listener.accept()
+                readers.append(threading.Thread(target=self._read, args=(line, token), daemon=True))
                 readers[-1].start()
 
     def _read(self, line: socket.socket, token: str) -> None:

@@ -24,10 +24,10 @@ _MISSING = re.compile(r"(?:No module named|No such file or directory:) '([^']+)'
 def classify_outcome(ended: NotebookOutcome, deadline: float | None, events: Events, root: Path) -> RunEnd:
     """`deadline` is the one that it passed."""
     if ended.kind == "stopped" and not (deadline or events.result):
-        return CANCELLED.copy()
+        return CANCELLED
     for request in list(events.unanswered.values()):
         if request["kind"] == "budget":  # whatever the scenario made of that, it did not have its chance
-            return _OUT_OF_BUDGET.copy()
+            return _OUT_OF_BUDGET
         if request["kind"] in SETUP_FAULTS:
             events.fatal = request["error"]
     lost = _lost_to_the_server(events, ended, deadline)
@@ -77,7 +77,7 @@ def runtime_fault(managed: ManagedRuntime, ending: RunEnd, events: Events) -> Ru
         return ending
     # A broken connection is seen a moment before the exit.
     fault = managed.fault(wait=0 if outcome in ("completed", "timeout") else 0.5)
-    return ending | runtime_down(fault) if fault else ending
+    return runtime_down(fault) if fault else ending
 
 
 def runtime_down(message: str) -> RunEnd:

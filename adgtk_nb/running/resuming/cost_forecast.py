@@ -14,7 +14,6 @@ from ...store.layout import run_folders
 from ...store.manifest import BROKEN, UNANSWERED, Manifest
 from ...store.metrics import configured_model
 from ...store.plans import planned_experiments, read_plans
-from ...store.reading import read_folders
 from ..work import Work
 from .resume import ResumePlan
 
@@ -69,32 +68,26 @@ def _still_needed(resume: ResumePlan) -> list[Work]:
 
 def _without_replies(resume: ResumePlan, missing: list[Work]) -> Iterator[Work]:
     """The missing runs that were not answered before, with the same parameters, seed, server and question."""
-    experiment = resume.experiment
-    others = run_folders(experiment.root, experiment.blueprint.reuse).values()
     answered = {
         (run.variant_id, run.task_id, run.repetition, run.seed): run
-        for run in [*(run for folders in others for run in read_folders(folders)), *resume.earlier]
+        for run in resume.runs_to_replay()
         if run.outcome not in UNANSWERED and any("request_digest" in turn for turn in run.turns)
     }
-    servers = {variant.id: _server_digests(resume, variant) for variant in experiment.variants}
+    servers = {variant.id: _server_digests(resume, variant) for variant in resume.experiment.variants}
     for work in missing:
         run = answered.get((work.variant, work.task.id, work.repetition, work.seed))
         same_question = run and (run.task_input or "")[:_COMPARED_INPUT] == work.task.text[:_COMPARED_INPUT]
         then = run.setup | run.conditions if run else {}
-        if not same_question or any(
-            then.get(name, now) != now for name, now in servers[work.variant].items()
-        ):
+        same_server = all(then.get(name, now) == now for name, now in servers[work.variant].items())
+        if not (same_question and same_server):
             yield work
 
 
 def _server_digests(resume: ResumePlan, variant: Variant) -> dict[str, str]:
     today = resume.setups[variant.id] | resume.today.variants[variant.id]["conditions"]
     pins = resume.experiment.server_pins(variant.server) if variant.server else []
-    return {
-        name: today[name]
-        for name in ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", *(pin.name for pin in pins))
-        if name in today
-    }
+    names = ("OPENAI_BASE_URL", "ANTHROPIC_BASE_URL", *(pin.name for pin in pins))
+    return {name: today[name] for name in names if name in today}
 
 
 def _experiments_with_the_same_requests(experiment: Experiment) -> tuple[str, ...]:
@@ -107,7 +100,7 @@ def _experiments_with_the_same_requests(experiment: Experiment) -> tuple[str, ..
             plans = read_plans(experiment.root / "results", name)
             theirs = plans[-1].variants if plans and plans[-1].dataset == blueprint.dataset.id else {}
             if theirs and any(
-                own.id in theirs and (own.server or own.asks_model) for own in experiment.variants
+                own.server or own.asks_model for own in experiment.variants if own.id in theirs
             ):
                 found.append(name)
     return tuple(found)

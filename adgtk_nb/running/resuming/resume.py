@@ -151,6 +151,11 @@ class ResumePlan:
     def reused_runs(self) -> list[Manifest]:
         return [work.manifest for work in self.reusable if work.manifest]
 
+    def runs_to_replay(self) -> list[Manifest]:
+        """Those whose replies may be reused: of the experiments that `reuse` names, then of this one."""
+        others = run_folders(self.experiment.root, self.experiment.blueprint.reuse).values()
+        return [run for runs in (*map(read_folders, others), self.earlier) for run in runs]
+
     def hashes(self, task: Task) -> tuple[str, str]:
         """The `task_hash` and the `grading_hash` of a run on this task."""
         if task.id not in self._hashes:
