@@ -1,7 +1,10 @@
 """Giving each notebook a fresh kernel: forked from one of a few servers where that is safe, else cold."""
 
 import contextlib
+import functools
+import json
 import os
+import re
 import threading
 from dataclasses import replace
 from typing import Self
@@ -10,13 +13,23 @@ from ..redaction import redact
 from .kernel_processes import ColdKernel, ForkServer, Kernel
 from .kernelspecs import CAN_FORK, KernelChoice, choose_kernel
 from .notebook_job import NotebookJob, NotebookOutcome
-from .preloading import library_imports
 
 MAX_SERVERS = 8
 
 # The first two tie a kernel to the caller's Jupyter server; the third stops ipykernel from
 # capturing what subprocesses write.
 _NOT_INHERITED = ("JPY_PARENT_PID", "JPY_INTERRUPT_EVENT", "PYTEST_CURRENT_TEST")
+# Importing these opens no device and leaves no thread that a forked child would wait for.
+_LIBRARIES = {
+    *("anthropic", "matplotlib", "numpy", "openai", "pandas", "PIL", "pyarrow", "pydantic"),
+    *("requests", "scipy", "seaborn", "sklearn", "statsmodels", "torch", "yaml"),
+}
+_IMPORT = re.compile(
+    r"(?:^|;)[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]+(\([^)]*\)|[\w., \t]+)", re.MULTILINE
+)
+_SETS_VARIABLES = re.compile(
+    r"environ\[[^\n]*\]\s*=(?!=)|environ\.(?:setdefault|update|pop)|%(?:set_)?env|dotenv"
+)
 
 
 class Kernels:
@@ -62,7 +75,9 @@ class Kernels:
         kernel: Kernel
         try:
             if start == "warm":
-                kernel = self._server(environment, (*library_imports(job.source), *job.preload)).take_kernel()
+                kernel = self._server(
+                    environment, (*_library_imports(job.source), *job.preload)
+                ).take_kernel()
             else:
                 kernel = ColdKernel(choice, environment | dict(job.run_environment), job.workspace)
         except (OSError, ValueError) as error:
@@ -87,3 +102,17 @@ class Kernels:
                     raise OSError("no fork server is free")
                 self._servers[key] = ForkServer(environment, modules)
             return self._servers[key]
+
+
+@functools.lru_cache(16)
+def _library_imports(source: str) -> tuple[str, ...]:
+    """The known libraries' modules that the notebook seems to import. A wrong guess only costs time."""
+    cells = json.loads(source.removeprefix("\ufeff")).get("cells", [])
+    code = "\n".join("".join(cell.get("source", "")) for cell in cells if cell.get("cell_type") == "code")
+    # What is imported after the notebook sets a variable must see that variable.
+    code = _SETS_VARIABLES.split(code, maxsplit=1)[0]
+    found: set[str] = set()
+    for package, names in _IMPORT.findall(code):
+        for words in filter(None, map(str.split, names.strip("()").split(","))):
+            found |= {package, f"{package}.{words[0]}"} if package else {words[0]}
+    return tuple(sorted(name for name in found if name.partition(".")[0] in _LIBRARIES))

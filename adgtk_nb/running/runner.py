@@ -93,47 +93,45 @@ class Runner:
             warnings.warn(f"{self.experiment.name}: {warning}", stacklevel=6)
 
     def execute(self) -> None:
-        """Make the plan's missing runs, and grade again those whose grading is out of date."""
-        experiment, tally = self.experiment, self.tally
-        with self._experiments_turn() as has_turn:
-            if not has_turn:
-                return
-            record_killed_runs(experiment.root, experiment.name, self._secrets)
-            resume = ResumePlan(experiment, self._secrets, self._resume, self._retry_failed)
-            regrades, missing = self._to_do(resume)
-            plan = self._store_plan(resume, has_work=bool(regrades or missing))
-            tally.spent_before = sum(map(spent, resume.earlier))
-            tally.begin([] if self._regrade else resume.reused_runs, len(regrades) + len(missing))
-            if not (regrades or missing):
-                return
-            preparer = Preparer(resume, plan, self._secrets, overrule=self._regrade or resume.overrule)
-            with self._open_executor() as executor:
-                size = partial(batch_size, executor.largest_batch, self._workers)
-                self._work_through(split(regrades, size(len(regrades))), preparer, executor)
-                for folder in {work.manifest.folder for work in regrades if work.manifest}:
-                    write_conclusion(Path(folder))
-                for stage in self._stages(resume, missing):
-                    for phase in phases(experiment, stage, self._job, size(len(stage))):
-                        self._work_through(phase, preparer, executor)
-
-    @contextmanager
-    def _experiments_turn(self) -> Iterator[bool]:
-        """Hold the experiment's lock. False if the execution was stopped while it waited for that."""
-        root, name = self.experiment.root, self.experiment.name
+        """Wait for the experiment's lock, unless stopped first, and carry out the plan."""
+        root, name, tally = self.experiment.root, self.experiment.name, self.tally
         lock = experiment_lock(root, name)
-        while not (self.tally.halted or lock.is_locked):
+        while not lock.is_locked:
+            if tally.halted:
+                return
             try:
                 lock.acquire(timeout=0.2)
             except Timeout:
-                self.tally.update(message=f"waiting for another execution of {name} to end")
+                tally.update(message=f"waiting for another execution of {name} to end")
         try:
-            self.tally.update(message="")
-            yield lock.is_locked
+            tally.update(message="")
+            self._carry_out()
         finally:
             with suppress(OSError):  # it is derived, and a full disk has an error of its own
-                if self.tally.progress.total:
+                if tally.progress.total:
                     update_index(root, name)
             lock.release()
+
+    def _carry_out(self) -> None:
+        """Make the plan's missing runs, and grade again those whose grading is out of date."""
+        experiment, tally = self.experiment, self.tally
+        record_killed_runs(experiment.root, experiment.name, self._secrets)
+        resume = ResumePlan(experiment, self._secrets, self._resume, self._retry_failed)
+        regrades, missing = self._to_do(resume)
+        plan = self._store_plan(resume, has_work=bool(regrades or missing))
+        tally.spent_before = sum(map(spent, resume.earlier))
+        tally.begin([] if self._regrade else resume.reused_runs, len(regrades) + len(missing))
+        if not (regrades or missing):
+            return
+        preparer = Preparer(resume, plan, self._secrets, overrule=self._regrade or resume.overrule)
+        with self._open_executor() as executor:
+            size = partial(batch_size, executor.largest_batch, self._workers)
+            self._work_through(split(regrades, size(len(regrades))), preparer, executor)
+            for folder in {work.manifest.folder for work in regrades if work.manifest}:
+                write_conclusion(Path(folder))
+            for stage in self._stages(resume, missing):
+                for phase in phases(experiment, stage, self._job, size(len(stage))):
+                    self._work_through(phase, preparer, executor)
 
     def _to_do(self, resume: ResumePlan) -> tuple[list[Work], list[Work]]:
         """The runs to grade again, and those to make."""

@@ -39,19 +39,13 @@ def count_tool_calls(turn: Observation) -> int:
     return turn.get("n_tool_calls") or len(field(turn, "reply.choices.0.message.tool_calls") or [])
 
 
-def answer_fault(run: Manifest) -> str | None:
-    """How the agent's last exchange went wrong: too long, filtered, refused, cut off, empty, out of turns."""
-    for observation in reversed(run.observations):
-        if not is_judges(observation) and ("fault" in observation or is_turn(observation)):
-            return observation.get("fault")
-    return None
-
-
 def problem_of(run: Manifest) -> str | None:
-    """The column `problem`: what was wrong with the reply, else that no one answer could be found in it."""
-    fault = answer_fault(run)
-    if fault:
-        return fault.replace(" ", "_")
+    """The column `problem`: what was wrong with the agent's last reply, else that it had no one answer."""
+    for observation in reversed(run.observations):
+        if ("fault" in observation or is_turn(observation)) and not is_judges(observation):
+            if observation.get("fault"):
+                return observation["fault"].replace(" ", "_")
+            break
     for score in run.scores:
         if "problem" in score:
             return score["problem"]

@@ -183,6 +183,18 @@ def test_cancel_reaches_the_workers(cluster, far, server):
     )
 
 
+def test_a_workers_full_disk_stops_the_execution_and_a_resume_completes_it(lab, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    loopback = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, set_as_default=False, **loopback) as client:
+        with monkeypatch.context() as patch, pytest.raises(AdgtkError, match=r"Dask could not.*No space"):
+            patch.setattr("adgtk_nb.running.cluster.pack_folder", full)
+            lab.run(Blueprint(factory_id="score"), executor=client)
+        assert lab.run(Blueprint(factory_id="score"), executor=client).outcome.tolist() == ["completed"]
+
+
 def test_what_a_worker_lacks_is_said_before_the_first_run(cluster, far, monkeypatch):
     monkeypatch.setenv("CLIENT_KEY", "only here")
     with pytest.raises(AdgtkError, match="on a worker, the variable CLIENT_KEY is not set"):

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from ...formatting import encodable
 
@@ -17,12 +18,9 @@ _NUMERAL = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 
 def text(values: list[Any]) -> pd.Series:
     try:
-        is_plain = "".join(filter(None, values)).isascii()
-    except TypeError:  # a number, as ADGTK's tags can be
-        is_plain = False
-    if not is_plain:
-        values = [None if value is None else encodable(str(value)) for value in values]
-    return pd.Series(values, dtype="str")
+        return pa.array(values, pa.large_string()).to_pandas()
+    except (TypeError, UnicodeError):  # a number, as ADGTK's tags can be, or half a surrogate pair
+        return text([None if value is None else encodable(str(value)) for value in values])
 
 
 def number(values: list[Any]) -> pd.Series:
