@@ -16,7 +16,7 @@ _appending = threading.Lock()
 
 def parse_json(data: bytes) -> Any:
     try:
-        return from_json(data, cache_strings="keys")  # faster, and equal keys share their memory
+        return from_json(data)  # faster, and equal short texts share their memory
     except ValueError:  # it refuses half a surrogate pair, which a model can answer with
         return json.loads(data)
 
