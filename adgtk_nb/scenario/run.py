@@ -26,6 +26,8 @@ from .spec import EvaluationError
 if TYPE_CHECKING:
     import openai
 
+_CLIENTS = {"openai", "anthropic", "litellm", "langchain_core", "pydantic_ai", "ollama", "httpx", "requests"}
+
 
 class Run:
     """One task × variant × repetition, as `current_run()` returns it."""
@@ -209,6 +211,10 @@ def _text(value: Any) -> str | None:
 def _as_answer(value: Any) -> Answer:
     if inspect.isawaitable(value):
         raise AdgtkError("the answer is a coroutine; write `await run.agent.solve(run.task)`")
+    kind = type(value[0] if isinstance(value, list) and value else value)
+    if kind.__module__.partition(".")[0] in _CLIENTS and not isinstance(value, str):
+        advice = "return the reply's text, such as `reply.choices[0].message.content`"
+        raise run_context().fatal(f"the answer is a client's {kind.__name__}; {advice}")
     return value if isinstance(value, Answer) else Answer(value)
 
 

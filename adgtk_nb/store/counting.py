@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import cache
 from typing import Any, NamedTuple
 
-from .manifest import UNANSWERED, Manifest
+from .manifest import UNANSWERED, WRITTEN, Manifest
 from .plans import StoredPlan
 
 
@@ -109,7 +109,29 @@ def count_runs(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> list[Co
             return Status.UNDONE
         return Status.OLD_SETUP if setup in answered else Status.FALSE_START
 
-    return [Counted(run, status(run)) for run in runs]
+    counted = [Counted(run, status(run)) for run in runs]
+    asked_at = {setup: last_plans[setup].execution_id for setup in current & last_plans.keys()}
+    if len(set(asked_at.values())) > 1:  # some variant was not in the latest plan
+        in_use = [run for run, status in counted if status == Status.CURRENT and setups[run] in asked_at]
+        behind = _read_older_files({run: asked_at[setups[run]] for run in in_use})
+        return [Counted(run, Status.OLD_CONDITIONS if run in behind else status) for run, status in counted]
+    return counted
+
+
+def _read_older_files(asked_at: dict[Manifest, str]) -> set[Manifest]:
+    """The runs that read another version of a file than the runs of a later plan did."""
+    reads = {(when, id(run.reads)): run.reads for run, when in asked_at.items()}  # a kernel's runs share one
+    writes = {id(run.grading_reads): run.grading_reads for run in asked_at}.values()
+    written = {name for read in writes for name, digest in read.items() if digest == WRITTEN}
+    newest: dict[str, tuple[str, str]] = {}
+    behind = set()
+    for (when, kernel), read in sorted(reads.items(), reverse=True):
+        for name, digest in read.items():
+            if name.startswith("file:") and name not in written:
+                later, its_digest = newest.setdefault(name, (when, digest))
+                if later > when and its_digest != digest:
+                    behind.add((when, kernel))
+    return {run for run, when in asked_at.items() if (when, id(run.reads)) in behind}
 
 
 def _place(run: Manifest) -> str:

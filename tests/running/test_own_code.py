@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from support import write
 
-from adgtk_nb import Blueprint
+from adgtk_nb import AdgtkError, Blueprint
 
 
 def tasks(count):
@@ -219,3 +219,21 @@ def test_own_generators_differ_between_runs_and_not_with_the_workers_or_the_proc
     first = drawn("one", 1, "auto")
     assert len(set(" ".join(first).split())) == 6
     assert first == drawn("two", 2, "auto") == drawn("apart", 1, "run")
+
+
+def test_a_task_in_a_prompt_is_its_question_without_the_answer(empty):
+    dataset = tasks(1).assign(expected="the key")
+    runs = empty.run(Blueprint(agent=lambda question: f"Solve: {question}", dataset=dataset))
+    assert runs.output.tolist() == ["Solve: q0"]
+
+
+def test_a_clients_reply_is_not_graded_in_place_of_its_text(empty):
+    def answer(task):
+        from openai.types.chat import ChatCompletionMessage
+
+        return ChatCompletionMessage(role="assistant", content="q0")
+
+    dataset = tasks(5).assign(expected="q0")
+    with pytest.raises(AdgtkError, match="a client's ChatCompletionMessage; return the reply's text"):
+        empty.run(Blueprint(agent=answer, dataset=dataset, evaluators=["includes"]))
+    assert empty.runs().passed.isna().all()

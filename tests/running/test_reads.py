@@ -65,6 +65,26 @@ def test_an_edited_file_is_a_new_version_and_undoing_the_edit_repeats_nothing(em
     assert empty.runs().output.tolist() == ["no"] * 3
 
 
+def test_a_variant_that_missed_an_edit_of_a_file_is_not_compared(empty):
+    prompt, log = write(empty.root, "prompt.txt", "no"), write(empty.root, "log.txt", "")
+
+    def answer(task, model="a"):
+        log.write_text(log.read_text() + model)
+        return prompt.read_text()
+
+    def run(*models):
+        factors = {"dimensions": {"agent.model": list(models)}}
+        empty.run(Blueprint(agent=answer, dataset=TASKS, evaluators=["exact_match"], factors=factors))
+        return empty.runs().groupby("factor_agent.model").passed.sum().to_dict()
+
+    run("a")
+    assert run("b") == {"a": 0, "b": 0}
+    prompt.write_text("yes")
+    assert run("c") == {"c": 3}
+    assert run("a") == {"a": 3, "c": 3}
+    assert len(empty.runs(history=True)) == 12
+
+
 def test_a_copied_or_merged_project_is_no_change(empty, tmp_path):
     blueprint = reads_prompt()
     write(empty.root, "prompt.txt", "yes")

@@ -37,3 +37,7 @@ class Task:
         if isinstance(self.input, str):
             return self.input
         return "\n\n".join(as_text(message["content"]) for message in self.input if message.get("content"))
+
+    def __str__(self) -> str:
+        """The input alone, so that a prompt such as `f"Solve: {task}"` does not give the answer away."""
+        return self.text

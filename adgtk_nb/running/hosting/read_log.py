@@ -21,8 +21,9 @@ from ...components.importing import is_installed
 from ...redaction import redact
 from ...store.layout import READS
 from ...store.lines import append_lines
+from ...store.manifest import WRITTEN
 
-MISSING, SECRET, WRITTEN, EDITED = "missing", "secret", "written", "edited"
+MISSING, SECRET, EDITED = "missing", "secret", "edited"
 
 _CREDENTIAL = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _SHORTEST_KEY = 8
