@@ -276,6 +276,7 @@ class Project:
             mean, ci_low, ci_high, n_runs: the metric, as in `summarize`.
             difference, p_value: against the version before, paired on the task.
             spent: what its requests cost, with retries and judges, and without replies that were reused.
+            current: whether reports use this version.
 
         Example:
             lab.history("prompts")
@@ -413,12 +414,18 @@ class Project:
             saved = f"study-results/{keys.get('name', 'draft')}/study_table.parquet"  # by its report
             return Study(self.root, StudySpec.parse({"name": "draft", **keys, "table": saved}), study.copy())
         if not isinstance(study, Mapping):
+            if Path(study).suffix in (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx"):
+                raise AdgtkError(
+                    f"{brief(str(study))} is a table; read it with pandas and pass the DataFrame"
+                )
             spec = read_study(find_definition(self.root, "studies", study))
             study = spec.model_dump(exclude_defaults=True)
         leading = as_list(study.get("metrics") or "passed")[:1]
         if "metrics" in keys and as_list(keys["metrics"])[:1] != leading:
             keys = {"margin": None} | keys  # it was in the unit of another metric
-        return Study(self.root, StudySpec.parse({"name": "draft", **study, **keys}))
+        spec = StudySpec.parse({"name": "draft", **study, **keys})
+        self._experiment_names(spec.experiments)
+        return Study(self.root, spec)
 
     def report(self, name: str) -> Path:
         """Write the report on all runs of one blueprint, and return the path of its HTML page.

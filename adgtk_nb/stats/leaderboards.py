@@ -12,7 +12,7 @@ from pandas.io.formats.style import Styler
 
 from ..errors import AdgtkError
 from .caveats import caveats_of_differences, caveats_of_means
-from .columns import By, find_column, group_numbers
+from .columns import By, find_column, group_numbers, short_name
 from .estimates import by_or_default
 from .measurements import Measurements, measurements
 from .methods.intervals import Estimate
@@ -144,7 +144,7 @@ def _styled(
 ) -> Leaderboard:
     order = columns["average"]["mean"].sort_values(ascending=data.lower_is_better, kind="stable").index
     index = data.levels.loc[order].set_index(list(data.by)).index
-    index.names = list(map(html.escape, data.by))
+    index.names = [html.escape(short_name(data.runs, name)) for name in data.by.values()]
     columns = {name: cells.loc[order].set_axis(index) for name, cells in columns.items()}
     board = Leaderboard(pd.DataFrame({name: cells["mean"] for name, cells in columns.items()}))
     board.data.attrs["caveats"] = caveats

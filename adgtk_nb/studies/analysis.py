@@ -103,6 +103,12 @@ class Analysis:
         means = values.groupby([self.data.level, self.data.task]).mean().unstack()
         return means[means.std(ddof=0).dropna().round(12).sort_values(ascending=False, kind="stable").index]
 
+    @property
+    def disputed_tasks(self) -> pd.Index:
+        """The columns of `task_means` in which the levels differ at all."""
+        means = self.task_means
+        return means.columns[means.max() - means.min() > 1e-12 * means.abs().max().max()]
+
     def corrected(self) -> "Analysis":
         """With the user's labels, if there are enough to correct every variant's pass rate."""
         if self.metric != "passed" or "sample_label" not in self.runs or self.has_benchmarks:
@@ -137,7 +143,7 @@ class Analysis:
     def differences(self) -> pd.DataFrame:
         """With the baseline's name as `against`. It is empty if there is one level."""
         if len(self.summary) < 2:
-            return pd.DataFrame(columns=["name", "difference", "is_clear", "conclusion"])
+            return pd.DataFrame(columns=["name", "difference", "is_clear", "is_compared", "conclusion"])
         table = self.compare()
         if self.margin:
             table["conclusion"] = self.compare(margin=self.margin)["conclusion"]
@@ -146,6 +152,7 @@ class Analysis:
             table.loc[unpaired, ["difference", "ci_low", "ci_high", "p_adjusted"]] = math.nan
             verdict = [False, "undecided", "not compared: no task in common"]
             table.loc[unpaired, ["is_clear", "conclusion", "method"]] = verdict
+        table["is_compared"] = ~table["method"].str.startswith("not compared")
         return table.assign(against=table.attrs["against"])
 
     @cached_property

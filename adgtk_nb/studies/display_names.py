@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
 
@@ -32,6 +32,7 @@ class Scale:
     unit: str = ""
     is_rate: bool = False
     sign: int = 0  # 1 if higher is better, -1 if lower is, and 0 if that is not known
+    width: float = math.nan  # if set, every figure has the digits of an interval this wide
 
     @classmethod
     def of(cls, table: pd.DataFrame, metric: str) -> "Scale":
@@ -61,10 +62,16 @@ class Scale:
     def axis(self) -> str:
         return f"{self.title} ({self.unit})" if self.unit else self.title
 
+    def for_column(self, rows: Iterable[Level], prefix: str = "") -> "Scale":
+        """With one precision for all these rows: that of the narrowest interval."""
+        widths = (row[f"{prefix}ci_high"] - row[f"{prefix}ci_low"] for row in rows)
+        return replace(self, width=min((width for width in widths if width > 0), default=math.nan))
+
     def number(self, value: float, width: float = math.nan, sign: str = "") -> str:
         """`value` to the digits that an interval of `width` makes meaningful."""
         if not math.isfinite(value):
             return MISSING
+        width = self.width if self.width > 0 else width
         if self.is_rate:
             value, digits = round(value * 100, 9), int(width < 0.05)
         else:

@@ -11,10 +11,12 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import AdgtkError
-from ..formatting import brief, count, join, suggest
+from ..formatting import brief, count, join, money, suggest
 from ..stats.columns import numbers
-from ..store.counting import Status, variant_of
+from ..store.counting import Counted, Status, variant_of
 from ..store.manifest import BROKEN, UNANSWERED, Manifest
+from ..store.metrics import spent
+from ..store.plans import latest_blueprint
 from ..store.reading import read_runs, warn_of_damage
 from ..store.views.tables import in_order, items_frame, runs_frame
 from .display_names import date_range, excerpt, short_level
@@ -27,7 +29,7 @@ _LEFT_OUT = {
     Status.OLD_SETUP: "from before an edit of its code or settings",
     Status.OLD_CONDITIONS: "made with another version of a file, variable or package that they read",
     Status.UNDONE: "from an edit that has been undone",
-    Status.SUPERSEDED: "from other versions of what they read, or that were made again; see `history`",
+    Status.SUPERSEDED: "from other versions of what they read, or that were made again; see its history",
     Status.OLD_TASK: "on tasks that have since been edited",
     Status.REMOVED_TASK: "on tasks that have left the dataset",
 }
@@ -43,6 +45,8 @@ class Evidence:
     items: pd.DataFrame = field(default_factory=pd.DataFrame)
     manifests: list[Manifest] = field(default_factory=list)  # one for each row of `runs`
     notes: list[str] = field(default_factory=list)  # what a reader must know, and no table shows
+    with_old_runs: list[str] = field(default_factory=list)  # experiments with answers that no longer count
+    cut_short: dict[str, str] = field(default_factory=dict)  # what ended an experiment before its plan did
 
     def table(self, metric: str) -> pd.DataFrame:
         """The rows to compare on a metric: items wherever they measure it, else runs."""
@@ -109,13 +113,16 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
             run.verdict_note = without_keys(run.verdict_note)
     runs, items = with_labels(root, runs_frame(current), sample=True), items_frame(current)
 
-    notes = []
+    notes, cut_short = [], {}
     answered = Counter((run.experiment_name, why) for run, why in counted if run.outcome not in UNANSWERED)
     for name in dict.fromkeys(experiments):
         for status, reason in _LEFT_OUT.items():
             if answered[name, status]:
                 notes.append(f"This leaves out {count(answered[name, status], 'run')} of {name} {reason}.")
         notes += _notes_on_one(name, [run for run in current if run.experiment_name == name])
+        cause = _cut_short(root, name, [each for each in counted if each.run.experiment_name == name])
+        if cause:
+            cut_short[name] = cause
     for message in damaged:
         warn_of_damage(message)
     if damaged:
@@ -128,13 +135,24 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
         return table.iloc[places.argsort(kind="stable")].reset_index(drop=True)
 
     current.sort(key=lambda run: experiments.index(run.experiment_name))
-    return Evidence(in_study_order(runs), in_study_order(items), current, notes)
+    with_old_runs = [name for name in experiments if any(answered[name, status] for status in _LEFT_OUT)]
+    return Evidence(in_study_order(runs), in_study_order(items), current, notes, with_old_runs, cut_short)
+
+
+def _cut_short(root: Path, experiment: str, counted: list[Counted]) -> str | None:
+    """A run that was never started leaves no record, so only the cause can be seen."""
+    budget = ((latest_blueprint(root, experiment) or {}).get("limits") or {}).get("max_cost")
+    if budget is not None and sum(spent(run) for run, _ in counted) >= budget:
+        return f"has spent its max_cost of {money(budget)}"
+    if any(run.outcome == "cancelled" and status == Status.CURRENT for run, status in counted):
+        return "was stopped before its end"
+    return None
 
 
 def _notes_on_one(experiment: str, runs: list[Manifest]) -> Iterator[str]:
     """What differs between one experiment's runs besides its factors."""
     if not runs:
-        yield f"There are no results for {experiment!r}; check the name, or run the blueprint."
+        yield f"There are no results for {experiment!r}; run the blueprint."
     variants = {run.variant_id: run for run in runs}.values()
     declared = [settings(run.blueprint) | run.setup for run in variants]
     differing = [str(name) for name, values in pd.DataFrame(declared).items() if values.nunique() > 1]

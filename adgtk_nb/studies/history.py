@@ -21,7 +21,8 @@ from ..store.plans import read_plans
 from ..store.reading import read_runs
 from ..store.views.tables import in_order, runs_frame
 
-_COLUMNS = "version changed mean ci_low ci_high difference p_value n_runs spent against"
+_COLUMNS = "version changed mean ci_low ci_high difference p_value n_runs spent against current"
+_SMALLEST_P = 1e-6  # below it, pandas writes the whole column with exponents
 
 
 @dataclass
@@ -35,6 +36,7 @@ class _Version:
     runs: dict[Any, Manifest] = field(default_factory=dict)  # the attempt that counts at each run
     costs: list[float | None] = field(default_factory=list)  # None for a request with no price
     replaced: list["_Version"] = field(default_factory=list)  # those before it; the one that was edited last
+    is_current: bool = False
 
     def fits(self, run: Manifest) -> bool:
         """Runs need not all read the same files, so only a contradiction makes another version."""
@@ -43,6 +45,7 @@ class _Version:
 
     def add(self, run: Manifest, status: Status) -> None:
         self.conditions |= run.conditions
+        self.is_current |= status == Status.CURRENT
         self.costs += [turn_cost(turn, run) for turn in run.turns if not turn.get("reused")]
         key = (run.task_id, run.repetition) if run.setup_hash else run.run_id  # ADGTK has no repetitions
         is_failed_retry = key in self.runs and run.outcome in UNANSWERED
@@ -122,8 +125,10 @@ def _rows(versions: list[_Version], metric: str) -> Iterator[dict[str, Any]]:
         previous = next((old for old in reversed(version.replaced) if has_runs[old.number]), None)
         row = figures | {"version": version.number, "changed": version.changed_since(previous or versions[0])}
         row |= {"spent": version.spent, "against": previous.number if previous else math.nan}
+        row["current"] = version.is_current
         if previous and has_runs[version.number]:
             pair = runs[runs["version"].isin([previous.number, version.number])]
             compared = compare(pair, metric, by="version", baseline=previous.number)
-            row |= compared.loc[0, ["difference", "p_value"]].to_dict()
+            row["difference"] = compared["difference"][0]
+            row["p_value"] = compared["p_value"].clip(lower=_SMALLEST_P)[0]
         yield factors | {column: row.get(column, math.nan) for column in _COLUMNS.split()}

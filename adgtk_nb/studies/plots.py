@@ -152,7 +152,8 @@ def heatmap(
     if "task_id" not in analysis.runs or analysis.counted.empty:
         raise AdgtkError(f"no task has a value for {brief(metric)}; a heat map needs a dataset or items")
     means, scale = analysis.task_means, analysis.scale
-    shown = means.iloc[:, : max(max_tasks, 1)]
+    has_to_choose = means.shape[1] > max_tasks and len(analysis.disputed_tasks)
+    shown = (means[analysis.disputed_tasks] if has_to_choose else means).iloc[:, : max(max_tasks, 1)]
     shown = shown.sort_values(list(shown.index), axis=1, ascending=False)  # similar columns are adjacent
     shown = shown[shown.mean().sort_values(ascending=False, kind="stable").index]
     examples = analysis.runs.iloc[first_rows(analysis.data.task)[shown.columns]].to_dict("records")
@@ -165,7 +166,8 @@ def heatmap(
     places = np.arange(len(names) + 1) - 0.5, np.arange(len(shown) + 1) - 0.5
     mesh = ax.pcolormesh(*places, shown, cmap="Blues", vmin=low, vmax=high, edgecolors="white", linewidth=0.6)
     ax.set_xticks(range(len(names)), names, rotation=90, fontsize=max(4, min(8, 300 / len(names))))
-    of_more = f" of {means.shape[1]:,}, those that differ most" if shown.size < means.size else ""
+    of_more = f" of {means.shape[1]:,}" if shown.size < means.size else ""
+    of_more += ", those that differ most" if has_to_choose else ""
     ax.set_xlabel(f"task (n = {len(names)}{of_more})", fontsize=9)
     percent = PercentFormatter(1, decimals=0) if scale.is_rate else None
     bar = ax.figure.colorbar(mesh, ax=ax, format=percent, fraction=0.03, pad=0.02, aspect=3 * len(shown) + 3)

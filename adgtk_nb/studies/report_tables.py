@@ -9,8 +9,8 @@ import pandas as pd
 from markupsafe import Markup
 
 from ..blueprint.files.yaml_scalars import dump_yaml
-from ..formatting import join, shorten
-from ..stats.columns import n_groups
+from ..formatting import join, money, shorten
+from ..stats.columns import factor_columns, n_groups
 from ..stats.estimates import agreement, summarize
 from ..stats.stopping_rule import Race
 from ..store.manifest import Manifest
@@ -34,18 +34,23 @@ def _difference(scale: Scale, record: Record, value: str = "difference") -> Row:
     low, high, p = record["ci_low"], record["ci_high"], record["p_adjusted"]
     title = "Difference, in points" if scale.is_rate else "Difference"
     text = scale.number(record[value], high - low, "+") + scale.interval(low, high)
-    return {title: text, "p": MISSING if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"}
+    return {title: text, "p": _p_value(p)}
+
+
+def _p_value(p: float) -> str:
+    return MISSING if math.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def levels(analysis: Analysis) -> list[Row]:
     """`summarize` and `compare`, side by side."""
-    scale, rows = analysis.scale, []
+    summary, rows = analysis.summary.to_dict("records"), []
     differences = {record["name"]: record for record in analysis.differences.to_dict("records")}
-    for record in analysis.summary.to_dict("records"):
+    scale, changes = analysis.scale.for_column(summary), analysis.scale.for_column(differences.values())
+    for record in summary:
         row = _level(record) | {shorten(scale.title, 40, middle=True): scale.with_interval(record)}
         compared = differences.get(record["name"], {})
         if compared:
-            row |= _difference(scale, compared)
+            row |= _difference(changes, compared)
         elif differences:
             row |= {"Difference, in points" if scale.is_rate else "Difference": "baseline", "p": ""}
         row["Conclusion"] = compared.get("conclusion", "") if analysis.margin else ""
@@ -63,7 +68,8 @@ def board(analysis: Analysis) -> list[Row]:
     """`leaderboard`."""
     rows: dict[str, Row] = {}
     for cell in analysis.board_cells:
-        text = analysis.scale.with_interval(cell)
+        column = (other for other in analysis.board_cells if other["benchmark"] == cell["benchmark"])
+        text = analysis.scale.for_column(column).with_interval(cell)
         row = rows.setdefault(cell["name"], _level(cell))
         row[f"{cell['benchmark']} "] = Markup("**{}**").format(text) if cell["is_bold"] else text
     return list(rows.values())
@@ -76,23 +82,51 @@ def slices(analysis: Analysis) -> list[Row]:
     if column in analysis.by or not is_compared or not 1 < n_groups(analysis.runs, [column]) <= 100:
         return []
     table = analysis.compare(within=column, labels=None)  # too few labels fall in each
+    scale = analysis.scale.for_column(table.to_dict("records"))
     for value, record in zip(table.iloc[:, 0], table.to_dict("records"), strict=True):
         start = {group_name(column): short_level(value, 40)} | _level(record)
-        rows.append(start | _difference(analysis.scale, record) | {"Tasks": f"{record['n_pairs']:,}"})
+        rows.append(start | _difference(scale, record) | {"Tasks": f"{record['n_pairs']:,}"})
     return rows
 
 
 def factor_effects(analysis: Analysis) -> list[Row]:
     """Each factor's average effect, and then the interactions from `effects`."""
-    rows = []
-    for part in analysis.main_effects:
-        for record in part.differences.to_dict("records"):
-            effect = {"Effect": f"{record['name']} against {record['against']}"}
-            rows.append(effect | _difference(analysis.scale, record))
-    for record in analysis.interactions.to_dict("records"):
+    averages = [record for part in analysis.main_effects for record in part.differences.to_dict("records")]
+    interactions = analysis.interactions.to_dict("records")
+    scale, rows = analysis.scale.for_column(averages + interactions), []
+    for record in averages:
+        rows.append({"Effect": f"{record['name']} against {record['against']}"} | _difference(scale, record))
+    for record in interactions:
         effect = {"Effect": f"{record['effect']}: {short_level(record['level'], 100)}"}
-        rows.append(effect | _difference(analysis.scale, record, "estimate"))
+        rows.append(effect | _difference(scale, record, "estimate"))
     return rows
+
+
+def versions(history: pd.DataFrame, scale: Scale) -> list[Row]:
+    """`Project.history`."""
+    records, rows = history.to_dict("records"), []
+    scale, costs = scale.for_column(records), Scale("spent", width=history["spent"].max() / 10)
+    for record in records:
+        row = {group_name(name): short_level(record[name], 40) for name in factor_columns(history)}
+        row["Version"] = f"{record['version']}{' (current)' if record['current'] else ''}"
+        row |= {
+            "Changed": record["changed"],
+            scale.title: scale.with_interval(record),
+            "Difference": "",
+            "p": "",
+        }
+        if not math.isnan(record["difference"]):
+            row["Difference"] = f"{scale.change(record['difference'], sign='+')} from {record['against']:.0f}"
+            row["p"] = _p_value(record["p_value"])
+        row["Runs"] = f"{record['n_runs']:,.0f}".replace("nan", "0")
+        rows.append(row | {"Spent": costs.number(record["spent"]) if history["spent"].any() else ""})
+    return rows
+
+
+def spent(history: pd.DataFrame) -> str:
+    """On all versions together. Empty if that is nothing, or a part of it has no price."""
+    total = history["spent"].sum(skipna=False)
+    return money(total) if total > 0 else ""
 
 
 def stops(race: Race) -> list[Row]:
@@ -111,9 +145,12 @@ def grader(analysis: Analysis) -> list[Row]:
     found = analysis.named(agreement(runs, "passed", "sample_label", analysis.by)).to_dict("records")
     titles = {"agreement": "Agreement", "false_pass": "False passes", "false_fail": "False fails"}
     for record, rate in zip(found, own, strict=True):
-        shares = {title: _RATE.with_interval(record, name) for name, title in titles.items()}
+        shares = {
+            title: _RATE.for_column(found, f"{name}_").with_interval(record, name)
+            for name, title in titles.items()
+        }
         kappa = f"{record['kappa']:.2f}".replace("nan", MISSING)
-        start = _level(record) | {"By the grader alone": _RATE.with_interval(rate)}
+        start = _level(record) | {"By the grader alone": _RATE.for_column(own).with_interval(rate)}
         rows.append(start | shares | {"Kappa": kappa, "Labels": f"{record['n']:,}"})
     return rows
 
@@ -140,8 +177,7 @@ def _task(run: Record) -> Row:
 def tasks(analysis: Analysis) -> dict[str, Any]:
     """On how many tasks the levels differ, and the highest and lowest answers to those that differ most."""
     data, means = analysis.data, analysis.task_means.dropna(axis=1, thresh=2)
-    disputed = means.columns[means.max() - means.min() > 1e-12 * means.abs().max().max()]
-    answers = []
+    disputed, answers = analysis.disputed_tasks, []
     for task in disputed[:_MOST_TASKS]:
         for level, is_highest in ((means[task].idxmax(), True), (means[task].idxmin(), False)):
             own = analysis.runs[data.usable & (data.task == task) & (data.level == level)]

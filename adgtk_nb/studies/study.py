@@ -18,6 +18,7 @@ from ..store.manifest import Manifest
 from . import report_tables
 from .analysis import Analysis, grouping, variant_columns
 from .evidence import Evidence, gather
+from .history import history
 from .report_blocks import Section, section, sentences
 
 if TYPE_CHECKING:
@@ -81,6 +82,7 @@ class Study:
             "finding.txt.j2",
             main=self.analysis,
             race=self._race,
+            cut_short=self._evidence.cut_short,
             tables=report_tables,
             unit="item" if self._evidence.has_items(self.analysis.metric) else "run",
             n_tasks=self.analysis.data.n_tasks(self.analysis.data.usable),
@@ -105,9 +107,12 @@ class Study:
         return self._analyse(self._metrics[0]) if self._metrics else None
 
     @property
-    def leaderboard(self) -> "Styler | None":
+    def leaderboard(self) -> "Styler":
         """What `leaderboard` gives, if the experiments are the same variants on different tasks."""
-        return self.analysis.board if self.analysis and self.analysis.has_benchmarks else None
+        if self.analysis and self.analysis.has_benchmarks and self.analysis.board is not None:
+            return self.analysis.board
+        needs = "runs of the same variants in several experiments, each with tasks of its own"
+        raise AdgtkError(f"a study's leaderboard needs {needs}; for other runs use `leaderboard(study.runs)`")
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the finding's metric: each mean with its interval. Returns the matplotlib Axes."""
@@ -127,7 +132,8 @@ class Study:
             return Section("")
         names = [self.column(metric)] if metric else self._metrics
         analyses = [self.analysis if name == self.analysis.metric else self._analyse(name) for name in names]
-        return self._section("comparison", main=analyses[0], analyses=analyses, race=self._race, only=metric)
+        values = {"analyses": analyses, "race": self._race, "histories": self._histories(names[0])}
+        return self._section("comparison", main=analyses[0], only=metric, **values)
 
     def agreement(self) -> Section:
         """How the grader agrees with your labels, and the answers on which it does not."""
@@ -228,6 +234,13 @@ class Study:
             return None
         runs = self._evidence.runs
         return Analysis(runs, self.column(self._rule.metric), variant_columns(runs)).race(self._under_rule)
+
+    def _histories(self, metric: str) -> dict[str, pd.DataFrame]:
+        """Of the experiments that have earlier versions. A history has no metrics of items."""
+        edited = [] if self._evidence.has_items(metric) else self._evidence.with_old_runs
+        measured = self.runs.dropna(subset=metric)["experiment_name"].unique() if edited else []
+        tables = {name: history(self._root, name, metric) for name in edited if name in measured}
+        return {name: table for name, table in tables.items() if table["version"].max() > 1}
 
     def _analyse(self, metric: str) -> Analysis:
         runs = with_tasks(self._evidence.table(metric), self.spec.task or None, self.spec.cluster)

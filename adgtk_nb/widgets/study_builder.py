@@ -103,7 +103,7 @@ class StudyBuilder(View):
         self._offer_choices()  # first, so that a choice which these runs lack can be taken back
         self._result.children = (html("study", study._repr_html_()),)
         n_variants = len(study.runs[["experiment_name", "variant_id"]].drop_duplicates())
-        if study.leaderboard is None and study.metrics and n_variants <= _MAX_PLOTTED:
+        if study.analysis and not study.analysis.has_benchmarks and n_variants <= _MAX_PLOTTED:
             figure, png = Figure(figsize=(7, 1 + 0.35 * n_variants)), io.BytesIO()
             study.plot(ax=figure.subplots())
             figure.savefig(png, format="png", dpi=160, bbox_inches="tight")

@@ -1,8 +1,11 @@
+import re
+
 import pandas as pd
 import pytest
 from recorded import Results, failure
 
 from adgtk_nb import Blueprint, Project, compare
+from adgtk_nb.formatting import money
 
 
 def test_each_edit_is_a_version_with_its_gain_and_the_money_really_paid(empty, server):
@@ -26,6 +29,22 @@ def test_each_edit_is_a_version_with_its_gain_and_the_money_really_paid(empty, s
     ]
     assert history["difference"][1] == compare(runs, by="version")["difference"][0] == 0.75
     assert history["spent"].sum() == pytest.approx(runs["metric_cost"].sum()) != 0
+    assert history["current"].tolist() == [True, False]
+    report = repr(empty.study_of("e").comparison())
+    assert re.search(
+        r"\| 1 \(current\) \|  \| 25% .*\n\| 2 \| agent.prompt \| 100% .* \+75 points from 1 ", report
+    )
+    assert f"Spent in all: {money(history['spent'].sum())}." in report and "nothing to compare" not in report
+
+
+def test_a_tiny_p_value_shows_without_an_exponent(tmp_path):
+    results = Results(tmp_path)
+    for version in (0, 1):
+        for task in range(30):
+            results.add(
+                task=f"t{task}", passed=version, setup_hash=f"s{version}", execution_id=f"e-{version}"
+            )
+    assert "0.000001" in Project(tmp_path).history("exp").to_string()
 
 
 def test_an_edit_after_an_undo_is_compared_with_the_version_that_was_edited(empty):

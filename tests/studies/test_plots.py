@@ -73,8 +73,9 @@ def test_interactions_draw_a_line_for_each_value_of_the_smaller_factor():
     assert [list(line.get_xdata()) for line in ax.lines] == [[0.25, 1, 1]] * 2
 
 
-def test_the_heat_map_keeps_the_tasks_that_differ_most():
-    ax = plots.heatmap(matrix(depths=(2, 5)), by="depth", max_tasks=3, ax=bare())
+@pytest.mark.parametrize("max_tasks", [3, 6])
+def test_the_heat_map_keeps_the_tasks_that_differ_most(max_tasks):
+    ax = plots.heatmap(matrix(depths=(2, 5)), by="depth", max_tasks=max_tasks, ax=bare())
     assert [label.get_text() for label in ax.get_xticklabels()] == ["t2", "t3", "t4"]
     assert ax.collections[0].get_array().tolist() == [[0, 0, 0], [1, 1, 1]]
     assert "3 of 8" in ax.get_xlabel()

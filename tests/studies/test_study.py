@@ -131,13 +131,15 @@ def test_the_same_variants_on_different_tasks_open_with_a_leaderboard(lab):
     assert "| large | **70% (" in study._repr_markdown_() and "law" not in study.finding
     pairs = set(re.findall(r"(\w+)\? .* (\w+)&#33;", repr(study.disagreements())))
     assert pairs == {("law", "law"), ("sums", "sums")} or pairs == {("law", "law")}
-    assert lab.study("law").leaderboard is None
+    assert "\nmodel & law & sums & average" in study.leaderboard.to_latex()
+    with pytest.raises(AdgtkError, match="needs runs of the same variants in several experiments"):
+        lab.study("law").leaderboard.to_latex()
 
 
 def test_one_benchmark_is_never_compared_with_another(lab):
     benchmark(lab, "law", 2)
     benchmark(lab, "sums", 18)
-    assert lab.study("law", "sums").sentences[0] == "'sums' and 'law' are not compared: no task in common."
+    assert lab.study("law", "sums").sentences[0] == "'sums' is not compared with 'law': no task in common."
 
 
 def test_any_table_can_be_studied_by_its_tasks_clusters_and_slices(tmp_path):
@@ -240,14 +242,62 @@ def test_what_changed_between_runs_is_noted_and_never_pooled(lab, keys, n_runs, 
 
 
 def test_a_study_with_no_results_says_so_and_has_empty_sections(lab):
+    write(lab.root, "blueprints/nothing.yaml", "")
     opening, *others = sections(lab.study("nothing"))
     assert "There are no results for 'nothing'" in opening._repr_markdown_()
     assert not any(map(repr, [*others, opening.agreement()]))
 
 
+def test_a_mistyped_experiment_or_a_tables_file_is_refused_with_the_fix(lab):
+    lab.add("gsm_8k")
+    with pytest.raises(AdgtkError, match="no experiment 'gsm8k'; did you mean 'gsm_8k'"):
+        lab.study("gsm8k")
+    with pytest.raises(AdgtkError, match="pass the DataFrame"):
+        Project(lab.root).study("x.csv", by="model")
+
+
+@pytest.mark.parametrize("margin", [None, 0.1])
+def test_a_variant_with_no_counted_run_is_not_told_as_compared(lab, margin):
+    lab.arm(10, factors={"model": "small"}, baseline=True)
+    lab.arm(11, factors={"model": "large"})
+    lab.add(factors={"model": "lrage"}, **failure("infrastructure_error"))
+    assert [sentence for sentence in lab.study(margin=margin).sentences if "lrage" in sentence] == [
+        "model=lrage is not compared with model=small: this level has no usable run."
+    ]
+
+
+def test_a_column_has_one_precision(lab):
+    lab.arm(2, tasks=200, factors={"model": "a"})
+    lab.arm(78, tasks=200, factors={"model": "b"})
+    study = lab.study()
+    assert "| 1.0% (" in study._repr_markdown_() and "| 39.0% (32.5 to 45.9) |" in study._repr_markdown_()
+    assert "It was 1.0% for model=a and 39.0% for model=b." in study.sentences
+
+
+def test_the_finding_says_that_an_execution_was_interrupted(lab):
+    lab.arm(1, tasks=2)
+    lab.add(task="t2", **failure("cancelled"))
+    assert "'exp' was stopped before its end, so planned runs may be missing" in lab.study().finding
+
+
+def test_the_finding_says_that_the_budget_is_spent_until_it_is_raised(empty, server):
+    blueprint = {
+        "agent": {"id": "chat", "config": {"model": "m"}},
+        "runtime": {"base_url": server.url},
+        "dataset": empty.save(pd.DataFrame({"input": list("abcd"), "expected": "yes"}), "d").stem,
+        "evaluators": ["exact_match"],
+        "prices": {"m": {"input": 1e6, "output": 1e6}},
+    }
+    assert len(empty.run(blueprint | {"limits": {"max_cost": 1}}, name="e")) < 4
+    assert "'e' has spent its max_cost of 1.00, so planned runs may be missing" in empty.study_of("e").finding
+    empty.run(blueprint | {"limits": {"max_cost": 1e6}}, name="e")
+    assert "missing" not in empty.study_of("e").finding
+
+
 def test_a_missing_experiment_and_a_damaged_run_are_noted(lab):
     lab.arm(1, tasks=2)
     lab.add().write_text("{")
+    write(lab.root, "blueprints/absent.yaml", "")
     with pytest.warns(UserWarning, match="cannot be read"):
         missing, damaged = lab.study("exp", "absent").notes
     assert "'absent'" in missing and "results/3.exp" in damaged and str(lab.root) not in damaged
@@ -378,7 +428,7 @@ def test_any_mix_of_runs_gives_every_section(tmp_path, monkeypatch, seed):
                 items=[{"task_id": name, "passed": pick([True, False, None])} for name in "pq" * loops],
                 **pick([{}] * 8 + [failure("cancelled"), failure("timeout"), {"verification": "mismatch"}]),
             )
-    study = lab.study("a", "b", "c", by=pick([[], [], ["experiment", "variant"], ["verdict"]]))
+    study = lab.study(*lab.numbers, by=pick([[], [], ["experiment", "variant"], ["verdict"]]))
     text = "\n".join(map(repr, sections(study)))
     assert "What was run" in text
     assert not re.search(r"(?<!=)(\bnan\b|<NA>)|\binf\b", text)
