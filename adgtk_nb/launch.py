@@ -1,10 +1,13 @@
 """From a plan to an execution: the last checks before anything runs."""
 
+import warnings
 from typing import Any
 
 from .blueprint.planning.plan import Plan
 from .errors import AdgtkError
 from .formatting import brief
+
+_ROUTINE = ("cluster_assumed", "plugin_applied_at_start", "timeout_undeclared")  # no sign of a mistake
 
 
 def sampled(blueprint: Any, size: int) -> Any:
@@ -38,4 +41,12 @@ def require_runnable(plan: Plan, earlier: Plan | None = None) -> Plan:
     changed = [name for name in sorted(before | now) if before.get(name) != now.get(name)]
     if changed:
         raise AdgtkError(f"{', '.join(changed)} changed since {plan.name} was planned; plan it again")
+    return plan
+
+
+def with_warnings_shown(plan: Plan) -> Plan:
+    """For a plan that its user never sees, since they gave `run` a blueprint."""
+    for finding in plan.findings:
+        if finding.code not in _ROUTINE:
+            warnings.warn(f"{plan.name}: {finding.code}: {finding.message}", stacklevel=5)
     return plan

@@ -30,7 +30,7 @@ from .definition_files import (
 )
 from .errors import AdgtkError
 from .formatting import brief, suggest
-from .launch import require_runnable, sampled, with_known_addresses
+from .launch import require_runnable, sampled, with_known_addresses, with_warnings_shown
 from .store.layout import run_folders
 from .store.plans import latest_blueprint
 from .store.reading import Requests, read_runs
@@ -160,7 +160,7 @@ class Project:
 
     def _runnable(self, plan: Plan | Source, name: str | None = None, sample: int | None = None) -> Plan:
         if not isinstance(plan, Plan):
-            return require_runnable(self.plan(plan, name=name, sample=sample))
+            return with_warnings_shown(require_runnable(self.plan(plan, name=name, sample=sample)))
         require_runnable(plan)
         assert plan.blueprint
         again = require_runnable(self.plan(plan.blueprint, name=plan.name), plan)
