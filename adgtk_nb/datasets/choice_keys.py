@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from string import ascii_uppercase as LETTERS
 
 from ..blueprint.schema.task import Task
@@ -27,9 +28,19 @@ def choices_of(task: Task) -> list[str]:
     if not has_choices(task):
         raise AdgtkError(
             f"task {task.id!r} has no list of 2 to {len(LETTERS)} choices; name a column that holds a list, "
-            "or a list of columns, as `choices` in `dataset.columns`"
+            "or a list of columns, as `choices` in `dataset.columns`; "
+            "or, with the agent `chat`, list them in the input on lines such as `A. Oslo`"
         )
     return [as_text(choice) for choice in task.fields["choices"]]
+
+
+def with_listed_choices(task: Task) -> Task:
+    """A task with no column of choices may list them in its input, on lines such as `A. Oslo`."""
+    listed = dict(re.findall(r"(?m)^[ \t]*\(?([A-Z])[.):] +(\S.*)", task.text))
+    choices = [listed[letter].strip() for letter in takewhile(listed.__contains__, LETTERS)]
+    if has_choices(task) or len(choices) < 2:
+        return task
+    return replace(task, fields=task.fields | {"choices": choices}, key_readings=("letter",))
 
 
 def letters_of(positions: Positions) -> list[str]:
@@ -39,10 +50,10 @@ def letters_of(positions: Positions) -> list[str]:
 def positions_of(text: str, choices: list[str]) -> list[int]:
     """Of the choices that read so. Case counts only where it tells choices apart."""
     exact = [at for at, choice in enumerate(choices) if choice == text]
-    return exact or [at for at, choice in enumerate(choices) if _folded(choice) == _folded(text)]
+    return exact or [at for at, choice in enumerate(choices) if folded(choice) == folded(text)]
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     return " ".join(text.split()).rstrip(".").casefold()
 
 

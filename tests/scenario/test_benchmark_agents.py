@@ -3,12 +3,14 @@
 import json
 import re
 
+import pandas as pd
 import pytest
 from support import write
 
 from adgtk_nb import Task
 from adgtk_nb.scenario.agents.chat import Chat
 from adgtk_nb.scenario.agents.multiple_choice import MultipleChoice
+from adgtk_nb.scenario.evaluators.choice import Choice
 
 CITIES = ["Oslo", "Rome", "Lima", "Bern"]
 PERU = Task("1", "Peru?", "C", fields={"choices": CITIES})
@@ -120,14 +122,25 @@ def test_shuffled_runs_are_graded_in_the_order_shown_also_after_the_blueprint_ha
 
 
 @pytest.mark.parametrize(
-    ("agent", "warns"),
+    ("config", "row", "severities"),
     [
-        ("chat", True),
-        ({"id": "chat", "config": {"prompt": "{input} {choices}"}}, False),
-        ("multiple-choice", False),
+        ({}, {}, ["error"]),
+        ({}, {"expected": "Lima"}, ["warning"]),
+        ({"prompt": "{input} {choices}"}, {}, []),
+        ({"system": "A: oslo, B: rome, C: lima, D: bern"}, {}, []),
+        ({}, {"input": "Peru? (A) Oslo (B) Rome (C) Lima (D) Bern"}, []),
     ],
 )
-def test_the_plan_warns_if_the_model_would_not_see_the_choices(empty, agent, warns):
-    write_capitals(empty.root)
-    plan = empty.plan({"agent": agent, "dataset": "capitals", "evaluators": ["choice"]})
-    assert plan.valid and any("would not see" in finding.message for finding in plan.findings) == warns
+def test_chat_is_refused_if_the_model_could_not_know_the_letters(empty, config, row, severities):
+    dataset = pd.DataFrame([{"input": "Peru?", "choices": CITIES, "expected": "C"} | row])
+    plan = empty.plan({"agent": {"id": "chat", "config": config}, "dataset": dataset, "evaluators": "choice"})
+    assert [each.severity for each in plan.findings if "`multiple-choice`" in each.message] == severities
+
+
+@pytest.mark.parametrize("line", ["{}. {}", "({}) {}", "  {}) {}\r"])
+def test_choices_that_the_input_lists_are_graded(line):
+    lines = ["A. Smith asks:", "I. Which is in Peru?", *map(line.format, "ABCD", CITIES)]
+    task = Task("1", "\n".join(lines), "C")
+    assert list(Choice().check([task])) == []
+    answers = ["C", "It is Lima.", "C is wrong. The answer is B.", "Oslo"]
+    assert [Choice()(task, answer).passed for answer in answers] == [True, True, False, False]

@@ -13,6 +13,7 @@ from ...blueprint.schema.validation import Url, Variable
 from ...blueprint.schema.values import as_text
 from ...components.component import Problem
 from ...components.registration import BlueprintQuestion
+from ...datasets.choice_keys import folded
 from ...errors import AdgtkError
 from ...gateway.apis import text_of
 from .. import model_requests, placeholders
@@ -159,10 +160,12 @@ class Chat(BaseModel, extra="allow"):
             yield from self._choices_not_shown(tasks[0])
 
     def _choices_not_shown(self, task: Task) -> Iterator[Problem]:
-        if any(choice not in task.text for choice in _choices(task)):
+        shown = folded(" ".join(map(text_of, self._messages(task, seed=0, examples=()))))
+        if any(folded(choice) not in shown for choice in _choices(task)):
             remedy = "use the agent `multiple-choice`, or put {choices} in the prompt"
             message = f"the tasks have choices that the model would not see; {remedy}"
-            yield Problem(message, "prompt", warning=True)
+            # A model can say a choice's text unprompted, but cannot know its letter or position.
+            yield Problem(message, "prompt", warning=not task.key_readings or "text" in task.key_readings)
 
 
 def _is_system(message: Message) -> bool:

@@ -4,7 +4,15 @@ import re
 from functools import partial
 
 from ...blueprint.schema.task import Task
-from ...datasets.choice_keys import LETTERS, Positions, choices_of, letters_of, positions_of, right_choices
+from ...datasets.choice_keys import (
+    LETTERS,
+    Positions,
+    choices_of,
+    letters_of,
+    positions_of,
+    right_choices,
+    with_listed_choices,
+)
 from ...formatting import brief
 from ..results import Score
 from .answer_keys import NeedsExpected, unreadable
@@ -31,10 +39,13 @@ class Choice(NeedsExpected):
     """The answer's final choice, by its letter or its text, is the expected one."""
 
     factory_id = "choice"
-    read_key = staticmethod(right_choices)
+
+    @staticmethod
+    def read_key(task: Task) -> list[Positions]:
+        return right_choices(with_listed_choices(task))
 
     def __call__(self, task: Task, answer: str) -> Score:
-        right, choices = right_choices(task), choices_of(task)
+        right, choices = self.read_key(task), choices_of(with_listed_choices(task))
         said = final_answer(answer, partial(_parse, choices), calculated=False)
         if said is None or (len(said) > 1 and len(right[0]) == 1):
             return unreadable("choice")
