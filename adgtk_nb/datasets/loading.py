@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from ..atomic_files import write_text
@@ -56,6 +56,9 @@ def _dataset_named(root: Path, name: str) -> Path | None:
 
 def find_dataset(root: Path, name: str) -> Path:
     """The file or folder under `datasets/` that `name` means."""
+    if "/" in name or "\\" in name:
+        stem = _SUFFIX.sub("", PureWindowsPath(name).name)
+        raise FileError(f"{brief(name)} is a path; keep it in datasets/, and give its name, {brief(stem)}")
     found = _dataset_named(root, name)
     if found is None:
         advice = suggest(name, dataset_names(root), f"add one, such as datasets/{name}.csv")

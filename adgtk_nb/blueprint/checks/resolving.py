@@ -252,6 +252,8 @@ def find_parameter(component: Component, name: Any, at: KeyPath) -> Parameter:
         return Parameter(name)
     if parameter is None:
         hint = suggest(name, component.parameters, "it takes none")
+        if at[0] == "factors" and component.builtin and "command" in component.parameters:
+            hint = f"to vary its words, list whole commands under the factor `agent.command`; or {hint}"
         raise Refusal(argument_code("unknown", at), f"{component} has no parameter {brief(name)}; {hint}", at)
     if not parameter.controllable:
         message = f"{component} does not let {name!r} be set; remove it"

@@ -18,6 +18,7 @@ from ..schema.descriptors import USABLE
 from ..schema.parameter import components_in
 from ..schema.task import Task
 from ..schema.values import is_component
+from .program_files import file_problems
 from .resolving import ResolvedRuntime, argument_code
 
 _KEYS_TRIED = 5_000  # the composer plans at each keystroke
@@ -62,6 +63,7 @@ def check_variants(experiment: Experiment) -> Iterator[Finding]:
                 problems.append(Problem("its `base_url` would bypass the runtime; keep one", "base_url"))
             if all(problem.warning for problem in problems):
                 problems += _example_problems(experiment, variant)
+                problems += file_problems(agent, experiment) if calls_agent else ()
             varied = {each.target: each.value_key(variant.values[each.name]) for each in factors}
             yield from _findings(agent, problems, ("agent",), varied)
         elif calls_agent or blueprint.agent:

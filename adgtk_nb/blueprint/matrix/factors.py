@@ -166,7 +166,8 @@ def _target_parameters(resolver: Resolver, name: str, target: Target, known: Own
         raise _unusable(name, f"needs a component as {target[-2]!r}; set or vary that")
     if any(path[-1] in owner.arguments for owner in owners):
         key = "init_config" if kind == "scenario" else "agent.config"
-        message = f"{key} sets {'.'.join(path)!r}, which the factor {name!r} varies; remove one of the two"
+        cause = f"{key} sets {'.'.join(path)!r}, which the factor {name!r} varies"
+        message = f"{cause}; remove it from {key}, and list every value under the factor"
         raise Refusal("factor_config_conflict", message, (*key.split("."), path[0]))
     distinct = {owner.id: owner for owner in owners}.values()
     return [find_parameter(owner, path[-1], factor_key(name)) for owner in distinct]

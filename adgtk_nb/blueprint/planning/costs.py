@@ -7,6 +7,7 @@ from typing import Any
 
 from ...components.component import Component
 from ...errors import AdgtkError
+from ...formatting import nearest
 from ...gateway.apis import text_of
 from ...gateway.prices import listed_price
 from ..matrix.variants import Variant
@@ -24,12 +25,14 @@ _REQUESTS_MEASURED = 200
 
 def _model_of(component: Component, variant: Variant) -> tuple[str, str] | None:
     """The name, or "", and the address. None if it takes no model, or its own client has the address."""
-    parameter = component.adapter.parameters.get("model")
     address = variant.address_of(component) if "server" in component.needs else variant.runtime_address
-    if not (parameter and address):
-        return None
-    model = component.all_arguments.get("model", parameter.default)
-    return str(model) if isinstance(model, str | int | float) else "", address
+    return (_model_name(component), address) if address and "model" in component.adapter.parameters else None
+
+
+def _model_name(component: Component) -> str:
+    parameter = component.adapter.parameters.get("model")
+    model = parameter and component.all_arguments.get("model", parameter.default)
+    return str(model) if isinstance(model, str | int | float) else ""
 
 
 def _models(experiment: Experiment) -> set[tuple[str, str]]:
@@ -59,6 +62,7 @@ def is_paid_for(experiment: Experiment) -> bool:
 
 def check_prices(experiment: Experiment) -> Iterator[Finding]:
     """Where the plan cannot know the model or the server, an execution stops at the first unpriced reply."""
+    yield from _misspelt_prices(experiment)
     blueprint = experiment.blueprint
     has_budget = blueprint.limits.max_cost is not None
     if not (has_budget or "cost" in blueprint.metrics):
@@ -71,6 +75,16 @@ def check_prices(experiment: Experiment) -> Iterator[Finding]:
             yield Finding("price_missing", message, ("limits", "max_cost"))
         else:
             yield Finding("metric_unavailable", f"'cost' may be missing: {cause}", ("metrics",))
+
+
+def _misspelt_prices(experiment: Experiment) -> Iterator[Finding]:
+    prices, variants = experiment.blueprint.prices, experiment.builder.representatives
+    used = {_model_name(each) for variant in variants for each in variant.components + experiment.evaluators}
+    for name in sorted(prices.keys() - used):
+        meant = nearest(name, sorted(used.difference(prices, models_at_list_prices(experiment))))
+        if meant:
+            message = f"`prices` has {name!r}, which no variant names; did you mean {meant!r}?"
+            yield Finding("price_missing", message, ("prices", name), warning=True)
 
 
 def rough_run_cost(experiment: Experiment) -> float:

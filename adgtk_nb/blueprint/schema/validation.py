@@ -24,7 +24,7 @@ from .codes import KeyPath
 from .object_ids import ObjectId
 from .values import shown
 
-_MEANT = {"scenario": "factory_id", "model": "agent.config.model"}
+_MEANT = {"scenario": "factory_id", "model": "agent.config.model", "budget": "limits.max_cost"}
 
 
 class ModelError(AdgtkError):

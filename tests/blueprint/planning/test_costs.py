@@ -65,3 +65,27 @@ def test_a_budget_needs_a_price_only_where_the_plan_knows_that_there_is_none(emp
     assert empty.plan(blueprint | {"limits": {"max_cost": 1}}).valid == valid
     findings = empty.plan(blueprint | {"metrics": ["cost"]}).findings
     assert ("metric_unavailable" not in [finding.code for finding in findings]) == valid
+
+
+@pytest.mark.parametrize(
+    ("change", "priced", "warns"),
+    [
+        ({"model": "small"}, ["smal"], True),
+        ({"runtime": None, "agent": lambda task, model="small": ""}, ["smal"], True),
+        ({"model": "small"}, ["smal", "small"], False),
+        ({"model": "small"}, ["huge"], False),
+        ({"runtime": OPENAI, "model": "gpt-4o-mini"}, ["gpt-4o"], False),
+    ],
+)
+def test_a_misspelt_price_is_a_warning(empty, change, priced, warns):
+    plan = empty.plan(keys(prices=dict.fromkeys(priced, per_token(1, 1)), **change))
+    messages = [finding.message for finding in plan.findings if finding.code == "price_missing"]
+    expected = ["`prices` has 'smal', which no variant names; did you mean 'small'?"] if warns else []
+    assert plan.valid and messages == expected
+
+
+def test_running_repeats_the_warnings_that_suggest_a_mistake(empty):
+    with pytest.warns(UserWarning) as caught:
+        empty.run({"agent": lambda task, model="small": "", "prices": {"smal": per_token(1, 1)}})
+    [warning] = caught
+    assert "did you mean 'small'?" in str(warning.message) and warning.filename == __file__
