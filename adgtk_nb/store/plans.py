@@ -31,6 +31,7 @@ class StoredPlan:
     edited_tasks: dict[str, str]  # the hash of each task that some earlier run has in another wording
     removed_tasks: list[str]  # those that earlier runs have, and the dataset has no more
     clusters: dict[str, str | None] = field(default_factory=dict)  # where earlier runs have another
+    n_runs: int | None = None  # None under `stop_early`, which may need fewer
 
     def has_setup_of(self, run: Manifest) -> bool:
         variant = self.variants.get(run.variant_id or "")

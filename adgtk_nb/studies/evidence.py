@@ -11,12 +11,11 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import AdgtkError
-from ..formatting import brief, count, join, money, suggest
+from ..formatting import brief, count, join, suggest
 from ..stats.columns import numbers
-from ..store.counting import Counted, Status, variant_of
+from ..store.counting import Status, variant_of
 from ..store.manifest import BROKEN, UNANSWERED, Manifest
-from ..store.metrics import spent
-from ..store.plans import latest_blueprint
+from ..store.plans import read_plans
 from ..store.reading import read_runs, warn_of_damage
 from ..store.views.tables import in_order, items_frame, runs_frame
 from .display_names import date_range, excerpt, short_level
@@ -46,7 +45,7 @@ class Evidence:
     manifests: list[Manifest] = field(default_factory=list)  # one for each row of `runs`
     notes: list[str] = field(default_factory=list)  # what a reader must know, and no table shows
     with_old_runs: list[str] = field(default_factory=list)  # experiments with answers that no longer count
-    cut_short: dict[str, str] = field(default_factory=dict)  # what ended an experiment before its plan did
+    not_made: dict[str, int] = field(default_factory=dict)  # the planned runs that each experiment lacks
 
     def table(self, metric: str) -> pd.DataFrame:
         """The rows to compare on a metric: items wherever they measure it, else runs."""
@@ -113,16 +112,14 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
             run.verdict_note = without_keys(run.verdict_note)
     runs, items = with_labels(root, runs_frame(current), sample=True), items_frame(current)
 
-    notes, cut_short = [], {}
+    notes, not_made = [], {}
     answered = Counter((run.experiment_name, why) for run, why in counted if run.outcome not in UNANSWERED)
     for name in dict.fromkeys(experiments):
         for status, reason in _LEFT_OUT.items():
             if answered[name, status]:
                 notes.append(f"This leaves out {count(answered[name, status], 'run')} of {name} {reason}.")
         notes += _notes_on_one(name, [run for run in current if run.experiment_name == name])
-        cause = _cut_short(root, name, [each for each in counted if each.run.experiment_name == name])
-        if cause:
-            cut_short[name] = cause
+        not_made[name] = _runs_not_made(root, name, [run for run in current if run.experiment_name == name])
     for message in damaged:
         warn_of_damage(message)
     if damaged:
@@ -136,17 +133,16 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
 
     current.sort(key=lambda run: experiments.index(run.experiment_name))
     with_old_runs = [name for name in experiments if any(answered[name, status] for status in _LEFT_OUT)]
-    return Evidence(in_study_order(runs), in_study_order(items), current, notes, with_old_runs, cut_short)
+    return Evidence(in_study_order(runs), in_study_order(items), current, notes, with_old_runs, not_made)
 
 
-def _cut_short(root: Path, experiment: str, counted: list[Counted]) -> str | None:
-    """A run that was never started leaves no record, so only the cause can be seen."""
-    budget = ((latest_blueprint(root, experiment) or {}).get("limits") or {}).get("max_cost")
-    if budget is not None and sum(spent(run) for run, _ in counted) >= budget:
-        return f"has spent its max_cost of {money(budget)}"
-    if any(run.outcome == "cancelled" and status == Status.CURRENT for run, status in counted):
-        return "was stopped before its end"
-    return None
+def _runs_not_made(root: Path, experiment: str, runs: list[Manifest]) -> int:
+    """As after an interrupt, or when the budget is spent."""
+    plans = read_plans(root / "results", experiment)
+    if not (plans and plans[-1].n_runs):
+        return sum(run.outcome == "cancelled" for run in runs)
+    made = sum(run.outcome != "cancelled" and run.variant_id in plans[-1].variants for run in runs)
+    return max(0, plans[-1].n_runs - made)
 
 
 def _notes_on_one(experiment: str, runs: list[Manifest]) -> Iterator[str]:

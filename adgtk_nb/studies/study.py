@@ -82,7 +82,7 @@ class Study:
             "finding.txt.j2",
             main=self.analysis,
             race=self._race,
-            cut_short=self._evidence.cut_short,
+            not_made=self._evidence.not_made,
             tables=report_tables,
             unit="item" if self._evidence.has_items(self.analysis.metric) else "run",
             n_tasks=self.analysis.data.n_tasks(self.analysis.data.usable),

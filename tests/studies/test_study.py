@@ -277,7 +277,7 @@ def test_a_column_has_one_precision(lab):
 def test_the_finding_says_that_an_execution_was_interrupted(lab):
     lab.arm(1, tasks=2)
     lab.add(task="t2", **failure("cancelled"))
-    assert "'exp' was stopped before its end, so planned runs may be missing" in lab.study().finding
+    assert "'exp' lacks 1 of its planned runs" in lab.study().finding
 
 
 def test_the_finding_says_that_the_budget_is_spent_until_it_is_raised(empty, server):
@@ -288,10 +288,10 @@ def test_the_finding_says_that_the_budget_is_spent_until_it_is_raised(empty, ser
         "evaluators": ["exact_match"],
         "prices": {"m": {"input": 1e6, "output": 1e6}},
     }
-    assert len(empty.run(blueprint | {"limits": {"max_cost": 1}}, name="e")) < 4
-    assert "'e' has spent its max_cost of 1.00, so planned runs may be missing" in empty.study_of("e").finding
+    assert len(empty.run(blueprint | {"limits": {"max_cost": 1}}, name="e")) == 1
+    assert "'e' lacks 3 of its planned runs" in empty.study_of("e").finding
     empty.run(blueprint | {"limits": {"max_cost": 1e6}}, name="e")
-    assert "missing" not in empty.study_of("e").finding
+    assert "lacks" not in empty.study_of("e").finding
 
 
 def test_a_missing_experiment_and_a_damaged_run_are_noted(lab):

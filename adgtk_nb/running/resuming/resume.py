@@ -126,6 +126,7 @@ class ResumePlan:
                 removed.add(run.task_id)
             if task and run.task_id and task.cluster != run.task_cluster:
                 clusters[run.task_id] = task.cluster
+        n_runs = len(variants) * len(experiment.tasks) * blueprint.repetitions
         return StoredPlan(
             execution_id=_NEXT,
             blueprint=redact(to_json(blueprint.to_dict()), secrets),
@@ -137,6 +138,7 @@ class ResumePlan:
             edited_tasks=edited,
             removed_tasks=sorted(removed),
             clusters=clusters,
+            n_runs=None if blueprint.stop_early else n_runs,
         )
 
     @cached_property
