@@ -124,14 +124,13 @@ def test_shuffled_runs_are_graded_in_the_order_shown_also_after_the_blueprint_ha
 @pytest.mark.parametrize(
     ("config", "row", "severities"),
     [
-        ({}, {}, ["error"]),
-        ({}, {"expected": "Lima"}, ["warning"]),
+        ({}, {}, ["warning"]),
         ({"prompt": "{input} {choices}"}, {}, []),
         ({"system": "A: oslo, B: rome, C: lima, D: bern"}, {}, []),
         ({}, {"input": "Peru? (A) Oslo (B) Rome (C) Lima (D) Bern"}, []),
     ],
 )
-def test_chat_is_refused_if_the_model_could_not_know_the_letters(empty, config, row, severities):
+def test_the_plan_warns_if_the_model_would_not_see_the_choices(empty, config, row, severities):
     dataset = pd.DataFrame([{"input": "Peru?", "choices": CITIES, "expected": "C"} | row])
     plan = empty.plan({"agent": {"id": "chat", "config": config}, "dataset": dataset, "evaluators": "choice"})
     assert [each.severity for each in plan.findings if "`multiple-choice`" in each.message] == severities

@@ -164,8 +164,7 @@ class Chat(BaseModel, extra="allow"):
         if any(folded(choice) not in shown for choice in _choices(task)):
             remedy = "use the agent `multiple-choice`, or put {choices} in the prompt"
             message = f"the tasks have choices that the model would not see; {remedy}"
-            # A model can say a choice's text unprompted, but cannot know its letter or position.
-            yield Problem(message, "prompt", warning=not task.key_readings or "text" in task.key_readings)
+            yield Problem(message, "prompt", warning=True)
 
 
 def _is_system(message: Message) -> bool:
