@@ -423,9 +423,7 @@ class Project:
         leading = as_list(study.get("metrics") or "passed")[:1]
         if "metrics" in keys and as_list(keys["metrics"])[:1] != leading:
             keys = {"margin": None} | keys  # it was in the unit of another metric
-        spec = StudySpec.parse({"name": "draft", **study, **keys})
-        self._experiment_names(spec.experiments)
-        return Study(self.root, spec)
+        return Study(self.root, StudySpec.parse({"name": "draft", **study, **keys}))
 
     def report(self, name: str) -> Path:
         """Write the report on all runs of one blueprint, and return the path of its HTML page.

@@ -148,7 +148,7 @@ def _runs_not_made(root: Path, experiment: str, runs: list[Manifest]) -> int:
 def _notes_on_one(experiment: str, runs: list[Manifest]) -> Iterator[str]:
     """What differs between one experiment's runs besides its factors."""
     if not runs:
-        yield f"There are no results for {experiment!r}; run the blueprint."
+        yield f"There are no results for {experiment!r}; check the name, or run the blueprint."
     variants = {run.variant_id: run for run in runs}.values()
     declared = [settings(run.blueprint) | run.setup for run in variants]
     differing = [str(name) for name, values in pd.DataFrame(declared).items() if values.nunique() > 1]

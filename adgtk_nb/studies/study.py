@@ -112,7 +112,8 @@ class Study:
         if self.analysis and self.analysis.has_benchmarks and self.analysis.board is not None:
             return self.analysis.board
         needs = "runs of the same variants in several experiments, each with tasks of its own"
-        raise AdgtkError(f"a study's leaderboard needs {needs}; for other runs use `leaderboard(study.runs)`")
+        message = f"a study's leaderboard needs {needs}; for other runs use `leaderboard(study.runs)`"
+        raise AdgtkError("\n".join([message, *self._evidence.notes]))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the finding's metric: each mean with its interval. Returns the matplotlib Axes."""

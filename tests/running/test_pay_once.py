@@ -337,7 +337,7 @@ def test_a_damaged_line_is_named_a_torn_last_one_is_not_and_both_runs_are_made_a
     lines = empty.root / "results/1.ask/runs.jsonl"
     lines.write_bytes(lines.read_bytes()[1:-20])
     with pytest.warns(UserWarning) as caught:
-        assert len(empty.run("ask")) == 3
+        assert len(empty.run(asked())) == 3
     assert {str(warning.message) for warning in caught} == {f"line 1 of {lines} is not JSON; it is skipped"}
     assert len(server.calls) == 5
 

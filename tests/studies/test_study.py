@@ -242,7 +242,6 @@ def test_what_changed_between_runs_is_noted_and_never_pooled(lab, keys, n_runs, 
 
 
 def test_a_study_with_no_results_says_so_and_has_empty_sections(lab):
-    write(lab.root, "blueprints/nothing.yaml", "")
     opening, *others = sections(lab.study("nothing"))
     assert "There are no results for 'nothing'" in opening._repr_markdown_()
     assert not any(map(repr, [*others, opening.agreement()]))
@@ -250,8 +249,8 @@ def test_a_study_with_no_results_says_so_and_has_empty_sections(lab):
 
 def test_a_mistyped_experiment_or_a_tables_file_is_refused_with_the_fix(lab):
     lab.add("gsm_8k")
-    with pytest.raises(AdgtkError, match="no experiment 'gsm8k'; did you mean 'gsm_8k'"):
-        lab.study("gsm8k")
+    with pytest.raises(AdgtkError, match="no results for 'gsm8k'; check the name"):
+        lab.study("gsm_8k", "gsm8k").leaderboard.to_latex()
     with pytest.raises(AdgtkError, match="pass the DataFrame"):
         Project(lab.root).study("x.csv", by="model")
 
