@@ -36,9 +36,11 @@ def choices_of(task: Task) -> list[str]:
 
 def with_listed_choices(task: Task) -> Task:
     """A task with no column of choices may list them in its input, on lines such as `A. Oslo`."""
+    if has_choices(task):
+        return task
     listed = dict(re.findall(r"(?m)^[ \t]*\(?([A-Z])[.):] +(\S.*)", task.text))
     choices = [listed[letter].strip() for letter in takewhile(listed.__contains__, LETTERS)]
-    if has_choices(task) or len(choices) < 2:
+    if len(choices) < 2:
         return task
     return replace(task, fields=task.fields | {"choices": choices}, key_readings=("letter",))
 

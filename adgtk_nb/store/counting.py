@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .manifest import UNANSWERED, WRITTEN, Manifest
@@ -118,11 +119,18 @@ def count_runs(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> list[Co
     return counted
 
 
+def written_names(runs: Iterable[Manifest]) -> set[str]:
+    """The files that these runs wrote, and the folders that hold them."""
+    reads = {id(read): read for run in runs for read in (run.reads, run.grading_reads)}  # one for each kernel
+    files = {name for read in reads.values() for name, value in read.items() if value == WRITTEN}
+    parents = {parent for name in files for parent in Path(name.partition(":")[2]).parents}
+    return files | {f"folder:{path if path.is_absolute() else path.as_posix()}" for path in parents}
+
+
 def _read_older_files(asked_at: dict[Manifest, str]) -> set[Manifest]:
     """The runs that read another version of a file than the runs of a later plan did."""
     reads = {(when, id(run.reads)): run.reads for run, when in asked_at.items()}  # a kernel's runs share one
-    writes = {id(run.grading_reads): run.grading_reads for run in asked_at}.values()
-    written = {name for read in writes for name, digest in read.items() if digest == WRITTEN}
+    written = written_names(asked_at)
     newest: dict[str, tuple[str, str]] = {}
     behind = set()
     for (when, kernel), read in sorted(reads.items(), reverse=True):

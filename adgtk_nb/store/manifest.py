@@ -20,6 +20,7 @@ BROKEN = ("scenario_error", "timeout")  # the variant's own fault, so a fail
 ERRORS = ("infrastructure_error", "evaluation_error")  # not the variant's fault
 NO_VERDICT = (*ERRORS, "cancelled")  # in no statistic
 UNANSWERED = ("infrastructure_error", "cancelled")  # made again by a resume
+VERDICT_WORDS = {True: "pass", False: "fail", None: "unknown"}  # for the `passed` of a score or an item
 WRITTEN = "written"  # in `grading_reads`, in place of the digest of a file that a run wrote
 
 Observation = dict[str, Any]  # `timestamp`, `kind` and `tags`, and the fields of its kind

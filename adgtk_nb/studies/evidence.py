@@ -118,8 +118,9 @@ def gather(root: Path, experiments: list[str]) -> Evidence:
         for status, reason in _LEFT_OUT.items():
             if answered[name, status]:
                 notes.append(f"This leaves out {count(answered[name, status], 'run')} of {name} {reason}.")
-        notes += _notes_on_one(name, [run for run in current if run.experiment_name == name])
-        not_made[name] = _runs_not_made(root, name, [run for run in current if run.experiment_name == name])
+        own = [run for run in current if run.experiment_name == name]
+        notes += _notes_on_one(name, own)
+        not_made[name] = _runs_not_made(root, name, own)
     for message in damaged:
         warn_of_damage(message)
     if damaged:

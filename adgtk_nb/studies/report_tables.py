@@ -32,9 +32,12 @@ def _level(record: Record) -> Row:
 
 def _difference(scale: Scale, record: Record, value: str = "difference") -> Row:
     low, high, p = record["ci_low"], record["ci_high"], record["p_adjusted"]
-    title = "Difference, in points" if scale.is_rate else "Difference"
     text = scale.number(record[value], high - low, "+") + scale.interval(low, high)
-    return {title: text, "p": _p_value(p)}
+    return {_difference_title(scale): text, "p": _p_value(p)}
+
+
+def _difference_title(scale: Scale) -> str:
+    return "Difference, in points" if scale.is_rate else "Difference"
 
 
 def _p_value(p: float) -> str:
@@ -52,7 +55,7 @@ def levels(analysis: Analysis) -> list[Row]:
         if compared:
             row |= _difference(changes, compared)
         elif differences:
-            row |= {"Difference, in points" if scale.is_rate else "Difference": "baseline", "p": ""}
+            row |= {_difference_title(scale): "baseline", "p": ""}
         row["Conclusion"] = compared.get("conclusion", "") if analysis.margin else ""
         counts = {
             "Runs": record["n_runs"],

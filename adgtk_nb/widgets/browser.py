@@ -14,7 +14,7 @@ from ..blueprint.schema.values import as_text
 from ..project import Project
 from ..store.counting import Status
 from ..store.layout import NOTEBOOK
-from ..store.manifest import Manifest, is_judges
+from ..store.manifest import VERDICT_WORDS, Manifest, is_judges
 from ..store.reading import Requests, read_runs
 from ..store.views.tables import runs_frame
 from ..store.views.transcripts import transcript
@@ -27,7 +27,6 @@ _ROWS = 8
 _PAIRING = ["task_id", "repetition"]
 _ANSI_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ITEM = ["task_id", "passed", "input", "output", "expected"]
-_VERDICTS = {True: "pass", False: "fail", None: "unknown"}
 
 
 class RunBrowser(View):
@@ -208,7 +207,8 @@ def _error(error: Mapping[str, Any]) -> str:
 def _verdict(run: Manifest) -> str:
     lines = []
     for score in run.scores:
-        verdict = badge(_figure(score["value"]) if score["passed"] is None else _VERDICTS[score["passed"]])
+        passed = score["passed"]
+        verdict = badge(_figure(score["value"]) if passed is None else VERDICT_WORDS[passed])
         note = tag("span", score["note"], roles="help")
         lines.append(div("fact", verdict, f" {score['evaluator']} ", note))
     is_said = run.error or any(score["note"] and score["note"] in run.verdict_note for score in run.scores)

@@ -80,8 +80,12 @@ def check_prices(experiment: Experiment) -> Iterator[Finding]:
 def _misspelt_prices(experiment: Experiment) -> Iterator[Finding]:
     prices, variants = experiment.blueprint.prices, experiment.builder.representatives
     used = {_model_name(each) for variant in variants for each in variant.components + experiment.evaluators}
-    for name in sorted(prices.keys() - used):
-        meant = nearest(name, sorted(used.difference(prices, models_at_list_prices(experiment))))
+    unused = sorted(prices.keys() - used)
+    if not unused:
+        return
+    unpriced = sorted(used.difference(prices, models_at_list_prices(experiment)))
+    for name in unused:
+        meant = nearest(name, unpriced)
         if meant:
             message = f"`prices` has {name!r}, which no variant names; did you mean {meant!r}?"
             yield Finding("price_missing", message, ("prices", name), warning=True)

@@ -8,7 +8,7 @@ import os
 import re
 import threading
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
 from importlib import metadata
@@ -75,13 +75,6 @@ class Present:
         # A project that was copied to another machine may lack these, and its results are as good.
         belongs_to_machine = kind == "package" or Path(key).is_absolute()
         return not (belongs_to_machine and self._once(name) == MISSING)
-
-
-def written_names(reads: Iterable[Mapping[str, str]]) -> set[str]:
-    """The files that runs wrote, and the folders that hold them."""
-    files = {name for read in reads for name, value in read.items() if value == WRITTEN}
-    parents = {parent for name in files for parent in Path(name.partition(":")[2]).parents}
-    return files | {f"folder:{path if path.is_absolute() else path.as_posix()}" for path in parents}
 
 
 def _short(name: str, text: str) -> str:

@@ -14,13 +14,13 @@ from ...blueprint.schema.values import to_json
 from ...components.importing import is_installed
 from ...datasets.loading import all_tasks
 from ...redaction import redact
-from ...store.counting import Status, count_runs, dataset_of
+from ...store.counting import Status, count_runs, dataset_of, written_names
 from ...store.layout import run_folders
 from ...store.manifest import BROKEN, Manifest, is_gradable
 from ...store.plans import PlannedVariant, StoredPlan, join_plans, read_plans
 from ...store.reading import read_folders, without_collector
 from ...store.sharing import highest_number
-from ..hosting.read_log import Present, written_names
+from ..hosting.read_log import Present
 from ..work import Work
 
 _LOST = {"cancelled": "cancelled", "infrastructure_error": "lost to an infrastructure error"}
@@ -95,8 +95,7 @@ class ResumePlan:
     @cached_property
     def _written(self) -> set[str]:
         """A log or a cache is no input, also for the runs that only read it."""
-        reads = [read for run in self._under_todays_setups for read in (run.reads, run.grading_reads)]
-        return written_names({id(read): read for read in reads}.values())  # a kernel's runs share one dict
+        return written_names(self._under_todays_setups)
 
     def _changes(self, read: dict[str, str]) -> dict[str, str]:
         if read and id(read) not in self._compared:

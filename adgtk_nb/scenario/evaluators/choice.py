@@ -45,7 +45,8 @@ class Choice(NeedsExpected):
         return right_choices(with_listed_choices(task))
 
     def __call__(self, task: Task, answer: str) -> Score:
-        right, choices = self.read_key(task), choices_of(with_listed_choices(task))
+        task = with_listed_choices(task)
+        right, choices = right_choices(task), choices_of(task)
         said = final_answer(answer, partial(_parse, choices), calculated=False)
         if said is None or (len(said) > 1 and len(right[0]) == 1):
             return unreadable("choice")

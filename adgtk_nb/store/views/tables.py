@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ...formatting import encodable
-from ..manifest import Manifest, StoredScore
+from ..manifest import VERDICT_WORDS, Manifest, StoredScore
 from ..metrics import problem_of
 from ..reading import Requests, listed_runs, read_series, without_collector
 from .dtypes import Typed, flag, inferred, integer, level, moment, number, text
@@ -118,12 +118,12 @@ def series_table(root: Path, experiments: Collection[str] | None = None) -> pd.D
 
 def changed_verdicts(regraded: Iterable[tuple[Manifest, Manifest]]) -> pd.DataFrame:
     """One row for each run or item whose verdict differs between its manifests before and after."""
-    words = {True: "pass", False: "fail", None: "unknown"}
     rows = []
     for before, run in sorted(regraded, key=lambda pair: int(pair[1].run_id)):
         verdicts = [(run.task_id, before.verdict, run.verdict, run.output)]
         for old, new in zip(before.items, run.items, strict=True):
-            verdicts.append((new["task_id"], words[old["passed"]], words[new["passed"]], new["output"]))
+            was, now = VERDICT_WORDS[old["passed"]], VERDICT_WORDS[new["passed"]]
+            verdicts.append((new["task_id"], was, now, new["output"]))
         rows += [
             [run.experiment_name, run.run_id, task, run.variant_id, run.repetition, was, now, output]
             for task, was, now, output in verdicts
