@@ -1,11 +1,11 @@
 """Users' and models' text as HTML or Markdown that shows it as typed."""
 
-import functools
 import os
 import re
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
+
+from markupsafe import Markup, escape
 
 from .formatting import encodable
 
@@ -15,43 +15,15 @@ VERBATIM = "tex2jax_ignore mathjax_ignore"
 _INLINE_MARKUP = r"[\\`*\[\]<>&|$~#!]|(?<![^\W_])_|_(?![^\W_])"
 _BLOCK_MARKUP = r"^[-+=](?!\d)|^\d(?=\d*[.)](?: |$))"  # the start of a list or a rule, and not a sign
 
-_MACROS = """\
-{% macro table(header, rows) %}
-{% set style = "text-align:left;padding:2px 10px;overflow-wrap:anywhere" %}
-<table class="{{ verbatim }}" style="margin-left:0"><thead><tr>
-{%- for name in header %}<th style="{{ style }}">{{ name }}</th>{% endfor -%}
-</tr></thead><tbody>
-{%- for row in rows %}
-<tr>{% for cell in row %}<td style="{{ style }}">{{ cell }}</td>{% endfor %}</tr>
-{%- endfor -%}
-</tbody></table>
-{%- endmacro %}
-{% macro pre(text) %}
-<pre class="{{ verbatim }}" style="white-space:pre-wrap;overflow-wrap:anywhere">{{ text }}</pre>
-{%- endmacro %}
-"""
+
+def element(name: str, *children: object, **attributes: object) -> Markup:
+    """An HTML element. A child that is `Markup` nests, and any other is text. `class_` is its `class`."""
+    pairs = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items())
+    return Markup(encodable(f"<{name}{pairs}>{''.join(map(escape, children))}</{name}>"))
 
 
-def render(source: str, /, **values: Any) -> str:
-    """HTML from the source of a jinja2 template, in which every value is escaped.
-
-    A template can call `table(header, rows)` and `pre(text)`. Any other element that holds users'
-    text needs `class="{{ verbatim }}"`, or Jupyter typesets what lies between two dollar signs.
-
-    The result is a `markupsafe.Markup`: as a value or a cell of another template it is not escaped
-    again, and a plain string that is added to it is escaped.
-    """
-    from markupsafe import Markup
-
-    return Markup(encodable(_compile(source).render(values, verbatim=VERBATIM)))
-
-
-@functools.cache
-def _compile(source: str) -> Any:
-    import jinja2  # here, because every run's process imports this module for Markdown alone
-
-    rules: dict[str, Any] = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
-    return jinja2.Template(_MACROS + source, undefined=jinja2.StrictUndefined, **rules)
+def preformatted(text: str) -> Markup:
+    return element("pre", text, class_=VERBATIM, style="white-space:pre-wrap;overflow-wrap:anywhere")
 
 
 def link(label: str, path: Path) -> str:
@@ -61,10 +33,9 @@ def link(label: str, path: Path) -> str:
     folder = getattr(get_ipython(), "starting_dir", None) or Path.cwd()
     address = quote(os.fsencode(Path(os.path.relpath(path, Path(folder).resolve())).as_posix()))
     # JupyterLab would only bring forward its open, old copy of a page. It leaves a download to the browser.
-    new_tab = """ target="_blank" download onclick="this.removeAttribute('download')\""""
-    attributes = 'class="{{ verbatim }}" href="{{ address }}" title="{{ path }}"'
-    template = "<a " + attributes + (new_tab if path.suffix == ".html" else "") + ">{{ label }}</a>"
-    return render(template, address=address, path=str(path), label=label)
+    new_tab = {"target": "_blank", "download": "", "onclick": "this.removeAttribute('download')"}
+    opening = new_tab if path.suffix == ".html" else {}
+    return element("a", label, class_=VERBATIM, href=address, title=path, **opening)
 
 
 def markdown_text(value: object) -> str:

@@ -136,7 +136,7 @@ def plan(
         print(json.dumps(data, indent=2))
     else:
         print(planned)
-        shown = planned.shown_variants() if variants else []
+        shown = planned.experiment.variants if variants and planned.experiment else []
         if shown:
             rows = [[each.id, *each.values.values(), "baseline" if each.baseline else ""] for each in shown]
             print_table(["variant", *shown[0].values, ""], rows)

@@ -1,8 +1,10 @@
 """Whose fault a server's error is. docs/providers.md gives the sources, and says what was tried."""
 
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import Any, Literal, get_args
 
 from ..blueprint.schema.values import as_text
@@ -128,10 +130,11 @@ def _codes_in(data: Any) -> Iterator[str]:
 
 def _retry_after(headers: Mapping[str, str], text: str) -> float:
     in_body = re.search(r"retryDelay\W+([\d.]+)s", text)  # Gemini
+    wait = headers.get("retry-after") or (in_body[1] if in_body else "0")
     with suppress(ValueError):
-        if "retry-after-ms" in headers:
-            return float(headers["retry-after-ms"]) / 1000
-        return float(headers.get("retry-after") or (in_body[1] if in_body else 0))
+        return float(headers["retry-after-ms"]) / 1000 if "retry-after-ms" in headers else float(wait)
+    with suppress(ValueError):
+        return max(parsedate_to_datetime(wait).timestamp() - time.time(), 0)
     return 0
 
 

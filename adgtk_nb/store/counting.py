@@ -14,7 +14,7 @@ from .plans import StoredPlan
 
 class Status(Enum):
     CURRENT = auto()  # in tables and studies
-    OLD_SETUP = auto()  # in tables only: the variant has since run with other code or settings
+    OLD_SETUP = auto()  # in tables only: it or another variant has since run with other code or settings
     OLD_TASK = auto()  # in tables only: the task has since been edited
     FALSE_START = auto()  # in tables only: its setup never gave an answer, as with a mistyped address
     SUPERSEDED = auto()  # in neither: another attempt at the same run counts
@@ -26,6 +26,7 @@ class Status(Enum):
 _IN_TABLES = (Status.CURRENT, Status.OLD_SETUP, Status.OLD_TASK, Status.FALSE_START)
 
 
+_OF_A_SERVER = {"base_url", "api_key_env", "api"}  # these change with the model, and are no edit
 Setup = tuple[str, str | None]  # a variant's id, and the `setup_hash`
 
 
@@ -111,12 +112,12 @@ def count_runs(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> list[Co
         return Status.OLD_SETUP if setup in answered else Status.FALSE_START
 
     counted = [Counted(run, status(run)) for run in runs]
-    asked_at = {setup: last_plans[setup].execution_id for setup in current & last_plans.keys()}
-    if len(set(asked_at.values())) > 1:  # some variant was not in the latest plan
-        in_use = [run for run, status in counted if status == Status.CURRENT and setups[run] in asked_at]
-        behind = _read_older_files({run: asked_at[setups[run]] for run in in_use})
-        return [Counted(run, Status.OLD_CONDITIONS if run in behind else status) for run, status in counted]
-    return counted
+    asked_by = {setup: last_plans[setup] for setup in current & last_plans.keys()}
+    if len({plan.execution_id for plan in asked_by.values()}) < 2:  # every variant was in the latest plan
+        return counted
+    in_use = [run for run, status in counted if status == Status.CURRENT and setups[run] in asked_by]
+    behind = _missed_an_edit({run: asked_by[setups[run]] for run in in_use})
+    return [Counted(run, behind.get(run, status)) for run, status in counted]
 
 
 def written_names(runs: Iterable[Manifest]) -> set[str]:
@@ -127,19 +128,22 @@ def written_names(runs: Iterable[Manifest]) -> set[str]:
     return files | {f"folder:{path if path.is_absolute() else path.as_posix()}" for path in parents}
 
 
-def _read_older_files(asked_at: dict[Manifest, str]) -> set[Manifest]:
-    """The runs that read another version of a file than the runs of a later plan did."""
-    reads = {(when, id(run.reads)): run.reads for run, when in asked_at.items()}  # a kernel's runs share one
-    written = written_names(asked_at)
-    newest: dict[str, tuple[str, str]] = {}
-    behind = set()
-    for (when, kernel), read in sorted(reads.items(), reverse=True):
-        for name, digest in read.items():
-            if name.startswith("file:") and name not in written:
-                later, its_digest = newest.setdefault(name, (when, digest))
-                if later > when and its_digest != digest:
-                    behind.add((when, kernel))
-    return {run for run, when in asked_at.items() if (when, id(run.reads)) in behind}
+def _missed_an_edit(asked_by: dict[Manifest, StoredPlan]) -> dict[Manifest, Status]:
+    """The runs that used another version of a file, of code or of a setting than a later plan's runs did."""
+    kernels = {(plan.execution_id, run.folder): run for run, plan in asked_by.items()}
+    written, behind = written_names(asked_by), {}
+    varied = {name.rpartition(".")[2] for run in kernels.values() for name in run.factors}
+    settings = {name for run in kernels.values() for name in asked_by[run].settings} - varied - _OF_A_SERVER
+    newest: dict[str, tuple[str, Any]] = {}
+    for (when, folder), run in sorted(kernels.items(), reverse=True):
+        files = {name: run.reads[name] for name in run.reads.keys() - written if name.startswith("file:")}
+        declared = run.setup | {name: asked_by[run].settings.get(name) for name in settings}
+        for status, versions in ((Status.OLD_SETUP, declared), (Status.OLD_CONDITIONS, files)):
+            for name, version in versions.items():
+                later, its_version = newest.setdefault(name, (when, version))
+                if later > when and its_version != version:
+                    behind[folder] = status
+    return {run: behind[run.folder] for run in asked_by if run.folder in behind}
 
 
 def _place(run: Manifest) -> str:

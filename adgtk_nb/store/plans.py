@@ -33,6 +33,13 @@ class StoredPlan:
     clusters: dict[str, str | None] = field(default_factory=dict)  # where earlier runs have another
     n_runs: int | None = None  # None under `stop_early`, which may need fewer
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The arguments that its blueprint gives the scenario and the agent."""
+        agent = self.blueprint.get("agent")
+        config = agent.get("config") if isinstance(agent, dict) else None
+        return (self.blueprint.get("init_config") or {}) | (config or {})
+
     def has_setup_of(self, run: Manifest) -> bool:
         variant = self.variants.get(run.variant_id or "")
         return variant is not None and variant["setup_hash"] == run.setup_hash

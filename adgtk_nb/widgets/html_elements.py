@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from ..blueprint.schema.values import as_text
 from ..formatting import encodable, shorten
-from ..markup import render
+from ..markup import VERBATIM, element
 
 _TEXT_CHARACTERS = 2000  # a model can write megabytes
 _BLOCK_CHARACTERS = 100_000
@@ -35,9 +35,10 @@ def fragment(*children: object) -> str:
     return Markup().join(parts)
 
 
-def tag(name: str, *children: object, roles: str = "") -> str:
-    classes = Markup(' class="%s"') % " ".join(css_classes(roles)) if roles else ""
-    return Markup(f"<{name}{classes}>{fragment(*children)}</{name}>")
+def tag(name: str, *children: object, roles: str = "", **attributes: object) -> str:
+    if roles:
+        attributes["class_"] = " ".join(css_classes(roles))
+    return element(name, fragment(*children), **attributes)
 
 
 def div(roles: str, *children: object) -> str:
@@ -48,7 +49,7 @@ def div(roles: str, *children: object) -> str:
 def text_block(value: object) -> str:
     """Long text with its line breaks, such as a prompt or an answer. Of a huge one, the start and the end."""
     text = shorten(str(value), _BLOCK_CHARACTERS, middle=True)
-    return render('<div class="adg-text {{ verbatim }}" tabindex="0">{{ text }}</div>', text=text)
+    return element("div", text, class_=f"adg-text {VERBATIM}", tabindex=0)
 
 
 def folded(name: str, text: str) -> str:
@@ -84,7 +85,7 @@ def tiles(figures: Mapping[str, str | int | None]) -> str:
 
 
 def bar(share: float) -> str:
-    return render('<div class="adg-bar"><div style="width:{{ width }}"></div></div>', width=f"{share:.1%}")
+    return div("bar", tag("div", style=f"width:{share:.1%}"))
 
 
 def table(header: Iterable[object], rows: Sequence[Sequence[object]], roles: str = "plain") -> str:

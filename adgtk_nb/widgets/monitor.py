@@ -5,7 +5,6 @@ from collections import Counter
 
 from ..errors import AdgtkError
 from ..formatting import count, duration, money
-from ..markup import render
 from ..running.execution import Execution, executions_under_way
 from ..running.progress import Progress
 from .controls import Box, View, button, html, in_background, set_role
@@ -15,8 +14,6 @@ REDRAW_SECONDS = 0.25  # a thousand quick runs then cost the browser no more tha
 _MAX_VARIANTS = 50
 _STOPPING = "No further run starts. Those under way may finish, so that no request is wasted."
 _HOW_TO_CANCEL = "While a cell runs, Jupyter holds back clicks: interrupt the kernel (■), then press Cancel."
-# A kernel that is gone cannot say so. A few seconds after the last redraw, style.css swaps these two.
-_LIVE = '<div class="adg-live">{{ figures }}</div><div class="adg-silent" data-since="{{ time }}"></div>'
 
 
 class RunMonitor(View):
@@ -68,7 +65,9 @@ class RunMonitor(View):
         figures = _figures(self.execution.plan.name, progress)
         if under_way:
             hint = div("help", _STOPPING if self._is_stopping else _HOW_TO_CANCEL)
-            figures = render(_LIVE, figures=fragment(figures, hint), time=time.strftime("%X"))
+            # A kernel that is gone cannot say so. Soon after the last redraw, style.css swaps these two.
+            silent = tag("div", roles="silent", **{"data-since": time.strftime("%X")})
+            figures = fragment(div("live", figures, hint), silent)
         self._figures.value, self._results.value = figures, fragment(_failures(progress), _rates(progress))
         set_role(self._cancel, "hidden", not under_way)
         return bool(under_way)

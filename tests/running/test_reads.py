@@ -85,6 +85,26 @@ def test_a_variant_that_missed_an_edit_of_a_file_is_not_compared(empty):
     assert len(empty.runs(history=True)) == 12
 
 
+@pytest.mark.parametrize("edited", ["code", "argument"])
+def test_a_variant_that_missed_an_edit_of_the_code_or_an_argument_is_not_compared(empty, edited):
+    def run(model, word):
+        in_code, config = (word, {}) if edited == "code" else (None, {"said": word} if word == "yes" else {})
+
+        def answer(task, model="a", said="no", base_url=""):
+            return in_code or said
+
+        agent = {"id": answer, "config": config | {"base_url": f"http://127.0.0.1/{model}"}}
+        factors = {"dimensions": {"agent.model": [model]}}
+        empty.run(Blueprint(agent=agent, dataset=TASKS, evaluators=["exact_match"], factors=factors))
+        return empty.study_of("draft").runs.groupby("factor_agent.model").passed.sum().to_dict()
+
+    run("a", "no")
+    assert run("b", "no") == {"a": 0, "b": 0}  # another server is no edit
+    assert run("c", "yes") == {"c": 3}
+    assert "leaves out 6 runs of draft from before an edit" in empty.study_of("draft").notes[0]
+    assert run("a", "yes") == {"a": 3, "c": 3}
+
+
 def test_a_copied_or_merged_project_is_no_change(empty, tmp_path):
     blueprint = reads_prompt()
     write(empty.root, "prompt.txt", "yes")

@@ -84,6 +84,8 @@ def test_a_refused_connection_is_an_infrastructure_error(inside):
         ({"retry-after": "7"}, {}, 7),
         ({"retry-after": "99999"}, {}, 600),
         ({"retry-after": "soon"}, {}, 0),
+        ({"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}, {}, 0),
+        ({"retry-after": "Fri, 01 Jan 2100 00:00:00 GMT"}, {}, 600),
         ({"retry-after": "3", "retry-after-ms": "2500"}, {}, 2.5),
         ({}, [{"error": {"code": 429, "details": [{"retryDelay": "41s"}]}}], 41),
     ],

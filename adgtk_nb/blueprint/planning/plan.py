@@ -1,16 +1,16 @@
 """A plan: what would run, what it may cost, and why it is refused."""
 
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ...errors import AdgtkError
-from ...formatting import count, duration, join, money, shorten
+from ...formatting import count, duration, encodable, join, money, shorten
 from ...gateway.apis import APIS
-from ...markup import render
+from ...markup import VERBATIM, preformatted
 from ..matrix.strategies import REQUIRED_KEYS, matrix
 from ..matrix.variants import Variant
 from ..schema.blueprint import Blueprint, Strategy
@@ -27,9 +27,6 @@ if TYPE_CHECKING:
 
 _COUNTS = ("tasks", "variants", "repetitions", "runs")
 _VARIANTS_SHOWN = 20
-_HTML = """{{ pre(text) }}
-{% if rows %}{{ table(header, rows) }}{% endif %}
-{% if more %}<p>… and {{ "{:,}".format(more) }} more; see <code>plan.variants</code>.</p>{% endif %}"""
 
 
 @dataclass(frozen=True)
@@ -142,17 +139,16 @@ class Plan:
     @property
     def variants(self) -> "pd.DataFrame":
         """One row for each variant: `variant_id`, `baseline` and a column for each factor."""
+        return self._table(self.experiment.variants if self.experiment else [])
+
+    def _table(self, variants: Iterable[Variant], dtype: type | None = None) -> "pd.DataFrame":
         import pandas as pd
 
         reserved = ["variant_id", "baseline"]
         names = [factor.name for factor in self.experiment.builder.factors] if self.experiment else []
         columns = [f"factor_{name}" if name in reserved else name for name in names]
-        rows = [[variant.id, variant.baseline, *variant.values.values()] for variant in self.shown_variants()]
-        return pd.DataFrame(rows, columns=reserved + columns)
-
-    def shown_variants(self) -> list[Variant]:
-        """The variants to show: none if the plan is far past its limits."""
-        return self.experiment.variants if self.experiment else []
+        rows = [[variant.id, variant.baseline, *variant.values.values()] for variant in variants]
+        return pd.DataFrame(rows, columns=reserved + columns, dtype=dtype)
 
     def strategy_sizes(self) -> dict[str, int | None]:
         """How many variants each strategy would give for these factors; None where it cannot apply."""
@@ -167,6 +163,7 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as JSON data, as `adgtk-nb plan --json` prints it."""
+        variants = self.experiment.variants if self.experiment else []
         return {
             "experiment": self.name,
             "valid": self.valid,
@@ -176,7 +173,7 @@ class Plan:
             "cost_bound": self.cost_bound,
             "findings": [finding.to_dict() for finding in self.findings],
             "pins": self.pins,
-            "variants": to_json([variant.to_dict() for variant in self.shown_variants()]),
+            "variants": to_json([variant.to_dict() for variant in variants]),
         }
 
     def facts(self, outlook: Outlook | None = None) -> list[str]:
@@ -187,15 +184,14 @@ class Plan:
         return as_lines(self)
 
     def _repr_html_(self) -> str:
-        header, rows, more = [], [], 0
-        experiment = self.experiment
+        html, experiment = str(preformatted(repr(self))), self.experiment
         if experiment and experiment.builder.factors:
-            header = ["variant", *(factor.name for factor in experiment.builder.factors), ""]
-            for variant in map(experiment.builder.variant, experiment.rows[:_VARIANTS_SHOWN]):
-                labels = [shorten(as_text(label), 200) for label in variant.values.values()]
-                rows.append([variant.id, *labels, "baseline" if variant.baseline else ""])
-            more = len(experiment.rows) - len(rows)
-        return str(render(_HTML, text=repr(self), header=header, rows=rows, more=more))
+            table = self._table(map(experiment.builder.variant, experiment.rows[:_VARIANTS_SHOWN]), object)
+            texts = table.map(lambda value: shorten(as_text(value), 200))
+            html += encodable(texts.to_html(index=False, classes=VERBATIM))
+            if len(experiment.rows) > len(table):
+                html += f"<p>… and {len(experiment.rows) - len(table):,} more; see plan.variants.</p>"
+        return html
 
 
 def as_lines(plan: Plan, outlook: bool = True) -> str:

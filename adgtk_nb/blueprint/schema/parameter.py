@@ -11,15 +11,11 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union
 
 from pydantic import (
-    BaseModel,
     ConfigDict,
-    Field,
     PydanticUserError,
     TypeAdapter,
     ValidationError,
-    create_model,
 )
-from pydantic.fields import FieldInfo
 
 from ...formatting import brief, suggest
 from .validation import requirement
@@ -149,32 +145,6 @@ def declared(name: str, annotation: Any, default: Any, help: str = "") -> Parame
         group=str(getattr(bare, "group", "")) if takes_component else None,
         default_in_code=default is not MISSING,
     )
-
-
-class ArgumentsModel(BaseModel):
-    """Parameters are its fields' aliases, so that no name clashes with an attribute of a model."""
-
-    model_config = ConfigDict(**_LAX, extra="forbid")
-
-    def given(self) -> dict[str, Any]:
-        """The validated arguments by name, without the defaults."""
-        fields = type(self).model_fields
-        return {str(fields[key].alias): value for key, value in self if key in self.model_fields_set}
-
-
-def model_of(parameters: list[tuple[Parameter, Any]]) -> type[ArgumentsModel]:
-    """The model of these parameters, each with the type that is given beside it."""
-    fields: dict[str, Any] = {}
-    for parameter, annotation in parameters:
-        name, help = parameter.name, parameter.help
-        naming = Field(alias=name, description=help) if help else Field(alias=name)
-        # The code applies its own defaults, which pydantic would only copy.
-        default = parameter.default if isinstance(parameter.default, FieldInfo) else None
-        fields[f"argument_{len(fields)}"] = (
-            Annotated[annotation, naming],
-            ... if parameter.required else default,
-        )
-    return create_model("Arguments", __base__=ArgumentsModel, **fields)
 
 
 def _reason(error: Any) -> str:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from types import MethodType
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import PydanticUserError, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
-from ...blueprint.schema.parameter import Parameter, declared, model_of
+from ...blueprint.schema.parameter import declared
 from ...blueprint.schema.values import as_text
 from ...errors import AdgtkError
 from ...formatting import brief, count, one_of
@@ -38,8 +38,7 @@ class Tool:
             raise AdgtkError(f"servers refuse the tool name {self.name!r}; use `def`, and a name of {rule}")
         self.function: Any = MethodType(target.__call__, target) if inspect.isclass(target) else target
         try:
-            self._parameters = _model_parameters(self.function)
-            self._model = model_of([(parameter, parameter.annotation) for parameter in self._parameters])
+            self._model = _arguments_model(self.function)
             properties = self._model.model_json_schema()
         except (PydanticUserError, NameError, TypeError, ValueError) as error:
             cause = re.split(r"\. |\n", str(error))[0]
@@ -56,11 +55,9 @@ class Tool:
 
     def bind(self, arguments: str) -> Callable[[], Any]:
         """The call that a model's JSON asks for. Raises pydantic's ValidationError."""
-        given = self._model.model_validate_json(arguments).given()
-        for parameter in self._parameters:
-            if isinstance(parameter.default, FieldInfo) and parameter.name not in given:
-                given[parameter.name] = parameter.default.get_default(call_default_factory=True)
-        return partial(self.function, **given)
+        given = self._model.model_validate_json(arguments)
+        fields = self._model.model_fields
+        return partial(self.function, **{str(fields[key].alias): value for key, value in given})
 
 
 def tools_by_name(targets: Iterable[Any]) -> dict[str, Tool]:
@@ -71,16 +68,23 @@ def tools_by_name(targets: Iterable[Any]) -> dict[str, Tool]:
     return tools
 
 
-def _model_parameters(function: Any) -> list[Parameter]:
-    """Those that the model fills."""
+def _arguments_model(function: Any) -> type[BaseModel]:
+    """Of those that the model fills. Their names are aliases, so that none clashes with pydantic's own."""
     bound = function.keywords if isinstance(function, partial) else {}
-    found = []
+    fields: dict[str, Any] = {}
     for name, argument in inspect.signature(function, eval_str=True).parameters.items():
         if argument.kind is argument.POSITIONAL_ONLY:  # as in `math.sqrt`
             raise TypeError(f"{name!r} is positional-only")
-        if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) and name not in bound:
-            found.append(declared(name, argument.annotation, argument.default))
-    return found
+        if argument.kind in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD) or name in bound:
+            continue
+        parameter = declared(name, argument.annotation, argument.default)
+        naming = Field(alias=name, description=parameter.help) if parameter.help else Field(alias=name)
+        default = ... if parameter.required else argument.default
+        if not (parameter.required or isinstance(default, FieldInfo)):  # the object itself, and no copy
+            default = Field(default_factory=lambda value=default: value)
+        fields[f"argument_{len(fields)}"] = Annotated[parameter.annotation, naming], default
+    config = ConfigDict(coerce_numbers_to_str=True, extra="forbid")
+    return create_model("Arguments", __config__=config, **fields)
 
 
 def ask_with_tools(

@@ -7,21 +7,11 @@ from typing import Any
 
 from ...blueprint.schema.values import as_text
 from ...gateway.apis import APIS
-from ...markup import render
+from ...markup import VERBATIM, element, preformatted
 from ..manifest import Manifest, Observation, is_judges
 
 Message = dict[str, Any]
 
-_HTML = """
-<div class="{{ verbatim }}">
-{% for role, heading, text in parts %}
-<div style="margin:6px 0;padding:1px 10px;border-left:3px solid {{ colours.get(role, '#999') }}">
-<b>{{ heading }}</b>{{ pre(text) }}</div>
-{% else %}
-<p>This run recorded no messages.</p>
-{% endfor %}
-</div>
-"""
 _COLOURS = {"user": "#0072b2", "assistant": "#009e73", "tool": "#e69f00"}
 
 
@@ -32,7 +22,11 @@ class Transcript(list[Message]):
         return "\n\n".join(f"[{heading}]\n{text}" for _, heading, text in self.parts())
 
     def _repr_html_(self) -> str:
-        return render(_HTML, parts=self.parts(), colours=_COLOURS)
+        blocks = []
+        for role, heading, text in self.parts():
+            style = f"margin:6px 0;padding:1px 10px;border-left:3px solid {_COLOURS.get(role, '#999')}"
+            blocks.append(element("div", element("b", heading), preformatted(text), style=style))
+        return element("div", *blocks, "" if blocks else "This run recorded no messages.", class_=VERBATIM)
 
     def parts(self) -> Iterator[tuple[str, str, str]]:
         """The role, a heading and the text of each message, tool call and result."""
