@@ -37,7 +37,7 @@ _OUR_WORDS = {
 # These hold tasks, answers and pictures. A made-up key in them is data, which is graded and replayed.
 _DATA = {
     *("input", "expected", "prompt", "messages", "reply", "response", "reasoning"),
-    *("choices", "content", "output", "text", "key", "image/png", "image/jpeg"),
+    *("choices", "content", "output", "text", "image/png", "image/jpeg"),
 }
 
 

@@ -25,8 +25,8 @@ def test_a_typed_key_is_known_by_its_looks(text):
 
 
 def test_so_is_a_providers_key_and_a_setting():
-    data = {"arguments": [f"sk-proj-{KEY}"], "env": {"MY_TOKEN": KEY}}
-    assert redact(data, {}) == {"arguments": ["[secret]"], "env": {"MY_TOKEN": "[secret]"}}
+    data = {"arguments": [f"sk-proj-{KEY}"], "env": {"MY_TOKEN": KEY}, "key": KEY}
+    assert redact(data, {}) == {"arguments": ["[secret]"], "env": {"MY_TOKEN": "[secret]"}, "key": "[secret]"}
 
 
 @pytest.mark.parametrize(

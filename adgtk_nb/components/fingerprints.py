@@ -12,7 +12,7 @@ import pickle
 import re
 import sys
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -41,6 +41,8 @@ class Pickler(cloudpickle.Pickler):
             return getattr, (os, "environ")
         if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
             return _cached, (value.__wrapped__, value.cache_parameters())
+        if isinstance(value, cached_property) and hasattr(value, "lock"):  # as it has before Python 3.12
+            return type(value), (value.func,), {"attrname": value.attrname}
         reduced = clients.reduce_client(value)
         return super().reducer_override(value) if reduced is NotImplemented else reduced
 

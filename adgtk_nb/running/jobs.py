@@ -1,10 +1,12 @@
 """A job: all that a machine needs to make one run, as data that can travel."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from ..blueprint.checks.resolving import ResolvedRuntime
 from ..blueprint.matrix.variants import Variant
 from ..blueprint.planning.experiment import Experiment
 from ..blueprint.planning.pins import Pin, command_pins, input_pin
@@ -27,6 +29,7 @@ _SDKS = {  # with the parts that they import on first use
     ),
     "anthropic": ("anthropic", "httpcore2", "anthropic.resources.messages.messages"),
 }
+_ASKS_A_MODEL = re.compile(r"openai|anthropic|litellm|pydantic_ai|httpx|requests|\.(ask|(async_)?client)\b")
 # Another environment's kernel may lack this package.
 _PRELUDE = """
 import contextlib
@@ -94,7 +97,7 @@ def _connection(
     started_with = None
     if launch:
         inputs = [input_pin(name, experiment.root) for name in experiment.blueprint.inputs]
-        files = [pin.behaviour_digest for pin in [*command_pins(runtime.command, experiment.root), *inputs]]
+        files = [pin.behaviour() for pin in [*command_pins(runtime.command, experiment.root), *inputs]]
         started_with = [runtime.command, files, launch.variables]
     identity = digest([str(runtime.base_url).rstrip("/"), runtime.version, started_with])
     return Connection(
@@ -106,28 +109,41 @@ def _files(experiment: Experiment, pins: list[Pin]) -> tuple[str, ...]:
     return tuple(Path(os.path.relpath(pin.path, experiment.root)).as_posix() for pin in pins if pin.path)
 
 
-def _preload(spec: RunSpec, components: list[Component], root: Path) -> tuple[str, ...]:
+def _own_code(components: list[Component], pins: list[Pin]) -> str:
+    """The source of the user's components, with the modules that those from a cell use."""
+    snapshots = [component.snapshot for component in components if component.snapshot]
+    texts = [text for snapshot in snapshots for text in (snapshot.source, *snapshot.modules)]
+    files = [pin.path for pin in pins if pin.path and pin.path.suffix == ".py" and pin.path.is_file()]
+    return "\n".join([*texts, *(file.read_text("utf-8", "replace") for file in files)])
+
+
+def _preload(spec: RunSpec, components: list[Component], code: str) -> tuple[str, ...]:
     """With the SDKs that the user's code seems to need. A kernel takes a second and 40 MB over its own."""
     modules = ["adgtk_nb.scenario.run", "adgtk_nb.scenario.builtins"]
     if not all(component.builtin for component in components):
         modules.append("adgtk_nb.scenario.process.interception")
         if spec.connection and not (spec.agent and spec.agent.builtin):  # it is likely to make a client
             modules += _SDKS["openai"]
-    texts = [name for component in components if component.snapshot for name in component.snapshot.modules]
-    sources = [root / name for name in spec.pinned if name.endswith(".py")]
-    texts += [file.read_text("utf-8", "replace") for file in sources if file.is_file()]
     for sdk, parts in _SDKS.items():
-        if any(sdk in text for text in texts):
+        if sdk in code:
             modules += parts
     return tuple(dict.fromkeys(modules))
 
 
-def make_job(experiment: Experiment, variant: Variant | None) -> Job:
-    """With no variant, that of regrades, which have no agent, and a runtime only if a judge needs one."""
-    blueprint, server = experiment.blueprint, variant.server if variant else None
+def _grading_server(experiment: Experiment, code: str) -> ResolvedRuntime | None:
+    """The baseline's runtime, for a regrade whose evaluators may call it."""
     judges = [evaluator for evaluator in experiment.evaluators if "server" in evaluator.needs]
-    if not variant and any(not judge.all_arguments.get("base_url") for judge in judges):
-        server = experiment.builder.variant(experiment.builder.reference).server
+    if _ASKS_A_MODEL.search(code) or any(not judge.all_arguments.get("base_url") for judge in judges):
+        return experiment.builder.variant(experiment.builder.reference).server
+    return None
+
+
+def make_job(experiment: Experiment, variant: Variant | None) -> Job:
+    """With no variant, that of regrades, which have no agent."""
+    blueprint, components = experiment.blueprint, experiment.components(variant)
+    own_pins = experiment.setup_pins(variant) if variant else []
+    code = _own_code(components, own_pins + experiment.grading_pins)
+    server = variant.server if variant else _grading_server(experiment, code)
     scenario, parameters = None, {}
     if not variant:
         source = (NOTEBOOKS / "regrade.ipynb").read_text("utf-8")
@@ -150,9 +166,7 @@ def make_job(experiment: Experiment, variant: Variant | None) -> Job:
     callers = [caller for caller in [*evaluators, agent] if caller and "server" in caller.needs]
     keys = [runtime and runtime.api_key_env, *(request.arguments.get("api_key_env") for request in callers)]
     described = experiment.descriptors["plugin"]
-    components = experiment.components(variant)
     has_own_code = not all(component.builtin for component in components)
-    own_files = _files(experiment, experiment.setup_pins(variant) if variant else [])
     spec = RunSpec(
         experiment=experiment.name,
         task=Task(),
@@ -173,7 +187,7 @@ def make_job(experiment: Experiment, variant: Variant | None) -> Job:
         watches_data=blueprint.isolation.process != "shared" and has_own_code,
         cell_objects=experiment.cell_objects(variant),
         pinned=dict.fromkeys(_files(experiment, experiment.grading_pins), "grading")
-        | dict.fromkeys(own_files, "run"),
+        | dict.fromkeys(_files(experiment, own_pins), "run"),
         examples=experiment.examples(variant) if variant else (),
     )
     without_address = {
@@ -189,7 +203,7 @@ def make_job(experiment: Experiment, variant: Variant | None) -> Job:
         parameters=parameters,
         environment=variables,
         kernel=blueprint.isolation.kernel,
-        preload=_preload(spec, components, experiment.root),
+        preload=_preload(spec, components, code),
         prelude=_PRELUDE if has_own_code else "",
     )
     batch = variant.id if variant else "regrade"

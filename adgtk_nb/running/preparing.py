@@ -12,7 +12,6 @@ from ..blueprint.schema.values import to_json
 from ..datasets.choice_keys import in_order
 from ..formatting import shorten
 from ..redaction import redact
-from ..scenario.spec import StoredAnswer
 from ..store.archives import pack_folder
 from ..store.layout import CHANGES
 from ..store.manifest import FORMAT_VERSION, Graders, Manifest, now
@@ -58,7 +57,8 @@ class Preparer:
         task = work.task
         spec: dict[str, Any] = {"overrule": self._overrule, "seed": work.seed}
         if work.manifest:
-            run, spec["stored"] = work.manifest, _stored_answer(work.manifest)
+            run, changes = work.manifest, work.manifest.files / CHANGES
+            spec |= {"stored": run, "stored_changes": pack_folder(changes) if changes.exists() else b""}
             graded = self._graded_keys(task, run.choice_order) | {"graders": self._graders}
             work = work._replace(regraded_as=graded)
         else:
@@ -118,15 +118,3 @@ class Preparer:
             "environment": {"git": self._git},
             "config_snapshot": to_json(redact(experiment.configuration(variant), self._secrets)),
         }
-
-
-def _stored_answer(run: Manifest) -> StoredAnswer:
-    changes = run.files / CHANGES
-    return StoredAnswer(
-        answer=run.output if run.has_gradable_answer else None,
-        changes=pack_folder(changes) if changes.exists() else b"",
-        deleted=run.deleted_files,
-        items=run.items,
-        choice_order=run.choice_order,
-        scores=[score for grading in run.gradings for score in grading["scores"]],
-    )

@@ -72,7 +72,7 @@ class ProgressBar:
     def __init__(self, name: str) -> None:
         from tqdm.auto import tqdm
 
-        self._name = name
+        self._name, self._postfix = name, ""
         self._in_notebook = "ipykernel" in type(sys.stdout).__module__
         self._said: set[str] = set()
         redraw = 0.1 if self._in_notebook or sys.stderr.isatty() else 30
@@ -92,7 +92,8 @@ class ProgressBar:
             self._say_once(f"run {lost[0].run_id}: {lost[0].message}")
         waiting = now.message if now.state == "waiting" else shorten(now.trouble, 120)
         postfix = ", ".join(filter(None, [waiting, *_figures(now)]))
-        if postfix != (bar.postfix or ""):
+        if postfix != self._postfix:
+            self._postfix = postfix
             bar.set_postfix_str(postfix, refresh=bool(waiting))
         bar.update(now.finished - bar.n)
 

@@ -41,7 +41,6 @@ class Tally:
         self.spent_before = 0.0
         self.bug: BaseException | None = None
         self._runs: dict[str, Manifest] = {}
-        self._verdicts: Counter[tuple[str | None, str | None]] = Counter()  # of those runs, by variant
         self._plugin_runs: Counter[bool] = Counter()  # by whether the gateway saw a request
         self._errors_in_a_row: Counter[str] = Counter()  # by server
 
@@ -53,9 +52,9 @@ class Tally:
     @property
     def passes(self) -> dict[str, tuple[int, int]]:
         """For each variant's label, the runs that passed and those that have a verdict."""
-        found = {}
+        found, verdicts = {}, Counter((run.variant_id, run.verdict) for run in self.runs)
         for id, variant in self._variants.items():
-            passed, failed = self._verdicts[id, "pass"], self._verdicts[id, "fail"]
+            passed, failed = verdicts[id, "pass"], verdicts[id, "fail"]
             found[variant.label] = passed, passed + failed
         return found
 
@@ -90,7 +89,6 @@ class Tally:
     def begin(self, reused: list[Manifest], total: int) -> None:
         with self.lock:
             self._runs = {run.run_id: run for run in reused}
-            self._verdicts.update((run.variant_id, run.verdict) for run in reused)
             self.update(state="running", total=total, standing=len(reused), began=time.monotonic())
 
     def end(self) -> None:
@@ -118,9 +116,6 @@ class Tally:
                 self.regraded.append((before, run))
             if not before or run.run_id in self._runs:
                 self._runs[run.run_id] = run
-                self._verdicts[run.variant_id, run.verdict] += 1
-                if before:
-                    self._verdicts[run.variant_id, before.verdict] -= 1
             if error and error["type"] == "Cancelled":
                 self.halt("stopped", BUDGET_SPENT)  # unless it was cancelled, nothing else cuts a run short
                 return

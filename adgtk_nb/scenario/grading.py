@@ -8,6 +8,7 @@ from decimal import Decimal
 from numbers import Real
 from typing import Any
 
+from ..blueprint.schema.descriptors import BUILTIN_METRICS
 from ..blueprint.schema.digests import digest
 from ..blueprint.schema.task import Task
 from ..components.component import Component
@@ -107,8 +108,6 @@ def _separate_metrics(scores: list[StoredScore]) -> None:
     uses = Counter(name for score in scores for name in score.get("metrics", [score["evaluator"]]))
     for score in scores:
         if "metrics" in score:
-            from ..blueprint.checks.key_checks import BUILTIN_METRICS  # most kernels never need the planner
-
             score["metrics"] = {
                 f"{score['evaluator']}_{key}" if uses[key] > 1 or key in BUILTIN_METRICS else key: value
                 for key, value in score["metrics"].items()
@@ -166,9 +165,10 @@ def regrade() -> None:
     stored = context.spec.stored
     assert stored
     context.choice_order = stored.choice_order
-    if stored.changes or stored.deleted:
-        workspace.restore_changes(context.workspace, stored)
-    if stored.answer is not None:
-        context.record("grading", grade(context.spec.task, Answer(stored.answer), stored.scores))
+    if context.spec.stored_changes or stored.deleted_files:
+        workspace.restore_changes(context.workspace, context.spec.stored_changes, stored.deleted_files)
+    if stored.has_gradable_answer:
+        earlier = [score for grading in stored.gradings for score in grading["scores"]]
+        context.record("grading", grade(context.spec.task, Answer(stored.output), earlier))
     for item in stored.items:
         record_item(item)

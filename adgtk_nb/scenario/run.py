@@ -1,7 +1,7 @@
 """`current_run()`: a scenario notebook's view of its run."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -215,7 +215,17 @@ def _as_answer(value: Any) -> Answer:
     if kind.__module__.partition(".")[0] in _CLIENTS and not isinstance(value, str):
         advice = "return the reply's text, such as `reply.choices[0].message.content`"
         raise run_context().fatal(f"the answer is a client's {kind.__name__}; {advice}")
+    if isinstance(value, AsyncIterator):
+        value = call(_pieces, value)
+    if isinstance(value, Iterator):  # a streamed answer
+        return Answer("".join(map(_as_answer, value)))
+    if kind.__repr__ is object.__repr__ and kind.__str__ is object.__str__:
+        raise run_context().fatal(f"the answer, of type {kind.__name__}, has no text; return its text")
     return value if isinstance(value, Answer) else Answer(value)
+
+
+async def _pieces(stream: AsyncIterator[Any]) -> Iterator[Any]:
+    return iter([piece async for piece in stream])
 
 
 def current_run(example: Task | None = None) -> Run:
@@ -252,7 +262,7 @@ def solve_tasks(solve: Callable[[Task], Any]) -> None:
 
     def solve_one() -> None:
         run = current_run()
-        answer = call(solve, run.task)
+        answer = call(_as_answer, call(solve, run.task))
         result = run.evaluate(answer)
         run.finish(result)
         if not run_context().spec.shared:

@@ -7,7 +7,7 @@ from ..blueprint.schema.task import Task
 from ..components.component import Component
 from ..errors import AdgtkError
 from ..gateway.destinations import Connection, GatewayAddress
-from ..store.manifest import Item, StoredScore
+from ..store.manifest import Manifest
 
 SPEC_VARIABLE = "ADGTK_NB_RUN"  # the port of the line to the runner, and its token
 
@@ -18,18 +18,6 @@ class InfrastructureError(AdgtkError):
 
 class EvaluationError(AdgtkError):
     """An evaluator failed. That says nothing of the answer."""
-
-
-@dataclass(frozen=True)
-class StoredAnswer:
-    """What an earlier run left, to be graded again."""
-
-    answer: str | None
-    changes: bytes  # an archive; empty if the run changed no file
-    deleted: list[str]
-    items: list[Item]
-    scores: list[StoredScore]
-    choice_order: list[int] | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +46,8 @@ class RunSpec:
     inputs: tuple[str, ...] = ()
     sandbox: bool = False
     network: bool = True
-    stored: StoredAnswer | None = None
+    stored: Manifest | None = None  # of the run to grade again
+    stored_changes: bytes = b""  # an archive of the files that it changed, if any
     overrule: bool = False  # a regrade has put the evaluators' verdicts in place of the notebook's own
 
     @property

@@ -16,7 +16,7 @@ from ..redaction import redact, redact_bytes, secret_values
 from ..store.archives import unpack
 from ..store.layout import CHANGES, DIFF, WORKSPACE
 from ..store.manifest import now
-from .spec import RunSpec, StoredAnswer
+from .spec import RunSpec
 
 
 def fill(workspace: Path, task: Task, root: Path, inputs: Iterable[str]) -> None:
@@ -155,10 +155,10 @@ def _diff(name: str, old: bytes | None, new: bytes | None) -> Iterator[str]:
             yield line if line.endswith("\n") else line + "\n\\ No newline at end of file\n"
 
 
-def restore_changes(workspace: Path, stored: StoredAnswer) -> None:
-    for name in stored.deleted:
+def restore_changes(workspace: Path, archive: bytes, deleted: list[str]) -> None:
+    for name in deleted:
         cleared_path(workspace, name)
-    if stored.changes:
+    if archive:
         changes = workspace.with_name("changes")
-        unpack(stored.changes, changes)
+        unpack(archive, changes)
         copy_files(changes, workspace)

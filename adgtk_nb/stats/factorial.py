@@ -131,6 +131,7 @@ def _row(term: _Term, estimate: Estimate, n_tasks: int, confounded: list[str]) -
 def _main_terms(data: Measurements, factor: str) -> list[_Term]:
     """Centred indicators: a coefficient is then a level against the baseline's, averaged over the rest."""
     number, values = group_numbers(data.levels, [factor]), data.levels[factor].tolist()
+    values = ["(not set)" if pd.isna(value) is True else value for value in values]
     first, base = first_rows(number), baseline_level(data, None)
     return [
         _Term(factor, f"{values[row]} vs {values[base]}", (number == number[row]) - 1 / len(first))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..blueprint.checks.key_checks import BUILTIN_METRICS
 from ..blueprint.planning.interim_looks import significance_level
+from ..blueprint.schema.descriptors import KNOWN_COLUMNS
 from ..errors import AdgtkError
 from ..store.manifest import BROKEN, ERRORS, NO_VERDICT
 from .columns import By, factor_columns, find_column, first_rows, group_numbers, names_in, numbers
@@ -148,9 +148,7 @@ def measurements(
 def declaration(runs: pd.DataFrame, metric: str) -> dict[str, Any]:
     """What is known of a metric: its `direction`, its `unit`, and whether it is `bounded`."""
     name = find_column(runs, metric).removeprefix("metric_")
-    _, direction = BUILTIN_METRICS.get(name, ("", None))
-    if name in ("duration_seconds", "turns", "tool_calls", "tool_errors"):
-        direction = "lower_is_better"
+    direction = KNOWN_COLUMNS.get(name, {}).get("direction")
     built_in = {"direction": direction, "bounded": name == "hidden_test_pass_rate"}
     return built_in | runs.attrs.get("declared_metrics", {}).get(name, {})
 

@@ -29,6 +29,8 @@ def with_tasks(runs: pd.DataFrame, task: By = None, cluster: str | None = None) 
             raise AdgtkError(f"{first.name!r} names the task, but some rows have none; drop or fill them")
         ids = first.astype(str).str.cat([ids.astype(str).array for ids in others], "/") if others else first
         runs = runs.assign(task_id=ids.array).drop(columns="task_hash", errors="ignore")
+    if "task_id" in runs and runs["task_id"].dtype == object:  # a CSV file's 7 is a JSON file's "7"
+        runs = runs.assign(task_id=runs["task_id"].map(_id_text, na_action="ignore").array)
     if cluster is not None:
         runs = runs.assign(task_cluster=runs[find_column(runs, cluster)].array)
         if "task_id" not in runs:
@@ -40,6 +42,10 @@ def with_tasks(runs: pd.DataFrame, task: By = None, cluster: str | None = None) 
                 f"if ids start again in each cluster, give task=[{cluster!r}, ID]"
             )
     return runs
+
+
+def _id_text(id: object) -> str:
+    return str(int(id) if isinstance(id, float) and id.is_integer() else id)
 
 
 def require_no_other_task_id(runs: pd.DataFrame, besides: Collection[str]) -> None:

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal, NotRequired, TypedDict, TypeVar
 from pydantic import GetPydanticSchema
 from pydantic_core import core_schema
 
-from ..blueprint.schema.values import as_text
 from ..gateway.destinations import JUDGE_TAG
 
 FORMAT_VERSION = 2
@@ -179,10 +178,6 @@ class Manifest:
     def last_graders(self) -> Graders:
         """The evaluators of the latest grading, and their pins."""
         return self.gradings[-1] if self.gradings and "evaluators" in self.gradings[-1] else self.graders
-
-    @property
-    def variant_label(self) -> str:
-        return ", ".join(f"{name}={as_text(value)}" for name, value in self.factors.items()) or "(no factors)"
 
     @property
     def choice_order(self) -> list[int] | None:

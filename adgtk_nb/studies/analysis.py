@@ -247,4 +247,6 @@ class Analysis:
         found = [text for table in tables or [self.summary] for text in table.attrs["caveats"]]
         confounds = [method for method in self.methods if method.startswith("also differs")]
         found += [f"What is compared {confound}, which may explain the result." for confound in confounds]
+        if "unpaired, no task in common" in self.methods and EXPERIMENT not in self.by:
+            found.append("Some groups have no task in common, so their tasks may explain the result.")
         return list(dict.fromkeys(found))

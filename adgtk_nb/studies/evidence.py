@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ..blueprint.schema.values import variant_label
 from ..errors import AdgtkError
 from ..formatting import brief, count, join, suggest
 from ..stats.columns import numbers
@@ -176,7 +177,7 @@ def _notes_on_all(table: pd.DataFrame, runs: list[Manifest]) -> Iterator[str]:
         )
     raised = [run for run in runs if run.tool_errors]
     if raised:
-        shares = Counter(run.variant_label for run in raised).most_common()
+        shares = Counter(variant_label(run.factors) for run in raised).most_common()
         variants = join((f"{number:,} for {short_level(name)}" for name, number in shares), most=3)
         example = excerpt(without_keys(raised[0].tool_errors[0]))
         yield f"A tool failed in {len(raised):,} of {count(len(runs), 'run')} ({variants}): {example}."

@@ -11,6 +11,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..blueprint.schema.values import variant_label
 from ..formatting import join
 from ..stats.columns import factor_columns, group_numbers
 from ..stats.estimates import compare, summarize
@@ -60,6 +61,10 @@ class _Version:
     def changed_since(self, earlier: "_Version") -> str:
         then, now = earlier.settings | earlier.conditions, self.settings | self.conditions
         names = {*earlier.settings, *self.settings, *(earlier.conditions.keys() & self.conditions.keys())}
+        if earlier.setup[0] == self.setup[0]:  # an argument that one of them lacks is only a default
+            names -= {
+                name for name in then.keys() ^ now.keys() if name.startswith(("agent.", "init_config."))
+            }
         return join(sorted(name.replace(":", " ", 1) for name in names if then.get(name) != now.get(name)))
 
 
@@ -83,7 +88,7 @@ def _versions(root: Path, name: str) -> list[list[_Version]]:
 
     by_factors: dict[str, list[_Version]] = defaultdict(list)
     for run in in_order(statuses):
-        versions = by_factors[run.variant_label]
+        versions = by_factors[variant_label(run.factors)]
         version = next((version for version in reversed(versions) if version.fits(run)), None)
         if version is None:
             setup = variant_of(run), run.setup_hash

@@ -13,7 +13,7 @@ import nbformat
 import pandas
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
-from support import CASES, manifests, scenario, write
+from support import CASES, command, manifests, scenario, write
 
 from adgtk_nb import Project, cli
 
@@ -230,3 +230,10 @@ def test_help_loads_no_heavy_library_and_the_page_has_every_command(lab):
     }
     page = (REPOSITORY / "docs/interfaces.md").read_text("utf-8").partition("| Exit status")[0]
     assert set(re.findall(r"^\| `((?:study )?[a-z]+)", page, re.MULTILINE)) == names
+
+
+def test_run_works_with_progress_bars_turned_off(lab, monkeypatch):
+    monkeypatch.setenv("TQDM_DISABLE", "1")
+    write(lab.root, "blueprints/quiet.yaml", "agent: noop")
+    process = command(lab.root, "run", "quiet")
+    assert "quiet: 1 run made" in process.communicate()[0] and process.returncode == 0

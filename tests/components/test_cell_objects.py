@@ -50,6 +50,11 @@ CELLS = {
         "class Derived(Base):\n  def solve(self, task): return super().word",
         "'old'",
     ),
+    "Lazy": (
+        "class Lazy:\n  @functools.cached_property\n  def model(self): return 'old'\n"
+        "  def solve(self, task): return self.model",
+        "'old'",
+    ),
     "records": (
         "class Tone(enum.Enum):\n  PLAIN = 'old'\n"
         "@dataclasses.dataclass\nclass Style:\n  tone: Tone\n"
@@ -161,6 +166,23 @@ def test_a_pin_outlasts_a_restart_and_follows_every_edit(kernel):
     assert cell("", to_run) == 0
     for edits, (name, (code, old)) in enumerate(CELLS.items(), 1):
         assert cell(code.replace(old, "'new'"), to_run) == edits, name
+
+
+def test_what_a_cells_code_reads_with_open_is_watched(empty, kernel):
+    """In a cell, `open` is a function of IPython's."""
+    prompt, key = write(empty.root, "prompt.txt", "old"), write(empty.root, "key.txt", "new")
+    cell = kernel(hash_seed=1)
+    cell(f"""
+    def answer(task): return open({str(prompt)!r}).read()
+    def is_right(task, answer): return answer == open({str(key)!r}).read()
+    blueprint = Blueprint(agent=answer, evaluators=[is_right])
+    """)
+    run = "lab.run(blueprint)[['output', 'verdict']].to_numpy().tolist()"
+    assert cell("", run) == [["old", "fail"]]
+    prompt.write_text("new")
+    assert cell("", run) == [["new", "pass"]]
+    key.write_text("newer")
+    assert cell("", run) == [["new", "fail"]]
 
 
 def test_a_project_module_an_error_and_a_secret_in_a_kernel(empty, kernel):

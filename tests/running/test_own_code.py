@@ -237,3 +237,41 @@ def test_a_clients_reply_is_not_graded_in_place_of_its_text(empty):
     with pytest.raises(AdgtkError, match="a client's ChatCompletionMessage; return the reply's text"):
         empty.run(Blueprint(agent=answer, dataset=dataset, evaluators=["includes"]))
     assert empty.runs().passed.isna().all()
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_streamed_answer_is_joined(empty, is_async):
+    def pieces(task):
+        yield from ("4", None, "2")
+
+    async def later(task):
+        for piece in pieces(task):
+            yield piece
+
+    assert empty.run(Blueprint(agent=later if is_async else pieces)).output.tolist() == ["42"]
+
+
+def test_an_answer_that_has_no_text_is_not_graded_as_its_address(empty):
+    with pytest.raises(AdgtkError, match="of type object, has no text"):
+        empty.run(Blueprint(agent=lambda task: object()))
+
+
+@pytest.mark.parametrize("through", ["client", "ask"])
+def test_a_grader_of_ones_own_reaches_the_runtime_in_a_regrade_and_pays_once(empty, server, through):
+    from openai import OpenAI
+
+    from adgtk_nb import current_run
+
+    client = OpenAI(base_url=server.url, api_key="none")
+
+    def by_client(task, answer):
+        return bool(client.chat.completions.create(model="m", messages=[{"role": "user", "content": "?"}]))
+
+    def by_ask(task, answer):
+        return bool(current_run().ask("?"))
+
+    keys = {"agent": "noop", "runtime": {"base_url": server.url}}
+    grader = by_client if through == "client" else by_ask
+    empty.run(Blueprint(**keys, evaluators=[grader]))
+    runs = empty.run(Blueprint(**keys, evaluators=[grader, lambda task, answer: True]))
+    assert runs["passed_lambda"].tolist() == runs["passed"].tolist() == [1] and len(server.calls) == 1

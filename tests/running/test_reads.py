@@ -105,6 +105,24 @@ def test_a_variant_that_missed_an_edit_of_the_code_or_an_argument_is_not_compare
     assert run("a", "yes") == {"a": 3, "c": 3}
 
 
+@pytest.mark.parametrize(
+    "read", ["open(path).read()", "pd.read_parquet(path)", "pq.read_table(path)", "pd.read_feather(path)"]
+)
+def test_a_notebooks_file_counts_however_it_is_read_and_its_output_does_not(empty, read):
+    path, log = empty.root / "table", empty.root / "log.parquet"
+    save = {"o": "to_csv", "p": "to_feather" if "feather" in read else "to_parquet"}[read[0]]
+    getattr(TASKS, save)(path)
+    TASKS.to_parquet(log)
+    imports = f"import time, pandas as pd, pyarrow as pa, pyarrow.parquet as pq; path = {str(path)!r}"
+    scenario(
+        empty.root, "reads", imports, read, f"pq.write_table(pa.table({{'at': [time.time()]}}), {str(log)!r})"
+    )
+    empty.run({"factory_id": "reads"})
+    assert left(empty, {"factory_id": "reads"}) == (0, 0)
+    getattr(TASKS[:1], save)(path)
+    assert "file:table changed" in why(empty, {"factory_id": "reads"})
+
+
 def test_a_copied_or_merged_project_is_no_change(empty, tmp_path):
     blueprint = reads_prompt()
     write(empty.root, "prompt.txt", "yes")

@@ -6,7 +6,6 @@ import pytest
 from support import write
 
 from adgtk_nb.scenario import workspace
-from adgtk_nb.scenario.spec import StoredAnswer
 from adgtk_nb.store.archives import pack_folder
 
 
@@ -73,9 +72,7 @@ def test_every_kind_of_change_is_in_the_diff_and_can_be_restored(inside, bug, tm
     assert "private" not in diff
 
     left = listing(here)
-    workspace.restore_changes(
-        inside().workspace, StoredAnswer("", pack_folder(inside.folder / "changes"), deleted, [], [])
-    )
+    workspace.restore_changes(inside().workspace, pack_folder(inside.folder / "changes"), deleted)
     assert listing(here) == left
 
 

@@ -88,3 +88,12 @@ def test_a_version_with_no_answer_is_passed_over_and_variants_have_histories_of_
 
     assert history["factor_model"].tolist() == ["a", "a", "a", "b"]
     assert history["difference"].dropna().to_dict() == {2: 1}
+
+
+def test_a_default_that_became_a_factor_is_no_edit(empty):
+    def run(word, dimensions):
+        empty.run(Blueprint(agent=lambda task, style="plain": word, factors={"dimensions": dimensions}))
+
+    run("old", {})
+    run("new", {"agent.style": ["plain"]})
+    assert empty.history("draft")["changed"].tolist() == ["", "agent lambda"]

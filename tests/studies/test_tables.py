@@ -202,3 +202,11 @@ def test_a_run_has_its_question_its_key_and_each_of_several_verdicts():
     assert runs.loc[0, ["input", "expected"]].tolist() == ["2+2?", ["4", "four"]]
     assert runs.filter(like="passed_").to_dict("records") == [{"passed_strict": 0, "passed_loose": 1}]
     assert runs_of([manifest(gradings=graded(only=True))]).filter(like="passed_").columns.empty
+
+
+def test_a_task_id_pairs_as_a_number_or_as_text_and_unshared_tasks_are_named(empty):
+    old = pd.DataFrame({"q": [1.0, 2, 3, 4], "system": "old", "score": [10, 20, 30, 40]})
+    new = pd.DataFrame({"q": list("1234"), "system": "new", "score": [11, 21, 31.1, 41]})
+    keys = {"by": "system", "metrics": ["score"], "task": "q"}
+    assert "8 runs on 4 tasks" in empty.study(pd.concat([old, new]), **keys).finding
+    assert "no task in common" in empty.study(pd.concat([old, new.assign(q=list("abcd"))]), **keys).finding

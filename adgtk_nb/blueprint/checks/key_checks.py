@@ -13,17 +13,7 @@ from ..matrix.strategies import MAX_VARIANTS, REQUIRED_KEYS
 from ..planning.interim_looks import looks
 from ..schema.blueprint import DEFAULT_SCENARIO, Blueprint
 from ..schema.codes import Finding
-
-BUILTIN_METRICS: dict[str, tuple[str, str]] = {  # unit and direction
-    "task_success_rate": ("", "higher_is_better"),
-    "hidden_test_pass_rate": ("", "higher_is_better"),
-    "execution_time": ("seconds", "lower_is_better"),
-    "input_tokens": ("tokens", "lower_is_better"),
-    "output_tokens": ("tokens", "lower_is_better"),
-    "total_tokens": ("tokens", "lower_is_better"),
-    "cost": ("", "lower_is_better"),
-    "grading_cost": ("", "lower_is_better"),
-}
+from ..schema.descriptors import BUILTIN_METRICS, KNOWN_COLUMNS
 
 
 def check_keys(blueprint: Blueprint, factory: Factory, evaluators: list[Component]) -> Iterator[Finding]:
@@ -137,7 +127,7 @@ def check_stop_early(blueprint: Blueprint, factory: Factory, tasks: int, variant
         yield unusable(f"has no early look with only {count(tasks, 'task')}; all will run", warning=True)
     id = rule.metric.removeprefix("metric_")
     described = factory.descriptors["metric"].get(id) if id in blueprint.metrics else None
-    is_builtin = id in BUILTIN_METRICS or id.startswith(("passed", "duration_seconds"))
+    is_builtin = id in KNOWN_COLUMNS or id.startswith("passed")
     if rule.goal == "best" and not (is_builtin or (described and described.direction)):
         remedy = "if lower is, describe the metric's `direction` in registry/ and list it in `metrics`"
         yield unusable(f"takes higher {brief(id)} to be better; {remedy}", warning=True)

@@ -29,7 +29,7 @@ _given_before: WeakKeyDictionary[ModuleType, list[dict[str, Any]]] = WeakKeyDict
 
 
 def check_module_data(pins: Iterable[Pin], factory: Factory) -> Iterator[Finding]:
-    files = {os.path.normpath(pin.path) for pin in pins if pin.path and pin.by_line_ends}
+    files = {os.path.normpath(pin.path) for pin in pins if pin.path and pin.path.suffix == ".py"}
     modules = {}
     for module in list(sys.modules.values()) if files else ():
         file = getattr(module, "__dict__", {}).get("__file__")

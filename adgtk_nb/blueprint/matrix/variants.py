@@ -12,7 +12,7 @@ from ..checks.resolving import ResolvedRuntime
 from ..schema.digests import digest
 from ..schema.parameter import MISSING
 from ..schema.task import Task
-from ..schema.values import as_text, is_component, to_data
+from ..schema.values import as_text, is_component, to_data, variant_label
 from .factors import AGENT_ID, RUNTIME, Factor
 from .strategies import FactorSpace, MatrixRow
 
@@ -45,7 +45,7 @@ class Variant:
 
     @property
     def label(self) -> str:
-        return ", ".join(f"{name}={as_text(value)}" for name, value in self.values.items()) or "(no factors)"
+        return variant_label(self.values)
 
     @property
     def agent_parameters(self) -> Arguments:

@@ -15,12 +15,12 @@ from ...components.snapshots import pickled
 from ...datasets.loading import all_tasks
 from ...datasets.selection import check_filters, seeded_order, select_tasks
 from ...errors import AdgtkError
-from ..checks.key_checks import BUILTIN_METRICS
 from ..checks.resolving import ResolvedRuntime
 from ..matrix.strategies import MatrixRow
 from ..matrix.variants import Nested, Variant, VariantBuilder, with_defaults
 from ..schema.blueprint import Blueprint
 from ..schema.dataset_request import DatasetRequest
+from ..schema.descriptors import BUILTIN_METRICS
 from ..schema.digests import LINE_ENDS, canonical_json, digest, digest_text
 from ..schema.task import Task
 from ..schema.values import is_component
@@ -152,7 +152,7 @@ class Experiment:
         examples = self.examples(variant)
         if examples:
             dataset, _ = self.example_pool(variant)
-            found.append(pins.whole_pin(f"examples:{dataset}:{len(examples)}", pins.tasks_digest(examples)))
+            found.append(Pin(f"examples:{dataset}:{len(examples)}", pins.tasks_digest(examples)))
         if server and server.lifecycle == "managed":  # a plugin's dimension names its variable
             dimensions = [factor.dimension for factor in self.builder.factors if factor.target[0] == "plugin"]
             found += map(pins.descriptor_pin, dimensions)
@@ -170,7 +170,7 @@ class Experiment:
     def conditions(self, variant: Variant) -> dict[str, str]:
         """What shapes answers though no hash covers it. It is compared only for runs that recorded it."""
         pins = self.setup_pins(variant)
-        conditions = {pin.name: pin.behaviour_digest for pin in pins if not pin.in_setup_hash}
+        conditions = {pin.name: pin.behaviour() for pin in pins if not pin.in_setup_hash}
         arguments = variant.agent_arguments
         if variant.asks_model and not (variant.runtime_address or arguments.get("base_url")):
             name = "ANTHROPIC_BASE_URL" if arguments.get("api") == "messages" else "OPENAI_BASE_URL"
@@ -226,7 +226,7 @@ class Experiment:
                 used.append(self.descriptors["plugin"].get(factor.target[1]))
         yield from map(pins.descriptor_pin, filter(None, used))
         if self.blueprint.dataset:
-            yield pins.whole_pin(f"dataset:{self.blueprint.dataset.id}", pins.tasks_digest(self.tasks))
+            yield Pin(f"dataset:{self.blueprint.dataset.id}", pins.tasks_digest(self.tasks))
 
     @property
     def observed_dimensions(self) -> list[Any]:
@@ -236,8 +236,7 @@ class Experiment:
     def declared_metrics(self) -> dict[str, dict[str, Any]]:
         declared: dict[str, dict[str, Any]] = {}
         for id in self.blueprint.metrics:
-            unit, direction = BUILTIN_METRICS.get(id, ("", None))
-            declared[id] = {"unit": unit, "direction": direction}
+            declared[id] = BUILTIN_METRICS.get(id, {"unit": "", "direction": None})
             metric = self.descriptors["metric"].get(id)
             if metric:
                 declared[id] = {"unit": metric.unit, "direction": metric.direction}

@@ -1,6 +1,6 @@
 """Digests of what a plan depends on.
 
-A pin covers the whole of a thing. Its `behaviour_digest` covers only what can change an answer, so
+A pin covers the whole of a thing. Its `behaviour` covers only what can change an answer, so
 that paid runs are still reused after a description is reworded or a rate limit is raised.
 """
 
@@ -28,22 +28,14 @@ _GRADING_FILES = ("hidden_tests", "task.yaml")
 class Pin:
     name: str
     digest: str
-    behaviour_digest: str
     path: Path | None = None  # a file or folder that runs read as they go
-    by_line_ends: tuple[str, ...] = ()  # for source code: `behaviour_digest` for each of `LINE_ENDS`
+    behaviours: tuple[str, ...] = ()  # if less than the whole matters: its digest for each of `LINE_ENDS`
     in_setup_hash: bool = True  # else runs record it beside that hash, whose definition cannot change
     in_grading_hash: bool = True
 
-    def behaviour(self, line_ends: int) -> str:
-        return self.by_line_ends[line_ends] if self.by_line_ends else self.behaviour_digest
-
-
-def whole_pin(name: str, digest: str, path: Path | None = None) -> Pin:
-    return Pin(name, digest, digest, path)
-
-
-def _source_pin(name: str, digests: tuple[str, ...], path: Path | None) -> Pin:
-    return Pin(name, digests[0], digests[0], path, digests)
+    def behaviour(self, line_ends: int = 0) -> str:
+        """A thing with no line ends of its own has one digest for all."""
+        return self.behaviours[line_ends % len(self.behaviours)] if self.behaviours else self.digest
 
 
 def component_pins(component: Component, factory: Factory) -> Iterator[Pin]:
@@ -54,7 +46,7 @@ def component_pins(component: Component, factory: Factory) -> Iterator[Pin]:
         whole = digest([descriptor.model_dump(exclude_defaults=True), code.digest])
         own = [descriptor.version, descriptor.adapter, descriptor.config]
         behaviour = tuple(digest([*own, code.behaviour(ends)]) for ends in LINE_ENDS)
-        yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, behaviour[0], code.path, behaviour)
+        yield Pin(f"{descriptor.kind}:{descriptor.id}", whole, code.path, behaviour)
     if not descriptor or descriptor.id != adapter.id:  # else the descriptor's pin has its name, and covers it
         yield code
     if not adapter.builtin:
@@ -77,13 +69,13 @@ def _module_pin(file: Path, root: Path, hashed: bool) -> Pin:
 def adapter_pin(component: Component) -> Pin:
     name = f"{component.group}:{component.id}"
     if component.snapshot:
-        return whole_pin(name, component.snapshot.digest)
+        return Pin(name, component.snapshot.digest)
     if component.builtin:  # by name only, so that upgrading the library repeats no run
-        return whole_pin(name, digest([component.group, component.id]))
+        return Pin(name, digest([component.group, component.id]))
     if not component.notebook:
-        return _source_pin(name, component.source_digests, component.file)
+        return Pin(name, component.source_digests[0], component.file, component.source_digests)
     code = [cell for cell in component.notebook.cells if cell.type == "code" and cell.source.strip()]
-    return Pin(name, digest(component.notebook.cells), digest(code))
+    return Pin(name, digest(component.notebook.cells), behaviours=(digest(code),))
 
 
 def runtime_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
@@ -92,7 +84,7 @@ def runtime_pins(server: ResolvedRuntime, root: Path) -> Iterator[Pin]:
     behaviour = [runtime.version, runtime.base_url, command, server.mode]
     if runtime.api not in (None, "chat"):  # the default is left out, so that stored runs keep their hash
         behaviour.append(runtime.api)
-    yield Pin(f"runtime:{runtime.id}", digest(runtime.model_dump(exclude_defaults=True)), digest(behaviour))
+    yield replace(descriptor_pin(runtime), behaviours=(digest(behaviour),))
     yield from command_pins(command, root)
 
 
@@ -119,13 +111,16 @@ def command_pins(command: Iterable[Any], root: Path) -> Iterator[Pin]:
 def input_pin(name: str, root: Path) -> Pin:
     label, path = f"input:{Path(name).as_posix()}", root / name
     if path.suffix == ".py":
-        return _source_pin(label, source_digests(path), path)
-    return whole_pin(label, digest_path(path), path)
+        digests = source_digests(path)
+        return Pin(label, digests[0], path, digests)
+    return Pin(label, digest_path(path), path)
 
 
 def descriptor_pin(descriptor: Any) -> Pin:
     whole = digest(descriptor.model_dump(exclude_defaults=True))
-    return Pin(f"{descriptor.kind}:{descriptor.id}", whole, digest(getattr(descriptor, "env", None)))
+    return Pin(
+        f"{descriptor.kind}:{descriptor.id}", whole, behaviours=(digest(getattr(descriptor, "env", None)),)
+    )
 
 
 def answer_key(task: Task) -> list[Any]:

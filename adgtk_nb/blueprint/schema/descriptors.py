@@ -186,6 +186,17 @@ class Metric(Descriptor):
     """Why it is not available."""
 
 
+_HIGHER, _LOWER = {"unit": "", "direction": "higher_is_better"}, {"unit": "", "direction": "lower_is_better"}
+BUILTIN_METRICS = {
+    **dict.fromkeys(("task_success_rate", "hidden_test_pass_rate"), _HIGHER),
+    "execution_time": _LOWER | {"unit": "seconds"},
+    **dict.fromkeys(("input_tokens", "output_tokens", "total_tokens"), _LOWER | {"unit": "tokens"}),
+    **dict.fromkeys(("cost", "grading_cost"), _LOWER),
+}
+KNOWN_COLUMNS = BUILTIN_METRICS | dict.fromkeys(
+    ("duration_seconds", "turns", "tool_calls", "tool_errors"), _LOWER
+)
+
 KINDS: dict[str, type[Descriptor]] = {
     "agent": Agent,
     "runtime": Runtime,

@@ -37,6 +37,10 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def variant_label(factors: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={as_text(value)}" for name, value in factors.items()) or "(no factors)"
+
+
 def shown(value: Any) -> str:
     """A value for a message, with YAML's words for true, false and null."""
     return as_text(value) if isinstance(value, bool | None) else brief(value)

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies
 
 from ...blueprint.schema.task import Task
+from ...blueprint.schema.values import variant_label
 from ...formatting import shorten
 from ...gateway.destinations import NO_KEY
 from ...gateway.limits import Clock
@@ -196,7 +197,10 @@ class Host:
 
 
 def _heading(first: Manifest) -> str:
-    name, variant = markdown_text(first.experiment_name), markdown_text(shorten(first.variant_label, 300))
+    name, variant = (
+        markdown_text(first.experiment_name),
+        markdown_text(shorten(variant_label(first.factors), 300)),
+    )
     if first.shares_folder:
         return f"## Runs of {name}\n\nVariant {variant}. Each run is a line of [runs.jsonl](runs.jsonl)."
     task = f" · task {markdown_text(first.task_id)}" if first.task_id else ""

@@ -33,6 +33,7 @@ _MACHINERY = (
 _ASK_FOR_CALLER = {"os", "collections.abc", "posixpath", "ntpath"}  # as `os.getenv` and `expandvars` do
 
 _loading = ContextVar("loading", default=False)
+_plain_expanduser = os.path.expanduser
 _watcher: "_Watcher | None" = None
 
 
@@ -43,6 +44,7 @@ def start() -> None:
     import_from_source(leftovers.watch)
     sys.addaudithook(_watcher.hear)
     os.environ.__class__ = _Variables
+    os.path.expanduser = _expanduser
 
 
 def begin_run() -> None:
@@ -65,6 +67,16 @@ def note_packages(modules: Iterable[str], files: Iterable[str] = ()) -> None:
         names = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names - {"", "adgtk_nb"}
         for name in names:
             _watcher.tell(f"package:{name}", list(files))
+
+
+def _expanduser(path: Any) -> Any:
+    """pandas, pyarrow and polars call this on a path that their compiled code is about to open."""
+    expanded = _plain_expanduser(path)
+    names = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    is_read = any(name.startswith(("read_", "scan_")) for name in names)
+    if _watcher and is_read and os.path.isfile(expanded):  # noqa: PTH113  (it may be bytes, or a long text)
+        _watcher.accessed("file", expanded, sys._getframe(1))
+    return expanded
 
 
 class _Variables(type(os.environ)):  # type: ignore[misc]
@@ -99,7 +111,7 @@ def _callers(frame: FrameType | None) -> _Callers | None:
         kind = origin(frame.f_code.co_filename)
         if kind is Origin.USER:
             files.append(frame.f_code.co_filename)
-        elif not files:
+        elif not files and frame.f_code.co_name != "_modified_open":  # which is `open` in a cell
             module = str(frame.f_globals.get("__name__"))
             if kind is Origin.OURS or module.startswith(_MACHINERY):
                 return None
@@ -129,17 +141,17 @@ class _Watcher:
             if event == "exec":
                 self._executed(arguments[0], frame)
             elif event == "os.rename":
-                self._accessed("written", arguments[1], frame)
+                self.accessed("written", arguments[1], frame)
             elif event == "open":
                 path, _, flags = arguments
                 is_temporary = flags & os.O_EXCL and frame.f_code.co_filename == tempfile.__file__
                 if not is_temporary:
-                    self._accessed("written" if flags & _WRITES else "file", path, frame)
+                    self.accessed("written" if flags & _WRITES else "file", path, frame)
             elif event == "sqlite3.connect":
                 path = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
-                self._accessed("database", path, frame)
+                self.accessed("database", path, frame)
             else:
-                self._accessed("folder", arguments[0] or ".", frame)
+                self.accessed("folder", arguments[0] or ".", frame)
 
     def _executed(self, code: Any, frame: FrameType) -> None:
         """A module of the user's, or a cell."""
@@ -151,7 +163,7 @@ class _Watcher:
         if file not in self._pinned and Path(file).is_file():
             self._note("file", Path(file), files, through_library=False)
 
-    def _accessed(self, kind: str, path: Any, frame: FrameType) -> None:
+    def accessed(self, kind: str, path: Any, frame: FrameType) -> None:
         callers = _callers(frame)
         if callers:
             absolute = Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100  (a link keeps its own name)

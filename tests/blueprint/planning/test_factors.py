@@ -117,7 +117,7 @@ def test_runtimes_vary_and_share_the_rate_limits(plan):
         factors: {dimensions: {runtime: {a: hosted, b: {base_url: "http://127.0.0.1:1/v1"}, direct: null}}}
     """)
     assert each(planned, "runtime") == ["hosted", "http://127.0.0.1:1/v1", None]
-    assert [variant.server.runtime.max_concurrency for variant in planned.shown_variants()[:2]] == [3, 3]
+    assert [variant.server.runtime.max_concurrency for variant in planned.experiment.variants[:2]] == [3, 3]
 
 
 @pytest.mark.parametrize("runtime", ["gateway", "switch"])

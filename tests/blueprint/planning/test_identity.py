@@ -46,7 +46,7 @@ def identity(plan):
     variant, task = experiment.variants[0], experiment.tasks[0]
     return {
         "config": variant.config_hash,
-        "setup": digest({pin.name: pin.behaviour_digest for pin in experiment.setup_pins(variant)}),
+        "setup": digest({pin.name: pin.behaviour() for pin in experiment.setup_pins(variant)}),
         "task": task_hash(task),
         "grading": experiment.grading_hash(task, {}),
         **plan.pins,
