@@ -3,6 +3,7 @@
 import asyncio
 import os
 import pickle
+import signal
 import socket
 import tempfile
 import threading
@@ -11,6 +12,7 @@ import uuid
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
+from multiprocessing import parent_process
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -117,6 +119,10 @@ class WorkerHost(distributed.WorkerPlugin):
         self._busy = 0
         self._idle = threading.Timer(IDLE_SECONDS, self._release)  # only one that follows a batch is started
         self.cancelled = threading.Event()
+        # Ctrl-C reaches a LocalCluster's processes too, and would end them with their batches' replies.
+        self._on_interrupt: Any = None
+        if parent_process() and threading.current_thread() is threading.main_thread():
+            self._on_interrupt = signal.signal(signal.SIGINT, lambda *_: None)
 
     def _new_host(self) -> Host:
         scratch = Path(tempfile.mkdtemp(dir=self._folder.name))
@@ -157,6 +163,8 @@ class WorkerHost(distributed.WorkerPlugin):
         self._idle.cancel()
         await asyncio.to_thread(self._release, even_if_busy=True)
         self._folder.cleanup()
+        if self._on_interrupt:
+            signal.signal(signal.SIGINT, self._on_interrupt)
 
 
 def _moved(folder: str, results: Path) -> str:

@@ -131,10 +131,17 @@ def _preload(spec: RunSpec, components: list[Component], code: str) -> tuple[str
 
 
 def _grading_server(experiment: Experiment, code: str) -> ResolvedRuntime | None:
-    """The baseline's runtime, for a regrade whose evaluators may call it."""
-    judges = [evaluator for evaluator in experiment.evaluators if "server" in evaluator.needs]
-    if _ASKS_A_MODEL.search(code) or any(not judge.all_arguments.get("base_url") for judge in judges):
-        return experiment.builder.variant(experiment.builder.reference).server
+    """The baseline's runtime, if a regrade's evaluators may call it. None is started on a mere chance."""
+    server = experiment.builder.variant(experiment.builder.reference).server
+    for evaluator in experiment.evaluators:
+        if "server" in evaluator.needs and not evaluator.all_arguments.get("base_url"):
+            return server
+        if (
+            server
+            and not evaluator.builtin
+            and (server.lifecycle == "external" or _ASKS_A_MODEL.search(code))
+        ):
+            return server
     return None
 
 
@@ -164,7 +171,9 @@ def make_job(experiment: Experiment, variant: Variant | None) -> Job:
     if server and server.mode != "direct":
         connection = _connection(experiment, server.runtime, launch, plugins)
     callers = [caller for caller in [*evaluators, agent] if caller and "server" in caller.needs]
-    keys = [runtime and runtime.api_key_env, *(request.arguments.get("api_key_env") for request in callers)]
+    keys = [request.arguments.get("api_key_env") for request in callers]
+    if runtime and (variant or callers or os.getenv(runtime.api_key_env or "")):  # a regrade may need none
+        keys.insert(0, runtime.api_key_env)
     described = experiment.descriptors["plugin"]
     has_own_code = not all(component.builtin for component in components)
     spec = RunSpec(

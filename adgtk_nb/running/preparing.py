@@ -27,8 +27,8 @@ _STORED_INPUT = 20_000  # the characters of a question that its manifest keeps
 class Preparer:
     """For one execution. Any number of threads may use it."""
 
-    def __init__(self, resume: ResumePlan, plan: StoredPlan, secrets: dict[str, str], overrule: bool) -> None:
-        self._resume, self._plan, self._secrets, self._overrule = resume, plan, secrets, overrule
+    def __init__(self, resume: ResumePlan, plan: StoredPlan, secrets: dict[str, str], regrade: bool) -> None:
+        self._resume, self._plan, self._secrets, self._regrade = resume, plan, secrets, regrade
         experiment = self._experiment = resume.experiment
         self._variants = {variant.id: variant for variant in experiment.variants}
         self._numbers = itertools.count(resume.highest_number + 1)
@@ -55,11 +55,13 @@ class Preparer:
 
     def prepared(self, work: Work) -> Work:
         task = work.task
-        spec: dict[str, Any] = {"overrule": self._overrule, "seed": work.seed}
+        spec: dict[str, Any] = {"overrule": self._regrade or self._resume.overrule, "seed": work.seed}
         if work.manifest:
             run, changes = work.manifest, work.manifest.files / CHANGES
             spec |= {"stored": run, "stored_changes": pack_folder(changes) if changes.exists() else b""}
+            spec["keeps_scores"] = not self._regrade and self._resume.only_builtins_changed(run, task)
             graded = self._graded_keys(task, run.choice_order) | {"graders": self._graders}
+            graded["observations"] = run.observations + self._requests.unrecorded(run)
             work = work._replace(regraded_as=graded)
         else:
             run = self._new_manifest(work)

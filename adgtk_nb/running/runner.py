@@ -123,7 +123,7 @@ class Runner:
         tally.begin([] if self._regrade else resume.reused_runs, len(regrades) + len(missing))
         if not (regrades or missing):
             return
-        preparer = Preparer(resume, plan, self._secrets, overrule=self._regrade or resume.overrule)
+        preparer = Preparer(resume, plan, self._secrets, self._regrade)
         with self._open_executor() as executor:
             size = partial(batch_size, executor.largest_batch, self._workers)
             self._work_through(split(regrades, size(len(regrades))), preparer, executor)

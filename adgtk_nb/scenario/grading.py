@@ -72,6 +72,9 @@ def grade(task: Task, answer: Answer, earlier: Sequence[StoredScore] = ()) -> Gr
 def _score(evaluator: Component, task: Task, answer: Answer, earlier: Sequence[StoredScore]) -> StoredScore:
     """A judge's reply is paid for, so an `earlier` one is read again for the same arguments and key."""
     context = run_context()
+    own = [score for score in earlier if score["evaluator"] == evaluator.name]
+    if context.spec.keeps_scores and not evaluator.builtin and own and not own[-1].get("error"):
+        return own[-1]
     is_runs_task = task is context.spec.task  # else an item, beside which others are still being answered
     if context.choice_order and is_runs_task:  # every evaluator sees the letters that were shown
         task = in_order(task, context.choice_order)

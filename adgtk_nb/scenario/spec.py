@@ -48,6 +48,7 @@ class RunSpec:
     network: bool = True
     stored: Manifest | None = None  # of the run to grade again
     stored_changes: bytes = b""  # an archive of the files that it changed, if any
+    keeps_scores: bool = False  # of the user's evaluators, since only the built-ins have changed
     overrule: bool = False  # a regrade has put the evaluators' verdicts in place of the notebook's own
 
     @property

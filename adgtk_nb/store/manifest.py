@@ -24,6 +24,7 @@ WRITTEN = "written"  # in `grading_reads`, in place of the digest of a file that
 
 Observation = dict[str, Any]  # `timestamp`, `kind` and `tags`, and the fields of its kind
 
+_TEXTS = ("prompt", "messages", "continues", "parameters", "response", "reasoning", "reply")  # of a turn
 _T = TypeVar("_T")
 # Only checked to be a JSON object, since older formats have fewer keys in these.
 Object = Annotated[_T, GetPydanticSchema(lambda *_: core_schema.is_instance_schema(dict))]
@@ -216,6 +217,11 @@ def now() -> str:
 
 def is_turn(observation: Observation) -> bool:
     return observation.get("kind") == "agent_turn" and "repeated" not in observation
+
+
+def without_texts(turn: Observation) -> Observation:
+    """What a run's own line keeps of a turn."""
+    return {key: value for key, value in turn.items() if key not in _TEXTS}
 
 
 def is_judges(turn: Observation) -> bool:

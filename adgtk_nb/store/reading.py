@@ -19,7 +19,7 @@ from . import older_formats
 from .counting import Counted, count_runs
 from .layout import CONFIG, READS, REQUESTS, RUNS, run_folders
 from .lines import Line, read_lines
-from .manifest import FORMAT_VERSION, KEYS, Manifest
+from .manifest import FORMAT_VERSION, KEYS, Manifest, Observation, without_texts
 from .plans import join_plans, read_plans
 
 OnDamage = Callable[[str], None]
@@ -162,6 +162,12 @@ class Requests:
             return run
         observations = [turns.get(brief.get("request_digest"), {}) | brief for brief in run.observations]
         return replace(run, observations=observations)
+
+    def unrecorded(self, run: Manifest) -> list[Observation]:
+        """The turns that a regrade paid for before it was interrupted."""
+        known = {turn.get("request_digest") for turn in run.turns}
+        turns = [line["turn"] for line in self.lines(run) if not line["turn"].get("reused")]
+        return [without_texts(turn) for turn in turns if turn["request_digest"] not in known]
 
     def replies(self, run: Manifest) -> dict[str, Any]:
         """The servers' whole replies, by the digest of the request. Format 1 has them in the manifest."""

@@ -15,16 +15,17 @@ from filelock import Timeout
 from ..atomic_files import write_text
 from ..errors import AdgtkError
 from ..formatting import brief, count, suggest
+from ..redaction import secret_values
 from .archives import unpack
 from .layout import REQUESTS, RUNS, folders_in, run_folders
 from .lines import append_lines, read_lines
 from .manifest import FORMAT_VERSION, Manifest
 from .older_formats import manifest_file
-from .plans import append_plans, read_plans
+from .plans import append_plans, latest_blueprint, read_plans
 from .reading import read_folder, read_folders, warn_of_damage
 from .tracking_folder import experiment_lock, update_index
 from .views.derived_files import write_conclusion
-from .writing import own_line
+from .writing import own_line, record_killed_runs
 
 RunName = tuple[str, str, str]  # the experiment, the run's id, and its execution's id or ""
 
@@ -66,6 +67,8 @@ def _finished_runs(folders: list[tuple[int, str]]) -> list[Manifest]:
 def _changing(root: Path, experiment: str) -> Iterator[None]:
     try:
         with experiment_lock(root, experiment).acquire(timeout=0):
+            declared = (latest_blueprint(root, experiment) or {}).get("secrets", [])
+            record_killed_runs(root, experiment, secret_values(declared))  # they hold numbers and replies
             yield
             update_index(root, experiment)
     except Timeout:

@@ -15,11 +15,10 @@ from . import older_formats
 from .events import Events, RunEnd, ended
 from .layout import CONFIG, MANIFEST, NOTEBOOK, READS, REQUESTS, RUNS, run_folders
 from .lines import Line, append_lines, read_lines
-from .manifest import FORMAT_VERSION, OWN_KEYS, SHARED_KEYS, Manifest, Observation
+from .manifest import FORMAT_VERSION, OWN_KEYS, SHARED_KEYS, Manifest, Observation, without_texts
 from .reading import from_line, read_folder, shared_keys
 from .views.derived_files import write_conclusion
 
-_TEXTS = ("prompt", "messages", "continues", "parameters", "response", "reasoning", "reply")  # of a turn
 _IDENTITY = ("run_id", "task_id", "task_hash", "repetition", "seed")  # enough to record a killed run
 _BLANK = Manifest()
 
@@ -46,11 +45,7 @@ def append_request(run: Manifest, turn: Observation) -> Observation:
     """Store a turn whole, and return what the run's own line keeps of it."""
     identity = {key: getattr(run, key) for key in _IDENTITY}
     append_lines(Path(run.folder, REQUESTS), [identity | {"turn": turn}])
-    return _without_texts(turn)
-
-
-def _without_texts(turn: Observation) -> Observation:
-    return {key: value for key, value in turn.items() if key not in _TEXTS}
+    return without_texts(turn)
 
 
 def append_events(started: Manifest, events: list[tuple[str, Any]]) -> None:
@@ -140,7 +135,7 @@ def _record_unfinished(folder: Path, runs: list[Manifest], secrets: Mapping[str,
         turn = line.pop("turn")
         if shared and line["run_id"] not in started:
             started[line["run_id"]] = from_line(shared, line | {"timestamp_start": turn["timestamp"]})
-        events[line["run_id"]].add("observation", _without_texts(turn))
+        events[line["run_id"]].add("observation", without_texts(turn))
     has_own_files = any(path.name not in (CONFIG, NOTEBOOK, READS, RUNS) for path in folder.glob("[!.]*"))
     if not (started or has_own_files or (folder / RUNS).stat().st_size):
         shutil.rmtree(folder)

@@ -1,6 +1,9 @@
 import errno
 import json
+import os
 import random
+import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -8,9 +11,9 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support import command, manifests, processes_in, scenario, toy_runtime, until
+from support import command, manifests, processes_in, scenario, toy_runtime, until, write
 
-from adgtk_nb import AdgtkError, Blueprint
+from adgtk_nb import AdgtkError, Blueprint, Project
 
 
 @pytest.mark.slow
@@ -123,3 +126,71 @@ def test_a_really_full_disk_gives_a_clear_error_and_no_half_manifest(empty, serv
     }
     assert Counter(empty.run("eight").outcome) == {"completed": 8}
     assert len(server.calls) <= 8 + 2  # what the two workers had in hand
+
+
+def judged(server, tasks, *rubrics):
+    judges = [{"id": "judge", "config": {"rubric": rubric, "model": "m"}} for rubric in rubrics]
+    return {
+        "agent": {"id": "chat", "config": {"model": "m"}},
+        "runtime": {"base_url": server.url},
+        "dataset": {"id": "questions", "task_ids": tasks},
+        "evaluators": judges,
+        "prices": {"m": {"input": 1e5, "output": 0}},  # 1 for a request
+    }
+
+
+@pytest.mark.parametrize("then", ["remove", "merge"])
+def test_removing_or_merging_after_a_kill_keeps_the_killed_runs_replies_and_numbers(
+    empty, server, then, tmp_path
+):
+    write(empty.root, "datasets/questions.csv", "id,input\na,first\nb,second\nc,third\n")
+    other = Project(shutil.copytree(empty.root, tmp_path / "other"))
+    empty.save(Blueprint(**judged(server, ["a", "b"], "Right?")), "e")
+    server.reply = lambda body: server.stall() if len(server.calls) == 4 else "PASS"
+    process = command(empty.root, "run", "e")
+    until(lambda: len(server.calls) == 4)
+    process.kill()
+    process.communicate()
+
+    if then == "remove":
+        empty.remove(empty.runs())
+        empty.merge(empty.root / ".tracking/removed")
+    else:
+        other.run(judged(server, ["c"], "Right?"), name="e")
+        empty.merge(other.root)
+    empty.run("e")
+    assert empty.history("e")["spent"].sum() == len(server.answered) == (4 if then == "remove" else 6)
+    for run in empty.runs().itertuples():
+        assert empty.transcript("e", run.run_id)[0]["content"] == run.input
+
+
+def test_what_an_interrupted_regrade_paid_counts_as_spent(empty, server):
+    write(empty.root, "datasets/questions.csv", "id,input\na,first\n")
+    server.reply = lambda body: server.stall() if len(server.calls) == 3 else "PASS"
+    empty.run(judged(server, ["a"]))
+    execution = empty.start(judged(server, ["a"], "Right?", "Polite?"))
+    until(lambda: len(server.calls) == 3)
+    execution.cancel()
+    empty.run(judged(server, ["a"], "Right?", "Polite?"))
+    assert empty.history("draft")["spent"].sum() == len(server.answered) == 3
+
+
+@pytest.mark.slow
+def test_ctrl_c_keeps_the_runs_of_a_local_clusters_processes(empty, server):
+    empty.save(Blueprint(agent="chat", runtime={"base_url": server.url}, dataset="one", repetitions=200), "e")
+    write(empty.root, "datasets/one.csv", "input\nhello\n")
+    script = """
+    from distributed import Client, LocalCluster
+    from adgtk_nb import Project
+    if __name__ == "__main__":
+        options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+        with LocalCluster(threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+            Project().run("e", executor=client)
+    """
+    server.reply = lambda body: server.stall() if len(server.calls) == 6 else "yes"
+    words = [sys.executable, write(empty.root, "go.py", script)]
+    process = subprocess.Popen(words, cwd=empty.root, start_new_session=True, stderr=subprocess.DEVNULL)
+    until(lambda: len(server.calls) == 6)
+    os.killpg(process.pid, signal.SIGINT)
+    process.wait()
+    assert Counter(empty.runs().outcome) == {"completed": 5, "cancelled": 1}

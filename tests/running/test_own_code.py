@@ -275,3 +275,22 @@ def test_a_grader_of_ones_own_reaches_the_runtime_in_a_regrade_and_pays_once(emp
     empty.run(Blueprint(**keys, evaluators=[grader]))
     runs = empty.run(Blueprint(**keys, evaluators=[grader, lambda task, answer: True]))
     assert runs["passed_lambda"].tolist() == runs["passed"].tolist() == [1] and len(server.calls) == 1
+
+
+def test_newer_built_ins_regrade_without_the_users_own_graders(empty, monkeypatch):
+    """Format 1 stored no versions of built-ins, and no replies of a grader's own client."""
+    log = empty.root / "log.txt"
+
+    def paid(task, answer):
+        with log.open("a") as file:
+            return bool(file.write("."))
+
+    dataset = pd.DataFrame({"input": ["Peru?"], "expected": ["Lima"]})
+    blueprint = Blueprint(agent="reference", dataset=dataset, evaluators=["includes", paid])
+    with monkeypatch.context() as patch:
+        patch.setattr("adgtk_nb.scenario.evaluators.answer_keys.NeedsExpected.version", None)
+        empty.run(blueprint)
+    assert empty.plan(blueprint).outlook.to_regrade == 1
+    assert empty.run(blueprint)["passed_paid"].tolist() == [1] and log.read_text() == "."
+    empty.regrade(blueprint)
+    assert log.read_text() == ".."

@@ -195,20 +195,20 @@ class Experiment:
                 found += self._component_pins(part) if part.snapshot else [pins.adapter_pin(part)]
         return found
 
-    def grading_hash(self, task: Task, last_used: Mapping[str | None, int]) -> str:
+    def grading_hashes(self, task: Task, *, versions: bool = True) -> list[str]:
+        """One for each kind of line end that matters. Format 1 hashed no `versions` of built-ins."""
         key = canonical_json(pins.answer_key(task))
-        hashes = [digest_text(f"[{graders}, {key}]") for graders in self._graders]
-        return max(hashes, key=lambda hash: last_used.get(hash, -1))
+        graders = self._once(("graders", versions), lambda: self._graders(versions))
+        return [digest_text(f"[{each}, {key}]") for each in graders]
 
-    @cached_property
-    def _graders(self) -> list[str]:
-        """The part of a grading hash's JSON that all tasks share, for each kind of line end that matters."""
+    def _graders(self, versions: bool) -> list[str]:
+        """The part of a grading hash's JSON that all tasks share."""
         evaluators = []
         for evaluator, request in zip(self.evaluators, self.blueprint.evaluators, strict=True):
             entry: list[Any] = [evaluator.id, evaluator.arguments]
             if request.name or not request.required:
                 entry += [request.name, request.required]
-            if evaluator.hook("version"):  # a built-in's, so that a resume regrades what an older one graded
+            if versions and evaluator.hook("version"):  # so that a resume regrades what an older one graded
                 entry.append({"version": evaluator.hook("version")})
             evaluators.append(entry)
         hashed = [pin for pin in self.grading_pins if pin.in_grading_hash]

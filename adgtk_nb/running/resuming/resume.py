@@ -160,7 +160,10 @@ class ResumePlan:
     def hashes(self, task: Task) -> tuple[str, str]:
         """The `task_hash` and the `grading_hash` of a run on this task."""
         if task.id not in self._hashes:
-            self._hashes[task.id] = task_hash(task), self.experiment.grading_hash(task, self._last_used)
+            grading = max(
+                self.experiment.grading_hashes(task), key=lambda hash: self._last_used.get(hash, -1)
+            )
+            self._hashes[task.id] = task_hash(task), grading
         return self._hashes[task.id]
 
     def _planned(self) -> Iterator[tuple[str, Task, int, int]]:
@@ -245,6 +248,11 @@ class ResumePlan:
             return True
         keeps_own_verdicts = any(None not in (item["output"], item["own_verdict"]) for item in run.items)
         return self.overrule and keeps_own_verdicts and not _is_overruled(run)
+
+    def only_builtins_changed(self, run: Manifest, task: Task) -> bool:
+        """Since it was graded. Format 1 has no replies of the user's own graders, who would pay again."""
+        is_outdated = run.grading_hash != self.hashes(task)[1]
+        return is_outdated and run.grading_hash in self.experiment.grading_hashes(task, versions=False)
 
     def all_regrades(self) -> tuple[list[Work], int]:
         """Every stored answer to a task of today, and how many others are to changed or removed tasks."""

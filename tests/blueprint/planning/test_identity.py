@@ -48,7 +48,7 @@ def identity(plan):
         "config": variant.config_hash,
         "setup": digest({pin.name: pin.behaviour() for pin in experiment.setup_pins(variant)}),
         "task": task_hash(task),
-        "grading": experiment.grading_hash(task, {}),
+        "grading": experiment.grading_hashes(task)[0],
         **plan.pins,
     }
 
