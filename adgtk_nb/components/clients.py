@@ -3,10 +3,16 @@
 import copyreg
 import re
 from functools import cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 _SDKS = ("openai", "anthropic")
 _CREDENTIAL = re.compile(r"key|token|secret|password|auth", re.IGNORECASE)
+_MODULE_SETTINGS = (
+    *("api_key", "base_url", "organization", "project", "default_headers", "default_query"),
+    *("api_type", "api_version", "azure_endpoint"),
+)
 _HTTP_SETTINGS = (
     *("auth", "base_url", "event_hooks", "follow_redirects"),
     *("headers", "params", "timeout", "trust_env"),
@@ -26,8 +32,17 @@ def is_http_client(value: Any) -> bool:
     return _derives_from(value, ("httpx", "httpx2"), "BaseClient")
 
 
+def module_settings(value: Any) -> dict[str, Any]:
+    """What a cell has set for the module's own client, as in `openai.base_url = …`."""
+    if not (isinstance(value, ModuleType) and value.__name__ == "openai"):
+        return {}
+    return {name: vars(value)[name] for name in _MODULE_SETTINGS if vars(value).get(name)}
+
+
 def reduce_client(value: Any) -> Any:
     """How pickle is to copy a client or a part of one; NotImplemented for anything else."""
+    if module_settings(value):
+        return import_module, (value.__name__,), module_settings(value)
     if is_http_client(value):
         settings = {name: getattr(value, name) for name in _HTTP_SETTINGS}
         if not _derives_from(value._transport, ("httpx", "httpx2"), "HTTPTransport", "AsyncHTTPTransport"):

@@ -21,6 +21,7 @@ import cloudpickle
 from ..errors import AdgtkError
 from . import clients
 from .importing import imported_names, instructions, is_installed
+from .library_state import as_unused, function_attributes
 
 _SCALARS = {type(None), bool, int, float, complex, str, bytes}
 _CACHED_FUNCTION = type(lru_cache(len))
@@ -43,6 +44,9 @@ class Pickler(cloudpickle.Pickler):
             return _cached, (value.__wrapped__, value.cache_parameters())
         if isinstance(value, cached_property) and hasattr(value, "lock"):  # as it has before Python 3.12
             return type(value), (value.func,), {"attrname": value.attrname}
+        unused = as_unused(value)
+        if unused is not value:
+            return unused.__reduce_ex__(4)
         reduced = clients.reduce_client(value)
         return super().reducer_override(value) if reduced is NotImplemented else reduced
 
@@ -58,6 +62,7 @@ class Fingerprint:
         digest: of the object.
         code: that of the functions which travel whole, since no run could import them.
         modules: the names of those that a run imports for it.
+        keys: of its clients.
     """
 
     def __init__(self, value: Any) -> None:
@@ -67,10 +72,10 @@ class Fingerprint:
         self._seen: dict[int, tuple[str, Any]] = {}  # holding an object keeps its id unique
         self._variables: list[tuple[str, Any]] = []  # the way from the object to the present one
         self._depth = 0
-        self._keys: set[str] = set()  # of its clients
+        self.keys: set[str] = set()
         try:
             self.digest = self._of(value)
-            if self._keys:  # what holds a client may hold its key too, and may have come first
+            if self.keys:  # what holds a client may hold its key too, and may have come first
                 self._seen.clear()
                 self.digest = self._of(value)
         except Exception as error:  # a class's own `__reduce__` may raise anything
@@ -87,7 +92,7 @@ class Fingerprint:
 
     def _of(self, value: Any) -> str:
         if type(value) in _SCALARS:
-            return "key" if type(value) is str and value in self._keys else repr(value)
+            return "key" if type(value) is str and value in self.keys else repr(value)
         if id(value) not in self._seen:
             self._depth += 1
             self._seen[id(value)] = f"cycle to {self._depth}", value
@@ -105,7 +110,10 @@ class Fingerprint:
         if kind in (set, frozenset):
             return sorted(map(self._of, value))
         if isinstance(value, ModuleType):
-            return [self._imported(value.__name__)]
+            settings = clients.module_settings(value)
+            self.keys |= {str(settings[name]) for name in settings.keys() & {"api_key"}}
+            addresses = [str(settings[name]) for name in ("base_url", "azure_endpoint") if name in settings]
+            return [self._imported(value.__name__), *addresses]
         if isinstance(value, FunctionType | type):
             return self._definition(value)
         if kind is CodeType:
@@ -124,7 +132,7 @@ class Fingerprint:
     def _contents(self, value: Any) -> list[Any]:
         """What pickle would keep of an instance; of a table, its values, however they lie in memory."""
         if clients.is_client(value):
-            self._keys |= clients.keys(value)
+            self.keys |= clients.keys(value)
             return clients.identity(value)
         if clients.is_http_client(value):
             return [type(value), str(value.base_url)]
@@ -156,7 +164,13 @@ class Fingerprint:
             return [*self._parts(outline), *self._named(members)]
         self.code.append(value.__code__)
         self.modules |= imported_names(value.__code__)
-        outline = [value.__name__, value.__doc__, value.__code__, value.__annotations__, vars(value)]
+        outline = [
+            value.__name__,
+            value.__doc__,
+            value.__code__,
+            value.__annotations__,
+            function_attributes(value),
+        ]
         return [*self._parts(outline), *self._named(_defaults(value)), *self._named(_variables(value))]
 
     def _named(self, variables: dict[str, Any]) -> Iterator[str]:

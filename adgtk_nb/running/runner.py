@@ -236,6 +236,8 @@ class Runner:
             variable = record.manifest.changed_data
             if variable and job.batch and not tally.halted:
                 tally.update(message=f"runs change `{variable}`, so each got a fresh process")
+            for message in record.manifest.warnings_of("absent")[:1]:
+                tally.update(message=message)
             how = None if tally.cancelled.is_set() else record.ending.get("again")
             retries_used = work.attempt - 1 - work.alone
             if how == "alone":

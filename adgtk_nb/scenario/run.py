@@ -2,10 +2,14 @@
 
 import inspect
 from collections.abc import AsyncIterator, Callable, Iterator
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
+from enum import Enum
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
+
+from pydantic import BaseModel
+from pydantic_core import to_json
 
 from ..blueprint.schema.task import Task
 from ..datasets.cells import cell_text
@@ -215,7 +219,11 @@ def _as_answer(value: Any) -> Answer:
     if kind.__module__.partition(".")[0] in _CLIENTS and not isinstance(value, str):
         advice = "return the reply's text, such as `reply.choices[0].message.content`"
         raise run_context().fatal(f"the answer is a client's {kind.__name__}; {advice}")
-    if isinstance(value, AsyncIterator):
+    if isinstance(value, Enum):
+        value = value.value
+    elif kind.__str__ is BaseModel.__str__ or (is_dataclass(kind) and kind.__str__ is object.__str__):
+        value = to_json(value, fallback=str).decode()
+    elif isinstance(value, AsyncIterator):
         value = call(_pieces, value)
     if isinstance(value, Iterator):  # a streamed answer
         return Answer("".join(map(_as_answer, value)))

@@ -186,11 +186,10 @@ class Manifest:
         orders = [note["choice_order"] for note in self.observations if "choice_order" in note]
         return orders[-1] if orders else None
 
-    @property
-    def tool_errors(self) -> list[str]:
-        """A message for each call of a tool that raised."""
+    def warnings_of(self, subject: str) -> list[str]:
+        """The messages about a `tool` that raised, or about an `absent` file of the project."""
         warnings = [note for note in self.observations if note.get("kind") == "warn"]
-        return [str(warning.get("message")) for warning in warnings if "tool" in warning]
+        return [str(warning.get("message")) for warning in warnings if subject in warning]
 
     @property
     def has_gradable_answer(self) -> bool:

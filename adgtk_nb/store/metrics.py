@@ -30,7 +30,7 @@ def run_metrics(run: Manifest) -> dict[str, float]:
     }
     if any(turn.get("has_tools") for turn in own):
         found |= {"turns": len(own), "tool_calls": sum(map(count_tool_calls, own))}
-        found["tool_errors"] = len(run.tool_errors)
+        found["tool_errors"] = len(run.warnings_of("tool"))
     return {name: value for name, value in found.items() if value is not None}
 
 

@@ -175,12 +175,15 @@ def _notes_on_all(table: pd.DataFrame, runs: list[Manifest]) -> Iterator[str]:
             f"The variants ran on different days: {join(sorted(set(days)), most=4)}. "
             "A model or service that changed in between would look like an effect."
         )
-    raised = [run for run in runs if run.tool_errors]
+    raised = [run for run in runs if run.warnings_of("tool")]
     if raised:
         shares = Counter(variant_label(run.factors) for run in raised).most_common()
         variants = join((f"{number:,} for {short_level(name)}" for name, number in shares), most=3)
-        example = excerpt(without_keys(raised[0].tool_errors[0]))
+        example = excerpt(without_keys(raised[0].warnings_of("tool")[0]))
         yield f"A tool failed in {len(raised):,} of {count(len(runs), 'run')} ({variants}): {example}."
+    absent = [message for run in runs for message in run.warnings_of("absent")[:1]]
+    if absent:
+        yield f"In {count(len(absent), 'run')}, {absent[0]}."
     refused = {name for run in runs for turn in run.turns for name in turn.get("left_out", ())}
     if refused:
         yield f"A server refused {join(sorted(refused))}, so requests were sent without."

@@ -168,6 +168,62 @@ def test_a_pin_outlasts_a_restart_and_follows_every_edit(kernel):
         assert cell(code.replace(old, "'new'"), to_run) == edits, name
 
 
+USED = {
+    "tenacity": "import tenacity\n@tenacity.retry\ndef helper(): return 'a'\n"
+    "def agent(task): return helper()",
+    "jinja2": "import jinja2\nenv = jinja2.Environment(loader=jinja2.DictLoader({'p': 'a'}))\n"
+    "def agent(task): return env.get_template('p').render()",
+    "pydantic": "class Chain(pydantic.BaseModel):\n  @functools.cached_property\n"
+    "  def text(self): return 'a'\n"
+    "chain = Chain()\ndef agent(task): return chain.text",
+    "semaphore": "import asyncio\nslots = asyncio.Semaphore(1)\n"
+    "async def one():\n  async with slots: await asyncio.sleep(0)\n"
+    "async def both(): await asyncio.gather(one(), one())\n"
+    "def agent(task): return asyncio.run(both()) or 'a'",
+}
+
+
+@pytest.mark.parametrize("name", USED)
+def test_trying_a_function_by_hand_is_no_edit(empty, name):
+    agent = defined("agent", USED[name])
+    before = empty.plan(Blueprint(agent=agent)).pins
+    assert agent(None) == "a"
+    assert empty.plan(Blueprint(agent=agent)).pins == before
+    assert empty.run(Blueprint(agent=agent)).output.tolist() == ["a"]
+
+
+def test_an_object_that_cannot_be_rebuilt_fails_no_run(empty):
+    agent = defined(
+        "agent", "import jinja2\nprompt = jinja2.Template('a')\ndef agent(task): return prompt.render()"
+    )
+    runs = empty.run(Blueprint(agent=agent))
+    assert runs.passed.isna().all() and "cannot be rebuilt in a run" in runs.verdict_note[0]
+
+
+def test_the_openai_modules_own_settings_reach_a_run_and_no_file(empty, server, monkeypatch):
+    key = "0f3a9c7be1d24856aa10"
+    monkeypatch.setattr("openai.base_url", f"{server.url}/")
+    monkeypatch.setattr("openai.api_key", key)
+    code = """
+    import openai
+    def agent(task):
+        print(openai.api_key)
+        messages = [{"role": "user", "content": "a"}]
+        return openai.chat.completions.create(model="m", messages=messages).choices[0].message.content
+    """
+    assert empty.run(Blueprint(agent=defined("agent", textwrap.dedent(code)))).output.tolist() == ["a"]
+    assert server.calls[0]["headers"]["Authorization"] == f"Bearer {key}"
+    assert not [path for path in empty.root.rglob("*.*") if path.is_file() and key in path.read_text()]
+
+
+@pytest.mark.parametrize(("edit", "name"), [("Bot.word = 'new'", "Bot.word"), ("say = lambda: 'new'", "say")])
+def test_a_modules_class_or_function_that_a_cell_has_changed_is_refused(empty, kernel, edit, name):
+    write(empty.root, "bots.py", "class Bot:\n  word = 'old'\nbot = Bot()\ndef say(): return bot.word")
+    cell, plan = kernel(hash_seed=1), "str(lab.plan(Blueprint(agent=lambda task: bots.say())))"
+    assert "draft: valid" in cell("import bots", plan)
+    assert f"`bots.{name}` has another value here" in cell(f"bots.{edit}", plan)
+
+
 def test_what_a_cells_code_reads_with_open_is_watched(empty, kernel):
     """In a cell, `open` is a function of IPython's."""
     prompt, key = write(empty.root, "prompt.txt", "old"), write(empty.root, "key.txt", "new")

@@ -1,6 +1,8 @@
 """A user's own code gives the same answers on any number of workers, whatever it leaves behind."""
 
 import asyncio
+import dataclasses
+import enum
 import importlib
 import os
 import random
@@ -10,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pydantic
 import pytest
 from support import write
 
@@ -294,3 +297,30 @@ def test_newer_built_ins_regrade_without_the_users_own_graders(empty, monkeypatc
     assert empty.run(blueprint)["passed_paid"].tolist() == [1] and log.read_text() == "."
     empty.regrade(blueprint)
     assert log.read_text() == ".."
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"), [("model", '{"answer":8}'), ("record", '{"answer":8}'), ("enum", "8")]
+)
+def test_a_structured_answer_is_graded_by_its_data(empty, kind, text):
+    def answer(task):
+        if kind == "model":
+            return pydantic.create_model("Reply", answer=int)(answer=8)
+        if kind == "record":
+            return dataclasses.make_dataclass("Reply", ["answer"])(8)
+        return enum.Enum("Label", {"EIGHT": "8"}, type=str).EIGHT
+
+    dataset = pd.DataFrame({"input": ["1 + 7?"], "expected": [8]})
+    runs = empty.run(Blueprint(agent=answer, dataset=dataset, evaluators=["numeric"]))
+    assert (runs.output[0], runs.passed[0]) == (text, 1)
+
+
+def test_a_forgotten_key_fails_no_run(empty):
+    def answer(task):
+        from openai import OpenAI
+
+        return OpenAI(base_url="http://127.0.0.1:9/v1").api_key
+
+    with pytest.raises(AdgtkError, match="OPENAI_API_KEY"):
+        empty.run(Blueprint(agent=answer))
+    assert empty.plan(Blueprint(agent=answer)).outlook.to_run == 1

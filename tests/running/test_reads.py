@@ -1,5 +1,6 @@
 """A run is out of date when something that the user's code read has changed, and only then."""
 
+import glob
 import hashlib
 import json
 import os
@@ -9,6 +10,7 @@ import subprocess
 import time
 from contextlib import closing
 from importlib import metadata
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -300,3 +302,54 @@ def test_a_longer_timeout_makes_the_timeouts_again(empty):
 
     assert sorted(empty.run(limited(2), workers=2).outcome) == ["completed", "timeout"]
     assert [left(empty, limited(seconds))[0] for seconds in (1, 2, 3, None)] == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "cell", ["os.path.exists(path) and open(path).read()", "open(path, 'r+').read()", "%run {path}"]
+)
+def test_a_file_that_is_asked_for_opened_for_update_or_run_counts(empty, cell):
+    path = empty.root / "helper.ipy"
+    if "exists" not in cell:
+        path.write_text("1")
+    made = f"os.path.isdir({str(empty.root / 'out')!r}) or os.mkdir({str(empty.root / 'out')!r})"
+    fetched = "os.path.exists(path + '.bin') or os.system(f'echo weights > {path}.bin')"
+    scenario(empty.root, "reads", f"import os; path = {str(path)!r}", cell, made, fetched)
+    assert empty.run({"factory_id": "reads"}).outcome.tolist() == ["completed"]
+    assert left(empty, {"factory_id": "reads"}) == (0, 0)
+    path.write_text("2")
+    assert "file:helper.ipy changed" in why(empty, {"factory_id": "reads"})
+
+
+def test_a_projects_file_that_a_relative_path_misses_is_named(empty, capsys):
+    write(empty.root, "docs/a.txt", "A")
+    write(empty.root, "cache/old.txt", "")
+
+    def answer(task):
+        Path("cache/new").mkdir(parents=True, exist_ok=Path("cache").exists())
+        return " ".join(glob.glob("docs/*.txt"))  # noqa: PTH207
+
+    empty.run(Blueprint(agent=answer))
+    assert "the code found no docs, since a run starts in an empty folder" in capsys.readouterr().err
+    assert "In 1 run, the code found no docs," in empty.study_of("draft").notes[0]
+    assert empty.run(Blueprint(agent=answer, inputs=["docs"])).output.tolist() == ["docs/a.txt"]
+    assert "found no" not in capsys.readouterr().err
+
+
+def test_a_run_cannot_overwrite_an_input(empty):
+    data = write(empty.root, "data.csv", "original")
+    scenario(empty.root, "cleans", "open('data.csv', 'w').write('cleaned')")
+    runs = empty.run({"factory_id": "cleans", "inputs": ["data.csv"]})
+    assert data.read_text() == "original" and "linked in by `inputs`" in runs.verdict_note[0]
+
+
+def test_a_key_that_a_run_loads_by_itself_is_hidden(empty):
+    key = "0f3a9c7be1d24856aa10"
+    write(empty.root, ".env", key)
+
+    def answer(task):
+        os.environ["MY_API_KEY"] = (current_run().project_root / ".env").read_text()
+        print(os.environ["MY_API_KEY"])
+        return os.environ["MY_API_KEY"]
+
+    assert empty.run(Blueprint(agent=answer)).output.tolist() == ["[secret MY_API_KEY]"]
+    assert key not in stored_text(empty)

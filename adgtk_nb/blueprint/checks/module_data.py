@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -25,7 +25,7 @@ _MUTATORS = {
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 # What each file gave at earlier plans. A module that still has that is only older than its file.
-_given_before: WeakKeyDictionary[ModuleType, list[dict[str, Any]]] = WeakKeyDictionary()
+_given_before: WeakKeyDictionary[Any, list[dict[str, Any]]] = WeakKeyDictionary()
 
 
 def check_module_data(pins: Iterable[Pin], factory: Factory) -> Iterator[Finding]:
@@ -38,7 +38,8 @@ def check_module_data(pins: Iterable[Pin], factory: Factory) -> Iterator[Finding
     trees = {file: parse(Path(file).read_bytes()) for file in files if modules and Path(file).is_file()}
     statements = [statement for tree in trees.values() if tree for statement in tree.body]
     for file, module in modules.items():
-        for name in _changed(module, trees.get(file), statements):
+        tree = trees.get(file)
+        for name in _changed(module, tree.body if tree else [], statements):
             message = (
                 f"`{module.__name__}.{name}` has another value here than in {factory.relative(file)}, which "
                 "runs import; make it a parameter, or edit the file and reload the module"
@@ -46,14 +47,22 @@ def check_module_data(pins: Iterable[Pin], factory: Factory) -> Iterator[Finding
             yield Finding("component_not_importable", message)
 
 
-def _changed(module: ModuleType, tree: ast.Module | None, statements: list[ast.stmt]) -> Iterator[str]:
-    given, assignments = _plain_values(module, tree.body if tree else [])
+def _changed(module: Any, body: list[ast.stmt], statements: list[ast.stmt]) -> Iterator[str]:
+    """Of a module, or of a plain class in it."""
+    for definition in (statement for statement in body if isinstance(statement, _DEFINITIONS)):
+        live = vars(module).get(definition.name)
+        is_plain_class = type(live) is type and live.__bases__ == (object,) and not definition.decorator_list
+        if isinstance(live, FunctionType) and live.__module__ == "__main__":
+            yield definition.name
+        elif is_plain_class:
+            yield from (f"{definition.name}.{name}" for name in _changed(live, definition.body, statements))
+    given, assignments = _plain_values(module, body)
     earlier = _given_before.setdefault(module, [])
     if given not in earlier:
         earlier.append(given)
     others = [statement for statement in statements if statement not in assignments]
-    set_at_import = _assigned(_run_at_import(others))
-    set_by_functions = _assigned(others)
+    set_at_import = _assigned(_run_at_import(others), assignments)
+    set_by_functions = _assigned(others, assignments)
     for name in given.keys() & vars(module).keys() - set_at_import:
         is_empty = not (any(given[name].values()) if isinstance(given[name], dict) else given[name])
         is_filled_on_use = is_empty and name in set_by_functions
@@ -62,7 +71,7 @@ def _changed(module: ModuleType, tree: ast.Module | None, statements: list[ast.s
             yield name
 
 
-def _plain_values(module: ModuleType, body: list[ast.stmt]) -> tuple[dict[str, Any], list[ast.stmt]]:
+def _plain_values(module: Any, body: list[ast.stmt]) -> tuple[dict[str, Any], list[ast.stmt]]:
     """The variables whose values follow from the text alone, and the statements that assign them."""
     records = {name: value for name, value in vars(module).items() if _is_record(value)}
     values: dict[str, Any] = {}
@@ -95,10 +104,10 @@ def _run_at_import(statements: list[ast.stmt]) -> list[ast.AST]:
     return found
 
 
-def _assigned(code: Iterable[ast.AST]) -> set[str]:
+def _assigned(code: Iterable[ast.AST], besides: list[ast.stmt]) -> set[str]:
     """The names of the variables that it may assign, or change in place."""
-    names = set()
-    for node in (node for part in code for node in ast.walk(part)):
+    names, skipped = set(), {node for statement in besides for node in ast.walk(statement)}
+    for node in {node for part in code for node in ast.walk(part)} - skipped:
         match node:
             case ast.Name(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
                 names |= _names(node)

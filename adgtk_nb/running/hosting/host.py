@@ -16,7 +16,7 @@ from urllib.request import getproxies
 
 from ...blueprint.schema.task import Task
 from ...blueprint.schema.values import variant_label
-from ...formatting import shorten
+from ...formatting import join, shorten
 from ...gateway.destinations import NO_KEY
 from ...gateway.limits import Clock
 from ...gateway.server import Gateway
@@ -127,6 +127,7 @@ class Host:
             ending = self._solve(job, run, kernel, own)
 
             self._wait_for_replies(session)
+            _warn_of_absent_files(run, kernel, own["workspace"])
             kernel.reads.save(Path(run.manifest.folder), work.is_regrade)
             whole, changes = job.blueprint.isolation.keep_workspace, not run.events.answer
             if not work.is_regrade and (whole or changes):  # an answer has stored the changes along with it
@@ -194,6 +195,17 @@ class Host:
             reads.add("grading", f"file:{name}")
         setup_clock = Clock(job.blueprint.timeout_seconds, 0)
         return KernelLine(self._kernels, notebook, spec, reads, setup_clock, self._cancelled)
+
+
+def _warn_of_absent_files(run: ActiveRun, kernel: KernelLine, folder: Path) -> None:
+    """Code that does without a file gives no sign of it. One that the run went on to make is its own."""
+    names = join(name for name in sorted(kernel.left_behind) if not (folder / name).exists())
+    if names:
+        message = f"the code found no {names}, since a run starts in an empty folder; use `inputs`"
+        run.add(
+            "observation",
+            {"timestamp": now(), "tags": [], "kind": "warn", "message": message, "absent": names},
+        )
 
 
 def _heading(first: Manifest) -> str:

@@ -11,6 +11,7 @@ import secrets
 import socket
 import threading
 import time
+from collections import ChainMap
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -34,6 +35,7 @@ class KernelLine:
     Attributes:
         folder: where its notebook and runs are stored; None for regrades.
         reads: what the user's code has read in it.
+        left_behind: the project's files that the code has looked for in its own folder, and not found.
         retired: it is to get no further run, since it has ended or holds a run that hangs.
         setup_clock: the cells before `solve_tasks` have a deadline of their own.
     """
@@ -50,6 +52,7 @@ class KernelLine:
         self._kernels, self._notebook, self._spec, self._cancelled = kernels, notebook, spec, cancelled
         self.folder = notebook.output.parent if notebook.output else None
         self.reads, self.setup_clock = reads, clock
+        self._secrets, self.left_behind = dict(notebook.secrets), set[str]()
         self._has_changed_data = False
         self.retired, self.users, self.ready_at = False, 0, 0.0
         self._runs: dict[str, ActiveRun] = {}
@@ -124,6 +127,7 @@ class KernelLine:
             notebook = replace(
                 self._notebook,
                 run_environment={**self._notebook.run_environment, SPEC_VARIABLE: address},
+                secrets=ChainMap(self._secrets),  # which may grow while it is read
                 started=self.setup_clock.go if spec.shared else self._now_ready,
                 should_stop=lambda: self._killed or self.setup_clock.expired,
             )
@@ -174,6 +178,10 @@ class KernelLine:
                     self.reads.add(*data)
                     if self.folder:  # at once, since the execution may be killed
                         self.reads.save(self.folder)
+                elif event == "secrets":
+                    self._secrets |= data
+                elif event == "left_behind":
+                    self.left_behind.add(data)
                 elif run and event == "ended":
                     run.ending = NotebookOutcome(*data)
                     run.woken.set()

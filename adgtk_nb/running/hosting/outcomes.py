@@ -18,6 +18,9 @@ _SERVER_IS_DOWN = re.compile(
     r"|(URLError|ConnectionError): .*(refused|timed out)"
     r"|HTTP(Status)?Error: \D*(429|5\d\d)\b"
 )
+_NO_KEY = re.compile(
+    r"Missing credentials|api_key client option must be set|not resolve authentication method"
+)
 _MISSING = re.compile(r"(?:No module named|No such file or directory:) '([^']+)'")
 
 
@@ -46,6 +49,8 @@ def classify_outcome(ended: NotebookOutcome, deadline: float | None, events: Eve
     if kind == "InfrastructureError":
         return failure("infrastructure_error", kind, said, ended.traceback)
 
+    if _NO_KEY.search(said):
+        events.fatal = said
     lost = failure("infrastructure_error", kind, message, ended.traceback)
     if ended.kind == "no_kernel" or _SERVER_IS_DOWN.match(f"{kind}: {said}"):
         return lost | {"again": "later"}

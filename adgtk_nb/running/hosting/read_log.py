@@ -72,6 +72,8 @@ class Present:
         if then == SECRET or self._once(name) == then:
             return False
         kind, _, key = name.partition(":")
+        if then == MISSING and self._once(name) == _short(name, ""):  # an empty file is a flag, not content
+            return False
         # A project that was copied to another machine may lack these, and its results are as good.
         belongs_to_machine = kind == "package" or Path(key).is_absolute()
         return not (belongs_to_machine and self._once(name) == MISSING)
@@ -91,8 +93,8 @@ def _listing(folder: Path) -> str:
 def _content(file: Path) -> str:
     """Text that changes when the file does, but not with its line ends or the keys in it."""
     size = file.stat().st_size
-    if not file.is_file():  # a pipe, which must not be read
-        return ""
+    if not file.is_file():  # a folder, or a pipe, which must not be read
+        raise FileNotFoundError(file)
     if size <= _LONGEST_TEXT:
         text = file.read_bytes().decode("latin-1").replace("\r\n", "\n")
         is_key = _CREDENTIAL.search(file.stem) and re.fullmatch(r"(?=.*\d)[\w.+/=-]{16,}\s*", text)
@@ -141,7 +143,7 @@ class ReadLog:
         self._digests: dict[tuple[str, str], str] = {}
         self._entries: list[tuple[str, str, str]] = []
         self._saved: dict[Path, int] = {}  # the number of entries that each folder has
-        self._databases: dict[str, list[object]] = {}
+        self._unseen: dict[str, list[object]] = {}
         self._lock = threading.Lock()
 
     def __bool__(self) -> bool:
@@ -154,9 +156,9 @@ class ReadLog:
             return
         if kind == "variable" and (key in self._given or _MACHINES.fullmatch(key)):
             return
-        if kind == "database":
-            self._databases.setdefault(key, list(self._stamps(key)))
-        if kind in ("written", "database"):
+        if kind == "unseen":
+            self._unseen.setdefault(key, list(self._stamps(key)))
+        if kind in ("written", "unseen"):
             name = f"file:{key}"
         digest = WRITTEN if kind == "written" else self._present.digest(name)
         with self._lock:
@@ -166,18 +168,18 @@ class ReadLog:
                 self._digests[reader, name] = digest
                 self._entries.append((reader, name, digest))
 
-    def _stamps(self, database: str) -> Iterator[object]:
-        """SQLite opens its files by itself, so only these tell whether it has written."""
-        for path in (self._root / database, self._root / f"{database}-wal"):
+    def _stamps(self, file: str) -> Iterator[object]:
+        """SQLite and other compiled code open files by themselves, so only these tell of a write."""
+        for path in (self._root / file, self._root / f"{file}-wal"):
             with suppress(OSError):
                 if path.stat().st_size:
                     yield path.stat().st_mtime_ns
 
     def save(self, folder: Path, is_regrade: bool = False) -> None:
         """Append what the folder lacks."""
-        for database, stamps in list(self._databases.items()):
-            if list(self._stamps(database)) != stamps:
-                self.add("grading", f"written:{database}")
+        for file, stamps in list(self._unseen.items()):
+            if list(self._stamps(file)) != stamps:
+                self.add("grading", f"written:{file}")
         with self._lock:
             news: dict[str, dict[str, str]] = {}
             for reader, name, digest in self._entries[self._saved.get(folder, 0) :]:

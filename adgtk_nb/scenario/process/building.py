@@ -15,6 +15,7 @@ from ...components.component import Component
 from ...components.importing import import_name, run_bootstrap
 from ...components.registration import collecting
 from ..context import run_context
+from ..spec import InfrastructureError
 from . import watching
 from .leftovers import leftovers
 
@@ -34,8 +35,12 @@ def _cell_objects(pickled: bytes) -> dict[str, Any]:
     for component in (spec.agent, *spec.evaluators, *spec.nested.values()):
         if component and component.snapshot:
             component.snapshot.prepare(spec.project_root)
-    with watching.loading():
-        objects: dict[str, Any] = pickle.loads(pickled)
+    try:
+        with watching.loading():
+            objects: dict[str, Any] = pickle.loads(pickled)
+    except TypeError as error:  # as for a jinja2 Template, which can be copied and not rebuilt
+        remedy = "create that object inside the function, or in the `__init__` of a class"
+        raise InfrastructureError(f"a cell's object cannot be rebuilt in a run ({error}); {remedy}") from None
     leftovers.watch(objects)
     return objects
 

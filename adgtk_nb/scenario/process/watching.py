@@ -1,6 +1,7 @@
 """Telling the runner which files, variables and packages the user's code reads.
 
 The kernel sends only names, as `read` events. `running/hosting/read_log.py` takes their digests.
+Of an `unseen` file, such as a database, the kernel cannot tell whether the run will write it.
 """
 
 import os
@@ -17,6 +18,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from ...components.importing import OUR_FOLDER, Origin, import_from_source, imported_names, origin
+from ...redaction import secret_names, secret_values
 from ..context import run_context
 from ..spec import RunSpec
 from .leftovers import leftovers
@@ -28,12 +30,12 @@ _WRITES = os.O_WRONLY | os.O_RDWR
 # These read for themselves: modules, packages' metadata, and source for tracebacks.
 _MACHINERY = (
     *("importlib._bootstrap", "importlib.metadata", "importlib_metadata", "pkgutil", "pkg_resources"),
-    *("linecache", "tokenize", "IPython.", "ipykernel."),
+    *("linecache", "tokenize"),
 )
 _ASK_FOR_CALLER = {"os", "collections.abc", "posixpath", "ntpath"}  # as `os.getenv` and `expandvars` do
 
 _loading = ContextVar("loading", default=False)
-_plain_expanduser = os.path.expanduser
+_plain_expanduser, _plain_stat = os.path.expanduser, os.stat
 _watcher: "_Watcher | None" = None
 
 
@@ -44,7 +46,9 @@ def start() -> None:
     import_from_source(leftovers.watch)
     sys.addaudithook(_watcher.hear)
     os.environ.__class__ = _Variables
-    os.path.expanduser = _expanduser
+    os.path.expanduser, os.stat = _expanduser, _stat
+    for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
+        functions.update([_stat] if _plain_stat in functions else [])
 
 
 def begin_run() -> None:
@@ -79,6 +83,16 @@ def _expanduser(path: Any) -> Any:
     return expanded
 
 
+def _stat(path: Any, **options: Any) -> os.stat_result:
+    """Code that asks whether a file exists, and does without it, depends on that file too."""
+    try:
+        return _plain_stat(path, **options)
+    except FileNotFoundError:
+        if _watcher and not options.get("dir_fd"):
+            _watcher.accessed("absent", path, sys._getframe(1))
+        raise
+
+
 class _Variables(type(os.environ)):  # type: ignore[misc]
     """`os.environ`, which notes what is asked for by name."""
 
@@ -87,6 +101,13 @@ class _Variables(type(os.environ)):  # type: ignore[misc]
 
     def __iter__(self) -> Iterator[str]:
         return (self._walked.setdefault(name, name) for name in super().__iter__())
+
+    def __setitem__(self, name: str, value: str) -> None:
+        """A key that `load_dotenv` sets is as secret as one that the runner knows."""
+        super().__setitem__(name, value)
+        if name in secret_names():
+            vars(run_context()).pop("secrets", None)
+            runner_line().send(None, "secrets", secret_values([]))
 
     def __getitem__(self, name: str) -> Any:
         if _watcher and isinstance(name, str) and self._walked.get(name) is not name:
@@ -106,19 +127,20 @@ class _Callers(NamedTuple):
 def _callers(frame: FrameType | None) -> _Callers | None:
     """None if it is our own code that acts, or Python's or Jupyter's."""
     files: list[str] = []
-    through_library, asks_directly = False, True
+    through_library, asks_directly, through_jupyter = False, True, False
     while frame:
-        kind = origin(frame.f_code.co_filename)
+        kind, module = origin(frame.f_code.co_filename), str(frame.f_globals.get("__name__"))
         if kind is Origin.USER:
             files.append(frame.f_code.co_filename)
-        elif not files and frame.f_code.co_name != "_modified_open":  # which is `open` in a cell
-            module = str(frame.f_globals.get("__name__"))
+        elif module.startswith(("IPython.", "ipykernel.")):  # a cell's `open` and `%run` are IPython's
+            through_jupyter = True
+        elif not files:
             if kind is Origin.OURS or module.startswith(_MACHINERY):
                 return None
             through_library |= kind is Origin.LIBRARY
             asks_directly &= module in _ASK_FOR_CALLER
         frame = frame.f_back
-    return _Callers(files, through_library, asks_directly)
+    return None if through_jupyter and not files else _Callers(files, through_library, asks_directly)
 
 
 class _Watcher:
@@ -126,6 +148,7 @@ class _Watcher:
         self.began = time.time()
         root = self._root = spec.project_root
         self._pinned = {os.path.normpath(root / name): reader for name, reader in spec.pinned.items()}
+        self._inputs = [(root / name).resolve() for name in spec.inputs]
         self._told: dict[tuple[str, str], Any] = {}
         # The workspaces of an execution lie side by side. A task's files are in its hash.
         self._ours = [spec.workspace.parents[1], OUR_FOLDER, *(root / name for name in _STORED)]
@@ -133,9 +156,11 @@ class _Watcher:
         self._name = cache(self._name_of)
 
     def hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """The audit hook. An error in it would be raised in the user's code."""
+        """The audit hook. An error in it is raised in the user's code."""
         if event not in ("open", "exec", "os.listdir", "os.scandir", "os.rename", "sqlite3.connect"):
             return
+        if event == "open" and self._inputs and arguments[2] & (os.O_TRUNC | os.O_APPEND):
+            self._refuse_to_overwrite(arguments[0])
         with suppress(OSError, ValueError, TypeError):  # a file's number, say, in place of its path
             frame = sys._getframe(1)
             if event == "exec":
@@ -145,13 +170,23 @@ class _Watcher:
             elif event == "open":
                 path, _, flags = arguments
                 is_temporary = flags & os.O_EXCL and frame.f_code.co_filename == tempfile.__file__
-                if not is_temporary:
+                if flags & os.O_RDWR and not flags & os.O_CREAT:
+                    self.accessed("unseen", path, frame)
+                elif not is_temporary:
                     self.accessed("written" if flags & _WRITES else "file", path, frame)
             elif event == "sqlite3.connect":
                 path = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
-                self.accessed("database", path, frame)
+                self.accessed("unseen", path, frame)
             else:
                 self.accessed("folder", arguments[0] or ".", frame)
+
+    def _refuse_to_overwrite(self, path: Any) -> None:
+        if not isinstance(path, int) and any(
+            map(Path(os.fsdecode(path)).resolve().is_relative_to, self._inputs)
+        ):
+            raise PermissionError(
+                f"{path} is the project's own, linked in by `inputs`; write to another name"
+            )
 
     def _executed(self, code: Any, frame: FrameType) -> None:
         """A module of the user's, or a cell."""
@@ -167,7 +202,23 @@ class _Watcher:
         callers = _callers(frame)
         if callers:
             absolute = Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100  (a link keeps its own name)
-            self._note(kind, absolute, callers.files, callers.through_library)
+            if kind != "written":
+                self._warn_if_left_behind(absolute)
+            if kind != "absent":
+                self._note(kind, absolute, callers.files, callers.through_library)
+            elif not callers.through_library:  # which tries many places
+                self._note("unseen", absolute, callers.files, through_library=False)
+
+    def _warn_if_left_behind(self, path: Path) -> None:
+        """A relative path that works in the notebook finds nothing in a run."""
+        if (
+            path.is_relative_to(self._ours[0])
+            and path.is_relative_to(Path.cwd())
+            and not os.access(path, os.F_OK)
+        ):
+            name = path.relative_to(Path.cwd())
+            if os.access(self._root / name, os.F_OK) and name.parts[0] not in _STORED:
+                runner_line().send(None, "left_behind", name.as_posix())
 
     def _note(self, kind: str, path: Path, files: list[str], through_library: bool) -> None:
         name = self._name(path, through_library)
