@@ -110,14 +110,10 @@ def versions(history: pd.DataFrame, scale: Scale) -> list[Row]:
     records, rows = history.to_dict("records"), []
     scale, costs = scale.for_column(records), Scale("spent", width=history["spent"].max() / 10)
     for record in records:
-        row = {group_name(name): short_level(record[name], 40) for name in factor_columns(history)}
+        row = {"Variant": " · ".join(short_level(record[name], 40) for name in factor_columns(history))}
         row["Version"] = f"{record['version']}{' (current)' if record['current'] else ''}"
-        row |= {
-            "Changed": record["changed"],
-            scale.title: scale.with_interval(record),
-            "Difference": "",
-            "p": "",
-        }
+        row |= {"Changed": record["changed"], scale.title: scale.with_interval(record)}
+        row["Difference"] = row["p"] = ""
         if not math.isnan(record["difference"]):
             row["Difference"] = f"{scale.change(record['difference'], sign='+')} from {record['against']:.0f}"
             row["p"] = _p_value(record["p_value"])
