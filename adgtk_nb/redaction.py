@@ -43,8 +43,11 @@ _DATA = {
 
 def secret_names() -> list[str]:
     """The variables that are secret without being declared."""
-    named = sorted(name for name in os.environ if name.lower().endswith(_ENDINGS))
-    return [name for name in named if len(os.environ[name]) >= LONG]
+    return sorted(name for name in os.environ if is_secret(name))
+
+
+def is_secret(name: str) -> bool:
+    return name.lower().endswith(_ENDINGS) and len(os.environ[name]) >= LONG
 
 
 def secret_values(names: Iterable[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Copying a client of the openai or anthropic SDK, whose connections and locks cannot be pickled."""
 
 import copyreg
+import os
 import re
 from functools import cached_property
 from importlib import import_module
@@ -36,7 +37,10 @@ def module_settings(value: Any) -> dict[str, Any]:
     """What a cell has set for the module's own client, as in `openai.base_url = …`."""
     if not (isinstance(value, ModuleType) and value.__name__ == "openai"):
         return {}
-    return {name: vars(value)[name] for name in _MODULE_SETTINGS if vars(value).get(name)}
+    own = {name: vars(value).get(name) for name in _MODULE_SETTINGS}
+    if own["azure_endpoint"] == os.environ.get("AZURE_OPENAI_ENDPOINT"):  # which openai reads by itself
+        del own["azure_endpoint"]
+    return {name: setting for name, setting in own.items() if setting}
 
 
 def reduce_client(value: Any) -> Any:

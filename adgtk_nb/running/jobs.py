@@ -29,7 +29,9 @@ _SDKS = {  # with the parts that they import on first use
     ),
     "anthropic": ("anthropic", "httpcore2", "anthropic.resources.messages.messages"),
 }
-_ASKS_A_MODEL = re.compile(r"openai|anthropic|litellm|pydantic_ai|httpx|requests|\.(ask|(async_)?client)\b")
+_ASKS_A_MODEL = re.compile(
+    r"(?m)openai|anthropic|litellm|pydantic_ai|(^|import )(httpx|requests)\b|\.(ask|(async_)?client)\b"
+)
 # Another environment's kernel may lack this package.
 _PRELUDE = """
 import contextlib

@@ -26,7 +26,6 @@ class Status(Enum):
 _IN_TABLES = (Status.CURRENT, Status.OLD_SETUP, Status.OLD_TASK, Status.FALSE_START)
 
 
-_OF_A_SERVER = {"base_url", "api_key_env", "api"}  # these change with the model, and are no edit
 Setup = tuple[str, str | None]  # a variant's id, and the `setup_hash`
 
 
@@ -116,7 +115,7 @@ def count_runs(runs: Sequence[Manifest], plans: Sequence[StoredPlan]) -> list[Co
     if len({plan.execution_id for plan in asked_by.values()}) < 2:  # every variant was in the latest plan
         return counted
     in_use = [run for run, status in counted if status == Status.CURRENT and setups[run] in asked_by]
-    behind = _missed_an_edit({run: asked_by[setups[run]] for run in in_use})
+    behind = _missed_an_edit({run: asked_by[setups[run]] for run in in_use}) if in_use else {}
     return [Counted(run, behind.get(run, status)) for run, status in counted]
 
 
@@ -129,16 +128,16 @@ def written_names(runs: Iterable[Manifest]) -> set[str]:
 
 
 def _missed_an_edit(asked_by: dict[Manifest, StoredPlan]) -> dict[Manifest, Status]:
-    """The runs that used another version of a file, of code or of a setting than a later plan's runs did."""
+    """The runs that used another version of a file, of code or of an argument than a later plan's runs."""
     kernels = {(plan.execution_id, run.folder): run for run, plan in asked_by.items()}
-    written, behind = written_names(asked_by), {}
-    varied = {name.rpartition(".")[2] for run in kernels.values() for name in run.factors}
-    settings = {name for run in kernels.values() for name in asked_by[run].settings} - varied - _OF_A_SERVER
-    newest: dict[str, tuple[str, Any]] = {}
+    written, latest = written_names(asked_by), asked_by[kernels[max(kernels)]]
+    newest: dict[str, tuple[str, str]] = {}
+    behind = {}
     for (when, folder), run in sorted(kernels.items(), reverse=True):
+        if asked_by[run].has_other_arguments_than(latest):
+            behind[folder] = Status.OLD_SETUP
         files = {name: run.reads[name] for name in run.reads.keys() - written if name.startswith("file:")}
-        declared = run.setup | {name: asked_by[run].settings.get(name) for name in settings}
-        for status, versions in ((Status.OLD_SETUP, declared), (Status.OLD_CONDITIONS, files)):
+        for status, versions in ((Status.OLD_SETUP, run.setup), (Status.OLD_CONDITIONS, files)):
             for name, version in versions.items():
                 later, its_version = newest.setdefault(name, (when, version))
                 if later > when and its_version != version:

@@ -33,12 +33,15 @@ class StoredPlan:
     clusters: dict[str, str | None] = field(default_factory=dict)  # where earlier runs have another
     n_runs: int | None = None  # None under `stop_early`, which may need fewer
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The arguments that its blueprint gives the scenario and the agent."""
-        agent = self.blueprint.get("agent")
-        config = agent.get("config") if isinstance(agent, dict) else None
-        return (self.blueprint.get("init_config") or {}) | (config or {})
+    def has_other_arguments_than(self, other: "StoredPlan") -> bool:
+        """For the scenario or the agent, besides factors and the server, which changes with the model."""
+        if self.variants.keys() & other.variants.keys():  # so at most a default has been spelled out
+            return False
+        factors = (next(iter(plan.variants.values()))["factors"] for plan in (self, other))
+        varied = {name.rpartition(".")[2] for names in factors for name in names}
+        ours, theirs = _arguments(self.blueprint), _arguments(other.blueprint)
+        names = {*ours, *theirs} - varied - {"base_url", "api_key_env", "api"}
+        return any(ours.get(name) != theirs.get(name) for name in names)
 
     def has_setup_of(self, run: Manifest) -> bool:
         variant = self.variants.get(run.variant_id or "")
@@ -53,6 +56,12 @@ class StoredPlan:
     def changed_condition(self, run: Manifest) -> str | None:
         planned = self.variants[run.variant_id or ""]["conditions"]
         return next((name for name, then in run.conditions.items() if planned.get(name, then) != then), None)
+
+
+def _arguments(blueprint: dict[str, Any]) -> dict[str, Any]:
+    agent = blueprint.get("agent")
+    config = agent.get("config") if isinstance(agent, dict) else None
+    return (blueprint.get("init_config") or {}) | (config or {})
 
 
 def read_plans(results: Path, experiment: str) -> list[StoredPlan]:

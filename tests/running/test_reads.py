@@ -323,8 +323,12 @@ def test_a_file_that_is_asked_for_opened_for_update_or_run_counts(empty, cell):
 def test_a_projects_file_that_a_relative_path_misses_is_named(empty, capsys):
     write(empty.root, "docs/a.txt", "A")
     write(empty.root, "cache/old.txt", "")
+    write(empty.root, "scratch.txt", "")
 
     def answer(task):
+        if not Path("scratch.txt").exists():
+            Path("scratch.txt").write_text("")
+            Path("scratch.txt").unlink()
         Path("cache/new").mkdir(parents=True, exist_ok=Path("cache").exists())
         return " ".join(glob.glob("docs/*.txt"))  # noqa: PTH207
 
@@ -335,21 +339,47 @@ def test_a_projects_file_that_a_relative_path_misses_is_named(empty, capsys):
     assert "found no" not in capsys.readouterr().err
 
 
-def test_a_run_cannot_overwrite_an_input(empty):
+@pytest.mark.parametrize("mode", ["w", "r+"])
+def test_a_run_cannot_overwrite_an_input(empty, mode):
     data = write(empty.root, "data.csv", "original")
-    scenario(empty.root, "cleans", "open('data.csv', 'w').write('cleaned')")
+    scenario(empty.root, "cleans", f"open('data.csv', '{mode}').write('cleaned')")
     runs = empty.run({"factory_id": "cleans", "inputs": ["data.csv"]})
     assert data.read_text() == "original" and "linked in by `inputs`" in runs.verdict_note[0]
 
 
-def test_a_key_that_a_run_loads_by_itself_is_hidden(empty):
+def test_a_key_that_a_run_loads_by_itself_is_hidden(empty, server):
     key = "0f3a9c7be1d24856aa10"
     write(empty.root, ".env", key)
 
     def answer(task):
         os.environ["MY_API_KEY"] = (current_run().project_root / ".env").read_text()
         print(os.environ["MY_API_KEY"])
-        return os.environ["MY_API_KEY"]
+        Path("copy.txt").write_text(os.environ["MY_API_KEY"])
+        return current_run().ask(os.environ["MY_API_KEY"])
 
-    assert empty.run(Blueprint(agent=answer)).output.tolist() == ["[secret MY_API_KEY]"]
+    assert empty.run(Blueprint(agent=answer, runtime={"base_url": server.url})).output.tolist() == [
+        "[secret MY_API_KEY]"
+    ]
     assert key not in stored_text(empty)
+
+
+def test_a_shell_command_and_a_table_that_a_function_writes_are_no_reads(empty, monkeypatch):
+    TASKS.to_parquet(empty.root / "log.parquet")
+    write_log = f"pq.write_table(pa.table({{'at': [time.time()]}}), {str(empty.root / 'log.parquet')!r})"
+    imports = "import time, pyarrow as pa, pyarrow.parquet as pq"
+    scenario(empty.root, "s", imports, "!true", f"def read_and_log(): {write_log}\nread_and_log()")
+    monkeypatch.setenv("SHELL", "/bin/sh")
+    empty.run({"factory_id": "s"})
+    monkeypatch.delenv("SHELL")
+    assert left(empty, {"factory_id": "s"}) == (0, 0)
+
+
+def test_spelling_out_a_default_leaves_no_variant_out(empty):
+    def answer(task, model="a", temperature=0):
+        return model
+
+    for models, config in ((["a", "b"], {}), (["a", "c"], {"temperature": 0})):
+        empty.run(
+            Blueprint(agent={"id": answer, "config": config}, factors={"dimensions": {"agent.model": models}})
+        )
+    assert sorted(empty.study_of("draft").runs.output) == ["a", "b", "c"]

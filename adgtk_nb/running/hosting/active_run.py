@@ -2,7 +2,6 @@
 
 import threading
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -27,10 +26,10 @@ class ActiveRun:
         ending: as a shared kernel has reported it.
     """
 
-    def __init__(self, work: Work, clock: Clock, secrets: Mapping[str, str], limits: Limits) -> None:
+    def __init__(self, work: Work, clock: Clock, secrets: dict[str, str], limits: Limits) -> None:
         assert work.manifest
         self.manifest, self._regraded_as = work.manifest, work.regraded_as
-        self.clock, self._secrets, self._limits = clock, secrets, limits
+        self.clock, self.secrets, self._limits = clock, secrets, limits
         self.events, self.woken = Events(), threading.Event()
         self.ending: NotebookOutcome | None = None
         self._unsaved: list[tuple[str, Any]] = []
@@ -72,7 +71,7 @@ class ActiveRun:
             raise self._write_error
         before, events, outcome = self.manifest, self.events, ending["outcome"]
         if not before.status:
-            return Record(append_run(before, events, self._secrets, ending), events, ending)
+            return Record(append_run(before, events, self.secrets, ending), events, ending)
         after = replace(before, **self._regraded_as, regrade_id=regrade_id)
         if outcome == "completed":
             after = regraded(after, events)

@@ -127,7 +127,8 @@ class Host:
             ending = self._solve(job, run, kernel, own)
 
             self._wait_for_replies(session)
-            _warn_of_absent_files(run, kernel, own["workspace"])
+            _warn_of_absent_files(run, kernel)
+            kernel.reads.note_writes()
             kernel.reads.save(Path(run.manifest.folder), work.is_regrade)
             whole, changes = job.blueprint.isolation.keep_workspace, not run.events.answer
             if not work.is_regrade and (whole or changes):  # an answer has stored the changes along with it
@@ -197,9 +198,10 @@ class Host:
         return KernelLine(self._kernels, notebook, spec, reads, setup_clock, self._cancelled)
 
 
-def _warn_of_absent_files(run: ActiveRun, kernel: KernelLine, folder: Path) -> None:
+def _warn_of_absent_files(run: ActiveRun, kernel: KernelLine) -> None:
     """Code that does without a file gives no sign of it. One that the run went on to make is its own."""
-    names = join(name for name in sorted(kernel.left_behind) if not (folder / name).exists())
+    missed, kernel.left_behind = kernel.left_behind, {}
+    names = join(sorted(name for path, name in list(missed.items()) if name and not Path(path).exists()))
     if names:
         message = f"the code found no {names}, since a run starts in an empty folder; use `inputs`"
         run.add(

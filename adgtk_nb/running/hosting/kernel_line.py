@@ -35,7 +35,7 @@ class KernelLine:
     Attributes:
         folder: where its notebook and runs are stored; None for regrades.
         reads: what the user's code has read in it.
-        left_behind: the project's files that the code has looked for in its own folder, and not found.
+        left_behind: by path, the project's files that the code has looked for in its own folder in vain.
         retired: it is to get no further run, since it has ended or holds a run that hangs.
         setup_clock: the cells before `solve_tasks` have a deadline of their own.
     """
@@ -52,7 +52,7 @@ class KernelLine:
         self._kernels, self._notebook, self._spec, self._cancelled = kernels, notebook, spec, cancelled
         self.folder = notebook.output.parent if notebook.output else None
         self.reads, self.setup_clock = reads, clock
-        self._secrets, self.left_behind = dict(notebook.secrets), set[str]()
+        self._secrets, self.left_behind = dict(notebook.secrets), dict[str, str | None]()
         self._has_changed_data = False
         self.retired, self.users, self.ready_at = False, 0, 0.0
         self._runs: dict[str, ActiveRun] = {}
@@ -73,6 +73,7 @@ class KernelLine:
         id = run.manifest.run_id
         with self._lock:
             self._runs[id] = run
+            run.secrets |= self._secrets
             if not self._thread:
                 self._thread = threading.Thread(target=self._run_notebook, daemon=True)
                 self._thread.start()
@@ -179,9 +180,10 @@ class KernelLine:
                     if self.folder:  # at once, since the execution may be killed
                         self.reads.save(self.folder)
                 elif event == "secrets":
-                    self._secrets |= data
+                    for known in (self._secrets, *(other.secrets for other in list(self._runs.values()))):
+                        known |= data
                 elif event == "left_behind":
-                    self.left_behind.add(data)
+                    self.left_behind |= data
                 elif run and event == "ended":
                     run.ending = NotebookOutcome(*data)
                     run.woken.set()

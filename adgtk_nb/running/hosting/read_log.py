@@ -72,7 +72,7 @@ class Present:
         if then == SECRET or self._once(name) == then:
             return False
         kind, _, key = name.partition(":")
-        if then == MISSING and self._once(name) == _short(name, ""):  # an empty file is a flag, not content
+        if {then, self._once(name)} == {MISSING, _short(name, "")}:  # an empty file is a flag, not content
             return False
         # A project that was copied to another machine may lack these, and its results are as good.
         belongs_to_machine = kind == "package" or Path(key).is_absolute()
@@ -93,8 +93,8 @@ def _listing(folder: Path) -> str:
 def _content(file: Path) -> str:
     """Text that changes when the file does, but not with its line ends or the keys in it."""
     size = file.stat().st_size
-    if not file.is_file():  # a folder, or a pipe, which must not be read
-        raise FileNotFoundError(file)
+    if not file.is_file():  # a pipe, which must not be read
+        return ""
     if size <= _LONGEST_TEXT:
         text = file.read_bytes().decode("latin-1").replace("\r\n", "\n")
         is_key = _CREDENTIAL.search(file.stem) and re.fullmatch(r"(?=.*\d)[\w.+/=-]{16,}\s*", text)
@@ -175,11 +175,17 @@ class ReadLog:
                 if path.stat().st_size:
                     yield path.stat().st_mtime_ns
 
+    def note_writes(self) -> None:
+        """At the end of a run. Only a file that is there and unwritten is looked at again."""
+        for file, stamps in list(self._unseen.items()):
+            is_written = list(self._stamps(file)) != stamps
+            if is_written:
+                self.add("grading", f"written:{file}")
+            if is_written or not stamps:
+                self._unseen.pop(file, None)
+
     def save(self, folder: Path, is_regrade: bool = False) -> None:
         """Append what the folder lacks."""
-        for file, stamps in list(self._unseen.items()):
-            if list(self._stamps(file)) != stamps:
-                self.add("grading", f"written:{file}")
         with self._lock:
             news: dict[str, dict[str, str]] = {}
             for reader, name, digest in self._entries[self._saved.get(folder, 0) :]:

@@ -18,7 +18,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from ...components.importing import OUR_FOLDER, Origin, import_from_source, imported_names, origin
-from ...redaction import secret_names, secret_values
+from ...redaction import is_secret, secret_values
 from ..context import run_context
 from ..spec import RunSpec
 from .leftovers import leftovers
@@ -76,7 +76,8 @@ def note_packages(modules: Iterable[str], files: Iterable[str] = ()) -> None:
 def _expanduser(path: Any) -> Any:
     """pandas, pyarrow and polars call this on a path that their compiled code is about to open."""
     expanded = _plain_expanduser(path)
-    names = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    calls = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    names = (code.co_name for code in calls if origin(code.co_filename) is Origin.LIBRARY)
     is_read = any(name.startswith(("read_", "scan_")) for name in names)
     if _watcher and is_read and os.path.isfile(expanded):  # noqa: PTH113  (it may be bytes, or a long text)
         _watcher.accessed("file", expanded, sys._getframe(1))
@@ -105,7 +106,7 @@ class _Variables(type(os.environ)):  # type: ignore[misc]
     def __setitem__(self, name: str, value: str) -> None:
         """A key that `load_dotenv` sets is as secret as one that the runner knows."""
         super().__setitem__(name, value)
-        if name in secret_names():
+        if is_secret(name):
             vars(run_context()).pop("secrets", None)
             runner_line().send(None, "secrets", secret_values([]))
 
@@ -134,6 +135,7 @@ def _callers(frame: FrameType | None) -> _Callers | None:
             files.append(frame.f_code.co_filename)
         elif module.startswith(("IPython.", "ipykernel.")):  # a cell's `open` and `%run` are IPython's
             through_jupyter = True
+            asks_directly &= bool(files)
         elif not files:
             if kind is Origin.OURS or module.startswith(_MACHINERY):
                 return None
@@ -159,7 +161,7 @@ class _Watcher:
         """The audit hook. An error in it is raised in the user's code."""
         if event not in ("open", "exec", "os.listdir", "os.scandir", "os.rename", "sqlite3.connect"):
             return
-        if event == "open" and self._inputs and arguments[2] & (os.O_TRUNC | os.O_APPEND):
+        if event == "open" and self._inputs and arguments[2] & _WRITES:
             self._refuse_to_overwrite(arguments[0])
         with suppress(OSError, ValueError, TypeError):  # a file's number, say, in place of its path
             frame = sys._getframe(1)
@@ -202,15 +204,14 @@ class _Watcher:
         callers = _callers(frame)
         if callers:
             absolute = Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100  (a link keeps its own name)
-            if kind != "written":
-                self._warn_if_left_behind(absolute)
+            self._tell_if_left_behind(absolute, is_written=kind == "written")
             if kind != "absent":
                 self._note(kind, absolute, callers.files, callers.through_library)
             elif not callers.through_library:  # which tries many places
                 self._note("unseen", absolute, callers.files, through_library=False)
 
-    def _warn_if_left_behind(self, path: Path) -> None:
-        """A relative path that works in the notebook finds nothing in a run."""
+    def _tell_if_left_behind(self, path: Path, is_written: bool) -> None:
+        """A relative path that works in the notebook finds nothing in a run, unless the run writes it."""
         if (
             path.is_relative_to(self._ours[0])
             and path.is_relative_to(Path.cwd())
@@ -218,7 +219,7 @@ class _Watcher:
         ):
             name = path.relative_to(Path.cwd())
             if os.access(self._root / name, os.F_OK) and name.parts[0] not in _STORED:
-                runner_line().send(None, "left_behind", name.as_posix())
+                runner_line().send(None, "left_behind", {str(path): None if is_written else name.as_posix()})
 
     def _note(self, kind: str, path: Path, files: list[str], through_library: bool) -> None:
         name = self._name(path, through_library)
