@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from multiprocessing.pool import ThreadPool
 
 import pandas as pd
 import pytest
@@ -274,3 +275,17 @@ def test_a_frameworks_calls_are_limited_priced_recorded_and_reused(empty, server
     keys["agent"] = {"id": "framework", "config": {"streamed": True}}
     runs = empty.run(keys, name="x", workers=3)
     assert (runs[columns].values.tolist(), len(server.calls)) == ([["It is Lima.", 2, 2, 1]] * 3, 6)
+
+
+def test_the_runs_client_counts_in_a_pool_that_outlasts_the_runs(empty, server):
+    class Pooled:
+        def __init__(self):
+            self.pool = ThreadPool(1)
+
+        async def solve(self, task):
+            request = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
+            reply = self.pool.apply(current_run().client.chat.completions.create, kwds=request)
+            return reply.choices[0].message.content
+
+    blueprint = {"agent": Pooled, "runtime": {"base_url": server.url}, "isolation": {"process": "shared"}}
+    assert empty.run(blueprint).metric_total_tokens.tolist() == [15]
