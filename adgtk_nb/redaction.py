@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 DEFAULT_KEY = "OPENAI_API_KEY"
@@ -43,18 +44,27 @@ _DATA = {
 
 def secret_names() -> list[str]:
     """The variables that are secret without being declared."""
-    return sorted(name for name in os.environ if is_secret(name))
+    named = sorted(name for name in os.environ if name.lower().endswith(_ENDINGS))
+    return [name for name in named if is_secret(name, os.environ[name])]
 
 
-def is_secret(name: str) -> bool:
-    return name.lower().endswith(_ENDINGS) and len(os.environ[name]) >= LONG
+def is_secret(name: str, value: str) -> bool:
+    return name.lower().endswith(_ENDINGS) and len(value) >= LONG
 
 
-def secret_values(names: Iterable[str]) -> dict[str, str]:
-    """The values of these variables and of `secret_names`, longest first, each with its mark."""
-    marks: dict[str, str] = {}
-    for name in [*names, *secret_names()]:
-        marks.setdefault(os.environ.get(name, "").strip(), f"[secret {name}]")
+def dotenv_values(root: Path) -> dict[str, str]:
+    """The variables in a project's `.env`, which its programs may load."""
+    text = (root / ".env").read_text("utf-8-sig", "replace") if (root / ".env").is_file() else ""
+    return dict(re.findall(r"""(?m)^ *(?:export +)?(\w+) *= *["']?([^\s"']+)""", text))
+
+
+def secret_values(names: Iterable[str], root: Path) -> dict[str, str]:
+    """The values of these variables, of `secret_names` and of the keys in `.env`, each with its mark."""
+    marks = {
+        value: f"[secret {name}]" for name, value in dotenv_values(root).items() if is_secret(name, value)
+    }
+    for name in reversed([*names, *secret_names()]):
+        marks[os.environ.get(name, "").strip()] = f"[secret {name}]"
     return {value: marks[value] for value in sorted(marks, key=len, reverse=True) if len(value) >= SHORTEST}
 
 

@@ -73,7 +73,7 @@ class Runner:
         for variant in experiment.variants:  # now, since the notebook goes on and may change them
             experiment.cell_objects(variant)
         jobs = [self._job(None)] if regrade else distinct_jobs(experiment)
-        self._secrets = secret_values({name for job in jobs for name in job.spec.secrets})
+        self._secrets = secret_values({name for job in jobs for name in job.spec.secrets}, experiment.root)
         self._check_machines(jobs)
         # An adaptive cluster may have no worker yet.
         self._workers = workers or (client and sum(client.nthreads().values())) or 1

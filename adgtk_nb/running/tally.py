@@ -41,7 +41,7 @@ class Tally:
         self.spent_before = 0.0
         self.bug: BaseException | None = None
         self._runs: dict[str, Manifest] = {}
-        self._plugin_runs: Counter[bool] = Counter()  # by whether the gateway saw a request
+        self._seen_by_gateway: Counter[bool] = Counter()  # of the runs that have a runtime
         self._errors_in_a_row: Counter[str] = Counter()  # by server
 
     @property
@@ -134,17 +134,26 @@ class Tally:
         if self._count_server_errors(work, run, error) >= MOST_ERRORS_IN_A_ROW and error:
             cause = f"{MOST_ERRORS_IN_A_ROW} errors in a row from one server and model: {error['message']}"
             self.halt("failed", f"the execution stopped after {cause}; fix that, then resume")
-        if run.plugins and run.outcome == "completed" and not work.manifest:
-            self._plugin_runs[bool(record.events.response)] += 1
-            if self._plugin_runs == {False: FIRST_RUNS}:
-                cause = f"its first {FIRST_RUNS} runs sent no model request through the gateway"
-                remedy = "have the client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL"
-                self.halt("failed", f"the execution stopped, since {cause}; {remedy}")
+        if run.outcome == "completed" and not work.manifest and self._variants[work.variant].runtime_address:
+            self._check_gateway_is_used(record)
         if self._max_cost is not None:
             may_be_free = work.manifest or run.error or self._variants[work.variant].is_free
             if None in record.costs or not (may_be_free or "cost" in run.run_metrics):
                 cause = f"run {run.run_id} reported no tokens, or a model that has no price"
                 self.halt("stopped", f"`max_cost` cannot be enforced, since {cause}; fix that or remove it")
+
+    def _check_gateway_is_used(self, record: Record) -> None:
+        """A request that goes past it is not priced or reused, and carries no plugin's value."""
+        run = record.manifest
+        if run.plugins or not self._variants[str(run.variant_id)].is_free:
+            self._seen_by_gateway[bool(record.events.response if run.plugins else run.turns)] += 1
+        if self._seen_by_gateway == {False: FIRST_RUNS}:
+            cause = f"first {FIRST_RUNS} runs sent no model request through the gateway"
+            remedy = "have the client take its address from OPENAI_BASE_URL or ANTHROPIC_BASE_URL"
+            if run.plugins:
+                self.halt("failed", f"the execution stopped, since its {cause}; {remedy}")
+            else:
+                self.update(message=f"the {cause}, so none is priced or reused; {remedy}")
 
     def _count_server_errors(self, work: Work, run: Manifest, error: RunError | None) -> int:
         """How many runs in a row, up to this one, its agent's or its judge's server has cost."""

@@ -38,7 +38,7 @@ class RunContext:
 
     @cached_property
     def secrets(self) -> dict[str, str]:
-        return secret_values(self.spec.secrets)
+        return secret_values(self.spec.secrets, self.spec.project_root)
 
     @cached_property
     def workspace(self) -> Path:

@@ -100,7 +100,7 @@ def store_changes(spec: RunSpec) -> list[str]:
     after = {name: path for name, path in found.items() if name in before or not _is_linked_in(name, spec)}
     if not (before or after):  # as in most runs
         return []
-    secrets = secret_values(spec.secrets)
+    secrets = secret_values(spec.secrets, spec.project_root)
     shutil.rmtree(spec.folder / CHANGES, ignore_errors=True)
     (spec.folder / DIFF).unlink(missing_ok=True)
     diff: list[str] = []

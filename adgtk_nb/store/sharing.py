@@ -67,8 +67,9 @@ def _finished_runs(folders: list[tuple[int, str]]) -> list[Manifest]:
 def _changing(root: Path, experiment: str) -> Iterator[None]:
     try:
         with experiment_lock(root, experiment).acquire(timeout=0):
+            # Killed runs hold numbers and paid replies.
             declared = (latest_blueprint(root, experiment) or {}).get("secrets", [])
-            record_killed_runs(root, experiment, secret_values(declared))  # they hold numbers and replies
+            record_killed_runs(root, experiment, secret_values(declared, root))
             yield
             update_index(root, experiment)
     except Timeout:

@@ -324,3 +324,18 @@ def test_a_forgotten_key_fails_no_run(empty):
     with pytest.raises(AdgtkError, match="OPENAI_API_KEY"):
         empty.run(Blueprint(agent=answer))
     assert empty.plan(Blueprint(agent=answer)).outlook.to_run == 1
+
+
+def test_a_key_in_dotenv_that_a_program_prints_is_hidden(empty):
+    key = "0f3a9c7be1d24856aa10"
+    write(empty.root, ".env", f'MODEL=large\nexport SEARCH_API_KEY="{key}"\n')
+    runs = empty.run({"agent": {"id": "command", "config": {"command": ["cat", ".env"]}}, "inputs": [".env"]})
+    assert runs.output[0] == 'MODEL=large\nexport SEARCH_API_KEY="[secret SEARCH_API_KEY]"'
+    assert not [
+        path for path in empty.root.glob("results/**/*") if path.is_file() and key in path.read_text()
+    ]
+
+
+def test_runs_that_pass_by_the_gateway_are_named(empty, server, capsys):
+    empty.run(Blueprint(agent=lambda task: "a", runtime={"base_url": server.url}, repetitions=3))
+    assert "sent no model request through the gateway, so none is priced" in "".join(capsys.readouterr())

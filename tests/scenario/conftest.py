@@ -40,7 +40,12 @@ class Inside:
             self._retries if retries is None else retries,
         )
         keys = {"connection": self.spec.connection, "retries": self._retries, "variables": os.environ}
-        session = Session(self.record.add, Clock(None, 0), secrets=secret_values(self.spec.secrets), **keys)
+        session = Session(
+            self.record.add,
+            Clock(None, 0),
+            secrets=secret_values(self.spec.secrets, self.spec.project_root),
+            **keys,
+        )
         self.spec = replace(self.spec, gateway=self._gateway.open(session))
         shutil.rmtree(self.workspace, ignore_errors=True)
         workspace.fill(self.workspace, self.spec.task, self.root, self.spec.inputs)

@@ -183,3 +183,8 @@ def test_generated_code_gets_no_secret(inside, monkeypatch):
     inside(secrets=("TOKEN",))
     assert not CommandCheck(["printenv", "TOKEN"])(inside.spec.task, "").passed
     assert CommandCheck(["printenv", "PATH"])(inside.spec.task, "").passed
+
+
+def test_code_under_src_is_importable(inside, bug):
+    inside(task=bug(inside.root, "import products\ndef test_it(): assert products.SIX == 6"))
+    assert Pytest("src/products.py")(inside.spec.task, "SIX = 6").passed

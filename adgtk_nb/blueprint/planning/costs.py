@@ -24,9 +24,10 @@ _REQUESTS_MEASURED = 200
 
 
 def _model_of(component: Component, variant: Variant) -> tuple[str, str] | None:
-    """The name, or "", and the address. None if it takes no model, or its own client has the address."""
+    """The name, or "", and the address. None if its own code chooses the model or the address."""
     address = variant.address_of(component) if "server" in component.needs else variant.runtime_address
-    return (_model_name(component), address) if address and "model" in component.adapter.parameters else None
+    name = _model_name(component)
+    return (name, address) if address and (name or "server" in component.needs) else None
 
 
 def _model_name(component: Component) -> str:

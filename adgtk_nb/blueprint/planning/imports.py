@@ -31,13 +31,6 @@ def script_imports(script: Path, root: Path) -> list[Path]:
     return list(dict.fromkeys(file for files in found for file in files))
 
 
-def texts_in(module: Path) -> list[str]:
-    """Its string literals."""
-    tree = parse(module.read_bytes())
-    nodes = ast.walk(tree) if tree else ()
-    return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
-
-
 def _reached(queue: list[tuple[str | bytes, Path]], root: Path, skip: Collection[Path]) -> list[Path]:
     found: list[Path] = []
     for source, folder in queue:

@@ -80,7 +80,7 @@ class Host:
             work.manifest.shares_folder = bool(job.batch)
             work.manifest.environment = work.manifest.environment | self._software
         timeout, retries = job.blueprint.timeout_seconds, job.blueprint.run_retries
-        secrets = secret_values(job.spec.secrets)
+        secrets = secret_values(job.spec.secrets, self._root)
         run = ActiveRun(work, Clock(timeout, retries), secrets, self._gateway.limits)
         with ExitStack() as stack:
             managed, connection = None, job.spec.connection
@@ -187,7 +187,7 @@ class Host:
             import_root=self._root,
             run_environment=_client_variables(spec),
             seed=spec.seed,
-            secrets=secret_values(spec.secrets),
+            secrets=secret_values(spec.secrets, self._root),
             heading=_heading(first),
         )
         given = {*notebook.environment, *notebook.run_environment}

@@ -47,7 +47,7 @@ def test_program():
 """
 _VARIABLES = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "COLUMNS": "200"}
 _SETTINGS = f"""[pytest]
-pythonpath = ..
+pythonpath = .. ../src
 python_files = *.py
 addopts = -q -s --color=no --tb=line -p no:cacheprovider
     --continue-on-collection-errors --confcutdir {HIDDEN}
@@ -74,7 +74,7 @@ class Pytest:
     """The task's hidden tests pass, or a program that is made of its columns runs to its end."""
 
     factory_id = "pytest"
-    version = 2
+    version = 3
     needs = ("workspace",)
     answer_file: AnswerFile = None
     timeout_seconds: Timeout = None

@@ -18,7 +18,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from ...components.importing import OUR_FOLDER, Origin, import_from_source, imported_names, origin
-from ...redaction import is_secret, secret_values
+from ...redaction import is_secret
 from ..context import run_context
 from ..spec import RunSpec
 from .leftovers import leftovers
@@ -106,9 +106,9 @@ class _Variables(type(os.environ)):  # type: ignore[misc]
     def __setitem__(self, name: str, value: str) -> None:
         """A key that `load_dotenv` sets is as secret as one that the runner knows."""
         super().__setitem__(name, value)
-        if is_secret(name):
+        if is_secret(name, value):
             vars(run_context()).pop("secrets", None)
-            runner_line().send(None, "secrets", secret_values([]))
+            runner_line().send(None, "secrets", {value: f"[secret {name}]"})
 
     def __getitem__(self, name: str) -> Any:
         if _watcher and isinstance(name, str) and self._walked.get(name) is not name:
@@ -187,7 +187,7 @@ class _Watcher:
             map(Path(os.fsdecode(path)).resolve().is_relative_to, self._inputs)
         ):
             raise PermissionError(
-                f"{path} is the project's own, linked in by `inputs`; write to another name"
+                f"{path} is among the project's files, linked in by `inputs`; write elsewhere"
             )
 
     def _executed(self, code: Any, frame: FrameType) -> None:

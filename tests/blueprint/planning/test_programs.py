@@ -47,3 +47,26 @@ def test_a_file_that_a_script_names_and_the_sandbox_hides_is_a_warning(empty):
 def test_a_wrong_way_to_vary_a_program_names_the_right_one(empty, dimensions, remedy):
     [message] = messages(empty, "{style}", factors={"dimensions": dimensions})
     assert remedy in message
+
+
+@pytest.mark.parametrize(
+    ("script", "code", "hidden"),
+    [
+        ("a.py", "parser.read(Path(__file__).parent / 'conf' / 's.ini')", "conf"),
+        ("a.py", "glob(f'{HERE}/conf/*.ini')", "conf"),
+        ("a.sh", 'agent "$(cat "$HERE/conf/s.ini")"', "conf/s.ini"),
+        ("a.py", "import dotenv; dotenv.load_dotenv()", ".env"),
+        ("a.py", "print({'conf': reply['conf']})", None),
+    ],
+)
+def test_so_is_a_folder_a_shell_scripts_file_and_a_dotenv_with_settings(empty, script, code, hidden):
+    for name, text in {script: code, "conf/s.ini": "", ".env": "MODEL=large"}.items():
+        write(empty.root, name, text)
+    found = messages(empty, f"{{project}}/{script}")
+    assert [message.split("'")[3] for message in found] == ([hidden] if hidden else [])
+    assert messages(empty, f"{{project}}/{script}", inputs=["conf", ".env"]) == []
+
+
+def test_a_program_that_chooses_its_own_model_may_have_a_budget(empty):
+    keys = {"runtime": {"base_url": "http://127.0.0.1:9/v1"}, "prices": {"m": {"input": 1, "output": 1}}}
+    assert messages(empty, limits={"max_cost": 5}, **keys) == []
