@@ -15,25 +15,19 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...components.importing import OUR_FOLDER, Origin, import_from_source, imported_names, origin
 from ...redaction import is_secret
 from ..context import run_context
 from ..spec import RunSpec
+from .callers import callers_of
 from .leftovers import leftovers
 from .runner_line import runner_line
 
 _SYSTEM = ("/bin", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr", "/System")
 _STORED = ("results", "study-results", ".tracking")
 _WRITES = os.O_WRONLY | os.O_RDWR
-# These read for themselves: modules, packages' metadata, and source for tracebacks.
-_MACHINERY = (
-    *("importlib._bootstrap", "importlib.metadata", "importlib_metadata", "pkgutil", "pkg_resources"),
-    *("linecache", "tokenize"),
-)
-_ASK_FOR_CALLER = {"os", "collections.abc", "posixpath", "ntpath"}  # as `os.getenv` and `expandvars` do
-
 _loading = ContextVar("loading", default=False)
 _plain_expanduser, _plain_stat = os.path.expanduser, os.stat
 _watcher: "_Watcher | None" = None
@@ -112,37 +106,11 @@ class _Variables(type(os.environ)):  # type: ignore[misc]
 
     def __getitem__(self, name: str) -> Any:
         if _watcher and isinstance(name, str) and self._walked.get(name) is not name:
-            callers = _callers(sys._getframe(1))
+            callers = callers_of(sys._getframe(1))
             # A library reads variables for itself, but the server that its client calls shapes the answers.
             if callers and callers.files and (callers.asks_directly or name.endswith("_BASE_URL")):
                 _watcher.tell(f"variable:{name}", callers.files)
         return super().__getitem__(name)
-
-
-class _Callers(NamedTuple):
-    files: list[str]  # the user's, innermost first; none in the thread of a pool
-    through_library: bool  # one that is installed
-    asks_directly: bool
-
-
-def _callers(frame: FrameType | None) -> _Callers | None:
-    """None if it is our own code that acts, or Python's or Jupyter's."""
-    files: list[str] = []
-    through_library, asks_directly, through_jupyter = False, True, False
-    while frame:
-        kind, module = origin(frame.f_code.co_filename), str(frame.f_globals.get("__name__"))
-        if kind is Origin.USER:
-            files.append(frame.f_code.co_filename)
-        elif module.startswith(("IPython.", "ipykernel.")):  # a cell's `open` and `%run` are IPython's
-            through_jupyter = True
-            asks_directly &= bool(files)
-        elif not files:
-            if kind is Origin.OURS or module.startswith(_MACHINERY):
-                return None
-            through_library |= kind is Origin.LIBRARY
-            asks_directly &= module in _ASK_FOR_CALLER
-        frame = frame.f_back
-    return None if through_jupyter and not files else _Callers(files, through_library, asks_directly)
 
 
 class _Watcher:
@@ -183,12 +151,11 @@ class _Watcher:
                 self.accessed("folder", arguments[0] or ".", frame)
 
     def _refuse_to_overwrite(self, path: Any) -> None:
-        if not isinstance(path, int) and any(
-            map(Path(os.fsdecode(path)).resolve().is_relative_to, self._inputs)
-        ):
-            raise PermissionError(
-                f"{path} is among the project's files, linked in by `inputs`; write elsewhere"
-            )
+        if isinstance(path, int):
+            return
+        real = Path(os.fsdecode(path)).resolve()
+        if any(map(real.is_relative_to, self._inputs)):
+            raise PermissionError(f"{path} is the project's, linked in by `inputs`; write elsewhere")
 
     def _executed(self, code: Any, frame: FrameType) -> None:
         """A module of the user's, or a cell."""
@@ -201,7 +168,7 @@ class _Watcher:
             self._note("file", Path(file), files, through_library=False)
 
     def accessed(self, kind: str, path: Any, frame: FrameType) -> None:
-        callers = _callers(frame)
+        callers = callers_of(frame)
         if callers:
             absolute = Path(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100  (a link keeps its own name)
             self._tell_if_left_behind(absolute, is_written=kind == "written")
@@ -212,11 +179,8 @@ class _Watcher:
 
     def _tell_if_left_behind(self, path: Path, is_written: bool) -> None:
         """A relative path that works in the notebook finds nothing in a run, unless the run writes it."""
-        if (
-            path.is_relative_to(self._ours[0])
-            and path.is_relative_to(Path.cwd())
-            and not os.access(path, os.F_OK)
-        ):
+        is_in_workspace = path.is_relative_to(self._ours[0]) and path.is_relative_to(Path.cwd())
+        if is_in_workspace and not os.access(path, os.F_OK):
             name = path.relative_to(Path.cwd())
             if os.access(self._root / name, os.F_OK) and name.parts[0] not in _STORED:
                 runner_line().send(None, "left_behind", {str(path): None if is_written else name.as_posix()})
