@@ -10,7 +10,7 @@ from fake_server import FakeServer, completion
 if __name__ == "__main__":
     level = os.environ.get("LEVEL", "")
     with Path(os.environ["STARTS"]).open("a") as starts:
-        print(level, os.getpid(), file=starts)
+        print(level, os.getpid(), sys.argv[1], file=starts)
     print("loading", level, os.environ.get("TEST_KEY"))
     if level == "broken":
         sys.exit("no such model on this machine")

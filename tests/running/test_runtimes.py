@@ -116,3 +116,11 @@ def test_runtimes_with_a_fixed_port_take_turns(empty, toy):
     descriptors.write_text(descriptors.read_text().replace("{port}", str(port)))
     runs = empty.run(levels("a", "b", repetitions=2), workers=2)
     assert Counter(runs.verification) == {"verified": 4}
+
+
+def test_a_runtimes_port_is_none_that_another_socket_may_get_while_it_loads(empty, toy):
+    starts = toy()
+    runs = empty.run(levels("a", "b"))
+    ports = [int(line.split()[2]) for line in starts.read_text().splitlines()]
+    assert (set(runs.outcome), len(set(ports))) == ({"completed"}, 2)
+    assert max(ports) < 32_768  # Linux hands out ports from here on, and other systems from 49,152

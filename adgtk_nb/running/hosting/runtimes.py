@@ -3,6 +3,7 @@
 import http.client
 import itertools
 import os
+import random
 import re
 import socket
 import subprocess
@@ -29,12 +30,19 @@ class RuntimeDown(AdgtkError):
     """It did not start, it died, or the wait for it was cancelled. The message says which."""
 
 
+def _free_port() -> int:
+    """One below those that the system hands out, which any socket could be given while the server loads."""
+    while True:
+        port = random.SystemRandom().randrange(20_000, 32_768)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+
+
 class ManagedRuntime:
     """One runtime's process."""
 
     def __init__(self, launch: RuntimeLaunch, root: Path, log: Path, secrets: Mapping[str, str]) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = _free_port()
 
         def filled(text: str) -> str:
             for name, value in {"port": port, "python": sys.executable, "project": root}.items():
