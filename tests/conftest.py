@@ -2,6 +2,7 @@ import compileall
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -80,3 +81,11 @@ def server():
     server = FakeServer()
     yield server
     server.close()
+
+
+@pytest.fixture(scope="session")
+def bwrap():
+    if not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")
+    if subprocess.run(["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"]).returncode:
+        pytest.skip("this system lets bubblewrap make no namespaces")

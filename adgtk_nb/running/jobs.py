@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,7 +13,7 @@ from ..blueprint.planning.experiment import Experiment
 from ..blueprint.planning.pins import Pin, command_pins, input_pin
 from ..blueprint.schema.blueprint import Blueprint
 from ..blueprint.schema.descriptors import Runtime
-from ..blueprint.schema.digests import digest
+from ..blueprint.schema.digests import digest, files_in
 from ..blueprint.schema.parameter import components_in
 from ..blueprint.schema.task import Task
 from ..blueprint.schema.values import as_text
@@ -109,6 +110,11 @@ def _connection(
 
 def _files(experiment: Experiment, pins: list[Pin]) -> tuple[str, ...]:
     return tuple(Path(os.path.relpath(pin.path, experiment.root)).as_posix() for pin in pins if pin.path)
+
+
+def _unhashed_grading_files(experiment: Experiment) -> Iterator[str]:
+    for name in _files(experiment, [pin for pin in experiment.grading_pins if not pin.in_grading_hash]):
+        yield from [f"{name}/{inner}" for inner in files_in(experiment.root / name)] or [name]
 
 
 def _own_code(components: list[Component], pins: list[Pin]) -> str:
@@ -228,5 +234,5 @@ def make_job(experiment: Experiment, variant: Variant | None) -> Job:
         signals={id: described[id].signal for id in plugins if id in described and described[id].signal},
         observed={dimension.id: dimension.response_field for dimension in experiment.observed_dimensions},
         batch=batch if experiment.shares_kernel(variant) else None,
-        grading_files=_files(experiment, [pin for pin in experiment.grading_pins if not pin.in_grading_hash]),
+        grading_files=tuple(_unhashed_grading_files(experiment)),
     )

@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any
@@ -91,12 +91,6 @@ def problems(
 
 def places(cwd: Path) -> dict[str, str]:
     return {"python": sys.executable, "project": str(run_context().spec.project_root), "workspace": str(cwd)}
-
-
-def project_files(words: Iterable[str]) -> list[Path]:
-    """Those that a command names, as in `{project}/agent.py` or `--config={project}/agent.yaml`."""
-    named = (re.fullmatch(r"(?:[\w.-]+=)?\{project\}/([^{]+)", word) for word in words)
-    return [run_context().spec.project_root / match[1] for match in named if match]
 
 
 def command_problems(

@@ -8,6 +8,7 @@ import shutil
 import sqlite3
 import subprocess
 import time
+import venv
 from contextlib import closing
 from importlib import metadata
 from pathlib import Path
@@ -291,6 +292,37 @@ def test_a_commands_script_counts_with_the_modules_that_it_imports(empty, role, 
     assert left(empty, blueprint) == (0, 0)
     write(empty.root, "tools/wording.py", "ANSWER = 'never'")
     assert left(empty, blueprint) == expected
+
+
+@pytest.mark.parametrize(("role", "expected"), [("agent", (1, 0)), ("evaluators", (0, 1))])
+@pytest.mark.parametrize("start", ["program", "module", "script", "folder"])
+def test_a_commands_package_counts_with_its_data(empty, bwrap, tmp_path, role, expected, start):
+    tool, source = tmp_path / "tool", empty.root if start == "folder" else tmp_path / "source"
+    venv.create(tool, symlinks=True)
+    [packages] = tool.glob("lib/*/site-packages")
+    if start != "folder":
+        origin = {"url": source.as_uri(), "dir_info": {"editable": True}}
+        write(packages, "mine-1.dist-info/direct_url.json", json.dumps(origin))
+        write(packages, "mine.pth", str(source / "src"))
+    write(source, "src/mine/__init__.py", "print(open(__path__[0] + '/prompt.txt').read())")
+    write(source, "src/mine/__main__.py", "")
+    write(source, "src/mine/prompt.txt", "yes")
+    write(tool, "bin/mine", f"#!{tool}/bin/python\nimport mine").chmod(0o755)
+    write(empty.root, "start.py", "import mine")
+    words = {
+        "program": [f"{tool}/bin/mine"],
+        "module": [f"{tool}/bin/python", "-m", "mine"],
+        "script": [f"{tool}/bin/python", "{project}/start.py"],
+        "folder": ["{python}", "{project}/src/mine"],
+    }
+    command = {"id": "command", "config": {"command": words[start]}}
+    keys = {"agent": "noop", "dataset": TASKS[:1], role: command if role == "agent" else [command]}
+    [run] = empty.run(Blueprint(**keys)).itertuples()
+    assert run.passed if role == "evaluators" else run.outcome == "completed"
+    write(source, "notes.txt", "no part of it")
+    assert left(empty, Blueprint(**keys)) == (0, 0)
+    write(source, "src/mine/prompt.txt", "never")
+    assert left(empty, Blueprint(**keys)) == expected
 
 
 def test_a_longer_timeout_makes_the_timeouts_again(empty):

@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import subprocess
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -91,11 +90,3 @@ def bug():
         return Task("add", "Fix add.", folder=folder)
 
     return make
-
-
-@pytest.fixture(scope="session")
-def bwrap():
-    if not shutil.which("bwrap"):
-        pytest.skip("bubblewrap is not installed")
-    if subprocess.run(["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"]).returncode:
-        pytest.skip("this system lets bubblewrap make no namespaces")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...components.component import Component, Problem
 from ...redaction import dotenv_values
-from ..files.project_files import is_inside, relative
+from ..files.project_files import is_inside, named_paths, relative
 from ..planning.experiment import Experiment
 from ..planning.imports import script_imports
 from ..planning.pins import command_words
@@ -27,8 +27,7 @@ def file_problems(agent: Component, experiment: Experiment) -> Iterator[Problem]
                 message = f"it starts in a folder of its own, with no {word!r}; write '{{project}}/{word}'"
                 yield Problem(message, "command")
     if blueprint.isolation.sandbox != "none":
-        named = [root / word.partition("{project}/")[2] for word in words if "{project}/" in word]
-        yield from _hidden_files(named, inputs, root)
+        yield from _hidden_files(named_paths(words, root), inputs, root)
 
 
 def _hidden_files(named: list[Path], inputs: list[Path], root: Path) -> Iterator[Problem]:

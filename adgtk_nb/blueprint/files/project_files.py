@@ -1,8 +1,9 @@
 """Finding a file by its name, and reading it within a size limit."""
 
+import os
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path, PureWindowsPath
 
 from ...formatting import brief
@@ -25,6 +26,12 @@ def is_inside(name: str) -> bool:
     """Whether a relative path stays below the folder that it starts from, on every system."""
     path = PureWindowsPath(name)
     return bool(path.parts) and not path.anchor and ".." not in path.parts and "\0" not in name
+
+
+def named_paths(words: Iterable[str], root: Path) -> list[Path]:
+    """Those of a command, as in `{project}/agent.py` or `--config={project}/agent.yaml`."""
+    named = (re.fullmatch(r"(?:[\w.-]+=)?\{project\}/([^{]+)", word) for word in words)
+    return [Path(os.path.normpath(root / match[1])) for match in named if match]
 
 
 def relative(root: Path, file: str | Path) -> str:

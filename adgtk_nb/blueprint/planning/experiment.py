@@ -183,7 +183,8 @@ class Experiment:
 
     def _component_pins(self, component: Component) -> list[Pin]:
         key = component.group, component.id, pins.command_words(component)
-        return self._once(key, lambda: list(pins.component_pins(component, self.factory)))
+        confined = self.blueprint.isolation.sandbox != "none"
+        return self._once(key, lambda: list(pins.component_pins(component, self.factory, confined)))
 
     @cached_property
     def grading_pins(self) -> list[Pin]:

@@ -21,17 +21,19 @@ def imported_files(component: Component, root: Path, skip: Collection[Path]) -> 
     elif snapshot:
         source = "".join(f"import {name}\n" for name in snapshot.modules)
         folders = [root / folder for folder in snapshot.folders]
-        return [file for folder in folders for file in _reached([(source, folder)], folder, skip=())]
-    return _reached(queue, root, skip)
+        return [file for folder in folders for file in reached_files([(source, folder)], folder, skip=())]
+    return reached_files(queue, root, skip)
 
 
 def script_imports(script: Path, root: Path) -> list[Path]:
     """Those of a program, which finds modules beside itself too."""
-    found = [_reached([(script.read_bytes(), script.parent)], top, skip=()) for top in (script.parent, root)]
+    found = [
+        reached_files([(script.read_bytes(), script.parent)], top, skip=()) for top in (script.parent, root)
+    ]
     return list(dict.fromkeys(file for files in found for file in files))
 
 
-def _reached(queue: list[tuple[str | bytes, Path]], root: Path, skip: Collection[Path]) -> list[Path]:
+def reached_files(queue: list[tuple[str | bytes, Path]], root: Path, skip: Collection[Path]) -> list[Path]:
     found: list[Path] = []
     for source, folder in queue:
         for level, name in _imports(source):

@@ -16,10 +16,11 @@ from typing import Any
 from ...components.component import Component
 from ...components.factory import Factory
 from ..checks.resolving import ResolvedRuntime
-from ..files.project_files import is_inside
+from ..files.project_files import is_inside, named_paths
 from ..schema.digests import LINE_ENDS, digest, digest_path, digest_text, source_digests
 from ..schema.task import Task
 from .imports import imported_files, script_imports
+from .installations import started_packages
 
 _GRADING_FILES = ("hidden_tests", "task.yaml")
 
@@ -38,7 +39,7 @@ class Pin:
         return self.behaviours[line_ends % len(self.behaviours)] if self.behaviours else self.digest
 
 
-def component_pins(component: Component, factory: Factory) -> Iterator[Pin]:
+def component_pins(component: Component, factory: Factory, confined: bool) -> Iterator[Pin]:
     """Its descriptor, its adapter and the project's files that they or its command use."""
     adapter, descriptor, root = component.adapter, component.descriptor, factory.root
     code = adapter_pin(adapter)
@@ -56,14 +57,24 @@ def component_pins(component: Component, factory: Factory) -> Iterator[Pin]:
         imported = hashed if adapter.file == root / "bootstrap.py" else imported_files(adapter, root, skip=())
         for file in imported:
             yield _module_pin(file, root, hashed=file in hashed)
-    named = list(command_pins(command_words(component), root))
+    yield from _program_pins(command_words(component), root, confined)
+
+
+def _program_pins(words: Sequence[str], root: Path, confined: bool) -> Iterator[Pin]:
+    """All of the user's that the sandbox shows. Without one, a named folder may be for the output."""
+    named = list(command_pins(words, root))
     yield from named
-    for script in (pin.path for pin in named if pin.path and pin.path.suffix == ".py"):
-        yield from (_module_pin(file, root, hashed=False) for file in script_imports(script, root))
+    scripts = [pin.path for pin in named if pin.path and pin.path.suffix == ".py"]
+    used = [module for script in scripts for module in script_imports(script, root)]
+    used += started_packages(words, scripts + used, root) if words else []
+    if confined:
+        used += (folder for folder in named_paths(words, root) if folder.is_dir())
+    yield from (_module_pin(path, root, hashed=False) for path in used if not root.is_relative_to(path))
 
 
 def _module_pin(file: Path, root: Path, hashed: bool) -> Pin:
-    return replace(input_pin(os.path.relpath(file, root), root), in_setup_hash=hashed, in_grading_hash=hashed)
+    pin = input_pin(os.path.relpath(file, root), root)
+    return replace(pin, path=file, in_setup_hash=hashed, in_grading_hash=hashed)
 
 
 def adapter_pin(component: Component) -> Pin:

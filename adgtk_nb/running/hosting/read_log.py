@@ -152,7 +152,7 @@ class ReadLog:
     def add(self, reader: str, name: str) -> None:
         """`reader` is `run` or `grading`."""
         kind, _, key = name.partition(":")
-        if self._remote and kind in ("variable", "package", "folder"):
+        if self._remote and (kind in ("variable", "package", "folder") or key.startswith("../")):
             return
         if kind == "variable" and (key in self._given or _MACHINES.fullmatch(key)):
             return

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from typing import Annotated, Any
 
+from ...blueprint.files.project_files import named_paths
 from ...blueprint.schema.task import Task
 from ...components.component import Problem
 from ...errors import AdgtkError
@@ -45,7 +46,7 @@ class Command:
                 # Many agents join standard input to their prompt, and would get the task twice.
                 stdin="" if "input" in placeholders.names_in("\n".join(words)) else task.text,
                 variables=_variables_for(gateway) | own_variables,
-                readable=placeholders.project_files(words),
+                readable=named_paths(words, spec.project_root),
                 trusted=True,
             )
         except subprocesses.NotStarted as error:

@@ -1,6 +1,5 @@
 """The bubblewrap sandbox: what a command sees of this machine."""
 
-import json
 import os
 import shutil
 import site
@@ -10,10 +9,9 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 from ...blueprint.planning.imports import script_imports
+from ...blueprint.planning.installations import editable_sources, links
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/run/systemd/resolve")
 
@@ -66,7 +64,7 @@ def needed_by(files: Iterable[Path], root: Path) -> Iterator[Path]:
 
 def _installation(program: Path) -> Iterator[Path]:
     """The program by each of its names, and what pip, pipx, uv, conda or npm installed with it."""
-    for name in _links(program):
+    for name in links(program):
         yield name
         prefix = name.parent.parent
         if (prefix / "pyvenv.cfg").is_file() or (prefix / "conda-meta").is_dir():
@@ -75,24 +73,15 @@ def _installation(program: Path) -> Iterator[Path]:
             yield from (folder / "node_modules", folder / "package.json")
 
 
-def _links(path: Path) -> Iterator[Path]:
-    yield path
-    if path.is_symlink() and path.exists():
-        yield from _links(Path(os.path.normpath(path.parent.resolve() / path.readlink())))
-
-
 @cache
 def _environment(prefix: Path) -> list[Path]:
     """A Python environment, the Python that it links to, and the code of its editable packages."""
     found = [prefix]
-    for python in _links(prefix / "bin/python"):
+    for python in links(prefix / "bin/python"):
         if any(python.parent.parent.glob("lib*/python3*/os.py")):
             found.append(python.parent.parent)
         found.append(python)
-    for file in prefix.glob("lib/python*/site-packages/*.dist-info/direct_url.json"):
-        origin = json.loads(file.read_bytes())
-        if origin.get("dir_info", {}).get("editable"):
-            source = Path(url2pathname(urlsplit(origin["url"]).path))
-            packages = [marker.parent for marker in source.glob("*/__init__.py")]
-            found += [source / "src", *source.glob("*.py"), *packages]
+    for source in editable_sources(prefix):
+        packages = [marker.parent for marker in source.glob("*/__init__.py")]
+        found += [source / "src", *source.glob("*.py"), *packages]
     return found

@@ -12,6 +12,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, PositiveFloat
 
+from ...blueprint.files.project_files import named_paths
 from ...blueprint.schema.task import Task
 from ...blueprint.schema.values import as_text
 from ...components.component import Problem
@@ -152,7 +153,7 @@ class CommandCheck:
 
     def __call__(self, task: Task, answer: str) -> Score:
         values = placeholders.grading_values(task) | {"answer": str(answer)}
-        files = placeholders.project_files(self.command)
+        files = named_paths(self.command, run_context().spec.project_root)
         for file in files:
             if not file.exists():
                 raise AdgtkError(f"the project has no file {file.name}; add it and regrade")
