@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import venv
 from contextlib import suppress
 from pathlib import Path
 
@@ -94,3 +95,16 @@ def toy_runtime(root, monkeypatch, more=""):
     write(root, "registry/toy.yaml", descriptors)
     monkeypatch.setenv("STARTS", str(starts := root.parent / "starts"))
     return starts
+
+
+def editable_program(tool, source):
+    """The environment `tool` with the program `mine`, as `pip install -e source` leaves it."""
+    venv.create(tool, symlinks=True)
+    [packages] = tool.glob("lib/*/site-packages")
+    origin = {"url": source.as_uri(), "dir_info": {"editable": True}}
+    write(packages, "mine-1.dist-info/direct_url.json", json.dumps(origin))
+    write(packages, "mine.pth", str(source / "src"))
+    write(source, "src/mine/__init__.py", "print(open(__path__[0] + '/prompt.txt').read())")
+    write(source, "src/mine/__main__.py", "")
+    write(source, "src/mine/prompt.txt", "yes")
+    write(tool, "bin/mine", f"#!{tool}/bin/python\nimport mine").chmod(0o755)

@@ -10,7 +10,17 @@ from collections import Counter
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
-from support import CASES, command, manifests, processes_in, scenario, toy_runtime, until, write
+from support import (
+    CASES,
+    command,
+    editable_program,
+    manifests,
+    processes_in,
+    scenario,
+    toy_runtime,
+    until,
+    write,
+)
 
 from adgtk_nb import AdgtkError, Blueprint, Project
 
@@ -168,6 +178,14 @@ def test_task_folders_and_classes_travel(cluster, far):
         "noop": "fail",
         "mine": "pass",
     }
+
+
+def test_a_program_outside_the_project_is_the_workers_own(cluster, far, tmp_path):
+    editable_program(tmp_path / "tool", tmp_path / "source")
+    command = {"id": "command", "config": {"command": [f"{tmp_path}/tool/bin/mine"]}}
+    blueprint = Blueprint(agent=command, evaluators=[command])
+    runs = far.run(blueprint, executor=cluster[0])
+    assert (runs.output[0], runs.verdict[0], far.plan(blueprint).outlook.to_regrade) == ("yes", "pass", 0)
 
 
 def test_cancel_reaches_the_workers(cluster, far, server):

@@ -8,14 +8,13 @@ import shutil
 import sqlite3
 import subprocess
 import time
-import venv
 from contextlib import closing
 from importlib import metadata
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import scenario, write
+from support import editable_program, scenario, write
 
 from adgtk_nb import Blueprint, Project, current_run
 
@@ -298,16 +297,7 @@ def test_a_commands_script_counts_with_the_modules_that_it_imports(empty, role, 
 @pytest.mark.parametrize("start", ["program", "module", "script", "folder"])
 def test_a_commands_package_counts_with_its_data(empty, bwrap, tmp_path, role, expected, start):
     tool, source = tmp_path / "tool", empty.root if start == "folder" else tmp_path / "source"
-    venv.create(tool, symlinks=True)
-    [packages] = tool.glob("lib/*/site-packages")
-    if start != "folder":
-        origin = {"url": source.as_uri(), "dir_info": {"editable": True}}
-        write(packages, "mine-1.dist-info/direct_url.json", json.dumps(origin))
-        write(packages, "mine.pth", str(source / "src"))
-    write(source, "src/mine/__init__.py", "print(open(__path__[0] + '/prompt.txt').read())")
-    write(source, "src/mine/__main__.py", "")
-    write(source, "src/mine/prompt.txt", "yes")
-    write(tool, "bin/mine", f"#!{tool}/bin/python\nimport mine").chmod(0o755)
+    editable_program(tool, source)
     write(empty.root, "start.py", "import mine")
     words = {
         "program": [f"{tool}/bin/mine"],
