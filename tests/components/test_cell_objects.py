@@ -216,12 +216,101 @@ def test_the_openai_modules_own_settings_reach_a_run_and_no_file(empty, server, 
     assert not [path for path in empty.root.rglob("*.*") if path.is_file() and key in path.read_text()]
 
 
-@pytest.mark.parametrize(("edit", "name"), [("Bot.word = 'new'", "Bot.word"), ("say = lambda: 'new'", "say")])
-def test_a_modules_class_or_function_that_a_cell_has_changed_is_refused(empty, kernel, edit, name):
-    write(empty.root, "bots.py", "class Bot:\n  word = 'old'\nbot = Bot()\ndef say(): return bot.word")
-    cell, plan = kernel(hash_seed=1), "str(lab.plan(Blueprint(agent=lambda task: bots.say())))"
-    assert "draft: valid" in cell("import bots", plan)
-    assert f"`bots.{name}` has another value here" in cell(f"bots.{edit}", plan)
+BOTS = """
+import os, sqlite3, time
+from pathlib import Path
+import pydantic
+with Path(__file__).with_name("imports.log").open("a") as log: print("imported", file=log)
+class Settings(pydantic.BaseModel):
+    temperature: float = 0
+class Bot:
+    word = "old"
+    def __init__(self): self.system, self.database = "old", sqlite3.connect(":memory:")
+class Prompt:
+    def __init__(self): self.text = "old"
+    def set_text(self, text): self.text = text
+MODEL = os.getenv("BOTS_MODEL", "small")
+STARTED, CACHE, client = time.time(), {}, None
+TEXTS = {"system": MODEL.upper()}
+settings, bot, prompt = Settings(), Bot(), Prompt()
+def configure(model):
+    global MODEL
+    MODEL = model
+def say():
+    global client
+    client = CACHE["last"] = object()
+    return MODEL
+def say_more(): return client, TEXTS, settings, bot, prompt
+spare = Prompt()
+"""
+EDITS = {
+    "bots.MODEL = 'large'": "MODEL",
+    "bots.configure('large')": "MODEL",
+    "def choose(model): bots.MODEL = model\nchoose('large')": "MODEL",
+    "bots.client = 'mine'": "client",
+    "bots.TEXTS['system'] += '!'": "TEXTS",
+    "bots.TEXTS.update(system='new')": "TEXTS",
+    "bots.settings.temperature = 0.5": "settings.temperature",
+    "from bots import settings as mine\nmine.temperature = 0.5": "settings.temperature",
+    "for key in ['temperature']: setattr(bots.settings, key, 0.5)": "settings",
+    "bots.bot.system = 'new'": "bot.system",
+    "bots.bot.database = bots.sqlite3.connect('other.db')": "bot.database",
+    "bots.prompt.set_text('new')": "prompt",
+    "bots.Bot.word = 'new'": "Bot.word",
+    "bots.say = lambda: 'new'": "say",
+}
+PLAN = "str(lab.plan(Blueprint(agent=lambda task: bots.say())))"
+
+
+def test_whatever_a_cell_has_changed_in_a_module_is_refused_by_name(empty, kernel):
+    write(empty.root, "bots.py", BOTS)
+    cell = kernel(hash_seed=1)
+    for edit, name in EDITS.items():
+        assert "draft: valid" in cell("import bots, importlib; importlib.reload(bots); _ih.clear()", PLAN)
+        assert f"`bots.{name}` has another value here than in bots.py" in cell(edit, PLAN), edit
+
+
+def test_a_module_that_is_as_its_file_gives_it_is_accepted_and_imported_once_more_at_most(empty, kernel):
+    write(empty.root, "bots.py", BOTS)
+    cell, log = kernel(hash_seed=1), empty.root / "imports.log"
+    assert "draft: valid" in cell("import bots; bots.say(); own = {}; own['MODEL'] = 1", PLAN)
+    assert len(log.read_text().split()) == 1
+    assert "draft: valid" in cell("bots.MODEL = 'large'; bots.say(); bots.MODEL = 'small'", PLAN)
+    assert "draft: valid" in cell("", PLAN) and len(log.read_text().split()) == 2
+
+    write(empty.root, "bots.py", BOTS.replace('"small"', '"larger"'))
+    assert "draft: valid" in cell("import importlib; importlib.reload(bots)", PLAN)
+    assert "`bots.MODEL` has another value" in cell("bots.MODEL = 'small'", PLAN)
+
+    cell("importlib.reload(bots)\ndef answer(task, model='a'):\n  bots.MODEL = model\n  return bots.say()")
+    blueprint = "Blueprint(agent=answer, factors={'dimensions': {'agent.model': ['a', 'b']}})"
+    assert cell("", f"sorted(lab.run({blueprint}).output)") == ["a", "b"]
+
+
+def test_a_modules_object_that_only_the_cells_use_is_copied_as_they_changed_it(empty, kernel):
+    write(empty.root, "bots.py", BOTS)
+    cell = kernel(hash_seed=1)
+    cell("import bots\nfrom bots import spare\nspare.text = 'new'")
+    assert cell("", "lab.run(Blueprint(agent=lambda task: spare.text)).output.tolist()") == ["new"]
+    plan = cell("def answer(task): return bots.spare.text", "str(lab.plan(Blueprint(agent=answer)))")
+    assert "`bots.spare.text` has another value" in plan
+
+
+def test_what_a_script_has_changed_in_a_module_is_refused(empty):
+    write(empty.root, "bots.py", BOTS)
+    code = f"""
+    from adgtk_nb import Blueprint, Project
+    def main():
+        import bots
+        bots.MODEL = "large"
+        lab = Project()
+        print({PLAN})
+    main()
+    """
+    printed = subprocess.check_output(
+        [sys.executable, write(empty.root, "go.py", code)], cwd=empty.root, text=True
+    )
+    assert "`bots.MODEL` has another value" in printed
 
 
 def test_what_a_cells_code_reads_with_open_is_watched(empty, kernel):
@@ -268,8 +357,8 @@ def test_a_project_module_an_error_and_a_secret_in_a_kernel(empty, kernel):
     refused = cell("import words.inner; words.inner.WORD = 'typed'", "str(lab.plan(blueprint))")
     assert "`words.inner.WORD` has another value here than in words/inner.py" in refused
 
-    cell("words.inner.WORD = 'old'")
     write(empty.root, "words/inner.py", "WORD = 'new'")
+    cell("import importlib; importlib.reload(words.inner)")
     assert "input:words/inner.py changed" in cell("", "str(lab.plan(blueprint))")
     assert cell("", runs)["fine"] == "new1.0"
 

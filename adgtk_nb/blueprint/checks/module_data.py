@@ -1,4 +1,8 @@
-"""Finding a module's data that was changed in a cell. Runs import the file, so they would not see it."""
+"""Finding a module's data that was changed in a cell. Runs import the file, so they would not see it.
+
+A constant is compared with the file's text, whatever changed it. For a value that the module computes, it
+takes a new import to tell, so that is done only for what the cells' own code sets.
+"""
 
 import ast
 import builtins
@@ -8,7 +12,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,12 +20,10 @@ from ...components.factory import Factory
 from ...components.importing import parse
 from ..planning.pins import Pin
 from ..schema.codes import Finding
+from ..schema.digests import digest
+from .cell_edits import MUTATOR, edited_in_cells
 
 _BUILTINS = {name: getattr(builtins, name) for name in ("dict", "frozenset", "list", "set", "tuple")}
-_MUTATORS = {
-    *("add", "append", "clear", "discard", "extend", "insert", "pop"),
-    *("remove", "reverse", "setdefault", "sort", "update"),
-}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 # What each file gave at earlier plans. A module that still has that is only older than its file.
@@ -29,33 +31,32 @@ _given_before: WeakKeyDictionary[Any, list[dict[str, Any]]] = WeakKeyDictionary(
 
 
 def check_module_data(pins: Iterable[Pin], factory: Factory) -> Iterator[Finding]:
-    files = {os.path.normpath(pin.path) for pin in pins if pin.path and pin.path.suffix == ".py"}
+    files = {os.path.normpath(pin.path): pin.digest for pin in pins if pin.path and pin.path.suffix == ".py"}
     modules = {}
     for module in list(sys.modules.values()) if files else ():
         file = getattr(module, "__dict__", {}).get("__file__")
         if file in files and module.__name__ != "__main__":
-            modules[file] = module
-    trees = {file: parse(Path(file).read_bytes()) for file in files if modules and Path(file).is_file()}
-    statements = [statement for tree in trees.values() if tree for statement in tree.body]
-    for file, module in modules.items():
-        tree = trees.get(file)
-        for name in _changed(module, tree.body if tree else [], statements):
-            message = (
-                f"`{module.__name__}.{name}` has another value here than in {factory.relative(file)}, which "
-                "runs import; make it a parameter, or edit the file and reload the module"
-            )
-            yield Finding("component_not_importable", message)
+            modules[module] = file
+    if not modules:
+        return
+    bodies = {
+        file: getattr(parse(Path(file).read_bytes()), "body", []) for file in files if Path(file).is_file()
+    }
+    statements = [statement for body in bodies.values() for statement in body]
+    changed = [
+        (module, name)
+        for module, file in modules.items()
+        for name in _changed_constants(module, bodies.get(file, []), statements)
+    ]
+    for module, name in changed or edited_in_cells(modules, statements, factory.root, digest(files)):
+        message = (
+            f"`{module.__name__}.{name}` has another value here than in {factory.relative(modules[module])}, "
+            "which runs import; make it a parameter, or edit the file and reload the module"
+        )
+        yield Finding("component_not_importable", message)
 
 
-def _changed(module: Any, body: list[ast.stmt], statements: list[ast.stmt]) -> Iterator[str]:
-    """Of a module, or of a plain class in it."""
-    for definition in (statement for statement in body if isinstance(statement, _DEFINITIONS)):
-        live = vars(module).get(definition.name)
-        is_plain_class = type(live) is type and live.__bases__ == (object,) and not definition.decorator_list
-        if isinstance(live, FunctionType) and live.__module__ == "__main__":
-            yield definition.name
-        elif is_plain_class:
-            yield from (f"{definition.name}.{name}" for name in _changed(live, definition.body, statements))
+def _changed_constants(module: Any, body: list[ast.stmt], statements: list[ast.stmt]) -> Iterator[str]:
     given, assignments = _plain_values(module, body)
     earlier = _given_before.setdefault(module, [])
     if given not in earlier:
@@ -113,7 +114,7 @@ def _assigned(code: Iterable[ast.AST], besides: list[ast.stmt]) -> set[str]:
                 names |= _names(node)
             case ast.Subscript(container, _, ast.Store() | ast.Del()):
                 names |= _names(container)
-            case ast.Call(ast.Attribute(container, method)) if method in _MUTATORS:
+            case ast.Call(ast.Attribute(container, method)) if MUTATOR.fullmatch(method):
                 names |= _names(container)
             case ast.Expr(ast.Call(args=[ast.Name(name), *_])):  # as `random.shuffle(ITEMS)` does
                 names.add(name)
