@@ -4,7 +4,7 @@ import psutil
 import pytest
 from support import until, write
 
-from adgtk_nb import AdgtkError
+from adgtk_nb import AdgtkError, Task
 from adgtk_nb.scenario.commands import subprocesses
 from adgtk_nb.scenario.evaluators.code import CommandCheck, Pytest
 from adgtk_nb.scenario.evaluators.code_blocks import code_in
@@ -135,6 +135,22 @@ def test_helpers_and_imports_in_other_blocks_go_to_the_answer_file_too(inside):
     blocks = [*kept, "print(f(input()))"]
     answer = "".join(f"Then:\n```python\n{block}\n```\n" for block in blocks)
     assert CommandCheck(["cat", "src/a.py"], "src/a.py")(inside.spec.task, answer).note.split("\n\n") == kept
+
+
+@pytest.mark.parametrize("answer", [RIGHT, WRONG, "def add(:"])
+def test_a_library_that_the_tests_lack_fails_no_answer(inside, bug, answer):
+    inside(task=bug(inside.root, "from absent_library.arrays import zeros\ndef test_it(): pass"))
+    with pytest.raises(AdgtkError, match="the tests import absent_library; install it"):
+        Pytest("sums.py")(inside.spec.task, answer)
+    with pytest.raises(AdgtkError, match="the tests import absent_library; install it"):
+        Pytest(program="{answer}\nimport absent_library")(Task("a", "b"), answer)
+
+
+def test_a_module_that_the_answer_lacks_is_its_failure(inside, bug):
+    assert not Pytest(program="{answer}\nimport json")(inside.spec.task, "import absent_library").passed
+    inside(task=bug(inside.root, "from shapes.round import area\ndef test_it(): pass"))
+    assert not Pytest("src/shapes/round.py")(inside.spec.task, "").passed
+    assert not Pytest()(inside.spec.task, "").passed
 
 
 def test_a_program_whose_assertion_fails_has_failed(inside):

@@ -1,5 +1,6 @@
 """The built-in evaluators that run code, each on a copy of the workspace with the hidden tests in it."""
 
+import ast
 import json
 import re
 import sys
@@ -7,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +18,7 @@ from ...blueprint.files.project_files import named_paths
 from ...blueprint.schema.task import Task
 from ...blueprint.schema.values import as_text
 from ...components.component import Problem
+from ...components.importing import parse
 from ...datasets.cells import list_items
 from ...errors import AdgtkError
 from .. import placeholders, workspace
@@ -84,10 +87,14 @@ class Pytest:
     def __call__(self, task: Task, answer: str) -> Score:
         if not (self.program or _has_tests(task)):
             raise AdgtkError(f"task {task.id!r} has no Python files in {HIDDEN}/; add them and regrade")
-        for name, test in workspace.task_files(task, HIDDEN).items():
-            if name.endswith(".py"):  # a broken test is not the agent's fault
-                compile(test.read_bytes(), f"{HIDDEN}/{name}", "exec")
+        files = workspace.task_files(task, HIDDEN)
+        tests = {name: file.read_bytes() for name, file in files.items() if name.endswith(".py")}
+        for name, test in tests.items():  # a broken test is not the agent's fault
+            compile(test, f"{HIDDEN}/{name}", "exec")
         with _copy(task, answer, self.answer_file) as copy:
+            if self.answer_file or "{answer}" in (self.program or ""):  # else the agent may owe any module
+                own = [*copy.rglob("*"), *map(Path, Path(self.answer_file or "").parts)]
+                _require_libraries([*tests.values(), _filled(self.program or "", task, "")], own)
             # Settings, a conftest.py or a pytest.py that the agent left have no say.
             settings, file = copy / HIDDEN / ".pytest.ini", copy / HIDDEN / ".report.json"
             settings.parent.mkdir(exist_ok=True)
@@ -134,6 +141,17 @@ def _filled(program: str, task: Task, answer: str) -> bytes:
         if isinstance(entries, list):
             values[name] = "\n".join(map(as_text, entries))
     return placeholders.fill(program, values).encode(errors="replace")
+
+
+def _require_libraries(tests: list[bytes], own_files: list[Path]) -> None:
+    """Without one that the tests import, every answer would fail."""
+    own = {file.stem for file in own_files}
+    for statement in (statement for tree in map(parse, tests) if tree for statement in tree.body):
+        match statement:
+            case ast.Import([ast.alias(name), *_]) | ast.ImportFrom(str(name), level=0):
+                package = name.partition(".")[0]
+                if package not in own and not find_spec(package):
+                    raise AdgtkError(f"the tests import {package}; install it and regrade")
 
 
 def _has_tests(task: Task) -> bool:
