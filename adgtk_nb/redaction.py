@@ -52,6 +52,18 @@ def is_secret(name: str, value: str) -> bool:
     return name.lower().endswith(_ENDINGS) and len(value) >= LONG
 
 
+def api_keys(variables: Mapping[str, Any]) -> set[str]:
+    """Among Python variables. One named `PASSWORD` may be an experiment's data, which is graded."""
+    named = (value for name, value in variables.items() if name.lower().endswith("api_key"))
+    return {value for value in named if isinstance(value, str) and _TYPED_KEY.fullmatch(value)}
+
+
+def hide(key: str) -> None:
+    """In a kernel: from now on, treat it as the value of a secret variable."""
+    if key not in os.environ.values():
+        os.environ[f"ADGTK_NB_CLIENT_{len(os.environ)}_KEY"] = key
+
+
 def dotenv_values(root: Path) -> dict[str, str]:
     """The variables in a project's `.env`, which its programs may load."""
     text = (root / ".env").read_text("utf-8-sig", "replace") if (root / ".env").is_file() else ""

@@ -19,6 +19,7 @@ from typing import Any
 import cloudpickle
 
 from ..errors import AdgtkError
+from ..redaction import api_keys
 from . import clients
 from .importing import imported_names, instructions, is_installed
 from .library_state import as_unused, function_attributes
@@ -62,7 +63,8 @@ class Fingerprint:
         digest: of the object.
         code: that of the functions which travel whole, since no run could import them.
         modules: the names of those that a run imports for it.
-        keys: of its clients.
+        keys: of its clients, which are not in the digest.
+        typed_keys: those in its variables.
     """
 
     def __init__(self, value: Any) -> None:
@@ -73,6 +75,7 @@ class Fingerprint:
         self._variables: list[tuple[str, Any]] = []  # the way from the object to the present one
         self._depth = 0
         self.keys: set[str] = set()
+        self.typed_keys: set[str] = set()
         try:
             self.digest = self._of(value)
             if self.keys:  # what holds a client may hold its key too, and may have come first
@@ -174,6 +177,7 @@ class Fingerprint:
         return [*self._parts(outline), *self._named(_defaults(value)), *self._named(_variables(value))]
 
     def _named(self, variables: dict[str, Any]) -> Iterator[str]:
+        self.typed_keys |= api_keys(variables)
         for name, value in sorted(variables.items()):
             self._variables.append((name, value))
             yield f"{name}={self._of(value)}"

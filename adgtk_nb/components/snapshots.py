@@ -3,7 +3,6 @@
 import ast
 import io
 import linecache
-import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,6 +16,7 @@ from typing import Any
 
 from ..blueprint.schema.digests import digest
 from ..errors import AdgtkError
+from ..redaction import hide
 from .fingerprints import Fingerprint, Pickler
 from .importing import instructions, is_installed, parse
 
@@ -37,7 +37,7 @@ class Snapshot:
     modules: tuple[str, ...]  # those that a run imports for it
     folders: tuple[str, ...]  # where the notebook finds the user's modules, from the project's root
     only_computes: bool  # it can use no file, working directory or random generator
-    keys: tuple[str, ...] = field(default=(), repr=False)  # of its clients
+    keys: tuple[str, ...] = field(default=(), repr=False)  # of its clients and variables
     python: str = "{}.{}".format(*sys.version_info)
 
     @property
@@ -56,8 +56,8 @@ class Snapshot:
             own = [f"{line}\n" for line in text.split("\n")]
             lines[first - 1 : first - 1 + len(own)] = own
             linecache.cache[file] = 0, None, lines, file
-        for key in self.keys:  # a variable's value is hidden wherever it shows
-            os.environ[f"ADGTK_NB_CLIENT_{len(os.environ)}_KEY"] = key
+        for key in self.keys:
+            hide(key)
         folders = [str(root / folder) for folder in self.folders]
         sys.path[:] = dict.fromkeys([*folders, *sys.path])
 
@@ -88,7 +88,7 @@ def take_snapshot(value: Any, root: Path) -> Snapshot:
         tuple(sorted(fingerprint.modules)),
         tuple(dict.fromkeys([*map(Path.as_posix, folders), "."])),
         only_computes=packages <= _COMPUTING and names.isdisjoint(_REACHING),
-        keys=tuple(sorted(fingerprint.keys)),
+        keys=tuple(sorted(fingerprint.keys | fingerprint.typed_keys)),
     )
 
 

@@ -216,6 +216,26 @@ def test_the_openai_modules_own_settings_reach_a_run_and_no_file(empty, server, 
     assert not [path for path in empty.root.rglob("*.*") if path.is_file() and key in path.read_text()]
 
 
+@pytest.mark.parametrize("process", ["auto", "run", "shared"])
+def test_a_key_in_a_variable_of_a_cell_or_a_module_reaches_no_file(empty, process):
+    keys = ["0f3a9c7be1d24856aa10", "77c1e09b5d3f42a8bc61"]
+    module = write(empty.root, "keys.py", f"SEARCH_API_KEY = {keys[1]!r}")
+    code = f"""
+    API_KEY, PASSWORD = {keys[0]!r}, "b4dc0ffee12345"
+    def agent(task):
+        import keys
+        print("using", API_KEY, keys.SEARCH_API_KEY)
+        if task.id == "b":
+            raise ValueError(f"{{API_KEY}} and {{keys.SEARCH_API_KEY}} are refused")
+        return PASSWORD
+    """
+    agent = defined("agent", textwrap.dedent(code))
+    runs = empty.run(Blueprint(agent=agent, dataset=TASKS, isolation={"process": process}))
+    assert runs.output.dropna().tolist() == ["b4dc0ffee12345"]
+    stored = "".join(path.read_text() for path in set(empty.root.rglob("*.*")) - {module} if path.is_file())
+    assert "are refused" in stored and not [key for key in keys if key in stored]
+
+
 BOTS = """
 import os, sqlite3, time
 from pathlib import Path

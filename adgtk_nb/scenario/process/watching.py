@@ -14,11 +14,11 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from ...components.importing import OUR_FOLDER, Origin, import_from_source, imported_names, origin
-from ...redaction import is_secret
+from ...redaction import api_keys, hide, is_secret
 from ..context import run_context
 from ..spec import RunSpec
 from .callers import callers_of
@@ -37,12 +37,18 @@ def start() -> None:
     """Watch this process from now on. A kernel calls it before the first cell."""
     global _watcher
     _watcher = _Watcher(run_context().spec)
-    import_from_source(leftovers.watch)
+    import_from_source(_imported)
     sys.addaudithook(_watcher.hear)
     os.environ.__class__ = _Variables
     os.path.expanduser, os.stat = _expanduser, _stat
     for functions in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
         functions.update([_stat] if _plain_stat in functions else [])
+
+
+def _imported(module: ModuleType) -> None:
+    leftovers.watch(module)
+    for key in api_keys(vars(module)):
+        hide(key)
 
 
 def begin_run() -> None:
