@@ -51,7 +51,7 @@ def check_module_data(pins: Iterable[Pin], factory: Factory) -> Iterator[Finding
     for module, name in changed or edited_in_cells(modules, statements, factory.root, digest(files)):
         message = (
             f"`{module.__name__}.{name}` has another value here than in {factory.relative(modules[module])}, "
-            "which runs import; make it a parameter, or edit the file and reload the module"
+            "which runs import; make it a parameter, or edit the file and restart the kernel"
         )
         yield Finding("component_not_importable", message)
 
