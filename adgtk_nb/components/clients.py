@@ -3,17 +3,20 @@
 import copyreg
 import os
 import re
+import sys
+from collections.abc import Container
 from functools import cached_property
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 _SDKS = ("openai", "anthropic")
 _CREDENTIAL = re.compile(r"key|token|secret|password|auth", re.IGNORECASE)
-_MODULE_SETTINGS = (
-    *("api_key", "base_url", "organization", "project", "default_headers", "default_query"),
-    *("api_type", "api_version", "azure_endpoint"),
-)
+_MODULE_SETTINGS = {
+    "litellm": ("api_key", "api_base", "api_version", "drop_params", "headers"),
+    "openai": (
+        *("api_key", "base_url", "organization", "project", "default_headers", "default_query"),
+        *("api_type", "api_version", "azure_endpoint"),
+    ),
+}
 _HTTP_SETTINGS = (
     *("auth", "base_url", "event_hooks", "follow_redirects"),
     *("headers", "params", "timeout", "trust_env"),
@@ -33,20 +36,21 @@ def is_http_client(value: Any) -> bool:
     return _derives_from(value, ("httpx", "httpx2"), "BaseClient")
 
 
-def module_settings(value: Any) -> dict[str, Any]:
-    """What a cell has set for the module's own client, as in `openai.base_url = …`."""
-    if not (isinstance(value, ModuleType) and value.__name__ == "openai"):
-        return {}
-    own = {name: vars(value).get(name) for name in _MODULE_SETTINGS}
-    if own["azure_endpoint"] == os.environ.get("AZURE_OPENAI_ENDPOINT"):  # which openai reads by itself
-        del own["azure_endpoint"]
-    return {name: setting for name, setting in own.items() if setting}
+def module_settings(among: Container[str]) -> dict[tuple[str, str], Any]:
+    """What a cell has set for a library's own client, as in `openai.base_url = …`."""
+    own = {
+        (module, name): vars(sys.modules[module]).get(name)
+        for module in _MODULE_SETTINGS.keys() & sys.modules.keys()
+        if module in among
+        for name in _MODULE_SETTINGS[module]
+    }
+    # A library reads some of them from variables, which a run has too.
+    read = set(map(os.environ.get, ("AZURE_OPENAI_ENDPOINT", "OPENAI_API_TYPE", "OPENAI_API_VERSION")))
+    return {place: value for place, value in own.items() if value and str(value) not in read}
 
 
 def reduce_client(value: Any) -> Any:
     """How pickle is to copy a client or a part of one; NotImplemented for anything else."""
-    if module_settings(value):
-        return import_module, (value.__name__,), module_settings(value)
     if is_http_client(value):
         settings = {name: getattr(value, name) for name in _HTTP_SETTINGS}
         if not _derives_from(value._transport, ("httpx", "httpx2"), "HTTPTransport", "AsyncHTTPTransport"):

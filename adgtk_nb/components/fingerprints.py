@@ -113,10 +113,7 @@ class Fingerprint:
         if kind in (set, frozenset):
             return sorted(map(self._of, value))
         if isinstance(value, ModuleType):
-            settings = clients.module_settings(value)
-            self.keys |= {str(settings[name]) for name in settings.keys() & {"api_key"}}
-            addresses = [str(settings[name]) for name in ("base_url", "azure_endpoint") if name in settings]
-            return [self._imported(value.__name__), *addresses]
+            return [self._imported(value.__name__)]
         if isinstance(value, FunctionType | type):
             return self._definition(value)
         if kind is CodeType:

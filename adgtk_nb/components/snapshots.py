@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from textwrap import dedent
@@ -17,6 +18,7 @@ from typing import Any
 from ..blueprint.schema.digests import digest
 from ..errors import AdgtkError
 from ..redaction import hide
+from .clients import module_settings
 from .fingerprints import Fingerprint, Pickler
 from .importing import instructions, is_installed, parse
 
@@ -28,6 +30,7 @@ _COMPUTING = {
     *("textwrap", "time", "types", "typing", "unicodedata"),
 }
 _REACHING = {"open", "exec", "eval", "__import__"}
+_ADDRESSES = ("api_base", "azure_endpoint", "base_url")
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Snapshot:
     folders: tuple[str, ...]  # where the notebook finds the user's modules, from the project's root
     only_computes: bool  # it can use no file, working directory or random generator
     keys: tuple[str, ...] = field(default=(), repr=False)  # of its clients and variables
+    settings: dict[tuple[str, str], Any] = field(default_factory=dict, repr=False, compare=False)
     python: str = "{}.{}".format(*sys.version_info)
 
     @property
@@ -58,6 +62,8 @@ class Snapshot:
             linecache.cache[file] = 0, None, lines, file
         for key in self.keys:
             hide(key)
+        for (module, name), value in self.settings.items():
+            setattr(import_module(module), name, value)
         folders = [str(root / folder) for folder in self.folders]
         sys.path[:] = dict.fromkeys([*folders, *sys.path])
 
@@ -82,13 +88,18 @@ def take_snapshot(value: Any, root: Path) -> Snapshot:
     packages = {module.partition(".")[0] for module in fingerprint.modules}
     steps = [step for code in fingerprint.code for step in instructions(code)]
     names = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    has_own_modules = not all(map(is_installed, _homes(packages)))  # which may use any library
+    settings = module_settings(sys.modules if has_own_modules else packages)
+    addresses = sorted(str(value) for (_, name), value in settings.items() if name in _ADDRESSES)
+    keys = {str(value) for (_, name), value in settings.items() if name == "api_key"}
     return Snapshot(
-        digest(fingerprint.digest),
+        digest(" ".join([fingerprint.digest, *addresses])),
         _definitions(fingerprint.code),
         tuple(sorted(fingerprint.modules)),
         tuple(dict.fromkeys([*map(Path.as_posix, folders), "."])),
         only_computes=packages <= _COMPUTING and names.isdisjoint(_REACHING),
-        keys=tuple(sorted(fingerprint.keys | fingerprint.typed_keys)),
+        keys=tuple(sorted(keys | fingerprint.keys | fingerprint.typed_keys)),
+        settings=settings,
     )
 
 

@@ -200,7 +200,8 @@ def test_an_object_that_cannot_be_rebuilt_fails_no_run(empty):
     assert runs.passed.isna().all() and "cannot be rebuilt in a run" in runs.verdict_note[0]
 
 
-def test_the_openai_modules_own_settings_reach_a_run_and_no_file(empty, server, monkeypatch):
+@pytest.mark.parametrize("place", ["cell", "module"])
+def test_the_openai_modules_own_settings_reach_a_run_and_no_file(empty, server, monkeypatch, place):
     key = "0f3a9c7be1d24856aa10"
     monkeypatch.setattr("openai.base_url", f"{server.url}/")
     monkeypatch.setattr("openai.api_key", key)
@@ -211,7 +212,15 @@ def test_the_openai_modules_own_settings_reach_a_run_and_no_file(empty, server, 
         messages = [{"role": "user", "content": "a"}]
         return openai.chat.completions.create(model="m", messages=messages).choices[0].message.content
     """
-    assert empty.run(Blueprint(agent=defined("agent", textwrap.dedent(code)))).output.tolist() == ["a"]
+    if place == "module":
+        monkeypatch.syspath_prepend(write(empty.root, "asking.py", code).parent)
+        code = "def agent(task):\n  import asking\n  return asking.agent(task)"
+    blueprint = Blueprint(agent=defined("agent", textwrap.dedent(code)))
+    assert empty.run(blueprint).output.tolist() == ["a"]
+    unrelated = Blueprint(agent=defined("agent", "def agent(task): return pd.NA"))
+    pins = empty.plan(unrelated).pins
+    monkeypatch.setattr("openai.base_url", "http://127.0.0.1:9/v1/")
+    assert empty.plan(blueprint).outlook.to_run == 1 and empty.plan(unrelated).pins == pins
     assert server.calls[0]["headers"]["Authorization"] == f"Bearer {key}"
     assert not [path for path in empty.root.rglob("*.*") if path.is_file() and key in path.read_text()]
 
