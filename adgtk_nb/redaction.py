@@ -60,7 +60,7 @@ def api_keys(variables: Mapping[str, Any]) -> set[str]:
 
 def hide(key: str) -> None:
     """In a kernel: from now on, treat it as the value of a secret variable."""
-    if key not in os.environ.values():
+    if key not in map(os.environ.get, secret_names()):
         os.environ[f"ADGTK_NB_CLIENT_{len(os.environ)}_KEY"] = key
 
 

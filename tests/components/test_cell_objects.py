@@ -226,8 +226,9 @@ def test_the_openai_modules_own_settings_reach_a_run_and_no_file(empty, server, 
 
 
 @pytest.mark.parametrize("process", ["auto", "run", "shared"])
-def test_a_key_in_a_variable_of_a_cell_or_a_module_reaches_no_file(empty, process):
+def test_a_key_in_a_variable_of_a_cell_or_a_module_reaches_no_file(empty, monkeypatch, process):
     keys = ["0f3a9c7be1d24856aa10", "77c1e09b5d3f42a8bc61"]
+    monkeypatch.setenv("MY_CREDENTIAL", keys[0])  # a name that marks no secret
     module = write(empty.root, "keys.py", f"SEARCH_API_KEY = {keys[1]!r}")
     code = f"""
     API_KEY, PASSWORD = {keys[0]!r}, "b4dc0ffee12345"
