@@ -199,6 +199,12 @@ def test_a_modules_data_that_was_changed_in_a_cell_is_refused_by_name(empty, mod
     assert not plan.valid and f"`own_module.{name}`" in str(plan)
 
 
+def test_so_is_a_constant_that_the_module_builds_an_object_from(empty, module):
+    settings = module("import argparse\nNAME = 'old'\nargparse.ArgumentParser(NAME).set_defaults()")
+    settings.NAME = "new"
+    assert "`own_module.NAME`" in str(empty.plan(Blueprint(agent=lambda task: settings.NAME)))
+
+
 @pytest.mark.parametrize("stock", [pd.DataFrame({"left": [1]}), np.ones((1, 1))], ids=["frame", "array"])
 def test_no_run_sees_what_another_did_to_a_table(empty, stock):
     def sell(task):

@@ -18,10 +18,11 @@ from ...components.importing import instructions, isolated_imports, parse
 from ...components.registration import collecting
 from ...errors import AdgtkError
 
-MUTATOR = re.compile(
-    r"(add|configure|register|set|update)(_\w+)?"
-    r"|append|clear|discard|extend|insert|pop|remove|reverse|setdefault|sort"
-)
+MUTATORS = {
+    *("add", "append", "clear", "discard", "extend", "insert", "pop"),
+    *("remove", "reverse", "setdefault", "sort", "update"),
+}
+_SETTER = re.compile(r"(add|configure|register|set|update)(_\w+)?")
 
 Place = tuple[ModuleType, str]  # a module, and a dotted name in it
 
@@ -69,7 +70,7 @@ def _read(source: str) -> _Cell:
             case ast.Call(ast.Name("setattr"), [holder, *_]):
                 cell.targets.append((ast.unparse(holder), False))
             case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(_, name) as callee)):
-                if MUTATOR.fullmatch(name):
+                if name in MUTATORS or _SETTER.fullmatch(name):
                     cell.targets.append((ast.unparse(callee), True))
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda():
                 cell.used.update(part.attr for part in ast.walk(node) if isinstance(part, ast.Attribute))

@@ -12,7 +12,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -21,13 +21,13 @@ from ...components.importing import parse
 from ..planning.pins import Pin
 from ..schema.codes import Finding
 from ..schema.digests import digest
-from .cell_edits import MUTATOR, edited_in_cells
+from .cell_edits import MUTATORS, edited_in_cells
 
 _BUILTINS = {name: getattr(builtins, name) for name in ("dict", "frozenset", "list", "set", "tuple")}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 # What each file gave at earlier plans. A module that still has that is only older than its file.
-_given_before: WeakKeyDictionary[Any, list[dict[str, Any]]] = WeakKeyDictionary()
+_given_before: WeakKeyDictionary[ModuleType, list[dict[str, Any]]] = WeakKeyDictionary()
 
 
 def check_module_data(pins: Iterable[Pin], factory: Factory) -> Iterator[Finding]:
@@ -56,14 +56,14 @@ def check_module_data(pins: Iterable[Pin], factory: Factory) -> Iterator[Finding
         yield Finding("component_not_importable", message)
 
 
-def _changed_constants(module: Any, body: list[ast.stmt], statements: list[ast.stmt]) -> Iterator[str]:
+def _changed_constants(module: ModuleType, body: list[ast.stmt], statements: list[ast.stmt]) -> Iterator[str]:
     given, assignments = _plain_values(module, body)
     earlier = _given_before.setdefault(module, [])
     if given not in earlier:
         earlier.append(given)
     others = [statement for statement in statements if statement not in assignments]
-    set_at_import = _assigned(_run_at_import(others), assignments)
-    set_by_functions = _assigned(others, assignments)
+    set_at_import = _assigned(_run_at_import(others))
+    set_by_functions = _assigned(others)
     for name in given.keys() & vars(module).keys() - set_at_import:
         is_empty = not (any(given[name].values()) if isinstance(given[name], dict) else given[name])
         is_filled_on_use = is_empty and name in set_by_functions
@@ -72,7 +72,7 @@ def _changed_constants(module: Any, body: list[ast.stmt], statements: list[ast.s
             yield name
 
 
-def _plain_values(module: Any, body: list[ast.stmt]) -> tuple[dict[str, Any], list[ast.stmt]]:
+def _plain_values(module: ModuleType, body: list[ast.stmt]) -> tuple[dict[str, Any], list[ast.stmt]]:
     """The variables whose values follow from the text alone, and the statements that assign them."""
     records = {name: value for name, value in vars(module).items() if _is_record(value)}
     values: dict[str, Any] = {}
@@ -105,16 +105,16 @@ def _run_at_import(statements: list[ast.stmt]) -> list[ast.AST]:
     return found
 
 
-def _assigned(code: Iterable[ast.AST], besides: list[ast.stmt]) -> set[str]:
+def _assigned(code: Iterable[ast.AST]) -> set[str]:
     """The names of the variables that it may assign, or change in place."""
-    names, skipped = set(), {node for statement in besides for node in ast.walk(statement)}
-    for node in {node for part in code for node in ast.walk(part)} - skipped:
+    names = set()
+    for node in (node for part in code for node in ast.walk(part)):
         match node:
             case ast.Name(ctx=ast.Store()) | ast.Attribute(ctx=ast.Store()):
                 names |= _names(node)
             case ast.Subscript(container, _, ast.Store() | ast.Del()):
                 names |= _names(container)
-            case ast.Call(ast.Attribute(container, method)) if MUTATOR.fullmatch(method):
+            case ast.Call(ast.Attribute(container, method)) if method in MUTATORS:
                 names |= _names(container)
             case ast.Expr(ast.Call(args=[ast.Name(name), *_])):  # as `random.shuffle(ITEMS)` does
                 names.add(name)

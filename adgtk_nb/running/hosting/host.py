@@ -211,10 +211,8 @@ def _warn_of_absent_files(run: ActiveRun, kernel: KernelLine) -> None:
 
 
 def _heading(first: Manifest) -> str:
-    name, variant = (
-        markdown_text(first.experiment_name),
-        markdown_text(shorten(variant_label(first.factors), 300)),
-    )
+    name = markdown_text(first.experiment_name)
+    variant = markdown_text(shorten(variant_label(first.factors), 300))
     if first.shares_folder:
         return f"## Runs of {name}\n\nVariant {variant}. Each run is a line of [runs.jsonl](runs.jsonl)."
     task = f" · task {markdown_text(first.task_id)}" if first.task_id else ""
